@@ -1,0 +1,72 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import ts from "typescript-eslint";
+
+/** For each folder of src/, the other folders that it may import. Imports point inward, to contracts/. */
+const LAYERS = {
+  contracts: [],
+  system: ["contracts"],
+  checks: ["contracts", "system"],
+  hooks: ["contracts", "system"],
+  state: ["contracts", "system"],
+  rollout: ["contracts", "system"],
+  commands: ["contracts", "system", "rollout"],
+  config: ["contracts", "system", "platforms"],
+  platforms: ["contracts", "system", "config"],
+  engine: ["contracts", "system", "config"],
+  environment: [
+    "contracts",
+    "system",
+    "checks",
+    "hooks",
+    "state",
+    "rollout",
+    "commands",
+    "config",
+    "platforms",
+    "engine",
+  ],
+  cli: ["contracts", "system", "environment"],
+};
+
+const PURE = ["contracts", "rollout", "commands"];
+const OUTSIDE_WORLD = {
+  regex: "^(@pulumi/|@aws-sdk/|undici$|node:(fs|net|http|child_process))",
+  message: "Use a contract.",
+};
+
+const importDirection = Object.entries(LAYERS).map(([layer, allowed]) => {
+  const barred = Object.keys(LAYERS).filter((other) => other !== layer && !allowed.includes(other));
+  const outward = {
+    regex: `^(\\.\\./)+(${barred.join("|")})/`,
+    message: "Imports point inward: see docs/architecture.md.",
+  };
+  return {
+    files: [`src/${layer}/**`],
+    rules: {
+      "no-restricted-imports": ["error", { patterns: [outward, ...(PURE.includes(layer) ? [OUTSIDE_WORLD] : [])] }],
+    },
+  };
+});
+
+export default defineConfig(
+  { ignores: ["dist", ".tools", "coverage", "**/.cutover"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  { files: ["**/*.ts"], extends: [ts.configs.recommended] },
+  {
+    files: ["src/**/*.ts", "stacks/**/*.ts"],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "no-console": "error",
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  importDirection,
+  { files: ["test/**"], languageOptions: { globals: globals.jest } },
+);

@@ -1,0 +1,11 @@
+export default {
+  roots: ["<rootDir>/test"],
+  testMatch: ["**/*.test.ts"],
+  extensionsToTreatAsEsm: [".ts"],
+  moduleNameMapper: { "^(\\.{1,2}/.*)\\.js$": "$1" },
+  transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }] },
+  setupFiles: ["<rootDir>/test/support/offline.js"],
+  globalSetup: "<rootDir>/test/support/install-tools.js",
+  maxWorkers: 2,
+  testTimeout: 240_000,
+};

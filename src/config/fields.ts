@@ -1,0 +1,56 @@
+// Building blocks for the config's schema and the platforms' schemas.
+import * as z from "zod";
+import { parseDuration } from "../system/durations.js";
+
+/** The longest delay that a timer can hold. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Like `z.strictObject`, but an unknown key's issue lists the known ones, so that the message can suggest one. */
+export function keys<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const known = Object.keys(shape).join(",");
+  return z.strictObject(shape, { error: (issue) => (issue.code === "unrecognized_keys" ? known : undefined) });
+}
+
+/** Parses with the schema that `choose` picks from the value's look. Its messages are sharper than a union's. */
+export function either<T>(choose: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
+  return z.unknown().transform((value, context) => {
+    const parsed = choose(value).safeParse(value, { reportInput: true });
+    if (parsed.success) return parsed.data;
+    context.issues.push(...(parsed.error.issues as z.core.$ZodRawIssue[]));
+    return z.NEVER;
+  });
+}
+
+/** Accepts nothing. `message` continues a sentence that starts with the key: "must be …". */
+export function refuse(message: string): z.ZodType<never> {
+  return z.custom<never>(() => false, message);
+}
+
+export function hasKey(value: unknown, key: string): boolean {
+  return typeof value === "object" && value !== null && key in value;
+}
+
+export function callable<F>(): z.ZodType<F> {
+  return z.custom<F>((value) => typeof value === "function", "must be a function");
+}
+
+export const text = z.string().min(1, "must not be empty");
+
+export const port = z.int().min(1).max(65535);
+
+/** Any length of time, in milliseconds. */
+export const period: z.ZodType<number> = z.unknown().transform((value, context) => {
+  const ms = typeof value === "string" ? parseDuration(value) : null;
+  if (ms !== null) return ms;
+  const isBare = typeof value === "number" || (typeof value === "string" && /^\d+(\.\d+)?$/.test(value));
+  const advice = isBare
+    ? `needs a unit. Did you mean "${value}s"?`
+    : 'must be a duration, such as "500ms", "30s" or "2 hours"';
+  context.addIssue({ code: "custom", message: advice, input: value });
+  return z.NEVER;
+});
+
+/** A length of time that something waits for. */
+export const duration = period.refine((ms) => ms <= LONGEST_TIMER_MS, "must be at most 24 days");
+
+export const positiveDuration = duration.refine((ms) => ms > 0, "must be longer than zero");

@@ -1,0 +1,98 @@
+// Finds the config file and evaluates it, whether the user's project is CommonJS or ESM.
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { dirname, join, resolve } from "node:path";
+import { createJiti } from "jiti";
+import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
+import { cacheDirectory } from "../system/paths.js";
+import { containsSecret, knownSecrets } from "../system/secrets.js";
+import * as authoring from "./authoring.js";
+
+const FILE_NAMES = ["ts", "mts", "js", "mjs"].map((extension) => `orchestrator.config.${extension}`);
+
+export function findConfigFile(given: string | undefined, cwd: string): string {
+  if (given !== undefined) {
+    const file = resolve(cwd, given);
+    if (statSync(file, { throwIfNoEntry: false })?.isFile()) return file;
+    throw invalid("config-not-found", `There is no config file at ${file}.`, "Check the path given to --config.");
+  }
+  for (let directory = resolve(cwd); ; directory = dirname(directory)) {
+    const file = FILE_NAMES.map((name) => join(directory, name)).find((candidate) => existsSync(candidate));
+    if (file) return file;
+    if (directory === dirname(directory)) {
+      const message = `There is no orchestrator.config.ts in ${resolve(cwd)} or above it.`;
+      throw invalid("config-not-found", message, "Run `cutover init` to write one, or name one with --config.");
+    }
+  }
+}
+
+/** A private folder for the file's compiled form, which saves loading the compiler. Null if none can be made. */
+function compileCache(file: string): string | null {
+  const directory = join(cacheDirectory(), "config", createHash("sha256").update(file).digest("hex").slice(0, 16));
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    return directory;
+  } catch {
+    return null;
+  }
+}
+
+/** A secret that is written out in the config must not stay behind in the cache. */
+function scrubCache(directory: string): void {
+  if (knownSecrets().length === 0) return;
+  try {
+    for (const path of readdirSync(directory).map((name) => join(directory, name))) {
+      if (containsSecret(readFileSync(path, "utf8"))) rmSync(path, { force: true });
+    }
+  } catch {
+    // Another command is scrubbing the same folder.
+  }
+}
+
+/** The line of the config at which an error was thrown, as ":12", where the stack shows it. */
+function lineIn(file: string, error: unknown): string {
+  const stack = error instanceof Error ? (error.stack ?? "") : "";
+  return stack.includes(`${file}:`)
+    ? (/^:\d+/.exec(stack.slice(stack.indexOf(`${file}:`) + file.length))?.[0] ?? "")
+    : "";
+}
+
+function readSource(file: string): string {
+  const bytes = readFileSync(file);
+  // Windows PowerShell's `>` writes UTF-16.
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return bytes.subarray(2).swap16().toString("utf16le");
+  return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").replace(/^\uFEFF/, "");
+}
+
+/** The file's default export. It is evaluated anew on every call. */
+export async function importConfigFile(file: string): Promise<unknown> {
+  const cache = compileCache(file);
+  // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
+  const jiti = createJiti(file, {
+    fsCache: cache ?? false,
+    moduleCache: false,
+    virtualModules: { cutover: authoring },
+  });
+  let exported: unknown;
+  try {
+    const module: unknown = await jiti.evalModule(readSource(file), {
+      filename: file,
+      async: true,
+      forceTranspile: true,
+    });
+    exported = await ((module as { default?: unknown } | null)?.default ?? module);
+  } catch (error) {
+    const hint = error instanceof CutoverError ? error.hint : null;
+    const message = `${file}${lineIn(file, error)} could not be loaded: ${messageOf(error).replace(/\nRequire stack:.*/s, "")}`;
+    throw invalid("config-unloadable", message, hint ?? "Correct the config, and run the command again.");
+  } finally {
+    if (cache) scrubCache(cache);
+  }
+  if (typeof exported === "object" && exported !== null && ("app" in exported || "environments" in exported))
+    return exported;
+  throw invalid(
+    "config-unloadable",
+    `${file} does not export a config.`,
+    "End it with `export default defineConfig({ … })`.",
+  );
+}

@@ -1,0 +1,138 @@
+// The shapes that users write. docs/config.md describes every key.
+import type {
+  CheckFunction,
+  HookFunction,
+  HookName,
+  Notification,
+  PlatformDefinition,
+  PulumiConfig,
+  ReadyFunction,
+  StackContext,
+  StackProgram,
+  VersionSource,
+} from "../contracts/config.js";
+import type { Json } from "../contracts/json.js";
+
+/** With a unit: "500ms", "30s", "1.5m", "2 hours". */
+export type Duration = string;
+
+export interface HttpCheckOptions {
+  name?: string;
+  /** Default: "/". */
+  path?: string;
+  /** Default: "GET". */
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string;
+  /** Default: "5s". */
+  timeout?: Duration;
+  /** Default: any 2xx. Redirects are not followed. */
+  status?: number | number[];
+  /** A reply with this status rejects green at once. */
+  fatalStatus?: number | number[];
+  contains?: string;
+  /** Dotted path to the expected value. */
+  json?: Record<string, Json | undefined>;
+  maxLatency?: Duration;
+  certValidFor?: Duration;
+  /** Where the reply names the version: `{ json: "a.b" }`, `{ header: "x-version" }` or "body". */
+  version?: VersionSource;
+}
+
+export type CheckOptions = HttpCheckOptions | CheckFunction | { run: CheckFunction; name?: string; timeout?: Duration };
+
+export interface ConnectionOptions {
+  /** Default: "http". */
+  protocol?: "http" | "https";
+  /** Default: 80, or 443 for HTTPS. */
+  port?: number;
+  /** Sent as Host and as the TLS server name, while connecting by IP. */
+  host?: string;
+  /** A certificate authority to trust: PEM text, or the path of a file. */
+  ca?: string;
+}
+
+export interface EndpointOptions extends ConnectionOptions {
+  /** Overrides for checks at a machine's own address, where a certificate may not exist yet. */
+  direct?: ConnectionOptions;
+}
+
+/** A command is a list of words, and runs without a shell. */
+export type HookOptions = HookFunction | string[] | { run: HookFunction | string[]; timeout?: Duration };
+
+export type ReadyOptions =
+  | ReadyFunction
+  | { run: ReadyFunction; deadline?: Duration }
+  | { url: string | ((context: StackContext) => string); checks?: CheckOptions[]; deadline?: Duration };
+
+export interface OwnStackOptions {
+  name: string;
+  /** A shared stack outlives releases. A release stack is made and destroyed with each one. */
+  scope: "shared" | "release";
+  program: StackProgram;
+  /** Must pass before the next stack starts. */
+  ready?: ReadyOptions;
+  afterMachine?: boolean;
+  /** For its `up` and its destroy. Default: the environment's `timeouts`. */
+  timeout?: Duration;
+}
+
+export interface ReferencedStackOptions {
+  name: string;
+  /** "org/project/stack" */
+  ref: string;
+  /** Default: `pulumi.backend`, else the backend that Pulumi is logged in to. */
+  backend?: string;
+  /** Default: PULUMI_CONFIG_PASSPHRASE. */
+  passphrase?: string;
+}
+
+export interface EnvironmentOptions {
+  platform: PlatformDefinition;
+  endpoint?: EndpointOptions;
+  /** One round runs them all, each on a new connection. */
+  checks: CheckOptions[];
+  /** Between rounds. Default: "2s". */
+  interval?: Duration;
+  /** Unbroken passing rounds needed, before the switch and again after it. Default: 5. */
+  passes?: number;
+  /** For green to boot and pass. Default: "10m". */
+  healthyDeadline?: Duration;
+  /** For the address to stop answering as blue. Default: "5m". */
+  switchDeadline?: Duration;
+  /** How long the address may fail after the switch before going back. Default: "30s". */
+  maxOutage?: Duration;
+  /** Rounds through the address before green is proven. Default: "1m". */
+  watch?: Duration;
+  /** Failed rounds tolerated in a watch or a canary. Default: 2. */
+  failureLimit?: number;
+  /** Least time between a machine's losing the address and its destruction. Default: "30s". */
+  drain?: Duration;
+  /** How long blue stays on standby. Default: "0s". */
+  keepBlue?: Duration;
+  /** false stages every deploy. */
+  autoPromote?: boolean;
+  /** Some check must carry `version`, unless this is false. */
+  versionProof?: boolean;
+  /** Silence after which the lock's owner counts as dead. Default: "30s". */
+  lease?: Duration;
+  /** For each Pulumi operation. Defaults: "30m" and "10m". */
+  timeouts?: { up?: Duration; destroy?: Duration };
+  hooks?: Partial<Record<HookName, HookOptions>>;
+  notify?: Notification[];
+  /** In order of creation. */
+  stacks?: (OwnStackOptions | ReferencedStackOptions)[];
+}
+
+export interface Config {
+  app: string;
+  /** "s3://bucket/prefix" or a directory. Default: ".cutover" beside the config file. */
+  state?: string | { url: string | undefined; endpoint?: string; region?: string; profile?: string };
+  pulumi?: PulumiConfig;
+  environments: Record<string, EnvironmentOptions>;
+}
+
+/** Gives an editor the types. The config is checked when it is loaded. */
+export function defineConfig(config: Config): Config {
+  return config;
+}

@@ -1,0 +1,221 @@
+// The config after loading: checked, with defaults filled in and durations in milliseconds.
+// src/config/user-config.ts has the shapes that users write.
+import type { Json, JsonObject } from "./json.js";
+import type { Outcome, ReleaseReport } from "./results.js";
+
+/** Earlier stacks' outputs, by the stack's name in the config. */
+export type Outputs = Record<string, JsonObject>;
+
+export interface MachineContext {
+  app: string;
+  environment: string;
+  version: string;
+  /** The release's id. */
+  release: string;
+  outputs: Outputs;
+}
+
+export interface Connection {
+  protocol: "http" | "https";
+  port: number;
+  /** Sent as Host and as the TLS server name, while connecting by IP. */
+  host?: string | undefined;
+  /** PEM text. */
+  ca?: string | undefined;
+}
+
+export interface Endpoint extends Connection {
+  /** For checks at a machine's own address. */
+  direct: Connection;
+}
+
+export interface CheckTarget extends Connection {
+  /** What to connect to: an IP, or a name to resolve. */
+  ip: string;
+  /** The origin by IP, such as "http://203.0.113.7". */
+  url: string;
+  /** The version that must answer, or null if any will do. */
+  version: string | null;
+  via: "machine" | "address" | "stack";
+}
+
+export type VersionSource = "body" | { json: string } | { header: string };
+
+export interface HttpCheck {
+  kind: "http";
+  name: string;
+  path: string;
+  method: string;
+  headers?: Record<string, string> | undefined;
+  body?: string | undefined;
+  timeoutMs: number;
+  /** Unset: any 2xx. */
+  status?: number[] | undefined;
+  fatalStatus?: number[] | undefined;
+  contains?: string | undefined;
+  /** Dotted path to the expected value. */
+  json?: Record<string, Json> | undefined;
+  maxLatencyMs?: number | undefined;
+  certValidForMs?: number | undefined;
+  version?: VersionSource | undefined;
+}
+
+/** Fails by throwing, or by returning false. */
+export type CheckFunction = (target: CheckTarget & { signal: AbortSignal }) => unknown;
+
+export interface FunctionCheck {
+  kind: "function";
+  name: string;
+  run: CheckFunction;
+  timeoutMs: number;
+}
+
+export type Check = HttpCheck | FunctionCheck;
+
+export const HOOK_NAMES = [
+  "beforeCreate",
+  "afterCreate",
+  "migrate",
+  "beforeSwitch",
+  "afterSwitch",
+  "beforeDestroy",
+  "onFailure",
+] as const;
+
+export type HookName = (typeof HOOK_NAMES)[number];
+
+export type HookReason = "deploy" | "rollback" | "abort";
+
+export interface HookContext {
+  hook: HookName;
+  app: string;
+  environment: string;
+  reason: HookReason;
+  /** The same when a hook that was cut off runs again, and different otherwise. */
+  key: string;
+  /** The release concerned. In a switch, it is `to`. */
+  release: ReleaseReport;
+  /** That release's version. */
+  version: string | null;
+  /** The release that is giving up the address, or would. */
+  from: ReleaseReport | null;
+  /** The release that is taking the address, or would. */
+  to: ReleaseReport | null;
+  /** The floating IP. */
+  address: string | null;
+  url: string | null;
+  outputs: Outputs;
+  /** For onFailure: what went wrong. */
+  error: string | null;
+  signal: AbortSignal;
+}
+
+export type HookFunction = (context: HookContext & { log: (line: string) => void }) => unknown;
+
+export interface Hook {
+  run: HookFunction | string[];
+  timeoutMs: number;
+}
+
+/** What users' own programs get. */
+export interface StackContext extends MachineContext {
+  environmentId: string;
+  /** The floating IP. */
+  address: string | null;
+  /** The release's machines, for a stack that comes after them. */
+  machines: { id: string; host: string | null; port?: number | undefined }[];
+}
+
+/** A Pulumi program. What it returns becomes the stack's outputs. */
+export type StackProgram = (context: StackContext) => unknown;
+
+/** Not ready while it throws or returns false. `outputs` includes the stack's own. */
+export type ReadyFunction = (context: StackContext & { signal: AbortSignal }) => unknown;
+
+export type ReadyGate = { deadlineMs: number } & (
+  { run: ReadyFunction } | { url: string | ((context: StackContext) => string); checks: Check[] }
+);
+
+export interface OwnStack {
+  scope: "shared" | "release";
+  name: string;
+  program: StackProgram;
+  ready?: ReadyGate | undefined;
+  afterMachine: boolean;
+  /** For its `up` and its destroy. */
+  timeoutMs?: number | undefined;
+}
+
+export interface ReferencedStack {
+  scope: "ref";
+  name: string;
+  ref: string;
+  backend?: string | undefined;
+  passphrase?: string | undefined;
+}
+
+export type StackConfig = OwnStack | ReferencedStack;
+
+export interface Notification {
+  webhook: string;
+  on?: Outcome[] | undefined;
+}
+
+export type PlatformKind = "local" | "digitalocean" | "ec2" | "custom";
+
+/** What `local()`, `digitalocean()`, `ec2()` and `custom()` return. */
+export interface PlatformDefinition {
+  kind: PlatformKind;
+  options: unknown;
+}
+
+export type StateConfig =
+  | { kind: "directory"; path: string }
+  | {
+      kind: "s3";
+      bucket: string;
+      /** Without a slash at either end; may be empty. */
+      prefix: string;
+      endpoint?: string | undefined;
+      region?: string | undefined;
+      profile?: string | undefined;
+    };
+
+export interface PulumiConfig {
+  backend?: string | undefined;
+  org?: string | undefined;
+  secretsProvider?: string | undefined;
+}
+
+export interface Timing {
+  intervalMs: number;
+  passes: number;
+  healthyDeadlineMs: number;
+  switchDeadlineMs: number;
+  maxOutageMs: number;
+  watchMs: number;
+  failureLimit: number;
+  drainMs: number;
+  keepBlueMs: number;
+  leaseMs: number;
+  upTimeoutMs: number;
+  destroyTimeoutMs: number;
+}
+
+/** One environment, with the top-level keys that apply to it. */
+export interface EnvironmentConfig extends Timing {
+  /** The config file's absolute path. */
+  file: string;
+  directory: string;
+  app: string;
+  environment: string;
+  state: StateConfig;
+  pulumi: PulumiConfig;
+  platform: PlatformDefinition;
+  endpoint: Endpoint;
+  checks: Check[];
+  autoPromote: boolean;
+  hooks: Partial<Record<HookName, Hook>>;
+  notify: Notification[];
+  stacks: StackConfig[];
+}

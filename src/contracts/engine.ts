@@ -1,0 +1,73 @@
+import type { JsonObject } from "./json.js";
+
+/** A program from stacks/, as data that can cross to the engine's worker. */
+export interface ProgramCall {
+  /** A key of the table in stacks/index.ts, such as "local/release". */
+  program: string;
+  args: JsonObject;
+}
+
+export interface StackOutputs {
+  /** In clear. Every secret string among them has been registered for masking. */
+  values: JsonObject;
+  hasSecrets: boolean;
+}
+
+export interface ResourceChange {
+  operation: "create" | "update" | "replace" | "delete";
+  type: string;
+  name: string;
+}
+
+export interface Operation {
+  timeoutMs: number;
+  /** When aborted, the engine is ended within five seconds and the call rejects with the signal's reason. */
+  signal: AbortSignal;
+}
+
+export interface UpOptions extends Operation {
+  /** The stack cannot exist yet, so the engine need not look for it. */
+  fresh?: boolean;
+  refresh?: boolean;
+  /** Throw "would-delete", before anything is changed, if a resource would be deleted or replaced. */
+  refuseDeletes?: boolean;
+}
+
+export interface StackReference {
+  /** "org/project/stack" */
+  ref: string;
+  backend?: string | undefined;
+  passphrase?: string | undefined;
+}
+
+/**
+ * Pulumi, for one environment. Stacks go by their short names. Failures are CutoverErrors with a short, masked message.
+ * After `claim`, each operation first repairs whatever a kill left in its stack.
+ */
+export interface Engine {
+  /** Starts the worker in the background, so that the first operation need not wait for it. */
+  warm(): void;
+  /**
+   * Call on taking the lease. Ends the engine and plugin processes that owners with a lower `fence` left on this host,
+   * and starts no process itself.
+   */
+  claim(fence: number): Promise<void>;
+  /** Finds or installs the CLI, and makes sure that the backend and the secrets provider can be used. */
+  preflight(signal: AbortSignal): Promise<void>;
+  /** Creates the stack if need be. */
+  up(stack: string, call: ProgramCall, options: UpOptions): Promise<StackOutputs>;
+  /** Changes nothing and needs no lease. With a null stack, previews from nothing, without touching the backend. */
+  preview(stack: string | null, call: ProgramCall, options: Operation): Promise<ResourceChange[]>;
+  /** Deletes the resources and then the stack. Succeeds if either is already gone. */
+  destroy(stack: string, options: Operation & { unprotect?: boolean }): Promise<void>;
+  outputs(stack: string, options: Operation): Promise<StackOutputs>;
+  reference(reference: StackReference, options: Operation): Promise<StackOutputs>;
+  /** Runs the CLI on a stack and returns its exit code. `onOutput` gets masked text. */
+  command(
+    stack: string,
+    args: string[],
+    options: { signal: AbortSignal; onOutput: (text: string, stream: "stdout" | "stderr") => void },
+  ): Promise<number>;
+  /** Ends the worker and removes its temporary files. */
+  close(): Promise<void>;
+}

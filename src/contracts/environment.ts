@@ -1,0 +1,84 @@
+import type { EventListener } from "./events.js";
+import type {
+  CanaryResult,
+  DestroyResult,
+  HistoryResult,
+  PlanResult,
+  PruneResult,
+  PulumiResult,
+  Result,
+  RollbackResult,
+  StatusResult,
+} from "./results.js";
+
+export interface OpenOptions {
+  /** Default: the nearest orchestrator.config.ts, .mts, .js or .mjs, from `cwd` upward. */
+  config?: string | undefined;
+  /** Default: CUTOVER_ENV, else the only one. */
+  environment?: string | undefined;
+  cwd?: string | undefined;
+  onEvent?: EventListener | undefined;
+}
+
+export interface CommandOptions {
+  /** Stops the command cleanly, with the outcome "interrupted". */
+  signal?: AbortSignal | undefined;
+  /** How long to queue for the lock, such as "10m". */
+  lockWait?: string | undefined;
+}
+
+export interface DeployOptions extends CommandOptions {
+  /** false stops with green staged. Default: the environment's `autoPromote`. */
+  promote?: boolean | undefined;
+  replace?: boolean | undefined;
+  keepFailed?: boolean | undefined;
+  irreversible?: boolean | undefined;
+  allowDelete?: boolean | undefined;
+}
+
+export interface DryRunOptions extends CommandOptions {
+  dryRun?: boolean | undefined;
+}
+
+export interface CanaryOptions extends CommandOptions {
+  rollback?: boolean | undefined;
+  viaDns?: boolean | undefined;
+  metricsFile?: string | undefined;
+}
+
+export interface HistoryOptions extends CommandOptions {
+  /** Default: 20. */
+  limit?: number | undefined;
+}
+
+export interface LockOptions extends CommandOptions {
+  /** Why deploys are frozen. "acquire" needs one. */
+  message?: string | undefined;
+}
+
+export interface DestroyOptions extends CommandOptions {
+  yes?: boolean | undefined;
+  /** Without `yes`: is shown what would go, and answers whether to go on. With neither, `destroy` refuses. */
+  confirm?: ((owned: string[]) => Promise<boolean>) | undefined;
+}
+
+/** One method for each command. They do not throw: a failure is a result with an `error`. */
+export interface Environment {
+  readonly app: string;
+  readonly name: string;
+  plan(version: string, options?: DeployOptions): Promise<PlanResult>;
+  deploy(version: string, options?: DeployOptions): Promise<Result>;
+  promote(version?: string, options?: CommandOptions): Promise<Result>;
+  abort(options?: CommandOptions): Promise<Result>;
+  rollback(version?: string, options?: DryRunOptions): Promise<RollbackResult>;
+  canary(options?: CanaryOptions): Promise<CanaryResult>;
+  status(options?: CommandOptions): Promise<StatusResult>;
+  history(options?: HistoryOptions): Promise<HistoryResult>;
+  resume(options?: CommandOptions): Promise<Result>;
+  adopt(options?: CommandOptions): Promise<Result>;
+  /** `stack` is a full name, or "address", "live", "staged", "standby", a release's id, or a name from `stacks`. */
+  pulumi(stack: string, args: string[], options?: CommandOptions): Promise<PulumiResult>;
+  prune(options?: DryRunOptions): Promise<PruneResult>;
+  lock(action: "status" | "acquire" | "release", options?: LockOptions): Promise<StatusResult>;
+  destroy(options?: DestroyOptions): Promise<DestroyResult>;
+}

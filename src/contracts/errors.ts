@@ -1,0 +1,59 @@
+import type { ErrorReport, FailedOutcome } from "./results.js";
+
+export interface ErrorOptions {
+  /** What to do or run next. */
+  hint?: string;
+  /** Default: "error". Use "invalid" for usage or config that was refused before anything was touched. */
+  outcome?: FailedOutcome;
+  /** Trying again may work: a timeout, a rate limit, a 5xx. */
+  transient?: boolean;
+  /** Output that explains the failure, such as a machine's last log lines. */
+  diagnostics?: string;
+  cause?: unknown;
+}
+
+/** Every failure that cutover expects. `code` is stable and in kebab-case; the message says what happened. */
+export class CutoverError extends Error {
+  override readonly name = "CutoverError";
+  readonly hint: string | null;
+  readonly outcome: FailedOutcome;
+  readonly transient: boolean;
+  readonly diagnostics: string | undefined;
+
+  constructor(
+    readonly code: string,
+    message: string,
+    options: ErrorOptions = {},
+  ) {
+    super(message, { cause: options.cause });
+    this.hint = options.hint ?? null;
+    this.outcome = options.outcome ?? "error";
+    this.transient = options.transient ?? false;
+    this.diagnostics = options.diagnostics;
+  }
+
+  report(): ErrorReport {
+    const { code, message, hint, diagnostics } = this;
+    return { code, message, hint, ...(diagnostics === undefined ? {} : { diagnostics }) };
+  }
+}
+
+/** Usage or config that is refused before anything is touched: exit code 2. */
+export function invalid(code: string, message: string, hint?: string): CutoverError {
+  return new CutoverError(code, message, { outcome: "invalid", hint });
+}
+
+export function messageOf(error: unknown): string {
+  const hasMessage = typeof error === "object" && error !== null && "message" in error;
+  return hasMessage && typeof error.message === "string" && error.message !== "" ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as ENOENT. */
+export function codeOf(error: unknown): string | undefined {
+  const hasCode = typeof error === "object" && error !== null && "code" in error;
+  return hasCode && typeof error.code === "string" ? error.code : undefined;
+}
+
+export function toCutoverError(error: unknown): CutoverError {
+  return error instanceof CutoverError ? error : new CutoverError("unexpected", messageOf(error), { cause: error });
+}

@@ -1,0 +1,121 @@
+import type { Endpoint, MachineContext } from "./config.js";
+import type { Engine, ProgramCall } from "./engine.js";
+import type { JsonObject } from "./json.js";
+
+/** The floating IP. An address program returns it as its output `address`. */
+export interface Address {
+  host: string;
+  /** Overrides the endpoint's port. */
+  port?: number | undefined;
+  /** The platform's own handle, such as an allocation id. */
+  id?: string | undefined;
+}
+
+/** A release program returns a list of these as its output `machines`. The address goes to the first. */
+export interface Machine {
+  id: string;
+  /** Its own address when it was created. `locate` has the present one. */
+  host: string | null;
+  /** Overrides the endpoint's port. */
+  port?: number | undefined;
+}
+
+export type MachineStatus =
+  /** `host` is null while it has no address of its own. */
+  | { state: "running"; host: string | null; port?: number | undefined }
+  | { state: "starting" }
+  /** It exists but will not serve, such as a process that exited. `reason` is a phrase: "exited with code 1". */
+  | { state: "stopped"; reason: string }
+  | { state: "gone" };
+
+/** A machine whose tags name this app and environment. */
+export interface TaggedMachine {
+  id: string;
+  environmentId: string;
+  release: string;
+}
+
+export type MoveAnswer =
+  /** Carried out, although a read of the holder may still lag. */
+  | { outcome: "done" }
+  /** This call is over and will have no later effect. `retryAfterMs` is null where trying again is useless. */
+  | { outcome: "refused"; reason: string; retryAfterMs: number | null }
+  /** The reply was lost, or the cloud is still at it: it may land later. */
+  | { outcome: "unknown"; reason: string };
+
+export interface AddressRequest {
+  environmentId: string;
+  /** The machine that has the address, for platforms whose address program does the routing. */
+  target: Machine | null;
+}
+
+export interface ReleaseRequest {
+  environmentId: string;
+  context: MachineContext;
+  /** From `machineInputs`. */
+  inputs: JsonObject;
+}
+
+export interface MoveRequest {
+  environmentId: string;
+  address: Address;
+  addressStack: string;
+  to: Machine;
+}
+
+/**
+ * Where machines run. Reads retry transient faults themselves, for a bounded time, and then throw a CutoverError.
+ * Every call ends promptly when its signal is aborted. The optional methods are the ones that a platform may be unable
+ * to offer; docs/platforms.md says which promises weaken without them.
+ */
+export interface Platform {
+  /** What must never change under a live environment: the kind, the region, the configured address. */
+  readonly identity: Record<string, string>;
+  /** Whether `machineInputs` tells all about a release. If not, a preview decides whether one is unchanged. */
+  readonly inputsAreComplete: boolean;
+  /** How long a read of the holder may lag behind a move. */
+  readonly readLagMs: number;
+  /** How long after its sender died a move may still land. `switchDeadline` caps it. */
+  readonly lateMoveMs: number;
+
+  /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
+  preflight(address: Address | null, signal: AbortSignal): Promise<string[]>;
+  /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
+  machineInputs(context: MachineContext): Promise<JsonObject>;
+  /** The address stack is updated only when this differs, for a null target, from the call that made it. */
+  addressProgram(request: AddressRequest): ProgramCall;
+  releaseProgram(request: ReleaseRequest): ProgramCall;
+
+  /** Sends one move and never repeats it: the caller reads the holder, and decides. It throws only when aborted. */
+  move(request: MoveRequest, signal: AbortSignal): Promise<MoveAnswer>;
+  /** The id of the machine that has the address, or null if none has. */
+  holder?(address: Address, signal: AbortSignal): Promise<string | null>;
+  /** Also for a machine that is not ours. Never gives the floating IP as the machine's own address. */
+  locate?(machineId: string, address: Address | null, signal: AbortSignal): Promise<MachineStatus>;
+  /** The machine's last lines of output. */
+  logs?(machineId: string): Promise<string>;
+
+  /** Every machine, not yet gone, that is tagged with this app and environment, under any environment id. */
+  findMachines?(signal: AbortSignal): Promise<TaggedMachine[]>;
+  /** Reads the machine's tags again, refuses unless they match, deletes it and sees it go. Succeeds if it is gone. */
+  removeMachine?(machine: TaggedMachine, signal: AbortSignal): Promise<void>;
+
+  /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
+  findAddress?(signal: AbortSignal): Promise<Address | null>;
+  /** Unassigned addresses that a cut-off address program could have made. `ours` only where tags prove it. */
+  idleAddresses?(environmentId: string, signal: AbortSignal): Promise<(Address & { ours: boolean })[]>;
+  /** Releases an address that `idleAddresses` called ours. */
+  removeAddress?(address: Address, environmentId: string, signal: AbortSignal): Promise<void>;
+}
+
+/** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */
+export interface PlatformContext {
+  app: string;
+  environment: string;
+  /** The config file's folder. */
+  directory: string;
+  endpoint: Endpoint;
+  /** For platforms that switch by `up`. */
+  engine: Engine;
+  upTimeoutMs: number;
+}

@@ -1,0 +1,177 @@
+// What commands return, and `--json` prints. Users' pipelines rely on every name here.
+import type { CheckResult } from "./checks.js";
+import type { ResourceChange } from "./engine.js";
+
+export const EXIT_CODES = {
+  deployed: 0,
+  unchanged: 0,
+  staged: 0,
+  aborted: 0,
+  restored: 0,
+  healthy: 0,
+  busy: 0,
+  destroyed: 0,
+  ok: 0,
+  error: 1,
+  invalid: 2,
+  rejected: 3,
+  "rolled-back": 4,
+  locked: 5,
+  attention: 6,
+  /** The CLI exits 143 after SIGTERM. */
+  interrupted: 130,
+} as const;
+
+export type Outcome = keyof typeof EXIT_CODES;
+
+export type FailedOutcome = { [O in Outcome]: (typeof EXIT_CODES)[O] extends 0 ? never : O }[Outcome];
+
+export interface ErrorReport {
+  code: string;
+  message: string;
+  hint: string | null;
+  /** A failed machine's last log lines, or a hook's output. */
+  diagnostics?: string | undefined;
+}
+
+export interface MachineReport {
+  id: string;
+  /** Its own address; null while it has none. */
+  host: string | null;
+  url: string | null;
+}
+
+export interface ReleaseReport {
+  id: string;
+  /** Null for an adopted machine that names none. */
+  version: string | null;
+  stacks: string[];
+  machines: MachineReport[];
+  /** When it took its present role. */
+  since: string;
+  proven: boolean;
+  /** cutover did not build it, and will never destroy it. */
+  adopted: boolean;
+  irreversible: boolean;
+  /** For a standby. */
+  expiresAt: string | null;
+}
+
+/** Something that should be gone and is not yet. */
+export interface Leftover {
+  kind: "release" | "machine" | "address" | "stack";
+  id: string;
+  version: string | null;
+  stacks: string[];
+  reason: string;
+}
+
+export interface Result {
+  outcome: Outcome;
+  /** Null, like `environment`, only where the config could not be loaded. */
+  app: string | null;
+  environment: string | null;
+  url: string | null;
+  live: ReleaseReport | null;
+  staged: ReleaseReport | null;
+  standby: ReleaseReport | null;
+  /** The release that had the address when last seen. It differs from `live` in the middle of a run; null after drift. */
+  serving: ReleaseReport | null;
+  leftovers: Leftover[];
+  warnings: string[];
+  error: ErrorReport | null;
+}
+
+/** Who is running a command. */
+export interface Actor {
+  user: string;
+  host: string;
+  /** The CI job's URL. */
+  job: string | null;
+}
+
+export interface LockOwner extends Actor {
+  pid: number;
+  /** Such as "deploy 1.4.2". */
+  command: string;
+  since: string;
+}
+
+export type LockReport = ({ kind: "run" } & LockOwner) | ({ kind: "freeze"; reason: string; since: string } & Actor);
+
+export interface OpenRunReport {
+  id: string;
+  command: string;
+  version: string | null;
+  by: Actor;
+  startedAt: string;
+  /** How far it got, as a phrase: "checking r7-1f3a". */
+  phase: string;
+}
+
+export interface StatusResult extends Result {
+  /** A run that holds the lease, else a freeze, else null. */
+  lock: LockReport | null;
+  /** A run that is unfinished and that nobody holds the lease for. */
+  interrupted: OpenRunReport | null;
+  /** A run that is unfinished and whose owner holds the lease. */
+  running: OpenRunReport | null;
+}
+
+export interface RunReport {
+  id: string;
+  command: string;
+  version: string | null;
+  release: string | null;
+  by: Actor;
+  startedAt: string;
+  /** Null, like `outcome`, while it is unfinished. */
+  finishedAt: string | null;
+  outcome: Outcome | null;
+  reason: string | null;
+  steps: { name: string; durationMs: number }[];
+}
+
+export interface HistoryResult extends Result {
+  /** Newest first. */
+  runs: RunReport[];
+}
+
+export interface StackPreview {
+  /** "address", "machine", or the name in the config. */
+  name: string;
+  changes: ResourceChange[];
+  /** Why there is no preview, such as inputs that come from a stack that does not exist yet. */
+  skipped: string | null;
+}
+
+export interface PlanResult extends Result {
+  plan: { version: string; steps: string[]; stacks: StackPreview[] } | null;
+}
+
+export interface RollbackResult extends Result {
+  /** With `dryRun`: what would be done. */
+  rollback: { version: string | null; method: "standby" | "rebuild" | "abort" | "none" } | null;
+}
+
+export interface PruneResult extends Result {
+  /** What was removed, or with `dryRun` would be. */
+  pruned: Leftover[];
+}
+
+export interface DestroyResult extends Result {
+  /** What the environment owned when the command began, one phrase each. */
+  owned: string[];
+}
+
+export interface CanaryResult extends Result {
+  /** The last round. */
+  checks: CheckResult[];
+  drifted: boolean;
+  interrupted: OpenRunReport | null;
+}
+
+export interface PulumiResult extends Result {
+  exitCode: number | null;
+  stdout: string;
+}

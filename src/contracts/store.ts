@@ -1,0 +1,41 @@
+export interface Stored {
+  body: string;
+  /** Opaque, for `swap`. Writers put a nonce in every body, so a hash of the body will do. */
+  version: string;
+}
+
+/**
+ * One environment's durable objects. Keys are relative and use "/". A write that returns is durable and whole; one that
+ * throws may or may not have landed. Failures are CutoverErrors whose code starts with "store-". Reading creates nothing.
+ */
+export interface Store {
+  /** Where it is, for messages. The same on every runner, and free of credentials. */
+  readonly location: string;
+  read(key: string): Promise<Stored | null>;
+  /** All keys that start with `prefix`, sorted. */
+  list(prefix: string): Promise<string[]>;
+  /** The new version, or null if the key exists. */
+  create(key: string, body: string): Promise<string | null>;
+  /** The new version, or null if the key is no longer at `version`. */
+  swap(key: string, version: string, body: string): Promise<string | null>;
+  /** Unconditional, and silent if the key is missing. Only for Pulumi's litter: the journal and the lease are never removed. */
+  remove(key: string): Promise<void>;
+}
+
+/** Where Pulumi keeps its state. */
+export interface Backend {
+  /** For PULUMI_BACKEND_URL. */
+  url(cliVersion: string): string;
+  /** Variables that the CLI needs to reach it. */
+  env: Record<string, string>;
+  /** Set when the backend lives inside the store: its files are the store's keys under `prefix`, such as "pulumi/". */
+  files: { store: Store; prefix: string } | null;
+}
+
+/** The environment's passphrase and what is derived from it. Each method throws if the passphrase is missing or wrong. */
+export interface Keyring {
+  /** For Pulumi's passphrase secrets provider; null where another provider is configured. */
+  passphrase(): Promise<string | null>;
+  /** A keyed hash in hex, the same on every runner, which reveals nothing about secrets in `text`. */
+  digest(text: string): Promise<string>;
+}

@@ -1,0 +1,20 @@
+export * from "./config/authoring.js";
+export type { Input } from "./config/inputs.js";
+export type * from "./config/user-config.js";
+export type { CheckResult } from "./contracts/checks.js";
+export type {
+  CheckFunction,
+  CheckTarget,
+  HookContext,
+  HookFunction,
+  MachineContext,
+  Outputs,
+  PlatformDefinition,
+  ReadyFunction,
+  StackContext,
+  StackProgram,
+} from "./contracts/config.js";
+export type * from "./contracts/environment.js";
+export { CutoverError } from "./contracts/errors.js";
+export type { CutoverEvent } from "./contracts/events.js";
+export * from "./contracts/results.js";

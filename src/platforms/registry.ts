@@ -1,0 +1,20 @@
+import type * as z from "zod";
+import type { PlatformDefinition, PlatformKind } from "../contracts/config.js";
+import { invalid } from "../contracts/errors.js";
+import type { Platform, PlatformContext } from "../contracts/platform.js";
+
+/** A platform's light half. Every command loads it, so `open` imports the rest. */
+export interface PlatformEntry {
+  /** Checks the options when the config is loaded. */
+  schema: z.ZodType;
+  /** `options` is the schema's output. */
+  open(options: unknown, context: PlatformContext): Promise<Platform>;
+}
+
+export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {};
+
+export function openPlatform({ kind, options }: PlatformDefinition, context: PlatformContext): Promise<Platform> {
+  const entry = PLATFORMS[kind];
+  if (!entry) throw invalid("invalid-config", `There is no platform "${kind}".`);
+  return entry.open(options, context);
+}

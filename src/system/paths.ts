@@ -1,0 +1,23 @@
+import { existsSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+/** The folder with cutover's own package.json. */
+export function packageRoot(): string {
+  let directory = dirname(fileURLToPath(import.meta.url));
+  while (!existsSync(join(directory, "package.json")) && directory !== dirname(directory)) {
+    directory = dirname(directory);
+  }
+  return directory;
+}
+
+/** The built form of `<name>.main.ts`, to be run by Node. */
+export function executablePath(name: string): string {
+  return join(packageRoot(), "dist", `${name}.js`);
+}
+
+/** For what can be fetched or computed again. It may not exist yet. */
+export function cacheDirectory(): string {
+  return join(process.env.XDG_CACHE_HOME || join(homedir() || tmpdir(), ".cache"), "cutover");
+}

@@ -1,0 +1,12 @@
+// The table of Pulumi programs that the engine's worker can run. Each is imported only when it is used.
+import type { EnvironmentConfig } from "../src/contracts/config.js";
+
+export interface ProgramHost {
+  /** Loads the user's config in the worker, for programs that the user wrote. */
+  config(): Promise<EnvironmentConfig>;
+}
+
+/** `args` is what the platform put in its ProgramCall, so each program declares its own type for it. */
+export type Program = (args: never, host: ProgramHost) => unknown;
+
+export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {};
