@@ -1,0 +1,44 @@
+import type { CheckResult, Prober } from "../contracts/checks.js";
+import type { CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
+import { messageOf } from "../contracts/errors.js";
+import { systemClock } from "../system/clock.js";
+import { excerpt } from "../system/printable.js";
+import { withinTimeLimit } from "../system/time-limit.js";
+import { exchange } from "./exchange.js";
+import { judge } from "./verdict.js";
+
+const LONGEST_REASON = 240;
+
+type Finding = Omit<CheckResult, "name" | "passed">;
+
+async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSignal): Promise<Finding> {
+  const reply = await exchange(check, target, signal);
+  const { latencyMs, certExpiresAt } = reply;
+  return { ...judge(check, reply, target.version), latencyMs, certExpiresAt: certExpiresAt?.toISOString() ?? null };
+}
+
+async function runFunction(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<Finding> {
+  const started = systemClock.now();
+  const reason = await withinTimeLimit(check.timeoutMs, outer, (signal) => check.run({ ...target, signal })).then(
+    (returned) => (returned === false ? "returned false" : null),
+    (error: unknown) => messageOf(error) || "failed",
+  );
+  const latencyMs = Math.round(systemClock.now() - started);
+  return { reason, fatal: false, version: null, latencyMs, certExpiresAt: null };
+}
+
+/** Tries each check once: a retry would hide the very failures that rounds are there to count. */
+export const prober: Prober = {
+  async round(target, checks, signal) {
+    const results = await Promise.all(
+      checks.map(async (check): Promise<CheckResult> => {
+        const running = check.kind === "http" ? runHttp(check, target, signal) : runFunction(check, target, signal);
+        const { reason, ...finding } = await running;
+        const name = excerpt(check.name, LONGEST_REASON);
+        return { name, passed: reason === null, reason: reason && excerpt(reason, LONGEST_REASON), ...finding };
+      }),
+    );
+    signal.throwIfAborted();
+    return { passed: results.length > 0 && results.every(({ passed }) => passed), results };
+  },
+};

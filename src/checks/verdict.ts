@@ -1,0 +1,94 @@
+// Whether a reply is what a check expects.
+import { isDeepStrictEqual } from "node:util";
+import type { CheckResult } from "../contracts/checks.js";
+import type { HttpCheck, VersionSource } from "../contracts/config.js";
+import type { Json } from "../contracts/json.js";
+import { systemClock } from "../system/clock.js";
+import { formatDuration } from "../system/durations.js";
+import { excerpt } from "../system/printable.js";
+import { mask } from "../system/secrets.js";
+import type { Reply } from "./exchange.js";
+import { parseJson, parseJsonAsText, valueAt } from "./json-path.js";
+
+const LONGEST_QUOTE = 80;
+const VERSION = /^[A-Za-z0-9][\w.+:@/-]{0,127}$/;
+const NOT_JSON = "the reply is not JSON";
+
+function quote(value: Json): string {
+  return typeof value === "string"
+    ? `"${excerpt(value, LONGEST_QUOTE)}"`
+    : excerpt(JSON.stringify(value), LONGEST_QUOTE);
+}
+
+function statusFlaw({ status: expected }: HttpCheck, { status, headers, body }: Reply, fatal: boolean): string | null {
+  if (status === null) return null;
+  if (!fatal && (expected ? expected.includes(status) : status >= 200 && status < 300)) return null;
+  const flaw = fatal
+    ? `saw the fatal status ${status}`
+    : `expected status ${expected?.join(" or ") ?? "2xx"}, saw ${status}`;
+  if (headers.location) return `${flaw}, a redirect to ${quote(mask(headers.location).replace(/\?.*/, ""))}`;
+  return /^\s*(<|$)/.test(body) ? flaw : `${flaw}: ${quote(body)}`;
+}
+
+/** The text in the place where the version should be. */
+function versionText(source: VersionSource, { headers, body }: Reply): string {
+  if (source === "body") return body.trim();
+  const value =
+    "header" in source ? valueAt(headers, source.header.toLowerCase()) : valueAt(parseJsonAsText(body), source.json);
+  return typeof value === "string" ? value.trim() : "";
+}
+
+function versionFlaw(source: VersionSource, { body }: Reply, seen: string, expected: string): string | null {
+  if (seen === expected) return null;
+  const flaw = `expected version "${expected}"`;
+  if (seen !== "") return `${flaw}, saw ${quote(seen)}`;
+  if (source === "body") return `${flaw}, but the reply is empty`;
+  if ("header" in source) return `${flaw}, but the reply has no ${source.header} header`;
+  return `${flaw}, but ${parseJson(body) === undefined ? NOT_JSON : `the reply has none at ${source.json}`}`;
+}
+
+function contentFlaw({ contains, json }: HttpCheck, { body }: Reply): string | null {
+  if (contains !== undefined && !body.includes(contains)) return `the reply does not contain ${quote(contains)}`;
+  if (!json) return null;
+  const document = parseJson(body);
+  if (document === undefined) return `${NOT_JSON}: ${quote(body)}`;
+  for (const [path, expected] of Object.entries(json)) {
+    const seen = valueAt(document, path);
+    if (isDeepStrictEqual(seen, expected)) continue;
+    return `expected ${path} to be ${quote(expected)}, ${seen === undefined ? "but it is missing" : `saw ${quote(seen)}`}`;
+  }
+  return null;
+}
+
+function latencyFlaw({ maxLatencyMs = Infinity }: HttpCheck, { latencyMs }: Reply): string | null {
+  return latencyMs > maxLatencyMs ? `took ${latencyMs}ms, more than the ${maxLatencyMs}ms allowed` : null;
+}
+
+/** Plain HTTP passes, because the same checks also run where there is no certificate yet. */
+function certificateFlaw({ certValidForMs }: HttpCheck, { certExpiresAt }: Reply): string | null {
+  if (certValidForMs === undefined || certExpiresAt === null) return null;
+  const leftMs = certExpiresAt.getTime() - systemClock.date().getTime();
+  if (leftMs >= certValidForMs) return null;
+  return `the certificate expires in ${formatDuration(leftMs)}, sooner than the ${formatDuration(certValidForMs)} required`;
+}
+
+export function judge(
+  check: HttpCheck,
+  reply: Reply,
+  expected: string | null,
+): Pick<CheckResult, "reason" | "fatal" | "version"> {
+  const fatal = reply.status !== null && (check.fatalStatus?.includes(reply.status) ?? false);
+  const wrongStatus = statusFlaw(check, reply, fatal);
+  const seen = check.version ? versionText(check.version, reply) : "";
+  const reason =
+    wrongStatus ??
+    reply.fault ??
+    (check.version && expected !== null ? versionFlaw(check.version, reply, seen, expected) : null) ??
+    contentFlaw(check, reply) ??
+    latencyFlaw(check, reply) ??
+    certificateFlaw(check, reply);
+  if (seen === expected) return { reason, fatal, version: seen };
+  // An error's whole body may be one word, such as "Unauthorized".
+  const isErrorWord = check.version === "body" && wrongStatus !== null && /^[A-Za-z]*$/.test(seen);
+  return { reason, fatal, version: VERSION.test(seen) && !isErrorWord ? mask(seen) : null };
+}

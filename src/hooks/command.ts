@@ -1,0 +1,85 @@
+// A hook that is a command: no shell, and a process group of its own so that all of it can be ended.
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
+import type { HookContext } from "../contracts/config.js";
+import { codeOf, messageOf } from "../contracts/errors.js";
+import { endMarkedProcesses, sendSignal } from "../system/processes.js";
+import { withinTimeLimit } from "../system/time-limit.js";
+import { splitLines } from "./lines.js";
+import { hookVariables, MARKER } from "./variables.js";
+
+const TERMINATE_GRACE_MS = 2000;
+/** How long to wait for the pipes to close, which a child left in the background can put off for ever. */
+const PIPE_GRACE_MS = 250;
+
+interface CommandOptions {
+  directory: string;
+  timeoutMs: number;
+  onLine: (line: string) => void;
+}
+
+/** Ends whatever the hook with this key has started on this host, in this run or an earlier one. */
+export function endHookProcesses(key: string): Promise<void> {
+  return endMarkedProcesses(MARKER, (value) => value === key);
+}
+
+async function start([program = "", ...args]: string[], context: HookContext, cwd: string): Promise<ChildProcess> {
+  try {
+    const env = { ...process.env, PWD: cwd, ...hookVariables(context) };
+    const child = spawn(program, args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+    if (child.pid === undefined) await once(child, "spawn");
+    return child;
+  } catch (error) {
+    const advice = /\s/.test(program) ? ": no shell is used, so give each word as an item of its own" : "";
+    const reasons: Record<string, string> = {
+      ENOENT: `was not found${advice}`,
+      EACCES: "is not executable",
+      E2BIG: "could not start: its arguments or CUTOVER_OUTPUTS are too large, so use a function",
+    };
+    const reason = reasons[codeOf(error) ?? ""] ?? `could not start: ${messageOf(error)}`;
+    throw new Error(`"${program}" ${reason}`, { cause: error });
+  }
+}
+
+/** Returns a function that stops listening. Later output is dropped, and does not keep this process alive. */
+function listen(pipe: Socket, onLine: (line: string) => void): () => void {
+  const lines = splitLines(onLine);
+  pipe.setEncoding("utf8").on("data", lines.write);
+  return () => {
+    pipe.off("data", lines.write).resume().unref();
+    lines.end();
+  };
+}
+
+async function waitAtMost(limitMs: number, event: Promise<unknown>): Promise<void> {
+  await withinTimeLimit(limitMs, null, () => event).catch(() => undefined);
+}
+
+export async function runCommand(words: string[], context: HookContext, options: CommandOptions): Promise<void> {
+  const child = await start(words, context, options.directory);
+  const exited = new Promise((resolve) => child.once("exit", resolve));
+  const closed = new Promise((resolve) => child.once("close", resolve));
+  const listeners = [child.stdout, child.stderr].map((pipe) => listen(pipe as Socket, options.onLine));
+  const group = -Number(child.pid);
+  const killGroup = (): void => sendSignal(group, "SIGKILL");
+  process.once("exit", killGroup);
+  try {
+    await withinTimeLimit(options.timeoutMs, context.signal, () => exited);
+  } catch (error) {
+    sendSignal(group, "SIGTERM");
+    await waitAtMost(TERMINATE_GRACE_MS, closed);
+    killGroup();
+    await endHookProcesses(context.key);
+    throw error;
+  } finally {
+    process.off("exit", killGroup);
+    await waitAtMost(PIPE_GRACE_MS, closed);
+    // On a busy machine the timer can fire before the pipes were read.
+    await setImmediate();
+    for (const stop of listeners) stop();
+  }
+  if (child.signalCode) throw new Error(`was ended by ${child.signalCode}`);
+  if (child.exitCode !== 0) throw new Error(`exited with code ${String(child.exitCode)}`);
+}

@@ -1,0 +1,72 @@
+import type { Notification } from "../contracts/config.js";
+import { codeOf, messageOf } from "../contracts/errors.js";
+import type { Outcome } from "../contracts/results.js";
+import { excerpt } from "../system/printable.js";
+import { withinTimeLimit } from "../system/time-limit.js";
+import { payloadOf, type Notice } from "./notice.js";
+
+/** Not sent unless `on` asks for them: a scheduled canary would report every few minutes. */
+const QUIET_OUTCOMES: Outcome[] = ["unchanged", "healthy", "busy", "ok"];
+const TOTAL_LIMIT_MS = 5000;
+const RETRIES = { retries: 3, minTimeout: 200 };
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+class Refusal extends Error {
+  constructor(readonly status: number) {
+    super(`it answered ${status}`);
+  }
+}
+
+function isTransient(error: Error): boolean {
+  return !(error instanceof Refusal) || error.status >= 500 || error.status === 408 || error.status === 429;
+}
+
+function headersFor({ username, password }: URL): Record<string, string> {
+  const headers = { "content-type": "application/json", "user-agent": "cutover" };
+  if (username === "" && password === "") return headers;
+  const credentials = Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64");
+  return { ...headers, authorization: `Basic ${credentials}` };
+}
+
+async function post(url: URL, body: string): Promise<void> {
+  const [{ Agent, EnvHttpProxyAgent }, { default: pRetry }] = await Promise.all([import("undici"), import("p-retry")]);
+  const request = {
+    origin: url.origin,
+    path: url.pathname + url.search,
+    method: "POST",
+    headers: headersFor(url),
+    body,
+  };
+  await withinTimeLimit(TOTAL_LIMIT_MS, null, async (signal) => {
+    const agent = new (LOOPBACK.test(url.hostname) ? Agent : EnvHttpProxyAgent)({ connect: { signal } });
+    const attempt = async (): Promise<void> => {
+      const { statusCode, body: reply } = await agent.request({ ...request, signal });
+      reply.on("error", () => undefined).destroy();
+      if (statusCode >= 300) throw new Refusal(statusCode);
+    };
+    try {
+      await pRetry(attempt, { ...RETRIES, signal, shouldRetry: ({ error }) => isTransient(error) });
+    } finally {
+      void agent.destroy();
+    }
+  });
+}
+
+/** Posts the notice to each webhook that wants it. Never throws: it returns a warning for each one that failed. */
+export async function notify(notifications: Notification[], notice: Notice): Promise<string[]> {
+  const { outcome } = notice.result;
+  const warnings = await Promise.all(
+    notifications.map(async ({ webhook, on }, index) => {
+      if (on ? !on.includes(outcome) : QUIET_OUTCOMES.includes(outcome)) return [];
+      try {
+        await post(new URL(webhook), payloadOf(notice));
+        return [];
+      } catch (error) {
+        // The URL is a credential, so the webhook goes by its place in the config.
+        const reason = error instanceof AggregateError ? (codeOf(error) ?? "no connection") : messageOf(error);
+        return [`The webhook notify[${index}] could not be notified: ${excerpt(reason, 200)}.`];
+      }
+    }),
+  );
+  return warnings.flat();
+}

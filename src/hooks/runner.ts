@@ -1,0 +1,77 @@
+import type { HookContext, HookFunction } from "../contracts/config.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
+import type { HookRunner } from "../contracts/hooks.js";
+import { excerpt, printable } from "../system/printable.js";
+import { mask } from "../system/secrets.js";
+import { TimeLimitError, withinTimeLimit } from "../system/time-limit.js";
+import { endHookProcesses, runCommand } from "./command.js";
+
+const KEPT_LINES = 50;
+const KEPT_CHARACTERS = 8000;
+const LONGEST_REASON = 500;
+
+function linesOf(text: string): string[] {
+  return mask(text)
+    .replace(/\r?\n$/, "")
+    .split(/\r?\n/);
+}
+
+function tail(lines: string[]): string {
+  return lines.slice(-KEPT_LINES).join("\n").slice(-KEPT_CHARACTERS);
+}
+
+async function runFunction(
+  run: HookFunction,
+  context: HookContext,
+  timeoutMs: number,
+  onLine: (line: string) => void,
+): Promise<unknown> {
+  let isOver = false;
+  const log = (text: unknown): void => {
+    if (!isOver) for (const line of linesOf(String(text))) onLine(line);
+  };
+  try {
+    return await withinTimeLimit(timeoutMs, context.signal, (signal) => run({ ...context, signal, log }));
+  } finally {
+    isOver = true;
+  }
+}
+
+function hookFailed({ hook }: HookContext, error: unknown, output: string): CutoverError {
+  const reason = excerpt(messageOf(error), LONGEST_REASON).replace(/\.$/, "");
+  const hint =
+    error instanceof TimeLimitError
+      ? `If it needs longer, write hooks.${hook} as { run, timeout }.`
+      : `Fix hooks.${hook} or what it runs, then run the command again.`;
+  return new CutoverError("hook-failed", `The ${hook} hook failed: ${reason}.`, {
+    hint,
+    diagnostics: output || undefined,
+  });
+}
+
+/** Commands run in `directory`. */
+export function createHookRunner(directory: string): HookRunner {
+  return {
+    async run({ run, timeoutMs }, context, onOutput) {
+      const kept: string[] = [];
+      const onLine = (raw: string): void => {
+        const line = printable(raw);
+        if (kept.push(line) > KEPT_LINES) kept.shift();
+        onOutput(line);
+      };
+      await endHookProcesses(context.key);
+      context.signal.throwIfAborted();
+      try {
+        if (Array.isArray(run)) {
+          await runCommand(run, context, { directory, timeoutMs, onLine });
+          return tail(kept);
+        }
+        const returned = await runFunction(run, context, timeoutMs, onLine);
+        return tail(typeof returned === "string" ? linesOf(returned).map(printable) : kept);
+      } catch (error) {
+        context.signal.throwIfAborted();
+        throw hookFailed(context, error, tail(kept));
+      }
+    },
+  };
+}

@@ -1,0 +1,15 @@
+// Text from servers and from users' programs, made safe for a terminal, a log and the journal.
+import { stripVTControlCharacters } from "node:util";
+import { mask } from "./secrets.js";
+
+/** Masked, and without colours or control characters other than tabs. */
+export function printable(text: string): string {
+  // Masked twice, because a secret may contain such characters, or be broken up by them.
+  return mask(stripVTControlCharacters(mask(text)).replace(/[^\P{Cc}\t]|[\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, " "));
+}
+
+/** One short, printable line. It is masked before it is cut, so that no part of a secret is left. */
+export function excerpt(text: string, length: number): string {
+  const line = mask(printable(text).replace(/\s+/g, " ").trim());
+  return line.length <= length ? line : `${line.slice(0, length - 1).replace(/\p{Surrogate}$/u, "")}…`;
+}
