@@ -18,3 +18,5 @@ export type * from "./contracts/environment.js";
 export { CutoverError } from "./contracts/errors.js";
 export type { CutoverEvent } from "./contracts/events.js";
 export * from "./contracts/results.js";
+export type { DigitalOceanOptions } from "./platforms/digitalocean/options.js";
+export type { Ec2Options } from "./platforms/ec2/options.js";

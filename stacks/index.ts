@@ -9,4 +9,9 @@ export interface ProgramHost {
 /** `args` is what the platform put in its ProgramCall, so each program declares its own type for it. */
 export type Program = (args: never, host: ProgramHost) => unknown;
 
-export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {};
+export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {
+  "digitalocean/address": () => import("./digitalocean/address.js"),
+  "digitalocean/release": () => import("./digitalocean/release.js"),
+  "ec2/address": () => import("./ec2/address.js"),
+  "ec2/release": () => import("./ec2/release.js"),
+};

@@ -99,6 +99,8 @@ export interface Platform {
   findMachines?(signal: AbortSignal): Promise<TaggedMachine[]>;
   /** Reads the machine's tags again, refuses unless they match, deletes it and sees it go. Succeeds if it is gone. */
   removeMachine?(machine: TaggedMachine, signal: AbortSignal): Promise<void>;
+  /** Call once a release's stack and machines are gone. Deletes what they held on to, such as a security group. */
+  removeRemains?(release: Omit<TaggedMachine, "id">, signal: AbortSignal): Promise<void>;
 
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
   findAddress?(signal: AbortSignal): Promise<Address | null>;

@@ -2,6 +2,8 @@ import type * as z from "zod";
 import type { PlatformDefinition, PlatformKind } from "../contracts/config.js";
 import { invalid } from "../contracts/errors.js";
 import type { Platform, PlatformContext } from "../contracts/platform.js";
+import { digitaloceanEntry } from "./digitalocean/options.js";
+import { ec2Entry } from "./ec2/options.js";
 
 /** A platform's light half. Every command loads it, so `open` imports the rest. */
 export interface PlatformEntry {
@@ -11,7 +13,10 @@ export interface PlatformEntry {
   open(options: unknown, context: PlatformContext): Promise<Platform>;
 }
 
-export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {};
+export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {
+  digitalocean: digitaloceanEntry,
+  ec2: ec2Entry,
+};
 
 export function openPlatform({ kind, options }: PlatformDefinition, context: PlatformContext): Promise<Platform> {
   const entry = PLATFORMS[kind];

@@ -1,0 +1,95 @@
+// How calls to a cloud's API fail, and which of them are tried again.
+import pRetry from "p-retry";
+import { CutoverError, messageOf, type ErrorOptions } from "../../contracts/errors.js";
+import type { MoveAnswer } from "../../contracts/platform.js";
+import { systemClock } from "../../system/clock.js";
+
+const CALL_TIMEOUT_MS = 20_000;
+const RETRIES = 4;
+/** A per-minute rate limit is waited out. An hourly one is reported. */
+const LONGEST_WAIT_MS = 65_000;
+const MOVE_AGAIN_MS = 1000;
+
+/** These come before a connection exists, so the cloud saw nothing. */
+const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+
+interface FaultOptions extends ErrorOptions {
+  /** The cloud may have acted on the call: its reply was lost, or was a server error. */
+  mayHaveActed?: boolean;
+  retryAfterMs?: number | undefined;
+}
+
+export class CloudFault extends CutoverError {
+  readonly mayHaveActed: boolean;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(code: string, message: string, options: FaultOptions = {}) {
+    super(code, message, options);
+    this.mayHaveActed = options.mayHaveActed ?? false;
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
+
+export function noReply(cloud: string, action: string, error: unknown, code: string | undefined): CloudFault {
+  return new CloudFault("cloud-unreachable", `${cloud} did not answer ${action}: ${messageOf(error)}`, {
+    hint: "Check this machine's network and the cloud's status page, and run the command again.",
+    transient: true,
+    mayHaveActed: !NEVER_SENT.includes(code ?? ""),
+    cause: error,
+  });
+}
+
+/** Ends at the time limit or the signal, even where `call` waits for something that ignores signals. */
+export async function withinTimeLimit<T>(call: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
+  signal.throwIfAborted();
+  const limit = new AbortController();
+  const expiry = systemClock.sleep(CALL_TIMEOUT_MS, AbortSignal.any([signal, limit.signal])).then(() => {
+    throw new Error(`no reply within ${CALL_TIMEOUT_MS / 1000}s`);
+  });
+  const result = call(limit.signal);
+  try {
+    return await Promise.race([result, expiry]);
+  } finally {
+    limit.abort();
+  }
+}
+
+/** For calls that are safe to repeat. */
+export function retrying<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  return pRetry(call, {
+    retries: RETRIES,
+    minTimeout: 200,
+    randomize: true,
+    signal,
+    async shouldRetry({ error }) {
+      if (!(error instanceof CloudFault) || !error.transient) return false;
+      const waitMs = error.retryAfterMs ?? 0;
+      if (waitMs > LONGEST_WAIT_MS) return false;
+      await systemClock.sleep(waitMs, signal);
+      return true;
+    },
+  });
+}
+
+/** Asks until `probe` gives something other than undefined, more slowly as time passes. Undefined at the limit. */
+export async function poll<T>(
+  probe: () => Promise<T | undefined>,
+  limitMs: number,
+  signal: AbortSignal,
+): Promise<T | undefined> {
+  const deadline = systemClock.now() + limitMs;
+  for (let pauseMs = 200; ; pauseMs = Math.min(pauseMs * 1.5, 2000)) {
+    const value = await probe();
+    const leftMs = deadline - systemClock.now();
+    if (value !== undefined || leftMs <= 0) return value;
+    await systemClock.sleep(Math.min(pauseMs, leftMs), signal);
+  }
+}
+
+/** What a failed call to move the address says about the move. */
+export function failedMove(error: unknown, signal: AbortSignal): MoveAnswer {
+  signal.throwIfAborted();
+  if (!(error instanceof CloudFault) || error.mayHaveActed) return { outcome: "unknown", reason: messageOf(error) };
+  const retryAfterMs = error.transient ? (error.retryAfterMs ?? MOVE_AGAIN_MS) : null;
+  return { outcome: "refused", reason: error.message, retryAfterMs };
+}

@@ -1,0 +1,92 @@
+import type { DropletArgs } from "@pulumi/digitalocean/droplet.js";
+import type { Unwrap } from "@pulumi/pulumi";
+import * as z from "zod";
+import { keys, text } from "../../config/fields.js";
+import { inputFields, type Input } from "../../config/inputs.js";
+import type { PlatformDefinition } from "../../contracts/config.js";
+import { cloudFields, passThrough, userData, type CloudOptions } from "../cloud/options.js";
+import type { PlatformEntry } from "../registry.js";
+import { TAG_PREFIX } from "./tags.js";
+
+const OTHER_ARGUMENTS = [
+  "backupPolicy",
+  "backups",
+  "dropletAgent",
+  "gpuPartitionMode",
+  "gracefulShutdown",
+  "ipv6",
+  "ipv6Address",
+  "monitoring",
+  "name",
+  "privateNetworking",
+  "publicNetworking",
+  "resizeDisk",
+  "volumeIds",
+] satisfies (keyof DropletArgs)[];
+
+export type OtherDropletArguments = Unwrap<Pick<DropletArgs, (typeof OTHER_ARGUMENTS)[number]>>;
+
+export interface DigitalOceanOptions extends CloudOptions {
+  /** A datacenter, such as "nyc3". */
+  region: string;
+  /** Such as "s-1vcpu-1gb". */
+  size: Input<string>;
+  /** A slug such as "ubuntu-24-04-x64", or a snapshot's id. */
+  image: Input<string | number>;
+  /** A boot script or cloud-config, of at most 64 KiB. It is always stored as a Pulumi secret. */
+  userData?: Input<string | undefined>;
+  /** Ids or fingerprints. */
+  sshKeys?: Input<(string | number)[] | undefined>;
+  vpcUuid?: Input<string | undefined>;
+  /** Besides cutover's own. Letters, digits, colons, dashes and underscores. */
+  tags?: Input<string[] | undefined>;
+  /** Any other argument of Pulumi's Droplet. */
+  droplet?: Input<OtherDropletArguments | undefined>;
+}
+
+const idOrName = z.preprocess((value) => (Number.isInteger(value) ? String(value) : value), text);
+
+const tag = z
+  .string()
+  .regex(/^[\w:-]{1,255}$/, "must be 1 to 255 letters, digits, colons, dashes and underscores: a tag takes no dots")
+  .refine((name) => !name.toLowerCase().startsWith(TAG_PREFIX), `must not start with "${TAG_PREFIX}"`);
+
+function isDropletName(name: unknown): boolean {
+  return typeof name === "string" && /^([a-z\d][a-z\d.-]{0,253})?[a-z\d]$/i.test(name);
+}
+
+export const dropletFields = {
+  size: text,
+  image: idOrName,
+  userData: userData(64),
+  sshKeys: z.array(idOrName).optional(),
+  vpcUuid: text.optional(),
+  tags: z.array(tag).optional(),
+  droplet: passThrough(OTHER_ARGUMENTS).refine((other) => other?.name === undefined || isDropletName(other.name), {
+    path: ["name"],
+    message: "must be letters, digits, dots and dashes, and start and end with a letter or digit",
+  }),
+};
+
+export type DropletInputs = z.output<z.ZodObject<typeof dropletFields>>;
+
+const schema = keys({
+  region: z.string().regex(/^[a-z]+\d+$/, 'must be a datacenter, such as "nyc3"'),
+  ...inputFields(dropletFields),
+  ...cloudFields,
+});
+
+export type DigitalOceanSettings = z.output<typeof schema>;
+
+/** Droplets behind a reserved IP. The token comes from DIGITALOCEAN_TOKEN. */
+export function digitalocean(options: DigitalOceanOptions): PlatformDefinition {
+  return { kind: "digitalocean", options };
+}
+
+export const digitaloceanEntry: PlatformEntry = {
+  schema,
+  async open(options, context) {
+    const { openDigitalOcean } = await import("./platform.js");
+    return openDigitalOcean(options as DigitalOceanSettings, context);
+  },
+};

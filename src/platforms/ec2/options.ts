@@ -1,0 +1,141 @@
+import type { InstanceArgs } from "@pulumi/aws/ec2/instance.js";
+import type { Unwrap } from "@pulumi/pulumi";
+import * as z from "zod";
+import { either, keys, text } from "../../config/fields.js";
+import { inputFields, type Input } from "../../config/inputs.js";
+import type { PlatformDefinition } from "../../contracts/config.js";
+import { cloudFields, passThrough, userData, type CloudOptions } from "../cloud/options.js";
+import type { PlatformEntry } from "../registry.js";
+
+const OTHER_ARGUMENTS = [
+  "associatePublicIpAddress",
+  "availabilityZone",
+  "capacityReservationSpecification",
+  "cpuOptions",
+  "creditSpecification",
+  "disableApiStop",
+  "disableApiTermination",
+  "ebsBlockDevices",
+  "ebsOptimized",
+  "enablePrimaryIpv6",
+  "enclaveOptions",
+  "ephemeralBlockDevices",
+  "forceDestroy",
+  "getPasswordData",
+  "hibernation",
+  "hostId",
+  "hostResourceGroupArn",
+  "instanceInitiatedShutdownBehavior",
+  "instanceMarketOptions",
+  "ipv6AddressCount",
+  "ipv6Addresses",
+  "launchTemplate",
+  "maintenanceOptions",
+  "metadataOptions",
+  "monitoring",
+  "networkInterfaces",
+  "placementGroup",
+  "placementGroupId",
+  "placementPartitionNumber",
+  "primaryNetworkInterface",
+  "privateDnsNameOptions",
+  "privateIp",
+  "rootBlockDevice",
+  "secondaryNetworkInterfaces",
+  "secondaryPrivateIps",
+  "securityGroups",
+  "sourceDestCheck",
+  "tenancy",
+  "userDataBase64",
+  "userDataReplaceOnChange",
+  "volumeTags",
+] satisfies (keyof InstanceArgs)[];
+
+/** Of EC2's 50, after Name and cutover's four. */
+const MOST_TAGS = 45;
+
+export type OtherInstanceArguments = Unwrap<Pick<InstanceArgs, (typeof OTHER_ARGUMENTS)[number]>>;
+
+export interface Ec2Options extends CloudOptions {
+  /** Such as "eu-west-1". */
+  region: string;
+  /** Such as "t3.micro". */
+  instanceType: Input<string>;
+  /** An id, or the name of an SSM parameter that holds one. A parameter is read when the machine is built. */
+  ami: Input<string>;
+  /** A boot script or cloud-config, of at most 16 KiB. It is always stored as a Pulumi secret. */
+  userData?: Input<string | undefined>;
+  /** Default: a subnet of the default VPC. */
+  subnetId?: Input<string | undefined>;
+  /** Default: a group for each release, which opens only the endpoint's ports. */
+  securityGroupIds?: Input<string[] | undefined>;
+  keyName?: Input<string | undefined>;
+  /** The name of an IAM instance profile. */
+  instanceProfile?: Input<string | undefined>;
+  /** Besides cutover's own. */
+  tags?: Input<Record<string, string> | undefined>;
+  /** Any other argument of Pulumi's Instance. */
+  instance?: Input<OtherInstanceArguments | undefined>;
+  /** Pulumi's state records it, so every runner needs it. For a profile that only you have, set AWS_PROFILE. */
+  profile?: string | undefined;
+  /** A role's ARN. */
+  assumeRole?: string | { roleArn: string; externalId?: string; sessionName?: string } | undefined;
+}
+
+const tagKey = text
+  .max(128, "must be at most 128 characters")
+  .refine((key) => !/^(aws|cutover):/i.test(key), 'must not start with "aws:" or "cutover:"');
+
+export const instanceFields = {
+  instanceType: text,
+  ami: z
+    .string()
+    .regex(
+      /^(ami-[\da-f]+|(resolve:)?ssm:\S+|\/\S+|arn:[\w-]+:ssm:\S+)$/,
+      'must be an id such as "ami-0abc1234", or an SSM parameter such as "/aws/service/…" or "ssm:name"',
+    ),
+  userData: userData(16),
+  subnetId: text.optional(),
+  securityGroupIds: z.array(text).min(1, "must name a group, or be left out").optional(),
+  keyName: text.optional(),
+  instanceProfile: text.optional(),
+  tags: z
+    .record(tagKey, z.string().max(256, "must be at most 256 characters"))
+    .refine((tags) => Object.keys(tags).length <= MOST_TAGS, `must have at most ${MOST_TAGS} tags`)
+    .optional(),
+  instance: passThrough(OTHER_ARGUMENTS),
+};
+
+export type InstanceInputs = z.output<z.ZodObject<typeof instanceFields>>;
+
+const roleArn = z.string().regex(/^arn:[\w-]+:iam::\d{12}:role\/\S+$/, "must be a role's ARN");
+
+const role = keys({ roleArn, externalId: text.optional(), sessionName: text.default("cutover") });
+
+const schema = keys({
+  region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'must be a region, such as "eu-west-1"'),
+  ...inputFields(instanceFields),
+  ...cloudFields,
+  profile: text.optional(),
+  assumeRole: either((value) =>
+    typeof value === "string" ? roleArn.transform((arn) => role.parse({ roleArn: arn })) : role,
+  ).optional(),
+});
+
+export type Ec2Settings = z.output<typeof schema>;
+
+/** What decides the account and region, for Pulumi's provider and for cutover's own client alike. */
+export type Account = Pick<Ec2Settings, "region" | "profile" | "assumeRole">;
+
+/** EC2 instances behind an Elastic IP. Credentials come from AWS's usual chain. */
+export function ec2(options: Ec2Options): PlatformDefinition {
+  return { kind: "ec2", options };
+}
+
+export const ec2Entry: PlatformEntry = {
+  schema,
+  async open(options, context) {
+    const { openEc2 } = await import("./platform.js");
+    return openEc2(options as Ec2Settings, context);
+  },
+};

@@ -1,0 +1,17 @@
+import { ReservedIp } from "@pulumi/digitalocean/reservedIp.js";
+import type { Output } from "@pulumi/pulumi";
+
+export interface AddressArgs {
+  region: string;
+  /** An IP that is only read, so that destroying the stack cannot release it. */
+  existing: string | null;
+}
+
+export function program({ region, existing }: AddressArgs): { address: { host: Output<string> } } {
+  // The IP is moved outside Pulumi. Once a refresh has recorded a holder, an update without one would unassign it.
+  const ip =
+    existing === null
+      ? new ReservedIp("address", { region }, { protect: true, ignoreChanges: ["dropletId"] })
+      : ReservedIp.get("existing-address", existing);
+  return { address: { host: ip.ipAddress } };
+}

@@ -1,0 +1,34 @@
+import { Droplet } from "@pulumi/digitalocean/droplet.js";
+import { secret, type Output } from "@pulumi/pulumi";
+import type { Probe } from "../../src/platforms/cloud/options.js";
+import type { DropletInputs, OtherDropletArguments } from "../../src/platforms/digitalocean/options.js";
+
+export interface ReleaseArgs {
+  region: string;
+  probe: Probe;
+  name: string;
+  /** cutover's own. */
+  tags: string[];
+  inputs: DropletInputs;
+}
+
+export function program({ region, probe, name, tags, inputs }: ReleaseArgs): {
+  machines: { id: Output<string>; host: Output<string | null> }[];
+} {
+  const { size, image, sshKeys, vpcUuid, userData } = inputs;
+  const other = (inputs.droplet ?? {}) as OtherDropletArguments;
+  const droplet = new Droplet(
+    "machine",
+    {
+      ...other,
+      ...{ region, size, image, sshKeys, vpcUuid },
+      name: other.name ?? name,
+      tags: [...tags, ...(inputs.tags ?? [])],
+      userData: userData ? secret(userData) : undefined,
+    },
+    // The provider sleeps through a third of its default minute for a delete.
+    { additionalSecretOutputs: ["userData"], customTimeouts: { delete: "10m" } },
+  );
+  const host = probe === "private" ? droplet.ipv4AddressPrivate : droplet.ipv4Address;
+  return { machines: [{ id: droplet.id, host: host.apply((ip) => ip || null) }] };
+}

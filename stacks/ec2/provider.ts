@@ -1,0 +1,12 @@
+import type { Region } from "@pulumi/aws/types/enums/index.js";
+import { Provider } from "@pulumi/aws/provider.js";
+import type { Account } from "../../src/platforms/ec2/options.js";
+
+/** It holds no keys: they would stay in the state, and a later destroy would use them after they had expired. */
+export function providerFor({ region, profile, assumeRole }: Account): Provider {
+  return new Provider("aws", {
+    region: region as Region,
+    profile,
+    assumeRoles: assumeRole && [assumeRole],
+  });
+}
