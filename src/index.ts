@@ -20,3 +20,4 @@ export type { CutoverEvent } from "./contracts/events.js";
 export * from "./contracts/results.js";
 export type { DigitalOceanOptions } from "./platforms/digitalocean/options.js";
 export type { Ec2Options } from "./platforms/ec2/options.js";
+export type { LocalOptions } from "./platforms/local/options.js";

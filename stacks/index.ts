@@ -14,4 +14,6 @@ export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {
   "digitalocean/release": () => import("./digitalocean/release.js"),
   "ec2/address": () => import("./ec2/address.js"),
   "ec2/release": () => import("./ec2/release.js"),
+  "local/address": () => import("./local/address.js"),
+  "local/release": () => import("./local/release.js"),
 };

@@ -4,6 +4,7 @@ import { invalid } from "../contracts/errors.js";
 import type { Platform, PlatformContext } from "../contracts/platform.js";
 import { digitaloceanEntry } from "./digitalocean/options.js";
 import { ec2Entry } from "./ec2/options.js";
+import { localEntry } from "./local/options.js";
 
 /** A platform's light half. Every command loads it, so `open` imports the rest. */
 export interface PlatformEntry {
@@ -16,6 +17,7 @@ export interface PlatformEntry {
 export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {
   digitalocean: digitaloceanEntry,
   ec2: ec2Entry,
+  local: localEntry,
 };
 
 export function openPlatform({ kind, options }: PlatformDefinition, context: PlatformContext): Promise<Platform> {

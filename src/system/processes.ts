@@ -36,15 +36,26 @@ function processSpace(): string {
   return `${boot ?? hostname()}/${attempt(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
 }
 
+/** The fields of /proc/<pid>/stat from the state on. Empty if the process has ended. */
+function statFields(pid: number): string[] {
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
+  const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ") ?? [];
+  // The main thread shows as a zombie while the others still run, and still hold the process's ports.
+  const hasOtherThreads = Number(fields[17]) > 1;
+  return (fields[0] === "Z" && !hasOtherThreads) || fields[0] === "X" ? [] : fields;
+}
+
+function allPids(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
 /** Null if the process has ended, even if its parent has yet to collect it. */
 function startTime(pid: number): string | null {
   if (!HAS_PROC) {
     const [, state, started] = /^(\S+)\s+(.+)$/.exec(ask("ps", "-o", "stat=,lstart=", "-p", String(pid)) ?? "") ?? [];
     return state?.startsWith("Z") ? null : (started ?? null);
   }
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
-  const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ") ?? [];
-  return fields[0] === "Z" || fields[0] === "X" ? null : (fields[19] ?? null);
+  return statFields(pid)[19] ?? null;
 }
 
 /** Null if there is no such process. */
@@ -64,9 +75,28 @@ function environments(): [pid: number, variables: string[]][] {
     const rows = (ask("ps", "-xEww", "-o", "pid=,command=") ?? "").split("\n").map((row) => row.trim().split(" "));
     return rows.map(([pid, ...words]) => [Number(pid), words]);
   }
-  return readdirSync("/proc")
-    .filter((name) => /^\d+$/.test(name))
-    .map((pid) => [Number(pid), attempt(() => readFileSync(`/proc/${pid}/environ`, "latin1"))?.split("\0") ?? []]);
+  return allPids().map((pid) => [
+    pid,
+    attempt(() => readFileSync(`/proc/${pid}/environ`, "latin1"))?.split("\0") ?? [],
+  ]);
+}
+
+/** The living members of a process group. */
+export function groupMembers(group: number): number[] {
+  if (HAS_PROC) return allPids().filter((pid) => Number(statFields(pid)[2]) === group);
+  const rows = (ask("ps", "-xo", "pid=,pgid=,stat=") ?? "").split("\n").map((row) => row.trim().split(/\s+/));
+  return rows
+    .filter(([, pgid, state]) => Number(pgid) === group && !state?.startsWith("Z"))
+    .map(([pid]) => Number(pid));
+}
+
+/** The other processes that inherited `variable` with a matching value. */
+export function markedProcesses(variable: string, matches: (value: string) => boolean): number[] {
+  const prefix = `${variable}=`;
+  const isMarked = (entry: string): boolean => entry.startsWith(prefix) && matches(entry.slice(prefix.length));
+  return environments()
+    .filter(([pid, variables]) => pid !== process.pid && variables.some(isMarked))
+    .map(([pid]) => pid);
 }
 
 /** Sends a signal to a process, or with a negative id to a group, which may have ended already. */
@@ -79,13 +109,11 @@ export function sendSignal(pid: number, signal: NodeJS.Signals): void {
  * group, such a marker survives `setsid` and the death of the parent. Values must not contain spaces.
  */
 export async function endMarkedProcesses(variable: string, matches: (value: string) => boolean): Promise<void> {
-  const prefix = `${variable}=`;
-  const isMarked = (entry: string): boolean => entry.startsWith(prefix) && matches(entry.slice(prefix.length));
   const deadline = systemClock.now() + END_TIMEOUT_MS;
   while (systemClock.now() < deadline) {
-    const marked = environments().filter(([pid, variables]) => pid !== process.pid && variables.some(isMarked));
+    const marked = markedProcesses(variable, matches);
     if (marked.length === 0) return;
-    for (const [pid] of marked) sendSignal(pid, "SIGKILL");
+    for (const pid of marked) sendSignal(pid, "SIGKILL");
     await systemClock.sleep(20);
   }
 }

@@ -1,0 +1,69 @@
+// The address: passes each TCP connection to the machine that was the target when it arrived.
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { codeOf, messageOf } from "../../contracts/errors.js";
+import { identifyProcess } from "../../system/processes.js";
+import { addressRecords, targetOf } from "./address.js";
+import { answerParent, receiveOrders, STARTED } from "./detached.js";
+import { LOOPBACK } from "./ports.js";
+import type { Site } from "./records.js";
+
+const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
+
+const site = (await receiveOrders()) as Site;
+const open = new Map<string, number>();
+
+function count(machine: string, change: number): void {
+  const total = (open.get(machine) ?? 0) + change;
+  if (total > 0) open.set(machine, total);
+  else open.delete(machine);
+}
+
+/** A reset, where one can still be sent, so that the peer does not take a reply that was cut off for a whole one. */
+function cut(socket: Socket): void {
+  if (socket.connecting || socket.writableEnded || socket.destroyed) socket.destroy();
+  else socket.resetAndDestroy();
+}
+
+function forward(client: Socket): void {
+  const target = targetOf(site);
+  if (!target) return cut(client);
+  const machine = connect({ host: LOOPBACK, port: target.port, ...SOCKET_OPTIONS });
+  count(target.id, 1);
+  machine.on("close", () => count(target.id, -1));
+  machine.on("error", () => cut(client));
+  client.on("error", () => cut(machine));
+  client.pipe(machine).pipe(client);
+}
+
+const server = createServer(SOCKET_OPTIONS, (client) => {
+  client.on("error", () => undefined);
+  try {
+    forward(client);
+  } catch {
+    // The target could not be read, for want of file descriptors perhaps. The other connections go on.
+    cut(client);
+  }
+});
+const counter = createServer((socket) => {
+  socket.on("error", () => undefined).end(JSON.stringify(Object.fromEntries(open)));
+});
+
+try {
+  await once(counter.listen(0, LOOPBACK), "listening");
+  await once(server.listen({ port: site.port, host: LOOPBACK, backlog: 4096 }), "listening");
+} catch (error) {
+  answerParent(codeOf(error) ?? messageOf(error));
+  process.exit(1);
+}
+// A failed accept loses one connection, and must not end the rest.
+for (const listener of [server, counter]) listener.on("error", () => undefined);
+
+// If the address was removed meanwhile, so was its folder, and this ends the process.
+const records = addressRecords(site);
+records.write("forwarder", {
+  process: identifyProcess(process.pid),
+  countPort: (counter.address() as AddressInfo).port,
+});
+records.keepFresh();
+answerParent(STARTED);
