@@ -25,9 +25,7 @@ function cut(socket: Socket): void {
   else socket.resetAndDestroy();
 }
 
-function forward(client: Socket): void {
-  const target = targetOf(site);
-  if (!target) return cut(client);
+function forward(client: Socket, target: { id: string; port: number }): void {
   const machine = connect({ host: LOOPBACK, port: target.port, ...SOCKET_OPTIONS });
   count(target.id, 1);
   machine.on("close", () => count(target.id, -1));
@@ -39,7 +37,9 @@ function forward(client: Socket): void {
 const server = createServer(SOCKET_OPTIONS, (client) => {
   client.on("error", () => undefined);
   try {
-    forward(client);
+    const target = targetOf(site);
+    if (target) forward(client, target);
+    else cut(client);
   } catch {
     // The target could not be read, for want of file descriptors perhaps. The other connections go on.
     cut(client);
