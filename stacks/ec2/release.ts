@@ -46,7 +46,7 @@ export function program(args: ReleaseArgs): { machines: { id: Output<string>; ho
   const { instanceType, subnetId, keyName, userData, openPorts } = inputs;
   const other = (inputs.instance ?? {}) as OtherInstanceArguments;
   const provider = providerFor(account);
-  const hasOwnInterface = other.networkInterfaces !== undefined || other.primaryNetworkInterface !== undefined;
+  const hasOwnInterface = "networkInterfaces" in other || "primaryNetworkInterface" in other;
 
   const instance = new Instance(
     "machine",

@@ -21,7 +21,7 @@ export function userData(kibibytes: number): z.ZodType<string | undefined> {
   return z
     .string()
     .refine((script) => Buffer.byteLength(script) <= kibibytes * 1024, {
-      message: `is larger than the cloud's limit of ${kibibytes} KiB. Have it download the rest`,
+      error: `is larger than the cloud's limit of ${kibibytes} KiB. Have it download the rest`,
     })
     .optional();
 }

@@ -64,7 +64,7 @@ export const dropletFields = {
   tags: z.array(tag).optional(),
   droplet: passThrough(OTHER_ARGUMENTS).refine((other) => other?.name === undefined || isDropletName(other.name), {
     path: ["name"],
-    message: "must be letters, digits, dots and dashes, and start and end with a letter or digit",
+    error: "must be letters, digits, dots and dashes, and start and end with a letter or digit",
   }),
 };
 

@@ -30,7 +30,10 @@ export function openDigitalOcean(settings: DigitalOceanSettings, names: Platform
   }
 
   async function checkAddress(host: string | undefined, signal: AbortSignal): Promise<void> {
-    if (host === undefined) return void (await api.reservedIps(signal));
+    if (host === undefined) {
+      await api.reservedIps(signal);
+      return;
+    }
     const { slug } = (await reservedIp(host, signal)).region;
     if (slug === region) return;
     const message = `The reserved IP ${host} is in ${slug}, and cannot reach a droplet in ${region}.`;
