@@ -1,0 +1,74 @@
+// `npm start`: the real CLI replaces the example app under continuous load, and every request is counted.
+import { constants } from "node:os";
+import { styleText } from "node:util";
+import { createSandbox, removeKilledDemos } from "./demo-sandbox.js";
+import { get, startClients } from "./load.js";
+import { findEngine, installDependencies, runOrExit } from "./set-up.js";
+
+/** Each with the outcome that it must have, and the version that must answer afterwards. */
+const STEPS = [
+  { command: "deploy v1", why: "The first release", outcome: "deployed", serving: "v1" },
+  { command: "deploy v2", why: "Replace it under load", outcome: "deployed", serving: "v2" },
+  { command: "deploy v3-broken", why: "A broken release gets no traffic", outcome: "rejected", serving: "v2" },
+  { command: "deploy v4 --no-promote", why: "Stage a release", outcome: "staged", serving: "v2" },
+  { command: "promote", why: "Give it the traffic", outcome: "deployed", serving: "v4" },
+  { command: "rollback", why: "Go back to the standby", outcome: "restored", serving: "v2" },
+];
+const CLIENTS = ["/", "/", "/", "/slow", "/slow"];
+const FAILURES_SHOWN = 5;
+
+const bold = (text) => (process.stdout.isTTY && !process.env.NO_COLOR ? styleText("bold", text) : text);
+const announce = (command, why) => console.log(`\n${bold(`$ cutover ${command}`)}  # ${why}`);
+
+installDependencies();
+runOrExit(process.execPath, ["scripts/bundle.js"]);
+// Where this finds none, cutover installs the engine itself.
+findEngine();
+await removeKilledDemos();
+
+const sandbox = await createSandbox();
+const url = `http://127.0.0.1:${sandbox.port}`;
+let load = null;
+let stoppedBy = null;
+let isCleaningUp = false;
+
+function stop(signal) {
+  if (!stoppedBy && !isCleaningUp) sandbox.interrupt();
+  stoppedBy ??= signal;
+}
+
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
+// As in `npm start | head`.
+process.stdout.on("error", () => stop("SIGPIPE"));
+
+try {
+  for (const { command, why, outcome, serving } of STEPS) {
+    if (stoppedBy) break;
+    announce(command, why);
+    const result = await sandbox.cutover(command.split(" "));
+    if (stoppedBy) break;
+    if (result.outcome !== outcome) throw new Error(`It should have ended as "${outcome}", not "${result.outcome}".`);
+    const { version } = await get(url);
+    if (version !== serving) throw new Error(`${url} should answer as ${serving}, not ${version}.`);
+    load ??= startClients(url, CLIENTS, { limitMs: 30 * 60_000 });
+    console.log(`${url} answers as ${version}`);
+  }
+} catch (error) {
+  console.error(`\nThe demo failed. ${error.message}`);
+  process.exitCode = 1;
+}
+
+isCleaningUp = true;
+const report = await load?.stop();
+announce("destroy --yes", "Clean up");
+if (!(await sandbox.destroy())) {
+  console.error(`The clean-up failed. The next \`npm start\` tries again, with the records in ${sandbox.folder}.`);
+  process.exitCode = 1;
+}
+
+if (report) {
+  for (const failure of report.failures.slice(0, FAILURES_SHOWN)) console.error(failure);
+  console.log(`\n${bold(`${report.requests} requests, ${report.failures.length} failed`)}`);
+  if (report.failures.length > 0) process.exitCode = 1;
+}
+if (stoppedBy) process.exitCode = 128 + constants.signals[stoppedBy];

@@ -1,0 +1,20 @@
+// `npm test`: sets everything up, and runs Jest with the arguments given.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { findEngine, installDependencies, root, runOrExit } from "./set-up.js";
+
+installDependencies();
+runOrExit("npm", ["run", "--silent", "build"]);
+
+// Left to itself, cutover would download the engine again into each test's own home folder.
+const engine = join(root, ".tools/pulumi");
+if (!findEngine() && !existsSync(join(engine, "bin/pulumi"))) {
+  console.error("Installing Pulumi with its own installer");
+  const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
+  await PulumiCommand.install({ root: engine }).catch((error) => {
+    console.error(`${error.message}\nInstall Pulumi (https://www.pulumi.com/docs/install/), and run this again.`);
+    process.exit(1);
+  });
+}
+
+runOrExit("npm", ["run", "--silent", "jest", "--", ...process.argv.slice(2)]);
