@@ -4,11 +4,9 @@ import { createHash } from "node:crypto";
 import { dirname, join, resolve } from "node:path";
 import { createJiti } from "jiti";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
-import { cacheDirectory } from "../system/paths.js";
+import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
 import { containsSecret, knownSecrets } from "../system/secrets.js";
 import * as authoring from "./authoring.js";
-
-const FILE_NAMES = ["ts", "mts", "js", "mjs"].map((extension) => `orchestrator.config.${extension}`);
 
 export function findConfigFile(given: string | undefined, cwd: string): string {
   if (given !== undefined) {
@@ -17,7 +15,7 @@ export function findConfigFile(given: string | undefined, cwd: string): string {
     throw invalid("config-not-found", `There is no config file at ${file}.`, "Check the path given to --config.");
   }
   for (let directory = resolve(cwd); ; directory = dirname(directory)) {
-    const file = FILE_NAMES.map((name) => join(directory, name)).find((candidate) => existsSync(candidate));
+    const file = CONFIG_FILE_NAMES.map((name) => join(directory, name)).find((candidate) => existsSync(candidate));
     if (file) return file;
     if (directory === dirname(directory)) {
       const message = `There is no orchestrator.config.ts in ${resolve(cwd)} or above it.`;

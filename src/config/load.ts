@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import type { Connection, Endpoint, EnvironmentConfig, StateConfig } from "../contracts/config.js";
 import type { OpenOptions } from "../contracts/environment.js";
 import { invalid, messageOf } from "../contracts/errors.js";
+import { isCi } from "../system/ci.js";
 import { registerSecret } from "../system/secrets.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
 import { parseConfig, suggest } from "./issues.js";
@@ -70,10 +71,6 @@ function resolveEndpoint(
       ca: readAuthority(direct.ca, directory, `${key}.direct.ca`) ?? ca,
     },
   };
-}
-
-function isCi(): boolean {
-  return !["", "0", "false"].includes((process.env.CI ?? "").toLowerCase());
 }
 
 export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Promise<EnvironmentConfig> {

@@ -3,6 +3,8 @@ import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
+export const CONFIG_FILE_NAMES = ["ts", "mts", "js", "mjs"].map((extension) => `orchestrator.config.${extension}`);
+
 /** The folder with cutover's own package.json. */
 export function packageRoot(): string {
   let directory = dirname(fileURLToPath(import.meta.url));

@@ -1,0 +1,23 @@
+import { createInterface } from "node:readline";
+import type { Channel } from "./output/channel.js";
+import { oneLine } from "./output/safe-text.js";
+
+/** Lists what would go, and asks. Anything but a yes, such as Ctrl-C or the end of input, is a no. */
+export function confirmDestroy(
+  name: string,
+  owned: string[],
+  terminal: Channel,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { bold } = terminal.colors;
+  const list = owned.map((thing) => `  - ${oneLine(thing)}\n`).join("");
+  terminal.write(`${bold(`This destroys all that ${name} owns, for good:`)}\n${list}Go on? [y/N] `);
+  return new Promise((resolve) => {
+    const reader = createInterface({ input: process.stdin, signal });
+    reader.once("close", () => resolve(false));
+    reader.once("line", (answer) => {
+      resolve(/^y(es)?$/i.test(answer.trim()));
+      reader.close();
+    });
+  });
+}

@@ -1,0 +1,133 @@
+// One command from start to exit. However it ends, there is exactly one result, and an exit code that agrees with it.
+import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
+import { EXIT_CODES } from "../contracts/results.js";
+import { blankResult } from "./blank-result.js";
+import { dispatch } from "./dispatch.js";
+import type { CommandResult, Invocation, Opener } from "./invocation.js";
+import { Presenter } from "./presenter.js";
+import { Stopper } from "./signals.js";
+
+const TERMINATED_EXIT_CODE = 143;
+const RUN_AGAIN = "Run the same command again to finish, or `cutover status` to see how far it got.";
+
+class Execution {
+  readonly #presenter: Presenter;
+  readonly #stopper: Stopper;
+  readonly #warnings = new Set<string>();
+  #known: CommandResult;
+  #crash: CutoverError | undefined;
+  #exitCode: number | undefined;
+
+  constructor(private readonly invocation: Invocation) {
+    this.#known = blankResult(invocation.command);
+    this.#presenter = new Presenter(invocation);
+    this.#stopper = new Stopper(
+      (name) =>
+        this.#presenter.onEvent({ type: "info", message: `Stopping on ${name}. A second signal exits at once.` }),
+      () => process.exit(),
+    );
+    process.on("unhandledRejection", (reason) =>
+      this.warn(`A promise that nothing awaited failed: ${messageOf(reason)}`),
+    );
+    process.on("uncaughtException", (error) => this.crash(error));
+    // Also reached when the user's code calls process.exit(0), which must not pass for success.
+    process.on("exit", () => {
+      process.exitCode = this.conclude(null);
+    });
+  }
+
+  async run(open: Opener): Promise<void> {
+    const result = await this.perform(open).catch((error: unknown) => this.failure(toCutoverError(error)));
+    // Node reports a rejection that nothing awaited only once the current turn is over.
+    await new Promise(setImmediate);
+    this.conclude(result);
+    await this.#presenter.flush();
+    process.exit();
+  }
+
+  private async perform(open: Opener): Promise<CommandResult> {
+    const { command, flags, answer } = this.invocation;
+    if (answer || command === null) {
+      return { ...this.#known, outcome: answer && "text" in answer ? "ok" : "invalid", ...answer };
+    }
+    if (command === "init") {
+      const { init } = await import("./init/init.js");
+      return { ...this.#known, ...(await init(flags, process.cwd())) };
+    }
+    const { signal } = this.#stopper;
+    const environment = await open({ config: flags.config, environment: flags.env, onEvent: this.#presenter.onEvent });
+    this.#known = { ...this.#known, app: environment.app, environment: environment.name };
+    this.#presenter.configLoaded();
+    if (signal.aborted) return this.cutShort();
+    return dispatch(environment, command, this.invocation, {
+      signal,
+      confirm: this.#presenter.confirmer(environment, signal),
+    });
+  }
+
+  private warn(message: string): void {
+    if (!this.#warnings.has(message)) this.#presenter.onEvent({ type: "warning", message });
+    this.#warnings.add(message);
+  }
+
+  /** Whatever threw may never finish its work, so the command stops as it would on a signal. */
+  private crash(error: unknown): void {
+    this.#crash ??= new CutoverError(
+      "uncaught-exception",
+      `An error was thrown that nothing caught: ${messageOf(error)}`,
+      {
+        hint: `If it came from the config, a hook or a check, correct that. ${RUN_AGAIN}`,
+        diagnostics: error instanceof Error ? error.stack : undefined,
+      },
+    );
+    this.#stopper.stop();
+  }
+
+  private failure(error: CutoverError, known = this.#known): CommandResult {
+    return { ...known, outcome: error.outcome, error: error.report() };
+  }
+
+  private cutShort(): CommandResult {
+    if (this.#stopper.signal.aborted) {
+      return this.failure(
+        new CutoverError("interrupted", "The command was stopped before it finished.", {
+          outcome: "interrupted",
+          hint: RUN_AGAIN,
+        }),
+      );
+    }
+    const message =
+      "The process ended before the command finished: the config, a hook or a check called process.exit(), or waits for something that can never happen.";
+    return this.failure(new CutoverError("ended-early", message, { hint: `Correct that. ${RUN_AGAIN}` }));
+  }
+
+  private accountForStop(result: CommandResult): CommandResult {
+    const { received } = this.#stopper;
+    if (received === null) {
+      if (this.#crash && result.outcome === "interrupted") return this.failure(this.#crash, result);
+      if (this.#crash) this.#warnings.add(this.#crash.message);
+      return result;
+    }
+    if (result.outcome === "interrupted") return result;
+    const message = `${received} came as the command was ending with the outcome "${result.outcome}".`;
+    return {
+      ...result,
+      outcome: "interrupted",
+      error: result.error ?? { code: "interrupted", message, hint: RUN_AGAIN },
+    };
+  }
+
+  /** Shows the result, once, and returns the exit code. */
+  private conclude(given: CommandResult | null): number {
+    if (this.#exitCode !== undefined) return this.#exitCode;
+    const result = this.accountForStop(given ?? this.cutShort());
+    const { received } = this.#stopper;
+    this.#exitCode = received === null || received === "SIGINT" ? EXIT_CODES[result.outcome] : TERMINATED_EXIT_CODE;
+    this.#presenter.show({ ...result, warnings: [...result.warnings, ...this.#warnings] });
+    return this.#exitCode;
+  }
+}
+
+export function execute(invocation: Invocation, open: Opener): Promise<void> {
+  return new Execution(invocation).run(open);
+}

@@ -1,0 +1,102 @@
+// Decides what goes where: the result to stdout, and progress, failures and other code's writes to stderr.
+import type { DestroyOptions, Environment } from "../contracts/environment.js";
+import type { CutoverEvent } from "../contracts/events.js";
+import { reportToGithub } from "./github.js";
+import type { CommandResult, Invocation } from "./invocation.js";
+import { Channel } from "./output/channel.js";
+import { LineBuffer } from "./output/line-buffer.js";
+import { divertWrites } from "./output/divert.js";
+import { clean, toJson } from "./output/safe-text.js";
+import { LiveProgress } from "./progress/live.js";
+import { PlainProgress } from "./progress/plain.js";
+import type { FinishedStep, Progress } from "./progress/progress.js";
+import { describeResult } from "./report/describe.js";
+import { renderFailure, renderReport } from "./report/render.js";
+
+export class Presenter {
+  readonly #stdout = new Channel(process.stdout);
+  readonly #stderr = new Channel(process.stderr);
+  readonly #progress: Progress = new (this.#stderr.isInteractive ? LiveProgress : PlainProgress)(this.#stderr);
+  readonly #strays = { stdout: this.lineBuffer(), stderr: this.lineBuffer() };
+  readonly #steps: FinishedStep[] = [];
+  readonly #warned = new Set<string>();
+
+  constructor(private readonly invocation: Invocation) {
+    divertWrites((stream, chunk) => this.#strays[stream].add(chunk));
+  }
+
+  readonly onEvent = (event: CutoverEvent): void => {
+    const { colors } = this.#stderr;
+    const { json, verbose } = this.invocation.flags;
+    switch (event.type) {
+      case "step-started":
+        this.#progress.start(event.title);
+        return;
+      case "step-progress":
+        this.#progress.update(event.detail);
+        return;
+      case "step-finished":
+        this.#steps.push(event);
+        this.#progress.finish(event);
+        return;
+      case "info":
+        this.#progress.note("", event.message);
+        return;
+      case "warning":
+        this.#warned.add(event.message);
+        this.#progress.note(colors.yellow("Warning: "), event.message);
+        return;
+      case "hook-output":
+        this.#progress.note(colors.dim(`${clean(event.hook)} | `), event.line);
+        return;
+      case "engine-output":
+        if (verbose) this.#progress.note(colors.dim("pulumi | "), event.line);
+        return;
+      case "command-output":
+        if (json && event.stream === "stdout") return;
+        this.#progress.stop();
+        (event.stream === "stdout" ? this.#stdout : this.#stderr).write(event.text);
+        return;
+    }
+  };
+
+  /** Other code's writes wait until now, because a config may print a value before it marks it as secret. */
+  configLoaded(): void {
+    for (const buffer of Object.values(this.#strays)) buffer.release();
+  }
+
+  /** Undefined where there is nobody to ask. */
+  confirmer({ app, name }: Environment, signal: AbortSignal): DestroyOptions["confirm"] {
+    if (this.invocation.command !== "destroy" || !this.#stderr.isTerminal || !process.stdin.isTTY) return undefined;
+    return async (owned) => {
+      this.#progress.stop();
+      const { confirmDestroy } = await import("./confirm.js");
+      return confirmDestroy(`${app}/${name}`, owned, this.#stderr, signal);
+    };
+  }
+
+  show(result: CommandResult): void {
+    const { command, flags, answer } = this.invocation;
+    this.#progress.stop();
+    for (const buffer of Object.values(this.#strays)) buffer.end();
+    const report = describeResult(result, this.invocation);
+    const problem = answer && "text" in answer ? null : reportToGithub(result, report, this.#steps);
+    for (const message of [...result.warnings, ...(problem === null ? [] : [problem])]) {
+      if (!this.#warned.has(message)) this.onEvent({ type: "warning", message });
+    }
+
+    if (this.#steps.length > 0) this.#stderr.write("\n");
+    if (flags.json) this.#stdout.write(`${toJson(result)}\n`);
+    else if (command !== "pulumi" && result.outcome !== "invalid")
+      this.#stdout.write(renderReport(report, this.#stdout));
+    if (report.failure) this.#stderr.write(renderFailure(report.failure, this.#stderr));
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all([this.#stdout.flush(), this.#stderr.flush()]);
+  }
+
+  private lineBuffer(): LineBuffer {
+    return new LineBuffer((lines) => this.#progress.note("", lines));
+  }
+}

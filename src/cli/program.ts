@@ -1,0 +1,173 @@
+// The commands, their flags and their help.
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../system/durations.js";
+import { INIT_PLATFORMS, type CommandName } from "./invocation.js";
+
+const EXIT_CODES_HELP = `
+Exit codes:
+  0 success, 1 error, 2 invalid usage or config, 3 rejected, 4 rolled back,
+  5 locked, 6 needs attention, 130 or 143 interrupted`;
+
+function duration(text: string): string {
+  if (parseDuration(text) === null) throw new InvalidArgumentError('Give a duration with a unit, such as "10m".');
+  return text;
+}
+
+function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
+  return Number(text);
+}
+
+function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  cutover ${line}`).join("\n")}`;
+}
+
+/** Each command has its own copy, so that a flag's value, such as a reason that starts with "-e", stays a value. */
+function addGlobalOptions(command: Command): void {
+  command
+    .optionsGroup("Global options:")
+    .option("-c, --config <file>", "the config (default: the nearest orchestrator.config.ts)")
+    .option("-e, --env <name>", "the environment (default: CUTOVER_ENV, or the only one)")
+    .option("--json", "print the result as one JSON document")
+    .option("--lock-wait <duration>", "queue this long for the lock, such as 10m", duration)
+    .option("--verbose", "also show Pulumi's output")
+    .helpOption("-h, --help", "show this help");
+}
+
+function addDeployOptions(command: Command): Command {
+  return command
+    .argument("<version>", "1 to 128 of A-Z a-z 0-9 . _ + : @ / -")
+    .option("--promote", "switch even if the config has autoPromote: false")
+    .option("--no-promote", "stop with the new release checked and staged")
+    .option("--replace", "replace the machine even if nothing changed")
+    .option("--keep-failed", "leave a failed release running, for debugging")
+    .option("--irreversible", "forbid automatic rollback past this release")
+    .option("--allow-delete", "let shared stacks lose or replace resources");
+}
+
+export function createProgram(): Command {
+  const program = new Command("cutover")
+    .description("Replace the machine behind a floating IP, blue/green. After any failure, run the same command again.")
+    .enablePositionalOptions()
+    .option("-V, --version", "show cutover's version")
+    .helpCommand("help [command]", "Show a command's flags and examples")
+    .configureHelp({
+      subcommandTerm: (command) => `${command.name()} ${command.usage().replace("[options]", "").trim()}`,
+    })
+    .addHelpText("after", `${examples("init", "deploy 1.4.2", "rollback -e production")}\n${EXIT_CODES_HELP}`);
+  const add = (name: CommandName, summary: string, more: string, ...uses: string[]): Command =>
+    program
+      .command(name)
+      .summary(summary)
+      .description(`${summary}. ${more}`)
+      .addHelpText("after", examples(...uses));
+
+  add("init", "Write a config that works", "It overwrites nothing.", "init", "init --platform ec2 --ci github")
+    .addOption(new Option("--platform <name>", "where machines run (default: local)").choices(INIT_PLATFORMS))
+    .addOption(new Option("--ci <system>", "also write release, operations and canary workflows").choices(["github"]));
+  addDeployOptions(
+    add(
+      "plan",
+      "Show what a deploy would do",
+      "It runs the preflight and Pulumi's preview, and changes nothing.",
+      "plan 1.4.2",
+    ),
+  );
+  addDeployOptions(
+    add(
+      "deploy",
+      "Replace the live release",
+      "It builds a machine, checks it, moves the address, watches, and retires the old machine.",
+      "deploy 1.4.2",
+      "deploy 1.4.2 --no-promote -e production",
+    ),
+  );
+  add("promote", "Switch to the staged release", "It is checked again first.", "promote", "promote 1.4.2").argument(
+    "[version]",
+    "promote only if this is the staged version",
+  );
+  add(
+    "abort",
+    "Discard the staged release, or stop a run",
+    "A run in progress, on any host, stops and goes back.",
+    "abort",
+  );
+  add(
+    "rollback",
+    "Go back to an earlier release",
+    "That is one switch if it is on standby, else a rebuild.",
+    "rollback --dry-run",
+    "rollback 1.4.1",
+  )
+    .argument("[version]", "default: the newest earlier proven release")
+    .option("--dry-run", "only say which version and which way");
+  add(
+    "canary",
+    "Check production through the address",
+    "Made for a scheduler: it takes the lock only to act.",
+    "canary",
+    "canary --rollback --metrics-file cutover.prom",
+  )
+    .option("--rollback", "if production fails, go back to a standby that passes")
+    .option("--via-dns", "connect to endpoint.host by name, as visitors do")
+    .option("--metrics-file <path>", "write the result as Prometheus text");
+  add(
+    "status",
+    "Show what is live, staged and on standby",
+    "It only reads, and takes no lock.",
+    "status",
+    "status --json",
+  );
+  add("history", "Show past runs, newest first", "It only reads, and takes no lock.", "history --limit 5").option(
+    "--limit <count>",
+    "how many runs (default: 20)",
+    count,
+  );
+  add("resume", "Finish an interrupted run", "You need not know what it was.", "resume");
+  add(
+    "adopt",
+    "Accept the address's holder as live",
+    "Use it after the address was moved by hand, or the store was lost.",
+    "adopt",
+  );
+  add(
+    "pulumi",
+    "Run the Pulumi CLI on one stack",
+    "It runs with the environment's backend, under the lock.",
+    "pulumi live -- stack output",
+    "pulumi address -- refresh --yes",
+  )
+    .usage("[options] <stack> -- <args...>")
+    .argument(
+      "<stack>",
+      "address, live, staged, standby, a release's id, a name from the config's stacks, or a full name",
+    )
+    .argument("<args...>", "Pulumi's own arguments, after --");
+  add(
+    "prune",
+    "Remove what should be gone",
+    "That is leftovers, strays, kept failures and expired standbys.",
+    "prune --dry-run",
+    "prune",
+  ).option("--dry-run", "only list it");
+  add(
+    "lock",
+    "Show the lock, or freeze deploys",
+    "A freeze lasts until it is released, and still allows rollback and abort.",
+    "lock status",
+    'lock acquire -m "Sale until Monday"',
+    "lock release",
+  )
+    .addArgument(new Argument("<action>", "what to do").choices(["status", "acquire", "release"]))
+    .option("-m, --message <reason>", "why deploys are frozen; acquire needs one");
+  add(
+    "destroy",
+    "Remove all that the environment owns",
+    "The address goes last. It lists everything and asks first.",
+    "destroy -e staging",
+    "destroy -e staging --yes",
+  ).option("--yes", "do not ask; needed where there is no terminal");
+
+  for (const command of [program, ...program.commands]) addGlobalOptions(command);
+  return program;
+}
