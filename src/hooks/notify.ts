@@ -1,5 +1,5 @@
 import type { Notification } from "../contracts/config.js";
-import { codeOf, messageOf } from "../contracts/errors.js";
+import { codeOf, CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
 import type { Outcome } from "../contracts/results.js";
 import { excerpt } from "../system/printable.js";
 import { withinTimeLimit } from "../system/time-limit.js";
@@ -11,14 +11,8 @@ const TOTAL_LIMIT_MS = 5000;
 const RETRIES = { retries: 3, minTimeout: 200 };
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-class Refusal extends Error {
-  constructor(readonly status: number) {
-    super(`it answered ${status}`);
-  }
-}
-
-function isTransient(error: Error): boolean {
-  return !(error instanceof Refusal) || error.status >= 500 || error.status === 408 || error.status === 429;
+function failure(reason: string, transient: boolean): CutoverError {
+  return new CutoverError("webhook-failed", reason, { transient });
 }
 
 function headersFor({ username, password }: URL): Record<string, string> {
@@ -40,12 +34,16 @@ async function post(url: URL, body: string): Promise<void> {
   await withinTimeLimit(TOTAL_LIMIT_MS, null, async (signal) => {
     const agent = new (LOOPBACK.test(url.hostname) ? Agent : EnvHttpProxyAgent)({ connect: { signal } });
     const attempt = async (): Promise<void> => {
-      const { statusCode, body: reply } = await agent.request({ ...request, signal });
+      const { statusCode, body: reply } = await agent.request({ ...request, signal }).catch((error: unknown) => {
+        // Where a name has several addresses and all fail, the error has a code and no message.
+        throw failure(error instanceof AggregateError ? String(codeOf(error)) : messageOf(error), true);
+      });
       reply.on("error", () => undefined).destroy();
-      if (statusCode >= 300) throw new Refusal(statusCode);
+      if (statusCode >= 300)
+        throw failure(`it answered ${statusCode}`, statusCode >= 500 || [408, 429].includes(statusCode));
     };
     try {
-      await pRetry(attempt, { ...RETRIES, signal, shouldRetry: ({ error }) => isTransient(error) });
+      await pRetry(attempt, { ...RETRIES, signal, shouldRetry: ({ error }) => toCutoverError(error).transient });
     } finally {
       void agent.destroy();
     }
@@ -63,8 +61,7 @@ export async function notify(notifications: Notification[], notice: Notice): Pro
         return [];
       } catch (error) {
         // The URL is a credential, so the webhook goes by its place in the config.
-        const reason = error instanceof AggregateError ? (codeOf(error) ?? "no connection") : messageOf(error);
-        return [`The webhook notify[${index}] could not be notified: ${excerpt(reason, 200)}.`];
+        return [`The webhook notify[${index}] could not be notified: ${excerpt(messageOf(error), 200)}.`];
       }
     }),
   );

@@ -8,9 +8,17 @@ const STALE_MS = 2000;
 /** proper-lockfile judges by the wall clock, so a lock that is dated in the future would never go stale. */
 const PATIENCE_MS = 4000;
 
+let library: Promise<typeof import("proper-lockfile")> | undefined;
+
+async function loadLibrary(): Promise<typeof import("proper-lockfile")> {
+  // Node ignores SIGXFSZ, so a write past a size limit just fails. The library's exit hook would make the signal fatal.
+  process.on("SIGXFSZ", () => undefined);
+  return (await import("proper-lockfile")).default;
+}
+
 /** Takes turns with other processes. A holder that is killed or paused loses the lock within seconds, without being told. */
 export async function withFileLock<T>(path: string, work: () => Promise<T>): Promise<T> {
-  const { lock } = (await import("proper-lockfile")).default;
+  const { lock } = await (library ??= loadLibrary());
   const options = { lockfilePath: path, realpath: false, stale: STALE_MS, onCompromised: () => undefined };
   await makeFolder(dirname(path));
   let waitingSince = systemClock.now();

@@ -6,7 +6,12 @@ import { withinTimeLimit } from "../../system/time-limit.js";
 import { failureOf } from "./s3-errors.js";
 
 const REQUEST_LIMIT_MS = 10_000;
-const RETRIES = { retries: 5, minTimeout: 50, randomize: true, maxRetryTime: 15_000 };
+/** The first comes quickly: MinIO hangs up after refusing a write, which fails the next request on that connection. */
+const RETRIES = { retries: 5, minTimeout: 10, factor: 3, randomize: true, maxRetryTime: 15_000 };
+
+const ignore = (): void => undefined;
+/** With no logger of its own, the SDK prints advice to the console. */
+const SILENT = { debug: ignore, info: ignore, warn: ignore, error: ignore };
 
 export type S3State = Extract<StateConfig, { kind: "s3" }>;
 
@@ -39,6 +44,7 @@ export async function connect(state: S3State): Promise<S3Connection> {
       credentials: profile === undefined ? keysFromEnvironment() : undefined,
       forcePathStyle: endpoint !== undefined,
       maxAttempts: 1,
+      logger: SILENT,
       // Many other services refuse the checksums that the SDK adds by default.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
@@ -49,7 +55,8 @@ export async function connect(state: S3State): Promise<S3Connection> {
     let triedRegion = region;
     const attempt = (): ReturnType<typeof request> => {
       triedRegion = region;
-      return withinTimeLimit(REQUEST_LIMIT_MS, null, (abortSignal) => request(client, { abortSignal }));
+      const sent = withinTimeLimit(REQUEST_LIMIT_MS, null, (abortSignal) => request(client, { abortSignal }));
+      return sent.catch((error: unknown) => Promise.reject(failureOf(error)));
     };
     const shouldRetry = ({ error }: { error: Error }): boolean => {
       const { status, region: named, transient } = failureOf(error);

@@ -1,9 +1,11 @@
-import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
 import { excerpt } from "../../system/printable.js";
-import { TimeLimitError } from "../../system/time-limit.js";
 
 const ACTIONS = "s3:ListBucket on the bucket, and s3:GetObject, s3:PutObject and s3:DeleteObject on the store's prefix";
-const BAD_CREDENTIALS = /^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|TokenRefreshRequired)$/;
+const BAD_CREDENTIALS =
+  /ProviderError$|^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|TokenRefreshRequired)$/;
+/** 409: another conditional write to the key was under way. */
+const BUSY_STATUSES = [408, 409, 429, 500, 502, 503, 504];
 
 interface SdkError {
   name?: string;
@@ -13,23 +15,30 @@ interface SdkError {
   Region?: string;
 }
 
-export interface S3Failure {
-  name: string;
+/** What the store needs to know of whatever the SDK threw. */
+class S3Failure extends Error {
+  /** Such as "NoSuchKey". */
+  readonly kind: string;
   /** Undefined if no reply came. */
-  status: number | undefined;
+  readonly status: number | undefined;
   /** The bucket's region, where the reply names it. */
-  region: string | undefined;
-  transient: boolean;
+  readonly region: string | undefined;
+  readonly transient: boolean;
+
+  constructor(error: unknown) {
+    super(messageOf(error), { cause: error });
+    const { name = "", $metadata, $response, Region } = error as SdkError;
+    this.kind = name;
+    this.status = $metadata?.httpStatusCode ?? $response?.statusCode;
+    this.region = $response?.headers?.["x-amz-bucket-region"] ?? Region;
+    const wasCutOff = (this.status === undefined || this.status === 200) && !BAD_CREDENTIALS.test(name);
+    const isBusy = BUSY_STATUSES.includes(this.status ?? 0) || name === "RequestTimeout";
+    this.transient = wasCutOff || isBusy || $metadata?.clockSkewCorrected === true;
+  }
 }
 
 export function failureOf(error: unknown): S3Failure {
-  const { name = "", $metadata, $response, Region } = error as SdkError;
-  const status = $metadata?.httpStatusCode ?? $response?.statusCode;
-  const wasCutOff = error instanceof TimeLimitError || /^E[A-Z_]+$/.test(codeOf(error)?.replace(/^ERR_.*/, "") ?? "");
-  // 409: another conditional write to the key was under way.
-  const isBusy = [408, 409, 429, 500, 502, 503, 504].includes(status ?? 0) || name === "RequestTimeout";
-  const transient = wasCutOff || isBusy || $metadata?.clockSkewCorrected === true;
-  return { name, status, region: $response?.headers?.["x-amz-bucket-region"] ?? Region, transient };
+  return error instanceof S3Failure ? error : new S3Failure(error);
 }
 
 export function unsafeBucket(location: string, what: string): CutoverError {
@@ -39,17 +48,17 @@ export function unsafeBucket(location: string, what: string): CutoverError {
 }
 
 export function s3Error(location: string, error: unknown): CutoverError {
-  const { name, status, transient } = failureOf(error);
-  const said = excerpt(status === undefined ? messageOf(error) : `${status} ${name}: ${messageOf(error)}`, 300);
+  const { kind, status, transient } = failureOf(error);
+  const said = excerpt(status === undefined ? messageOf(error) : `${status} ${kind}: ${messageOf(error)}`, 300);
   const failure = (code: string, what: string, hint: string): CutoverError =>
     new CutoverError(code, `The store ${location} ${what} (${said}).`, { hint, transient, cause: error });
 
   if (status === 501) return unsafeBucket(location, "does not implement conditional writes");
-  if (name === "NoSuchBucket") {
+  if (kind === "NoSuchBucket") {
     const hint = "Correct state in the config. For a new environment, create the bucket first.";
     return failure("store-missing", "is in a bucket that does not exist", hint);
   }
-  if (name === "CredentialsProviderError" || name === "TokenProviderError" || BAD_CREDENTIALS.test(name)) {
+  if (BAD_CREDENTIALS.test(kind)) {
     const hint = "Set or renew AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a profile in state.profile.";
     return failure("store-credentials", "needs valid credentials", hint);
   }
