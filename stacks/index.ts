@@ -4,6 +4,11 @@ import type { EnvironmentConfig } from "../src/contracts/config.js";
 export interface ProgramHost {
   /** Loads the user's config in the worker, for programs that the user wrote. */
   config(): Promise<EnvironmentConfig>;
+  /**
+   * Runs a program that the user wrote, and waits for all that it started. Throws, so that Pulumi deletes nothing, if it
+   * registers no resource or registers one after it has returned.
+   */
+  supervise: (program: () => unknown, options?: { mayBeEmpty?: boolean }) => Promise<unknown>;
 }
 
 /** `args` is what the platform put in its ProgramCall, so each program declares its own type for it. */
@@ -16,4 +21,5 @@ export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {
   "ec2/release": () => import("./ec2/release.js"),
   "local/address": () => import("./local/address.js"),
   "local/release": () => import("./local/release.js"),
+  user: () => import("./user/program.js"),
 };

@@ -1,0 +1,153 @@
+// The engine as the rest of cutover sees it: one operation at a time, each within its limit. No Pulumi package is loaded here.
+import type { Engine } from "../contracts/engine.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
+import { formatDuration } from "../system/durations.js";
+import { mask } from "../system/secrets.js";
+import { findCli, type Cli } from "./find-cli.js";
+import { endProcessesOfEarlierOwners } from "./marker.js";
+import { destroy, preview, up } from "./operations.js";
+import { preflight } from "./preflight.js";
+import { connect, type Session } from "./session.js";
+import type { EngineSettings } from "./settings.js";
+import { Stack } from "./stack.js";
+import { storedOutputs } from "./stored-outputs.js";
+import { runUserCommand } from "./user-command.js";
+import { inheritedVariables } from "./variables.js";
+import { Workers } from "./workers.js";
+import { foreignWorkspace, ownWorkspace } from "./workspace.js";
+
+export type { EngineSettings };
+
+/** Long enough to download the CLI. */
+const PREFLIGHT_TIMEOUT_MS = 10 * 60_000;
+
+interface Limits {
+  signal: AbortSignal;
+  /** Unset only for a command that a person is watching. */
+  timeoutMs?: number;
+}
+
+function timedOut(task: string, timeoutMs: number): CutoverError {
+  return new CutoverError(
+    "engine-timeout",
+    `Pulumi did not finish ${task} within ${formatDuration(timeoutMs)}, and was stopped.`,
+    {
+      hint: "If it needs longer, raise `timeouts` in the config. Otherwise look for a resource that hangs, or a promise in the program that never settles: --verbose shows how far it got.",
+    },
+  );
+}
+
+function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort))
+      .catch(reject);
+  });
+}
+
+function locateCli(ask: Session["ask"], scratch: string, log: EngineSettings["onOutput"]): Promise<Cli> {
+  return findCli({
+    async install(root) {
+      log("Pulumi is not on PATH. Installing it into cutover's cache.");
+      const { failure } = await ask({ kind: "install", root });
+      if (failure) throw new Error(mask(failure.message));
+    },
+    async askVersion(command) {
+      const launch = { command, cwd: scratch, env: inheritedVariables() };
+      const { stdout, stderr } = await ask({ kind: "cli", launch, args: ["version"], echo: false });
+      return stdout || stderr;
+    },
+  });
+}
+
+export function createEngine(settings: EngineSettings): Engine {
+  const workers = new Workers(settings);
+  let cli: Cli | undefined;
+  let queue: Promise<unknown> = Promise.resolve();
+  let closing = new AbortController();
+
+  async function operate<T>(
+    task: string,
+    { timeoutMs }: Limits,
+    outer: AbortSignal,
+    work: (session: Session) => Promise<T>,
+  ): Promise<T> {
+    outer.throwIfAborted();
+    const limit = new AbortController();
+    const timer =
+      timeoutMs === undefined ? undefined : setTimeout(() => limit.abort(timedOut(task, timeoutMs)), timeoutMs);
+    const signal = AbortSignal.any([outer, limit.signal]);
+    const run = async (): Promise<T> => {
+      const { scratch } = workers;
+      const link = connect(workers, signal);
+      cli ??= await locateCli(link.ask, scratch, settings.onOutput);
+      return work({ settings, cli, scratch, claimed: workers.fence !== null, ...link });
+    };
+    try {
+      return await unlessAborted(run(), signal);
+    } catch (error) {
+      if (signal.aborted) await workers.endCurrent();
+      signal.throwIfAborted();
+      if (error instanceof CutoverError) throw error;
+      throw new CutoverError("engine-failed", mask(`Pulumi failed while ${task}: ${messageOf(error)}`), {
+        cause: error,
+      });
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** `task` completes "Pulumi did not finish …". */
+  async function enqueue<T>(task: string, limits: Limits, work: (session: Session) => Promise<T>): Promise<T> {
+    const signal = AbortSignal.any([limits.signal, closing.signal]);
+    const earlier = queue;
+    const result = unlessAborted(earlier, signal).then(() => operate(task, limits, signal, work));
+    queue = Promise.allSettled([earlier, result]).then(() => undefined);
+    return result;
+  }
+
+  function onStack<T>(verb: string, name: string, limits: Limits, work: (stack: Stack) => Promise<T>): Promise<T> {
+    return enqueue(`${verb} the stack ${name}`, limits, async (session) =>
+      work(new Stack(await ownWorkspace(session), name)),
+    );
+  }
+
+  return {
+    warm() {
+      try {
+        workers.current().send({ kind: "load", program: null });
+      } catch {
+        // The first operation meets the same fault, and has a caller to tell.
+      }
+    },
+    async claim(fence) {
+      await endProcessesOfEarlierOwners(settings.scope, fence);
+      workers.fence = fence;
+    },
+    preflight: (signal) => enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, preflight),
+    up: (name, call, options) => onStack("updating", name, options, (stack) => up(stack, call, options)),
+    preview: (name, call, options) =>
+      enqueue(`previewing ${name ?? "a new stack"}`, options, (session) => preview(session, name, call)),
+    destroy: (name, options) =>
+      onStack("destroying", name, options, (stack) => destroy(stack, options.unprotect === true)),
+    outputs: (name, options) => onStack("reading", name, options, storedOutputs),
+    reference: (reference, options) =>
+      enqueue(`reading the stack ${reference.ref}`, options, (session) =>
+        storedOutputs(new Stack(foreignWorkspace(session, reference), reference.ref.split("/").at(-1) ?? "")),
+      ),
+    command: (name, args, options) =>
+      onStack("a command on", name, options, (stack) => runUserCommand(stack, args, options.onOutput)),
+    async close() {
+      closing.abort(new CutoverError("engine-closed", "Pulumi was stopped, because the command is ending."));
+      closing = new AbortController();
+      await queue;
+      // The claim goes with the lease, which a later command must take anew.
+      workers.fence = null;
+      await workers.close();
+    },
+  };
+}

@@ -1,0 +1,99 @@
+// Finds or installs the Pulumi CLI, and learns its version without asking it on every run.
+import { createHash } from "node:crypto";
+import { accessSync, constants, mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
+import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { CutoverError, messageOf } from "../contracts/errors.js";
+import { cacheDirectory } from "../system/paths.js";
+
+const OLDEST_MINOR = 125;
+const VERSION = /^v?(3\.(\d+)\.\d+\S*)$/m;
+const SMALLEST_REAL_CLI = 10_000_000;
+const HOW_TO_GET = "Install it from https://www.pulumi.com/docs/install/ or with `brew install pulumi`, onto PATH.";
+
+export interface Cli {
+  command: string;
+  version: string;
+}
+
+export interface CliSource {
+  /** Puts the CLI at bin/pulumi under `root`. */
+  install(root: string): Promise<void>;
+  /** What `pulumi version` prints. */
+  askVersion(command: string): Promise<string>;
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+async function install(root: string, source: CliSource): Promise<void> {
+  let staging: string | undefined;
+  try {
+    mkdirSync(dirname(root), { recursive: true });
+    // Moved into place whole, so that a download that was cut off is never taken for an installation.
+    staging = mkdtempSync(`${root}-`);
+    await source.install(staging);
+    if (!isProgram(join(root, "bin", "pulumi"))) rmSync(root, { recursive: true, force: true });
+    renameSync(staging, root);
+  } catch (error) {
+    if (isProgram(join(root, "bin", "pulumi"))) return;
+    const message = `The Pulumi CLI is not on PATH, and its installer failed: ${messageOf(error)}`;
+    throw new CutoverError("pulumi-missing", message, { hint: HOW_TO_GET });
+  } finally {
+    if (staging !== undefined) rmSync(staging, { recursive: true, force: true });
+  }
+}
+
+/** Null for a version manager's launcher, which stays the same while the version behind it changes. */
+function versionFile(command: string): string | null {
+  const path = realpathSync(command);
+  const { size, mtimeMs, ino } = statSync(path);
+  if (basename(path) !== "pulumi" || size < SMALLEST_REAL_CLI) return null;
+  const key = createHash("sha256").update([path, size, mtimeMs, ino].join("\n")).digest("hex").slice(0, 16);
+  return join(cacheDirectory(), "pulumi-versions", key);
+}
+
+function recall(file: string | null): string | null {
+  try {
+    return file === null ? null : (VERSION.exec(readFileSync(file, "utf8"))?.[0] ?? null);
+  } catch {
+    return null;
+  }
+}
+
+function remember(file: string, version: string): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, version);
+  } catch {
+    // Without a cache, the next run asks again.
+  }
+}
+
+async function versionOf(command: string, source: CliSource): Promise<string> {
+  const file = versionFile(command);
+  const recalled = recall(file);
+  const printed = recalled ?? (await source.askVersion(command)).trim();
+  const [, version, minor] = VERSION.exec(printed) ?? [];
+  if (version === undefined || Number(minor) < OLDEST_MINOR) {
+    const message = `cutover needs Pulumi 3.${OLDEST_MINOR} or a later 3.x, but \`${command} version\` says "${printed}".`;
+    throw new CutoverError("pulumi-unsupported", message, { hint: HOW_TO_GET });
+  }
+  if (file !== null && recalled === null) remember(file, version);
+  return version;
+}
+
+export async function findCli(source: CliSource): Promise<Cli> {
+  const root = join(cacheDirectory(), "pulumi");
+  const folders = [...(process.env.PATH ?? "").split(delimiter).filter(Boolean), join(root, "bin")];
+  const found = folders.map((folder) => resolve(folder, "pulumi")).find(isProgram);
+  if (found === undefined) await install(root, source);
+  const command = found ?? join(root, "bin", "pulumi");
+  return { command, version: await versionOf(command, source) };
+}

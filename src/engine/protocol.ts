@@ -1,0 +1,63 @@
+// What the engine and its worker tell each other. It goes over IPC, because much of it is secret.
+import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
+
+/** The worker's one argument, as JSON. Unlike the messages, it holds no secret. */
+export interface WorkerSetup {
+  id: string;
+  parent: number;
+  scratch: string;
+  configFile: string;
+  environment: string;
+}
+
+/** How to start the Pulumi CLI. */
+export interface Launch {
+  command: string;
+  cwd: string;
+  env: Record<string, string>;
+}
+
+export interface ProgramRun {
+  launch: Launch;
+  cliVersion: string;
+  stack: string;
+  call: ProgramCall;
+  preview: boolean;
+  refresh: boolean;
+}
+
+export type Request =
+  /** With `echo`, the output is also sent as it comes. */
+  | { kind: "cli"; launch: Launch; args: string[]; echo: boolean }
+  | ({ kind: "program" } & ProgramRun)
+  | { kind: "install"; root: string };
+
+/** Gets no reply. */
+export type Notice = { kind: "load"; program: string | null } | { kind: "interrupt" };
+
+export interface ProgramFailure {
+  code: string;
+  message: string;
+  hint: string | null;
+}
+
+export interface Reply {
+  /** Null if the CLI was killed. */
+  exitCode: number | null;
+  stdout: string;
+  stderr: string;
+  outputs?: StackOutputs | undefined;
+  failure?: ProgramFailure | undefined;
+  /** Something may still be running in the worker, so it must not be used again. */
+  spent?: boolean;
+}
+
+export type Stream = "stdout" | "stderr";
+
+export type Report = { kind: "output"; text: string; stream: Stream } | { kind: "reply"; reply: Reply };
+
+/** Each message brings the secrets that its sender knows, so that none arrives later than the text that holds it. */
+export interface Envelope<Message> {
+  message: Message;
+  secrets: string[];
+}

@@ -1,0 +1,60 @@
+// The process in which Pulumi programs run. It keeps the SDK's slow imports and process-wide error handlers, and all that
+// a user's program may do, away from the lease's heartbeat and the probes.
+import { PROGRAMS } from "../../../stacks/index.js";
+import { messageOf } from "../../contracts/errors.js";
+import { registerSecret } from "../../system/secrets.js";
+import { MARKER } from "../marker.js";
+import type { Envelope, Notice, Reply, Request, WorkerSetup } from "../protocol.js";
+import { endOrphan } from "./orphan.js";
+import { captureOutput, report } from "./parent.js";
+import { interruptCli, runCli } from "./run-cli.js";
+
+const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
+
+async function serve(request: Request): Promise<Reply> {
+  switch (request.kind) {
+    case "cli":
+      return runCli(request.launch, request.args, request.echo ? ["stdout", "stderr"] : []);
+    case "program": {
+      // For the processes that the program starts.
+      process.env[MARKER] = request.launch.env[MARKER];
+      const { runProgram } = await import("./run-program.js");
+      return runProgram(request, setup);
+    }
+    case "install": {
+      const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
+      await PulumiCommand.install({ root: request.root });
+      return { exitCode: 0, stdout: "", stderr: "" };
+    }
+  }
+}
+
+function failed(error: unknown): Reply {
+  const failure = { code: "engine-failed", message: messageOf(error), hint: null };
+  return { exitCode: 1, stdout: "", stderr: "", failure, spent: true };
+}
+
+async function load(program: string | null): Promise<void> {
+  await import("./run-program.js");
+  if (program !== null) await PROGRAMS[program]?.();
+}
+
+process.on("message", ({ message, secrets }: Envelope<Request | Notice>) => {
+  secrets.forEach(registerSecret);
+  if (message.kind === "interrupt") interruptCli();
+  // A fault in loading comes up again when the program is run.
+  else if (message.kind === "load") load(message.program).catch(() => undefined);
+  else
+    void serve(message)
+      .catch(failed)
+      .then((reply) => report({ kind: "reply", reply }));
+});
+
+// While a program runs, such an error fails it. At other times, it is only the echo of one that has ended.
+for (const event of ["uncaughtException", "unhandledRejection"]) {
+  process.on(event, (error: unknown) => process.stderr.write(`${messageOf(error)}\n`));
+}
+
+captureOutput();
+process.on("disconnect", () => void endOrphan(setup));
+if (!process.connected) await endOrphan(setup);

@@ -1,0 +1,83 @@
+// Takes a stack's outputs from what its program returned, which saves asking the CLI for them.
+import * as pulumi from "@pulumi/pulumi";
+import type { StackOutputs } from "../../contracts/engine.js";
+import { CutoverError } from "../../contracts/errors.js";
+import type { Json, JsonObject } from "../../contracts/json.js";
+import { containsSecret, registerSecret } from "../../system/secrets.js";
+
+/** One value in two forms: in clear for the parent, and with its secrets marked for the state. */
+interface Resolved {
+  clear: Json | undefined;
+  forState: unknown;
+  hasSecrets: boolean;
+}
+
+/** Unlike `apply`, this internal method also settles for a value that is unknown, as in a preview. */
+interface Awaitable {
+  promise(): Promise<unknown>;
+}
+
+function asSecret({ clear }: Resolved): Resolved {
+  return { clear, forState: pulumi.secret(clear), hasSecrets: true };
+}
+
+function registerStrings(value: Json | undefined): void {
+  if (typeof value === "string") registerSecret(value);
+  else if (typeof value === "object" && value !== null) Object.values(value).forEach(registerStrings);
+}
+
+async function resolveObject(value: object, ancestors: unknown[]): Promise<Resolved> {
+  const isResource = pulumi.Resource.isInstance(value);
+  const fields = Object.entries(value).filter(([key]) => !(isResource && key.startsWith("__")));
+  const parts = await Promise.all(
+    fields.map(async ([key, item]) => ({ key, ...(await resolve(item, [...ancestors, value])) })),
+  );
+  const hasSecrets = parts.some((part) => part.hasSecrets);
+  if (Array.isArray(value)) {
+    return {
+      clear: parts.map(({ clear }) => clear ?? null),
+      forState: parts.map(({ forState }) => forState),
+      hasSecrets,
+    };
+  }
+  const defined = parts.filter(({ clear }) => clear !== undefined);
+  const resolved = {
+    clear: Object.fromEntries(defined.map(({ key, clear }) => [key, clear])),
+    forState: Object.fromEntries(defined.map(({ key, forState }) => [key, forState])),
+    hasSecrets,
+  };
+  return ancestors.length > 0 && defined.some(({ key }) => containsSecret(key)) ? asSecret(resolved) : resolved;
+}
+
+async function resolve(given: unknown, ancestors: unknown[]): Promise<Resolved> {
+  const value: unknown = await given;
+  if (pulumi.Output.isInstance(value)) {
+    const [inner, isSecret] = await Promise.all([(value as unknown as Awaitable).promise(), pulumi.isSecret(value)]);
+    const resolved = await resolve(inner, ancestors);
+    if (!isSecret || resolved.clear === undefined) return resolved;
+    registerStrings(resolved.clear);
+    return asSecret(resolved);
+  }
+  if (value instanceof Date) return resolve(value.toJSON(), ancestors);
+  if (typeof value === "object" && value !== null && !ancestors.includes(value)) return resolveObject(value, ancestors);
+  const isJson = value === null || ["string", "number", "boolean"].includes(typeof value);
+  const clear = isJson ? (value as Json) : undefined;
+  const resolved = { clear, forState: clear, hasSecrets: false };
+  return typeof clear === "string" && containsSecret(clear) ? asSecret(resolved) : resolved;
+}
+
+export async function resolveOutputs(
+  returned: unknown,
+): Promise<{ outputs: StackOutputs; forState: Record<string, unknown> }> {
+  const { clear, forState, hasSecrets } = await resolve(returned, []);
+  const values: Json = clear ?? {};
+  if (typeof values !== "object" || Array.isArray(values)) {
+    const message = `its program returned ${Array.isArray(values) ? "a list" : `a ${typeof values}`}, but outputs need names.`;
+    throw new CutoverError("program-result", message, { hint: "Return an object, such as { url }, or nothing." });
+  }
+  // The state needs an object at the top, so a secret one is marked field by field.
+  const fields = pulumi.Output.isInstance(forState)
+    ? Object.fromEntries(Object.entries(values).map(([key, value]) => [key, pulumi.secret(value)]))
+    : ((forState ?? {}) as JsonObject);
+  return { outputs: { values, hasSecrets }, forState: fields };
+}
