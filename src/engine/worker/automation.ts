@@ -17,17 +17,17 @@ function previewArguments(upArguments: string[], { stack, refresh }: ProgramRun)
 /** Runs an inline program. The CLI's failure is in the reply, and anything else is thrown. */
 export async function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
   let reply: Reply | undefined;
-  const pulumiCommand: PulumiCommand = {
+  const pulumiCommand = {
     command: run.launch.command,
     // The SDK only turns it back into text.
     version: run.cliVersion as unknown as PulumiCommand["version"],
-    async run(args: string[]): ReturnType<PulumiCommand["run"]> {
+    async run(args: string[]): Promise<{ stdout: string; stderr: string; code: number }> {
       const all = [...(run.preview ? previewArguments(args, run) : args), "--non-interactive"];
       reply = await runCli(run.launch, all, run.preview ? ["stderr"] : ["stdout", "stderr"]);
       if (reply.exitCode !== 0) throw new Error("The CLI failed.");
       return { stdout: reply.stdout, stderr: reply.stderr, code: 0 };
     },
-  } as PulumiCommand;
+  };
 
   const workspace = await LocalWorkspace.create({ workDir: run.launch.cwd, pulumiCommand });
   // The parent has made sure of the stack, and the outputs come from the program.
