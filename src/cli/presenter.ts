@@ -85,10 +85,10 @@ export class Presenter {
       if (!this.#warned.has(message)) this.onEvent({ type: "warning", message });
     }
 
+    const isBareRefusal = result.outcome === "invalid" && report.sections.length === 0;
     if (this.#steps.length > 0) this.#stderr.write("\n");
     if (flags.json) this.#stdout.write(`${toJson(result)}\n`);
-    else if (command !== "pulumi" && result.outcome !== "invalid")
-      this.#stdout.write(renderReport(report, this.#stdout));
+    else if (command !== "pulumi" && !isBareRefusal) this.#stdout.write(renderReport(report, this.#stdout));
     if (report.failure) this.#stderr.write(renderFailure(report.failure, this.#stderr));
   }
 
