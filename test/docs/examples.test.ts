@@ -1,0 +1,74 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { useFolders } from "../cli/harness.js";
+import { filesIn, read, ROOT } from "./pages.js";
+
+const folder = useFolders();
+const PAGES = [...filesIn(".", ".md", false), ...filesIn("docs", ".md"), ...filesIn("examples", ".md")];
+const FENCED = /^( *)```(\w*).*\n([^]*?)^\1```/gm;
+
+test("every TypeScript example type-checks against the real types", () => {
+  const project = folder();
+  const blocks = PAGES.flatMap((page) =>
+    Array.from(read(page).matchAll(FENCED))
+      .filter(([, , language]) => ["ts", "typescript"].includes(language))
+      .map((block, count) => {
+        // Padded, so that an error's line number is the page's.
+        const padding = "\n".repeat(read(page).slice(0, block.index).split("\n").length);
+        const path = join(project, `${page}.${count + 1}.mts`);
+        mkdirSync(dirname(path), { recursive: true });
+        writeFileSync(path, padding + block[3]);
+        return path;
+      }),
+  );
+  expect(blocks.length).toBeGreaterThan(0);
+
+  const files = [...filesIn(".", ".config.ts", false), ...filesIn("examples", ".ts")].map((path) => join(ROOT, path));
+  const compilerOptions = {
+    target: "ES2023",
+    module: "NodeNext",
+    types: ["node"],
+    strict: true,
+    skipLibCheck: true,
+    noEmit: true,
+    paths: { cutover: [join(ROOT, "src/index.ts")] },
+  };
+  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions, files: [...blocks, ...files] }));
+  symlinkSync(join(ROOT, "node_modules"), join(project, "node_modules"));
+  const tsc = spawnSync(process.execPath, [join(ROOT, "node_modules/typescript/bin/tsc")], {
+    cwd: project,
+    encoding: "utf8",
+  });
+  expect([tsc.stdout + tsc.stderr, tsc.status]).toEqual(["", 0]);
+});
+
+/** As GitHub makes them. */
+function anchorsOf(page: string): string[] {
+  const headings =
+    read(page)
+      .replace(FENCED, "")
+      .match(/(?<=^#+ ).*/gm) ?? [];
+  const slugs = headings.map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N} _-]/gu, "")
+      .replaceAll(" ", "-"),
+  );
+  return slugs.map((slug, index) => {
+    const earlier = slugs.slice(0, index).filter((other) => other === slug).length;
+    return earlier === 0 ? slug : `${slug}-${earlier}`;
+  });
+}
+
+test.each(PAGES)("the relative links in %s lead to a file and a heading that exist", (page) => {
+  const prose = read(page)
+    .replace(FENCED, "")
+    .replace(/`[^`\n]*`/g, "");
+  const broken = (prose.match(/(?<=\]\()(?![a-z]+:)[^)\s]+/g) ?? []).filter((link) => {
+    const [path, anchor] = decodeURI(link).split("#");
+    const target = path === "" ? page : join(dirname(page), path);
+    return !existsSync(join(ROOT, target)) || (anchor && target.endsWith(".md") && !anchorsOf(target).includes(anchor));
+  });
+  expect(broken).toEqual([]);
+});
