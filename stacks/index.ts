@@ -15,6 +15,8 @@ export interface ProgramHost {
 export type Program = (args: never, host: ProgramHost) => unknown;
 
 export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {
+  "custom/address": () => import("./custom/address.js"),
+  "custom/release": () => import("./custom/release.js"),
   "digitalocean/address": () => import("./digitalocean/address.js"),
   "digitalocean/release": () => import("./digitalocean/release.js"),
   "ec2/address": () => import("./ec2/address.js"),

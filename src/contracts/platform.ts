@@ -73,6 +73,8 @@ export interface Platform {
   readonly identity: Record<string, string>;
   /** Whether `machineInputs` tells all about a release. If not, a preview decides whether one is unchanged. */
   readonly inputsAreComplete: boolean;
+  /** A move is an `up`, which can fail half-way. So going back sends a move even if the holder seems unchanged. */
+  readonly movesByUp?: boolean;
   /** How long a read of the holder may lag behind a move. */
   readonly readLagMs: number;
   /** How long after its sender died a move may still land. `switchDeadline` caps it. */

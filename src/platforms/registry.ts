@@ -2,6 +2,7 @@ import type * as z from "zod";
 import type { PlatformDefinition, PlatformKind } from "../contracts/config.js";
 import { invalid } from "../contracts/errors.js";
 import type { Platform, PlatformContext } from "../contracts/platform.js";
+import { customEntry } from "./custom/options.js";
 import { digitaloceanEntry } from "./digitalocean/options.js";
 import { ec2Entry } from "./ec2/options.js";
 import { localEntry } from "./local/options.js";
@@ -15,6 +16,7 @@ export interface PlatformEntry {
 }
 
 export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {
+  custom: customEntry,
   digitalocean: digitaloceanEntry,
   ec2: ec2Entry,
   local: localEntry,
