@@ -1,8 +1,11 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { startDetached } from "../../src/platforms/local/detached.js";
 import { machineRecords } from "../../src/platforms/local/machines.js";
 import { makeFolder } from "../../src/platforms/local/records.js";
+import { executablePath } from "../../src/system/paths.js";
 import { identifyProcess } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";
 import { get } from "../support/load.js";
@@ -161,4 +164,14 @@ test("records are kept only in a folder that nobody else can open", async () => 
   await expect(platform.findMachines(signal)).rejects.toMatchObject({ code: "local-folder" });
   process.env.CUTOVER_LOCAL_DIR = "relative";
   await expect(platform.findMachines(signal)).rejects.toMatchObject({ outcome: "invalid" });
+});
+
+test("the plugin serves while its input is open, and ends when the engine's end closes", async () => {
+  await createHost();
+  const plugin = spawn(process.execPath, [executablePath("local-plugin"), "127.0.0.1:9"], { env: process.env });
+  const [port] = await once(plugin.stdout, "data");
+  expect([String(port), plugin.exitCode]).toEqual([expect.stringMatching(/^\d+\n$/), null]);
+
+  plugin.stdin.end();
+  await until("the plugin ends", () => plugin.exitCode === 0);
 });
