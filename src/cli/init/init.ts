@@ -87,9 +87,7 @@ export async function init(
       "A local environment ends with the runner. Add a cloud environment before you use the workflows.",
   ];
   const next = [
-    ...(existing === null
-      ? [...CREDENTIALS[platform], "Keep .cutover/ out of version control: it holds the state and its key."]
-      : []),
+    ...(existing === null ? CREDENTIALS[platform] : []),
     flags.ci && "Give the repository the variables and secrets that the workflows name under `env`.",
     "Run `cutover deploy v1` to release a version.",
   ];
