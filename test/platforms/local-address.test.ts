@@ -124,3 +124,17 @@ test("an address that a cut-off create left is listed as ours, and removing it l
   expect(host.processes()).toEqual([]);
   expect(readdirSync(host.localDirectory, { recursive: true })).toEqual([`cutover-${process.geteuid()}`]);
 });
+
+test("SIGTERM to the supervisor ends the app, and a machine with no process left bars no new store", async () => {
+  const { host, site, machine } = await serving("v1");
+  const { pid } = host.machines()[0];
+  for (const own of host.processes().filter((other) => other !== pid)) process.kill(own, "SIGTERM");
+  await until("every process ends", () => host.processes().length === 0);
+
+  expect(await site.platform.findMachines(signal)).toEqual([]);
+  expect(await site.locate(machine)).toMatchObject({ state: "stopped" });
+  await site.createAddress("e2");
+  expect(await site.holder()).toBeNull();
+  await site.platform.removeAddress(site.address, "e2", signal);
+  expect(host.machines()).toEqual([]);
+});

@@ -7,7 +7,7 @@ import { json } from "node:stream/consumers";
 import { CutoverError } from "../../contracts/errors.js";
 import { endMarkedProcesses, sendSignal, type ProcessIdentity } from "../../system/processes.js";
 import { STARTED, startDetached } from "./detached.js";
-import { isAlive, machineFolders, machineRecords } from "./machines.js";
+import { isAlive, isExtinct, machineFolders, machineRecords } from "./machines.js";
 import { poll } from "./poll.js";
 import { listenError, LOOPBACK } from "./ports.js";
 import { makeFolder, Records, removeFolder, siteFolder, sitesOn, type Site } from "./records.js";
@@ -108,7 +108,9 @@ export async function removeAddress(site: Site, environmentId: string): Promise<
   if (!(await poll(() => !isAlive(forwarder), END_MS))) {
     throw new CutoverError("forwarder-not-ended", `The forwarder on port ${site.port} will not end.`);
   }
-  for (const machine of machineFolders(site)) if (!machine.read("machine")) removeFolder(machine.folder);
+  for (const machine of machineFolders(site)) {
+    if (!machine.read("machine") || isExtinct(machine)) removeFolder(machine.folder);
+  }
   removeFolder(records.folder);
 }
 

@@ -1,7 +1,7 @@
 // What is known about machines. A machine is a supervisor, the user's command, and whatever that starts.
 import { join } from "node:path";
 import type { MachineStatus, TaggedMachine } from "../../contracts/platform.js";
-import { markedProcesses, processState, type ProcessIdentity } from "../../system/processes.js";
+import { groupMembers, markedProcesses, processState, type ProcessIdentity } from "../../system/processes.js";
 import { poll } from "./poll.js";
 import { LOOPBACK } from "./ports.js";
 import { listFolder, Records, siteFolder, type Site } from "./records.js";
@@ -34,16 +34,33 @@ export function machineFolders(site: Site): MachineRecords[] {
   return ids.map((id) => machineRecords(site, id));
 }
 
-export function findMachines(site: Site): TaggedMachine[] {
-  return machineFolders(site).flatMap((records) => {
-    const machine = records.read("machine");
-    return machine ? [{ id: records.name, environmentId: machine.environmentId, release: machine.release }] : [];
-  });
-}
-
 /** The records are this host's, so a process from another boot is dead. */
 export function isAlive(identity: ProcessIdentity | null | undefined): identity is ProcessIdentity {
   return identity != null && processState(identity) === "alive";
+}
+
+/** The marker finds a process that left the group, and the group finds one that dropped its environment. */
+export function processesOf(records: MachineRecords): number[] {
+  const { supervisor, app } = records.read("processes") ?? {};
+  const group = supervisor && [supervisor, app].some(isAlive) ? groupMembers(supervisor.pid) : [];
+  const marked = markedProcesses(MACHINE_MARKER, (id) => id === records.name);
+  return [...new Set([...(isAlive(app) ? [app.pid] : []), ...group, ...marked])];
+}
+
+/** Only its files are left, as after a reboot. A removal that was cut off must still be finished. */
+export function isExtinct(records: MachineRecords): boolean {
+  const processes = records.read("processes");
+  if (!processes || records.read("condemned") || isAlive(processes.supervisor)) return false;
+  return processesOf(records).length === 0;
+}
+
+/** Without the extinct ones, which would bar a new store for ever although they protect nothing. */
+export function findMachines(site: Site): TaggedMachine[] {
+  return machineFolders(site).flatMap((records) => {
+    const machine = records.read("machine");
+    if (!machine || isExtinct(records)) return [];
+    return [{ id: records.name, environmentId: machine.environmentId, release: machine.release }];
+  });
 }
 
 export async function locateMachine(records: MachineRecords, signal: AbortSignal): Promise<MachineStatus> {

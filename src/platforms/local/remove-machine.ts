@@ -1,22 +1,14 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
-import { groupMembers, markedProcesses, sendSignal } from "../../system/processes.js";
+import { sendSignal } from "../../system/processes.js";
 import { openConnections } from "./address.js";
-import { isAlive, MACHINE_MARKER, machineRecords, type MachineRecords } from "./machines.js";
+import { machineRecords, processesOf, type MachineRecords } from "./machines.js";
 import { poll } from "./poll.js";
 import { removeFolder, type Site } from "./records.js";
 
 const CONNECTIONS_MS = 3000;
 const GRACE_MS = 10_000;
 const KILL_MS = 10_000;
-
-/** The marker finds a process that left the group, and the group finds one that dropped its environment. */
-function processesOf(records: MachineRecords): number[] {
-  const { supervisor, app } = records.read("processes") ?? {};
-  const group = supervisor && [supervisor, app].some(isAlive) ? groupMembers(supervisor.pid) : [];
-  const marked = markedProcesses(MACHINE_MARKER, (id) => id === records.name);
-  return [...new Set([...(isAlive(app) ? [app.pid] : []), ...group, ...marked])];
-}
 
 async function endProcesses(records: MachineRecords, signal?: AbortSignal): Promise<boolean> {
   // The supervisor goes last: it holds the app's output open, and vouches for the group.
