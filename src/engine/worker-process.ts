@@ -93,7 +93,10 @@ export class WorkerProcess {
 
   private receive({ message, secrets }: Envelope<Report>): void {
     secrets.forEach(registerSecret);
-    if (message.kind === "output") return (this.pending?.onOutput ?? this.onOutput)(mask(message.text), message.stream);
+    if (message.kind === "output") {
+      (this.pending?.onOutput ?? this.onOutput)(mask(message.text), message.stream);
+      return;
+    }
     if (this.usable) this.child.unref();
     this.pending?.resolve(message.reply);
     this.pending = null;

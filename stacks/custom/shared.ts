@@ -14,7 +14,7 @@ export async function customOptions(host: ProgramHost): Promise<ParsedCustomOpti
 
 /** The check fails the program, so Pulumi deletes nothing. In a preview it runs only if every value is known. */
 export function checked<T>(option: string, answer: Answer<T>, returned: unknown): pulumi.Output<T> {
-  const output = pulumi.output(returned);
+  const output: pulumi.Output<unknown> = pulumi.output(returned);
   return output.apply(async (value) => {
     const parsed = checkAnswer(option, answer, value);
     if (!(await pulumi.isSecret(output)) && !containsSecret(JSON.stringify(parsed))) return parsed;

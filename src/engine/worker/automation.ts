@@ -1,5 +1,5 @@
 // The Automation API, less its calls to the CLI that we can do without. test/engine counts the calls that remain.
-import { LocalWorkspace, Stack, type PulumiCommand, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
+import { LocalWorkspace, Stack, PulumiCommand, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
 import type { ProgramRun, Reply } from "../protocol.js";
 import { runCli } from "./run-cli.js";
 
@@ -17,17 +17,18 @@ function previewArguments(upArguments: string[], { stack, refresh }: ProgramRun)
 /** Runs an inline program. The CLI's failure is in the reply, and anything else is thrown. */
 export async function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
   let reply: Reply | undefined;
-  const pulumiCommand = {
+  // Its constructor is private, and its `get` asks the CLI for a version that the parent already knows.
+  const pulumiCommand = Object.assign(Object.create(PulumiCommand.prototype) as PulumiCommand, {
     command: run.launch.command,
     // The SDK only turns it back into text.
-    version: run.cliVersion as unknown as PulumiCommand["version"],
+    version: run.cliVersion,
     async run(args: string[]): Promise<{ stdout: string; stderr: string; code: number }> {
       const all = [...(run.preview ? previewArguments(args, run) : args), "--non-interactive"];
       reply = await runCli(run.launch, all, run.preview ? ["stderr"] : ["stdout", "stderr"]);
       if (reply.exitCode !== 0) throw new Error("The CLI failed.");
       return { stdout: reply.stdout, stderr: reply.stderr, code: 0 };
     },
-  };
+  });
 
   const workspace = await LocalWorkspace.create({ workDir: run.launch.cwd, pulumiCommand });
   // The parent has made sure of the stack, and the outputs come from the program.

@@ -52,7 +52,7 @@ export type ParsedCustomOptions = z.output<typeof customKeys>;
 export const customEntry: PlatformEntry = {
   schema: customKeys.refine((options) => !options.removeMachine || options.findMachines, {
     path: ["removeMachine"],
-    message: "needs findMachines, by which a machine's tags are checked before it is removed",
+    error: "needs findMachines, by which a machine's tags are checked before it is removed",
   }),
   open: async (options, context) => (await import("./platform.js")).openCustom(options as ParsedCustomOptions, context),
 };
