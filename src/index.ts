@@ -23,3 +23,4 @@ export type * from "./platforms/custom/types.js";
 export type { DigitalOceanOptions } from "./platforms/digitalocean/options.js";
 export type { Ec2Options } from "./platforms/ec2/options.js";
 export type { LocalOptions } from "./platforms/local/options.js";
+export { openEnvironment } from "./environment/open.js";

@@ -1,0 +1,96 @@
+import { CutoverError } from "../contracts/errors.js";
+import type { RunReport } from "../contracts/results.js";
+import { drive, type Conclusion } from "../rollout/loop.js";
+import { greenOf, label, withRole } from "../rollout/model/queries.js";
+import type { Run, State } from "../rollout/model/state.js";
+import type { Session } from "../rollout/session.js";
+import { note, type Invocation } from "./command.js";
+import { finishedRuns } from "./history.js";
+import { describeRun, stopRun } from "./runs.js";
+import { Stopper } from "./stopping.js";
+
+const RECENT_RUNS = 5;
+
+function isProven({ outcome }: Pick<RunReport, "outcome">): boolean {
+  return outcome === "deployed" || outcome === "restored";
+}
+
+function tooLate(run: Pick<RunReport, "command" | "version">): CutoverError {
+  return new CutoverError(
+    "already-proven",
+    `It is too late to abort: ${run.version ?? "the release"} is proven and live.`,
+    {
+      hint: "Go back with `cutover rollback`.",
+    },
+  );
+}
+
+/** An irreversible release may have the address, so going back needs the version named. */
+export function hasPassedNoReturn(state: State, run: Run): boolean {
+  return (
+    run.outcome === null && run.sent && greenOf(state)?.irreversible === true && withRole(state, "live") !== undefined
+  );
+}
+
+function assertAbortable(state: State, run: Run): void {
+  if (isProven(run)) throw tooLate(run);
+  if (hasPassedNoReturn(state, run)) {
+    throw new CutoverError("irreversible", `\`${describeRun(run)}\` is irreversible, and has begun to switch.`, {
+      hint: `Let it finish with \`cutover resume\`, or name the version to go back to: \`cutover rollback ${withRole(state, "live")?.version ?? "<version>"}\`.`,
+    });
+  }
+}
+
+/** What an abort reports for a run that has ended. Null if it ended before the request could stop it, but harmlessly. */
+function verdictOn(run: RunReport): Conclusion | null {
+  if (isProven(run)) throw tooLate(run);
+  if (run.outcome === "staged" || run.outcome === "unchanged") return null;
+  if (run.outcome !== "attention") return { outcome: "aborted" };
+  return {
+    outcome: "attention",
+    error: { code: "no-way-back", message: run.reason ?? "", hint: "Run `cutover status`." },
+  };
+}
+
+async function discardStaged(session: Session): Promise<Conclusion> {
+  const startedAt = session.world.clock.date();
+  const staged = withRole(session.state, "staged");
+  if (staged) await session.record({ type: "condemned", release: staged.id });
+  else session.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
+  // Also with nothing staged, because an abort that was killed may have left its clean-up unfinished.
+  const tidied = await drive(session, "tidy");
+  if (staged) await note(session, "abort", startedAt, "aborted", `Discarded ${label(staged)}.`);
+  return tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
+}
+
+export async function abort(call: Invocation): Promise<Conclusion> {
+  const { world } = call;
+  if (!(await call.readExisting()) && !(await world.lock.liveOwner(call.signal))) return { outcome: "unchanged" };
+  const request = { command: "abort", forced: false } as const;
+  const stopper = new Stopper(call, request, (run) => {
+    if (call.state) assertAbortable(call.state, run);
+    return true;
+  });
+  const verdictOnBound = async (): Promise<Conclusion | null> => {
+    const ended = (await finishedRuns(world, call.state, RECENT_RUNS)).find(({ id }) => id === stopper.bound);
+    return ended ? verdictOn(ended) : null;
+  };
+
+  const underLease = async (session: Session): Promise<Conclusion> => {
+    const { run } = session.state;
+    if (run && (stopper.bound ?? run.id) === run.id) {
+      assertAbortable(session.state, run);
+      stopper.bound = run.id;
+      await stopRun(session, request, "run");
+    }
+    return (await verdictOnBound()) ?? (session.state.run ? { outcome: "unchanged" } : discardStaged(session));
+  };
+  try {
+    return await call.locked("abort", underLease, stopper.whileHeld);
+  } catch (error) {
+    // A command that was queueing has taken the lease since the run stopped.
+    const verdict = error instanceof CutoverError && error.code === "locked" ? await verdictOnBound() : null;
+    if (verdict) return verdict;
+    throw error;
+  }
+}

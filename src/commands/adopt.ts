@@ -1,0 +1,89 @@
+// Accepting the address's present holder as live, after drift or a lost store.
+import { CutoverError } from "../contracts/errors.js";
+import { isExplained } from "../rollout/decision/drift.js";
+import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Adoptee } from "../rollout/model/entries.js";
+import { certain, label, releaseOf, withRole } from "../rollout/model/queries.js";
+import type { AddressRecord } from "../rollout/model/state.js";
+import { observeHolder } from "../rollout/observe.js";
+import type { Reader, Session } from "../rollout/session.js";
+import { examineAdoptee } from "../rollout/steps/adoptee.js";
+import { strangersAmong } from "../rollout/steps/preflight.js";
+import { note, settingsOf, type Invocation } from "./command.js";
+import { describeRun } from "./runs.js";
+
+async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
+  if (state.address) return state.address;
+  const address = await world.platform.findAddress?.(signal);
+  return address ? { address, stack: null, call: null } : null;
+}
+
+/** A run that drift has cut short ends where it is. Any other has to be finished or undone first. */
+async function endDriftedRun(session: Session): Promise<void> {
+  const { run } = session.state;
+  if (!run) return;
+  const holder = await observeHolder(session);
+  if (holder.kind === "unknown") throw holder.error;
+  if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder))) {
+    throw new CutoverError(
+      "run-interrupted",
+      `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
+      {
+        hint: "Finish it with `cutover resume`, or undo it with `cutover abort`.",
+      },
+    );
+  }
+  await drive(session, "settle");
+}
+
+/** Null where nobody has the address, or the live release does. */
+async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
+  const { state } = reader;
+  const holder = await observeHolder(reader);
+  if (holder.kind === "unknown") throw holder.error;
+  if (holder.kind === "nobody") return null;
+  const { address } = certain(state.address, "address");
+  if (holder.kind === "stranger") return examineAdoptee(reader, address, holder.machineId);
+  const release = releaseOf(state, holder.id);
+  if (release.role === "live") return null;
+  // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
+  return release.role === "condemned"
+    ? examineAdoptee(reader, address, certain(release.machines[0], "machine").id)
+    : release.id;
+}
+
+export async function adopt(call: Invocation): Promise<Conclusion> {
+  const { world, signal } = call;
+  await call.readCompatible();
+  return call.locked("adopt", async (session) => {
+    const startedAt = world.clock.date();
+    await endDriftedRun(session);
+    const { state } = session;
+    const strangers = strangersAmong((await world.platform.findMachines?.(signal)) ?? [], state);
+    const address = await findAddress(session);
+    const holder = await holderToAdopt({ ...call.reader({ ...state, address }), signal: session.signal });
+    if (holder === null && strangers.length === 0) {
+      if (withRole(state, "live")) return { outcome: "unchanged" };
+      const hint = "Name an existing IP in the platform's `address` option, or start with `cutover deploy <version>`.";
+      throw new CutoverError(
+        "nothing-to-adopt",
+        "No machine has the environment's address, so there is nothing to adopt.",
+        { hint },
+      );
+    }
+    await session.record({
+      type: "adopted",
+      settings: settingsOf(world),
+      address,
+      holder,
+      strangers: strangers.map((one) => one.environmentId),
+    });
+    if (strangers.length > 0) {
+      const message = `cutover will never destroy ${strangers.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
+      world.emit({ type: "warning", message });
+    }
+    const live = withRole(session.state, "live");
+    await note(session, "adopt", startedAt, "ok", live ? `Accepted ${label(live)} as live.` : null);
+    return { outcome: "ok" };
+  });
+}

@@ -1,0 +1,160 @@
+// What all commands share: their signal, the lease, and turning whatever happened into a result.
+import type { CommandOptions } from "../contracts/environment.js";
+import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
+import type { AcquireOptions } from "../contracts/lock.js";
+import type { Outcome } from "../contracts/results.js";
+import type { Conclusion } from "../rollout/loop.js";
+import { journalText } from "../rollout/decision/failure.js";
+import { ownsAnything } from "../rollout/model/queries.js";
+import type { Settings, State } from "../rollout/model/state.js";
+import { Session, type Reader } from "../rollout/session.js";
+import { assertNoStrangers } from "../rollout/steps/preflight.js";
+import type { World } from "../rollout/world.js";
+import { parseDuration } from "../system/durations.js";
+import { mask } from "../system/secrets.js";
+
+/** One call of one command. */
+export class Invocation {
+  /** The newest that this call has seen, for its result. */
+  private session: Session | null = null;
+  private snapshot: State | null = null;
+  /** The address is known not to be where the journal has it. */
+  hasDrifted = false;
+
+  constructor(
+    readonly world: World,
+    readonly signal: AbortSignal,
+    private readonly options: CommandOptions,
+  ) {}
+
+  get state(): State | null {
+    return this.session?.state ?? this.snapshot;
+  }
+
+  reader(state: State): Reader {
+    return { world: this.world, state, signal: this.signal, outputs: new Map() };
+  }
+
+  /** The state, without the lock. Null for an environment that has never been written to. */
+  async read(): Promise<State | null> {
+    this.session = null;
+    this.snapshot = (await this.world.journal.read())?.state ?? null;
+    return this.snapshot;
+  }
+
+  /** Like `read`, for a command that will talk to the platform. */
+  async readCompatible(): Promise<State | null> {
+    const state = await this.read();
+    if (state) assertSameSettings(this.world, state);
+    return state;
+  }
+
+  /** Like `readCompatible`, and a journal that is missing is not taken for an empty environment until the cloud agrees. */
+  async readExisting(): Promise<State | null> {
+    const state = await this.readCompatible();
+    if (!state || !ownsAnything(state))
+      assertNoStrangers((await this.world.platform.findMachines?.(this.signal)) ?? [], state);
+    return state;
+  }
+
+  /** Runs `body` under the lease. `command` is what others are told that the owner is doing. */
+  locked<T>(
+    command: string,
+    body: (session: Session) => Promise<T>,
+    whileHeld?: AcquireOptions["whileHeld"],
+  ): Promise<T> {
+    const { world, signal } = this;
+    let hasSaid = false;
+    const announce: AcquireOptions["whileHeld"] = async (owner) => {
+      if (!hasSaid)
+        world.emit({
+          type: "info",
+          message: `The lock is held by ${owner.user}@${owner.host}, for \`${owner.command}\`. Watching it.`,
+        });
+      hasSaid = true;
+      return (await whileHeld?.(owner)) ?? false;
+    };
+    return Session.run(world, { command, waitMs: lockWaitMs(this.options), signal, whileHeld: announce }, (session) => {
+      this.session = session;
+      assertSameSettings(world, session.state);
+      return body(session);
+    });
+  }
+}
+
+export function lockWaitMs({ lockWait }: CommandOptions): number {
+  const ms = lockWait === undefined ? 0 : typeof lockWait === "string" ? parseDuration(lockWait) : null;
+  if (ms === null)
+    throw invalid(
+      "invalid-duration",
+      `--lock-wait must be a duration with a unit, such as "10m", not ${JSON.stringify(lockWait)}.`,
+    );
+  return ms;
+}
+
+export function settingsOf({ platform, config }: World): Settings {
+  const { backend, org } = config.pulumi;
+  // A URL's query and user part may hold credentials, and do not say where the state is.
+  const place =
+    backend
+      ?.replace(/\?.*/s, "")
+      .replace(/\/\/[^/]*@/, "//")
+      .replace(/\/+$/, "") ?? "the store";
+  return { platform: platform.identity, backend: mask(org && backend ? `${place} (${org})` : place) };
+}
+
+function assertSameSettings(world: World, state: State): void {
+  if (!state.settings || !ownsAnything(state)) return;
+  const [before, now] = [state.settings, settingsOf(world)];
+  const show = (value: string | undefined): string => (value === undefined ? "unset" : `"${value}"`);
+  const changes = Object.keys({ ...before.platform, ...now.platform })
+    .filter((key) => before.platform[key] !== now.platform[key])
+    .map((key) => `the platform's ${key} was ${show(before.platform[key])} and is now ${show(now.platform[key])}`);
+  if (before.backend !== now.backend) changes.push(`Pulumi's backend was ${before.backend} and is now ${now.backend}`);
+  if (changes.length === 0) return;
+  throw invalid(
+    "settings-changed",
+    `The environment "${world.config.environment}" cannot change in place: ${changes.join(", and ")}.`,
+    "Put the old settings back. To migrate, add a second environment with the new ones, deploy to it, point DNS at it, and then `cutover destroy` the old one.",
+  );
+}
+
+export function assertNotFrozen({ freeze }: Pick<State, "freeze">): void {
+  if (!freeze) return;
+  const message = `The environment was frozen by ${freeze.by.user}@${freeze.by.host} at ${freeze.since}: ${freeze.reason}`;
+  throw new CutoverError("frozen", message, {
+    outcome: "locked",
+    hint: "Run `cutover lock release` to lift the freeze.",
+  });
+}
+
+export function conclusionOf(error: unknown): Conclusion {
+  const failure = toCutoverError(error);
+  return { outcome: failure.outcome, error: failure.report() };
+}
+
+/** Puts a command that is not a run into the history. */
+export async function note(
+  session: Session,
+  command: string,
+  startedAt: Date,
+  outcome: Outcome,
+  reason: string | null,
+): Promise<void> {
+  const { actor, clock } = session.world;
+  const times = { startedAt: startedAt.toISOString(), finishedAt: clock.date().toISOString() };
+  const report = {
+    id: `${command.split(" ")[0] ?? ""}-${clock.randomId(6)}`,
+    command,
+    version: null,
+    release: null,
+    by: actor,
+    ...times,
+    outcome,
+  };
+  await session.record({
+    type: "noted",
+    report: { ...report, reason: reason && journalText(reason), steps: [] },
+    previous: session.state.lastReport,
+  });
+}

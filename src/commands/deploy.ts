@@ -1,0 +1,76 @@
+import type { DeployOptions } from "../contracts/environment.js";
+import { CutoverError } from "../contracts/errors.js";
+import { layersBefore, releaseId } from "../rollout/layout.js";
+import type { Conclusion } from "../rollout/loop.js";
+import { greenOf } from "../rollout/model/queries.js";
+import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
+import type { Session } from "../rollout/session.js";
+import type { World } from "../rollout/world.js";
+import { assertVersion } from "../system/versions.js";
+import { assertNotFrozen, type Invocation } from "./command.js";
+import { carryOn, hasSameInputs, startRun, stopRun } from "./runs.js";
+
+type Flags = Omit<RunOptions, "automatic">;
+
+export function flagsOf({ config }: World, options: DeployOptions): Flags {
+  const {
+    promote = config.autoPromote,
+    replace = false,
+    keepFailed = false,
+    irreversible = false,
+    allowDelete = false,
+  } = options;
+  return { promote, replace, keepFailed, irreversible, allowDelete };
+}
+
+/** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
+async function tryInputs({ config, platform, clock }: World, state: State | null, version: string): Promise<void> {
+  if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
+  const { app, environment } = config;
+  await platform.machineInputs({
+    app,
+    environment,
+    version,
+    release: releaseId(state, clock.randomId(6)),
+    outputs: {},
+  });
+}
+
+async function isSameDeploy(session: Session, run: Run, version: string, flags: Flags): Promise<boolean> {
+  const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
+    (flag) => run.options[flag] === flags[flag],
+  );
+  if (run.command !== "deploy" || run.version !== version || !hasSameFlags || (flags.replace && !run.options.replace))
+    return false;
+  const green = greenOf(session.state);
+  if (!green) return run.green === null;
+  return hasSameInputs(session, green).catch((error: unknown) => {
+    if (error instanceof CutoverError && error.outcome === "invalid") return false;
+    throw error;
+  });
+}
+
+export async function deploy(call: Invocation, version: string, options: DeployOptions): Promise<Conclusion> {
+  const { world } = call;
+  const flags = flagsOf(world, options);
+  assertVersion(version);
+  world.engine.warm();
+  await tryInputs(world, await call.readCompatible(), version);
+
+  return call.locked(`deploy ${version}`, async (session) => {
+    assertNotFrozen(session.state);
+    await world.keyring.passphrase();
+    const { run } = session.state;
+    if (run && (await isSameDeploy(session, run, version, flags))) {
+      try {
+        return await carryOn(session);
+      } catch (error) {
+        // It had been proven, but has died since. A new run mends that.
+        if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
+      }
+    } else if (run) {
+      await stopRun(session, { command: "deploy", forced: false }, "settle");
+    }
+    return startRun(session, { command: "deploy", version, options: flags });
+  });
+}

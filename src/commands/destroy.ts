@@ -1,0 +1,51 @@
+import type { DestroyOptions } from "../contracts/environment.js";
+import { invalid } from "../contracts/errors.js";
+import type { DestroyResult } from "../contracts/results.js";
+import { driftError } from "../rollout/decision/drift.js";
+import type { Conclusion } from "../rollout/loop.js";
+import { label } from "../rollout/model/queries.js";
+import type { State } from "../rollout/model/state.js";
+import { observeHolder } from "../rollout/observe.js";
+import { assertNotFrozen, conclusionOf, type Invocation } from "./command.js";
+import { carryOn, startRun, stopRun } from "./runs.js";
+
+function ownedBy({ releases, shared, strays, address }: State): string[] {
+  return [
+    ...releases.filter(({ adopted }) => !adopted).map((release) => `the ${release.role} release ${label(release)}`),
+    ...strays.filter(({ kind }) => kind === "machine").map(({ id }) => `the stray machine ${id}`),
+    ...shared.toReversed().map(({ name }) => `the shared stack ${name}`),
+    ...(address?.stack ? [`the address stack, with ${address.address.host} unless that existed before`] : []),
+  ];
+}
+
+export async function destroy(
+  call: Invocation,
+  { yes, confirm }: DestroyOptions,
+): Promise<Conclusion & Pick<DestroyResult, "owned">> {
+  const { world } = call;
+  const before = await call.readExisting();
+  const owned = before ? ownedBy(before) : [];
+  if (!yes && !(await confirm?.(owned))) {
+    const message = confirm
+      ? "Nothing was destroyed."
+      : "Nothing was destroyed, because there is no terminal to ask on.";
+    return {
+      ...conclusionOf(invalid("not-confirmed", message, "To destroy the environment, run `cutover destroy --yes`.")),
+      owned,
+    };
+  }
+  if (!before) return { outcome: "destroyed", owned };
+
+  const conclusion = await call.locked("destroy", async (session) => {
+    assertNotFrozen(session.state);
+    await world.keyring.passphrase();
+    if (session.state.run?.command === "destroy") return carryOn(session);
+    // An address that cannot be read, perhaps because it was deleted by hand, must not keep the rest alive.
+    const holder = await observeHolder(session);
+    const drift = driftError(session.state, holder);
+    if (drift) throw drift;
+    if (session.state.run) await stopRun(session, { command: "destroy", forced: false }, "settle");
+    return startRun(session, { command: "destroy", version: null });
+  });
+  return { ...conclusion, owned };
+}

@@ -1,0 +1,104 @@
+// Runs one command and turns whatever happens into a result, masked.
+import type { CommandOptions } from "../contracts/environment.js";
+import { CutoverError } from "../contracts/errors.js";
+import type { CutoverEvent } from "../contracts/events.js";
+import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
+import type { Conclusion } from "../rollout/loop.js";
+import { findRelease, withRole } from "../rollout/model/queries.js";
+import type { Release } from "../rollout/model/state.js";
+import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
+import type { World } from "../rollout/world.js";
+import { mask } from "../system/secrets.js";
+import { conclusionOf, Invocation, lockWaitMs } from "./command.js";
+
+/** Looking up machines' present addresses is a courtesy, and must not hold up a result. */
+const LOOK_UP_MS = 5000;
+
+const TEXT_FIELDS = ["title", "detail", "message", "line", "text"];
+
+function maskEvent(event: CutoverEvent): CutoverEvent {
+  const masked = Object.entries(event).map(([key, value]) => [
+    key,
+    TEXT_FIELDS.includes(key) && typeof value === "string" ? mask(value) : value,
+  ]);
+  return Object.fromEntries(masked) as CutoverEvent;
+}
+
+function maskError({ code, message, hint, diagnostics }: ErrorReport): ErrorReport {
+  return {
+    code,
+    message: mask(message),
+    hint: hint && mask(hint),
+    ...(diagnostics ? { diagnostics: mask(diagnostics) } : {}),
+  };
+}
+
+function interruption(call: Invocation): Conclusion {
+  const hint = call.state?.run
+    ? "Run the same command again, or `cutover resume`, to finish it. `cutover abort` undoes it."
+    : "Run it again.";
+  return conclusionOf(
+    new CutoverError("interrupted", "The command was interrupted.", { outcome: "interrupted", hint }),
+  );
+}
+
+async function describe(
+  call: Invocation,
+  hasDrifted: boolean,
+): Promise<Pick<Result, "url" | "live" | "staged" | "standby" | "serving" | "leftovers">> {
+  const { state, world } = call;
+  if (!state) return { url: null, live: null, staged: null, standby: null, serving: null, leftovers: [] };
+  const reader = { ...call.reader(state), signal: AbortSignal.any([call.signal, AbortSignal.timeout(LOOK_UP_MS)]) };
+  const report = async (release: Release | undefined): Promise<Result["live"]> =>
+    release ? reportRelease(reader, release) : null;
+  const [live = null, staged = null, standby = null] = await Promise.all(
+    (["live", "staged", "standby"] as const).map((role) => report(withRole(state, role))),
+  );
+  const serving = hasDrifted ? null : state.holder === live?.id ? live : await report(findRelease(state, state.holder));
+  return { url: urlOf(world.config, state), live, staged, standby, serving, leftovers: leftoversOf(state) };
+}
+
+/** `strays` are leftovers that the command has found and the journal does not know. */
+export type Command<Fields> = (call: Invocation) => Promise<Conclusion & Partial<Fields> & { strays?: Leftover[] }>;
+
+/** `blank` has the command's own fields, as they are when it fails before it can fill them in. */
+export async function execute<Fields extends object>(
+  outer: World,
+  options: CommandOptions,
+  blank: Fields,
+  command: Command<Fields>,
+): Promise<Result & Fields> {
+  const warnings = new Set<string>();
+  const emit = (event: CutoverEvent): void => {
+    const masked = maskEvent(event);
+    if (masked.type === "warning" && warnings.has(masked.message)) return;
+    if (masked.type === "warning") warnings.add(masked.message);
+    outer.emit(masked);
+  };
+  const call = new Invocation({ ...outer, emit }, options.signal ?? new AbortController().signal, options);
+  const run = async (): Promise<Conclusion & { strays?: Leftover[] }> => {
+    lockWaitMs(options);
+    call.signal.throwIfAborted();
+    return command(call);
+  };
+  const {
+    outcome,
+    error,
+    strays = [],
+    ...fields
+  } = await run().catch((thrown: unknown) => ({
+    strays: [],
+    ...(call.signal.aborted ? interruption(call) : conclusionOf(thrown)),
+  }));
+  const standing = await describe(call, call.hasDrifted || error?.code === "drift");
+  return {
+    ...{ outcome, app: outer.config.app, environment: outer.config.environment, ...standing },
+    ...{
+      leftovers: [...standing.leftovers, ...strays],
+      warnings: [...warnings],
+      error: error ? maskError(error) : null,
+    },
+    ...blank,
+    ...fields,
+  };
+}

@@ -1,0 +1,33 @@
+import type { HistoryOptions } from "../contracts/environment.js";
+import { invalid } from "../contracts/errors.js";
+import type { HistoryResult, RunReport } from "../contracts/results.js";
+import type { Conclusion } from "../rollout/loop.js";
+import type { State } from "../rollout/model/state.js";
+import { reportRun } from "../rollout/reports.js";
+import type { World } from "../rollout/world.js";
+import type { Invocation } from "./command.js";
+
+const STANDARD_LIMIT = 20;
+
+/** Newest first. Each report names the record of the one before, so no other record is read. */
+export async function finishedRuns({ journal }: World, state: State | null, limit: number): Promise<RunReport[]> {
+  const reports: RunReport[] = [];
+  for (let seq = state?.lastReport ?? null; seq !== null && reports.length < limit;) {
+    const entry = await journal.entryAt(seq);
+    if (!("report" in entry)) break;
+    reports.push(entry.report);
+    seq = entry.previous;
+  }
+  return reports;
+}
+
+export async function history(
+  call: Invocation,
+  { limit = STANDARD_LIMIT }: HistoryOptions,
+): Promise<Conclusion & Pick<HistoryResult, "runs">> {
+  if (!Number.isInteger(limit) || limit < 1)
+    throw invalid("invalid-limit", "--limit must be a whole number, 1 or more.");
+  const state = await call.read();
+  const open = state?.run ? [reportRun(state.run)] : [];
+  return { outcome: "ok", runs: [...open, ...(await finishedRuns(call.world, state, limit - open.length))] };
+}

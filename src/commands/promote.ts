@@ -1,0 +1,61 @@
+import { CutoverError, invalid } from "../contracts/errors.js";
+import { drive, type Conclusion } from "../rollout/loop.js";
+import { greenOf, label, withRole } from "../rollout/model/queries.js";
+import type { Release, Run } from "../rollout/model/state.js";
+import type { Session } from "../rollout/session.js";
+import { assertVersion } from "../system/versions.js";
+import { assertNotFrozen, type Invocation } from "./command.js";
+import { assertServing, carryOn, describeRun, hasSameInputs, startRun } from "./runs.js";
+
+function nothingToPromote(version: string | undefined, staged?: Release): CutoverError {
+  const message = staged ? `What is staged is ${label(staged)}, not ${version ?? ""}.` : "No release is staged.";
+  return new CutoverError("nothing-to-promote", message, {
+    hint: `Stage one with \`cutover deploy ${version ?? "<version>"} --no-promote\`.`,
+  });
+}
+
+async function assertSameInputs(session: Session, staged: Release): Promise<void> {
+  if (await hasSameInputs(session, staged)) return;
+  const message = `The machine inputs have changed since ${label(staged)} was staged, so it is not what the config describes.`;
+  throw invalid(
+    "inputs-changed",
+    message,
+    `Put them back, or stage it again with \`cutover deploy ${staged.version ?? ""} --no-promote\`.`,
+  );
+}
+
+/** Null if the interrupted run was another command, and is now out of the way. */
+async function dealWith(session: Session, run: Run, version: string | undefined): Promise<Conclusion | null> {
+  if (run.command === "promote" && (version ?? run.version) === run.version) {
+    const green = greenOf(session.state);
+    if (green && !run.handedOver && !run.failure) await assertSameInputs(session, green);
+    return carryOn(session);
+  }
+  if (run.outcome === null && !run.failure) {
+    throw new CutoverError("run-interrupted", `\`${describeRun(run)}\` was interrupted, and is unfinished.`, {
+      hint: "Finish it with `cutover resume`, or undo it with `cutover abort`.",
+    });
+  }
+  await drive(session, "settle");
+  return null;
+}
+
+export async function promote(call: Invocation, version: string | undefined): Promise<Conclusion> {
+  if (version !== undefined) assertVersion(version);
+  if (!(await call.readExisting())) throw nothingToPromote(version);
+
+  return call.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {
+    assertNotFrozen(session.state);
+    const resumed = session.state.run && (await dealWith(session, session.state.run, version));
+    if (resumed) return resumed;
+    const [staged, live] = [withRole(session.state, "staged"), withRole(session.state, "live")];
+    if (staged && (version ?? staged.version) === staged.version) {
+      await assertSameInputs(session, staged);
+      return startRun(session, { command: "promote", version: staged.version, green: staged.id });
+    }
+    const isRepeat = version === undefined ? session.state.liveBy === "promote" : live?.version === version;
+    if (!isRepeat) throw nothingToPromote(version, staged);
+    await assertServing(session);
+    return { outcome: "unchanged" };
+  });
+}

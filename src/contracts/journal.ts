@@ -1,0 +1,29 @@
+export interface Stamp {
+  /** The record's number, from 1. */
+  seq: number;
+  /** The writer's wall clock, as ISO time. */
+  at: string;
+}
+
+/** What the entries mean. The journal itself only keeps them safe and in order. */
+export interface Ledger<Entry, State> {
+  fold(state: State | null, entry: Entry, stamp: Stamp): State;
+  /** Whether the state after this entry is stored with it, so that readers need not look further back. */
+  isCheckpoint(entry: Entry): boolean;
+}
+
+/** The end of the journal, as one process last saw it. */
+export interface Position<State> {
+  seq: number;
+  /** The newest record that carries the whole state. */
+  base: number;
+  state: State;
+}
+
+export interface Journal<Entry, State> {
+  /** Null only for an environment that has never been written to. A damaged journal throws. */
+  read(): Promise<Position<State> | null>;
+  entryAt(seq: number): Promise<Entry>;
+  /** Writes the record that follows `after`. Null if another process wrote it first. */
+  append(after: Position<State> | null, entry: Entry): Promise<Position<State> | null>;
+}

@@ -1,0 +1,43 @@
+import type { Actor, LockOwner } from "./results.js";
+
+export interface Lease {
+  /** Aborted, with a "lease-lost" error, once another process may have taken over. */
+  readonly lost: AbortSignal;
+  /** Proves that the lease is still ours, or throws. */
+  renew(): Promise<void>;
+  /** Never throws: a lease that cannot be freed runs out by itself. */
+  release(): Promise<void>;
+}
+
+export interface AcquireOptions {
+  /** For others to read: "deploy 1.4.2". */
+  command: string;
+  /** How long to queue behind a live owner. */
+  waitMs: number;
+  signal: AbortSignal;
+  /** Called at each look while somebody else has it. Returning true waits on, whatever `waitMs` says. */
+  whileHeld?: ((owner: LockOwner) => Promise<boolean>) | undefined;
+}
+
+export interface Lock {
+  /** Takes over from a dead or silent owner. Throws "locked" for a live one. */
+  acquire(options: AcquireOptions): Promise<Lease>;
+  /** The owner, if its heartbeat advances. A silent one is watched for its whole lease. */
+  liveOwner(signal: AbortSignal): Promise<LockOwner | null>;
+  /** For display: the owner unless it is known to be dead, after watching for a few heartbeats at most. */
+  glance(signal: AbortSignal): Promise<{ owner: LockOwner; isBeating: boolean } | null>;
+}
+
+export interface StopRequest {
+  by: Actor;
+  /** The command that asked. */
+  command: "abort" | "rollback" | "deploy" | "destroy";
+  /** The version to go back to was named, which overrides `--irreversible`. */
+  forced: boolean;
+}
+
+/** How one process asks another's run to stop. The journal, not the mailbox, says whether it was in time. */
+export interface Mailbox {
+  requestStop(run: string, request: StopRequest): Promise<void>;
+  read(run: string): Promise<StopRequest | null>;
+}

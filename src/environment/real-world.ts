@@ -1,0 +1,51 @@
+// The one place where the rollout's interfaces meet their implementations.
+import type { Prober } from "../contracts/checks.js";
+import type { EnvironmentConfig } from "../contracts/config.js";
+import type { EventListener } from "../contracts/events.js";
+import type { HookRunner } from "../contracts/hooks.js";
+import { createEngine } from "../engine/engine.js";
+import { openPlatform } from "../platforms/registry.js";
+import { ledger } from "../rollout/model/ledger.js";
+import type { World } from "../rollout/world.js";
+import { StoredJournal } from "../state/journal.js";
+import { createKeyring } from "../state/keyring.js";
+import { StoredLock } from "../state/lock.js";
+import { StoredMailbox } from "../state/mailbox.js";
+import type { OpenedStore } from "../state/stores/open.js";
+import { systemClock as clock } from "../system/clock.js";
+import { executablePath } from "../system/paths.js";
+import { identifyProcess, processState } from "../system/processes.js";
+import { currentActor } from "./actor.js";
+
+// Commands that only read never pay for loading these.
+const prober: Prober = { round: async (...args) => (await import("../checks/prober.js")).prober.round(...args) };
+
+function lazyHookRunner(directory: string): HookRunner {
+  return { run: async (...args) => (await import("../hooks/runner.js")).createHookRunner(directory).run(...args) };
+}
+
+export async function realWorld(
+  config: EnvironmentConfig,
+  { store, backend, verify }: OpenedStore,
+  emit: EventListener,
+  readOnly: boolean,
+): Promise<World> {
+  const { app, environment, directory, endpoint, upTimeoutMs, leaseMs } = config;
+  const actor = currentActor();
+  const keyring = createKeyring({ store, config, readOnly });
+  const engine = createEngine({
+    ...{ app, environment, backend, keyring, configFile: config.file, scope: store.location },
+    ...{ org: config.pulumi.org, secretsProvider: config.pulumi.secretsProvider },
+    plugins: { cutover: executablePath("local-plugin") },
+    onOutput: (line) => emit({ type: "engine-output", line }),
+  });
+  return {
+    ...{ config, actor, clock, keyring, engine, prober, emit },
+    journal: new StoredJournal(store, clock, ledger),
+    lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
+    mailbox: new StoredMailbox(store, clock),
+    platform: await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs }),
+    hooks: lazyHookRunner(directory),
+    prepareStore: verify,
+  };
+}

@@ -1,0 +1,44 @@
+// What a failure means for a run.
+import type { CutoverError } from "../../contracts/errors.js";
+import { mask } from "../../system/secrets.js";
+import type { Entry } from "../model/entries.js";
+import type { Failure } from "../model/state.js";
+import { proofOf } from "../proof.js";
+import type { View } from "./view.js";
+
+/** Records are read whole by every command, so one failure must not make them large. */
+const TEXT_LIMIT = 4000;
+
+export function journalText(text: string): string {
+  const masked = mask(text);
+  return masked.length <= TEXT_LIMIT
+    ? masked
+    : `${masked.slice(0, TEXT_LIMIT / 2)}\n…\n${masked.slice(-TEXT_LIMIT / 2)}`;
+}
+
+export function failureFrom({ outcome, code, message, hint, diagnostics }: CutoverError): Failure {
+  return {
+    outcome,
+    code,
+    message: journalText(message),
+    hint: hint && mask(hint),
+    diagnostics: diagnostics && journalText(diagnostics),
+  };
+}
+
+/** Ends a failed run with no way back. `obstacle` says why there is none. */
+export function strand(
+  { state, config }: Pick<View, "state" | "config">,
+  obstacle: string,
+  hint?: string | null,
+): Entry {
+  const cause = state.run?.failure;
+  const failure: Failure = {
+    outcome: "attention",
+    code: cause?.code ?? "no-way-back",
+    message: journalText([cause?.message, obstacle, "Nothing was destroyed."].filter(Boolean).join(" ")),
+    hint: hint ?? "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.",
+    diagnostics: cause?.diagnostics,
+  };
+  return { type: "stranded", failure, drifted: false, proof: proofOf(config) };
+}

@@ -1,0 +1,45 @@
+// Bringing the journal into line with the cloud, and undoing a move that landed late.
+import { findRelease, withRole } from "../model/queries.js";
+import type { Run } from "../model/state.js";
+import { proofOf } from "../proof.js";
+import { driftError } from "./drift.js";
+import { failureFrom } from "./failure.js";
+import { firstOf, record, type Next } from "./step.js";
+import { confirm, findWayBack, switchTo } from "./traffic.js";
+import type { View } from "./view.js";
+import { pinLeftMs } from "./waits.js";
+
+export function reconcile(view: View, undecided: Run | null): Next {
+  const { state, seen, config } = view;
+  const { holder } = seen;
+  if (holder.kind === "unknown") return undecided && withoutHolder(undecided, holder);
+  const drift = driftError(state, holder);
+  if (drift && undecided)
+    return record({ type: "stranded", failure: failureFrom(drift), drifted: true, proof: proofOf(config) });
+  if (drift) return { kind: "finish" };
+  const to = holder.kind === "release" ? holder.id : null;
+  if (to !== state.holder) return record({ type: "moved", to });
+  return firstOf(state.pins, (pin) =>
+    pinLeftMs(view, pin) > 0 ? null : record({ type: "unpinned", release: pin.release }),
+  );
+}
+
+/** No answer, no step. But a run that has built nothing yet can simply end. */
+function withoutHolder(run: Run, { error }: Extract<View["seen"]["holder"], { kind: "unknown" }>): Next {
+  if (run.green !== null) return { kind: "give-up", error };
+  return record(run.failure ? { type: "discarded" } : { type: "failed", failure: failureFrom(error) });
+}
+
+/** A move that was given up for lost has put the address on a release that should not have it. */
+export function repair(view: View, run: Run | null): Next {
+  const { state, seen } = view;
+  const live = withRole(state, "live");
+  if (!live || state.run !== run || seen.holder.kind === "unknown" || seen.facts.has(`repair failed ${state.moves}`))
+    return null;
+  const holder = findRelease(state, state.holder);
+  const isRightful = !holder || holder === live || (run?.outcome === null && holder.id === run.green);
+  if (isRightful && state.switch?.purpose !== "repair") return null;
+  return (
+    findWayBack(view, live) ?? switchTo(view, live, "repair") ?? confirm(view, live) ?? record({ type: "repair-ended" })
+  );
+}

@@ -1,0 +1,58 @@
+// From a green that exists to one that is proven, and the switch that every move of the address goes through.
+import { withRole } from "../model/queries.js";
+import type { Release, Run, Switch } from "../model/state.js";
+import { examFor, proofOf } from "../proof.js";
+import { hook, reasonFor } from "./hooks.js";
+import { record, type Next } from "./step.js";
+import type { View } from "./view.js";
+
+export function check({ state, seen }: View, green: Release): Next {
+  if (state.holder === green.id) return null;
+  // A standby has been through the full checks, so one passing round shows that it is still well.
+  return seen.facts.has(`checked ${green.id} ${state.moves}`)
+    ? null
+    : { kind: green.role === "standby" ? "recheck" : "check", release: green };
+}
+
+export function stage({ config }: View, run: Run): Next {
+  return run.options.promote ? null : record({ type: "staged", proof: proofOf(config) });
+}
+
+export function findWayBack({ state, seen }: View, release: Release): Next {
+  const isOpen = state.holder === release.id || seen.facts.has(`can return to ${release.id} ${state.moves}`);
+  return isOpen ? null : { kind: "find-way-back", release };
+}
+
+export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): Next {
+  const { state } = view;
+  if (state.switch?.to !== to.id || state.switch.purpose !== purpose) {
+    const other = purpose === "back" ? state.run?.green : withRole(state, "live")?.id;
+    const from = [state.holder, other].find((id) => id && id !== to.id) ?? null;
+    const reason = purpose === "repair" ? "rollback" : reasonFor(state.run);
+    return record({ type: "switch-begun", from, to: to.id, purpose, reason });
+  }
+  return hook(view, "beforeSwitch", to) ?? move(view, to, state.switch) ?? hook(view, "afterSwitch", to);
+}
+
+function move({ state, seen, platform }: View, to: Release, { purpose, sends }: Switch): Next {
+  const mustUndo = purpose === "back" && platform.movesByUp === true && state.run?.sent === true && sends === 0;
+  if (state.holder === to.id && !mustUndo) return null;
+  // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
+  const isStale = purpose === "forward" && !seen.facts.has(`just passed ${to.id} ${state.moves}`);
+  return { kind: isStale ? "recheck" : "move", release: to };
+}
+
+export function confirm({ state, seen }: View, release: Release): Next {
+  return seen.facts.has(`confirmed ${release.id} ${state.moves}`) ? null : { kind: "confirm", release };
+}
+
+export function watch({ state, seen, config }: View, green: Release): Next {
+  const isDone =
+    green.role === "standby" || config.watchMs === 0 || seen.facts.has(`watched ${green.id} ${state.moves}`);
+  return isDone ? null : { kind: "watch", release: green };
+}
+
+export function prove({ state, seen, config }: View, green: Release): Next {
+  const standbyUntil = config.keepBlueMs > 0 ? new Date(seen.wallTime + config.keepBlueMs).toISOString() : null;
+  return record({ type: "proven", proof: proofOf(examFor(config, state, green)), standbyUntil });
+}

@@ -1,0 +1,89 @@
+// What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs.
+import type { MachineContext, Outputs, StackContext } from "../contracts/config.js";
+import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
+import type { JsonObject } from "../contracts/json.js";
+import { canonicalJson, layersBefore, layersOf, type Layer } from "./layout.js";
+import { certain } from "./model/queries.js";
+import { MACHINE, type Release } from "./model/state.js";
+import type { Reader } from "./session.js";
+
+/** A release as far as its programs care, so that one which is only planned will do. */
+export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines">;
+
+async function cached(reader: Reader, key: string, read: () => Promise<StackOutputs>): Promise<JsonObject> {
+  const outputs = reader.outputs.get(key) ?? (await read());
+  reader.outputs.set(key, outputs);
+  return outputs.values;
+}
+
+/** Null for a stack that does not exist. */
+async function outputsOfLayer(reader: Reader, release: Subject, layer: Layer): Promise<JsonObject | null> {
+  const { engine, config } = reader.world;
+  const operation = { timeoutMs: config.upTimeoutMs, signal: reader.signal };
+  if (layer.scope === "machine") return null;
+  if (layer.scope === "ref") {
+    const reference = { ref: layer.ref, backend: layer.backend ?? config.pulumi.backend, passphrase: layer.passphrase };
+    return cached(reader, `ref ${layer.name}`, () => engine.reference(reference, operation));
+  }
+  const record = (layer.scope === "shared" ? reader.state.shared : release.stacks).find(
+    ({ name }) => name === layer.name,
+  );
+  if (!record || (record.status === "creating" && layer.scope === "release")) return null;
+  return record.outputs ?? cached(reader, record.stack, () => engine.outputs(record.stack, operation));
+}
+
+export async function outputsOf(
+  reader: Reader,
+  release: Subject,
+  layers = layersOf(reader.world.config),
+): Promise<Outputs> {
+  const outputs: Outputs = {};
+  for (const layer of layers) {
+    const values = await outputsOfLayer(reader, release, layer);
+    if (values) outputs[layer.name] = values;
+  }
+  return outputs;
+}
+
+async function machineContext(reader: Reader, release: Subject, layers: Layer[]): Promise<MachineContext> {
+  const { app, environment } = reader.world.config;
+  const version = certain(release.version, `version for ${release.id}`);
+  return { app, environment, version, release: release.id, outputs: await outputsOf(reader, release, layers) };
+}
+
+/** `layers` are the stacks whose outputs it may see. */
+export async function stackContext(reader: Reader, release: Subject, layers: Layer[]): Promise<StackContext> {
+  const { environmentId, address } = reader.state;
+  // Before the machine a stack sees none, also when it is previewed for a release that has one by now.
+  const machines = layers.some(({ scope }) => scope === "machine") ? release.machines : [];
+  return {
+    ...(await machineContext(reader, release, layers)),
+    environmentId,
+    address: address?.address.host ?? null,
+    machines,
+  };
+}
+
+/** The machine's program, and the keyed hash of the inputs that it was given. */
+export async function planMachine(
+  reader: Reader,
+  release: Subject,
+): Promise<{ call: ProgramCall; fingerprint: string }> {
+  const { platform, keyring, config } = reader.world;
+  const context = await machineContext(reader, release, layersBefore(config, MACHINE));
+  const inputs = await platform.machineInputs(context);
+  return {
+    call: platform.releaseProgram({ environmentId: reader.state.environmentId, context, inputs }),
+    fingerprint: await keyring.digest(canonicalJson(inputs)),
+  };
+}
+
+export async function planLayer(
+  reader: Reader,
+  release: Subject,
+  layer: Layer,
+): Promise<{ call: ProgramCall; fingerprint?: string }> {
+  if (layer.scope === "machine") return planMachine(reader, release);
+  const context = await stackContext(reader, release, layersBefore(reader.world.config, layer.name));
+  return { call: { program: "user", args: { name: layer.name, context: { ...context } } } };
+}

@@ -1,0 +1,62 @@
+// The order and the names of an environment's stacks.
+import { createHash } from "node:crypto";
+import type { EnvironmentConfig, StackConfig } from "../contracts/config.js";
+import { mask } from "../system/secrets.js";
+import { MACHINE, type State } from "./model/state.js";
+
+export type Layer = StackConfig | { scope: "machine"; name: typeof MACHINE };
+
+/** In order of creation. */
+export function layersOf({ stacks }: EnvironmentConfig): Layer[] {
+  const isLate = (stack: StackConfig): boolean => stack.scope !== "ref" && stack.afterMachine;
+  return [...stacks.filter((stack) => !isLate(stack)), { scope: "machine", name: MACHINE }, ...stacks.filter(isLate)];
+}
+
+export function layersBefore(config: EnvironmentConfig, name: string): Layer[] {
+  const layers = layersOf(config);
+  return layers.slice(
+    0,
+    layers.findIndex((layer) => layer.name === name),
+  );
+}
+
+/** Whether each release has a stack of its own for this layer. */
+export function isPerRelease(layer: Layer): boolean {
+  return layer.scope === "machine" || layer.scope === "release";
+}
+
+/** The environment's id keeps two stores apart where they share a Pulumi backend. */
+export function stackName(config: EnvironmentConfig, environmentId: string, ...parts: string[]): string {
+  return [config.environment, environmentId, ...parts].join("-");
+}
+
+export function layerStackName(
+  config: EnvironmentConfig,
+  environmentId: string,
+  release: string,
+  layer: Layer,
+): string {
+  if (layer.scope === "machine") return stackName(config, environmentId, release);
+  return stackName(config, environmentId, layer.scope === "release" ? release : "shared", layer.name);
+}
+
+export function releaseId(state: Pick<State, "releaseCount"> | null, random: string): string {
+  return `r${(state?.releaseCount ?? 0) + 1}-${random}`;
+}
+
+/** With sorted keys, so that reordering a config changes nothing. */
+export function canonicalJson(value: unknown): string {
+  return JSON.stringify(value, (_, inner: unknown) =>
+    typeof inner === "object" && inner !== null && !Array.isArray(inner)
+      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : inner,
+  );
+}
+
+/** For telling whether something has changed. Secrets are left out, because this hash has no key. */
+export function plainHash(value: unknown): string {
+  return createHash("sha256")
+    .update(mask(canonicalJson(value)))
+    .digest("hex")
+    .slice(0, 16);
+}

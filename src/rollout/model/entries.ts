@@ -1,0 +1,89 @@
+// Everything that the journal can say. An intent is written before its side effect, and the result after it.
+import type { HookName } from "../../contracts/config.js";
+import type { JsonObject } from "../../contracts/json.js";
+import type { StopRequest } from "../../contracts/lock.js";
+import type { Machine } from "../../contracts/platform.js";
+import type { Actor, Leftover, RunReport } from "../../contracts/results.js";
+import type { AddressRecord, Failure, Proof, RunIntent, Settings, StackRecord, StepTiming, Switch } from "./state.js";
+
+/** A machine that cutover did not build, and what it was seen to pass. */
+export interface Adoptee {
+  id: string;
+  machine: Machine;
+  version: string | null;
+  proof: Proof;
+}
+
+export type EnvironmentEntry =
+  | { type: "opened"; environmentId: string }
+  /** A new lease owner's first record. The previous owner's next one collides with it. */
+  | { type: "fence"; by: Actor }
+  | { type: "frozen"; reason: string; by: Actor }
+  | { type: "thawed" }
+  | { type: "address-intended"; stack: string; known: string[] }
+  | { type: "address-ready"; record: AddressRecord; holder: Adoptee | null }
+  | { type: "address-attempt-settled" }
+  | { type: "address-removing" }
+  | { type: "address-removed" }
+  /** `holder` is a release's id, a machine that is not ours, or null to adopt the address alone. */
+  | {
+      type: "adopted";
+      settings: Settings;
+      address: AddressRecord | null;
+      holder: string | Adoptee | null;
+      strangers: string[];
+    }
+  /** A stack was changed by hand, so the outputs that the journal has kept may be stale. */
+  | { type: "outputs-dropped"; stack: string }
+  | { type: "strays-found"; kind: Leftover["kind"]; strays: Leftover[] }
+  /** A command other than a run, for the history. `previous` links the history's records. */
+  | { type: "noted"; report: RunReport; previous: number | null };
+
+/** `release` is null for a shared stack. */
+export type StackEntry =
+  | { type: "stack-intended"; release: string | null; record: StackRecord; fingerprint?: string }
+  | { type: "stack-created"; release: string | null; name: string; outputs: JsonObject | null; machines?: Machine[] }
+  | { type: "stack-ready"; release: string | null; name: string; onBehalfOf: string }
+  | { type: "stack-removing"; release: string | null; name: string }
+  | { type: "stack-removed"; release: string | null; name: string };
+
+export type ReleaseEntry =
+  | { type: "condemned"; release: string }
+  | { type: "postponed"; release: string; reason: string }
+  | { type: "forgotten"; release: string }
+  | { type: "hook-started"; hook: HookName; release: string }
+  | { type: "hook-finished"; hook: HookName; release: string; diagnostics?: string };
+
+export type SwitchEntry =
+  | ({ type: "switch-begun" } & Pick<Switch, "from" | "to" | "purpose" | "reason">)
+  | { type: "move-sent"; to: string }
+  | { type: "move-refused"; to: string }
+  /** `to` is null for an address that was found unassigned. */
+  | { type: "moved"; to: string | null }
+  | { type: "unpinned"; release: string }
+  | { type: "repair-ended" };
+
+export type RunEntry =
+  | { type: "started"; run: RunIntent; settings: Settings }
+  | { type: "green-intended"; release: string }
+  | { type: "green-reused"; release: string }
+  /** Green was tainted, or is a standby that cannot serve. Another will be built. */
+  | { type: "green-dropped"; condemn: boolean }
+  | { type: "failed"; failure: Failure }
+  | { type: "stop-requested"; request: StopRequest }
+  | { type: "unchanged" }
+  | { type: "staged"; proof: Proof }
+  | { type: "proven"; proof: Proof; standbyUntil: string | null }
+  | { type: "discarded" }
+  /** Nothing safe can be done: whatever has the address keeps it, and nothing is destroyed. */
+  | { type: "stranded"; failure: Failure; drifted: boolean; proof: Proof }
+  /** The end of a destroy, however far it got. */
+  | { type: "torn-down"; failure: Failure | null }
+  | { type: "finished"; report: RunReport; previous: number | null }
+  /** A rollback found that stopping a run had already done its job. */
+  | { type: "restored" };
+
+export type Entry = (EnvironmentEntry | StackEntry | ReleaseEntry | SwitchEntry | RunEntry) & {
+  /** The steps that ended since the record before. */
+  timings?: StepTiming[];
+};

@@ -1,0 +1,78 @@
+// How the address, adoption and the freeze change the state.
+import type { Stamp } from "../../contracts/journal.js";
+import type { Adoptee, EnvironmentEntry } from "./entries.js";
+import { allStacks, releaseOf } from "./queries.js";
+import { addAdoptee, replaceLive, setHolder } from "./roles.js";
+import type { State } from "./state.js";
+
+export function initialState(environmentId: string): State {
+  return {
+    ...{ environmentId, settings: null, address: null, addressAttempt: null, removingAddress: false, shared: [] },
+    ...{ releases: [], releaseCount: 0, runCount: 0, holder: null, moves: 0, switch: null, pins: [], run: null },
+    ...{
+      lastRun: null,
+      past: [],
+      liveBy: null,
+      canaryActed: false,
+      strangers: [],
+      strays: [],
+      freeze: null,
+      lastReport: null,
+    },
+  };
+}
+
+function adopt(state: State, holder: string | Adoptee, at: string): void {
+  const release = typeof holder === "string" ? releaseOf(state, holder) : addAdoptee(state, at, holder);
+  replaceLive(state, release, { at, standbyUntil: at, otherwise: "kept" });
+  setHolder(state, release.id, at);
+  Object.assign(state, { liveBy: "adopt", switch: null });
+}
+
+export function foldEnvironment(state: State, entry: EnvironmentEntry, { at, seq }: Stamp): void {
+  switch (entry.type) {
+    case "opened":
+    case "fence":
+      return;
+    case "frozen":
+      state.freeze = { reason: entry.reason, by: entry.by, since: at };
+      return;
+    case "thawed":
+      state.freeze = null;
+      return;
+    case "address-intended": {
+      const { tries = 0, known = entry.known } = state.addressAttempt ?? {};
+      state.addressAttempt = { stack: entry.stack, tries: tries + 1, at, known };
+      return;
+    }
+    case "address-ready":
+      state.address = entry.record;
+      if (state.addressAttempt?.tries === 1) state.addressAttempt = null;
+      if (entry.holder) adopt(state, entry.holder, at);
+      return;
+    case "address-attempt-settled":
+      state.addressAttempt = null;
+      return;
+    case "address-removing":
+      state.removingAddress = true;
+      return;
+    case "address-removed":
+      Object.assign(state, { address: null, removingAddress: false });
+      state.strays = state.strays.filter(({ kind, id }) => kind !== "stack" || id !== "address");
+      return;
+    case "adopted":
+      Object.assign(state, { settings: entry.settings, address: entry.address });
+      state.strangers = [...new Set([...state.strangers, ...entry.strangers])];
+      if (entry.holder !== null) adopt(state, entry.holder, at);
+      return;
+    case "outputs-dropped":
+      for (const record of allStacks(state)) if (record.stack === entry.stack) record.outputs = null;
+      return;
+    case "strays-found":
+      state.strays = [...state.strays.filter((stray) => stray.kind !== entry.kind), ...entry.strays];
+      return;
+    case "noted":
+      state.lastReport = seq;
+      return;
+  }
+}

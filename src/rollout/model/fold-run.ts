@@ -1,0 +1,138 @@
+// How a run's entries change the state.
+import type { Stamp } from "../../contracts/journal.js";
+import type { StopRequest } from "../../contracts/lock.js";
+import type { RunEntry } from "./entries.js";
+import { certain, findRelease, greenOf, releaseOf, runOf, withRole } from "./queries.js";
+import { addRelease, assign, replaceLive, setHolder } from "./roles.js";
+import type { Run, State } from "./state.js";
+
+type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
+
+export const ABORTED = "aborted";
+
+function start(state: State, { run, settings }: EntryOf<"started">, at: string): void {
+  state.settings = settings;
+  state.runCount++;
+  state.run = {
+    ...run,
+    ...{ startedAt: at, sharedReady: [], migrated: false, handedOver: false, sent: false, moved: false },
+    ...{ failure: null, stop: null, outcome: null, steps: [] },
+  };
+  if (run.options.automatic) state.canaryActed = true;
+  if (run.command === "destroy") for (const release of state.releases) assign(release, "condemned", at);
+}
+
+function supersedeStaged(state: State, run: Run, at: string): void {
+  if (run.command === "deploy") assign(withRole(state, "staged"), "condemned", at);
+}
+
+function noteStop(run: Run, request: StopRequest): void {
+  run.stop = request;
+  if (run.outcome !== null) return;
+  const { user, host } = request.by;
+  const message = `The ${run.command} was stopped by \`cutover ${request.command}\` from ${user}@${host}.`;
+  run.failure ??= { outcome: "rejected", code: ABORTED, message, hint: null };
+}
+
+function prove(state: State, run: Run, { proof, standbyUntil }: EntryOf<"proven">, at: string): void {
+  const green = certain(greenOf(state), "green release");
+  const blue = withRole(state, "live");
+  const isRollback = run.command === "rollback";
+  Object.assign(green, { proof, proven: !green.adopted });
+  if (isRollback) {
+    const isRejected = (past: State["past"][number]): boolean =>
+      past.id === blue?.id || (past.version === blue?.version && past.version !== green.version);
+    for (const past of state.past.filter(isRejected)) past.avoid = true;
+  } else {
+    state.canaryActed = false;
+  }
+  replaceLive(state, green, { at, standbyUntil: isRollback ? null : standbyUntil, otherwise: "condemned" });
+  state.liveBy = run.command === "destroy" ? null : run.command;
+  run.outcome = isRollback ? "restored" : "deployed";
+}
+
+function discard(state: State, run: Run, at: string): void {
+  const failure = certain(run.failure, "failure");
+  const green = greenOf(state);
+  const wasAborted = failure.code === ABORTED;
+  // A standby that a rollback could not use is still the last proven release before the live one.
+  if (green?.role !== "standby") {
+    const keep = run.options.keepFailed && !wasAborted && green?.stacks.length;
+    assign(green, keep ? "kept" : "condemned", at, keep ? "Failed, and kept by --keep-failed." : null);
+  }
+  const isOnEarlier = withRole(state, "live") !== undefined && (run.moved || wasAborted);
+  run.outcome = isOnEarlier ? "rolled-back" : failure.outcome;
+}
+
+function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"stranded">, at: string): void {
+  const green = greenOf(state);
+  if (green && state.holder === green.id && !drifted) {
+    green.proof ??= proof;
+    // The standby does not expire while the live release is unproven.
+    replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept" });
+    state.liveBy = "deploy";
+  } else if (green?.role === "green") {
+    assign(green, "kept", at, "Kept, because its run ended needing attention.");
+  }
+  if (drifted) setHolder(state, withRole(state, "live")?.id ?? null, at);
+  Object.assign(run, { failure, outcome: "attention" });
+  state.switch = null;
+}
+
+function finish(state: State, run: Run, seq: number): void {
+  if (run.stop?.command === "rollback" && run.outcome === "rolled-back" && run.moved) state.liveBy = "rollback";
+  if (run.outcome === "destroyed") Object.assign(state, { past: [], liveBy: null, settings: null, canaryActed: false });
+  Object.assign(state, { run: null, lastRun: { id: run.id, moved: run.moved }, lastReport: seq });
+  if (state.switch?.purpose !== "repair") state.switch = null;
+}
+
+function markIrreversible(state: State, run: Run, id: string | undefined): void {
+  const marked = [findRelease(state, id), state.past.find((past) => past.id === id)];
+  for (const release of marked) if (release && run.options.irreversible) release.irreversible = true;
+}
+
+export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void {
+  if (entry.type === "started") return start(state, entry, at);
+  if (entry.type === "restored") {
+    state.liveBy = "rollback";
+    return;
+  }
+  const run = runOf(state);
+  switch (entry.type) {
+    case "green-intended":
+      supersedeStaged(state, run, at);
+      run.green = addRelease(state, at, { id: entry.release, version: run.version }).id;
+      return markIrreversible(state, run, run.green);
+    case "green-reused":
+      run.green = releaseOf(state, entry.release).id;
+      return markIrreversible(state, run, run.green);
+    case "green-dropped":
+      if (entry.condemn) assign(greenOf(state), "condemned", at);
+      run.green = null;
+      return;
+    case "failed":
+      run.failure ??= entry.failure;
+      return;
+    case "stop-requested":
+      return noteStop(run, entry.request);
+    case "unchanged":
+      supersedeStaged(state, run, at);
+      run.outcome = "unchanged";
+      return markIrreversible(state, run, withRole(state, "live")?.id);
+    case "staged":
+      certain(greenOf(state), "green release").proof = entry.proof;
+      run.outcome = "staged";
+      return assign(greenOf(state), "staged", at);
+    case "proven":
+      return prove(state, run, entry, at);
+    case "discarded":
+      return discard(state, run, at);
+    case "stranded":
+      return strand(state, run, entry, at);
+    case "torn-down":
+      Object.assign(run, { failure: entry.failure, outcome: entry.failure?.outcome ?? "destroyed" });
+      return;
+    case "finished":
+      return finish(state, run, seq);
+  }
+}

@@ -1,0 +1,50 @@
+// How moves of the address change the state.
+import type { Stamp } from "../../contracts/journal.js";
+import type { SwitchEntry } from "./entries.js";
+import { pinOn } from "./queries.js";
+import { setHolder } from "./roles.js";
+import type { State } from "./state.js";
+
+/** One send is accounted for. Any other that was sent to the same release may still land. */
+function settleOneSend(state: State, release: string | null): void {
+  for (const pin of state.pins) if (pin.release === release) pin.sends--;
+  state.pins = state.pins.filter((pin) => pin.sends > 0);
+}
+
+function noteSend(state: State, to: string, at: string): void {
+  const pin = pinOn(state, to);
+  if (pin) Object.assign(pin, { sends: pin.sends + 1, sentAt: at });
+  else state.pins.push({ release: to, sends: 1, sentAt: at });
+  if (state.switch) state.switch.sends++;
+  if (state.run?.green === to && state.run.outcome === null) Object.assign(state.run, { sent: true, handedOver: true });
+}
+
+function noteMove(state: State, to: string | null, at: string): void {
+  // A switch that had landed is over. If the address has to be brought back, that is a new one, with its own hooks.
+  if (state.switch?.to === state.holder && state.holder !== to && state.switch.sends > 0) state.switch = null;
+  settleOneSend(state, to);
+  setHolder(state, to, at);
+  if (to !== null && state.run?.green === to && state.run.outcome === null) state.run.moved = true;
+}
+
+export function foldSwitch(state: State, entry: SwitchEntry, { at, seq }: Stamp): void {
+  switch (entry.type) {
+    case "switch-begun": {
+      const { from, to, purpose, reason } = entry;
+      state.switch = { id: seq, from, to, purpose, reason, sends: 0, finishedHooks: [] };
+      return;
+    }
+    case "move-sent":
+      return noteSend(state, entry.to, at);
+    case "move-refused":
+      return settleOneSend(state, entry.to);
+    case "moved":
+      return noteMove(state, entry.to, at);
+    case "unpinned":
+      state.pins = state.pins.filter((pin) => pin.release !== entry.release);
+      return;
+    case "repair-ended":
+      state.switch = null;
+      return;
+  }
+}

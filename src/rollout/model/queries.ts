@@ -1,0 +1,62 @@
+// Small questions about the state, shared by the fold, the decision and the commands.
+import { CutoverError } from "../../contracts/errors.js";
+import type { Address } from "../../contracts/platform.js";
+import type { Pin, Release, Role, Run, StackRecord, State } from "./state.js";
+
+/** For what the decision has already made sure of. */
+export function certain<T>(value: T | null | undefined, what: string): T {
+  if (value === null || value === undefined) throw new CutoverError("unexpected", `The journal has no ${what}.`);
+  return value;
+}
+
+export function findRelease(state: State, id: string | null | undefined): Release | undefined {
+  return state.releases.find((release) => release.id === id);
+}
+
+export function releaseOf(state: State, id: string): Release {
+  return certain(findRelease(state, id), `release ${id}`);
+}
+
+export function withRole(state: State, role: Role): Release | undefined {
+  return state.releases.find((release) => release.role === role);
+}
+
+export function runOf(state: State): Run {
+  return certain(state.run, "open run");
+}
+
+export function addressOf(state: State): Address {
+  return certain(state.address, "address").address;
+}
+
+export function greenOf(state: State): Release | undefined {
+  return findRelease(state, state.run?.green);
+}
+
+export function pinOn(state: State, release: string): Pin | undefined {
+  return state.pins.find((pin) => pin.release === release);
+}
+
+/** An adopted machine may also belong to a condemned release. Then it counts for the one that is not condemned. */
+export function releaseWithMachine(state: State, machineId: string): Release | undefined {
+  const owners = state.releases.filter((release) => release.machines.some(({ id }) => id === machineId));
+  return owners.find((release) => release.role !== "condemned") ?? owners[0];
+}
+
+/** A release's stacks, or with null the shared ones. */
+export function stacksOf(state: State, release: string | null): StackRecord[] {
+  return release === null ? state.shared : releaseOf(state, release).stacks;
+}
+
+export function allStacks(state: State): StackRecord[] {
+  return [...state.shared, ...state.releases.flatMap((release) => release.stacks)];
+}
+
+export function ownsAnything(state: State): boolean {
+  return state.address !== null || state.addressAttempt !== null || state.releases.length + state.shared.length > 0;
+}
+
+/** For messages: "1.4.2 (r7-1f3a9c)". */
+export function label(release: Pick<Release, "id" | "version">): string {
+  return `${release.version ?? "the adopted server"} (${release.id})`;
+}

@@ -1,0 +1,69 @@
+// How releases come to be and change roles. These change the fold's own copy of the state.
+import type { Adoptee } from "./entries.js";
+import { findRelease, withRole } from "./queries.js";
+import type { Release, Role, State } from "./state.js";
+
+/** How many earlier releases `rollback` can name. */
+const PAST_LIMIT = 30;
+
+export function addRelease(
+  state: State,
+  at: string,
+  fields: Pick<Release, "id" | "version"> & Partial<Release>,
+): Release {
+  const release: Release = {
+    ...{ role: "green", since: at, adopted: false, proven: false, irreversible: false, fingerprint: null, proof: null },
+    ...{ stacks: [], machines: [], finishedHooks: [], expiresAt: null, lostAddressAt: null, note: null },
+    ...fields,
+  };
+  state.releases.push(release);
+  state.releaseCount++;
+  return release;
+}
+
+export function addAdoptee(state: State, at: string, { id, version, machine, proof }: Adoptee): Release {
+  return addRelease(state, at, { id, version, proof, machines: [machine], adopted: true });
+}
+
+/** Condemning is final: a condemned release takes no other role. */
+export function assign(release: Release | undefined, role: Role, at: string, note: string | null = null): void {
+  if (release && release.role !== "condemned") Object.assign(release, { role, since: at, expiresAt: null, note });
+}
+
+export function setHolder(state: State, to: string | null, at: string): void {
+  if (state.holder === to) return;
+  const loser = findRelease(state, state.holder);
+  if (loser) loser.lostAddressAt = at;
+  state.holder = to;
+  state.moves++;
+}
+
+/** Whether the release is good enough to go back to. */
+export function isTrusted(release: Release): boolean {
+  return release.proven || release.adopted;
+}
+
+/**
+ * Makes `next` the live release. A trusted blue becomes the standby if there is a `standbyUntil`. Whatever else is pushed
+ * aside, blue or an older standby, takes the role `otherwise`.
+ */
+export function replaceLive(
+  state: State,
+  next: Release,
+  { at, standbyUntil, otherwise }: { at: string; standbyUntil: string | null; otherwise: "condemned" | "kept" },
+): void {
+  const blue = withRole(state, "live");
+  if (blue === next) return;
+  const note = otherwise === "kept" ? "Kept, because what replaced it was never proven." : null;
+  assign(next, "live", at);
+  if (blue && isTrusted(blue) && standbyUntil !== null) {
+    assign(withRole(state, "standby"), otherwise, at, note);
+    assign(blue, "standby", at);
+    blue.expiresAt = standbyUntil;
+  } else {
+    assign(blue, otherwise, at, note);
+  }
+  const { id, version, fingerprint, proof, irreversible } = next;
+  const entry = { id, version, fingerprint, proof, irreversible, avoid: !isTrusted(next) };
+  state.past = [...state.past.filter((past) => past.id !== id), entry].slice(-PAST_LIMIT);
+}

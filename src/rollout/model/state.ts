@@ -1,0 +1,194 @@
+// What the journal folds into. It is stored in checkpoints, so a change here is a change of the stored format.
+import type { Connection, HookName, HookReason, HttpCheck } from "../../contracts/config.js";
+import type { JsonObject } from "../../contracts/json.js";
+import type { StopRequest } from "../../contracts/lock.js";
+import type { Address, Machine } from "../../contracts/platform.js";
+import type { Actor, ErrorReport, FailedOutcome, Leftover, Outcome } from "../../contracts/results.js";
+
+/** The name, among a release's stacks, of the one that holds its machines. */
+export const MACHINE = "machine";
+
+export interface StackRecord {
+  /** MACHINE, or its name in the config. */
+  name: string;
+  /** Its name in Pulumi. */
+  stack: string;
+  /** The names of the stacks that were listed before it, which must outlive it. */
+  above: string[];
+  status: "creating" | "created" | "ready";
+  /** Null where they have secrets or are large: then the engine is asked. */
+  outputs: JsonObject | null;
+  timeoutMs: number | null;
+}
+
+export interface ProvenCheck {
+  /** Finds the same check in a later config. */
+  key: string;
+  /** Null for a function, or where the check itself may be secret. Never has headers or a body. */
+  spec: HttpCheck | null;
+  /** Its headers and body must be taken from today's config. */
+  borrows: boolean;
+}
+
+/** What a release was checked with, so that going back to it is judged by the same. */
+export interface Proof {
+  checks: ProvenCheck[];
+  endpoint: Omit<Connection, "ca">;
+  direct: Omit<Connection, "ca">;
+}
+
+export type Role = "green" | "staged" | "live" | "standby" | "kept" | "condemned";
+
+export interface Release {
+  id: string;
+  version: string | null;
+  role: Role;
+  since: string;
+  /** Somebody else built it. It has no stacks, and is forgotten instead of destroyed. */
+  adopted: boolean;
+  proven: boolean;
+  irreversible: boolean;
+  /** The keyed hash of its machine inputs. */
+  fingerprint: string | null;
+  proof: Proof | null;
+  /** In order of creation. */
+  stacks: StackRecord[];
+  machines: Machine[];
+  finishedHooks: HookName[];
+  expiresAt: string | null;
+  lostAddressAt: string | null;
+  /** Why it is kept, or why it could not be destroyed. */
+  note: string | null;
+}
+
+/** A release that has been live, and can be rebuilt. */
+export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "proof" | "irreversible"> & {
+  /** It was rolled back from, or never proven, so it is not picked unless it is named. */
+  avoid: boolean;
+};
+
+export interface RunOptions {
+  /** false: stop with green staged. */
+  promote: boolean;
+  replace: boolean;
+  keepFailed: boolean;
+  irreversible: boolean;
+  allowDelete: boolean;
+  /** A canary's rollback, which never rebuilds. */
+  automatic: boolean;
+}
+
+export interface Failure extends ErrorReport {
+  /** The run's outcome if traffic never moved. */
+  outcome: FailedOutcome;
+}
+
+export interface StepTiming {
+  name: string;
+  durationMs: number;
+}
+
+export interface RunIntent {
+  id: string;
+  command: "deploy" | "promote" | "rollback" | "destroy";
+  version: string | null;
+  options: RunOptions;
+  by: Actor;
+  /** The release that is to take the address: the staged one or the standby from the start, else chosen later. */
+  green: string | null;
+  /** For a rollback: the release to go back to. */
+  target: PastRelease | null;
+}
+
+export interface Run extends RunIntent {
+  startedAt: string;
+  /** "<release>/<name>" for each shared stack that was brought up and passed its gate on that release's behalf. */
+  sharedReady: string[];
+  migrated: boolean;
+  /** Blue began handing over: its `beforeSwitch` finished, or a move to green was sent. */
+  handedOver: boolean;
+  sent: boolean;
+  /** Green was seen with the address. */
+  moved: boolean;
+  failure: Failure | null;
+  stop: StopRequest | null;
+  /** Once set, only clean-up remains. */
+  outcome: Outcome | null;
+  steps: StepTiming[];
+}
+
+/** One move of the address, with its hooks. */
+export interface Switch {
+  id: number;
+  from: string | null;
+  to: string;
+  purpose: "forward" | "back" | "repair";
+  reason: HookReason;
+  sends: number;
+  finishedHooks: HookName[];
+}
+
+/** Moves to a release that were sent and not seen to land. While there are any, the release is not destroyed. */
+export interface Pin {
+  release: string;
+  sends: number;
+  sentAt: string;
+}
+
+export interface AddressRecord {
+  address: Address;
+  /** Null for an address that was adopted without a stack. */
+  stack: string | null;
+  /** The hash of the program call that made it. */
+  call: string | null;
+}
+
+/** An `up` of the address stack that may have allocated an address which no state knows. */
+export interface AddressAttempt {
+  stack: string;
+  tries: number;
+  at: string;
+  /** The idle addresses that were there before. */
+  known: string[];
+}
+
+/** What must not change while the environment owns anything. */
+export interface Settings {
+  platform: Record<string, string>;
+  backend: string;
+}
+
+export interface State {
+  environmentId: string;
+  settings: Settings | null;
+  address: AddressRecord | null;
+  addressAttempt: AddressAttempt | null;
+  /** The address stack's destroy was begun, so `address` may be gone. */
+  removingAddress: boolean;
+  shared: StackRecord[];
+  /** Every release that may still own something, oldest first. */
+  releases: Release[];
+  releaseCount: number;
+  runCount: number;
+  /** The release that was last seen with the address. */
+  holder: string | null;
+  /** How often `holder` has changed. What was checked before a change says nothing after it. */
+  moves: number;
+  switch: Switch | null;
+  pins: Pin[];
+  run: Run | null;
+  lastRun: Pick<Run, "id" | "moved"> | null;
+  /** Oldest first. */
+  past: PastRelease[];
+  /** The command that made the live release live, which is "unchanged" if repeated. */
+  liveBy: "deploy" | "promote" | "rollback" | "adopt" | null;
+  /** A canary has already tried to roll back the present deploy. */
+  canaryActed: boolean;
+  /** Other stores' environment ids, whose machines an `adopt` has accepted as not ours. */
+  strangers: string[];
+  /** Machines, addresses and shared stacks that should be gone. Releases carry their own note. */
+  strays: Leftover[];
+  freeze: { reason: string; by: Actor; since: string } | null;
+  /** The record with the newest entry of the history. */
+  lastReport: number | null;
+}

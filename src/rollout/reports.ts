@@ -1,0 +1,79 @@
+// The state, in the shapes that users see.
+import type { EnvironmentConfig } from "../contracts/config.js";
+import type { Machine } from "../contracts/platform.js";
+import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
+import { greenOf, label } from "./model/queries.js";
+import type { Release, Run, State } from "./model/state.js";
+import { locate, originOf } from "./probe.js";
+import type { Reader } from "./session.js";
+
+export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {
+  return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);
+}
+
+/** With its present address, since the recorded one may be a stranger's by now. Without an answer, with the recorded one. */
+async function reportMachine(reader: Reader, machine: Machine): Promise<MachineReport> {
+  const status = reader.signal.aborted ? null : await locate(reader, machine).catch(() => null);
+  const { host, port = machine.port } =
+    status === null ? machine : status.state === "running" ? status : { host: null, port: undefined };
+  const { direct } = reader.world.config.endpoint;
+  return { id: machine.id, host, url: host && originOf(direct.protocol, host, port ?? direct.port) };
+}
+
+export async function reportRelease(reader: Reader, release: Release): Promise<ReleaseReport> {
+  const { id, version, since, proven, adopted, irreversible, expiresAt } = release;
+  const machines = await Promise.all(release.machines.map((machine) => reportMachine(reader, machine)));
+  return {
+    id,
+    version,
+    stacks: release.stacks.map(({ stack }) => stack),
+    machines,
+    since,
+    proven,
+    adopted,
+    irreversible,
+    expiresAt,
+  };
+}
+
+export function leftoverOf({ id, version, stacks, note }: Release, reason = "Its clean-up is unfinished."): Leftover {
+  return { kind: "release", id, version, stacks: stacks.map(({ stack }) => stack), reason: note ?? reason };
+}
+
+export function leftoversOf(state: State): Leftover[] {
+  const releases = state.releases.filter(({ role, adopted }) => (role === "condemned" || role === "kept") && !adopted);
+  return [...releases.map((release) => leftoverOf(release)), ...state.strays];
+}
+
+function phaseOf(state: State, run: Run): string {
+  const green = greenOf(state);
+  if (run.command === "destroy") return "destroying the environment";
+  if (run.outcome !== null) return "cleaning up";
+  if (run.failure) return run.handedOver ? "going back" : "discarding green";
+  if (!green) return "preparing";
+  if (state.holder === green.id) return `watching ${label(green)}, which has the address`;
+  if (run.handedOver) return `switching to ${label(green)}`;
+  return `${green.machines.length > 0 ? "checking" : "building"} ${label(green)}`;
+}
+
+export function reportOpenRun(state: State): OpenRunReport | null {
+  if (!state.run) return null;
+  const { id, command, version, by, startedAt } = state.run;
+  return { id, command, version, by, startedAt, phase: phaseOf(state, state.run) };
+}
+
+/** As it stands while unfinished. */
+export function reportRun({ id, command, version, green, by, startedAt, failure, steps }: Run): RunReport {
+  return {
+    id,
+    command,
+    version,
+    release: green,
+    by,
+    startedAt,
+    finishedAt: null,
+    outcome: null,
+    reason: failure?.message ?? null,
+    steps,
+  };
+}

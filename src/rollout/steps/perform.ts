@@ -1,0 +1,59 @@
+import type { Action } from "../decision/step.js";
+import { bringUpAddress, destroyAddress, lookForAddresses } from "./address.js";
+import { check, findWayBack, recheck } from "./check.js";
+import { confirm, watch } from "./confirm.js";
+import type { StepContext } from "./context.js";
+import { destroy, wait } from "./destroy.js";
+import { gate } from "./gate.js";
+import { runHook } from "./hook.js";
+import { move } from "./move.js";
+import { preflight } from "./preflight.js";
+import { postpone } from "./setback.js";
+import { compare, create, verifyLive } from "./stacks.js";
+import { sweep } from "./sweep.js";
+
+/** Every step is safe to repeat. */
+export function perform(context: StepContext, action: Exclude<Action, { kind: "finish" | "give-up" }>): Promise<void> {
+  switch (action.kind) {
+    case "record":
+      return context.session.record(action.entry);
+    case "preflight":
+      return preflight(context);
+    case "address":
+      return bringUpAddress(context);
+    case "compare":
+      return compare(context, action.release, action.layer);
+    case "verify-live":
+      return verifyLive(context, action.release);
+    case "create":
+      return create(context, action.release, action.layer);
+    case "gate":
+      return gate(context, action.release, action.layer);
+    case "hook":
+      return runHook(context, action);
+    case "check":
+      return check(context, action.release);
+    case "recheck":
+      return recheck(context, action.release);
+    case "move":
+      return move(context, action.release);
+    case "confirm":
+      return confirm(context, action.release);
+    case "watch":
+      return watch(context, action.release);
+    case "find-way-back":
+      return findWayBack(context, action.release);
+    case "wait":
+      return wait(context, action);
+    case "destroy":
+      return destroy(context, action.release, action.stack);
+    case "postpone":
+      return postpone(context.session, action.release, action.reason);
+    case "sweep":
+      return sweep(context, action.when);
+    case "look-for-addresses":
+      return lookForAddresses(context);
+    case "destroy-address":
+      return destroyAddress(context);
+  }
+}

@@ -1,0 +1,55 @@
+// What must hold before anything is created.
+import { CutoverError } from "../../contracts/errors.js";
+import type { TaggedMachine } from "../../contracts/platform.js";
+import type { State } from "../model/state.js";
+import type { World } from "../world.js";
+import type { StepContext } from "./context.js";
+import { straysAmong } from "./sweep.js";
+
+/** Machines with our app and environment names that another store, or a lost one, has built. */
+export function strangersAmong(machines: TaggedMachine[], state: State | null): TaggedMachine[] {
+  return machines.filter(
+    ({ environmentId }) => environmentId !== state?.environmentId && !state?.strangers.includes(environmentId),
+  );
+}
+
+export function assertNoStrangers(machines: TaggedMachine[], state: State | null): void {
+  const strangers = strangersAmong(machines, state).map(
+    ({ id, environmentId }) => `${id} (environment id ${environmentId})`,
+  );
+  if (strangers.length === 0) return;
+  const message = `This app and environment have machines that the journal does not know: ${strangers.join(", ")}. They belong to another store, or to one that was lost.`;
+  throw new CutoverError("foreign-machines", message, {
+    outcome: "attention",
+    hint: "Point `state` at the store that built them. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
+  });
+}
+
+/** Creates nothing. Returns the environment's machines. */
+export async function inspect(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
+  const { platform, engine, emit } = world;
+  const engineIsReady = engine.preflight(signal);
+  // It is awaited last, because the platform's errors say more.
+  engineIsReady.catch(() => undefined);
+  const machines = (await platform.findMachines?.(signal)) ?? [];
+  assertNoStrangers(machines, state);
+  for (const message of await platform.preflight(state?.address?.address ?? null, signal))
+    emit({ type: "warning", message });
+  await engineIsReady;
+  return machines;
+}
+
+export async function preflight({ session, world, state, signal }: StepContext): Promise<void> {
+  await session.step("preflight", "Preflight", async () => {
+    await world.keyring.passphrase();
+    if (straysAmong(await inspect(world, state, signal), state).length === 0) session.facts.add("swept before");
+    return null;
+  });
+  const isListed = (name: string): boolean =>
+    world.config.stacks.some((stack) => stack.name === name && stack.scope === "shared");
+  for (const { name } of state.shared.filter((stack) => !isListed(stack.name) && !state.run?.options.allowDelete)) {
+    const message = `The shared stack "${name}" has left the config, and stays as it is. Deploy with --allow-delete to destroy it.`;
+    world.emit({ type: "warning", message });
+  }
+  session.facts.add("preflight passed");
+}

@@ -1,0 +1,120 @@
+// Numbered, create-only records. The head says where the end is, and some records carry the whole state, so that a
+// read costs the same however long the journal has grown.
+import type { Clock } from "../contracts/clock.js";
+import type { Journal, Ledger, Position } from "../contracts/journal.js";
+import type { Store } from "../contracts/store.js";
+import {
+  assertKnownFormat,
+  damaged,
+  decodeRecord,
+  encodeRecord,
+  FORMAT,
+  recordKey,
+  RECORDS_PREFIX,
+  seqOfKey,
+} from "./record.js";
+import type { JournalRecord } from "./record.js";
+import { PULUMI_PREFIX } from "./stores/storage.js";
+import { parseObject, writeSurely } from "./write.js";
+
+const HEAD_KEY = "head.json";
+
+/** The most records that a reader ever folds. */
+const CHECKPOINT_EVERY = 32;
+
+export class StoredJournal<Entry, State> implements Journal<Entry, State> {
+  /** As last read or written. Null if there was none. */
+  private headVersion: string | null = null;
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+    private readonly ledger: Ledger<Entry, State>,
+  ) {}
+
+  async read(): Promise<Position<State> | null> {
+    const hint = (await this.readHead()) ?? (await this.searchForEnd());
+    if (hint === null) return null;
+    const last = await this.findLast(hint);
+    const earlier = Array.from({ length: last.seq - last.base }, (_, index) => this.require(last.base + index));
+    const [first, ...rest] = [...(await Promise.all(earlier)), last];
+    if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
+    const state = rest.reduce<State>((before, record) => this.ledger.fold(before, record.entry, record), first.state);
+    return { seq: last.seq, base: last.base, state };
+  }
+
+  async entryAt(seq: number): Promise<Entry> {
+    return (await this.require(seq)).entry;
+  }
+
+  async append(after: Position<State> | null, entry: Entry): Promise<Position<State> | null> {
+    const stamp = { seq: (after?.seq ?? 0) + 1, at: this.clock.date().toISOString() };
+    const state = this.ledger.fold(after?.state ?? null, entry, stamp);
+    const isCheckpoint = !after || this.ledger.isCheckpoint(entry) || stamp.seq - after.base >= CHECKPOINT_EVERY;
+    const base = isCheckpoint ? stamp.seq : after.base;
+    const body = encodeRecord({
+      ...stamp,
+      nonce: this.clock.randomId(16),
+      base,
+      entry,
+      ...(isCheckpoint && { state }),
+    });
+    const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
+    if (version === null) return null;
+    await this.advanceHead(stamp.seq);
+    return { seq: stamp.seq, base, state };
+  }
+
+  private async readHead(): Promise<number | null> {
+    const stored = await this.store.read(HEAD_KEY);
+    this.headVersion = stored?.version ?? null;
+    const head = stored && parseObject(stored.body);
+    assertKnownFormat(head, this.store.location, HEAD_KEY);
+    return typeof head?.seq === "number" ? head.seq : null;
+  }
+
+  /** The head only saves time, and shows when the last records have gone missing. It may lag, but never goes back. */
+  private async advanceHead(seq: number): Promise<void> {
+    const body = `${JSON.stringify({ format: FORMAT, seq })}\n`;
+    const write = (): Promise<string | null> =>
+      this.headVersion === null ? this.store.create(HEAD_KEY, body) : this.store.swap(HEAD_KEY, this.headVersion, body);
+    try {
+      const version = (await write()) ?? (((await this.readHead()) ?? 0) < seq ? await write() : null);
+      // After a later head by somebody else, this writer's next record collides, so its stale version is never used.
+      this.headVersion = version ?? this.headVersion;
+    } catch {
+      // The record itself is safe, and the next one moves the head.
+    }
+  }
+
+  private async searchForEnd(): Promise<number | null> {
+    // Listed first: Pulumi writes only after the first record, so a first deploy that is under way cannot look like a loss.
+    const hasPulumiState = (await this.store.list(PULUMI_PREFIX)).length > 0;
+    const numbers = (await this.store.list(RECORDS_PREFIX)).map(seqOfKey).filter((seq) => seq !== null);
+    if (numbers.length === 0 && (hasPulumiState || this.headVersion !== null)) {
+      throw damaged(this.store.location, "its records are gone, although the environment has been deployed to");
+    }
+    return numbers.at(-1) ?? null;
+  }
+
+  private async findLast(hint: number): Promise<JournalRecord<Entry, State>> {
+    let last = await this.require(hint);
+    for (;;) {
+      const [next, beyond] = await Promise.all([this.find(last.seq + 1), this.find(last.seq + 2)]);
+      if (!next && !beyond) return last;
+      // A record beyond a gap was either just written, and then the gap has closed too, or it proves a loss.
+      last = next ?? (await this.require(last.seq + 1));
+    }
+  }
+
+  private async find(seq: number): Promise<JournalRecord<Entry, State> | null> {
+    const stored = await this.store.read(recordKey(seq));
+    return stored && decodeRecord(stored.body, seq, this.store.location);
+  }
+
+  private async require(seq: number): Promise<JournalRecord<Entry, State>> {
+    const record = await this.find(seq);
+    if (!record) throw damaged(this.store.location, `${recordKey(seq)} is missing`);
+    return record;
+  }
+}

@@ -1,0 +1,64 @@
+// One journal record as it is stored. docs/state.md describes the format.
+import { createHash } from "node:crypto";
+import { CutoverError } from "../contracts/errors.js";
+import type { Stamp } from "../contracts/journal.js";
+import { parseObject } from "./write.js";
+
+/** Of everything in the store: records, head, lease and mailbox. */
+export const FORMAT = 1;
+
+export const RECORDS_PREFIX = "journal/";
+
+export interface JournalRecord<Entry, State> extends Stamp {
+  nonce: string;
+  /** The newest record, up to this one, that has a `state`. */
+  base: number;
+  entry: Entry;
+  state?: State;
+}
+
+/** A thousand to a folder, so that no folder grows without bound. */
+export function recordKey(seq: number): string {
+  const digits = String(seq).padStart(9, "0");
+  return `${RECORDS_PREFIX}${digits.slice(0, 6)}/${digits}.json`;
+}
+
+export function seqOfKey(key: string): number | null {
+  const seq = Number(/(\d{9})\.json$/.exec(key)?.[1]);
+  return key === recordKey(seq) ? seq : null;
+}
+
+function checksum(record: unknown): string {
+  return createHash("sha256").update(JSON.stringify(record)).digest("hex");
+}
+
+export function encodeRecord<Entry, State>(record: JournalRecord<Entry, State>): string {
+  return `${JSON.stringify({ format: FORMAT, sha256: checksum(record), record })}\n`;
+}
+
+export function damaged(location: string, fault: string): CutoverError {
+  return new CutoverError("journal-damaged", `The journal in ${location} is damaged: ${fault}. Nothing was changed.`, {
+    hint: "Restore it from a backup. Or point `state` at a new, empty place and run `cutover adopt`, which keeps what is serving.",
+  });
+}
+
+/** Throws if something in the store was written in a format that this release does not know. */
+export function assertKnownFormat(stored: Record<string, unknown> | null, location: string, key: string): void {
+  if (typeof stored?.format !== "number" || stored.format <= FORMAT) return;
+  const message = `${key} in ${location} has format ${stored.format}, but this cutover reads only up to format ${FORMAT}.`;
+  throw new CutoverError("newer-format", `${message} Nothing was changed.`, {
+    hint: "Upgrade cutover on this runner to the release that wrote it.",
+  });
+}
+
+/** The checksum vouches for the record's shape, since only cutover computes it. */
+export function decodeRecord<Entry, State>(body: string, seq: number, location: string): JournalRecord<Entry, State> {
+  const key = recordKey(seq);
+  const stored = parseObject(body);
+  assertKnownFormat(stored, location, key);
+  if (stored?.format !== FORMAT || !stored.record) throw damaged(location, `${key} is not a journal record`);
+  if (stored.sha256 !== checksum(stored.record)) throw damaged(location, `${key} fails its checksum`);
+  const record = stored.record as JournalRecord<Entry, State>;
+  if (record.seq !== seq) throw damaged(location, `${key} holds record ${record.seq}`);
+  return record;
+}

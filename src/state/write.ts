@@ -1,0 +1,41 @@
+import type { Clock } from "../contracts/clock.js";
+import type { Store } from "../contracts/store.js";
+
+const TRIES = 3;
+const RETRY_MS = 200;
+
+export interface Write {
+  key: string;
+  /** The version to replace, or null to create. */
+  replacing: string | null;
+  /** Must contain a nonce, so that no other writer's body can equal it. */
+  body: string;
+}
+
+/**
+ * A conditional write whose outcome is known: the new version, or null if another writer won. A lost reply looks like an
+ * error, or like a conflict with the client's own retry, so both are settled by reading back.
+ */
+export async function writeSurely(store: Store, clock: Clock, { key, replacing, body }: Write): Promise<string | null> {
+  for (let tries = 1; ; tries++) {
+    try {
+      const version = await (replacing === null ? store.create(key, body) : store.swap(key, replacing, body));
+      if (version !== null) return version;
+      const stored = await store.read(key);
+      return stored?.body === body ? stored.version : null;
+    } catch (error) {
+      if (tries === TRIES) throw error;
+      await clock.sleep(RETRY_MS);
+    }
+  }
+}
+
+/** Null for text that is not a JSON object. */
+export function parseObject(body: string): Record<string, unknown> | null {
+  try {
+    const value: unknown = JSON.parse(body);
+    return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : null;
+  } catch {
+    return null;
+  }
+}
