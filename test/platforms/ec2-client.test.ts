@@ -1,0 +1,146 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buildTagged, ENVIRONMENT_ID, machineContext, openOn, useCloud } from "../support/clouds/each-cloud.js";
+import { tagSpecification, valueOf } from "../support/ec2/client.js";
+import { startEc2 } from "../support/ec2/start.js";
+import { get } from "../support/load.js";
+import { describeWith } from "../support/tools.js";
+
+const signal = new AbortController().signal;
+
+describeWith("moto", "the EC2 client", () => {
+  const cloud = useCloud(startEc2);
+
+  async function withAddress() {
+    const platform = await openOn(cloud, { address: await cloud.byHand.allocate() });
+    const address = (await platform.findAddress(signal))!;
+    const request = { environmentId: ENVIRONMENT_ID, address, addressStack: "address" };
+    return { platform, address, move: (id: string) => platform.move({ ...request, to: { id, host: null } }, signal) };
+  }
+
+  async function newInterface() {
+    const SubnetId = valueOf(await cloud.api("DescribeSubnets"), "subnetId");
+    return valueOf(await cloud.api("CreateNetworkInterface", { SubnetId }), "networkInterfaceId");
+  }
+
+  test("an instance that loses the Elastic IP has no address for a while, and then a different one", async () => {
+    const { platform, address, move } = await withAddress();
+    const [blue, green] = [await cloud.byHand.build("blue"), await cloud.byHand.build("green")];
+    const hostOfBlue = async () => ((await platform.locate(blue, address, signal)) as { host: string | null }).host;
+    const first = await hostOfBlue();
+    cloud.settings.grantsPublicIps = false;
+    await move(blue);
+    await move(green);
+    expect(await platform.locate(blue, address, signal)).toEqual({ state: "running", host: null });
+
+    await cloud.grantPublicIps();
+
+    expect(await hostOfBlue()).not.toBe(first);
+    expect((await get(`http://${await hostOfBlue()}:${cloud.port}/`)).version).toBe("blue");
+  });
+
+  test("an instance with several interfaces gets the address on its first", async () => {
+    const { platform, address, move } = await withAddress();
+    const InstanceId = await cloud.byHand.build("v1");
+    await cloud.api("AttachNetworkInterface", { InstanceId, NetworkInterfaceId: await newInterface(), DeviceIndex: 1 });
+    expect(await move(InstanceId)).toEqual({ outcome: "done" });
+    expect(await platform.holder(address, signal)).toBe(InstanceId);
+  });
+
+  test("an address on a bare network interface is not taken for an unassigned one", async () => {
+    const { platform, address } = await withAddress();
+    const NetworkInterfaceId = await newInterface();
+    await cloud.api("AssociateAddress", { AllocationId: address.id, NetworkInterfaceId });
+    expect(await platform.holder(address, signal)).toBe(NetworkInterfaceId);
+  });
+
+  test("a new instance that reads do not show yet is waited for, and is worth another move", async () => {
+    const { platform, move } = await withAddress();
+    const id = await cloud.byHand.build("v1");
+    cloud.inject("locate", "not-found", 2);
+    expect(await move(id)).toMatchObject({ outcome: "refused", retryAfterMs: 1000 });
+    expect(await platform.locate(id, null, signal)).toMatchObject({ state: "running" });
+  });
+
+  test("instances are found on every page", async () => {
+    const platform = await openOn(cloud);
+    const built = [];
+    for (const release of ["r1-a", "r2-b", "r3-c"]) built.push(await buildTagged(cloud, platform, release));
+    cloud.settings.pageSize = 2;
+    expect(await platform.findMachines(signal)).toEqual(built);
+    expect(cloud.calls("list")).toHaveLength(2);
+  });
+
+  test("only an unassigned Elastic IP with this environment's id is ours to release", async () => {
+    const platform = await openOn(cloud);
+    const allocate = async (environmentId: string) => {
+      const { tags } = platform.addressProgram({ environmentId, target: null }).args;
+      const TagSpecification = tagSpecification("elastic-ip", tags as object);
+      return valueOf(await cloud.api("AllocateAddress", { Domain: "vpc", TagSpecification }), "publicIp");
+    };
+    const [idle, used] = [await allocate(ENVIRONMENT_ID), await allocate(ENVIRONMENT_ID)];
+    const kept = [used, await allocate("ffffffff"), await cloud.byHand.allocate()];
+    await cloud.byHand.move(used, await cloud.byHand.build("v1"));
+    const release = (host: string) => platform.removeAddress({ host }, ENVIRONMENT_ID, signal);
+
+    expect(await platform.idleAddresses(ENVIRONMENT_ID, signal)).toMatchObject([{ host: idle, ours: true }]);
+    for (const host of kept) await expect(release(host)).rejects.toMatchObject({ code: "not-ours" });
+    await release(idle);
+    await release(idle);
+    expect(cloud.addresses().map(({ host }) => host)).toEqual(kept);
+  });
+
+  test("a release's security group goes with its last instance, or alone, and no other group does", async () => {
+    const platform = await openOn(cloud);
+    const createGroup = async (release: string, name?: string) => {
+      const request = { environmentId: ENVIRONMENT_ID, context: machineContext(release), inputs: {} };
+      const { groupName, tags } = platform.releaseProgram(request).args;
+      const TagSpecification = tagSpecification("security-group", tags as object);
+      await cloud.api("CreateSecurityGroup", { GroupName: name ?? groupName, GroupDescription: "-", TagSpecification });
+    };
+    for (const release of ["r1-a", "r2-b"]) await createGroup(release);
+    await createGroup("r1-a", "a-copy");
+    const twins = [await buildTagged(cloud, platform, "r1-a"), await buildTagged(cloud, platform, "r1-a")];
+
+    await platform.removeMachine(twins[0]!, signal);
+    expect(await cloud.otherResources()).toHaveLength(3);
+    await platform.removeMachine(twins[1]!, signal);
+    expect(await cloud.otherResources()).toEqual(["cutover-shop-production-r2-b", "a-copy"]);
+    await platform.removeRemains({ environmentId: ENVIRONMENT_ID, release: "r2-b" }, signal);
+    expect(await cloud.otherResources()).toEqual(["a-copy"]);
+  });
+
+  describe("credentials", () => {
+    const folder = mkdtempSync(join(tmpdir(), "cutover-test-"));
+    const profile = (name: string) =>
+      `[${name}]\naws_access_key_id=AKIA${name}\naws_secret_access_key=key-of-${name}\n`;
+    writeFileSync(join(folder, "credentials"), profile("AMBIENT") + profile("NAMED"));
+    afterAll(() => rmSync(folder, { recursive: true }));
+    beforeEach(() => {
+      Object.assign(process.env, { AWS_SHARED_CREDENTIALS_FILE: join(folder, "credentials"), AWS_PROFILE: "AMBIENT" });
+    });
+
+    async function keysUsed(options = {}) {
+      cloud.resetFaults();
+      await (await openOn(cloud, options)).preflight(null, signal);
+      return cloud.calls().map(({ name, credential }) => `${name} ${credential}`);
+    }
+
+    test("come in the provider's order: the configured profile, the environment's keys, AWS_PROFILE", async () => {
+      expect(await keysUsed({ profile: "NAMED" })).toEqual(["DescribeAddresses AKIANAMED"]);
+      expect(await keysUsed()).toEqual(["DescribeAddresses AKIASTANDIN"]);
+      delete process.env.AWS_ACCESS_KEY_ID;
+      expect(await keysUsed()).toEqual(["DescribeAddresses AKIAAMBIENT"]);
+    });
+
+    test("never fall back from a configured profile that is missing", async () => {
+      await expect(keysUsed({ profile: "MISSING" })).rejects.toMatchObject({ code: "no-credentials" });
+    });
+
+    test("are exchanged for a role's", async () => {
+      const calls = await keysUsed({ assumeRole: "arn:aws:iam::123456789012:role/deploy" });
+      expect(calls).toEqual(["AssumeRole AKIASTANDIN", expect.stringMatching(/^DescribeAddresses ASIA/)]);
+    });
+  });
+});

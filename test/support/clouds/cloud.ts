@@ -1,0 +1,110 @@
+// What the two stand-in clouds have in common. Nothing here needs jest, so benchmarks can use them too.
+import { delimiter } from "node:path";
+import type { Fault, Faults, Operation } from "./faults.js";
+import type { Network } from "./network.js";
+
+export interface ByHand {
+  /** Builds a server that serves `version`, and returns its id. `tags` are in the cloud's own form. */
+  build(version: string, options?: { tags?: unknown }): Promise<string>;
+  delete(machineId: string): Promise<void>;
+  /** Returns the IP. */
+  allocate(): Promise<string>;
+  release(host: string): Promise<void>;
+  move(host: string, machineId: string): Promise<void>;
+}
+
+export interface CloudParts {
+  kind: "digitalocean" | "ec2";
+  /** The least that the platform needs, apart from `userData`. */
+  options: Record<string, unknown>;
+  /** Endpoint and credentials. */
+  variables: Record<string, string>;
+  pluginDirectory: string;
+  network: Network;
+  faults: Faults;
+  problems: string[];
+  byHand: ByHand;
+  /** Whatever exists besides machines and addresses. */
+  otherResources(): Promise<string[]>;
+  /** Forgets what the API knows, and puts the stand-in's settings back. */
+  reset(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Source text, spliced in after the defaults, so a key that is given again wins: `keepBlue: "1h",`. */
+export interface ConfigParts {
+  top?: string;
+  platform?: string;
+  environment?: string;
+}
+
+export const userDataFor = ({ version }: { version: string }) => `#!/bin/sh\nVERSION=${version}\n`;
+
+export function assembleCloud(parts: CloudParts) {
+  const { kind, options, network, faults, problems } = parts;
+  return {
+    kind,
+    options,
+    byHand: parts.byHand,
+    otherResources: parts.otherResources,
+    /** The endpoint's port, on every machine and address. */
+    port: network.port,
+    /** Add these to the environment of the CLI, or of anything else that runs Pulumi. */
+    env: { ...parts.variables, PATH: [parts.pluginDirectory, process.env.PATH].join(delimiter) },
+
+    /** A whole config, of the app "shop" with the environment "production", whose waits are next to nothing. */
+    config: ({ top = "", platform = "", environment = "" }: ConfigParts = {}) => `
+      import { defineConfig, ${kind}, secret } from "cutover";
+      export default defineConfig({
+        app: "shop",
+        state: ".cutover",
+        ${top}
+        environments: {
+          production: {
+            platform: ${kind}({
+              ...${JSON.stringify(options)},
+              userData: ({ version }) => \`#!/bin/sh\\nVERSION=\${version}\\n\`,
+              ${platform}
+            }),
+            endpoint: { port: ${network.port} },
+            checks: [{ path: "/healthz" }, { path: "/version", version: "body" }],
+            interval: "20ms", passes: 1, watch: "0s", drain: "0s", healthyDeadline: "1m",
+            ${environment}
+          },
+        },
+      });`,
+
+    machines: () => [...network.machines.values()],
+    machine(id: string) {
+      const machine = network.machines.get(id);
+      if (!machine) throw new Error(`There is no machine ${id}`);
+      return machine;
+    },
+    addresses: () => [...network.addresses.values()],
+
+    /** The next `times` calls of that kind, from cutover or from a plugin, meet the fault. */
+    inject: (operation: Operation, fault: Fault, times = 1) => faults.inject(operation, fault, times),
+    /** Every call of that kind takes this long, and then takes effect even if its sender has died. */
+    delay: (operation: Operation, ms: number) => faults.delay(operation, ms),
+    resetFaults: () => faults.reset(),
+    /** The calls since the start or the last `resetFaults`. */
+    calls: (operation?: Operation) => faults.calls.filter((call) => !operation || call.operation === operation),
+
+    /** Empties the account, and forgets faults and calls. */
+    async reset() {
+      faults.reset();
+      await parts.reset();
+      for (const id of [...network.machines.keys()]) await network.removeMachine(id);
+      for (const host of [...network.addresses.keys()]) await network.removeAddress(host);
+    },
+
+    /** Throws if a request or reply broke the API's description, or the stand-in itself failed. */
+    async stop() {
+      await parts.close();
+      await network.stop();
+      if (problems.length > 0) throw new Error(`The ${kind} stand-in saw:\n${problems.join("\n")}`);
+    },
+  };
+}
+
+export type StandInCloud = ReturnType<typeof assembleCloud>;

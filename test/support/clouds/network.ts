@@ -1,0 +1,99 @@
+// The machines and floating IPs of one stand-in cloud. They live in the process that started it, so they outlast any CLI.
+import { randomInt } from "node:crypto";
+import { connect, createServer, type Socket } from "node:net";
+import { StandInMachine, type MachineSpec } from "./machine.js";
+import { listen, type Listener } from "./sockets.js";
+
+/** Forwards TCP to a machine's anchor address. */
+export class FloatingIp {
+  /** Whom the API reports. */
+  holder: string | null = null;
+  /** Whom a stale read reports. */
+  previousHolder: string | null = null;
+  /** Who gets the traffic. */
+  routedTo: string | null = null;
+  listener!: Listener;
+
+  constructor(readonly host: string) {}
+
+  assign(machineId: string | null, { route = true } = {}) {
+    [this.previousHolder, this.holder] = [this.holder, machineId];
+    if (route) this.route();
+  }
+
+  /** Brings the traffic in line with the API. As on a real cloud, that breaks the connections that are open. */
+  route() {
+    if (this.routedTo !== this.holder) this.listener.cut();
+    this.routedTo = this.holder;
+  }
+}
+
+export class Network {
+  readonly machines = new Map<string, StandInMachine>();
+  readonly addresses = new Map<string, FloatingIp>();
+  private readonly subnet = `127.${randomInt(1, 255)}`;
+  private hostCount = 0;
+
+  /** Everything listens on one port. It is held on 127.0.0.1 meanwhile, so no other cloud or test can be given it. */
+  static async start() {
+    return new Network(await listen(createServer(), "127.0.0.1"));
+  }
+
+  private constructor(private readonly reservation: Listener) {}
+
+  get port() {
+    return this.reservation.port;
+  }
+
+  newHost() {
+    const count = this.hostCount++;
+    return `${this.subnet}.${Math.floor(count / 250)}.${(count % 250) + 1}`;
+  }
+
+  async addMachine(spec: MachineSpec) {
+    const machine = new StandInMachine(spec, this.port);
+    for (const side of ["public", "private", "anchor"] as const) await machine.attach(side, this.newHost());
+    this.machines.set(spec.id, machine);
+    return machine;
+  }
+
+  async removeMachine(id: string) {
+    const machine = this.machines.get(id);
+    this.machines.delete(id);
+    this.addressOf(id)?.assign(null);
+    await machine?.stop();
+  }
+
+  addressOf(machineId: string) {
+    return [...this.addresses.values()].find((address) => address.holder === machineId);
+  }
+
+  async addAddress(host = this.newHost()) {
+    const address = new FloatingIp(host);
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => this.forward(client, address));
+    address.listener = await listen(server, host, this.port);
+    this.addresses.set(host, address);
+    return address;
+  }
+
+  async removeAddress(host: string) {
+    const address = this.addresses.get(host);
+    this.addresses.delete(host);
+    await address?.listener.close();
+  }
+
+  async stop() {
+    await Promise.all([...this.addresses.keys()].map((host) => this.removeAddress(host)));
+    await Promise.all([...this.machines.keys()].map((id) => this.removeMachine(id)));
+    await this.reservation.close();
+  }
+
+  private forward(client: Socket, address: FloatingIp) {
+    const host = this.machines.get(address.routedTo ?? "")?.hosts.anchor;
+    if (!host) return client.destroy();
+    const upstream = connect({ host, port: this.port, allowHalfOpen: true, noDelay: true });
+    upstream.on("error", () => client.destroy());
+    client.on("close", () => upstream.destroy());
+    return client.pipe(upstream).pipe(client);
+  }
+}

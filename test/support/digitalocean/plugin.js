@@ -1,0 +1,79 @@
+// Stands in for pulumi-resource-digitalocean, with the real one's habits but without its fixed sleeps.
+import { setTimeout as sleep } from "node:timers/promises";
+import { servePlugin } from "../clouds/plugin.js";
+import { digitalOceanClient } from "./client.js";
+
+const once = digitalOceanClient(process.env, "plugin");
+
+/** The real provider also repeats a POST, with no idempotency key. */
+async function api(...request) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await once(...request);
+    } catch (error) {
+      if (tries === 3 || !(error.status === 429 || error.status >= 500)) throw error;
+    }
+  }
+}
+
+function dropletOutputs({ id, networks, status }) {
+  const host = (type) => networks.v4.findLast((network) => network.type === type)?.ip_address ?? "";
+  return { id: String(id), status, ipv4Address: host("public"), ipv4AddressPrivate: host("private") };
+}
+
+async function assign(ip, dropletId) {
+  const body = dropletId === undefined ? { type: "unassign" } : { type: "assign", droplet_id: dropletId };
+  let { action } = await api("POST", `/v2/reserved_ips/${ip}/actions`, body);
+  for (let polls = 0; action.status === "in-progress" && polls < 3000; polls++) {
+    if (polls > 0) await sleep(20);
+    action = (await api("GET", `/v2/reserved_ips/${ip}/actions/${action.id}`))?.action ?? action;
+  }
+  if (action.status !== "completed") throw new Error(`Action ${action.id} is ${action.status}`);
+}
+
+const droplet = {
+  async create({ name, region, size, image, tags, userData, sshKeys, vpcUuid, monitoring, backups, ipv6 }) {
+    const body = { name, region, size, image, tags, monitoring, backups, ipv6 };
+    const reply = await api("POST", "/v2/droplets", {
+      ...body,
+      user_data: userData,
+      ssh_keys: sshKeys,
+      vpc_uuid: vpcUuid,
+    });
+    return dropletOutputs(reply.droplet);
+  },
+  async read(id) {
+    const reply = await api("GET", `/v2/droplets/${id}`);
+    return reply && { status: reply.droplet.status };
+  },
+  async delete(id) {
+    if (!(await api("DELETE", `/v2/droplets/${id}`))) throw new Error(`Error waiting for droplet ${id}: 404 not found`);
+  },
+};
+
+const reservedIp = {
+  updatable: ["dropletId"],
+  async create({ region, dropletId }) {
+    const { ip } = (await api("POST", "/v2/reserved_ips", { region })).reserved_ip;
+    if (dropletId !== undefined) await assign(ip, dropletId);
+    return { id: ip, ipAddress: ip };
+  },
+  async read(ip) {
+    const found = (await api("GET", `/v2/reserved_ips/${ip}`))?.reserved_ip;
+    return found && { ipAddress: ip, region: found.region.slug, ...(found.droplet && { dropletId: found.droplet.id }) };
+  },
+  async update(ip, { dropletId }) {
+    await assign(ip, dropletId);
+    return { ipAddress: ip };
+  },
+  async delete(ip) {
+    await api("DELETE", `/v2/reserved_ips/${ip}`);
+  },
+};
+
+await servePlugin({
+  resources: {
+    "digitalocean:index/droplet:Droplet": droplet,
+    "digitalocean:index/reservedIp:ReservedIp": reservedIp,
+  },
+});

@@ -1,0 +1,76 @@
+import type { Router } from "../clouds/api-server.js";
+import type { Injection, Operation, Refusal } from "../clouds/faults.js";
+import { NOT_FOUND, unprocessable, type Account, type Answer } from "./account.js";
+import { specBreaches } from "./spec.js";
+
+export const TOKEN = "dop_v1_stand_in_token_5f2c9e";
+
+const REFUSED: Record<Refusal, Answer> = {
+  busy: unprocessable("Droplet already has a pending event."),
+  throttled: [429, { id: "too_many_requests", message: "API rate limit exceeded." }],
+  unauthorized: [401, { id: "unauthorized", message: "Unable to authenticate you." }],
+  forbidden: [403, { id: "forbidden", message: "You are not authorized to perform this operation." }],
+  "not-found": NOT_FOUND,
+  "server-error": [500, { id: "server_error", message: "Unexpected server-side error" }],
+};
+
+export interface Settings {
+  /** Scopes that the token lacks. */
+  missingScopes: string[];
+  /** The headers of a 429. */
+  rateLimit: Record<string, string>;
+}
+
+type Route = [
+  pattern: string,
+  Operation,
+  scope: string,
+  (id: string, injection?: Injection) => Answer | Promise<Answer>,
+];
+
+export function digitalOceanRouter(account: Account, settings: Settings, problems: string[]): Router {
+  return (request, text) => {
+    const method = request.method!;
+    const url = new URL(request.url!, `http://${request.headers.host}`);
+    const body = text ? JSON.parse(text) : undefined;
+    const name = `${method} ${url.pathname}`;
+    const hidesDroplet = settings.missingScopes.includes("droplet:read");
+
+    // prettier-ignore
+    const routes: Route[] = [
+      ["POST /v2/droplets", "create", "droplet:create", () => account.createDroplet(body)],
+      ["GET /v2/droplets", "list", "droplet:read", (_, injection) => account.droplets(url, injection)],
+      ["GET /v2/droplets/(\\d+)", "locate", "droplet:read", (id) => account.droplet(id)],
+      ["DELETE /v2/droplets/(\\d+)", "delete", "droplet:delete", (id, injection) => account.deleteDroplet(id, injection)],
+      ["POST /v2/reserved_ips", "allocate", "reserved_ip:create", () => account.reserveIp(body.region)],
+      ["GET /v2/reserved_ips", "other", "reserved_ip:read", () => account.reservedIps(url)],
+      ["GET /v2/reserved_ips/([\\d.]+)", "holder", "reserved_ip:read",
+        (ip, injection) => account.reservedIp(ip, { isStale: injection?.fault === "stale", hidesDroplet })],
+      ["DELETE /v2/reserved_ips/([\\d.]+)", "release", "reserved_ip:delete", (ip) => account.releaseIp(ip)],
+      ["POST /v2/reserved_ips/([\\d.]+)/actions", "move", "reserved_ip:update", (ip, injection) => account.move(ip, body, injection)],
+      ["GET /v2/reserved_ips/[\\d.]+/actions/(\\d+)", "action", "reserved_ip:read", (id) => account.action(Number(id))],
+    ];
+    const route = routes.find(([pattern]) => new RegExp(`^${pattern}$`).test(name));
+    if (!route) throw new Error("The stand-in has no such route");
+    const [pattern, operation, scope, answer] = route;
+    const credential = request.headers.authorization?.replace("Bearer ", "") ?? "";
+
+    function reply([status, json]: Answer) {
+      problems.push(...specBreaches({ method, url, body, status, reply: json }));
+      const headers = { "content-type": "application/json", ...(status === 429 && settings.rateLimit) };
+      return { status, headers, body: JSON.stringify(json) };
+    }
+
+    return {
+      operation,
+      name,
+      credential,
+      refuse: (refusal) => reply(REFUSED[refusal]),
+      async act(injection) {
+        if (credential !== TOKEN) return reply(REFUSED.unauthorized);
+        if (settings.missingScopes.includes(scope)) return reply(REFUSED.forbidden);
+        return reply(await answer(new RegExp(pattern).exec(name)?.[1] ?? "", injection));
+      },
+    };
+  };
+}

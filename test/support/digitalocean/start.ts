@@ -1,0 +1,42 @@
+import { fileURLToPath } from "node:url";
+import { startApi } from "../clouds/api-server.js";
+import { assembleCloud, userDataFor } from "../clouds/cloud.js";
+import { Faults } from "../clouds/faults.js";
+import { Network } from "../clouds/network.js";
+import { Account } from "./account.js";
+import { digitalOceanClient } from "./client.js";
+import { digitalOceanRouter, TOKEN, type Settings } from "./routes.js";
+
+const defaults = (): Settings => ({ missingScopes: [], rateLimit: { "retry-after": "1" } });
+
+/** A stand-in DigitalOcean account: a fake API, and a provider plugin that calls it. Call `stop` when done. */
+export async function startDigitalOcean() {
+  const network = await Network.start();
+  const faults = new Faults();
+  const problems: string[] = [];
+  const settings = defaults();
+  const server = await startApi(digitalOceanRouter(new Account(network), settings, problems), faults, problems);
+  const variables = { DIGITALOCEAN_API_URL: server.url, DIGITALOCEAN_TOKEN: TOKEN };
+  const options = { region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64" };
+  const api = digitalOceanClient(variables, "hand");
+
+  const cloud = assembleCloud({
+    ...{ kind: "digitalocean", options, variables, network, faults, problems, close: server.close },
+    pluginDirectory: fileURLToPath(new URL("bin", import.meta.url)),
+    otherResources: async () => [],
+    reset: async () => void Object.assign(settings, defaults()),
+    byHand: {
+      async build(version, { tags } = {}) {
+        const order = { ...options, name: "by-hand", tags, user_data: userDataFor({ version }) };
+        return String((await api("POST", "/v2/droplets", order)).droplet.id);
+      },
+      delete: async (id) => void (await api("DELETE", `/v2/droplets/${id}`)),
+      allocate: async () => (await api("POST", "/v2/reserved_ips", { region: options.region })).reserved_ip.ip,
+      release: async (host) => void (await api("DELETE", `/v2/reserved_ips/${host}`)),
+      async move(host, id) {
+        await api("POST", `/v2/reserved_ips/${host}/actions`, { type: "assign", droplet_id: Number(id) });
+      },
+    },
+  });
+  return { ...cloud, api, settings };
+}

@@ -1,0 +1,62 @@
+import { fileURLToPath } from "node:url";
+import { startApi } from "../clouds/api-server.js";
+import { assembleCloud, userDataFor } from "../clouds/cloud.js";
+import { Faults } from "../clouds/faults.js";
+import { Network } from "../clouds/network.js";
+import { send } from "../clouds/send.js";
+import { ec2Client, REGION, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
+import { Layer, type Settings } from "./layer.js";
+import { startMoto } from "./moto.js";
+import { ec2Router } from "./routes.js";
+
+const defaults = (): Settings => ({ grantsPublicIps: true, pageSize: 1000 });
+
+/** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. Use it inside `describeWith("moto")`. */
+export async function startEc2() {
+  const moto = await startMoto();
+  const network = await Network.start();
+  const faults = new Faults();
+  const problems: string[] = [];
+  const settings = defaults();
+  const layer = new Layer(network, ec2Client(moto.url, "layer"), settings);
+  const server = await startApi(ec2Router(moto.url, layer), faults, problems);
+  const api = ec2Client(server.url, "hand");
+  // moto loads its EC2 half at the first call, which takes seconds.
+  await api("DescribeAddresses");
+  const allocationOf = async (host: string) =>
+    valueOf(await api("DescribeAddresses", { PublicIp: [host] }), "allocationId");
+  const options = { region: REGION, instanceType: "t3.micro", ami: "ami-0123456789abcdef0" };
+
+  const cloud = assembleCloud({
+    ...{ kind: "ec2", options, network, faults, problems },
+    variables: {
+      AWS_ENDPOINT_URL: server.url,
+      AWS_ACCESS_KEY_ID: "AKIASTANDIN",
+      AWS_SECRET_ACCESS_KEY: "stand-in-secret-key-7d1e4b",
+      AWS_EC2_METADATA_DISABLED: "true",
+    },
+    pluginDirectory: fileURLToPath(new URL("bin", import.meta.url)),
+    close: () => server.close().then(moto.stop),
+    otherResources: async () =>
+      valuesOf(await api("DescribeSecurityGroups"), "groupName").filter((name) => name !== "default"),
+    async reset() {
+      Object.assign(settings, defaults());
+      await send(`${moto.url}/moto-api/reset`, { method: "POST" });
+    },
+    byHand: {
+      async build(version, { tags } = {}) {
+        const UserData = Buffer.from(userDataFor({ version })).toString("base64");
+        const order = { MinCount: 1, MaxCount: 1, ImageId: options.ami, InstanceType: "t3.micro", UserData };
+        const TagSpecification = tagSpecification("instance", tags as object);
+        return valueOf(await api("RunInstances", { ...order, TagSpecification }), "instanceId");
+      },
+      delete: async (id) => void (await api("TerminateInstances", { InstanceId: [id] })),
+      allocate: async () => valueOf(await api("AllocateAddress", { Domain: "vpc" }), "publicIp"),
+      release: async (host) => void (await api("ReleaseAddress", { AllocationId: await allocationOf(host) })),
+      async move(host, InstanceId) {
+        await api("AssociateAddress", { AllocationId: await allocationOf(host), InstanceId, AllowReassociation: true });
+      },
+    },
+  });
+  return { ...cloud, api, ssm: ssmClient(server.url, "hand"), settings, grantPublicIps: () => layer.grantPublicIps() };
+}
