@@ -15,7 +15,11 @@ export async function listen(server: Server, host: string, port = 0): Promise<Li
     socket.on("error", () => {}).on("close", () => sockets.delete(socket));
   });
   await once(server.listen(port, host), "listening");
-  const cut = () => sockets.forEach((socket) => socket.destroyed || socket.resetAndDestroy());
+  // Resetting a socket that is being shut down leaves its handle open, and Node then spins for ever on its way out.
+  const cut = () =>
+    sockets.forEach((socket) =>
+      socket.destroyed || socket.writableEnded ? socket.destroy() : socket.resetAndDestroy(),
+    );
   return {
     port: (server.address() as AddressInfo).port,
     cut,
