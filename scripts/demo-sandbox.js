@@ -4,7 +4,6 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
 import { root } from "./set-up.js";
 
 const FIRST_PORT = 8080;
@@ -39,17 +38,17 @@ function sandbox(pid, port) {
   const own = { LOCAL_PORT: String(port), DEPLOY_STATE: join(folder, "state"), CUTOVER_LOCAL_DIR: folder };
   let child = null;
 
-  /** Runs the real CLI, and returns its JSON result. */
-  async function cutover(args, progress = "inherit") {
+  /** Runs the real CLI, and returns its exit code. */
+  async function cutover(args, output = "inherit") {
     // In a group of its own, it hears a Ctrl-C once, from `interrupt`. A second signal would end it at once.
-    child = spawn(process.execPath, [join(root, "dist/cutover.js"), ...args, "--json"], {
+    child = spawn(process.execPath, [join(root, "dist/cutover.js"), ...args], {
       cwd: root,
       env: { ...process.env, ...own, CUTOVER_ENV: "local", GITHUB_OUTPUT: undefined, GITHUB_STEP_SUMMARY: undefined },
       detached: true,
-      stdio: ["ignore", "pipe", progress],
+      stdio: ["ignore", output, output],
     });
-    const [output] = await Promise.all([text(child.stdout), once(child, "close")]);
-    return output ? JSON.parse(output) : { outcome: "killed" };
+    const [code] = await once(child, "exit");
+    return code;
   }
 
   return {
@@ -59,9 +58,10 @@ function sandbox(pid, port) {
     cutover,
     interrupt: () => child?.kill("SIGINT"),
     /** Whether all is gone. If not, the folder stays for the next demo to try again. */
-    async destroy(progress) {
-      const { outcome, leftovers } = await cutover(["destroy", "--yes", "--lock-wait", "1m"], progress);
-      const isGone = ["destroyed", "unchanged"].includes(outcome) && leftovers.length === 0;
+    async destroy(output) {
+      const code = await cutover(["destroy", "--yes", "--lock-wait", "1m"], output);
+      const records = join(folder, `cutover-${process.geteuid()}`);
+      const isGone = code === 0 && (!existsSync(records) || readdirSync(records).length === 0);
       if (isGone) rmSync(folder, { recursive: true, force: true });
       return isGone;
     },

@@ -5,14 +5,14 @@ import { createSandbox, removeKilledDemos } from "./demo-sandbox.js";
 import { get, startClients } from "./load.js";
 import { findEngine, installDependencies, runOrExit } from "./set-up.js";
 
-/** Each with the outcome that it must have, and the version that must answer afterwards. */
+/** Each with the exit code that it must have, and the version that must answer afterwards. */
 const STEPS = [
-  { command: "deploy v1", why: "The first release", outcome: "deployed", serving: "v1" },
-  { command: "deploy v2", why: "Replace it under load", outcome: "deployed", serving: "v2" },
-  { command: "deploy v3-broken", why: "A broken release gets no traffic", outcome: "rejected", serving: "v2" },
-  { command: "deploy v4 --no-promote", why: "Stage a release", outcome: "staged", serving: "v2" },
-  { command: "promote", why: "Give it the traffic", outcome: "deployed", serving: "v4" },
-  { command: "rollback", why: "Go back to the standby", outcome: "restored", serving: "v2" },
+  { command: "deploy v1", why: "The first release", exitCode: 0, serving: "v1" },
+  { command: "deploy v2", why: "Replace it under load", exitCode: 0, serving: "v2" },
+  { command: "deploy v3-broken", why: "A broken release gets no traffic", exitCode: 3, serving: "v2" },
+  { command: "deploy v4 --no-promote", why: "Stage a release", exitCode: 0, serving: "v2" },
+  { command: "promote", why: "Give it the traffic", exitCode: 0, serving: "v4" },
+  { command: "rollback", why: "Go back to the standby", exitCode: 0, serving: "v2" },
 ];
 const CLIENTS = ["/", "/", "/", "/slow", "/slow"];
 const FAILURES_SHOWN = 5;
@@ -42,15 +42,15 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
 process.stdout.on("error", () => stop("SIGPIPE"));
 
 try {
-  for (const { command, why, outcome, serving } of STEPS) {
+  for (const { command, why, exitCode, serving } of STEPS) {
     if (stoppedBy) break;
     announce(command, why);
-    const result = await sandbox.cutover(command.split(" "));
+    const code = await sandbox.cutover(command.split(" "));
     if (stoppedBy) break;
-    if (result.outcome !== outcome) throw new Error(`It should have ended as "${outcome}", not "${result.outcome}".`);
+    if (code !== exitCode) throw new Error(`The command should have exited with ${exitCode}, not ${code}.`);
     const { version } = await get(url);
     if (version !== serving) throw new Error(`${url} should answer as ${serving}, not ${version}.`);
-    load ??= startClients(url, CLIENTS, { limitMs: 30 * 60_000 });
+    load ??= startClients(url, CLIENTS, { pauseMs: 40, limitMs: 30 * 60_000 });
     console.log(`${url} answers as ${version}`);
   }
 } catch (error) {
