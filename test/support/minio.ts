@@ -11,7 +11,7 @@ import { until } from "./until.js";
 
 const credentials = { accessKeyId: "cutover-test", secretAccessKey: "cutover-test-secret" };
 
-export type Minio = Awaited<ReturnType<typeof startMinio>>;
+type Minio = Awaited<ReturnType<typeof startMinio>>;
 
 export async function startMinio() {
   const folder = mkdtempSync(join(tmpdir(), "cutover-minio-"));
@@ -53,4 +53,12 @@ export async function startMinio() {
   }
   const env = { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey };
   return { endpoint, bucket, env, stop };
+}
+
+/** Runs MinIO for the enclosing suite, with its keys in the environment. The result is filled in before the first test. */
+export function useMinio(): Minio {
+  const minio = {} as Minio;
+  beforeAll(async () => void Object.assign(process.env, Object.assign(minio, await startMinio()).env));
+  afterAll(() => minio.stop?.());
+  return minio;
 }

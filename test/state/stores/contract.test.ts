@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import type { StateConfig } from "../../../src/contracts/config.js";
-import { startMinio, type Minio } from "../../support/minio.js";
+import { useMinio } from "../../support/minio.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { describeWith } from "../../support/tools.js";
 import { open } from "./open.js";
@@ -108,12 +108,7 @@ describe("a directory store", () => {
 });
 
 describeWith("minio", "an S3 store on MinIO", () => {
-  let minio: Minio;
-  beforeAll(async () => {
-    minio = await startMinio();
-    Object.assign(process.env, minio.env);
-  });
-  afterAll(() => minio?.stop());
+  const minio = useMinio();
   const newState = () =>
     ({ kind: "s3", bucket: minio.bucket, prefix: `${AWKWARD}/${randomUUID()}`, endpoint: minio.endpoint }) as const;
 
