@@ -26,18 +26,28 @@ export function isPerRelease(layer: Layer): boolean {
 }
 
 /** The environment's id keeps two stores apart where they share a Pulumi backend. */
-export function stackName(config: EnvironmentConfig, environmentId: string, ...parts: string[]): string {
-  return [config.environment, environmentId, ...parts].join("-");
+function stackName(config: EnvironmentConfig, state: State, ...parts: string[]): string {
+  return [config.environment, state.environmentId, ...parts].join("-");
+}
+
+/** A name that was destroyed is not used again, or a late destroy could hit its successor. */
+function lastingName(config: EnvironmentConfig, state: State, name: string): string {
+  return stackName(config, state, state.generation === 0 ? name : `${name}.${state.generation}`);
+}
+
+export function addressStackName(config: EnvironmentConfig, state: State): string {
+  return state.address?.stack ?? state.addressAttempt?.stack ?? lastingName(config, state, "address");
 }
 
 export function layerStackName(
   config: EnvironmentConfig,
-  environmentId: string,
+  state: State,
   release: string,
-  layer: Layer,
+  { scope, name }: Layer,
 ): string {
-  if (layer.scope === "machine") return stackName(config, environmentId, release);
-  return stackName(config, environmentId, layer.scope === "release" ? release : "shared", layer.name);
+  if (scope === "machine") return stackName(config, state, release);
+  if (scope === "release") return stackName(config, state, release, name);
+  return state.shared.find((record) => record.name === name)?.stack ?? lastingName(config, state, `shared-${name}`);
 }
 
 export function releaseId(state: Pick<State, "releaseCount"> | null, random: string): string {

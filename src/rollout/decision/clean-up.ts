@@ -2,6 +2,7 @@
 import { allStacks, pinOn, withRole } from "../model/queries.js";
 import { isTrusted } from "../model/roles.js";
 import type { Release, Run, StackRecord, State } from "../model/state.js";
+import { journalText } from "./failure.js";
 import { hook } from "./hooks.js";
 import { firstOf, record, type Next } from "./step.js";
 import type { View } from "./view.js";
@@ -47,7 +48,8 @@ function condemned({ state, seen }: View): Release[] {
 
 /** Why the release's machines must stay for now, if they must. */
 function protection({ state, seen }: View, release: Release): string | null {
-  if (seen.holder.kind === "unknown") return `The cloud did not say who has the address: ${seen.holder.error.message}`;
+  if (seen.holder.kind === "unknown")
+    return journalText(`The cloud did not say who has the address: ${seen.holder.error.message}`);
   if (state.holder === release.id) return "It has the address.";
   if (seen.facts.has(`repair failed ${state.moves}`))
     return "The address could not be brought back to the live release.";
@@ -60,7 +62,7 @@ function protection({ state, seen }: View, release: Release): string | null {
 
 function retire(view: View, release: Release): Next {
   const reason = protection(view, release);
-  if (reason) return { kind: "postpone", release, reason };
+  if (reason) return release.note === reason ? null : record({ type: "postponed", release: release.id, reason });
   const pin = pinOn(view.state, release.id);
   if (pin) return { kind: "wait", release, reason: "late move", ms: pinLeftMs(view, pin) };
   const drainMs = drainLeftMs(view, release);

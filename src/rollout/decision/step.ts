@@ -17,7 +17,6 @@ export type Action =
   | { kind: "wait"; release: Release; reason: "drain" | "late move"; ms: number }
   /** `release` is null for a shared stack. */
   | { kind: "destroy"; release: Release | null; stack: StackRecord }
-  | { kind: "postpone"; release: Release; reason: string }
   | { kind: "sweep"; when: "before" | "after" }
   | { kind: "look-for-addresses" }
   | { kind: "destroy-address" }

@@ -48,9 +48,7 @@ function isBare(state: State): boolean {
 }
 
 function destroyAddress({ state, seen }: View): Next {
-  const isDone =
-    seen.facts.has("postponed address") ||
-    (state.address === null && (state.addressAttempt === null || seen.facts.has("address removed")));
+  const isDone = seen.facts.has("postponed address") || !(state.address ?? state.addressAttempt?.stack);
   return isBare(state) && !isDone ? { kind: "destroy-address" } : null;
 }
 

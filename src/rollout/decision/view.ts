@@ -18,7 +18,6 @@ export type Fact =
   | "preflight passed"
   | `repair failed ${number}`
   | "address attempt looked into"
-  | "address removed"
   | `swept ${"before" | "after"}`
   | `${"same" | "differs"} ${string}`
   | `${"can return to" | "checked" | "just passed" | "confirmed" | "watched"} ${string} ${number}`

@@ -7,7 +7,15 @@ import type { State } from "./state.js";
 
 export function initialState(environmentId: string): State {
   return {
-    ...{ environmentId, settings: null, address: null, addressAttempt: null, removingAddress: false, shared: [] },
+    ...{
+      environmentId,
+      settings: null,
+      address: null,
+      addressAttempt: null,
+      removingAddress: false,
+      shared: [],
+      generation: 0,
+    },
     ...{ releases: [], releaseCount: 0, runCount: 0, holder: null, moves: 0, switch: null, pins: [], run: null },
     ...{
       lastRun: null,
@@ -57,7 +65,8 @@ export function foldEnvironment(state: State, entry: EnvironmentEntry, { at, seq
       state.removingAddress = true;
       return;
     case "address-removed":
-      Object.assign(state, { address: null, removingAddress: false });
+      Object.assign(state, { address: null, removingAddress: false, generation: state.generation + 1 });
+      if (state.addressAttempt) state.addressAttempt.stack = null;
       state.strays = state.strays.filter(({ kind, id }) => kind !== "stack" || id !== "address");
       return;
     case "adopted":

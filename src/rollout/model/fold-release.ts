@@ -28,6 +28,7 @@ export function foldStack(state: State, entry: StackEntry): void {
     case "stack-removed":
       if (index !== -1) stacks.splice(index, 1);
       if (release && name === MACHINE) release.machines = [];
+      if (!release) state.generation++;
       if (!release) state.strays = state.strays.filter((stray) => stray.kind !== "stack" || stray.id !== name);
       return;
   }

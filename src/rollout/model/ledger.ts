@@ -52,9 +52,13 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
   }
 }
 
-/** Through JSON, so that the writer's state is exactly what a reader would get. */
+/** Drops undefined fields, as JSON does, so that the writer's state is exactly what a reader would get. */
 function copy<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T;
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(copy) as T;
+  const copied: Partial<T> = {};
+  for (const key in value) if (value[key] !== undefined) copied[key] = copy(value[key]);
+  return copied as T;
 }
 
 export const ledger: Ledger<Entry, State> = {

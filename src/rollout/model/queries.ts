@@ -53,7 +53,7 @@ export function allStacks(state: State): StackRecord[] {
 }
 
 export function ownsAnything(state: State): boolean {
-  return state.address !== null || state.addressAttempt !== null || state.releases.length + state.shared.length > 0;
+  return Boolean(state.address ?? state.addressAttempt?.stack) || state.releases.length + state.shared.length > 0;
 }
 
 /** For messages: "1.4.2 (r7-1f3a9c)". */

@@ -145,7 +145,8 @@ export interface AddressRecord {
 
 /** An `up` of the address stack that may have allocated an address which no state knows. */
 export interface AddressAttempt {
-  stack: string;
+  /** Null once it is destroyed. */
+  stack: string | null;
   tries: number;
   at: string;
   /** The idle addresses that were there before. */
@@ -166,6 +167,8 @@ export interface State {
   /** The address stack's destroy was begun, so `address` may be gone. */
   removingAddress: boolean;
   shared: StackRecord[];
+  /** How many shared and address stacks have been destroyed. */
+  generation: number;
   /** Every release that may still own something, oldest first. */
   releases: Release[];
   releaseCount: number;

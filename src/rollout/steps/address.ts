@@ -1,6 +1,6 @@
 // The address stack: making it, removing it, and finding what a cut-off attempt allocated.
 import type { Leftover } from "../../contracts/results.js";
-import { plainHash, stackName } from "../layout.js";
+import { addressStackName, plainHash } from "../layout.js";
 import { certain, findRelease } from "../model/queries.js";
 import type { Reader } from "../session.js";
 import { examineAdoptee } from "./adoptee.js";
@@ -22,13 +22,13 @@ export async function bringUpAddress(context: StepContext): Promise<void> {
   const { session, world, state, signal } = context;
   const { platform, engine, config } = world;
   const { environmentId } = state;
-  const stack = stackName(config, environmentId, "address");
+  const stack = addressStackName(config, state);
   const isNew = state.address === null;
   await session.step("address", isNew ? "Set up the address" : "Update the address", async () => {
     const idle = isNew ? ((await platform.idleAddresses?.(environmentId, signal)) ?? []) : [];
     await session.record({ type: "address-intended", stack, known: idle.map(({ host }) => host) });
     const target = findRelease(state, state.holder)?.machines[0] ?? null;
-    const fresh = isNew && state.addressAttempt === null && state.releaseCount + state.runCount <= 1;
+    const fresh = isNew && !state.addressAttempt?.stack;
     const address = addressIn(
       await engine.up(stack, platform.addressProgram({ environmentId, target }), { ...upOperation(context), fresh }),
     );
@@ -49,7 +49,6 @@ export async function destroyAddress(context: StepContext): Promise<void> {
     await session.record({ type: "address-removed" });
     return stack ? null : "it was adopted, so it stays";
   });
-  session.facts.add("address removed");
 }
 
 export async function lookForAddresses(context: StepContext): Promise<void> {
@@ -69,7 +68,7 @@ export async function lookForAddresses(context: StepContext): Promise<void> {
   }
   await noteStrays(session, "address", strays);
   // Without an address, the attempt is the only record of its stack.
-  const isAccounted = state.address !== null || session.facts.has("address removed");
+  const isAccounted = state.address !== null || attempt.stack === null;
   if (strays.length === 0 && isAccounted && (!isRecent || state.address === null))
     await session.record({ type: "address-attempt-settled" });
 }

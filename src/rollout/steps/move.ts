@@ -5,7 +5,7 @@ import { formatDuration } from "../../system/durations.js";
 import { addressOf, certain, label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { readHolder } from "../observe.js";
-import { stackName } from "../layout.js";
+import { addressStackName } from "../layout.js";
 import type { StepContext } from "./context.js";
 
 const POLL_MS = 500;
@@ -17,7 +17,7 @@ async function send({ session, world, state }: StepContext, to: Release): Promis
   await session.record({ type: "move-sent", to: to.id });
   // No cloud takes a fencing token, so this is as near to one as a move can get.
   await session.lease.renew();
-  const addressStack = stackName(world.config, environmentId, "address");
+  const addressStack = addressStackName(world.config, state);
   const request = {
     environmentId,
     address: addressOf(state),

@@ -8,7 +8,6 @@ import { gate } from "./gate.js";
 import { runHook } from "./hook.js";
 import { move } from "./move.js";
 import { preflight } from "./preflight.js";
-import { postpone } from "./setback.js";
 import { compare, create, verifyLive } from "./stacks.js";
 import { sweep } from "./sweep.js";
 
@@ -47,8 +46,6 @@ export function perform(context: StepContext, action: Exclude<Action, { kind: "f
       return wait(context, action);
     case "destroy":
       return destroy(context, action.release, action.stack);
-    case "postpone":
-      return postpone(context.session, action.release, action.reason);
     case "sweep":
       return sweep(context, action.when);
     case "look-for-addresses":

@@ -7,7 +7,7 @@ import type { Release } from "../model/state.js";
 import type { Session } from "../session.js";
 import { noteStrays, stray } from "./sweep.js";
 
-export async function postpone(session: Session, { id }: Release, why: string): Promise<void> {
+async function postpone(session: Session, { id }: Release, why: string): Promise<void> {
   const reason = journalText(why);
   session.facts.add(`postponed ${id}`);
   if (releaseOf(session.state, id).note !== reason) await session.record({ type: "postponed", release: id, reason });

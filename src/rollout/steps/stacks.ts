@@ -40,7 +40,7 @@ export async function create(context: StepContext, release: Release, layer: Laye
   const owner = isShared ? null : release.id;
   const record: StackRecord = {
     name,
-    stack: layerStackName(config, state.environmentId, release.id, layer),
+    stack: layerStackName(config, state, release.id, layer),
     above: layersBefore(config, name).map((lower) => lower.name),
     status: "creating",
     outputs: null,

@@ -1,0 +1,22 @@
+// Runs random histories, and reports what they covered or the first that broke a promise.
+import fc from "fast-check";
+import { history, runHistory } from "./history.js";
+
+export async function explore({ histories, seed, path }: { histories: number; seed: number; path?: string }) {
+  const tally = { histories: 0, commands: 0, kills: 0, outcomes: {} };
+  const property = fc.asyncProperty(history, async (plan) => {
+    const { processes } = await runHistory(plan);
+    tally.histories++;
+    tally.commands += processes.length;
+    for (const { state, result } of processes) {
+      if (state === "killed") tally.kills++;
+      else tally.outcomes[result.outcome] = (tally.outcomes[result.outcome] ?? 0) + 1;
+    }
+  });
+  const details = await fc.check(property, { numRuns: histories, seed, path, endOnFailure: true });
+  const failure = details.failed && {
+    message: (details.errorInstance as Error).message,
+    replay: `npm run test:soak -- --histories 1 --seed ${seed} --path ${details.counterexamplePath}`,
+  };
+  return { ...tally, seed, failure };
+}

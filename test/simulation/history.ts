@@ -1,0 +1,196 @@
+// Random histories: commands that race, crash, pause and meet a faulty world, and then a calm in which all must converge.
+import fc from "fast-check";
+import { HOOK_NAMES } from "../../src/contracts/config.js";
+import { LATEST_EFFECT_MS } from "./world/platform.js";
+import { hooks, NOISES, Simulation, stack } from "./world/simulation.js";
+
+/** Past the lease, but short enough that a move sent on waking still lands within `switchDeadline` of the takeover. */
+const LONGEST_PAUSE_MS = 6000;
+
+const CRITICAL_POINTS = [
+  /^before move/,
+  /^after move/,
+  /^after create/,
+  /^before destroy/,
+  /^after record (proven|moved|failed)/,
+  /^after record (proven|discarded|staged)/,
+  /^after record stack-ready/,
+  /^after record hook-finished/,
+];
+
+const version = fc.constantFrom("v1", "v2", "v2", "v3", "v3", "dead", "sick", "stale", "shy", "shy", "fragile");
+const seldom = fc.constantFrom(false, false, false, false, false, true);
+const named = (name: string, argument = fc.constant(undefined), options = {}) =>
+  fc.record({ name: fc.constant(name), argument, options: fc.record(options) });
+
+const command = fc.oneof(
+  {
+    weight: 12,
+    arbitrary: named("deploy", version, {
+      promote: seldom.map((stages) => !stages),
+      replace: seldom,
+      keepFailed: seldom,
+      irreversible: seldom,
+    }),
+  },
+  { weight: 4, arbitrary: named("rollback", fc.constantFrom(undefined, undefined, undefined, "v1", "v2")) },
+  { weight: 2, arbitrary: named("promote") },
+  { weight: 2, arbitrary: named("abort") },
+  { weight: 2, arbitrary: named("canary", undefined, { rollback: fc.constant(true) }) },
+  { weight: 2, arbitrary: fc.constantFrom("resume", "prune", "adopt", "status").chain((name) => named(name)) },
+  {
+    weight: 1,
+    arbitrary: fc.oneof(
+      named("destroy", undefined, { yes: fc.constant(true) }),
+      named("lock", fc.constantFrom("acquire", "release"), { message: fc.constant("quiet hours") }),
+      named("plan", version),
+      named("pulumi", fc.constant("address")),
+    ),
+  },
+);
+
+const fault = fc.option(
+  fc.record({
+    kind: fc.constantFrom("kill", "kill", "kill", "pause", "signal"),
+    at: fc.noBias(
+      fc.oneof(fc.integer({ min: 0, max: 30 }), fc.integer({ min: 0, max: 130 }), fc.constantFrom(...CRITICAL_POINTS)),
+    ),
+    pauseMs: fc.integer({ min: 1500, max: LONGEST_PAUSE_MS }),
+  }),
+  { nil: undefined, freq: 4 },
+);
+
+const turn = fc.record({
+  command,
+  fault,
+  host: fc.integer({ min: 0, max: 2 }),
+  /** What happens to production, or to the config, first. */
+  mishap: fc.constantFrom(
+    ...Array(30).fill(null),
+    ...Array(3).fill("holder sickens"),
+    "moved by hand",
+    "unassigned",
+    "standby vanishes",
+    "inputs change",
+  ),
+  /** The next turn starts this long after this one did, instead of after its end. */
+  overlapMs: fc.option(fc.noBias(fc.integer({ min: 0, max: 3000 })), { freq: 2 }),
+  queues: seldom,
+  /** The same command again after a kill, itself perhaps killed. */
+  retry: fc.option(fc.record({ fault }), { freq: 2 }),
+});
+
+export const history = fc.noBias(
+  fc.record({
+    seed: fc.noShrink(fc.integer()),
+    start: fc.constantFrom("empty", "live", "replaced", "replaced", "replaced", "staged", "staged"),
+    keepsBlue: fc.boolean(),
+    hasHooks: seldom,
+    hasStacks: seldom,
+    noises: fc.subarray(NOISES, { maxLength: 5 }),
+    turns: fc.array(turn, { minLength: 1, maxLength: 4 }),
+  }),
+);
+
+/** Faults in what is done often must be rare, or no run would get anywhere. */
+function rateOf(noise: string): number {
+  if (noise.startsWith("store") || noise === "readFails") return 0.02;
+  return /^(move(?!Forbidden)|readIsStale|createIsLate)/.test(noise) ? 0.5 : 0.12;
+}
+
+function befall(sim: Simulation, mishap: string | null): void {
+  const { cloud } = sim;
+  if (mishap) sim.trace(mishap);
+  if (mishap === "holder sickens" && cloud.holder && !cloud.movesInFlight.length && !sim.promises.state?.run)
+    cloud.machines.get(cloud.holder).ailment = "sick";
+  if (mishap === "moved by hand" && cloud.addressStack) cloud.moveByHand();
+  if (mishap === "unassigned") cloud.assign(null);
+  if (mishap === "inputs change") sim.inputs = { ...sim.inputs, size: `${sim.inputs.size}+` };
+  const standby = sim.promises.state?.releases.find(({ role, adopted }) => role === "standby" && !adopted)?.machines[0]
+    .id;
+  if (mishap === "standby vanishes" && standby) cloud.delete(standby);
+}
+
+async function play(
+  sim: Simulation,
+  { command: { name, argument, options }, fault, host, mishap, overlapMs, queues, retry },
+): Promise<void> {
+  befall(sim, mishap);
+  const launch = { ...options, lockWait: queues ? "20s" : undefined };
+  const process = sim.start(name, argument, { ...launch, fault, host });
+  if (overlapMs !== null) return sim.scheduler.advance(overlapMs);
+  await sim.finish(process);
+  if (process.state === "killed" && retry)
+    await sim.run(name, argument, { ...launch, fault: retry.fault, host: (host + 1) % 2 });
+}
+
+function must(holds: unknown, what: string): void {
+  if (!holds) throw new Error(`No convergence: ${what}`);
+}
+
+/** Once faults stop, one deploy and one prune leave exactly what the journal lists, and nothing else. */
+async function converge(sim: Simulation): Promise<void> {
+  await sim.until(() => sim.processes.every(({ state }) => state !== "running"));
+  sim.noise = {};
+  await sim.scheduler.advance(LATEST_EFFECT_MS);
+  if (sim.promises.state?.freeze) await sim.run("lock", "release");
+  let result = await sim.run("deploy", "final");
+  if (result.error?.code === "drift") {
+    await sim.run("adopt");
+    result = await sim.run("deploy", "final");
+  }
+  must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
+  if (result.leftovers.length > 0) {
+    must(
+      result.leftovers.every(({ reason }) => /^(Kept|Failed, and kept)/.test(reason)),
+      `leftovers: ${JSON.stringify(result.leftovers)}`,
+    );
+    result = await sim.run("prune");
+  }
+  must(result.leftovers.length === 0, `leftovers after a prune: ${JSON.stringify(result.leftovers)}`);
+  must(sim.cloud.serving() === "final", `the address serves ${sim.cloud.serving()}`);
+  const listed = [result.live, result.standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
+  const leaked = [...sim.cloud.machines.values()].filter(({ id, release }) => release !== null && !listed.includes(id));
+  must(leaked.length === 0, `leaked ${leaked.map(({ id }) => id)}`);
+  const { state } = sim.promises;
+  const known = [
+    state.address.stack,
+    ...[...state.shared, ...state.releases.flatMap(({ stacks }) => stacks)].map((record) => record.stack),
+  ];
+  // A paused owner can wake and create a stack that its successor has already removed. Its machine is found by tag.
+  const wasPaused = sim.traced.some((line) => line.includes('"kind":"pause"'));
+  const stale = [...sim.cloud.stacks.keys()].filter((name) => !known.includes(name));
+  must(stale.length === 0 || wasPaused, `stale stacks ${stale}`);
+}
+
+const preludes = new Map<string, Simulation>();
+
+async function prelude(start: string, config): Promise<Simulation> {
+  const key = JSON.stringify([start, config]);
+  if (preludes.has(key)) return preludes.get(key);
+  const sim = new Simulation({ config });
+  if (start !== "empty") await sim.deployed(...(start === "live" ? ["v1"] : ["v1", "v2"]));
+  if (start === "staged") await sim.run("deploy", "v3", { promote: false });
+  preludes.set(key, sim);
+  return sim;
+}
+
+/** Returns the finished simulation, or throws with its trace. */
+export async function runHistory({ seed, start, keepsBlue, hasHooks, hasStacks, noises, turns }): Promise<Simulation> {
+  const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
+  const config = {
+    keepBlueMs: keepsBlue ? 3_600_000 : 0,
+    hooks: hasHooks ? hooks(...HOOK_NAMES) : {},
+    stacks: hasStacks ? stacks : [],
+  };
+  const sim = new Simulation({ seed, config });
+  try {
+    sim.continueFrom(await prelude(start, config));
+    sim.noise = Object.fromEntries(noises.map((noise) => [noise, rateOf(noise)]));
+    for (const one of turns) await play(sim, one);
+    await converge(sim);
+    return sim;
+  } catch (error) {
+    throw new Error(`${error.message}\n${sim.traced.slice(-150).join("\n")}`, { cause: error });
+  }
+}

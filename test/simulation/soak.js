@@ -1,0 +1,47 @@
+// node test/simulation/soak.js [--histories N] [--seed S] [--path P] [--plant "<bug>"]
+// Prints one JSON document, and exits 1 if a promise was broken. It runs outside Jest, whose sandbox is several times slower.
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
+import { build } from "esbuild";
+import { PLANTED_BUGS } from "./planted-bugs.js";
+
+const text = { type: "string" };
+const { values } = parseArgs({ options: { histories: text, seed: text, path: text, plant: text } });
+
+function plant({ file, from, to }) {
+  const setup = (bundler) =>
+    bundler.onLoad({ filter: new RegExp(`${file}$`) }, ({ path }) => {
+      const source = readFileSync(path, "utf8");
+      if (!source.includes(from))
+        throw new Error(`${file} no longer has the text that the planted bug replaces: ${from}`);
+      return { contents: source.replace(from, to), loader: "ts" };
+    });
+  return { name: "plant", setup };
+}
+
+const folder = mkdtempSync(join(tmpdir(), "cutover-simulation-"));
+const outfile = join(folder, "explore.mjs");
+let explore;
+try {
+  const plugins = values.plant ? [plant(PLANTED_BUGS[values.plant])] : [];
+  const entryPoints = [fileURLToPath(new URL("explore.ts", import.meta.url))];
+  await build({ entryPoints, outfile, plugins, bundle: true, format: "esm", platform: "node", target: "node20" });
+  ({ explore } = await import(pathToFileURL(outfile).href));
+} finally {
+  rmSync(folder, { recursive: true });
+}
+
+// Aborting a signal captures a stack, and every step does.
+if (!values.path) Error.stackTraceLimit = 0;
+
+const startedAt = performance.now();
+const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
+const report = await explore({ histories: Number(values.histories ?? 100_000), seed, path: values.path });
+console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
+if (report.failure) {
+  console.error(`${report.failure.message}\n\nReplay it with: ${report.failure.replay}`);
+  process.exitCode = 1;
+}

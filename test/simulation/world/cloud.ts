@@ -1,0 +1,78 @@
+// The truth that the journal is checked against: machines, stacks, and who has the address.
+import type { Scheduler } from "./scheduler.js";
+
+/** A version's name says how it behaves: "dead-3" exits at boot. Any other is good. */
+export type Ailment = "dead" | "sick" | "shy" | "stale" | "fragile";
+
+export interface CloudMachine {
+  id: string;
+  environmentId: string | null;
+  release: string | null;
+  version: string;
+  /** dead: exited. sick: fails everywhere. shy: fails through the address. stale: runs an old build. fragile: fails soon after it gets traffic. */
+  ailment: Ailment | null;
+  hasOwnAddress: boolean;
+  heldSince: number | null;
+}
+
+export const ADDRESS = "203.0.113.7";
+export const READ_LAG_MS = 300;
+
+export class Cloud {
+  readonly machines = new Map<string, CloudMachine>();
+  /** What Pulumi's state knows: each stack's machine ids. */
+  readonly stacks = new Map<string, { machines: string[]; program: string; outputs: object }>();
+  readonly movesInFlight: string[] = [];
+  addressStack: string | null = null;
+  holder: string | null = null;
+  /** For stale reads. */
+  private before = { holder: null, until: -Infinity };
+  wasMovedByHand = false;
+  created = 0;
+  mostMachines = 0;
+
+  constructor(private readonly scheduler: Scheduler) {}
+
+  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version">): CloudMachine {
+    const ailment = (/^(dead|sick|shy|stale|fragile)/.exec(fields.version)?.[1] as Ailment) ?? null;
+    const machine = { id: `m${++this.created}`, ailment, hasOwnAddress: true, heldSince: null, ...fields };
+    this.machines.set(machine.id, machine);
+    this.mostMachines = Math.max(this.mostMachines, this.machines.size);
+    return machine;
+  }
+
+  delete(id: string): void {
+    this.machines.delete(id);
+    if (this.holder === id) this.assign(null);
+  }
+
+  assign(id: string | null): void {
+    if (this.holder === id) return;
+    this.before = { holder: this.holder, until: this.scheduler.now + READ_LAG_MS };
+    this.holder = id;
+    if (id !== null) this.machines.get(id).heldSince ??= this.scheduler.now;
+  }
+
+  /** A person moves the address: to the given machine, or to a new one that they built. */
+  moveByHand(id = this.create({ environmentId: null, release: null, version: "hand" }).id): void {
+    this.wasMovedByHand = true;
+    this.assign(id);
+  }
+
+  staleHolder(): string | null {
+    return this.scheduler.now < this.before.until ? this.before.holder : this.holder;
+  }
+
+  /** The version that a machine answers with, or null if it fails. */
+  answer(machine: CloudMachine | undefined, via: "machine" | "address"): string | null {
+    if (!machine || machine.ailment === "dead" || machine.ailment === "sick") return null;
+    if (machine.ailment === "shy" && via === "address") return null;
+    if (machine.ailment === "fragile" && this.scheduler.now > (machine.heldSince ?? Infinity) + 400) return null;
+    return machine.ailment === "stale" ? "old-build" : machine.version;
+  }
+
+  /** What a visitor gets. */
+  serving(): string | null {
+    return this.answer(this.machines.get(this.holder), "address");
+  }
+}

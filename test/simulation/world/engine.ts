@@ -1,0 +1,81 @@
+// Pulumi as it behaves when killed: the cloud finishes a create that the stack never hears of.
+import type { Engine } from "../../../src/contracts/engine.js";
+import { CutoverError } from "../../../src/contracts/errors.js";
+import { ADDRESS } from "./cloud.js";
+import { LATEST_EFFECT_MS } from "./platform.js";
+import type { Process } from "./process.js";
+import type { Simulation } from "./simulation.js";
+
+export function connectEngine(simulation: Simulation, process: Process): Engine {
+  const { cloud, scheduler, promises } = simulation;
+  const failure = (what: string) =>
+    new CutoverError("engine-failed", `Pulumi failed to ${what}, with ${simulation.inputs.token}.`);
+
+  async function createMachine(stack: string, { environmentId, release, version }, signal: AbortSignal) {
+    const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
+    let machine;
+    await process.effect("create", () => {
+      promises.onCreate(release);
+      simulation.log.push(`create ${version}`);
+      cloud.stacks.set(stack, { machines: [], program: "release", outputs: {} });
+      scheduler.after(takesMs, () => {
+        machine = cloud.create({ environmentId, release, version });
+        if (simulation.chance("createMakesTwo")) cloud.create({ environmentId, release, version });
+      });
+    });
+    await process.sleep(takesMs + 1, signal);
+    if (simulation.chance("createFails")) throw failure("create the machine");
+    await process.effect("checkpoint", () => cloud.stacks.get(stack)?.machines.push(machine.id));
+    return { machines: [{ id: machine.id, host: machine.id }] };
+  }
+
+  async function createOther(stack: string, program: string, args, signal: AbortSignal) {
+    const name = program === "address" ? "address" : args.name;
+    await process.sleep(50, signal);
+    const outputs = program === "address" ? { address: { host: ADDRESS } } : { from: name };
+    await process.effect(`up ${name}`, () => {
+      simulation.log.push(`up ${name}`);
+      cloud.stacks.set(stack, { machines: [], program: name, outputs });
+      if (program === "address") cloud.addressStack = stack;
+    });
+    if (simulation.chance("createFails") || simulation.failing.has(`up ${name}`)) throw failure(`update ${name}`);
+    return outputs;
+  }
+
+  return {
+    warm() {},
+    async claim() {},
+    async preflight() {},
+    async close() {},
+    async up(stack, { program, args }, { signal }) {
+      signal.throwIfAborted();
+      const values =
+        program === "release"
+          ? await createMachine(stack, args, signal)
+          : await createOther(stack, program, args, signal);
+      return { values, hasSecrets: false };
+    },
+    async destroy(stack, { signal }) {
+      await process.sleep(50, signal);
+      const { machines = [], program } = cloud.stacks.get(stack) ?? {};
+      if (simulation.chance("destroyFails") || simulation.failing.has(`destroy ${program}`))
+        throw failure(`destroy ${stack}`);
+      await process.effect("destroy", () => {
+        if (program && program !== "release") simulation.log.push(`destroy ${program}`);
+        if (!simulation.chance("destroyLies")) for (const id of machines) simulation.deleteMachine(process, id);
+        if (stack !== cloud.addressStack) return;
+        promises.onAddressRelease(process);
+        cloud.assign(null);
+        cloud.addressStack = null;
+      });
+      await process.effect("remove stack", () => cloud.stacks.delete(stack));
+    },
+    preview: async (stack) => (stack === null ? [{ operation: "create", type: "simulated", name: "new" }] : []),
+    outputs: async (stack) => ({ values: cloud.stacks.get(stack).outputs, hasSecrets: false }),
+    reference: async ({ ref }) => ({ values: { from: ref }, hasSecrets: false }),
+    async command(stack, args, { onOutput }) {
+      await process.effect("command", () => onOutput(`${stack}: ${args.join(" ")}`, "stdout"));
+      return 0;
+    },
+  };
+}

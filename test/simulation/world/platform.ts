@@ -1,0 +1,72 @@
+import { CutoverError } from "../../../src/contracts/errors.js";
+import type { Platform } from "../../../src/contracts/platform.js";
+import { ADDRESS, READ_LAG_MS } from "./cloud.js";
+import type { Process } from "./process.js";
+import type { Simulation } from "./simulation.js";
+
+/** How long after it was sent a move or a create can land. */
+export const LATEST_EFFECT_MS = 3000;
+
+export function connectPlatform(simulation: Simulation, process: Process): Platform {
+  const { cloud, scheduler, promises } = simulation;
+
+  async function ask<T>(signal: AbortSignal, read: () => T): Promise<T> {
+    await process.sleep(scheduler.between(1, 10), signal);
+    if (simulation.chance("readFails"))
+      throw new CutoverError("cloud-failed", "The cloud answered 503.", { transient: true });
+    return read();
+  }
+
+  function land(id: string): void {
+    promises.onLanding(id);
+    if (cloud.machines.has(id) && cloud.addressStack !== null) cloud.assign(id);
+  }
+
+  function send(id: string) {
+    promises.onMove(process, id);
+    simulation.log.push(`move ${cloud.machines.get(id)?.version}`);
+    if (simulation.chance("moveForbidden") || !cloud.machines.has(id))
+      return { outcome: "refused", reason: "403", retryAfterMs: null };
+    if (simulation.chance("moveRefused")) return { outcome: "refused", reason: "422 pending event", retryAfterMs: 300 };
+    if (simulation.chance("moveVanishes")) return { outcome: "unknown", reason: "timed out" };
+    if (simulation.chance("moveIsLate")) {
+      cloud.movesInFlight.push(id);
+      scheduler.after(scheduler.between(1, LATEST_EFFECT_MS), () => {
+        cloud.movesInFlight.splice(cloud.movesInFlight.indexOf(id), 1);
+        land(id);
+      });
+      return { outcome: "unknown", reason: "still in progress" };
+    }
+    land(id);
+    return simulation.chance("moveLosesReply")
+      ? { outcome: "unknown", reason: "connection reset" }
+      : { outcome: "done" };
+  }
+
+  return {
+    identity: { kind: "simulated", region: simulation.region },
+    inputsAreComplete: true,
+    readLagMs: READ_LAG_MS,
+    lateMoveMs: Infinity,
+    preflight: (_, signal) => ask(signal, () => []),
+    machineInputs: async (context) => ({ ...simulation.inputs, outputs: context.outputs }),
+    addressProgram: () => ({ program: "address", args: {} }),
+    releaseProgram: ({ environmentId, context }) => ({ program: "release", args: { environmentId, ...context } }),
+    move: ({ to }) => process.effect("move", () => send(to.id)),
+    holder: (_, signal) => ask(signal, () => (simulation.chance("readIsStale") ? cloud.staleHolder() : cloud.holder)),
+    async locate(id) {
+      const machine = cloud.machines.get(id);
+      if (!machine) return { state: "gone" };
+      if (machine.ailment === "dead") return { state: "stopped", reason: "exited with code 1" };
+      return { state: "running", host: machine.hasOwnAddress ? id : null };
+    },
+    findMachines: (signal) =>
+      ask(signal, () =>
+        [...cloud.machines.values()]
+          .filter(({ release }) => release !== null)
+          .map(({ id, environmentId, release }) => ({ id, environmentId, release })),
+      ),
+    removeMachine: ({ id }) => process.effect("remove machine", () => simulation.deleteMachine(process, id)),
+    findAddress: async () => (cloud.addressStack === null ? null : { host: ADDRESS }),
+  };
+}

@@ -1,0 +1,62 @@
+import type { Prober } from "../../../src/contracts/checks.js";
+import { CutoverError } from "../../../src/contracts/errors.js";
+import type { HookRunner } from "../../../src/contracts/hooks.js";
+import type { Process } from "./process.js";
+import type { Simulation } from "./simulation.js";
+
+export function connectProber(simulation: Simulation, process: Process): Prober {
+  const { cloud } = simulation;
+  return {
+    async round(target, checks, signal) {
+      await process.sleep(5, signal);
+      const machine = cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
+      const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
+      const version = simulation.chance("probeFails") ? null : answer;
+      const results = checks.map((check) => {
+        const isFailing =
+          simulation.failing.has(`check ${check.name} ${version}`) || simulation.failing.has(`check ${check.name}`);
+        const reason =
+          version === null || isFailing
+            ? "status 500"
+            : version !== (target.version ?? version)
+              ? `saw version ${version}`
+              : null;
+        return {
+          name: check.name,
+          passed: reason === null,
+          reason,
+          fatal: false,
+          version,
+          latencyMs: 5,
+          certExpiresAt: null,
+        };
+      });
+      const passed = results.length > 0 && results.every((result) => result.passed);
+      if (target.via === "machine") process.justPassed[passed ? "add" : "delete"](target.ip);
+      if (target.via === "address" && passed) process.sawServing.add(version);
+      if (target.via === "stack" && passed) simulation.log.push("ready");
+      return { passed, results };
+    },
+  };
+}
+
+export function connectHooks(simulation: Simulation, process: Process): HookRunner {
+  return {
+    async run(_, context) {
+      const { hook, signal, version } = context;
+      await process.effect(`hook ${hook}`, () => {
+        simulation.promises.onHook(process, context);
+        simulation.hookCalls.push(context);
+        simulation.log.push(`${hook} ${version}`);
+      });
+      await process.sleep(simulation.failing.has(`hang ${hook}`) ? 60_000 : 20, signal);
+      if (hook === "beforeSwitch") process.justPassed.clear();
+      if (simulation.chance("hookFails") || simulation.failing.has(`hook ${hook}`)) {
+        throw new CutoverError("hook-failed", `The ${hook} hook exited with code 1.`, {
+          diagnostics: `${hook} said no`,
+        });
+      }
+      return `${hook} output`;
+    },
+  };
+}

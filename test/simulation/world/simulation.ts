@@ -1,0 +1,196 @@
+// The real commands, decision, loop, journal and lease, on a world that is in memory and follows from a seed.
+//
+//   const sim = new Simulation({ config: { keepBlueMs: 60_000 } });
+//   const result = await sim.run("deploy", "v1");
+import { createHash } from "node:crypto";
+import { bindCommands } from "../../../src/commands/commands.js";
+import type { EnvironmentConfig, HookContext } from "../../../src/contracts/config.js";
+import type { Stored } from "../../../src/contracts/store.js";
+import { ledger } from "../../../src/rollout/model/ledger.js";
+import type { World } from "../../../src/rollout/world.js";
+import { StoredJournal } from "../../../src/state/journal.js";
+import { StoredLock } from "../../../src/state/lock.js";
+import { StoredMailbox } from "../../../src/state/mailbox.js";
+import { secret } from "../../../src/system/secrets.js";
+import { Cloud } from "./cloud.js";
+import { connectEngine } from "./engine.js";
+import { connectPlatform } from "./platform.js";
+import { connectHooks, connectProber } from "./probes.js";
+import { Process, type Fault } from "./process.js";
+import { Promises } from "./promises.js";
+import { Scheduler } from "./scheduler.js";
+import { connectStore } from "./store.js";
+
+export const NOISES = [
+  ...["storeFails", "storeLosesReply", "readFails", "readIsStale", "probeFails", "hookFails"],
+  ...["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate", "moveLosesReply"],
+  ...["createFails", "createIsLate", "createMakesTwo", "destroyFails", "destroyLies"],
+];
+
+export function httpCheck(name: string, more = {}) {
+  return { kind: "http", name, path: `/${name}`, method: "GET", timeoutMs: 1000, version: "body", ...more };
+}
+
+export function hooks(...names: string[]) {
+  return Object.fromEntries(names.map((name) => [name, { run: ["true"], timeoutMs: 60_000 }]));
+}
+
+export function stack(name: string, scope: "shared" | "release", more = {}) {
+  return { name, scope, program() {}, afterMachine: false, ...more };
+}
+
+const CONFIG = {
+  ...{ file: "/shop/orchestrator.config.ts", directory: "/shop", app: "shop", environment: "production", pulumi: {} },
+  ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], checks: [httpCheck("version")] },
+  endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
+  ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
+  ...{ failureLimit: 1, drainMs: 300, keepBlueMs: 0, leaseMs: 2000, upTimeoutMs: 60_000, destroyTimeoutMs: 60_000 },
+};
+
+export interface Launch {
+  fault?: Fault;
+  /** Processes on one host can tell that another has died. Default: 0. */
+  host?: number;
+  [option: string]: unknown;
+}
+
+export class Simulation {
+  readonly scheduler: Scheduler;
+  readonly cloud: Cloud;
+  readonly promises = new Promises(this);
+  readonly objects = new Map<string, Stored>();
+  readonly processes: Process[] = [];
+  /** What was done to the cloud and which hooks ran, in order: "create v1", "move v1", "migrate v1". */
+  readonly log: string[] = [];
+  readonly hookCalls: HookContext[] = [];
+  readonly traced: string[] = [];
+  /** What always fails: "hook migrate", "hang migrate", "destroy release", "up db", "check ready", "check ready v1". */
+  readonly failing = new Set<string>();
+  config: EnvironmentConfig;
+  /** How likely each of NOISES is. */
+  noise: Record<string, number> = {};
+  inputs = { size: "small", token: secret("simulated-secret-token") };
+  region = "north";
+  /** The machine that answers at the address, where that is not its holder. */
+  routedTo: string | null = null;
+  writes = 0;
+  reads = 0;
+
+  constructor({ seed = 1, config = {} } = {}) {
+    this.scheduler = new Scheduler(seed);
+    this.cloud = new Cloud(this.scheduler);
+    this.config = { ...CONFIG, ...config };
+  }
+
+  chance(noise: string): boolean {
+    return this.noise[noise] > 0 && this.scheduler.random() < this.noise[noise];
+  }
+
+  trace(line: string): void {
+    this.traced.push(`${this.scheduler.now} ${line}`);
+  }
+
+  deleteMachine(process: Process, id: string): void {
+    if (!this.cloud.machines.has(id)) return;
+    this.promises.onDelete(process, id);
+    this.log.push(`destroy ${this.cloud.machines.get(id).version}`);
+    this.cloud.delete(id);
+  }
+
+  /** The versions of the machines that exist, oldest first. */
+  versions(): string[] {
+    return [...this.cloud.machines.values()].map(({ version }) => version);
+  }
+
+  machine(version: string) {
+    return [...this.cloud.machines.values()].findLast((machine) => machine.version === version);
+  }
+
+  /** Starts a command. `argument` is its version, or the lock's action. */
+  start(command: string, argument?: string, { fault, host = 0, ...options }: Launch = {}): Process {
+    const title = [command, argument].filter(Boolean).join(" ");
+    const process = new Process(this.scheduler, this.processes.length + 1, host, title, fault);
+    this.processes.push(process);
+    this.trace(
+      `${process.pid} starts ${title} ${JSON.stringify({ ...options, fault: fault && { ...fault, at: String(fault.at) } })}`,
+    );
+    const commands = bindCommands(async () => this.worldOf(process));
+    const takesArgument = ["deploy", "plan", "promote", "rollback", "lock", "pulumi"].includes(command);
+    const args = [...(takesArgument ? [argument] : []), ...(command === "pulumi" ? [["stack", "output"]] : [])];
+    void commands[command](...args, { ...options, signal: process.interruption.signal }).then((result) => {
+      if (process.state === "killed") return;
+      Object.assign(process, { result, state: "exited" });
+      this.promises.onExit(process, command, argument);
+    });
+    return process;
+  }
+
+  /** Throws if a promise has been broken by then. */
+  async until(isDone: () => unknown): Promise<void> {
+    await this.scheduler.runUntil(() => this.promises.broken.length > 0 || Boolean(isDone()));
+    if (this.promises.broken.length > 0) throw new Error(`Broken promise ${this.promises.broken[0]}`);
+  }
+
+  /** The result, or undefined if the process was killed. */
+  async finish(process: Process) {
+    await this.until(() => process.state !== "running");
+    return process.result;
+  }
+
+  run(command: string, argument?: string, launch?: Launch) {
+    return this.finish(this.start(command, argument, launch));
+  }
+
+  /** Runs a command and kills it at the first point whose name matches. */
+  async kill(at: RegExp, command: string, argument?: string, launch?: Launch): Promise<void> {
+    const result = await this.run(command, argument, { ...launch, fault: { kind: "kill", at } });
+    if (result) throw new Error(`${command} ended as ${result.outcome} without reaching ${at}`);
+  }
+
+  /** Deploys each version, and then forgets the log. */
+  async deployed(...versions: string[]): Promise<this> {
+    for (const version of versions) {
+      const { outcome, error } = await this.run("deploy", version);
+      if (outcome !== "deployed") throw new Error(`deploy ${version} ended as ${outcome}: ${error?.message}`);
+    }
+    this.log.length = this.hookCalls.length = 0;
+    return this;
+  }
+
+  /** Takes over the store and the cloud of a simulation that is at rest, which saves running its commands again. */
+  continueFrom(other: Simulation): void {
+    const { machines, stacks, addressStack, holder, created } = other.cloud;
+    Object.assign(this.cloud, structuredClone({ machines, stacks, addressStack, holder, created }));
+    for (const [key, stored] of other.objects) this.objects.set(key, stored);
+    this.promises.continueFrom(other.promises);
+    this.writes = other.writes;
+    this.scheduler.now = other.scheduler.now;
+  }
+
+  private worldOf(process: Process): World {
+    const { clock, pid, host } = process;
+    const { config } = this;
+    const store = connectStore(this, process);
+    const actor = { user: "runner", host: `host${host}`, job: null };
+    const self = { pid, started: "0", space: actor.host };
+    const processState = (other) =>
+      other.space !== self.space ? "unknown" : this.processes[other.pid - 1]?.state === "running" ? "alive" : "dead";
+    return {
+      ...{ config, actor, clock, emit: (event) => void process.events.push(event), prepareStore: async () => {} },
+      journal: new StoredJournal(store, clock, {
+        ...ledger,
+        fold: (...args) => (process.folded = ledger.fold(...args)),
+      }),
+      lock: new StoredLock({ store, clock, leaseMs: config.leaseMs, actor, self, processState }),
+      mailbox: new StoredMailbox(store, clock),
+      keyring: {
+        passphrase: async () => null,
+        digest: async (text) => createHash("sha256").update(text).digest("hex"),
+      },
+      engine: connectEngine(this, process),
+      platform: connectPlatform(this, process),
+      prober: connectProber(this, process),
+      hooks: connectHooks(this, process),
+    };
+  }
+}
