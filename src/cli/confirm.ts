@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import type { Channel } from "./output/channel.js";
+import { hang } from "./output/layout.js";
 import { oneLine } from "./output/safe-text.js";
 
 /** Lists what would go, and asks. Anything but a yes, such as Ctrl-C or the end of input, is a no. */
@@ -10,8 +11,9 @@ export function confirmDestroy(
   signal: AbortSignal,
 ): Promise<boolean> {
   const { bold } = terminal.colors;
-  const list = owned.map((thing) => `  - ${oneLine(thing)}\n`).join("");
-  terminal.write(`${bold(`This destroys all that ${name} owns, for good:`)}\n${list}Go on? [y/N] `);
+  const list = owned.map((thing) => hang("  - ", oneLine(thing), terminal.width)).join("");
+  const title = hang("", bold(`This destroys all that ${name} owns, for good:`), terminal.width);
+  terminal.write(`${title}${list}Go on? [y/N] `);
   return new Promise((resolve) => {
     const reader = createInterface({ input: process.stdin, signal });
     reader.once("close", () => resolve(false));

@@ -20,6 +20,7 @@ export class Presenter {
   readonly #strays = { stdout: this.lineBuffer(), stderr: this.lineBuffer() };
   readonly #steps: FinishedStep[] = [];
   readonly #warned = new Set<string>();
+  #hasListedOwned = false;
 
   constructor(private readonly invocation: Invocation) {
     divertWrites((stream, chunk) => this.#strays[stream].add(chunk));
@@ -70,6 +71,7 @@ export class Presenter {
     if (this.invocation.command !== "destroy" || !this.#stderr.isTerminal || !process.stdin.isTTY) return undefined;
     return async (owned) => {
       this.#progress.stop();
+      this.#hasListedOwned = true;
       const { confirmDestroy } = await import("./confirm.js");
       return confirmDestroy(`${app}/${name}`, owned, this.#stderr, signal);
     };
@@ -79,17 +81,18 @@ export class Presenter {
     const { command, flags, answer } = this.invocation;
     this.#progress.stop();
     for (const buffer of Object.values(this.#strays)) buffer.end();
-    const report = describeResult(result, this.invocation);
+    const report = describeResult(this.#hasListedOwned ? { ...result, owned: [] } : result, this.invocation);
     const problem = answer && "text" in answer ? null : reportToGithub(result, report, this.#steps);
     for (const message of [...result.warnings, ...(problem === null ? [] : [problem])]) {
       if (!this.#warned.has(message)) this.onEvent({ type: "warning", message });
     }
 
     const isBareRefusal = result.outcome === "invalid" && report.sections.length === 0;
+    const hasReport = !flags.json && command !== "pulumi" && !isBareRefusal;
     if (this.#steps.length > 0) this.#stderr.write("\n");
     if (flags.json) this.#stdout.write(`${toJson(result)}\n`);
-    else if (command !== "pulumi" && !isBareRefusal) this.#stdout.write(renderReport(report, this.#stdout));
-    if (report.failure) this.#stderr.write(renderFailure(report.failure, this.#stderr));
+    if (hasReport) this.#stdout.write(renderReport(report, this.#stdout));
+    if (report.failure) this.#stderr.write((hasReport ? "\n" : "") + renderFailure(report.failure, this.#stderr));
   }
 
   async flush(): Promise<void> {

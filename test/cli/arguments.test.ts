@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { buildSync } from "esbuild";
 import { dispatch } from "../../src/cli/dispatch.js";
 import { parse } from "../../src/cli/parse.js";
 import { createProgram } from "../../src/cli/program.js";
@@ -74,3 +76,19 @@ test.each(createProgram().commands.map((command) => command.name()))(
       expect(parse(words(example))).toEqual({ command: name, args: expect.anything(), flags: expect.anything() });
   },
 );
+
+test("--version is the package's", () => {
+  const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+  expect(parse(["--version"]).answer).toEqual({ text: `${version}\n` });
+});
+
+test("start-up loads no package but commander", () => {
+  const entry = "src/cli/cutover.main.ts";
+  const options = { bundle: true, format: "esm", platform: "node", packages: "external" } as const;
+  const { inputs } = buildSync({ ...options, entryPoints: [entry], write: false, metafile: true }).metafile;
+  const loaded = new Set([entry]);
+  for (const path of loaded) {
+    for (const next of inputs[path]?.imports ?? []) if (next.kind !== "dynamic-import") loaded.add(next.path);
+  }
+  expect([...loaded].filter((path) => !/^(node:|src\/(cli|system)\/)/.test(path))).toEqual(["commander"]);
+});

@@ -170,11 +170,11 @@ describe("progress", () => {
     progress.update("2/5 rounds passed");
     progress.update("3/5 rounds\npassed");
     jest.advanceTimersByTime(12_000);
-    expect(line()).toMatch(/^ . Check 1.4.2 at its own address 12s · 3\/5 rounds passed$/);
-    for (terminal.width = 70; terminal.width >= 10; terminal.width--) {
+    expect(line()).toMatch(/^ . +12s Check 1.4.2 at its own address · 3\/5 rounds passed$/);
+    for (terminal.width = 70; terminal.width >= 11; terminal.width--) {
       jest.advanceTimersByTime(100);
       expect(line().length).toBeLessThan(terminal.width);
-      expect(line()).toMatch(terminal.width >= 40 ? /\ds · 3\/5/ : /\ds/);
+      expect(line()).toMatch(terminal.width >= 40 ? /\ds Check.* · 3\/5/ : /\ds/);
     }
   });
 });

@@ -9,9 +9,10 @@ const FRAME_MS = 100;
 const ERASE = "\r\x1b[J";
 /** Wide characters can overrun the counted width, and a line that wrapped could not be redrawn. */
 const [WRAP_OFF, WRAP_ON] = ["\x1b[?7l", "\x1b[?7h"];
-/** The spinner, the spaces around it and before the time, and the last column. */
+/** The spinner, the spaces around it and after the time, and the last column. */
 const MARGINS = 5;
 const SHORTEST_DETAIL = 12;
+const TIME_WIDTH = 6;
 
 /** For a terminal: one line for each step, redrawn while it runs. */
 export class LiveProgress implements Progress {
@@ -33,15 +34,14 @@ export class LiveProgress implements Progress {
   finish({ title, ok, durationMs, detail }: FinishedStep): void {
     const { green, red, dim } = this.terminal.colors;
     this.stop();
-    const text = `${oneLine(title)} ${dim(formatDuration(durationMs))}${detail ? dim(` · ${oneLine(detail)}`) : ""}`;
-    this.terminal.write(hang(` ${ok ? green("✔") : red("✖")} `, text, this.terminal.width));
+    const text = `${oneLine(title)}${detail ? dim(` · ${oneLine(detail)}`) : ""}`;
+    const time = dim(formatDuration(durationMs).padStart(TIME_WIDTH));
+    this.terminal.write(hang(` ${ok ? green("✔") : red("✖")} ${time} `, text, this.terminal.width));
   }
 
   note(label: string, text: string): void {
     const lines = clean(text).split("\n");
-    this.terminal.write(
-      (this.#step ? ERASE : "") + lines.map((line) => hang(`   ${label}`, line, this.terminal.width)).join(""),
-    );
+    this.terminal.write(ERASE + lines.map((line) => hang(`   ${label}`, line, this.terminal.width)).join(""));
     this.draw();
   }
 
@@ -57,13 +57,13 @@ export class LiveProgress implements Progress {
     const { cyan, dim } = this.terminal.colors;
     const { title, detail, startedAt } = this.#step;
     const elapsedMs = performance.now() - startedAt;
-    const time = elapsedMs < 1000 ? "0s" : formatDuration(elapsedMs - (elapsedMs % 1000));
+    const time = (elapsedMs < 1000 ? "0s" : formatDuration(elapsedMs - (elapsedMs % 1000))).padStart(TIME_WIDTH);
     const room = this.terminal.width - MARGINS - time.length;
     // Where both do not fit, the title and the detail share the room.
     const wanted = detail === "" || room < 2 * SHORTEST_DETAIL ? "" : ` · ${detail}`;
     const head = truncate(title, Math.max(room - widthOf(wanted), Math.ceil(room / 2)));
     const frame = FRAMES.charAt(Math.floor(elapsedMs / FRAME_MS) % FRAMES.length);
-    const line = ` ${cyan(frame)} ${head} ${dim(time + truncate(wanted, room - widthOf(head)))}`;
+    const line = ` ${cyan(frame)} ${dim(time)} ${head}${dim(truncate(wanted, room - widthOf(head)))}`;
     // The cursor rests at the line's start, so that erasing also works after the window is resized.
     this.terminal.write(`${ERASE}${WRAP_OFF}${line}${WRAP_ON}\r`);
   }

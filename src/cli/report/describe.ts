@@ -39,7 +39,7 @@ function failureOf(result: CommandResult, error: ErrorReport, flags: Flags): Fai
 }
 
 function adviceOf(result: CommandResult, { command, flags }: Invocation): Row[] {
-  if (result.error || command === "plan" || command === "history") return [];
+  if (result.error || flags.dryRun || command === "plan" || command === "history") return [];
   const { staged, interrupted, lock, leftovers, next = [] } = result;
   const advice = [
     interrupted && "Run `cutover resume` to finish the interrupted run, or `cutover abort` to undo it.",

@@ -1,11 +1,13 @@
 // The parts of a result that belong to one command.
 import type { CheckResult } from "../../contracts/checks.js";
-import type { RunReport, StackPreview } from "../../contracts/results.js";
+import type { Outcome, RunReport, StackPreview } from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
 import type { CommandResult } from "../invocation.js";
 import { toneOf } from "./headline.js";
 import { actorName, leftoverPhrase, moment, runName } from "./phrases.js";
 import type { Row, Section } from "./report.js";
+
+const OWNED_TITLES: Partial<Record<Outcome, string>> = { destroyed: "Removed", invalid: "Would remove" };
 
 function runSection(run: RunReport): Section {
   const took =
@@ -54,7 +56,7 @@ export function sectionsOf(result: CommandResult, dryRun: boolean): Section[] {
     ...(plan?.stacks ?? []).map(stackSection),
     { title: "Checks", rows: checks.map(checkRow) },
     list(dryRun ? "Would remove" : "Removed", pruned?.map(leftoverPhrase)),
-    list(result.outcome === "destroyed" ? "Removed" : "Owned when the command began", owned),
+    list(OWNED_TITLES[result.outcome] ?? "Owned when the command began", owned),
     { title: "Files", rows: files.map(({ path, written }) => ({ label: written ? "wrote" : "kept", text: path })) },
   ];
   return sections.filter(({ rows }) => rows.length > 0);
