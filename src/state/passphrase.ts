@@ -9,7 +9,8 @@ import { PULUMI_PREFIX } from "./stores/storage.js";
 
 const KEY_FILE = "passphrase";
 const VARIABLES = "PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE";
-const IF_LOST = "If it is lost for good, set state to a new place and run `cutover adopt`: production keeps running.";
+const IF_LOST =
+  "If it is lost for good, set state to a new place (and on a cloud, the platform's address to the present IP), then run `cutover adopt`.";
 
 export interface Passphrase {
   value: string;
