@@ -55,6 +55,18 @@ const SET_UP = `      - uses: actions/checkout@v5
           # Not through npx: with exec, cutover is the step's own process, and gets the signal when a job is cancelled.
           printf '%s\\n' "$PWD/node_modules/.bin" "$GITHUB_WORKSPACE/node_modules/.bin" >> "$GITHUB_PATH"`;
 
+/** Everything between a workflow's triggers and its own steps. */
+function job(settings: WorkflowSettings, name: string, timeoutMinutes: number): string {
+  return `${header(settings)}
+
+jobs:
+  ${name}:
+    runs-on: ubuntu-latest
+    timeout-minutes: ${timeoutMinutes}
+    steps:
+${SET_UP}`;
+}
+
 function environmentInput({ environment }: WorkflowSettings): string {
   return `      environment:
         description: Environment in the config
@@ -77,14 +89,7 @@ on:
         default: false
 ${environmentInput(settings)}
 
-${header(settings)}
-
-jobs:
-  release:
-    runs-on: ubuntu-latest
-    timeout-minutes: 120
-    steps:
-${SET_UP}
+${job(settings, "release", 120)}
       - name: Deploy
         id: deploy
         env:
@@ -124,14 +129,7 @@ on:
         type: string
 ${environmentInput(settings)}
 
-${header(settings)}
-
-jobs:
-  operate:
-    runs-on: ubuntu-latest
-    timeout-minutes: 120
-    steps:
-${SET_UP}
+${job(settings, "operate", 120)}
       - name: Operate
         env:
           OPERATION: ${expression("inputs.operation")}
@@ -158,14 +156,7 @@ on:
     inputs:
 ${environmentInput(settings)}
 
-${header(settings)}
-
-jobs:
-  canary:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
-    steps:
-${SET_UP}
+${job(settings, "canary", 30)}
       - name: Check production
         # Add --rollback to go back to a standby when production fails.
         run: exec ${cutover} canary
