@@ -1,5 +1,6 @@
 // What the two stand-in clouds have in common. Nothing here needs jest, so benchmarks can use them too.
 import { delimiter } from "node:path";
+import { code, configText, source, type ConfigParts } from "../config-text.js";
 import type { Fault, Faults, Operation } from "./faults.js";
 import type { Network } from "./network.js";
 
@@ -31,11 +32,9 @@ export interface CloudParts {
   close(): Promise<void>;
 }
 
-/** Source text, spliced in after the defaults, so a key that is given again wins: `keepBlue: "1h",`. */
-export interface ConfigParts {
-  top?: string;
-  platform?: string;
-  environment?: string;
+export interface CloudConfigParts extends Omit<ConfigParts, "platform" | "local"> {
+  /** Overrides for the platform's options. */
+  options?: Record<string, unknown>;
 }
 
 export const userDataFor = ({ version }: { version: string }) => `#!/bin/sh\nVERSION=${version}\n`;
@@ -52,27 +51,15 @@ export function assembleCloud(parts: CloudParts) {
     /** Add these to the environment of the CLI, or of anything else that runs Pulumi. */
     env: { ...parts.variables, PATH: [parts.pluginDirectory, process.env.PATH].join(delimiter) },
 
-    /** A whole config, of the app "shop" with the environment "production", whose waits are next to nothing. */
-    config: ({ top = "", platform = "", environment = "" }: ConfigParts = {}) => `
-      import { defineConfig, ${kind}, secret } from "cutover";
-      export default defineConfig({
-        app: "shop",
-        state: ".cutover",
-        ${top}
-        environments: {
-          production: {
-            platform: ${kind}({
-              ...${JSON.stringify(options)},
-              userData: ({ version }) => \`#!/bin/sh\\nVERSION=\${version}\\n\`,
-              ${platform}
-            }),
-            endpoint: { port: ${network.port} },
-            checks: [{ path: "/healthz" }, { path: "/version", version: "body" }],
-            interval: "20ms", passes: 1, watch: "0s", drain: "0s", healthyDeadline: "1m",
-            ${environment}
-          },
-        },
-      });`,
+    /** A whole config, with the short waits of `configText`. */
+    config({ options: overrides, ...rest }: CloudConfigParts = {}) {
+      const userData = code("({ version }) => `#!/bin/sh\\nVERSION=${version}\\n`");
+      return configText(network.port, {
+        ...rest,
+        platform: `${kind}(${source({ ...options, userData, ...overrides })})`,
+        environment: { endpoint: { port: network.port }, ...rest.environment },
+      });
+    },
 
     machines: () => [...network.machines.values()],
     machine(id: string) {
@@ -80,6 +67,8 @@ export function assembleCloud(parts: CloudParts) {
       if (!machine) throw new Error(`There is no machine ${id}`);
       return machine;
     },
+    /** The ids of all that exists. */
+    inventory: async () => [...network.machines.keys(), ...network.addresses.keys(), ...(await parts.otherResources())],
     addresses: () => [...network.addresses.values()],
 
     /** The next `times` calls of that kind, from cutover or from a plugin, meet the fault. */

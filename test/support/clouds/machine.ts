@@ -41,7 +41,7 @@ export class StandInMachine {
     private readonly port: number,
   ) {
     ({ id: this.id, userData: this.userData, release: this.release, created: this.created } = spec);
-    this.version = /VERSION=["']?([\w.+:@/-]+)/.exec(spec.userData)?.[1] ?? "unknown";
+    this.version = /(?:VERSION=|"version":)["']?([\w.+:@/-]+)/.exec(spec.userData)?.[1] ?? "unknown";
     this.behaviour = BEHAVIOURS.find((name) => this.version.endsWith(`-${name}`)) ?? "healthy";
   }
 
@@ -69,7 +69,7 @@ export class StandInMachine {
   }
 
   /**
-   * /version is plain text, and any other path JSON; both carry x-version. `?ms=` delays the reply.
+   * Every path gives the version, as JSON and as x-version. `?ms=` delays the reply.
    * /keep-alive/off makes every later reply close its connection, and /keep-alive/on undoes that.
    */
   private serve(side: Side, request: IncomingMessage, reply: ServerResponse) {
@@ -82,7 +82,7 @@ export class StandInMachine {
         "x-version": version,
         ...(this.closesConnections && { connection: "close" }),
       });
-      reply.end(pathname === "/version" ? version : JSON.stringify({ version, machine: this.id }));
+      reply.end(JSON.stringify({ version, machine: this.id }));
     };
     if (searchParams.has("ms")) setTimeout(answer, Number(searchParams.get("ms"))).unref();
     else answer();

@@ -56,7 +56,10 @@ export function servePlugin({ resources, functions = {} }) {
     }),
     read: counted(async (id, urn, props) => {
       const outs = await typeOf(urn).read(id);
-      return outs ? { id, props: { ...props, ...outs } } : { id: "", props: {} };
+      if (!outs) return { id: "", props: {} };
+      // The engine applies `ignoreChanges` to the inputs that a refresh reports.
+      const { inputs, ...read } = outs;
+      return { id, props: { ...props, ...read }, inputs };
     }),
     update: counted(async (id, urn, _olds, news) => ({ outs: { ...news, ...(await typeOf(urn).update(id, news)) } })),
     delete: counted((id, urn) => typeOf(urn).delete(id)),

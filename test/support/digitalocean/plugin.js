@@ -60,7 +60,9 @@ const reservedIp = {
   },
   async read(ip) {
     const found = (await api("GET", `/v2/reserved_ips/${ip}`))?.reserved_ip;
-    return found && { ipAddress: ip, region: found.region.slug, ...(found.droplet && { dropletId: found.droplet.id }) };
+    if (!found) return null;
+    const inputs = { region: found.region.slug, ...(found.droplet && { dropletId: found.droplet.id }) };
+    return { ...inputs, ipAddress: ip, inputs };
   },
   async update(ip, { dropletId }) {
     await assign(ip, dropletId);

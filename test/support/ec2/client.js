@@ -2,7 +2,7 @@
 import { send } from "../clouds/send.js";
 
 /** A plugin that is written with Pulumi's Node SDK is not told its provider's region. */
-export const REGION = "eu-west-1";
+export const REGION = "us-east-1";
 
 /** Every value of an XML element. */
 export const valuesOf = (xml, name) => [...xml.matchAll(new RegExp(`<${name}>([^<]*)<`, "g"))].map((match) => match[1]);
