@@ -57,7 +57,7 @@ export async function destroy(
   release: Release | null,
   { name, stack, timeoutMs }: StackRecord,
 ): Promise<void> {
-  const { session, world } = context;
+  const { session, world, state, signal } = context;
   const machines = name === MACHINE ? release : null;
   const owner = release?.id ?? null;
   const title = machines ? `Destroy ${label(machines)}` : `Destroy the ${release ? "" : "shared "}stack ${name}`;
@@ -70,6 +70,7 @@ export async function destroy(
       // A provider can take a failed delete for success.
       await removeByTag(context, machines);
       await askAgain(context, machines);
+      await world.platform.removeRemains?.({ environmentId: state.environmentId, release: machines.id }, signal);
     }
     await session.record({ type: "stack-removed", release: owner, name });
     return null;
