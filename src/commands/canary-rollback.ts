@@ -48,7 +48,6 @@ export async function rollBackAutomatically(
     outcome,
     error: { code: trouble.code, message: `${trouble.message} ${addition}`, hint },
   });
-  // A canary that was killed while rolling back is finished by the next one.
   const isOwnRun = (state: State): boolean =>
     state.run?.options.automatic === true && state.run.id === seen.run?.id && !state.freeze;
   try {

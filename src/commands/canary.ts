@@ -82,6 +82,16 @@ function troubleWith({ serving, verdict, misplaced }: Finding, state: State): Cu
   );
 }
 
+/** A canary that was killed while rolling back is finished by the next one, whatever that one sees. */
+function causeForRollback(state: State, trouble: CutoverError | null): CutoverError | null {
+  if (!state.run?.options.automatic) return trouble?.code === "checks-failed" ? trouble : null;
+  return attention(
+    "checks-failed",
+    "An earlier canary saw production fail, and was interrupted.",
+    "Run `cutover resume`.",
+  );
+}
+
 export async function canary(call: Invocation, options: CanaryOptions): Promise<Answer> {
   const { lock, config, emit } = call.world;
   const host = options.viaDns ? config.endpoint.host : undefined;
@@ -112,11 +122,8 @@ export async function canary(call: Invocation, options: CanaryOptions): Promise<
       interrupted: reportOpenRun(state),
       strays: await survey(reader, finding.verdict),
     };
-    if (!trouble) return { outcome: "healthy", ...fields };
-    const mayAct = options.rollback === true && trouble.code === "checks-failed";
-    return {
-      ...(mayAct ? await rollBackAutomatically(call, state, finding.serving, trouble) : conclusionOf(trouble)),
-      ...fields,
-    };
+    const cause = options.rollback && !finding.misplaced ? causeForRollback(state, trouble) : null;
+    if (cause) return { ...(await rollBackAutomatically(call, state, finding.serving, cause)), ...fields };
+    return { ...(trouble ? conclusionOf(trouble) : { outcome: "healthy" }), ...fields };
   }
 }

@@ -159,8 +159,8 @@ export class Simulation {
 
   /** Takes over the store and the cloud of a simulation that is at rest, which saves running its commands again. */
   continueFrom(other: Simulation): void {
-    const { machines, stacks, addressStack, holder, created } = other.cloud;
-    Object.assign(this.cloud, structuredClone({ machines, stacks, addressStack, holder, created }));
+    const { machines, stacks, addressStack, holder, created, wasMovedByHand } = other.cloud;
+    Object.assign(this.cloud, structuredClone({ machines, stacks, addressStack, holder, created, wasMovedByHand }));
     for (const [key, stored] of other.objects) this.objects.set(key, stored);
     this.promises.continueFrom(other.promises);
     this.writes = other.writes;
