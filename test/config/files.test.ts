@@ -1,0 +1,93 @@
+// Through the built CLI, because Jest has a module loader of its own. `status` starts no engine.
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { createProject } from "../support/project.js";
+
+const BODY = `{
+  app,
+  environments: { dev: { platform: local({ port: 1, command: ["x"] }), checks: [{ version: "body" }] } },
+}`;
+const esm = (preamble = 'const app = "found";') =>
+  `import { defineConfig, local } from "cutover";\n${preamble}\nexport default defineConfig(${BODY});\n`;
+const TYPED = esm('import type { Config } from "cutover";\nconst app: Config["app"] = "found";');
+const COMMON_JS = `const { local } = require("cutover");\nconst app = "found";\nmodule.exports = ${BODY};`;
+
+async function appOf(files, args = [], options = {}) {
+  const project = await createProject({ config: null, files });
+  return (await project.expectOutcome("ok", ["status", ...args], options)).app;
+}
+
+test.each([
+  ["ts", "commonjs", TYPED],
+  ["ts", "module", TYPED],
+  ["mts", "commonjs", TYPED],
+  ["mjs", "commonjs", esm()],
+  ["js", "module", esm()],
+  ["js", "commonjs", esm()],
+  ["js", undefined, COMMON_JS],
+])("a .%s config loads in a project of type %s", async (extension, type, text) => {
+  expect(await appOf({ "package.json": JSON.stringify({ type }), [`orchestrator.config.${extension}`]: text })).toBe(
+    "found",
+  );
+});
+
+test.each([
+  ["a BOM and CRLF line ends", `\uFEFF${TYPED.replaceAll("\n", "\r\n")}`],
+  ["UTF-16", Buffer.from(`\uFEFF${TYPED}`, "utf16le")],
+])("a config with %s loads", async (_title, content) => {
+  expect(await appOf({ "orchestrator.config.ts": content })).toBe("found");
+});
+
+test.each(["commonjs", "module"])("a config in a %s project can await, and import its own files", async (type) => {
+  const files = {
+    "package.json": JSON.stringify({ type }),
+    "parts/a.ts": '\uFEFFimport { secret } from "cutover";\r\nexport const a: string = typeof secret;',
+    "parts/b.mjs": 'import { local } from "cutover";\nexport const b = local({}).kind;',
+    "parts/c.cjs": 'exports.c = "c";',
+    "parts/d.json": '{ "d": "d" }',
+    "orchestrator.config.ts": esm(`import { basename } from "node:path";
+      import { a } from "./parts/a.js";
+      import { b } from "./parts/b.mjs";
+      import { c } from "./parts/c.cjs";
+      import data from "./parts/d.json";
+      const app = await Promise.resolve([a, b, c, data.d, basename(import.meta.dirname)].join("-"));`),
+  };
+  expect(await appOf(files)).toBe("function-local-c-d-project");
+});
+
+test("the nearest config upward is used, unless --config names one", async () => {
+  const files = {
+    "orchestrator.config.ts": esm('const app = "outer";'),
+    "web/orchestrator.config.mjs": esm('const app = "inner";'),
+    "web/src/deep/other.ts": esm('const app = "named";'),
+  };
+  expect(await appOf(files, [], { cwd: "web/src/deep" })).toBe("inner");
+  expect(await appOf(files, ["--config", "deep/other.ts"], { cwd: "web/src" })).toBe("named");
+});
+
+test("an edit takes effect at the next command, and a secret written out in the config stays in no cache", async () => {
+  const project = await createProject({ app: "before" });
+  await project.expectOutcome("ok", ["status"]);
+  project.configure({ app: "after", preamble: 'secret("planted-5be1");' });
+
+  expect((await project.expectOutcome("ok", ["status"])).app).toBe("after");
+  const search = spawnSync("grep", ["-rl", "planted-5be1", project.env.HOME, project.env.TMPDIR], { encoding: "utf8" });
+  expect([search.status, search.stdout]).toEqual([1, ""]);
+});
+
+test.each([
+  ["is missing", null, /no orchestrator\.config\.ts in .* or above it/],
+  ["is empty", "", /does not export a config/],
+  ["has a syntax error", "\n\nexport default {{", /orchestrator\.config\.ts:3/],
+  ["throws", '\nthrow new Error("no token");', /orchestrator\.config\.ts:2 could not be loaded: no token/],
+  ["imports what is not there", esm('import "./absent.js";'), /Cannot find module '\.\/absent\.js'$/],
+  ["has an empty secret", esm('import { secret } from "cutover";\nsecret(process.env.UNSET);'), /ts:3 .*empty value/],
+])("a config that %s exits 2 with the cause", async (_title, config, message) => {
+  const project = await createProject({ config });
+  const before = readdirSync(project.directory);
+  const { code, result } = await project.run(["deploy", "v1"]);
+
+  expect([code, result.outcome]).toEqual([2, "invalid"]);
+  expect(result.error.message).toMatch(message);
+  expect(readdirSync(project.directory)).toEqual(before);
+});
