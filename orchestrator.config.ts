@@ -1,9 +1,35 @@
-import { defineConfig, local } from "cutover";
+import { readFileSync } from "node:fs";
+import { defineConfig, digitalocean, ec2, local, type MachineContext } from "cutover";
 
 const checks = [
   { path: "/healthz", fatalStatus: 500 },
   { path: "/version", version: { json: "version" } },
 ];
+
+/** Runs the example app on a stock Ubuntu machine. */
+function userData({ version }: MachineContext): string {
+  const server = readFileSync(new URL("examples/app/server.js", import.meta.url), "base64");
+  return `#!/bin/sh
+set -eu
+apt-get -o DPkg::Lock::Timeout=300 update
+apt-get -o DPkg::Lock::Timeout=300 install -y nodejs
+echo ${server} | base64 -d > /opt/server.mjs
+
+cat > /etc/systemd/system/app.service <<'UNIT'
+[Service]
+ExecStart=/usr/bin/node /opt/server.mjs
+Environment=LISTEN_ON=0.0.0.0 PORT=80 CUTOVER_VERSION=${version}
+DynamicUser=yes
+AmbientCapabilities=CAP_NET_BIND_SERVICE
+Restart=always
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+
+systemctl enable --now app.service
+`;
+}
 
 export default defineConfig({
   app: "example",
@@ -21,6 +47,20 @@ export default defineConfig({
       watch: "500ms",
       drain: "500ms",
       keepBlue: "10m",
+    },
+    // These two create real machines, which are billed. See docs/digitalocean.md and docs/ec2.md.
+    digitalocean: {
+      platform: digitalocean({ region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64", userData }),
+      checks,
+    },
+    ec2: {
+      platform: ec2({
+        region: "us-east-1",
+        instanceType: "t3.micro",
+        ami: "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        userData,
+      }),
+      checks,
     },
   },
 });

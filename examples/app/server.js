@@ -3,7 +3,7 @@
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const { PORT = "3000", CUTOVER_VERSION: version = "dev" } = process.env;
+const { PORT = "3000", LISTEN_ON = "127.0.0.1", CUTOVER_VERSION: version = "dev" } = process.env;
 const isBroken = version.includes("broken");
 const LAST_REQUEST_MS = 1000;
 let isClosing = false;
@@ -23,7 +23,7 @@ const server = createServer(async (request, response) => {
   response.end(`${JSON.stringify(body)}\n`);
 });
 
-server.listen(Number(PORT), "127.0.0.1", () => {
+server.listen(Number(PORT), LISTEN_ON, () => {
   console.log(`${version} is listening on port ${PORT}`);
   if (isBroken) console.error("Error: the database is unreachable");
 });
