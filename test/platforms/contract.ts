@@ -9,7 +9,7 @@ import { get } from "../support/load.js";
 import type { Project } from "../support/project.js";
 
 export interface ContractFixture {
-  /** Its config has one environment, whose machines give their version at /version: as x-version, or as the body. */
+  /** Its config has one environment, whose machines give their version at /version: as x-version, JSON or text. */
   project: Project;
   /** How long anything may take. Default: 2 minutes. */
   patienceMs?: number;
@@ -75,7 +75,8 @@ async function openRig({ project, patienceMs = 120_000, pauseMs = 50 }: Contract
 
   async function versionAt({ host, port = config.endpoint.port }: { host: string | null; port?: number }) {
     const limit = AbortSignal.timeout(10_000);
-    return (await get(`http://${host}:${port}/version`, { signal: limit })).version.trim();
+    const { version } = await get(`http://${host}:${port}/version`, { signal: limit });
+    return version.startsWith("{") ? JSON.parse(version).version : version.trim();
   }
 
   return {

@@ -1,0 +1,19 @@
+// Started by run.js. It uses the config that `cutover init` writes, so it also tries that boot script on a real machine.
+import { cloudConfig } from "../../src/cli/init/cloud-config.js";
+import { platformContract } from "../platforms/contract.js";
+import { createProject } from "../support/project.js";
+
+const { LIVE_PLATFORM, LIVE_REGION, LIVE_APP, LIVE_PORT = "80", HOME } = process.env;
+if (!LIVE_APP) throw new Error("Run this with `npm run test:live`.");
+
+describe(`the platform contract on a real ${LIVE_PLATFORM} account`, () => {
+  platformContract(async () => {
+    const config = cloudConfig(LIVE_PLATFORM as "digitalocean" | "ec2", LIVE_APP, "test")
+      .replace(/region: "[^"]+"/, `region: ${JSON.stringify(LIVE_REGION)}`)
+      .replace("http.server 80", `http.server ${Number(LIVE_PORT)}`)
+      .replace("checks:", `endpoint: { port: ${Number(LIVE_PORT)} }, checks:`);
+    // The real home folder has the profiles and Pulumi's plugins. The state stays in the temporary project.
+    const project = await createProject({ config, env: { HOME, DEPLOY_STATE: undefined, CUTOVER_ENV: undefined } });
+    return { project, patienceMs: 15 * 60_000, pauseMs: 3000 };
+  });
+});
