@@ -1,0 +1,9 @@
+import { createProject } from "../support/project.js";
+import { platformContract } from "./contract.js";
+
+describe("the platform contract on local", () => {
+  platformContract(async () => {
+    const project = await createProject();
+    return { project, inventory: () => [...project.machines(), project.forwarder()].filter(Boolean) };
+  });
+});
