@@ -1,0 +1,60 @@
+import { projectOn } from "../support/clouds/cloud-project.js";
+import { useCloud } from "../support/clouds/each-cloud.js";
+import { valueOf, valuesOf } from "../support/ec2/client.js";
+import { startEc2 } from "../support/ec2/start.js";
+import { describeWith } from "../support/tools.js";
+
+describeWith("moto", "EC2", () => {
+  const cloud = useCloud(startEc2);
+
+  test("the address goes back to a blue that has no public IP yet, after a failure and by rollback", async () => {
+    cloud.settings.grantsPublicIps = false;
+    const environment = { keepBlue: "1h", maxOutage: "3s" };
+    const { project, deploy, serving, versions } = await projectOn(cloud, { environment });
+    await deploy("v1");
+    await deploy("v2-fragile", "rolled-back");
+    expect([await serving(), versions()]).toEqual(["v1", ["v1"]]);
+
+    await deploy("v3");
+    expect(cloud.machines()[0]!.hosts.public).toBeUndefined();
+    cloud.resetFaults();
+    await project.expectOutcome("restored", ["rollback"]);
+    expect([await serving(), cloud.calls("create")]).toEqual(["v1", []]);
+  });
+
+  test("an instance gets safe defaults, and a new image behind its parameter does not spoil promote", async () => {
+    const publish = (Value: string) =>
+      cloud.ssm("PutParameter", { Name: "/shop/ami", Type: "String", Overwrite: true, Value });
+    await publish("ami-00000001");
+    const vpcId = valueOf(await cloud.api("CreateVpc", { CidrBlock: "10.1.0.0/16" }), "vpcId");
+    const subnetId = valueOf(await cloud.api("CreateSubnet", { VpcId: vpcId, CidrBlock: "10.1.0.0/24" }), "subnetId");
+    const instance = { monitoring: true, rootBlockDevice: { volumeSize: 30 } };
+    const options = { ami: "/shop/ami", subnetId, instance, probe: "private", tags: { team: "web" } };
+    const { project, serving } = await projectOn(cloud, { options });
+
+    const { staged } = await project.expectOutcome("staged", ["deploy", "v1", "--no-promote"]);
+
+    const { created, hosts } = cloud.machines()[0]!;
+    expect(staged.machines[0].host).toBe(hosts.private);
+    expect(Object.values(created)).toEqual(expect.arrayContaining(["team", "web", "cutover:app", "shop"]));
+    expect(created).toMatchObject({
+      ImageId: "ami-00000001",
+      SubnetId: subnetId,
+      "MetadataOptions.HttpTokens": "required",
+      "BlockDeviceMapping.1.Ebs.Encrypted": "true",
+      "BlockDeviceMapping.1.Ebs.VolumeSize": "30",
+      "Monitoring.Enabled": "true",
+    });
+    const group = await cloud.api("DescribeSecurityGroups", { GroupId: [created["SecurityGroupId.1"]] });
+    const ingress = /<ipPermissions>.*<\/ipPermissions>/s.exec(group)![0];
+    expect([valueOf(group, "vpcId"), ...valuesOf(ingress, "fromPort"), ...valuesOf(ingress, "toPort")]).toEqual([
+      vpcId,
+      `${cloud.port}`,
+      `${cloud.port}`,
+    ]);
+
+    await publish("ami-00000002");
+    await project.expectOutcome("deployed", ["promote"]);
+    expect(await serving()).toBe("v1");
+  });
+});
