@@ -6,6 +6,7 @@ import type { Reply } from "./protocol.js";
 
 const LONGEST_CAUSE = 600;
 const MOST_DIAGNOSTIC_LINES = 40;
+const RESOURCE = /^\S+:\S+ \(.*\):/;
 const NOISE = /^(warning: using pulumi-\S+ from \$PATH|error: (update|preview) failed$|at .*(:\d+\)?|<anonymous>\))$)/;
 
 export function succeeded(reply: Reply): boolean {
@@ -30,7 +31,7 @@ function errorsIn(lines: string[]): string[] {
   let subject: string[] = [];
   let open: string[] | null = null;
   for (const line of lines) {
-    if (/^\S+:\S+ \(.*\):$/.test(line)) {
+    if (RESOURCE.test(line) && line.endsWith("):")) {
       subject = line.startsWith("pulumi:pulumi:Stack") ? [] : [line];
       open = null;
     } else if (line.startsWith("error: ")) {
@@ -55,7 +56,9 @@ export function failureOf(task: string, reply: Reply): CutoverError {
       diagnostics,
     });
 
-  if (reply.failure) return fail(reply.failure.code, reply.failure.message, reply.failure.hint);
+  // When a resource fails, the program may throw too, with less to say.
+  const isEcho = reply.failure?.code === "program-failed" && errorsIn(lines).some((error) => RESOURCE.test(error));
+  if (reply.failure && !isEcho) return fail(reply.failure.code, reply.failure.message, reply.failure.hint);
   if (/incorrect passphrase|passphrase must be set/.test(reply.stderr)) {
     const hint = "Set PULUMI_CONFIG_PASSPHRASE to the passphrase that the stack was created with.";
     return fail("wrong-passphrase", "the passphrase does not unlock its secrets.", hint);

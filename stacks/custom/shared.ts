@@ -12,8 +12,10 @@ export async function customOptions(host: ProgramHost): Promise<ParsedCustomOpti
   throw new CutoverError("program-missing", "the config's platform is no longer custom({ … }).", { hint });
 }
 
-/** The check fails the program, so Pulumi deletes nothing. In a preview it runs only if every value is known. */
-export function checked<T>(option: string, answer: Answer<T>, returned: unknown): pulumi.Output<T> {
+/** The check fails the program, so Pulumi deletes nothing. */
+export function checked<T>(option: string, answer: Answer<T>, returned: unknown): pulumi.Output<T> | undefined {
+  // In a preview, a provider may leave out the values that it does not know yet.
+  if (pulumi.runtime.isDryRun()) return undefined;
   const output: pulumi.Output<unknown> = pulumi.output(returned);
   return output.apply(async (value) => {
     const parsed = checkAnswer(option, answer, value);

@@ -23,16 +23,17 @@ export async function createCustomProject(options: ProjectOptions = {}) {
     env: { TEST_CLUSTER_URL: cluster.url, ...options.env },
     files: {
       "example.ts": example("orchestrator.config.ts"),
-      ...Object.fromEntries(["labels.ts", "lookups.ts", "programs.ts"].map((name) => [name, example(name)])),
+      ...Object.fromEntries(["labels.ts", "programs.ts"].map((name) => [name, example(name)])),
       ...options.files,
     },
   });
   usePlugin(project, "kubernetes");
-  putOnPath(
-    project,
-    "kubectl",
-    `exec "${process.execPath}" "${join(packageRoot(), "test/support/kubernetes/kubectl.js")}" "$@"`,
-  );
+  const script = join(packageRoot(), "test/support/kubernetes/kubectl.js");
+  putOnPath(project, "kubectl", `TEST_CLUSTER_URL=${cluster.url} exec "${process.execPath}" "${script}" "$@"`);
+  // By its full path: inside Jest a child process gets the real PATH, where a real kubectl may lead to a real cluster.
+  const around = example("lookups.ts").split('"kubectl"');
+  if (around.length !== 2) throw new Error("The example must name kubectl exactly once.");
+  project.write("lookups.ts", around.join(JSON.stringify(join(project.root, "bin/kubectl"))));
   const cleanUp = project.cleanUp.bind(project);
   project.cleanUp = () => cleanUp().finally(() => cluster.stop());
   return { project, cluster };
