@@ -30,6 +30,17 @@ export function hasKey(value: unknown, key: string): boolean {
   return typeof value === "object" && value !== null && key in value;
 }
 
+export function isJson(value: unknown, ancestors: unknown[] = []): boolean {
+  if (typeof value !== "object" || value === null) {
+    return value === null || ["string", "boolean", "undefined"].includes(typeof value) || Number.isFinite(value);
+  }
+  // A class's prototype has one of its own; a plain object's has none.
+  const isPlain = Array.isArray(value) || Object.getPrototypeOf(Object.getPrototypeOf(value) ?? {}) === null;
+  return (
+    isPlain && !ancestors.includes(value) && Object.values(value).every((item) => isJson(item, [...ancestors, value]))
+  );
+}
+
 export function callable<F>(): z.ZodType<F> {
   return z.custom<F>((value) => typeof value === "function", "must be a function");
 }

@@ -1,6 +1,6 @@
 // What the options of both clouds have in common.
 import * as z from "zod";
-import { keys } from "../../config/fields.js";
+import { isJson, keys } from "../../config/fields.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 
 export type Probe = "public" | "private";
@@ -26,15 +26,10 @@ export function userData(kibibytes: number): z.ZodType<string | undefined> {
     .optional();
 }
 
-function isPlainData(value: unknown): boolean {
-  if (typeof value !== "object" || value === null) return !["function", "symbol", "bigint"].includes(typeof value);
-  const prototype: unknown = Object.getPrototypeOf(value);
-  const isLiteral = prototype === null || Object.getPrototypeOf(prototype) === null;
-  return (isLiteral || Array.isArray(value)) && Object.values(value).every(isPlainData);
-}
-
 /** Arguments that go to a Pulumi resource as they are. Its class drops unknown ones silently, so they are listed. */
 export function passThrough(names: string[]): z.ZodType<JsonObject | undefined> {
-  const value = z.custom<Json>(isPlainData, "must be plain data, without functions or Pulumi outputs").optional();
+  const value = z
+    .custom<Json>((given) => isJson(given), "must be plain data, without functions or Pulumi outputs")
+    .optional();
   return keys(Object.fromEntries(names.map((name) => [name, value]))).optional();
 }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { callable, duration, keys } from "../../config/fields.js";
+import { callable, duration, isJson, keys } from "../../config/fields.js";
 import { inputFields } from "../../config/inputs.js";
 import type { PlatformDefinition } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
@@ -9,17 +9,6 @@ import type { CustomOptions } from "./types.js";
 /** Releases and the address are Pulumi programs of your own, on any provider. */
 export function custom<Inputs extends object = JsonObject>(options: CustomOptions<Inputs>): PlatformDefinition {
   return { kind: "custom", options };
-}
-
-function isJson(value: unknown, ancestors: unknown[] = []): boolean {
-  if (typeof value !== "object" || value === null) {
-    return value === null || ["string", "boolean", "undefined"].includes(typeof value) || Number.isFinite(value);
-  }
-  // A class's prototype has one of its own; a plain object's has none.
-  const isPlain = Array.isArray(value) || Object.getPrototypeOf(Object.getPrototypeOf(value) ?? {}) === null;
-  return (
-    isPlain && !ancestors.includes(value) && Object.values(value).every((item) => isJson(item, [...ancestors, value]))
-  );
 }
 
 export const machineFields = {
