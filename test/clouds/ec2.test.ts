@@ -1,10 +1,9 @@
 import { projectOn } from "../support/clouds/cloud-project.js";
-import { useCloud } from "../support/clouds/each-cloud.js";
+import { describeEc2, useCloud } from "../support/clouds/each-cloud.js";
 import { valueOf, valuesOf } from "../support/ec2/client.js";
 import { startEc2 } from "../support/ec2/start.js";
-import { describeWith } from "../support/tools.js";
 
-describeWith("moto", "EC2", () => {
+describeEc2("instances", () => {
   const cloud = useCloud(startEc2);
 
   test("the address goes back to a blue that has no public IP yet, after a failure and by rollback", async () => {
@@ -22,6 +21,14 @@ describeWith("moto", "EC2", () => {
     expect([await serving(), cloud.calls("create")]).toEqual(["v1", []]);
   });
 
+  test("a security group that Pulumi never heard of goes with its failed release", async () => {
+    const { deploy } = await projectOn(cloud);
+    cloud.inject("other", "lost-reply");
+    await deploy("v1", "error");
+    expect(cloud.calls("other")[0]).toMatchObject({ name: "CreateSecurityGroup" });
+    expect([cloud.machines(), await cloud.otherResources()]).toEqual([[], []]);
+  });
+
   test("an instance gets safe defaults, and a new image behind its parameter does not spoil promote", async () => {
     const publish = (Value: string) =>
       cloud.ssm("PutParameter", { Name: "/shop/ami", Type: "String", Overwrite: true, Value });
@@ -30,7 +37,8 @@ describeWith("moto", "EC2", () => {
     const subnetId = valueOf(await cloud.api("CreateSubnet", { VpcId: vpcId, CidrBlock: "10.1.0.0/24" }), "subnetId");
     const instance = { monitoring: true, rootBlockDevice: { volumeSize: 30 } };
     const options = { ami: "/shop/ami", subnetId, instance, probe: "private", tags: { team: "web" } };
-    const { project, serving } = await projectOn(cloud, { options });
+    const assumeRole = "arn:aws:iam::123456789012:role/deploy";
+    const { project, serving } = await projectOn(cloud, { options: { ...options, assumeRole } });
 
     const { staged } = await project.expectOutcome("staged", ["deploy", "v1", "--no-promote"]);
 
@@ -52,6 +60,10 @@ describeWith("moto", "EC2", () => {
       `${cloud.port}`,
       `${cloud.port}`,
     ]);
+
+    const state = await project.run(["pulumi", "staged", "--", "stack", "export"], { json: false });
+    const provider = JSON.parse(state.stdout).deployment.resources.find(({ type }) => type === "pulumi:providers:aws");
+    expect(provider.inputs).toMatchObject({ region: "us-east-1", assumeRoles: expect.stringContaining(assumeRole) });
 
     await publish("ami-00000002");
     await project.expectOutcome("deployed", ["promote"]);

@@ -1,15 +1,21 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { buildTagged, ENVIRONMENT_ID, machineContext, openOn, useCloud } from "../support/clouds/each-cloud.js";
+import {
+  buildTagged,
+  describeEc2,
+  ENVIRONMENT_ID,
+  machineContext,
+  openOn,
+  useCloud,
+} from "../support/clouds/each-cloud.js";
 import { tagSpecification, valueOf } from "../support/ec2/client.js";
 import { startEc2 } from "../support/ec2/start.js";
 import { get } from "../support/load.js";
-import { describeWith } from "../support/tools.js";
 
 const signal = new AbortController().signal;
 
-describeWith("moto", "the EC2 client", () => {
+describeEc2("the client", () => {
   const cloud = useCloud(startEc2);
 
   async function withAddress() {

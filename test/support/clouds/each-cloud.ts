@@ -7,13 +7,24 @@ import { startEc2 } from "../ec2/start.js";
 import { describeWith } from "../tools.js";
 import type { StandInCloud } from "./cloud.js";
 
+// The stand-ins' machines listen on addresses such as 127.8.0.1, which macOS does not have.
+const describeOnLinux = process.platform === "linux" ? describe : describe.skip;
+
+export function describeDigitalOcean(title: string, body: () => void) {
+  describeOnLinux(`DigitalOcean (needs Linux): ${title}`, body);
+}
+
+export function describeEc2(title: string, body: () => void) {
+  describeOnLinux("EC2 (needs Linux):", () => describeWith("moto", title, body));
+}
+
 /** Declares the same tests for both clouds. */
 export function describeEachCloud(
   title: string,
   body: (start: () => Promise<StandInCloud>, kind: StandInCloud["kind"]) => void,
 ) {
-  describe(`DigitalOcean: ${title}`, () => body(startDigitalOcean, "digitalocean"));
-  describeWith("moto", `EC2: ${title}`, () => body(startEc2, "ec2"));
+  describeDigitalOcean(title, () => body(startDigitalOcean, "digitalocean"));
+  describeEc2(title, () => body(startEc2, "ec2"));
 }
 
 /**

@@ -11,7 +11,7 @@ import { ec2Router } from "./routes.js";
 
 const defaults = (): Settings => ({ grantsPublicIps: true, pageSize: 1000 });
 
-/** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. Use it inside `describeWith("moto")`. */
+/** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. In jest, use it inside `describeEc2`. */
 export async function startEc2() {
   const moto = await startMoto();
   const network = await Network.start();
