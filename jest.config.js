@@ -4,8 +4,7 @@ export default {
   extensionsToTreatAsEsm: [".ts"],
   moduleNameMapper: { "^(\\.{1,2}/.*)\\.js$": "$1" },
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }] },
-  setupFiles: ["<rootDir>/test/support/offline.js"],
-  globalSetup: "<rootDir>/test/support/install-tools.js",
+  globalSetup: "<rootDir>/test/support/global-set-up.js",
   maxWorkers: 2,
   testTimeout: 240_000,
 };

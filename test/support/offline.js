@@ -19,5 +19,6 @@ Object.assign(process.env, {
   AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
   AWS_ENDPOINT_URL: closedPort,
   DIGITALOCEAN_API_URL: closedPort,
+  KUBECONFIG: fileURLToPath(new URL("no-cluster.yaml", import.meta.url)),
   PATH: [fileURLToPath(new URL("../../.tools/pulumi/bin", import.meta.url)), process.env.PATH].join(delimiter),
 });
