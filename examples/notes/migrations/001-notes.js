@@ -1,0 +1,3 @@
+export function up(database) {
+  database.notes = [{ text: "Welcome" }];
+}
