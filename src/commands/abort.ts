@@ -1,7 +1,7 @@
 import { CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { greenOf, label, withRole } from "../rollout/model/queries.js";
+import { hasPassedNoReturn, label, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { note, type Invocation } from "./command.js";
@@ -10,6 +10,9 @@ import { describeRun, stopRun } from "./runs.js";
 import { Stopper } from "./stopping.js";
 
 const RECENT_RUNS = 5;
+
+const DESTROY_IS_FINAL =
+  "A destroy cannot be undone, so no release is live. Run `cutover deploy <version>`, or `cutover destroy` to finish it.";
 
 function isProven({ outcome }: Pick<RunReport, "outcome">): boolean {
   return outcome === "deployed" || outcome === "restored";
@@ -22,13 +25,6 @@ function tooLate(run: Pick<RunReport, "command" | "version">): CutoverError {
     {
       hint: "Go back with `cutover rollback`.",
     },
-  );
-}
-
-/** An irreversible release may have the address, so going back needs the version named. */
-export function hasPassedNoReturn(state: State, run: Run): boolean {
-  return (
-    run.outcome === null && run.sent && greenOf(state)?.irreversible === true && withRole(state, "live") !== undefined
   );
 }
 
@@ -82,6 +78,7 @@ export async function abort(call: Invocation): Promise<Conclusion> {
       assertAbortable(session.state, run);
       stopper.bound = run.id;
       await stopRun(session, request, "run");
+      if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }
     return (await verdictOnBound()) ?? (session.state.run ? { outcome: "unchanged" } : discardStaged(session));
   };

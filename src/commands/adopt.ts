@@ -10,7 +10,7 @@ import type { Reader, Session } from "../rollout/session.js";
 import { examineAdoptee } from "../rollout/steps/adoptee.js";
 import { strangersAmong } from "../rollout/steps/preflight.js";
 import { note, settingsOf, type Invocation } from "./command.js";
-import { describeRun } from "./runs.js";
+import { describeRun, waysToEnd } from "./runs.js";
 
 async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
   if (state.address) return state.address;
@@ -29,7 +29,7 @@ async function endDriftedRun(session: Session): Promise<void> {
       "run-interrupted",
       `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
       {
-        hint: "Finish it with `cutover resume`, or undo it with `cutover abort`.",
+        hint: waysToEnd(session.state, run),
       },
     );
   }

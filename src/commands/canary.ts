@@ -13,7 +13,7 @@ import { formatDuration } from "../system/durations.js";
 import { rollBackAutomatically } from "./canary-rollback.js";
 import { conclusionOf, type Invocation } from "./command.js";
 import { findStrays } from "./prune.js";
-import { describeRun } from "./runs.js";
+import { describeRun, waysToEnd } from "./runs.js";
 import { addressTrouble } from "./status.js";
 
 const CERTIFICATE_WARNING_MS = 14 * 24 * 60 * 60_000;
@@ -33,7 +33,7 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   const expiry = results.find(({ certExpiresAt }) => certExpiresAt !== null)?.certExpiresAt;
   const leftMs = expiry ? Date.parse(expiry) - world.clock.date().getTime() : Infinity;
   if (leftMs < CERTIFICATE_WARNING_MS) warn(`The certificate expires in ${formatDuration(leftMs)}.`);
-  if (state.run) warn(`\`${describeRun(state.run)}\` was abandoned. Run \`cutover resume\` or \`cutover abort\`.`);
+  if (state.run) warn(`\`${describeRun(state.run)}\` was abandoned. ${waysToEnd(state, state.run)}`);
   const known = leftoversOf(state);
   const found = await findStrays(reader).catch((error: unknown) => {
     warn(`Could not look for strays: ${messageOf(error)}`);

@@ -10,6 +10,7 @@ import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import { conclusionOf, Invocation, lockWaitMs } from "./command.js";
+import { waysToEnd } from "./runs.js";
 
 /** Looking up machines' present addresses is a courtesy, and must not hold up a result. */
 const LOOK_UP_MS = 5000;
@@ -35,7 +36,7 @@ function maskError({ code, message, hint, diagnostics }: ErrorReport): ErrorRepo
 
 function interruption(call: Invocation): Conclusion {
   const hint = call.state?.run
-    ? "Run the same command again, or `cutover resume`, to finish it. `cutover abort` undoes it."
+    ? `${waysToEnd(call.state, call.state.run)} Running the same command again is safe too.`
     : "Run it again.";
   return conclusionOf(
     new CutoverError("interrupted", "The command was interrupted.", { outcome: "interrupted", hint }),

@@ -5,7 +5,7 @@ import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type Invocation } from "./command.js";
-import { assertServing, carryOn, describeRun, hasSameInputs, startRun } from "./runs.js";
+import { assertServing, carryOn, describeRun, hasSameInputs, startRun, waysToEnd } from "./runs.js";
 
 function nothingToPromote(version: string | undefined, staged?: Release): CutoverError {
   const message = staged ? `What is staged is ${label(staged)}, not ${version ?? ""}.` : "No release is staged.";
@@ -33,7 +33,7 @@ async function dealWith(session: Session, run: Run, version: string | undefined)
   }
   if (run.outcome === null && !run.failure) {
     throw new CutoverError("run-interrupted", `\`${describeRun(run)}\` was interrupted, and is unfinished.`, {
-      hint: "Finish it with `cutover resume`, or undo it with `cutover abort`.",
+      hint: waysToEnd(session.state, run),
     });
   }
   await drive(session, "settle");

@@ -2,12 +2,11 @@ import type { DryRunOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { RollbackResult } from "../contracts/results.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { certain, greenOf, label, withRole } from "../rollout/model/queries.js";
+import { certain, greenOf, hasPassedNoReturn, label, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { probeStandby } from "../rollout/steps/check.js";
 import { assertVersion } from "../system/versions.js";
-import { hasPassedNoReturn } from "./abort.js";
 import type { Invocation } from "./command.js";
 import { chooseTarget, irreversible, nothingToRollBackTo, type Target } from "./rollback-target.js";
 import { assertServing, carryOn, describeRun, startRun, stopRun } from "./runs.js";
@@ -89,7 +88,8 @@ export async function rollback(call: Invocation, version: string | undefined, op
     assertReversible(state, run, version);
     // A version that cannot be gone back to is refused before a healthy run is stopped for it.
     if (version !== undefined) chooseTarget(state, version);
-    blue ??= run.outcome === null || run.failure ? withRole(state, "live")?.id : undefined;
+    const live = withRole(state, "live")?.id;
+    if ((run.outcome === null || run.failure) && live !== run.green) blue ??= live;
     return true;
   };
   const stopper = new Stopper(call, request, (run) => call.state !== null && mayStop(call.state, run));

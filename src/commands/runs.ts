@@ -4,8 +4,8 @@ import type { StopRequest } from "../contracts/lock.js";
 import { driftError } from "../rollout/decision/drift.js";
 import { planMachine } from "../rollout/inputs.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { label, runOf, withRole } from "../rollout/model/queries.js";
-import type { Release, Run, RunIntent, RunOptions } from "../rollout/model/state.js";
+import { hasPassedNoReturn, label, runOf, withRole } from "../rollout/model/queries.js";
+import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import { firstPass, probeAddress } from "../rollout/probe.js";
 import { provenExam } from "../rollout/proof.js";
@@ -27,6 +27,12 @@ type Intent = Pick<RunIntent, "command" | "version"> &
 
 export function describeRun({ command, version }: Pick<Run, "command" | "version">): string {
   return version === null ? command : `${command} ${version}`;
+}
+
+/** What can be done about a run that was interrupted. */
+export function waysToEnd(state: State, run: Run): string {
+  const canBeUndone = run.command !== "destroy" && run.outcome === null && !hasPassedNoReturn(state, run);
+  return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
 }
 
 export async function startRun(

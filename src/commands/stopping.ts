@@ -26,6 +26,8 @@ export class Stopper {
     const run = (await this.call.read())?.run;
     if (!run) return this.bound !== null || RUNS_SOON.test(owner.command);
     if (this.bound !== null) return run.id === this.bound;
+    // The owner is only getting an interrupted run out of its way. The run to stop is the one that it starts next.
+    if (owner.command.startsWith("deploy ") && owner.command !== describeRun(run)) return true;
     if (run.command === "destroy" || !this.wants(run, owner)) return false;
     await world.mailbox.requestStop(run.id, { ...this.request, by: world.actor });
     world.emit({ type: "info", message: `Asked \`${describeRun(run)}\` to stop. Waiting for it.` });

@@ -4,7 +4,7 @@ import type { ErrorReport, Outcome } from "../contracts/results.js";
 import { decide } from "./decision/decide.js";
 import { driftError } from "./decision/drift.js";
 import type { Step } from "./decision/step.js";
-import type { Goal, Holder, View } from "./decision/view.js";
+import { runInHand, type Goal, type Holder, type View } from "./decision/view.js";
 import { label, releaseOf, withRole } from "./model/queries.js";
 import type { Run, State } from "./model/state.js";
 import { observeHolder } from "./observe.js";
@@ -28,7 +28,8 @@ async function look(session: Session, goal: Goal, knownHolder: Holder | null): P
   const { world, state, leasedAt, facts, moments } = session;
   const { clock, config, platform } = world;
   const now = clock.now();
-  const holder = knownHolder ?? (state.run?.command === "destroy" ? { kind: "nobody" } : await observeHolder(session));
+  const isTearingDown = runInHand(state, goal)?.command === "destroy";
+  const holder = knownHolder ?? (isTearingDown ? { kind: "nobody" } : await observeHolder(session));
   const seen = { now, wallTime: clock.date().getTime(), leasedAt, holder, facts, moments };
   return {
     state,
@@ -76,7 +77,7 @@ function conclude({ state, seen }: View, run: Run | null): Conclusion {
 }
 
 async function finish(session: Session, view: View): Promise<Conclusion> {
-  const run = view.goal === "run" || view.goal === "settle" ? view.state.run : null;
+  const run = runInHand(view.state, view.goal);
   const conclusion = conclude(view, run);
   if (run) {
     const finishedAt = session.world.clock.date().toISOString();
@@ -102,7 +103,7 @@ export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
     session.signal.throwIfAborted();
     const view = await look(session, goal, holder);
     // Read after the holder, so that next to no time passes between this and a record that commits the run.
-    const request = goal === "run" || goal === "settle" ? await newStopRequest(session) : null;
+    const request = runInHand(session.state, goal) ? await newStopRequest(session) : null;
     const step: Step = request
       ? { kind: "record", phase: "forward", entry: { type: "stop-requested", request } }
       : decide(view);

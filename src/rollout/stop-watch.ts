@@ -17,8 +17,8 @@ function cutsShort(step: Step, request: StopRequest): boolean {
 export async function newStopRequest({ world, state }: Session): Promise<StopRequest | null> {
   if (!state.run || state.run.command === "destroy") return null;
   const request = await world.mailbox.read(state.run.id).catch(() => null);
-  const known = state.run.stop;
-  return known && (known.command === request?.command || known.command === "rollback") ? null : request;
+  const known = state.run.stop?.command;
+  return known === request?.command || known === "rollback" || known === "destroy" ? null : request;
 }
 
 /** Runs a step with a signal that a request to stop aborts. */

@@ -9,6 +9,7 @@ import { heartbeatMs, HeldLease, readLease, writeLease, type Claim } from "./lea
 
 const SLOWEST_POLL_MS = 250;
 const GLANCE_HEARTBEATS = 3;
+const CAN_BE_ABORTED = /^(deploy|promote|rollback|resume|canary)\b/;
 
 export interface LockSettings {
   store: Store;
@@ -48,7 +49,9 @@ export class StoredLock implements Lock {
       } else if (!(await whileHeld?.(claim.owner)) && isBeating && clock.now() >= giveUpAt) {
         throw new CutoverError("locked", `The environment is locked: ${describeOwner(claim.owner)}.`, {
           outcome: "locked",
-          hint: "Wait for it, queue behind it with `--lock-wait 30m`, or stop it with `cutover abort`.",
+          hint: CAN_BE_ABORTED.test(claim.owner.command)
+            ? "Wait for it, queue behind it with `--lock-wait 30m`, or stop it with `cutover abort`."
+            : "Wait for it, or queue behind it with `--lock-wait 30m`.",
         });
       }
     }

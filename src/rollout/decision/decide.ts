@@ -9,10 +9,10 @@ import { during, type Next, type Step } from "./step.js";
 import { tearDown } from "./tear-down.js";
 import { check, confirm, prove, stage, switchTo, watch } from "./traffic.js";
 import { unwind } from "./unwind.js";
-import type { View } from "./view.js";
+import { runInHand, type View } from "./view.js";
 
 export function decide(view: View): Step {
-  const run = view.goal === "run" || view.goal === "settle" ? view.state.run : null;
+  const run = runInHand(view.state, view.goal);
   const undecided = run?.outcome === null ? run : null;
   const step =
     run?.command === "destroy"

@@ -24,10 +24,11 @@ export function reconcile(view: View, undecided: Run | null): Next {
   );
 }
 
-/** No answer, no step. But a run that has built nothing yet can simply end. */
+/** No answer, no step. But a run can end if it has nothing to go back from, or if all is about to be destroyed. */
 function withoutHolder(run: Run, { error }: Extract<View["seen"]["holder"], { kind: "unknown" }>): Next {
-  if (run.green !== null) return { kind: "give-up", error };
-  return record(run.failure ? { type: "discarded" } : { type: "failed", failure: failureFrom(error) });
+  if (run.stop?.command === "destroy") return record({ type: "discarded" });
+  if (run.failure && !run.handedOver) return null;
+  return run.green === null ? record({ type: "failed", failure: failureFrom(error) }) : { kind: "give-up", error };
 }
 
 /** A move that was given up for lost has put the address on a release that should not have it. */

@@ -1,10 +1,10 @@
 // From a green that exists to one that is proven, and the switch that every move of the address goes through.
-import { withRole } from "../model/queries.js";
-import type { Release, Run, Switch } from "../model/state.js";
+import { pinOn, withRole } from "../model/queries.js";
+import type { Release, Run, State, Switch } from "../model/state.js";
 import { examFor, proofOf } from "../proof.js";
 import { hook, reasonFor } from "./hooks.js";
 import { record, type Next } from "./step.js";
-import type { View } from "./view.js";
+import type { Fact, View } from "./view.js";
 
 export function check({ state, seen }: View, green: Release): Next {
   if (state.holder === green.id) return null;
@@ -34,8 +34,15 @@ export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): N
   return hook(view, "beforeSwitch", to) ?? move(view, to, state.switch) ?? hook(view, "afterSwitch", to);
 }
 
-function move({ state, seen, platform }: View, to: Release, { purpose, sends }: Switch): Next {
-  const mustUndo = purpose === "back" && platform.movesByUp === true && state.run?.sent === true && sends === 0;
+/** That this process has sent the switch's move. One sent while green is pinned may be overtaken, so it counts apart. */
+export function sentFact(state: State, { id }: Switch): Fact {
+  return `sent in switch ${id}${pinOn(state, state.run?.green) ? " beside a pin" : ""}`;
+}
+
+function move({ state, seen, platform }: View, to: Release, open: Switch): Next {
+  const { purpose } = open;
+  const isInDoubt = purpose === "back" && platform.movesByUp === true && state.run?.sent === true;
+  const mustUndo = isInDoubt && !seen.facts.has(sentFact(state, open));
   if (state.holder === to.id && !mustUndo) return null;
   // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
   const isStale = purpose === "forward" && !seen.facts.has(`just passed ${to.id} ${state.moves}`);

@@ -1,12 +1,13 @@
 // A run that failed or was stopped: go back if it had begun to switch, then discard green.
 import { ABORTED } from "../model/fold-run.js";
-import { greenOf } from "../model/queries.js";
+import { greenOf, isOneWay, pinOn } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { strand } from "./failure.js";
 import { hook } from "./hooks.js";
 import { record, type Next } from "./step.js";
 import { confirm, findWayBack, switchTo } from "./traffic.js";
 import type { View } from "./view.js";
+import { pinLeftMs } from "./waits.js";
 
 export function unwind(view: View, run: Run, blue: Release | undefined): Next {
   const green = greenOf(view.state);
@@ -23,12 +24,23 @@ function goBack(view: View, run: Run, green: Release, blue: Release | undefined)
   const { state, platform } = view;
   const greenHolds = state.holder === green.id;
   if (!blue) return greenHolds ? record(strand(view, "There is no earlier release to go back to.")) : null;
-  if (greenHolds && green.irreversible && !run.stop?.forced) {
+  if (greenHolds && isOneWay(state, run) && !run.stop?.forced) {
     const hint = `To go back all the same, name the version: \`cutover rollback ${blue.version ?? ""}\`.`;
     return record(strand(view, "It was deployed with --irreversible, so it keeps the address.", hint));
   }
   // An address that was unassigned before this run, and still is, is left as it was.
   if (state.holder === null && !run.moved) return null;
   const mayHaveMoved = run.moved || (run.sent && platform.movesByUp === true);
-  return findWayBack(view, blue) ?? switchTo(view, blue, "back") ?? (mayHaveMoved ? confirm(view, blue) : null);
+  return (
+    findWayBack(view, blue) ??
+    switchTo(view, blue, "back") ??
+    outlastUnseenMove(view, green) ??
+    (mayHaveMoved ? confirm(view, blue) : null)
+  );
+}
+
+/** Where the holder cannot be read, a late move to green would go unnoticed. So it is waited out, and undone once more. */
+function outlastUnseenMove(view: View, green: Release): Next {
+  const pin = view.platform.holder ? undefined : pinOn(view.state, green.id);
+  return pin ? { kind: "wait", release: green, reason: "late move", ms: pinLeftMs(view, pin) } : null;
 }

@@ -2,7 +2,7 @@
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import type { Platform } from "../../contracts/platform.js";
-import type { State } from "../model/state.js";
+import type { Run, State } from "../model/state.js";
 
 export type Holder =
   | { kind: "release"; id: string }
@@ -21,6 +21,7 @@ export type Fact =
   | `swept ${"before" | "after"}`
   | `${"same" | "differs"} ${string}`
   | `${"can return to" | "checked" | "just passed" | "confirmed" | "watched"} ${string} ${number}`
+  | `sent in switch ${number}${"" | " beside a pin"}`
   | `postponed ${string}`;
 
 /** Moments on the monotonic clock that waits are counted from. */
@@ -56,5 +57,10 @@ export interface View {
   seen: Seen;
   goal: Goal;
   config: EnvironmentConfig;
-  platform: Pick<Platform, "readLagMs" | "lateMoveMs" | "movesByUp">;
+  platform: Pick<Platform, "readLagMs" | "lateMoveMs" | "movesByUp" | "holder">;
+}
+
+/** The open run, unless the goal is to leave it be. */
+export function runInHand(state: State, goal: Goal): Run | null {
+  return goal === "run" || goal === "settle" ? state.run : null;
 }

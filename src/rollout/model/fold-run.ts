@@ -19,7 +19,10 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
     ...{ failure: null, stop: null, outcome: null, steps: [] },
   };
   if (run.options.automatic) state.canaryActed = true;
-  if (run.command === "destroy") for (const release of state.releases) assign(release, "condemned", at);
+  if (run.command !== "destroy") return;
+  for (const release of state.releases) assign(release, "condemned", at);
+  // However far it gets, only a deploy can follow: a rollback sets up neither the address nor a shared stack.
+  Object.assign(state, { past: [], liveBy: null, canaryActed: false });
 }
 
 function supersedeStaged(state: State, run: Run, at: string): void {
@@ -80,9 +83,11 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
 }
 
 function finish(state: State, run: Run, seq: number): void {
-  if (run.stop?.command === "rollback" && run.outcome === "rolled-back" && run.moved) state.liveBy = "rollback";
-  if (run.outcome === "destroyed") Object.assign(state, { past: [], liveBy: null, settings: null, canaryActed: false });
-  Object.assign(state, { run: null, lastRun: { id: run.id, moved: run.moved }, lastReport: seq });
+  // A move that was sent may have landed unseen.
+  const moved = run.moved || run.sent;
+  if (run.stop?.command === "rollback" && run.outcome === "rolled-back" && moved) state.liveBy = "rollback";
+  if (run.outcome === "destroyed") state.settings = null;
+  Object.assign(state, { run: null, lastRun: { id: run.id, moved }, lastReport: seq });
   if (state.switch?.purpose !== "repair") state.switch = null;
 }
 

@@ -33,8 +33,18 @@ export function greenOf(state: State): Release | undefined {
   return findRelease(state, state.run?.green);
 }
 
-export function pinOn(state: State, release: string): Pin | undefined {
+export function pinOn(state: State, release: string | null | undefined): Pin | undefined {
   return state.pins.find((pin) => pin.release === release);
+}
+
+/** Whether the run's green must keep the address once it has it. A rollback's need not: what it replaces came later. */
+export function isOneWay(state: State, run: Run): boolean {
+  return run.command !== "rollback" && greenOf(state)?.irreversible === true;
+}
+
+/** An irreversible release may have the address, so going back needs the version named. */
+export function hasPassedNoReturn(state: State, run: Run): boolean {
+  return run.outcome === null && run.sent && isOneWay(state, run) && withRole(state, "live") !== undefined;
 }
 
 /** An adopted machine may also belong to a condemned release. Then it counts for the one that is not condemned. */

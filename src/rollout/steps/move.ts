@@ -2,7 +2,8 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { MoveAnswer } from "../../contracts/platform.js";
 import { formatDuration } from "../../system/durations.js";
-import { addressOf, certain, label } from "../model/queries.js";
+import { sentFact } from "../decision/traffic.js";
+import { addressOf, certain, label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { readHolder } from "../observe.js";
 import { addressStackName } from "../layout.js";
@@ -45,7 +46,8 @@ async function arrives(context: StepContext, to: Release, withinMs: number): Pro
 export async function move(context: StepContext, to: Release): Promise<void> {
   const { session, world, state, signal } = context;
   const { clock, config, platform } = world;
-  const { id, purpose, sends } = certain(state.switch, "switch");
+  const open = certain(state.switch, "switch");
+  const { id, purpose, sends } = open;
   const begunAt = session.moments.get(`switch ${id}`) ?? clock.now();
   session.moments.set(`switch ${id}`, begunAt);
   session.facts.delete(`just passed ${to.id} ${state.moves}`);
@@ -57,10 +59,14 @@ export async function move(context: StepContext, to: Release): Promise<void> {
     `Move the address ${purpose === "forward" ? "" : "back "}to ${label(to)}`,
     async (progress) => {
       const answer = await send(context, to);
+      session.facts.add(sentFact(state, open));
       if (answer.outcome === "done") {
         if (platform.holder && !(await arrives(context, to, leftMs()))) {
           const message = `The move to ${label(to)} was reported done, but the address was not seen there within ${formatDuration(config.switchDeadlineMs)}.`;
-          throw new CutoverError("move-not-seen", message, { hint, outcome: "rolled-back" });
+          throw new CutoverError("move-not-seen", message, {
+            hint,
+            outcome: withRole(state, "live") ? "rolled-back" : "error",
+          });
         }
         await session.record({ type: "moved", to: to.id });
         return null;

@@ -5,6 +5,7 @@
 import { createHash } from "node:crypto";
 import { bindCommands } from "../../../src/commands/commands.js";
 import type { EnvironmentConfig, HookContext } from "../../../src/contracts/config.js";
+import type { Platform } from "../../../src/contracts/platform.js";
 import type { Stored } from "../../../src/contracts/store.js";
 import { ledger } from "../../../src/rollout/model/ledger.js";
 import type { World } from "../../../src/rollout/world.js";
@@ -26,6 +27,10 @@ export const NOISES = [
   ...["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate", "moveLosesReply"],
   ...["createFails", "createIsLate", "createMakesTwo", "destroyFails", "destroyLies"],
 ];
+
+/** A platform that switches by `up`, and one that also cannot say who has the address. */
+export const CUSTOM = { movesByUp: true, inputsAreComplete: false };
+export const BLIND = { ...CUSTOM, holder: undefined, readLagMs: 0 };
 
 export function httpCheck(name: string, more = {}) {
   return { kind: "http", name, path: `/${name}`, method: "GET", timeoutMs: 1000, version: "body", ...more };
@@ -71,6 +76,8 @@ export class Simulation {
   noise: Record<string, number> = {};
   inputs = { size: "small", token: secret("simulated-secret-token") };
   region = "north";
+  /** Laid over the built-in kind of platform: see CUSTOM and BLIND. */
+  platform: Partial<Platform> = {};
   /** The machine that answers at the address, where that is not its holder. */
   routedTo: string | null = null;
   writes = 0;
@@ -188,7 +195,7 @@ export class Simulation {
         digest: async (text) => createHash("sha256").update(text).digest("hex"),
       },
       engine: connectEngine(this, process),
-      platform: connectPlatform(this, process),
+      platform: { ...connectPlatform(this, process), ...this.platform },
       prober: connectProber(this, process),
       hooks: connectHooks(this, process),
     };

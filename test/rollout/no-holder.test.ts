@@ -1,0 +1,33 @@
+import { BLIND, Simulation } from "../simulation/world/simulation.js";
+
+async function blind(...versions: string[]) {
+  const sim = new Simulation();
+  sim.platform = BLIND;
+  return sim.deployed(...versions);
+}
+
+test("a move back that was cut off is sent again", async () => {
+  const sim = await blind("v1");
+  await sim.kill(/^after move/, "deploy", "v2");
+  await sim.kill(/^before move/, "abort");
+
+  expect((await sim.run("abort")).outcome).toBe("aborted");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v1", ["v1"]]);
+});
+
+test("a move that lands after the move back is undone before its target is destroyed", async () => {
+  const sim = await blind("v1");
+  await sim.kill(/^before move/, "deploy", "v2");
+  sim.scheduler.after(3000, () => sim.cloud.assign(sim.machine("v2").id));
+
+  expect((await sim.run("abort")).outcome).toBe("aborted");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v1", ["v1"]]);
+});
+
+test("a rollback after a kill in the switch ends on blue, and goes no further back", async () => {
+  const sim = await blind("v1", "v2");
+  await sim.kill(/^after move/, "deploy", "v3");
+
+  expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", live: { version: "v2" } });
+  expect(sim.cloud.serving()).toBe("v2");
+});
