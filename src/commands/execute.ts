@@ -93,12 +93,13 @@ export async function execute<Fields extends object>(
   }));
   const standing = await describe(call, call.hasDrifted || error?.code === "drift");
   return {
-    ...{ outcome, app: outer.config.app, environment: outer.config.environment, ...standing },
-    ...{
-      leftovers: [...standing.leftovers, ...strays],
-      warnings: [...warnings],
-      error: error ? maskError(error) : null,
-    },
+    outcome,
+    app: outer.config.app,
+    environment: outer.config.environment,
+    ...standing,
+    leftovers: [...standing.leftovers, ...strays],
+    warnings: [...warnings],
+    error: error ? maskError(error) : null,
     ...blank,
     ...fields,
   };

@@ -53,7 +53,10 @@ function takeTraffic(prospect: Prospect): string[] {
   const check = `Check ${twin ? `the staged ${label(twin)}` : version} at its own address, until ${config.passes} rounds in a row pass`;
   if (!promote) return [check, "Leave it staged, for `cutover promote`"];
   return [
-    ...[check, ...hook(prospect, "beforeSwitch"), `Move the address to ${version}`, ...hook(prospect, "afterSwitch")],
+    check,
+    ...hook(prospect, "beforeSwitch"),
+    `Move the address to ${version}`,
+    ...hook(prospect, "afterSwitch"),
     `Confirm it through the address, and watch it for ${formatDuration(config.watchMs)}`,
     ...retire(prospect),
   ];

@@ -34,13 +34,25 @@ export async function realWorld(
   const actor = currentActor();
   const keyring = createKeyring({ store, config, readOnly });
   const engine = createEngine({
-    ...{ app, environment, backend, keyring, configFile: config.file, scope: store.location },
-    ...{ org: config.pulumi.org, secretsProvider: config.pulumi.secretsProvider },
+    app,
+    environment,
+    backend,
+    keyring,
+    configFile: config.file,
+    scope: store.location,
+    org: config.pulumi.org,
+    secretsProvider: config.pulumi.secretsProvider,
     plugins: { cutover: executablePath("local-plugin") },
     onOutput: (line) => emit({ type: "engine-output", line }),
   });
   return {
-    ...{ config, actor, clock, keyring, engine, prober, emit },
+    config,
+    actor,
+    clock,
+    keyring,
+    engine,
+    prober,
+    emit,
     journal: new StoredJournal(store, clock, ledger),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
     mailbox: new StoredMailbox(store, clock),

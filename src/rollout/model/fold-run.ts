@@ -15,8 +15,16 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   state.runCount++;
   state.run = {
     ...run,
-    ...{ startedAt: at, sharedReady: [], migrated: false, handedOver: false, sent: false, moved: false },
-    ...{ failure: null, stop: null, outcome: null, steps: [] },
+    startedAt: at,
+    sharedReady: [],
+    migrated: false,
+    handedOver: false,
+    sent: false,
+    moved: false,
+    failure: null,
+    stop: null,
+    outcome: null,
+    steps: [],
   };
   if (run.options.automatic) state.canaryActed = true;
   if (run.command !== "destroy") return;

@@ -12,8 +12,19 @@ export function addRelease(
   fields: Pick<Release, "id" | "version"> & Partial<Release>,
 ): Release {
   const release: Release = {
-    ...{ role: "green", since: at, adopted: false, proven: false, irreversible: false, fingerprint: null, proof: null },
-    ...{ stacks: [], machines: [], finishedHooks: [], expiresAt: null, lostAddressAt: null, note: null },
+    role: "green",
+    since: at,
+    adopted: false,
+    proven: false,
+    irreversible: false,
+    fingerprint: null,
+    proof: null,
+    stacks: [],
+    machines: [],
+    finishedHooks: [],
+    expiresAt: null,
+    lostAddressAt: null,
+    note: null,
     ...fields,
   };
   state.releases.push(release);

@@ -9,7 +9,11 @@ import type { Reader } from "../session.js";
 
 /** For a server that passes none of the checks: it is at least expected to answer. */
 const ANY_ANSWER: HttpCheck = {
-  ...{ kind: "http", name: "GET /", path: "/", method: "GET", timeoutMs: 5000 },
+  kind: "http",
+  name: "GET /",
+  path: "/",
+  method: "GET",
+  timeoutMs: 5000,
   status: [200, 204, 301, 302, 303, 307, 308, 401, 403, 404],
 };
 

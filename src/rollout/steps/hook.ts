@@ -32,8 +32,16 @@ async function contextFor(context: StepContext, action: HookAction): Promise<Hoo
   const other = await report(hook.endsWith("Switch") ? findRelease(state, state.switch?.from) : live);
   const [from, to] = hook === "beforeDestroy" ? [release, other] : [other, release];
   return {
-    ...{ hook, reason, key, release, from, to, signal, version: release.version },
-    ...{ app: world.config.app, environment: world.config.environment },
+    hook,
+    reason,
+    key,
+    release,
+    from,
+    to,
+    signal,
+    version: release.version,
+    app: world.config.app,
+    environment: world.config.environment,
     address: state.address?.address.host ?? null,
     url: urlOf(world.config, state),
     outputs: await outputsFor(context, action),
