@@ -1,6 +1,6 @@
 // Builds dist/: the library, and one executable for each `<name>.main.ts`. Bundling keeps start-up short, because Node
-// loads a few chunks instead of every source file. Dynamic imports stay lazy, and packages stay external.
-import { chmodSync, readdirSync, rmSync } from "node:fs";
+// loads a few files instead of hundreds. Dynamic imports stay lazy.
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -8,22 +8,80 @@ import { build } from "esbuild";
 const root = fileURLToPath(new URL("..", import.meta.url));
 const dist = join(root, "dist");
 
+/** Nearly every command loads these, so the parts that are used go into dist/. The other packages stay external. */
+const INLINED = ["commander", "fastest-levenshtein", "p-retry", "picocolors", "undici", "zod"];
+
+/** undici requires this, and half of itself with it, only to send FormData. */
+const UNUSED = "*/web/fetch/body.js";
+
+const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+
+function licenceNotices(inputs) {
+  const folders = inputs.map((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0]).filter(Boolean);
+  const notices = [...new Set(folders)].sort().map((relative) => {
+    const folder = join(root, relative);
+    const { name, version } = manifestIn(folder);
+    const licence = readdirSync(folder).find((file) => /^licen[cs]e/i.test(file));
+    if (!licence) throw new Error(`${name} has no licence file, so it cannot be bundled.`);
+    return `${name} ${version}\n\n${readFileSync(join(folder, licence), "utf8").trim()}\n`;
+  });
+  return ["The files in this folder include parts of the following packages.\n", ...notices].join("\n---\n\n");
+}
+
 const executables = readdirSync(join(root, "src"), { recursive: true })
   .filter((file) => file.endsWith(".main.ts"))
   .map((file) => ({ in: join(root, "src", file), out: basename(file, ".main.ts") }));
+const { dependencies, peerDependencies } = manifestIn(root);
 
 rmSync(dist, { recursive: true, force: true });
-await build({
+const common = {
   absWorkingDir: root,
-  entryPoints: [{ in: join(root, "src/index.ts"), out: "index" }, ...executables],
   outdir: dist,
-  chunkNames: "chunks/[name]-[hash]",
   bundle: true,
-  splitting: true,
   format: "esm",
   platform: "node",
   target: "node20",
-  packages: "external",
+  external: [
+    ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
+    UNUSED,
+  ],
+  preserveSymlinks: true,
+  metafile: true,
   logLevel: "warning",
-});
+};
+const asScript = { format: "cjs", define: { "import.meta.url": "bundleUrl" }, supported: { "dynamic-import": false } };
+const isLauncher = ({ out }) => out === "cutover";
+const builds = await Promise.all([
+  build({
+    ...common,
+    entryPoints: [
+      { in: join(root, "src/index.ts"), out: "index" },
+      ...executables.filter((entry) => !isLauncher(entry)),
+    ],
+    chunkNames: "chunks/[name]-[hash]",
+    splitting: true,
+    // The CommonJS packages among the inlined ones require Node's own modules.
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+  }),
+  // Importing one of Node's own modules, unlike requiring it, also loads all that it would load on demand.
+  build({
+    ...common,
+    ...asScript,
+    entryPoints: executables.filter(isLauncher),
+    banner: { js: "const require = process.getBuiltinModule, bundleUrl = import.meta.url;" },
+  }),
+  // One script, because V8's bytecode can be kept only for that. src/cli/code-cache.ts runs it.
+  build({
+    ...common,
+    ...asScript,
+    entryPoints: [{ in: join(root, "src/cli/start.ts"), out: "cli" }],
+    outExtension: { ".js": ".cjs" },
+    banner: { js: '"use strict";' },
+    // Without comments the text is ASCII, which Node decodes faster.
+    minifyWhitespace: true,
+    lineLimit: 120,
+  }),
+]);
+const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+writeFileSync(join(dist, "THIRD-PARTY-LICENSES.txt"), licenceNotices(inputs));
 for (const { out } of executables) chmodSync(join(dist, `${out}.js`), 0o755);

@@ -31,7 +31,7 @@ function flatten(headers: Record<string, string | string[] | undefined>): Record
 }
 
 export async function exchange(check: HttpCheck, target: CheckTarget, outer: AbortSignal): Promise<Reply> {
-  const [{ Client }, tls] = await Promise.all([import("undici"), import("node:tls")]);
+  const [{ Client }, tls] = await Promise.all([import("../system/undici.js"), import("node:tls")]);
   const reply: Reply = { status: null, headers: {}, body: "", fault: null, latencyMs: 0, certExpiresAt: null };
   const headers: Record<string, string> = {
     "user-agent": "cutover",

@@ -1,4 +1,8 @@
 #!/usr/bin/env node
-import { run } from "./run.js";
+import { fileURLToPath } from "node:url";
+import { runCompiled } from "./code-cache.js";
 
-await run(process.argv.slice(2), async (options) => (await import("../environment/open.js")).openEnvironment(options));
+// V8 keeps only the functions that a run has called, so the commands that people wait for each get their own.
+const profile = ["status", "rollback", "deploy"].find((command) => process.argv.includes(command)) ?? "other";
+
+runCompiled(fileURLToPath(new URL("cli.cjs", import.meta.url)), profile);

@@ -23,7 +23,10 @@ function headersFor({ username, password }: URL): Record<string, string> {
 }
 
 async function post(url: URL, body: string): Promise<void> {
-  const [{ Agent, EnvHttpProxyAgent }, { default: pRetry }] = await Promise.all([import("undici"), import("p-retry")]);
+  const [{ Agent, EnvHttpProxyAgent }, { default: pRetry }] = await Promise.all([
+    import("../system/undici.js"),
+    import("p-retry"),
+  ]);
   const request = {
     origin: url.origin,
     path: url.pathname + url.search,

@@ -83,7 +83,7 @@ test("--version is the package's", () => {
 });
 
 test("start-up loads no package but commander", () => {
-  const entry = "src/cli/cutover.main.ts";
+  const entry = "src/cli/start.ts";
   const options = { bundle: true, format: "esm", platform: "node", packages: "external" } as const;
   const { inputs } = buildSync({ ...options, entryPoints: [entry], write: false, metafile: true }).metafile;
   const loaded = new Set([entry]);

@@ -1,10 +1,10 @@
 // One request to DigitalOcean's API, with the token and endpoint that Pulumi's provider also reads.
-import type { Dispatcher } from "undici";
 import * as z from "zod";
 import { codeOf } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CloudFault, noReply, withinTimeLimit } from "../cloud/calls.js";
+import { transportFor, type Response } from "./transport.js";
 
 export interface ApiCall<T> {
   method: "GET" | "POST" | "DELETE";
@@ -20,7 +20,7 @@ export type Send = <T>(call: ApiCall<T>, signal: AbortSignal) => Promise<T | nul
 
 interface Reply {
   status: number;
-  headers: Dispatcher.ResponseData["headers"];
+  headers: Response["headers"];
   json: unknown;
 }
 
@@ -64,20 +64,16 @@ export function connect(env: NodeJS.ProcessEnv): Send {
   const token = (env.DIGITALOCEAN_TOKEN || env.DIGITALOCEAN_ACCESS_TOKEN)?.trim();
   const endpoint = env.DIGITALOCEAN_API_URL || "https://api.digitalocean.com";
   if (token) registerSecret(token);
-  let dispatcher: Dispatcher | undefined;
+  const transport = transportFor(env);
 
   async function exchange({ method, path, body }: ApiCall<unknown>, url: URL, signal: AbortSignal): Promise<Reply> {
-    const { EnvHttpProxyAgent, request } = await import("undici");
-    // HTTPS_PROXY counts, as it does for the provider. A plain-HTTP proxy would see the token.
-    dispatcher ??= new EnvHttpProxyAgent({ httpProxy: "" });
-    const reply = await request(new URL(path, url), {
+    const reply = await transport(new URL(path, url), {
       method,
-      dispatcher,
       signal,
       headers: { authorization: `Bearer ${token ?? ""}`, "content-type": "application/json", "user-agent": "cutover" },
       body: body && JSON.stringify(body),
     });
-    return { status: reply.statusCode, headers: reply.headers, json: parseJson(await reply.body.text()) };
+    return { status: reply.status, headers: reply.headers, json: parseJson(reply.body) };
   }
 
   return async (call, signal) => {

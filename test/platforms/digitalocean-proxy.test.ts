@@ -1,0 +1,20 @@
+import { createServer } from "node:http";
+import { transportFor } from "../../src/platforms/digitalocean/transport.js";
+import { listen, serve } from "../support/loopback.js";
+
+test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain HTTP never goes there", async () => {
+  const tunnels = [];
+  const proxy = await listen(
+    createServer().on("connect", ({ url, headers }, socket) => {
+      tunnels.push([url, headers.authorization]);
+      socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+    }),
+  );
+  const api = await serve((_request, response) => response.end("direct"));
+  const transport = transportFor({ HTTPS_PROXY: proxy.url, NO_PROXY: "" });
+  const request = { method: "GET", headers: { authorization: "token" }, signal: AbortSignal.timeout(60_000) };
+
+  expect(await transport(new URL(api.url), request)).toMatchObject({ status: 200, body: "direct" });
+  await expect(transport(new URL(`https://127.0.0.1:${api.port}`), request)).rejects.toThrow(/403/);
+  expect(tunnels).toEqual([[`127.0.0.1:${api.port}`, undefined]]);
+});
