@@ -4,7 +4,8 @@ import http from "node:http";
 import net, { type AddressInfo } from "node:net";
 
 const running: (() => void)[] = [];
-afterEach(() => running.splice(0).forEach((stop) => stop()));
+// The benchmark loads this outside Jest.
+if (typeof afterEach === "function") afterEach(() => running.splice(0).forEach((stop) => stop()));
 
 /** Listens on a port of the system's choosing. `connections` has every socket that it accepted. */
 export async function listen(server: net.Server, host = "127.0.0.1") {

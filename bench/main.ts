@@ -1,0 +1,58 @@
+import { parseArgs } from "node:util";
+import { messageOf } from "../src/contracts/errors.js";
+import { history } from "./measures/history.js";
+import { keepAlive } from "./measures/keep-alive.js";
+import { load } from "./measures/load.js";
+import { memory } from "./measures/memory.js";
+import { replacement } from "./measures/replacement.js";
+import { standby } from "./measures/standby.js";
+import { startUp } from "./measures/start-up.js";
+import { cleanUp } from "./support/rig.js";
+import { hardware, holds, table, type Row } from "./support/report.js";
+
+const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
+  replacement,
+  standby,
+  "start-up": startUp,
+  history,
+  memory,
+  load,
+  "keep-alive": keepAlive,
+};
+
+function readArguments(): { names: string[]; rounds: number } {
+  try {
+    const options = { rounds: { type: "string", default: "5" } } as const;
+    const { values, positionals } = parseArgs({ options, allowPositionals: true });
+    const unknown = positionals.find((name) => !Object.hasOwn(MEASURES, name));
+    if (unknown !== undefined) throw new Error(`There is no measure "${unknown}".`);
+    if (!/^[1-9]\d*$/.test(values.rounds)) throw new Error("--rounds must be a whole number, 1 or more.");
+    return { names: positionals.length > 0 ? positionals : Object.keys(MEASURES), rounds: Number(values.rounds) };
+  } catch (error) {
+    console.error(`${messageOf(error)}\nUsage: npm run bench -- [${Object.keys(MEASURES).join("] [")}] [--rounds N]`);
+    process.exit(2);
+  }
+}
+
+const { names, rounds } = readArguments();
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void cleanUp().finally(() => process.exit(130)));
+
+console.log(`${hardware()}, ${rounds} rounds`);
+const rows: Row[] = [];
+const broken: string[] = [];
+for (const name of names) {
+  const started = performance.now();
+  try {
+    rows.push(...(await MEASURES[name](rounds).finally(cleanUp)));
+    console.error(`Measured ${name} in ${Math.round((performance.now() - started) / 1000)} s`);
+  } catch (error) {
+    broken.push(name);
+    console.error(`Could not measure ${name}: ${messageOf(error)}`);
+  }
+}
+
+const missed = rows.filter((row) => holds(row) === false);
+console.log(`\n${table(rows)}\n`);
+console.log(`Targets that do not hold: ${missed.map(({ title }) => title).join("; ") || "none"}.`);
+if (broken.length > 0) console.log(`Not measured: ${broken.join(", ")}.`);
+process.exit(missed.length + broken.length > 0 ? 1 : 0);

@@ -1,0 +1,29 @@
+// `--help` and `status` against a Node that does nothing.
+import { ratio, type Row } from "../support/report.js";
+import { newBucket, newSite } from "../support/rig.js";
+import { alternate, timeToExit } from "../support/timing.js";
+
+/** These are short, and so noisy. */
+const RUNS_A_ROUND = 3;
+
+export async function startUp(rounds: number): Promise<Row[]> {
+  const { bucket, endpoint, env } = await newBucket();
+  const sites = {
+    local: await newSite("local"),
+    DigitalOcean: await newSite("digitalocean"),
+    EC2: await newSite("ec2"),
+    "DigitalOcean and S3": await newSite("digitalocean", { top: { state: { url: `s3://${bucket}`, endpoint } }, env }),
+  };
+  for (const site of Object.values(sites)) await site.deploy();
+  const { project } = sites.local;
+  const sides: Record<string, () => Promise<number>> = {
+    node: () => timeToExit(() => project.spawn([process.execPath, "-e", ""])),
+    help: () => timeToExit(() => project.start(["--help"], { json: false })),
+    ...Object.fromEntries(Object.entries(sites).map(([name, site]) => [name, site.status])),
+  };
+  const times = await alternate(rounds * RUNS_A_ROUND, sides, { warmUps: 1 });
+  return [
+    ratio("`--help` / bare Node", times.help, times.node, 2),
+    ...Object.keys(sites).map((name) => ratio(`\`status\` / bare Node, ${name}`, times[name], times.node, 5)),
+  ];
+}
