@@ -1,4 +1,5 @@
 // `--help` and `status` against a Node that does nothing.
+import { mkdtempSync } from "node:fs";
 import { ratio, type Row } from "../support/report.js";
 import { newBucket, newSite } from "../support/rig.js";
 import { alternate, timeToExit } from "../support/timing.js";
@@ -22,8 +23,15 @@ export async function startUp(rounds: number): Promise<Row[]> {
     ...Object.fromEntries(Object.entries(sites).map(([name, site]) => [name, site.status])),
   };
   const times = await alternate(rounds * RUNS_A_ROUND, sides, { warmUps: 1 });
+  const { cold } = await alternate(rounds, {
+    cold: () => {
+      const empty = { XDG_CACHE_HOME: mkdtempSync(project.path("cache-")) };
+      return timeToExit(() => project.start(["status"], { json: false, env: empty }));
+    },
+  });
   return [
     ratio("`--help` / bare Node", times.help, times.node, 2),
     ...Object.keys(sites).map((name) => ratio(`\`status\` / bare Node, ${name}`, times[name], times.node, 5)),
+    ratio("`status` / bare Node, local, with an empty cache", cold, times.node),
   ];
 }

@@ -1,5 +1,5 @@
-// The parts of undici that cutover uses. Its entry point also loads fetch, WebSocket, caches and mocks, which takes longer
-// than all the rest of `status`. These paths are not public, so the build bundles the version that the tests ran on.
+// The parts of undici that cutover uses. Its entry point also loads fetch, WebSocket, caches and mocks, which a rollback
+// would wait for. These paths are not public, so the build bundles the version that the tests ran on.
 import type * as undici from "undici";
 // @ts-expect-error Only the entry point has types.
 import request from "undici/lib/api/api-request.js";

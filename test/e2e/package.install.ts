@@ -64,9 +64,10 @@ test(
     );
     const paths = files.map(({ path }) => path);
 
-    expect(paths.filter((path) => !/^dist\/.*\.(js|d\.ts)$/.test(path)).sort()).toEqual([
+    expect(paths.filter((path) => !/^dist\/.*\.(c?js|d\.ts)$/.test(path)).sort()).toEqual([
       "LICENSE",
       "README.md",
+      "dist/THIRD-PARTY-LICENSES.txt",
       "package.json",
     ]);
     await expectFirstDeployToWork(project, join(project.root, filename));
