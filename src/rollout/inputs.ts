@@ -17,9 +17,14 @@ async function cached(reader: Reader, key: string, read: () => Promise<StackOutp
 }
 
 /** Null for a stack that does not exist. */
-async function outputsOfLayer(reader: Reader, release: Subject, layer: Layer): Promise<JsonObject | null> {
+async function outputsOfLayer(
+  reader: Reader,
+  release: Subject,
+  layer: Layer,
+  timeoutMs: number,
+): Promise<JsonObject | null> {
   const { engine, config } = reader.world;
-  const operation = { timeoutMs: config.upTimeoutMs, signal: reader.signal };
+  const operation = { timeoutMs, signal: reader.signal };
   if (layer.scope === "machine") return null;
   if (layer.scope === "ref") {
     const reference = { ref: layer.ref, backend: layer.backend ?? config.pulumi.backend, passphrase: layer.passphrase };
@@ -36,10 +41,11 @@ export async function outputsOf(
   reader: Reader,
   release: Subject,
   layers = layersOf(reader.world.config),
+  timeoutMs = reader.world.config.upTimeoutMs,
 ): Promise<Outputs> {
   const outputs: Outputs = {};
   for (const layer of layers) {
-    const values = await outputsOfLayer(reader, release, layer);
+    const values = await outputsOfLayer(reader, release, layer, timeoutMs);
     if (values) outputs[layer.name] = values;
   }
   return outputs;

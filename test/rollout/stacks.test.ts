@@ -1,4 +1,4 @@
-import { Simulation, stack } from "../simulation/world/simulation.js";
+import { hooks, Simulation, stack } from "../simulation/world/simulation.js";
 
 const ready = { url: "http://controller.test/ready", checks: [], deadlineMs: 1000 };
 const STACKS = [
@@ -79,4 +79,15 @@ test("a shared stack's failure gives the command that mends it", async () => {
   sim.failing.add("up network");
 
   expect((await sim.run("deploy", "v2")).error.hint).toContain("cutover pulumi network --");
+});
+
+test("a referenced stack whose backend hangs delays a rollback's hook only briefly", async () => {
+  const stacks = [{ scope: "ref", name: "network", ref: "infra" }];
+  const config = { stacks, hooks: hooks("beforeSwitch"), keepBlueMs: 3_600_000, upTimeoutMs: 1_800_000 };
+  const sim = await new Simulation({ config }).deployed("v1");
+  await sim.run("deploy", "v2");
+  sim.failing.add("hang infra");
+
+  expect((await sim.run("rollback")).outcome).toBe("restored");
+  expect(sim.log.slice(-4, -1)).toEqual(["gave up on infra after 30000", "beforeSwitch v1", "move v1"]);
 });

@@ -12,13 +12,18 @@ import type { StepContext } from "./context.js";
 
 type HookAction = Extract<Action, { kind: "hook" }>;
 
+/** A backend that hangs must not hold up a rollback for as long as an update may take. */
+const OPTIONAL_READ_MS = 30_000;
+
 /** Going back and cleaning up must work while a stack cannot be read, so their hooks get what there is. */
 async function outputsFor(context: StepContext, { hook, release, mayFail }: HookAction): Promise<Outputs> {
   const { config } = context.world;
   const layers = hook.endsWith("Create") ? layersBefore(config, MACHINE) : layersOf(config);
   if (!mayFail && hook !== "beforeDestroy") return outputsOf(context, release, layers);
   const outputs: Outputs = {};
-  for (const layer of layers) Object.assign(outputs, await outputsOf(context, release, [layer]).catch(() => ({})));
+  const timeoutMs = Math.min(config.upTimeoutMs, OPTIONAL_READ_MS);
+  for (const layer of layers)
+    Object.assign(outputs, await outputsOf(context, release, [layer], timeoutMs).catch(() => ({})));
   return outputs;
 }
 

@@ -72,7 +72,12 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
     },
     preview: async (stack) => (stack === null ? [{ operation: "create", type: "simulated", name: "new" }] : []),
     outputs: async (stack) => ({ values: cloud.stacks.get(stack).outputs, hasSecrets: false }),
-    reference: async ({ ref }) => ({ values: { from: ref }, hasSecrets: false }),
+    async reference({ ref }, { timeoutMs, signal }) {
+      if (!simulation.failing.has(`hang ${ref}`)) return { values: { from: ref }, hasSecrets: false };
+      await process.sleep(timeoutMs, signal);
+      simulation.log.push(`gave up on ${ref} after ${timeoutMs}`);
+      throw failure(`read ${ref}`);
+    },
     async command(stack, args, { onOutput }) {
       await process.effect("command", () => onOutput(`${stack}: ${args.join(" ")}`, "stdout"));
       return 0;
