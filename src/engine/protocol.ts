@@ -26,10 +26,13 @@ export interface ProgramRun {
   refresh: boolean;
 }
 
+export type ImportRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };
+
 export type Request =
   /** With `echo`, the output is also sent as it comes. */
   | { kind: "cli"; launch: Launch; args: string[]; echo: boolean }
   | ({ kind: "program" } & ProgramRun)
+  | ({ kind: "import" } & ImportRun)
   | { kind: "install"; root: string };
 
 /** Gets no reply. */

@@ -1,6 +1,7 @@
 // `cutover pulumi`: the user's own arguments, on one of our stacks.
 import { resolve } from "node:path";
 import { CutoverError, invalid } from "../contracts/errors.js";
+import type { Request } from "./protocol.js";
 import { repairStack } from "./repair.js";
 import { openStack } from "./stack-state.js";
 import type { Stack } from "./stack.js";
@@ -37,7 +38,13 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
   const state = await openStack(stack).catch(() => undefined);
   if (state === null) throw new CutoverError("stack-not-found", `There is no Pulumi stack ${stack.qualifiedName}.`);
   const ours = ["--non-interactive", ...(TAKES_STACK.test(verb ?? "") ? ["--stack", stack.qualifiedName] : [])];
+  // Code for an import would come from a language plugin, which an inline program does not have.
+  if (verb === "import") ours.push("--generate-code=false");
   const all = withAbsolutePaths(args).toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...ours);
-  const { exitCode } = await session.ask({ kind: "cli", launch, args: all, echo: true }, onOutput);
+  const request: Request =
+    verb === "import"
+      ? { kind: "import", launch, args: all, cliVersion: session.cli.version, stack: stack.qualifiedName }
+      : { kind: "cli", launch, args: all, echo: true };
+  const { exitCode } = await session.ask(request, onOutput);
   return exitCode ?? 1;
 }

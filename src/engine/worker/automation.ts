@@ -1,21 +1,43 @@
 // The Automation API, less its calls to the CLI that we can do without. test/engine counts the calls that remain.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { LocalWorkspace, Stack, PulumiCommand, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
-import type { ProgramRun, Reply } from "../protocol.js";
+import type { ImportRun, ProgramRun, Reply } from "../protocol.js";
 import { runCli } from "./run-cli.js";
+
+type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { refresh?: boolean };
+
+const CLIENT = "--client=";
+
+function serverAddress(upArguments: string[]): string {
+  const client = upArguments.find((arg) => arg.startsWith(CLIENT));
+  if (client === undefined) throw new Error("This version of @pulumi/pulumi runs inline programs in an unknown way.");
+  return client.slice(CLIENT.length);
+}
 
 /**
  * `Stack.preview` has the CLI log its events to a temporary file, where a provider's message could leave a secret. So a
  * preview borrows from `Stack.up` only the server that runs the program.
  */
 function previewArguments(upArguments: string[], { stack, refresh }: ProgramRun): string[] {
-  const client = upArguments.find((arg) => arg.startsWith("--client="));
-  if (client === undefined) throw new Error("This version of @pulumi/pulumi runs inline programs in an unknown way.");
-  const common = ["--stack", stack, "--color", "never", "--exec-kind", "auto.inline", client];
+  const common = [
+    "--stack",
+    stack,
+    "--color",
+    "never",
+    "--exec-kind",
+    "auto.inline",
+    CLIENT + serverAddress(upArguments),
+  ];
   return ["preview", "--json", ...(refresh ? ["--refresh"] : []), ...common];
 }
 
-/** Runs an inline program. The CLI's failure is in the reply, and anything else is thrown. */
-export async function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
+/** Serves the program while `callCli` runs, which gets the arguments of an `up`. */
+async function whileServing(
+  run: Target,
+  program: PulumiFn,
+  callCli: (upArguments: string[]) => Promise<Reply>,
+): Promise<Reply> {
   let reply: Reply | undefined;
   // Its constructor is private, and its `get` asks the CLI for a version that the parent already knows.
   const pulumiCommand = Object.assign(Object.create(PulumiCommand.prototype) as PulumiCommand, {
@@ -23,8 +45,7 @@ export async function runInline(run: ProgramRun, program: PulumiFn): Promise<Rep
     // The SDK only turns it back into text.
     version: run.cliVersion,
     async run(args: string[]): Promise<{ stdout: string; stderr: string; code: number }> {
-      const all = [...(run.preview ? previewArguments(args, run) : args), "--non-interactive"];
-      reply = await runCli(run.launch, all, run.preview ? ["stderr"] : ["stdout", "stderr"]);
+      reply = await callCli(args);
       if (reply.exitCode !== 0) throw new Error("The CLI failed.");
       return { stdout: reply.stdout, stderr: reply.stderr, code: 0 };
     },
@@ -43,4 +64,27 @@ export async function runInline(run: ProgramRun, program: PulumiFn): Promise<Rep
   }
   if (reply === undefined) throw new Error("This version of @pulumi/pulumi did not start the CLI that it was given.");
   return reply;
+}
+
+/** Runs an inline program. The CLI's failure is in the reply, and anything else is thrown. */
+export function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
+  return whileServing(run, program, (args) => {
+    const all = [...(run.preview ? previewArguments(args, run) : args), "--non-interactive"];
+    return runCli(run.launch, all, run.preview ? ["stderr"] : ["stdout", "stderr"]);
+  });
+}
+
+/**
+ * `pulumi import` runs no program, yet asks the project's language for its plugins. Not every build of the CLI has one for
+ * Node, and the command has no `--client`, so the project file names our server as its runtime meanwhile.
+ */
+export function runImport(run: ImportRun): Promise<Reply> {
+  const file = join(run.launch.cwd, "Pulumi.yaml");
+  const project = readFileSync(file, "utf8");
+  const noProgram = (): Promise<void> => Promise.reject(new Error("An import must not run the stack's program."));
+  return whileServing(run, noProgram, async (upArguments) => {
+    const runtime = { name: "client", options: { address: serverAddress(upArguments) } };
+    writeFileSync(file, JSON.stringify({ ...(JSON.parse(project) as object), runtime }));
+    return runCli(run.launch, run.args, ["stdout", "stderr"]).finally(() => writeFileSync(file, project));
+  });
 }

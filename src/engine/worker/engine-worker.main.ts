@@ -21,6 +21,10 @@ async function serve(request: Request): Promise<Reply> {
       const { runProgram } = await import("./run-program.js");
       return runProgram(request, setup);
     }
+    case "import": {
+      const { runImport } = await import("./automation.js");
+      return runImport(request);
+    }
     case "install": {
       const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
       await PulumiCommand.install({ root: request.root });

@@ -18,13 +18,13 @@ function titleFor(release: Release, layer: Layer): string {
 function withRepairHint(thrown: unknown, name: string): unknown {
   const error = toCutoverError(thrown);
   if (!(thrown instanceof CutoverError) || isFatal(error) || error.code === "would-delete") return thrown;
-  const hint = [
-    error.hint,
+  const repairs = [
     `If a resource exists that the stack does not know, import it: \`cutover pulumi ${name} -- import --yes --protect=false <type> <name> <id>\`.`,
     `If the stack's state is out of date: \`cutover pulumi ${name} -- refresh --yes\`. Then run the same command again.`,
   ];
+  const isProgramAtFault = error.code.startsWith("program-");
   const options = {
-    hint: hint.filter(Boolean).join(" "),
+    hint: [error.hint, ...(isProgramAtFault ? [] : repairs)].filter(Boolean).join(" "),
     outcome: error.outcome,
     diagnostics: error.diagnostics,
     cause: error,

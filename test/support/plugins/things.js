@@ -36,6 +36,8 @@ await serve({
   async read(id, _urn, props) {
     if (!existsSync(pathOf(id))) return { id: "", props: {} };
     const value = JSON.parse(readFileSync(pathOf(id), "utf8"));
+    const isImport = props.key === undefined;
+    if (isImport) return { id, props: { key: id, value }, inputs: { key: id, value } };
     const isSame = JSON.stringify(value) === JSON.stringify(reveal(props).value ?? null);
     return { id, props: isSame ? props : { ...props, value } };
   },
