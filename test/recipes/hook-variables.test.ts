@@ -1,0 +1,8 @@
+import { hookVariables } from "../../src/hooks/variables.js";
+import { codeIn, tableUnder } from "../docs/pages.js";
+
+test("docs/hooks.md has the real variables", () => {
+  const real = hookVariables({ release: { machines: [] }, from: null, to: null, outputs: {} });
+  const documented = tableUnder("docs/hooks.md", "Context").flatMap(([, variables]) => codeIn(variables));
+  expect(documented.sort()).toEqual(Object.keys(real).sort());
+});
