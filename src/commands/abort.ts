@@ -1,7 +1,7 @@
 import { CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { hasPassedNoReturn, label, withRole } from "../rollout/model/queries.js";
+import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { note, type Invocation } from "./command.js";
@@ -18,7 +18,7 @@ function isProven({ outcome }: Pick<RunReport, "outcome">): boolean {
   return outcome === "deployed" || outcome === "restored";
 }
 
-function tooLate(run: Pick<RunReport, "command" | "version">): CutoverError {
+function tooLate(run: Pick<RunReport, "version">): CutoverError {
   return new CutoverError(
     "already-proven",
     `It is too late to abort: ${run.version ?? "the release"} is proven and live.`,
@@ -32,7 +32,7 @@ function assertAbortable(state: State, run: Run): void {
   if (isProven(run)) throw tooLate(run);
   if (hasPassedNoReturn(state, run)) {
     throw new CutoverError("irreversible", `\`${describeRun(run)}\` is irreversible, and has begun to switch.`, {
-      hint: `Let it finish with \`cutover resume\`, or name the version to go back to: \`cutover rollback ${withRole(state, "live")?.version ?? "<version>"}\`.`,
+      hint: `Let it finish with \`cutover resume\`, or name the version to go back to: \`cutover rollback ${nameOf(withRole(state, "live"))}\`.`,
     });
   }
 }

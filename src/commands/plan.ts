@@ -4,7 +4,7 @@ import { CutoverError } from "../contracts/errors.js";
 import type { PlanResult, StackPreview } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/drift.js";
 import { planLayer, type Subject } from "../rollout/inputs.js";
-import { layersBefore, layersOf, releaseId, type Layer } from "../rollout/layout.js";
+import { hasListedStacks, isPerRelease, layersBefore, layersOf, releaseId, type Layer } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/loop.js";
 import { initialState } from "../rollout/model/fold-environment.js";
 import { findRelease, withRole } from "../rollout/model/queries.js";
@@ -23,9 +23,9 @@ import { describeSteps } from "./plan-steps.js";
 
 async function isSame(reader: Reader, release: Release): Promise<boolean> {
   const { config } = reader.world;
+  if (!hasListedStacks(config, release)) return false;
   for (const layer of layersOf(config)) {
-    if ((layer.scope === "machine" || layer.scope === "release") && (await wouldDiffer(reader, release, layer)))
-      return false;
+    if (isPerRelease(layer) && (await wouldDiffer(reader, release, layer))) return false;
   }
   return (
     release.role === "staged" ||

@@ -1,4 +1,5 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
+import { hasListedStacks } from "../rollout/layout.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
 import { greenOf, label, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
@@ -15,8 +16,8 @@ function nothingToPromote(version: string | undefined, staged?: Release): Cutove
 }
 
 async function assertSameInputs(session: Session, staged: Release): Promise<void> {
-  if (await hasSameInputs(session, staged)) return;
-  const message = `The machine inputs have changed since ${label(staged)} was staged, so it is not what the config describes.`;
+  if (hasListedStacks(session.world.config, staged) && (await hasSameInputs(session, staged))) return;
+  const message = `The machine inputs or the release stacks have changed since ${label(staged)} was staged, so it is not what the config describes.`;
   throw invalid(
     "inputs-changed",
     message,

@@ -1,6 +1,6 @@
 // Choosing what a rollback goes back to.
 import { CutoverError, invalid } from "../contracts/errors.js";
-import { findRelease, label, withRole } from "../rollout/model/queries.js";
+import { findRelease, isNamed, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { PastRelease, Release, State } from "../rollout/model/state.js";
 
 export interface Target {
@@ -15,19 +15,22 @@ export function nothingToRollBackTo(message = "There is no earlier proven releas
   });
 }
 
-export function irreversible(barrier: Pick<Release, "id" | "version">, version: string | null): CutoverError {
+export function irreversible(
+  barrier: Pick<Release, "id" | "version">,
+  target: Pick<Release, "id" | "version"> | undefined,
+): CutoverError {
   const message = `${label(barrier)} was deployed with --irreversible, so going back past it needs the version named.`;
   return invalid(
     "irreversible",
     message,
-    `If the earlier version can cope with what it changed, run \`cutover rollback ${version ?? "<version>"}\`.`,
+    `If the earlier version can cope with what it changed, run \`cutover rollback ${nameOf(target)}\`.`,
   );
 }
 
 /** Null if there is nothing to do, because the same rollback has been done. Throws if there is nothing to go back to. */
 export function chooseTarget(state: State, version: string | undefined): Target | null {
   const live = withRole(state, "live");
-  if (live && (version === undefined ? state.liveBy === "rollback" : live.version === version)) return null;
+  if (live && (version === undefined ? state.liveBy === "rollback" : isNamed(live, version))) return null;
   const targets = state.past
     .filter(({ id }) => id !== live?.id)
     .map((past) => ({
@@ -36,7 +39,7 @@ export function chooseTarget(state: State, version: string | undefined): Target 
     }));
 
   if (version !== undefined) {
-    const named = targets.filter(({ past }) => past.version === version);
+    const named = targets.filter(({ past }) => isNamed(past, version));
     const target = named.find(({ standby }) => standby) ?? named.at(-1);
     if (!target) throw nothingToRollBackTo(`${version} is not among the releases that were live here lately.`);
     return target;
@@ -48,6 +51,6 @@ export function chooseTarget(state: State, version: string | undefined): Target 
   if (!target) throw nothingToRollBackTo();
   const since = state.past.slice(state.past.indexOf(target.past) + 1);
   const barrier = since.find((past) => past.irreversible);
-  if (barrier) throw irreversible(barrier, target.past.version);
+  if (barrier) throw irreversible(barrier, target.past);
   return target;
 }

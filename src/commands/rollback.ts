@@ -2,7 +2,7 @@ import type { DryRunOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { RollbackResult } from "../contracts/results.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { certain, greenOf, hasPassedNoReturn, label, withRole } from "../rollout/model/queries.js";
+import { certain, greenOf, hasPassedNoReturn, isNamed, label, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { probeStandby } from "../rollout/steps/check.js";
@@ -15,12 +15,12 @@ import { Stopper } from "./stopping.js";
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
 
 function isSameRollback(run: Run, version: string | undefined): boolean {
-  return run.command === "rollback" && (version ?? run.version) === run.version && run.stop === null;
+  return run.command === "rollback" && (version === undefined || isNamed(run.target, version)) && run.stop === null;
 }
 
 function assertReversible(state: State, run: Run, version: string | undefined): void {
   if (version !== undefined || !hasPassedNoReturn(state, run)) return;
-  throw irreversible(certain(greenOf(state), "green release"), withRole(state, "live")?.version ?? null);
+  throw irreversible(certain(greenOf(state), "green release"), withRole(state, "live"));
 }
 
 export function startRollback(session: Session, { past, standby }: Target, automatic = false): Promise<Conclusion> {
@@ -36,7 +36,7 @@ export function startRollback(session: Session, { past, standby }: Target, autom
 /** Whether stopping a run has already done what the rollback was asked for. */
 function isRestoredByStop(state: State, hadMoved: boolean, version: string | undefined): boolean {
   const live = withRole(state, "live");
-  if (!live || version !== undefined) return live !== undefined && live.version === version;
+  if (!live || version !== undefined) return version !== undefined && isNamed(live, version);
   if (hadMoved) return true;
   // The run had not touched traffic, so the rollback is about the live release, if there is one before it.
   try {

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import type { EnvironmentConfig, StackConfig } from "../contracts/config.js";
 import { mask } from "../system/secrets.js";
-import { MACHINE, type State } from "./model/state.js";
+import { MACHINE, type Release, type State } from "./model/state.js";
 
 export type Layer = StackConfig | { scope: "machine"; name: typeof MACHINE };
 
@@ -23,6 +23,12 @@ export function layersBefore(config: EnvironmentConfig, name: string): Layer[] {
 /** Whether each release has a stack of its own for this layer. */
 export function isPerRelease(layer: Layer): boolean {
   return layer.scope === "machine" || layer.scope === "release";
+}
+
+/** Whether the release has the stacks that today's config would give it. */
+export function hasListedStacks(config: EnvironmentConfig, { stacks }: Pick<Release, "stacks">): boolean {
+  const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
+  return names(stacks) === names(layersOf(config).filter(isPerRelease));
 }
 
 /** The environment's id keeps two stores apart where they share a Pulumi backend. */

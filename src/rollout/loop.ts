@@ -24,29 +24,33 @@ export interface Conclusion {
   error?: ErrorReport | null;
 }
 
-async function look(session: Session, goal: Goal, knownHolder: Holder | null): Promise<View> {
+async function look(session: Session, goal: Goal, addressCall: string, knownHolder: Holder | null): Promise<View> {
   const { world, state, leasedAt, facts, moments } = session;
   const { clock, config, platform } = world;
   const now = clock.now();
   const isTearingDown = runInHand(state, goal)?.command === "destroy";
   const holder = knownHolder ?? (isTearingDown ? { kind: "nobody" } : await observeHolder(session));
-  const seen = { now, wallTime: clock.date().getTime(), leasedAt, holder, facts, moments };
-  return {
-    state,
-    goal,
-    config,
-    platform,
-    seen: { ...seen, random: clock.randomId(6), addressCall: addressCallHash(session) },
+  const seen = {
+    now,
+    wallTime: clock.date().getTime(),
+    leasedAt,
+    holder,
+    facts,
+    moments,
+    addressCall,
+    random: clock.randomId(6),
   };
+  return { state, goal, config, platform, seen };
 }
 
 async function take(session: Session, step: Exclude<Step, { kind: "finish" | "give-up" }>): Promise<void> {
+  if (step.kind === "record") return session.record(step.entry);
   try {
     await withStopWatch(session, step, (signal) => perform(stepContext(session, signal), step));
   } catch (thrown) {
     session.signal.throwIfAborted();
     const error = toCutoverError(thrown);
-    if (isFatal(error) || step.kind === "record") throw error;
+    if (isFatal(error)) throw error;
     await handleFailure(session, step, error);
   }
 }
@@ -98,10 +102,11 @@ export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
   // What was cleaned up for an earlier run of this session says nothing about this one.
   for (const fact of session.facts)
     if (/^(swept|postponed|preflight|same|differs|confirmed) /.test(fact)) session.facts.delete(fact);
+  const addressCall = addressCallHash(session);
   let holder: Holder | null = null;
   for (let count = 0; count < STEP_LIMIT; count++) {
     session.signal.throwIfAborted();
-    const view = await look(session, goal, holder);
+    const view = await look(session, goal, addressCall, holder);
     // Read after the holder, so that next to no time passes between this and a record that commits the run.
     const request = runInHand(session.state, goal) ? await newStopRequest(session) : null;
     const step: Step = request

@@ -43,6 +43,6 @@ export async function withStopWatch(
     if (!stop.signal.aborted) throw error;
     await session.record({ type: "stop-requested", request: stop.signal.reason as StopRequest });
   } finally {
-    ended.abort();
+    ended.abort("the step has ended");
   }
 }

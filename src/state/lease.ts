@@ -81,7 +81,7 @@ export class HeldLease implements Lease {
   }
 
   async release(): Promise<void> {
-    this.stop.abort();
+    this.stop.abort("released");
     await this.write(null).catch(() => false);
   }
 

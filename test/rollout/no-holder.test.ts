@@ -31,3 +31,18 @@ test("a rollback after a kill in the switch ends on blue, and goes no further ba
   expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", live: { version: "v2" } });
   expect(sim.cloud.serving()).toBe("v2");
 });
+
+test("after a move back that failed, prune leaves alone the green that may have the traffic", async () => {
+  const sim = await new Simulation().deployed("v1");
+  sim.platform = BLIND;
+  await sim.kill(/^after move/, "deploy", "v2");
+  sim.noise = { moveForbidden: 1 };
+  expect((await sim.run("abort")).outcome).toBe("attention");
+  sim.noise = {};
+
+  await sim.run("prune");
+  expect(sim.cloud.serving()).toBe("v2");
+
+  await sim.deployed("v3");
+  expect(sim.versions()).toEqual(["v3"]);
+});

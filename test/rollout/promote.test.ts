@@ -1,4 +1,4 @@
-import { hooks, httpCheck, Simulation } from "../simulation/world/simulation.js";
+import { hooks, httpCheck, Simulation, stack } from "../simulation/world/simulation.js";
 
 async function staged(config = {}) {
   const sim = await new Simulation({ config }).deployed("v1");
@@ -76,4 +76,11 @@ test.each([
 
   expect((await sim.run("deploy", version)).staged).toBeNull();
   expect([sim.versions(), sim.cloud.machines.has(id)]).toEqual([left, false]);
+});
+
+test("promote after a release stack was added to the config is invalid", async () => {
+  const sim = await staged();
+  sim.config = { ...sim.config, stacks: [stack("dns", "release", { afterMachine: true })] };
+
+  expect((await sim.run("promote")).error.code).toBe("inputs-changed");
 });

@@ -174,3 +174,11 @@ describe("past an irreversible release", () => {
     expect(await sim.run("rollback", "v1")).toMatchObject({ outcome: "restored", serving: { version: "v1" } });
   });
 });
+
+test("a release can be named by its id, which is all that an adopted server may have", async () => {
+  const sim = await after(STANDBY, "v1");
+  const { standby } = await sim.run("deploy", "v2", { irreversible: true });
+
+  expect(await sim.run("rollback", standby.id)).toMatchObject({ outcome: "restored", live: { id: standby.id } });
+  expect((await sim.run("rollback", standby.id)).outcome).toBe("unchanged");
+});

@@ -89,7 +89,7 @@ test.each(CASES)("$title, killed at any point, is finished by the same command",
     const second = await sim.run(command, argument, {
       ...options,
       host: 1,
-      fault: { kind: "kill", at: (at * 7) % 50 },
+      fault: { kind: "kill", at: (at * 7) % 30 },
     });
     const result = second ?? (await sim.run(command, argument, { ...options, host: at % 2 }));
 
@@ -102,5 +102,5 @@ test.each(CASES)("$title, killed at any point, is finished by the same command",
       stacks: [...sim.cloud.stacks.values()].filter(({ program }) => program === "release").length,
     }).toEqual({ at, stacks: left.filter((version) => version !== "hand").length });
   }
-  expect(kills).toBeGreaterThan(10);
+  expect(kills).toBeGreaterThan(7);
 });

@@ -2,10 +2,10 @@
 import fc from "fast-check";
 import { history, runHistory } from "./history.js";
 
-export async function explore({ histories, seed, path }: { histories: number; seed: number; path?: string }) {
+export async function explore({ histories, seed, path, noises }) {
   const tally = { histories: 0, commands: 0, kills: 0, outcomes: {} };
   const property = fc.asyncProperty(history, async (plan) => {
-    const { processes } = await runHistory(plan);
+    const { processes } = await runHistory(plan, noises);
     tally.histories++;
     tally.commands += processes.length;
     for (const { state, result } of processes) {

@@ -2,10 +2,12 @@
 import fc from "fast-check";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
-import { hooks, NOISES, Simulation, stack } from "./world/simulation.js";
+import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulation.js";
 
 /** Past the lease, but short enough that a move sent on waking still lands within `switchDeadline` of the takeover. */
 const LONGEST_PAUSE_MS = 6000;
+
+const PLATFORMS = { "built-in": {}, custom: CUSTOM, blind: BLIND };
 
 const CRITICAL_POINTS = [
   /^before move/,
@@ -53,7 +55,7 @@ const fault = fc.option(
   fc.record({
     kind: fc.constantFrom("kill", "kill", "kill", "pause", "signal"),
     at: fc.noBias(
-      fc.oneof(fc.integer({ min: 0, max: 30 }), fc.integer({ min: 0, max: 130 }), fc.constantFrom(...CRITICAL_POINTS)),
+      fc.oneof(fc.integer({ min: 0, max: 16 }), fc.integer({ min: 0, max: 70 }), fc.constantFrom(...CRITICAL_POINTS)),
     ),
     pauseMs: fc.integer({ min: 1500, max: LONGEST_PAUSE_MS }),
   }),
@@ -84,6 +86,7 @@ export const history = fc.noBias(
   fc.record({
     seed: fc.noShrink(fc.integer()),
     start: fc.constantFrom("empty", "live", "replaced", "replaced", "replaced", "staged", "staged"),
+    platform: fc.constantFrom("built-in", "built-in", "built-in", "built-in", "custom", "blind"),
     keepsBlue: fc.boolean(),
     hasHooks: seldom,
     hasStacks: seldom,
@@ -100,6 +103,8 @@ function rateOf(noise: string): number {
 
 function befall(sim: Simulation, mishap: string | null): void {
   const { cloud } = sim;
+  // Without a holder to read, nothing is promised about an address that a person has moved.
+  if (sim.platform === BLIND && (mishap === "moved by hand" || mishap === "unassigned")) return;
   if (mishap) sim.trace(mishap);
   if (mishap === "holder sickens" && cloud.holder && !cloud.movesInFlight.length && !sim.promises.state?.run)
     cloud.machines.get(cloud.holder).ailment = "sick";
@@ -175,8 +180,11 @@ async function prelude(start: string, config): Promise<Simulation> {
   return sim;
 }
 
-/** Returns the finished simulation, or throws with its trace. */
-export async function runHistory({ seed, start, keepsBlue, hasHooks, hasStacks, noises, turns }): Promise<Simulation> {
+/** Returns the finished simulation, or throws with its trace. `always` are noises that every history gets. */
+export async function runHistory(
+  { seed, start, platform, keepsBlue, hasHooks, hasStacks, noises, turns },
+  always: string[] = [],
+): Promise<Simulation> {
   const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
   const config = {
     keepBlueMs: keepsBlue ? 3_600_000 : 0,
@@ -186,7 +194,8 @@ export async function runHistory({ seed, start, keepsBlue, hasHooks, hasStacks, 
   const sim = new Simulation({ seed, config });
   try {
     sim.continueFrom(await prelude(start, config));
-    sim.noise = Object.fromEntries(noises.map((noise) => [noise, rateOf(noise)]));
+    sim.platform = PLATFORMS[platform];
+    sim.noise = Object.fromEntries([...noises, ...always].map((noise) => [noise, rateOf(noise)]));
     for (const one of turns) await play(sim, one);
     await converge(sim);
     return sim;

@@ -1,4 +1,5 @@
-// Faults that the simulation must catch. Each replaces a piece of the product's source, in the simulation's bundle alone.
+// Faults that the simulation must catch; `noises` only make it do so sooner.
+// Each replaces a piece of the product's source, in the simulation's bundle alone.
 export const PLANTED_BUGS = {
   "no fence": {
     breaks: /promise 7/,
@@ -7,13 +8,14 @@ export const PLANTED_BUGS = {
     to: "if (version === null) return this.append(await this.read(), entry);",
   },
   "holder not checked before a destroy": {
-    breaks: /promise [13]/,
+    breaks: /promise 1|drifted/,
     file: "src/rollout/observe.ts",
     from: "if (!platform.holder)",
     to: "if (state.run?.outcome !== null || !platform.holder)",
   },
   "a move with an unknown outcome pins nothing": {
     breaks: /promise 1/,
+    noises: ["moveIsLate", "hookFails", "probeFails"],
     file: "src/rollout/decision/clean-up.ts",
     from: "const pin = pinOn(view.state, release.id);",
     to: "const pin = undefined;",
@@ -26,6 +28,7 @@ export const PLANTED_BUGS = {
   },
   "strays are never swept": {
     breaks: /leaked/,
+    noises: ["createMakesTwo"],
     file: "src/rollout/steps/sweep.ts",
     from: "return environmentId === state.environmentId &&",
     to: "return false &&",

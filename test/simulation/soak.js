@@ -39,7 +39,12 @@ if (!values.path) Error.stackTraceLimit = 0;
 
 const startedAt = performance.now();
 const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
-const report = await explore({ histories: Number(values.histories ?? 100_000), seed, path: values.path });
+const report = await explore({
+  histories: Number(values.histories ?? 100_000),
+  seed,
+  path: values.path,
+  noises: PLANTED_BUGS[values.plant]?.noises,
+});
 console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
 if (report.failure) {
   console.error(`${report.failure.message}\n\nReplay it with: ${report.failure.replay}`);

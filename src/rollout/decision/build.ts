@@ -1,5 +1,5 @@
 // From the start of a run to a green that exists.
-import { isPerRelease, layersOf, releaseId, type Layer } from "../layout.js";
+import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../layout.js";
 import { withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { makeRoom } from "./clean-up.js";
@@ -32,10 +32,7 @@ export function chooseGreen(view: View, run: Run): Next {
 function mayReuse({ state, seen, config }: View, run: Run, release: Release): boolean {
   if (run.command !== "deploy" || run.options.replace || release.version !== run.version) return false;
   if (release.role === "live" && !(release.proven && state.holder === release.id)) return false;
-  const names = (stacks: { name: string }[]): string => stacks.map(({ name }) => name).join();
-  return (
-    names(release.stacks) === names(layersOf(config).filter(isPerRelease)) && !seen.facts.has(`differs ${release.id}`)
-  );
+  return hasListedStacks(config, release) && !seen.facts.has(`differs ${release.id}`);
 }
 
 function compare(view: View, run: Run, release: Release, layer: Layer): Next {

@@ -47,10 +47,12 @@ function condemned({ state, seen }: View): Release[] {
 }
 
 /** Why the release's machines must stay for now, if they must. */
-function protection({ state, seen }: View, release: Release): string | null {
+function protection({ state, seen, platform }: View, release: Release): string | null {
   if (seen.holder.kind === "unknown")
     return journalText(`The cloud did not say who has the address: ${seen.holder.error.message}`);
   if (state.holder === release.id) return "It has the address.";
+  if (state.isHolderInDoubt && !platform.holder)
+    return "It may have the address, until a deploy or a rollback moves that.";
   if (seen.facts.has(`repair failed ${state.moves}`))
     return "The address could not be brought back to the live release.";
   const sharesMachine = (other: Release): boolean =>

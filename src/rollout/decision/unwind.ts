@@ -1,6 +1,6 @@
 // A run that failed or was stopped: go back if it had begun to switch, then discard green.
 import { ABORTED } from "../model/fold-run.js";
-import { greenOf, isOneWay, pinOn } from "../model/queries.js";
+import { greenOf, isOneWay, nameOf, pinOn } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { strand } from "./failure.js";
 import { hook } from "./hooks.js";
@@ -25,7 +25,7 @@ function goBack(view: View, run: Run, green: Release, blue: Release | undefined)
   const greenHolds = state.holder === green.id;
   if (!blue) return greenHolds ? record(strand(view, "There is no earlier release to go back to.")) : null;
   if (greenHolds && isOneWay(state, run) && !run.stop?.forced) {
-    const hint = `To go back all the same, name the version: \`cutover rollback ${blue.version ?? ""}\`.`;
+    const hint = `To go back all the same, name the version: \`cutover rollback ${nameOf(blue)}\`.`;
     return record(strand(view, "It was deployed with --irreversible, so it keeps the address.", hint));
   }
   // An address that was unassigned before this run, and still is, is left as it was.

@@ -18,6 +18,7 @@ export function initialState(environmentId: string): State {
     releaseCount: 0,
     runCount: 0,
     holder: null,
+    isHolderInDoubt: false,
     moves: 0,
     switch: null,
     pins: [],

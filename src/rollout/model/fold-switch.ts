@@ -16,6 +16,7 @@ function noteSend(state: State, to: string, at: string): void {
   if (pin) Object.assign(pin, { sends: pin.sends + 1, sentAt: at });
   else state.pins.push({ release: to, sends: 1, sentAt: at });
   if (state.switch) state.switch.sends++;
+  state.isHolderInDoubt = true;
   if (state.run?.green === to && state.run.outcome === null) Object.assign(state.run, { sent: true, handedOver: true });
 }
 
@@ -23,6 +24,7 @@ function noteMove(state: State, to: string | null, at: string): void {
   // A switch that had landed is over. If the address has to be brought back, that is a new one, with its own hooks.
   if (state.switch?.to === state.holder && state.holder !== to && state.switch.sends > 0) state.switch = null;
   settleOneSend(state, to);
+  state.isHolderInDoubt = false;
   setHolder(state, to, at);
   if (to !== null && state.run?.green === to && state.run.outcome === null) state.run.moved = true;
 }

@@ -66,6 +66,15 @@ export function ownsAnything(state: State): boolean {
   return Boolean(state.address ?? state.addressAttempt?.stack) || state.releases.length + state.shared.length > 0;
 }
 
+/** People name a release by its version, or by its id where it has none. */
+export function isNamed(release: Pick<Release, "id" | "version"> | null | undefined, name: string): boolean {
+  return release?.version === name || release?.id === name;
+}
+
+export function nameOf(release: Pick<Release, "id" | "version"> | undefined): string {
+  return release?.version ?? release?.id ?? "<version>";
+}
+
 /** For messages: "1.4.2 (r7-1f3a9c)". */
 export function label(release: Pick<Release, "id" | "version">): string {
   return `${release.version ?? "the adopted server"} (${release.id})`;

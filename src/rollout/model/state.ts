@@ -175,6 +175,8 @@ export interface State {
   runCount: number;
   /** The release that was last seen with the address. */
   holder: string | null;
+  /** A move was sent, and none has been seen to land since. */
+  isHolderInDoubt: boolean;
   /** How often `holder` has changed. What was checked before a change says nothing after it. */
   moves: number;
   switch: Switch | null;

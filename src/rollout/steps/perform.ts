@@ -12,10 +12,11 @@ import { compare, create, verifyLive } from "./stacks.js";
 import { sweep } from "./sweep.js";
 
 /** Every step is safe to repeat. */
-export function perform(context: StepContext, action: Exclude<Action, { kind: "finish" | "give-up" }>): Promise<void> {
+export function perform(
+  context: StepContext,
+  action: Exclude<Action, { kind: "record" | "finish" | "give-up" }>,
+): Promise<void> {
   switch (action.kind) {
-    case "record":
-      return context.session.record(action.entry);
     case "preflight":
       return preflight(context);
     case "address":

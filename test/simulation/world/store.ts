@@ -16,6 +16,8 @@ export function connectStore(simulation: Simulation, process: Process): Store {
       if (key.startsWith("journal/")) simulation.promises.onRecord(process, body);
       return String(simulation.writes);
     };
+    // The head is only a hint, which test/state/journal.test.ts damages in every way. The record before it has the points.
+    if (key === "head.json") return land();
     // Heartbeats would make up most of the points, and a kill between two of them is like a kill at the next effect.
     const isHeartbeat =
       key === "lease.json" &&
