@@ -5,7 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { createJiti } from "jiti";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
-import { containsSecret, knownSecrets } from "../system/secrets.js";
+import { containsSecret } from "../system/secrets.js";
 import * as authoring from "./authoring.js";
 
 export function findConfigFile(given: string | undefined, cwd: string): string {
@@ -35,12 +35,20 @@ function compileCache(file: string): string | null {
   }
 }
 
-/** A secret that is written out in the config must not stay behind in the cache. */
+/**
+ * Whether code, compiled or not, passes `secret` anything but a plain environment variable. Its text is all there is to
+ * go by, because a call inside a function marks the value only when that function runs, which may be never.
+ */
+function maySpellOutSecret(code: string): boolean {
+  return /\bsecret\)?\((?!\s*process\.env(\.\w+|\[["']\w+["']\])[\s,!]*\))/.test(code);
+}
+
+/** A secret that is written out in the config, or in a file that it imports, must not stay behind in the cache. */
 function scrubCache(directory: string): void {
-  if (knownSecrets().length === 0) return;
   try {
     for (const path of readdirSync(directory).map((name) => join(directory, name))) {
-      if (containsSecret(readFileSync(path, "utf8"))) rmSync(path, { force: true });
+      const code = readFileSync(path, "utf8");
+      if (containsSecret(code) || maySpellOutSecret(code)) rmSync(path, { force: true });
     }
   } catch {
     // Another command is scrubbing the same folder.
@@ -65,15 +73,16 @@ function readSource(file: string): string {
 /** The file's default export. It is evaluated anew on every call. */
 export async function importConfigFile(file: string): Promise<unknown> {
   const cache = compileCache(file);
-  // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
-  const jiti = createJiti(file, {
-    fsCache: cache ?? false,
-    moduleCache: false,
-    virtualModules: { cutover: authoring },
-  });
   let exported: unknown;
   try {
-    const module: unknown = await jiti.evalModule(readSource(file), {
+    const source = readSource(file);
+    // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
+    const jiti = createJiti(file, {
+      fsCache: cache !== null && !maySpellOutSecret(source) && cache,
+      moduleCache: false,
+      virtualModules: { cutover: authoring },
+    });
+    const module: unknown = await jiti.evalModule(source, {
       filename: file,
       async: true,
       forceTranspile: true,

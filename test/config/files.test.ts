@@ -68,7 +68,13 @@ test("the nearest config upward is used, unless --config names one", async () =>
 test("an edit takes effect at the next command, and a secret written out in the config stays in no cache", async () => {
   const project = await createProject({ app: "before" });
   await project.expectOutcome("ok", ["status"]);
-  project.configure({ app: "after", preamble: 'secret("planted-5be1");' });
+  project.write(
+    "keys.ts",
+    'import { secret } from "cutover";\nexport const uncalled = () => secret("planted-5be1-b");',
+  );
+  project.configure({ app: "imports", preamble: 'import "./keys.js";' });
+  await project.expectOutcome("ok", ["status"]);
+  project.configure({ app: "after", preamble: 'secret("planted-5be1-a");' });
 
   expect((await project.expectOutcome("ok", ["status"])).app).toBe("after");
   const search = spawnSync("grep", ["-rl", "planted-5be1", project.env.HOME, project.env.TMPDIR], { encoding: "utf8" });
