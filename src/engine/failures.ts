@@ -7,6 +7,8 @@ import type { Reply } from "./protocol.js";
 const LONGEST_CAUSE = 600;
 const MOST_DIAGNOSTIC_LINES = 40;
 const RESOURCE = /^\S+:\S+ \(.*\):/;
+const STATE_DISK_FULL =
+  /\.pulumi\/(stacks|locks|history|backups)\/.*: (no space left on device|dis[ck] quota exceeded)/;
 const NOISE = /^(warning: using pulumi-\S+ from \$PATH|error: (update|preview) failed$|at .*(:\d+\)?|<anonymous>\))$)/;
 
 export function succeeded(reply: Reply): boolean {
@@ -56,6 +58,11 @@ export function failureOf(task: string, reply: Reply): CutoverError {
       diagnostics,
     });
 
+  // The store's failure and not the release's, so the run stays open for the same command to carry forward.
+  if (lines.some((line) => STATE_DISK_FULL.test(line))) {
+    const hint = "Free some space on its disk, then run the same command again.";
+    return fail("store-full", "the folder that holds its state has no space left.", hint);
+  }
   // When a resource fails, the program may throw too, with less to say.
   const isEcho = reply.failure?.code === "program-failed" && errorsIn(lines).some((error) => RESOURCE.test(error));
   if (reply.failure && !isEcho) return fail(reply.failure.code, reply.failure.message, reply.failure.hint);
