@@ -7,6 +7,7 @@ import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./marker.js";
 import { destroy, preview, up } from "./operations.js";
 import { preflight } from "./preflight.js";
+import { removeAbandonedScratch } from "./scratch.js";
 import { connect, type Session } from "./session.js";
 import type { EngineSettings } from "./settings.js";
 import { Stack } from "./stack.js";
@@ -126,6 +127,7 @@ export function createEngine(settings: EngineSettings): Engine {
     },
     async claim(fence) {
       await endProcessesOfEarlierOwners(settings.scope, fence);
+      removeAbandonedScratch();
       workers.fence = fence;
     },
     preflight: (signal) => enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, preflight),

@@ -17,8 +17,17 @@ function ownerState(folder: string): ReturnType<typeof processState> {
   }
 }
 
-function removeAbandoned(): void {
-  for (const name of readdirSync(tmpdir()).filter((one) => one.startsWith(PREFIX))) {
+function scratchNames(): string[] {
+  try {
+    return readdirSync(tmpdir()).filter((name) => name.startsWith(PREFIX));
+  } catch {
+    // A command that needs no engine needs no temporary folder either.
+    return [];
+  }
+}
+
+export function removeAbandonedScratch(): void {
+  for (const name of scratchNames()) {
     const folder = join(tmpdir(), name);
     try {
       const { uid, mtimeMs } = lstatSync(folder);
@@ -48,7 +57,7 @@ export function createScratch(plugins: Record<string, string>): string {
     const shim = `#!/bin/sh\nexec ${quote(process.execPath)} ${quote(script)} "$@"\n`;
     writeFileSync(join(shimFolder(scratch), `pulumi-resource-${name}`), shim, { mode: 0o755 });
   }
-  removeAbandoned();
+  removeAbandonedScratch();
   return scratch;
 }
 
