@@ -49,7 +49,7 @@ const MARKER = "TEST_PROJECT";
 const STRAY_WAIT_MS = 15_000;
 
 /** Also while a command is removing folders. */
-function filesUnder(folder: string): string[] {
+export function filesUnder(folder: string): string[] {
   try {
     return readdirSync(folder, { withFileTypes: true }).flatMap((entry) =>
       entry.isDirectory() ? filesUnder(join(folder, entry.name)) : [join(folder, entry.name)],

@@ -13,6 +13,7 @@ export class FloatingIp {
   /** Who gets the traffic. */
   routedTo: string | null = null;
   listener!: Listener;
+  onCut?: () => void;
 
   constructor(readonly host: string) {}
 
@@ -23,7 +24,10 @@ export class FloatingIp {
 
   /** Brings the traffic in line with the API. As on a real cloud, that breaks the connections that are open. */
   route() {
-    if (this.routedTo !== this.holder) this.listener.cut();
+    if (this.routedTo !== this.holder) {
+      this.onCut?.();
+      this.listener.cut();
+    }
     this.routedTo = this.holder;
   }
 }

@@ -1,0 +1,4 @@
+import { startDigitalOcean } from "../support/digitalocean/start.js";
+import { killsOnCloud } from "./clouds.js";
+
+describe("digitalocean", () => killsOnCloud(startDigitalOcean));
