@@ -32,17 +32,29 @@ test("a rollback after a kill in the switch ends on blue, and goes no further ba
   expect(sim.cloud.serving()).toBe("v2");
 });
 
-test("after a move back that failed, prune leaves alone the green that may have the traffic", async () => {
+test("after a move back that failed, prune destroys green only once the address has been moved off it", async () => {
   const sim = await new Simulation().deployed("v1");
   sim.platform = BLIND;
   await sim.kill(/^after move/, "deploy", "v2");
   sim.noise = { moveForbidden: 1 };
   expect((await sim.run("abort")).outcome).toBe("attention");
-  sim.noise = {};
 
   await sim.run("prune");
-  expect(sim.cloud.serving()).toBe("v2");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v2", ["v1", "v2"]]);
 
-  await sim.deployed("v3");
-  expect(sim.versions()).toEqual(["v3"]);
+  sim.noise = {};
+  await sim.run("prune");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v1", ["v1"]]);
+});
+
+test("a move from an earlier run that lands after the next switch is undone before its target is destroyed", async () => {
+  const sim = new Simulation();
+  sim.platform = BLIND;
+  await sim.kill(/^before move/, "deploy", "v1");
+  const deploy = sim.start("deploy", "v2");
+  await sim.until(() => deploy.events.some(({ step }) => step === "late-move"));
+  sim.cloud.assign(sim.machine("v1").id);
+
+  expect((await sim.finish(deploy)).outcome).toBe("deployed");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v2", ["v2"]]);
 });

@@ -5,7 +5,7 @@ import type { Release, Run, StackRecord, State } from "../model/state.js";
 import { journalText } from "./failure.js";
 import { hook } from "./hooks.js";
 import { firstOf, record, type Next } from "./step.js";
-import type { View } from "./view.js";
+import { isInTheDark, type View } from "./view.js";
 import { drainLeftMs, pinLeftMs } from "./waits.js";
 
 export function cleanUp(view: View, run: Run | null): Next {
@@ -47,12 +47,12 @@ function condemned({ state, seen }: View): Release[] {
 }
 
 /** Why the release's machines must stay for now, if they must. */
-function protection({ state, seen, platform }: View, release: Release): string | null {
+function protection(view: View, release: Release): string | null {
+  const { state, seen } = view;
   if (seen.holder.kind === "unknown")
     return journalText(`The cloud did not say who has the address: ${seen.holder.error.message}`);
   if (state.holder === release.id) return "It has the address.";
-  if (state.isHolderInDoubt && !platform.holder)
-    return "It may have the address, until a deploy or a rollback moves that.";
+  if (isInTheDark(view)) return "It may have the address, until a deploy or a rollback moves that.";
   if (seen.facts.has(`repair failed ${state.moves}`))
     return "The address could not be brought back to the live release.";
   const sharesMachine = (other: Release): boolean =>

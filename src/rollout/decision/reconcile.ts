@@ -6,7 +6,7 @@ import { driftError } from "./drift.js";
 import { failureFrom } from "./failure.js";
 import { firstOf, record, type Next } from "./step.js";
 import { confirm, findWayBack, switchTo } from "./traffic.js";
-import type { View } from "./view.js";
+import { isInTheDark, type View } from "./view.js";
 import { pinLeftMs } from "./waits.js";
 
 export function reconcile(view: View, undecided: Run | null): Next {
@@ -39,7 +39,8 @@ export function repair(view: View, run: Run | null): Next {
     return null;
   const holder = findRelease(state, state.holder);
   const isRightful = !holder || holder === live || (run?.outcome === null && holder.id === run.green);
-  if (isRightful && state.switch?.purpose !== "repair") return null;
+  const mustResend = isInTheDark(view) && run?.outcome !== null && run?.outcome !== "attention";
+  if (isRightful && !mustResend && state.switch?.purpose !== "repair") return null;
   return (
     findWayBack(view, live) ?? switchTo(view, live, "repair") ?? confirm(view, live) ?? record({ type: "repair-ended" })
   );

@@ -4,7 +4,7 @@ import type { Release, Run, State, Switch } from "../model/state.js";
 import { examFor, proofOf } from "../proof.js";
 import { hook, reasonFor } from "./hooks.js";
 import { record, type Next } from "./step.js";
-import type { Fact, View } from "./view.js";
+import { isInTheDark, type Fact, type View } from "./view.js";
 
 export function check({ state, seen }: View, green: Release): Next {
   if (state.holder === green.id) return null;
@@ -39,10 +39,14 @@ export function sentFact(state: State, { id }: Switch): Fact {
   return `sent in switch ${id}${pinOn(state, state.run?.green) ? " beside a pin" : ""}`;
 }
 
-function move({ state, seen, platform }: View, to: Release, open: Switch): Next {
+function move(view: View, to: Release, open: Switch): Next {
+  const { state, seen, platform } = view;
   const { purpose } = open;
-  const isInDoubt = purpose === "back" && platform.movesByUp === true && state.run?.sent === true;
-  const mustUndo = isInDoubt && !seen.facts.has(sentFact(state, open));
+  const isInDoubt =
+    purpose === "repair"
+      ? isInTheDark(view)
+      : purpose === "back" && platform.movesByUp === true && state.run?.sent === true;
+  const mustUndo = isInDoubt && (purpose === "repair" || !seen.facts.has(sentFact(state, open)));
   if (state.holder === to.id && !mustUndo) return null;
   // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
   const isStale = purpose === "forward" && !seen.facts.has(`just passed ${to.id} ${state.moves}`);

@@ -60,6 +60,11 @@ export interface View {
   platform: Pick<Platform, "readLagMs" | "lateMoveMs" | "movesByUp" | "holder">;
 }
 
+/** Only a new move can settle where the address is. */
+export function isInTheDark({ state, platform }: View): boolean {
+  return state.isHolderInDoubt && !platform.holder;
+}
+
 /** The open run, unless the goal is to leave it be. */
 export function runInHand(state: State, goal: Goal): Run | null {
   return goal === "run" || goal === "settle" ? state.run : null;

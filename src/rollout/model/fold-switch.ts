@@ -44,6 +44,7 @@ export function foldSwitch(state: State, entry: SwitchEntry, { at, seq }: Stamp)
       return noteMove(state, entry.to, at);
     case "unpinned":
       state.pins = state.pins.filter((pin) => pin.release !== entry.release);
+      if (entry.release !== state.holder) state.isHolderInDoubt = true;
       return;
     case "repair-ended":
       state.switch = null;

@@ -175,7 +175,7 @@ export interface State {
   runCount: number;
   /** The release that was last seen with the address. */
   holder: string | null;
-  /** A move was sent, and none has been seen to land since. */
+  /** A move may have landed unseen since the last one that was seen to. It matters where the holder cannot be read. */
   isHolderInDoubt: boolean;
   /** How often `holder` has changed. What was checked before a change says nothing after it. */
   moves: number;

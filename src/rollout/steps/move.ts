@@ -73,11 +73,12 @@ export async function move(context: StepContext, to: Release): Promise<void> {
       }
       progress(answer.reason);
       if (answer.outcome === "refused") await session.record({ type: "move-refused", to: to.id });
-      if (state.holder === to.id) return answer.reason;
+      // Only the holder itself can show that no move was needed.
+      if (state.holder === to.id && (platform.holder || purpose !== "repair")) return answer.reason;
       const backoffMs = Math.min(FIRST_RETRY_MS * 2 ** sends, LONGEST_RETRY_MS);
       const retryMs = answer.outcome === "refused" ? answer.retryAfterMs : Math.max(backoffMs, platform.readLagMs);
       const isLast = retryMs === null || retryMs >= leftMs();
-      if (answer.outcome === "unknown") {
+      if (answer.outcome === "unknown" && platform.holder) {
         if (await arrives(context, to, Math.min(retryMs ?? 0, leftMs()))) {
           await session.record({ type: "moved", to: to.id });
           return null;

@@ -126,7 +126,7 @@ export class Promises {
       ["deployed", "restored"].includes(outcome) ||
       (outcome === "unchanged" && ["deploy", "promote", "rollback"].includes(command));
     if (!claimsService) return;
-    const wanted = version ?? live.version;
+    const wanted = version === undefined || version === live.id ? live.version : version;
     this.must(
       live.version === wanted && (wanted === null || process.sawServing.has(wanted)),
       `3: ${process.title} said ${outcome} without seeing ${wanted} served`,
