@@ -1,5 +1,6 @@
 import type { StandInCloud } from "../support/clouds/cloud.js";
-import { killsAroundCalls, killsInsidePulumi, useDrill } from "./series.js";
+import { when } from "./kill.js";
+import { DESTROY, killsAroundCalls, killsInsidePulumi, useDrill } from "./series.js";
 import { cloudSite } from "./sites.js";
 
 export function killsOnCloud(start: () => Promise<StandInCloud>): void {
@@ -14,4 +15,13 @@ export function killsOnCloud(start: () => Promise<StandInCloud>): void {
 
   killsAroundCalls(drill);
   killsInsidePulumi(drill, 2);
+
+  test("a destroy, and the first deploy after it, are killed once the cloud has released or allocated the IP", async () => {
+    cloud.inject("release", "held-reply");
+    const released = when(() => cloud.addresses().length === 0);
+    await drill().strike(DESTROY, "inside address removal", released);
+    cloud.inject("allocate", "held-reply");
+    const allocated = when(() => cloud.addresses().length === 1);
+    await drill().strike({ ...drill().good(), kind: "first deploy" }, "inside address", allocated);
+  });
 }

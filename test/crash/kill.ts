@@ -102,17 +102,17 @@ export function watchOperations(
   return () => clearInterval(timer);
 }
 
-/** That long after Pulumi has taken the stack's lock for the operation. */
+/** That long after Pulumi first took the stack's lock for the operation, or if it is free just then, when it next has it. */
 export function inside(project: Project, operation: Operation, delayMs: number): Trigger {
   return (fire) => {
-    let timer: NodeJS.Timeout | undefined;
-    const stop = watchOperations(project, {
-      began: (which) => void (which === operation && (timer ??= setTimeout(fire, delayMs))),
-    });
-    return () => {
-      stop();
-      clearTimeout(timer);
-    };
+    let dueAt = Infinity;
+    const stops = [
+      watchOperations(project, {
+        began: (which) => void (which === operation && (dueAt = Math.min(dueAt, performance.now() + delayMs))),
+      }),
+      when(() => performance.now() >= dueAt && storeOf(project).stackLocks().length > 0)(fire),
+    ];
+    return () => stops.forEach((stop) => stop());
   };
 }
 
