@@ -51,11 +51,14 @@ function verdictOn(run: RunReport): Conclusion | null {
 async function discardStaged(session: Session): Promise<Conclusion> {
   const startedAt = session.world.clock.date();
   const staged = withRole(session.state, "staged");
-  if (staged) await session.record({ type: "condemned", release: staged.id });
-  else session.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
+  if (staged) {
+    await session.record({ type: "condemned", release: staged.id });
+    await note(session, "abort", startedAt, "aborted", `Discarded ${label(staged)}.`);
+  } else {
+    session.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
+  }
   // Also with nothing staged, because an abort that was killed may have left its clean-up unfinished.
   const tidied = await drive(session, "tidy");
-  if (staged) await note(session, "abort", startedAt, "aborted", `Discarded ${label(staged)}.`);
   return tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
 }
 

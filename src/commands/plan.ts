@@ -8,7 +8,7 @@ import { hasListedStacks, isPerRelease, layersBefore, layersOf, releaseId, type 
 import type { Conclusion } from "../rollout/loop.js";
 import { initialState } from "../rollout/model/fold-environment.js";
 import { findRelease, withRole } from "../rollout/model/queries.js";
-import type { Release } from "../rollout/model/state.js";
+import type { Release, StackRecord } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import { probeAddress } from "../rollout/probe.js";
 import type { Reader } from "../rollout/session.js";
@@ -60,18 +60,18 @@ async function previewAddress(reader: Reader): Promise<StackPreview[]> {
 
 async function previewLayer(reader: Reader, release: Subject, layer: Layer): Promise<StackPreview> {
   const { world, state } = reader;
-  const existing = (name: string): string | null =>
-    [...state.shared, ...release.stacks].find((record) => record.name === name)?.stack ?? null;
+  const recordOf = (name: string): StackRecord | undefined =>
+    [...state.shared, ...release.stacks].find((record) => record.name === name);
   try {
     const { call } = await planLayer(reader, release, layer);
     return {
       name: layer.name,
-      changes: await world.engine.preview(existing(layer.name), call, upOperation(reader)),
+      changes: await world.engine.preview(recordOf(layer.name)?.stack ?? null, call, upOperation(reader)),
       skipped: null,
     };
   } catch (error) {
     const missing = layersBefore(world.config, layer.name).filter(
-      ({ scope, name }) => scope !== "ref" && existing(name) === null,
+      ({ scope, name }) => scope !== "ref" && (recordOf(name)?.status ?? "creating") === "creating",
     );
     const awaited = [
       ...missing.map(({ name }) => `the stack ${name}`),

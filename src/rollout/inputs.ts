@@ -1,6 +1,7 @@
 // What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs.
 import type { MachineContext, Outputs, StackContext } from "../contracts/config.js";
 import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
+import { codeOf } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import { canonicalJson, layersBefore, layersOf, type Layer } from "./layout.js";
 import { certain } from "./model/queries.js";
@@ -34,7 +35,12 @@ async function outputsOfLayer(
     ({ name }) => name === layer.name,
   );
   if (!record || (record.status === "creating" && layer.scope === "release")) return null;
-  return record.outputs ?? cached(reader, record.stack, () => engine.outputs(record.stack, operation));
+  if (record.outputs) return record.outputs;
+  return cached(reader, record.stack, () => engine.outputs(record.stack, operation)).catch((error: unknown) => {
+    // A shared stack's first `up` was cut off before the stack came to be.
+    if (record.status === "creating" && codeOf(error) === "stack-not-found") return null;
+    throw error;
+  });
 }
 
 export async function outputsOf(

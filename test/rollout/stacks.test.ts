@@ -91,3 +91,10 @@ test("a referenced stack whose backend hangs delays a rollback's hook only brief
   expect((await sim.run("rollback")).outcome).toBe("restored");
   expect(sim.log.slice(-4, -1)).toEqual(["gave up on infra after 30000", "beforeSwitch v1", "move v1"]);
 });
+
+test("a plan works after a shared stack's first update was cut off before it began", async () => {
+  const sim = new Simulation({ config: { stacks: STACKS } });
+  await sim.kill(/^after record stack-intended/, "deploy", "v1");
+
+  expect((await sim.run("plan", "v1")).outcome).toBe("ok");
+});

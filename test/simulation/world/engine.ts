@@ -71,7 +71,10 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
       await process.effect("remove stack", () => cloud.stacks.delete(stack));
     },
     preview: async (stack) => (stack === null ? [{ operation: "create", type: "simulated", name: "new" }] : []),
-    outputs: async (stack) => ({ values: cloud.stacks.get(stack).outputs, hasSecrets: false }),
+    async outputs(stack) {
+      if (!cloud.stacks.has(stack)) throw new CutoverError("stack-not-found", `There is no Pulumi stack ${stack}.`);
+      return { values: cloud.stacks.get(stack).outputs, hasSecrets: false };
+    },
     async reference({ ref }, { timeoutMs, signal }) {
       if (!simulation.failing.has(`hang ${ref}`)) return { values: { from: ref }, hasSecrets: false };
       await process.sleep(timeoutMs, signal);
