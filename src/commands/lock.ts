@@ -19,7 +19,10 @@ async function freeze(call: Invocation, message: string | undefined): Promise<vo
 }
 
 async function thaw(call: Invocation): Promise<void> {
-  if (!(await call.read())?.freeze) return call.world.emit({ type: "info", message: "The environment is not frozen." });
+  if (!(await call.read())?.freeze) {
+    call.world.emit({ type: "info", message: "The environment is not frozen." });
+    return;
+  }
   await call.locked("lock release", async (session) => {
     await session.record({ type: "thawed" });
     await note(session, "lock release", call.world.clock.date(), "ok", null);

@@ -13,7 +13,7 @@ import { conclusionOf, type Invocation } from "./command.js";
 
 export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running">;
 
-export function freezeReport(state: State | null): LockReport | null {
+function freezeReport(state: State | null): LockReport | null {
   return state?.freeze
     ? { kind: "freeze", reason: state.freeze.reason, since: state.freeze.since, ...state.freeze.by }
     : null;

@@ -47,7 +47,7 @@ export async function locate({ world, state, signal }: Reader, machine: Machine)
   return status ?? { state: "running", host: machine.host, port: machine.port };
 }
 
-export function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
+function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
   if (status.state === "gone") return `machine ${machine.id} is gone`;
   return status.state === "stopped" ? `machine ${machine.id} ${status.reason}` : null;
 }

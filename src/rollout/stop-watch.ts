@@ -30,10 +30,10 @@ export async function withStopWatch(
   const stop = new AbortController();
   const ended = new AbortController();
   const watch = async (): Promise<void> => {
-    for (;;) {
+    while (!stop.signal.aborted) {
       await session.world.clock.sleep(POLL_MS, ended.signal);
       const request = await newStopRequest(session);
-      if (request && cutsShort(step, request)) return stop.abort(request);
+      if (request && cutsShort(step, request)) stop.abort(request);
     }
   };
   watch().catch(() => undefined);

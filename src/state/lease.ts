@@ -53,7 +53,7 @@ export function writeLease(
   return writeSurely(store, clock, { key: LEASE_KEY, replacing, body });
 }
 
-export function leaseLost(cause: string): CutoverError {
+function leaseLost(cause: string): CutoverError {
   return new CutoverError("lease-lost", `This run lost its lock, and stopped: ${cause}.`, {
     hint: "Run `cutover status` to see who has it. Running the same command again is safe.",
   });

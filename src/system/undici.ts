@@ -3,15 +3,15 @@
 import type * as undici from "undici";
 // @ts-expect-error Only the entry point has types.
 import request from "undici/lib/api/api-request.js";
-// @ts-expect-error As above.
+// @ts-expect-error It has no types either.
 import UntypedAgent from "undici/lib/dispatcher/agent.js";
-// @ts-expect-error As above.
+// @ts-expect-error It has no types either.
 import UntypedClient from "undici/lib/dispatcher/client.js";
-// @ts-expect-error As above.
+// @ts-expect-error It has no types either.
 import Dispatcher from "undici/lib/dispatcher/dispatcher.js";
-// @ts-expect-error As above.
+// @ts-expect-error It has no types either.
 import UntypedProxyAgent from "undici/lib/dispatcher/env-http-proxy-agent.js";
-// @ts-expect-error As above.
+// @ts-expect-error It has no types either.
 import connect from "undici/lib/api/api-connect.js";
 
 // The entry point does the same. A proxy's tunnel needs `connect`.

@@ -26,7 +26,7 @@ export type Operation = (typeof OPERATIONS)[keyof typeof OPERATIONS];
 /** Calls `fire` when the instant has come. Returns a function that stops waiting for it. */
 export type Trigger = (fire: () => void) => () => void;
 
-export function kill(project: Project, run: Running, victim: Victim): void {
+function kill(project: Project, run: Running, victim: Victim): void {
   if (victim === "parent") return run.kill();
   if (victim === "group") return run.killGroup();
   // All are frozen first, so that none sees another die and cleans up after it.

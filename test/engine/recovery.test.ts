@@ -30,7 +30,7 @@ function startOwner({ project, scope }, program) {
     plugins: { things: pluginScript("things") },
   };
   const jiti = join(packageRoot(), "node_modules/jiti/lib/jiti-cli.mjs");
-  const script = join(packageRoot(), "test/engine/owner.ts");
+  const script = join(packageRoot(), "test/engine/owner.script.ts");
   return project.spawn([process.execPath, jiti, script, JSON.stringify(settings), JSON.stringify(call(program))]);
 }
 

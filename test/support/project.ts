@@ -18,7 +18,7 @@ import { configText, type ConfigParts } from "./config-text.js";
 import { get, startLoad, type LoadOptions } from "./load.js";
 import { until } from "./until.js";
 
-export { CHECKS, code, source } from "./config-text.js";
+export { CHECKS, code } from "./config-text.js";
 
 type Variables = Record<string, string | undefined>;
 

@@ -22,7 +22,7 @@ export const machineFields = {
 
 type Option<Key extends keyof CustomOptions> = NonNullable<CustomOptions[Key]>;
 
-export const customKeys = keys({
+const customKeys = keys({
   ...inputFields(machineFields),
   release: callable<Option<"release">>(),
   address: callable<Option<"address">>(),

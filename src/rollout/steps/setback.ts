@@ -35,7 +35,8 @@ export async function handleFailure(session: Session, step: Step, error: Cutover
       return session.record(strand({ state, config: world.config }, `Going back failed too. ${error.message}`));
     case "repair":
       session.facts.add(`repair failed ${state.moves}`);
-      return world.emit({ type: "warning", message: `A late move could not be undone. ${error.message}` });
+      world.emit({ type: "warning", message: `A late move could not be undone. ${error.message}` });
+      return;
     case "clean-up":
       return leaveBehind(session, step, error);
   }

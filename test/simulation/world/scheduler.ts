@@ -1,6 +1,6 @@
 // Virtual time. One event runs at a time, in an order that follows from the seed alone.
 
-export function seededRandom(seed: number): () => number {
+function seededRandom(seed: number): () => number {
   let state = seed >>> 0;
   return () => {
     state = (state + 0x6d2b79f5) | 0;

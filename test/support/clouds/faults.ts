@@ -15,7 +15,7 @@ export type Operation =
   | "other";
 
 /** The call is answered with an error, and has no effect. "busy" is a pending event (422), or a pending instance. */
-export const REFUSALS = ["busy", "throttled", "unauthorized", "forbidden", "not-found", "server-error"] as const;
+const REFUSALS = ["busy", "throttled", "unauthorized", "forbidden", "not-found", "server-error"] as const;
 
 export type Refusal = (typeof REFUSALS)[number];
 
