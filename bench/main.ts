@@ -22,7 +22,7 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
 
 function readArguments(): { names: string[]; rounds: number } {
   try {
-    const options = { rounds: { type: "string", default: "5" } } as const;
+    const options = { rounds: { type: "string", default: "3" } } as const;
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     const unknown = positionals.find((name) => !Object.hasOwn(MEASURES, name));
     if (unknown !== undefined) throw new Error(`There is no measure "${unknown}".`);

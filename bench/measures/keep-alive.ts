@@ -8,7 +8,6 @@ import { alternate } from "../support/timing.js";
 
 const CLIENTS = 20;
 const PAUSE_MS = 200;
-const MOST_ROUNDS = 3;
 
 const RECIPE = code(`async ({ from, url, signal }) => {
   if (!from) return;
@@ -59,7 +58,7 @@ export async function keepAlive(rounds: number): Promise<Row[]> {
     const plain = await newSite(platform);
     const hooked = await newSite(platform, { environment: { hooks: { beforeSwitch: RECIPE } } });
     await Promise.all([plain.deploy(), hooked.deploy()]);
-    const broken = await alternate(Math.min(rounds, MOST_ROUNDS), {
+    const broken = await alternate(Math.ceil(rounds / 2), {
       without: () => brokenBySwitch(plain),
       with: () => brokenBySwitch(hooked),
     });

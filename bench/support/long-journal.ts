@@ -47,6 +47,7 @@ export async function lengthen(store: Store, releases: number, sink: RecordSink)
       sink({ ...written, release, entry });
     }
   }
-  if (position.state.releaseCount !== releases) throw new Error(`The journal does not fold to ${releases} releases.`);
+  if (position.state.releaseCount !== releases || position.state.releases.length !== 1)
+    throw new Error(`The journal does not fold to ${releases} releases with one of them left.`);
   return head;
 }
