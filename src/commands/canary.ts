@@ -111,9 +111,7 @@ export async function canary(call: Invocation, options: CanaryOptions): Promise<
     const reader = call.reader(state);
     const finding = await examine(reader, host);
     const trouble = troubleWith(finding, state);
-    // What looks like trouble may be a run that began meanwhile.
-    const now = trouble && (await call.read());
-    if (now && (now.moves !== state.moves || now.runCount !== state.runCount) && tries < TRIES) continue;
+    if (trouble && tries < TRIES && (await call.hasRunAdvanced(state))) continue;
 
     call.hasDrifted = finding.misplaced !== null;
     const fields = {

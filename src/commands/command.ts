@@ -57,6 +57,12 @@ export class Invocation {
     return state;
   }
 
+  /** For a command that holds no lock: what it took for drift or an outage may be the work of a run that has gone on since. */
+  async hasRunAdvanced(since: State): Promise<boolean> {
+    const progress = (state: State | null): string => JSON.stringify([state?.runCount, state?.moves, state?.pins]);
+    return progress(await this.read()) !== progress(since);
+  }
+
   /** Runs `body` under the lease. `command` is what others are told that the owner is doing. */
   locked<T>(
     command: string,

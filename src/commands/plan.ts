@@ -103,7 +103,7 @@ export async function plan(
   await inspect(world, stored, signal);
   const holder = await observeHolder(reader);
   const trouble = holder.kind === "unknown" ? holder.error : driftError(state, holder);
-  if (trouble) throw trouble;
+  if (trouble && !(await call.hasRunAdvanced(state))) throw trouble;
   if (state.freeze)
     emit({
       type: "warning",

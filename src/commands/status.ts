@@ -58,9 +58,7 @@ async function findTrouble(call: Invocation, isRunning: boolean): Promise<Cutove
   const live = withRole(state, "live");
   const death = live && holder.kind === "release" && holder.id === live.id ? await findDeath(reader, live) : null;
   const trouble = addressTrouble(state, holder);
-  // A run may have moved the address since the journal was read.
-  if (trouble && (isRunning || (await call.read())?.moves !== state.moves || call.state?.run?.sent !== state.run?.sent))
-    return null;
+  if (trouble && (isRunning || (await call.hasRunAdvanced(state)))) return null;
   call.hasDrifted = trouble !== null;
   if (trouble || !live || !death) return trouble;
   const hint = "Replace it with `cutover deploy <version>`, or go back with `cutover rollback`.";

@@ -226,3 +226,17 @@ describe("a plan", () => {
     });
   });
 });
+
+test.each([
+  ["plan", "v3"],
+  ["status", undefined],
+  ["canary", undefined],
+])("%s never takes a running deploy's switch for drift", async (command, version) => {
+  for (let delayMs = 0; delayMs < 700; delayMs += 7) {
+    const sim = await live();
+    sim.start("deploy", "v2", { host: 1 });
+    await sim.scheduler.advance(delayMs);
+
+    expect((await sim.run(command, version)).error).toBeNull();
+  }
+});
