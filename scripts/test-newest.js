@@ -7,9 +7,8 @@ import { installCommand, installTool } from "./tools.js";
 
 const NOT_COPIED = ["node_modules", "dist", ".tools", ".git", ".cutover"];
 
-/** Pulumi 3.125 takes 10 s longer to start a plugin on Node 24, so suites with many stacks or short limits are left out. */
-const SUITES = ["checks", "damage", "kill", "operate", "shared-state"];
-const STANDARD_ARGUMENTS = [...SUITES.map((name) => `test/e2e/${name}.test`), "--testTimeout=900000"];
+/** Pulumi 3.125 takes 10 s longer to start a plugin on Node 24, so the two suites with the most stacks are left out. */
+const STANDARD_ARGUMENTS = ["test/e2e", "--testTimeout=900000", "--testPathIgnorePatterns=stacks-(order|shared)"];
 
 const node = installTool("node24");
 if (!node) {
