@@ -97,6 +97,7 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   return {
     ...{ file, directory, app, environment, pulumi, platform, checks, autoPromote, hooks, notify, stacks },
     ...timingOf(parsed),
+    unsetSecrets: [],
     state: resolveState(state, directory),
     endpoint: resolveEndpoint(parsed.endpoint, directory, `environments.${environment}.endpoint`),
   };

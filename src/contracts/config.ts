@@ -58,6 +58,8 @@ export interface HttpCheck {
   maxLatencyMs?: number | undefined;
   certValidForMs?: number | undefined;
   version?: VersionSource | undefined;
+  /** Set if it cannot be run, and names the key that needs an unset secret. What held the secret is left out. */
+  unset?: string | undefined;
 }
 
 /** Fails by throwing, or by returning false. */
@@ -68,6 +70,8 @@ export interface FunctionCheck {
   name: string;
   run: CheckFunction;
   timeoutMs: number;
+  /** As for an HTTP check. `run` then only throws. */
+  unset?: string | undefined;
 }
 
 export type Check = HttpCheck | FunctionCheck;
@@ -202,6 +206,15 @@ export interface Timing {
   destroyTimeoutMs: number;
 }
 
+/** "build" is machine inputs, the platform's functions, stacks, and any secret that could not be traced. */
+export type SecretUse = "checks" | "hooks" | "build" | "nothing";
+
+export interface UnsetSecret {
+  /** The config's key, and the call: "environments.prod.hooks.migrate at /shop/orchestrator.config.ts:12". */
+  where: string;
+  neededFor: SecretUse;
+}
+
 /** One environment, with the top-level keys that apply to it. */
 export interface EnvironmentConfig extends Timing {
   /** The config file's absolute path. */
@@ -218,4 +231,5 @@ export interface EnvironmentConfig extends Timing {
   hooks: Partial<Record<HookName, Hook>>;
   notify: Notification[];
   stacks: StackConfig[];
+  unsetSecrets: UnsetSecret[];
 }

@@ -19,6 +19,20 @@ export interface ResourceChange {
   name: string;
 }
 
+/** What a destroy of a stack would delete. */
+export interface StackContents {
+  /** Of its custom resources, those awaiting deletion too. Not of providers, nor of what is only read or is retained. */
+  ids: string[];
+  /** Every string that is not secret among those resources' outputs and the stack's own. */
+  texts: string[];
+}
+
+/** Pulumi's secrets provider, as the keeper of a key. A wrapped key is safe to store. */
+export interface KeyWrapper {
+  wrapKey(key: string, signal: AbortSignal): Promise<string>;
+  unwrapKey(wrapped: string, signal: AbortSignal): Promise<string>;
+}
+
 export interface Operation {
   timeoutMs: number;
   /** When aborted, the engine is ended within five seconds and the call rejects with the signal's reason. */
@@ -60,6 +74,8 @@ export interface Engine {
   preview(stack: string | null, call: ProgramCall, options: Operation): Promise<ResourceChange[]>;
   /** Deletes the resources and then the stack. Succeeds if either is already gone. */
   destroy(stack: string, options: Operation & { unprotect?: boolean }): Promise<void>;
+  /** Empty if there is no such stack. With the backend inside the store, it needs no Pulumi and no passphrase. */
+  contents(stack: string, options: Operation): Promise<StackContents>;
   outputs(stack: string, options: Operation): Promise<StackOutputs>;
   reference(reference: StackReference, options: Operation): Promise<StackOutputs>;
   /** Runs the CLI on a stack and returns its exit code. `onOutput` gets masked text. */

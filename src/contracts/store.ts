@@ -38,4 +38,11 @@ export interface Keyring {
   passphrase(): Promise<string | null>;
   /** A keyed hash in hex, the same on every runner, which reveals nothing about secrets in `text`. */
   digest(text: string): Promise<string>;
+  /**
+   * Encrypts and authenticates, for any runner to `unseal`. Both start Pulumi only where the environment has no
+   * passphrase. Throws "cannot-seal" if the secrets provider then gives no key.
+   */
+  seal(text: string, signal?: AbortSignal): Promise<string>;
+  /** Writes nothing, and registers no secret in the text for masking. Throws "sealed-damaged" for altered text. */
+  unseal(sealed: string, signal?: AbortSignal): Promise<string>;
 }

@@ -1,8 +1,9 @@
 // The engine as the rest of cutover sees it: one operation at a time, each within its limit. No Pulumi package is loaded here.
-import type { Engine } from "../contracts/engine.js";
+import type { Engine, KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { formatDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
+import { contentsInStore, contentsOf } from "./contents.js";
 import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./marker.js";
 import { destroy, preview, up } from "./operations.js";
@@ -10,17 +11,20 @@ import { preflight } from "./preflight.js";
 import { removeAbandonedScratch } from "./scratch.js";
 import { connect, type Session } from "./session.js";
 import type { EngineSettings } from "./settings.js";
+import { readState } from "./stack-state.js";
 import { Stack } from "./stack.js";
 import { storedOutputs } from "./stored-outputs.js";
 import { runUserCommand } from "./user-command.js";
 import { inheritedVariables } from "./variables.js";
 import { Workers } from "./workers.js";
 import { foreignWorkspace, ownWorkspace } from "./workspace.js";
+import { unwrapKey, wrapKey } from "./wrap-key.js";
 
 export type { EngineSettings };
 
 /** Long enough to download the CLI. */
 const PREFLIGHT_TIMEOUT_MS = 10 * 60_000;
+const KEY_TIMEOUT_MS = 2 * 60_000;
 
 interface Limits {
   signal: AbortSignal;
@@ -65,31 +69,32 @@ function locateCli(ask: Session["ask"], scratch: string, log: EngineSettings["on
   });
 }
 
-export function createEngine(settings: EngineSettings): Engine {
+export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
   const workers = new Workers(settings);
   let cli: Cli | undefined;
   let queue: Promise<unknown> = Promise.resolve();
   let closing = new AbortController();
 
+  async function openSession(signal: AbortSignal): Promise<Session> {
+    const { scratch } = workers;
+    const link = connect(workers, signal);
+    cli ??= await locateCli(link.ask, scratch, settings.onOutput);
+    return { settings, cli, scratch, claimed: workers.fence !== null, ...link };
+  }
+
   async function operate<T>(
     task: string,
     { timeoutMs }: Limits,
     outer: AbortSignal,
-    work: (session: Session) => Promise<T>,
+    work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     outer.throwIfAborted();
     const limit = new AbortController();
     const timer =
       timeoutMs === undefined ? undefined : setTimeout(() => limit.abort(timedOut(task, timeoutMs)), timeoutMs);
     const signal = AbortSignal.any([outer, limit.signal]);
-    const run = async (): Promise<T> => {
-      const { scratch } = workers;
-      const link = connect(workers, signal);
-      cli ??= await locateCli(link.ask, scratch, settings.onOutput);
-      return work({ settings, cli, scratch, claimed: workers.fence !== null, ...link });
-    };
     try {
-      return await unlessAborted(run(), signal);
+      return await unlessAborted(work(signal), signal);
     } catch (error) {
       if (signal.aborted) await workers.endCurrent();
       signal.throwIfAborted();
@@ -103,12 +108,16 @@ export function createEngine(settings: EngineSettings): Engine {
   }
 
   /** `task` completes "Pulumi did not finish …". */
-  async function enqueue<T>(task: string, limits: Limits, work: (session: Session) => Promise<T>): Promise<T> {
+  async function inTurn<T>(task: string, limits: Limits, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const signal = AbortSignal.any([limits.signal, closing.signal]);
     const earlier = queue;
     const result = unlessAborted(earlier, signal).then(() => operate(task, limits, signal, work));
     queue = Promise.allSettled([earlier, result]).then(() => undefined);
     return result;
+  }
+
+  function enqueue<T>(task: string, limits: Limits, work: (session: Session) => Promise<T>): Promise<T> {
+    return inTurn(task, limits, async (signal) => work(await openSession(signal)));
   }
 
   function onStack<T>(verb: string, name: string, limits: Limits, work: (stack: Stack) => Promise<T>): Promise<T> {
@@ -136,6 +145,17 @@ export function createEngine(settings: EngineSettings): Engine {
       enqueue(`previewing ${name ?? "a new stack"}`, options, (session) => preview(session, name, call)),
     destroy: (name, options) =>
       onStack("destroying", name, options, (stack) => destroy(stack, options.unprotect === true)),
+    contents: (name, options) =>
+      inTurn(`reading the stack ${name}`, options, async (signal) => {
+        const stored = await contentsInStore(settings, name);
+        if (stored) return stored;
+        signal.throwIfAborted();
+        return contentsOf(await readState(new Stack(await ownWorkspace(await openSession(signal)), name)));
+      }),
+    wrapKey: (key, signal) =>
+      enqueue("encrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (session) => wrapKey(session, key)),
+    unwrapKey: (wrapped, signal) =>
+      enqueue("decrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (session) => unwrapKey(session, wrapped)),
     outputs: (name, options) => onStack("reading", name, options, storedOutputs),
     reference: (reference, options) =>
       enqueue(`reading the stack ${reference.ref}`, options, (session) =>

@@ -29,8 +29,8 @@ export interface ProgramRun {
 export type ImportRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };
 
 export type Request =
-  /** With `echo`, the output is also sent as it comes. */
-  | { kind: "cli"; launch: Launch; args: string[]; echo: boolean }
+  /** With `echo`, the output is also sent as it comes. `input` is for a secret, which no command line may hold. */
+  | { kind: "cli"; launch: Launch; args: string[]; echo: boolean; input?: string | undefined }
   | ({ kind: "program" } & ProgramRun)
   | ({ kind: "import" } & ImportRun)
   | { kind: "install"; root: string };

@@ -10,7 +10,7 @@ export interface EngineSettings {
   backend: Backend;
   org?: string | undefined;
   secretsProvider?: string | undefined;
-  keyring: Keyring;
+  keyring: Pick<Keyring, "passphrase">;
   /** Provider plugins that are Node scripts, by the plugin's name. */
   plugins: Record<string, string>;
   /** Gets what Pulumi and the programs print, masked. */

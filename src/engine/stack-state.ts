@@ -6,9 +6,17 @@ import { CutoverError } from "../contracts/errors.js";
 import { succeeded } from "./failures.js";
 import type { Stack } from "./stack.js";
 
+/** Pulumi's tag for a special value, and the one that means "secret". */
+export const SIGNATURE = "4dabf18193072939515e22adb298388d";
+export const SECRET = "1b47061264138c4ac30d75fd1eb44270";
+
 const resource = z.object({
   urn: z.string(),
   type: z.string(),
+  id: z.string().optional(),
+  custom: z.boolean().optional(),
+  external: z.boolean().optional(),
+  retainOnDelete: z.boolean().optional(),
   protect: z.boolean().optional(),
   delete: z.boolean().optional(),
   outputs: z.unknown().optional(),
@@ -38,6 +46,15 @@ function parse(schema: z.ZodType<StackState>, text: string): StackState | null {
   }
 }
 
+/** Null for text that is not a whole state file. */
+export function parseCheckpoint(text: string): StackState | null {
+  return parse(checkpointFile, text);
+}
+
+export function settingsFile({ workspace, name }: Stack): string {
+  return join(workspace.launch.cwd, `Pulumi.${name}.yaml`);
+}
+
 /** Asks the CLI. Null if there is no such stack. */
 export async function exportState(stack: Stack, { decrypt = false } = {}): Promise<StackState | null> {
   const folder = stack.workspace.backend?.folder;
@@ -57,7 +74,7 @@ export async function exportState(stack: Stack, { decrypt = false } = {}): Promi
 export async function readState(stack: Stack): Promise<StackState | null> {
   const { files, project } = stack.workspace;
   const text = await files?.read(`stacks/${project}/${stack.name}.json`);
-  return (text ? parse(checkpointFile, text) : null) ?? exportState(stack);
+  return (text ? parseCheckpoint(text) : null) ?? exportState(stack);
 }
 
 /**
@@ -67,7 +84,7 @@ export async function readState(stack: Stack): Promise<StackState | null> {
 export async function openStack(stack: Stack): Promise<StackState | null> {
   const state = await readState(stack);
   if (state === null) return null;
-  const { launch, session } = stack.workspace;
+  const { session } = stack.workspace;
   const { type, state: recorded } = state.secrets_providers ?? {};
   const settings = {
     encryptionsalt: recorded?.salt,
@@ -75,6 +92,6 @@ export async function openStack(stack: Stack): Promise<StackState | null> {
       type === undefined ? session.settings.secretsProvider : type === "cloud" ? recorded?.url : undefined,
     encryptedkey: recorded?.encryptedkey,
   };
-  writeFileSync(join(launch.cwd, `Pulumi.${stack.name}.yaml`), JSON.stringify(settings));
+  writeFileSync(settingsFile(stack), JSON.stringify(settings));
   return state;
 }

@@ -19,10 +19,10 @@ export class Stack {
   }
 
   /** Runs the CLI once, as it is. */
-  call(args: string[], { echo = false } = {}): Promise<Reply> {
+  call(args: string[], { echo = false, input }: { echo?: boolean; input?: string } = {}): Promise<Reply> {
     const { session, launch } = this.workspace;
     const all = [...args, "--stack", this.qualifiedName, "--non-interactive", "--color", "never"];
-    return session.ask({ kind: "cli", launch, args: all, echo });
+    return session.ask({ kind: "cli", launch, args: all, echo, input });
   }
 
   /** Runs the CLI, and again if something that a kill left was in its way. */

@@ -3,12 +3,8 @@ import type { StackOutputs } from "../contracts/engine.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { Json, JsonObject } from "../contracts/json.js";
 import { registerSecret } from "../system/secrets.js";
-import { exportState, readState, type StackState } from "./stack-state.js";
+import { exportState, readState, SECRET, SIGNATURE, type StackState } from "./stack-state.js";
 import type { Stack } from "./stack.js";
-
-/** Pulumi's tag for a special value, and the one that means "secret". */
-const SIGNATURE = "4dabf18193072939515e22adb298388d";
-const SECRET = "1b47061264138c4ac30d75fd1eb44270";
 
 function outputsIn(state: StackState | null, stack: Stack): JsonObject {
   if (state === null) {

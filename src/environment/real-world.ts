@@ -1,6 +1,7 @@
 // The one place where the rollout's interfaces meet their implementations.
 import type { Prober } from "../contracts/checks.js";
 import type { EnvironmentConfig } from "../contracts/config.js";
+import type { KeyWrapper } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import { createEngine } from "../engine/engine.js";
@@ -32,7 +33,7 @@ export async function realWorld(
 ): Promise<World> {
   const { app, environment, directory, endpoint, upTimeoutMs, leaseMs } = config;
   const actor = currentActor();
-  const keyring = createKeyring({ store, config, readOnly });
+  const keyring = createKeyring({ store, config, readOnly, wrapper: (): KeyWrapper => engine });
   const engine = createEngine({
     app,
     environment,

@@ -1,8 +1,11 @@
-// The environment's passphrase, checked against a verifier in the store, and the key for digests that comes from it.
+// The environment's passphrase, checked against a verifier in the store, and the keys for digests and for sealing.
 import { createHmac, randomBytes, scrypt } from "node:crypto";
 import type { EnvironmentConfig, PulumiConfig } from "../contracts/config.js";
+import type { KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { Keyring, Store } from "../contracts/store.js";
+import { decrypt, encrypt, keyNameOf } from "./cipher.js";
+import { DataKeys } from "./data-keys.js";
 import { findPassphrase, makeKeyFile, missingPassphrase, wrongPassphrase, type Passphrase } from "./passphrase.js";
 
 const RECORD_KEY = "keyring";
@@ -14,6 +17,8 @@ type KeyRecord = { salt: string; verifier: string } | { digestKey: string };
 interface Keys {
   passphrase: string | null;
   digestKey: string;
+  /** Null without a passphrase. The digest key then lies in the store in clear, so a data key seals. */
+  sealing: { salt: string; key: Buffer } | null;
 }
 
 interface KeyringOptions {
@@ -21,6 +26,8 @@ interface KeyringOptions {
   config: Pick<EnvironmentConfig, "state" | "pulumi">;
   /** Writes nothing, and uses a throwaway key where there is none yet. */
   readOnly: boolean;
+  /** A function, because the engine that does the wrapping needs the keyring first. */
+  wrapper: () => KeyWrapper;
 }
 
 const randomKey = (): string => randomBytes(32).toString("hex");
@@ -30,11 +37,17 @@ function hasOtherProvider({ secretsProvider = "passphrase", backend = "" }: Pulu
   return secretsProvider === "default" ? /^https?:/.test(backend) : secretsProvider !== "passphrase";
 }
 
-function derive(passphrase: string, salt: string): Promise<{ verifier: string; digestKey: string }> {
+/** Asking scrypt for more bytes leaves the earlier ones as they were, and none of them reveals another. */
+function derive(passphrase: string, salt: string): Promise<{ verifier: string; digestKey: string; key: Buffer }> {
   return new Promise((resolve, reject) => {
-    scrypt(passphrase, salt, 64, SCRYPT, (error, key) => {
+    scrypt(passphrase, salt, 96, SCRYPT, (error, key) => {
       if (error) reject(error);
-      else resolve({ verifier: key.toString("hex", 0, 32), digestKey: key.toString("hex", 32) });
+      else
+        resolve({
+          verifier: key.toString("hex", 0, 32),
+          digestKey: key.toString("hex", 32, 64),
+          key: key.subarray(64),
+        });
     });
   });
 }
@@ -65,29 +78,29 @@ async function readRecord(store: Store): Promise<KeyRecord | null> {
 
 async function unlock({ store, config }: KeyringOptions, record: KeyRecord, given: Passphrase | null): Promise<Keys> {
   if ("digestKey" in record) {
-    if (hasOtherProvider(config.pulumi)) return { passphrase: null, digestKey: record.digestKey };
+    if (hasOtherProvider(config.pulumi)) return { passphrase: null, digestKey: record.digestKey, sealing: null };
     const message = "This environment was set up with a secrets provider, and the config now names none.";
     throw invalid("secrets-provider-changed", message, "Put pulumi.secretsProvider back.");
   }
   if (!given) throw missingPassphrase(store, config.state, { wasSetUp: true });
-  const { verifier, digestKey } = await derive(given.value, record.salt);
+  const { verifier, digestKey, key } = await derive(given.value, record.salt);
   if (verifier !== record.verifier) throw wrongPassphrase(given, `${store.location}/${RECORD_KEY}`);
-  return { passphrase: given.value, digestKey };
+  return { passphrase: given.value, digestKey, sealing: { salt: record.salt, key } };
 }
 
 async function invent(options: KeyringOptions, given: Passphrase | null): Promise<[KeyRecord, Keys]> {
   const { store, config, readOnly } = options;
   if (!given && hasOtherProvider(config.pulumi)) {
     const digestKey = randomKey();
-    return [{ digestKey }, { passphrase: null, digestKey }];
+    return [{ digestKey }, { passphrase: null, digestKey, sealing: null }];
   }
   if (!given && config.state.kind !== "directory") throw missingPassphrase(store, config.state, { wasSetUp: false });
   const passphrase = given?.value ?? (await makeKeyFile(store, config.state, readOnly));
   const salt = randomKey();
-  const { verifier, digestKey } = await derive(passphrase, salt);
+  const { verifier, digestKey, key } = await derive(passphrase, salt);
   return [
     { salt, verifier },
-    { passphrase, digestKey },
+    { passphrase, digestKey, sealing: { salt, key } },
   ];
 }
 
@@ -110,14 +123,36 @@ export function createKeyring(options: KeyringOptions): Keyring {
       loading = undefined;
       throw error;
     }));
+  const { store, config, readOnly, wrapper } = options;
+  const dataKeys = new DataKeys(store, wrapper, config.pulumi);
+
+  /** Sealed text names its own salt, so it outlives a record that was lost or made anew. */
+  async function keyForSalt(salt: string): Promise<Buffer> {
+    // Without a record, `keys` would write one.
+    const { sealing } = loading || (await readRecord(store)) ? await keys() : { sealing: null };
+    if (sealing?.salt === salt) return sealing.key;
+    const given = await findPassphrase(store, config.state);
+    if (!given) throw missingPassphrase(store, config.state, { wasSetUp: true });
+    return (await derive(given.value, salt)).key;
+  }
+
   return {
     async passphrase() {
       const { passphrase } = await keys();
-      return hasOtherProvider(options.config.pulumi) ? null : passphrase;
+      return hasOtherProvider(config.pulumi) ? null : passphrase;
     },
     async digest(text) {
       const { digestKey } = await keys();
       return createHmac("sha256", digestKey).update(text).digest("hex");
+    },
+    async seal(text, signal = new AbortController().signal) {
+      const { sealing } = await keys();
+      if (sealing) return encrypt(text, { kind: "passphrase", id: sealing.salt }, sealing.key);
+      return encrypt(text, { kind: "provider", id: dataKeys.currentId }, await dataKeys.current(readOnly, signal));
+    },
+    async unseal(sealed, signal = new AbortController().signal) {
+      const { kind, id } = keyNameOf(sealed);
+      return decrypt(sealed, await (kind === "passphrase" ? keyForSalt(id) : dataKeys.named(id, signal)));
     },
   };
 }

@@ -14,7 +14,7 @@ const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
 async function serve(request: Request): Promise<Reply> {
   switch (request.kind) {
     case "cli":
-      return runCli(request.launch, request.args, request.echo ? ["stdout", "stderr"] : []);
+      return runCli(request.launch, request.args, request.echo ? ["stdout", "stderr"] : [], request.input);
     case "program": {
       // For the processes that the program starts.
       process.env[MARKER] = request.launch.env[MARKER];

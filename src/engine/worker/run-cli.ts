@@ -15,8 +15,15 @@ export function interruptCli(): void {
 }
 
 /** The streams in `echoed` are also sent to the parent as they come. */
-export async function runCli({ command, cwd, env }: Launch, args: string[], echoed: Stream[]): Promise<Reply> {
-  const child = spawn(command, args, { cwd, env, stdio: ["ignore", "pipe", "pipe"] });
+export async function runCli(
+  { command, cwd, env }: Launch,
+  args: string[],
+  echoed: Stream[],
+  input?: string,
+): Promise<Reply> {
+  const child = spawn(command, args, { cwd, env, stdio: "pipe" });
+  // A CLI that ends without reading it says why itself.
+  child.stdin.on("error", () => undefined).end(input);
   running = child;
   const printed = { stdout: "", stderr: "" };
   const senders = { stdout: new LineSender("stdout"), stderr: new LineSender("stderr") };

@@ -1,0 +1,86 @@
+// The keys that seal where there is no passphrase. The store has them only as Pulumi's secrets provider wrapped them.
+import { createHash, randomBytes } from "node:crypto";
+import type { PulumiConfig } from "../contracts/config.js";
+import type { KeyWrapper } from "../contracts/engine.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
+import type { Store } from "../contracts/store.js";
+import { registerSecret } from "../system/secrets.js";
+import { parseObject } from "./write.js";
+
+const FOLDER = "data-keys/";
+const FORMAT = 1;
+
+export class DataKeys {
+  /** Each provider has a key of its own, so that sealing goes on after a former one has been retired. */
+  readonly currentId: string;
+  private readonly known = new Map<string, Buffer>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly wrapper: () => KeyWrapper,
+    { secretsProvider, org }: PulumiConfig,
+  ) {
+    this.currentId = createHash("sha256")
+      .update(JSON.stringify([secretsProvider, org]))
+      .digest("hex");
+  }
+
+  /** The key to seal with, which is made at first use. */
+  async current(readOnly: boolean, signal: AbortSignal): Promise<Buffer> {
+    const id = this.currentId;
+    try {
+      return (await this.find(id, signal)) ?? (await this.make(readOnly, signal));
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof CutoverError && error.code.startsWith("store-")) throw error;
+      throw new CutoverError("cannot-seal", `There is no key to seal with. ${messageOf(error)}`, {
+        hint: `Check the access to the secrets provider. If the key is lost for good, delete ${this.locate(id)}, and a new one is made.`,
+        cause: error,
+      });
+    }
+  }
+
+  async named(id: string, signal: AbortSignal): Promise<Buffer> {
+    const key = await this.find(id, signal);
+    if (key) return key;
+    throw this.unusable(id, "is missing");
+  }
+
+  private async find(id: string, signal: AbortSignal): Promise<Buffer | null> {
+    const known = this.known.get(id);
+    if (known) return known;
+    const stored = await this.store.read(FOLDER + id);
+    if (!stored) return null;
+    const { format, wrapped } = parseObject(stored.body) ?? {};
+    const key = format === FORMAT && typeof wrapped === "string" ? await this.wrapper().unwrapKey(wrapped, signal) : "";
+    if (!/^[0-9a-f]{64}$/.test(key)) throw this.unusable(id, "is damaged");
+    return this.remember(id, key);
+  }
+
+  private async make(readOnly: boolean, signal: AbortSignal): Promise<Buffer> {
+    const id = this.currentId;
+    const key = randomBytes(32).toString("hex");
+    if (readOnly) return this.remember(id, key);
+    registerSecret(key);
+    const wrapped = await this.wrapper().wrapKey(key, signal);
+    const isOurs = await this.store.create(FOLDER + id, `${JSON.stringify({ format: FORMAT, wrapped })}\n`);
+    return isOurs ? this.remember(id, key) : this.named(id, signal);
+  }
+
+  private remember(id: string, hex: string): Buffer {
+    registerSecret(hex);
+    const key = Buffer.from(hex, "hex");
+    this.known.set(id, key);
+    return key;
+  }
+
+  private locate(id: string): string {
+    return `${this.store.location}/${FOLDER}${id}`;
+  }
+
+  private unusable(id: string, what: string): CutoverError {
+    return new CutoverError("keyring-damaged", `The key ${this.locate(id)} ${what}.`, {
+      hint: "Restore it from a backup.",
+    });
+  }
+}

@@ -1,0 +1,94 @@
+// While a config file is evaluated, an unset secret is a placeholder, so that only what needs it is refused.
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { EnvironmentConfig, SecretUse } from "../contracts/config.js";
+import { invalid, type CutoverError } from "../contracts/errors.js";
+
+/** Letters and digits only, which the encodings of URLs, JSON and shells leave as they are. */
+const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
+
+interface Evaluation {
+  calls: number[];
+  isOver: boolean;
+}
+
+interface Registry {
+  /** The "file:line" of each call that got a placeholder. A call goes by its index here. */
+  sites: string[];
+  current: AsyncLocalStorage<Evaluation>;
+  running: number;
+}
+
+// On the global object, because a config file may import another copy of this module than the one that loads it.
+const REGISTRY = Symbol.for("cutover.unset-secrets");
+const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= {
+  sites: [],
+  current: new AsyncLocalStorage(),
+  running: 0,
+});
+
+/** Adds to `calls` each call of `secret` that gets a placeholder, also if `evaluate` then throws. */
+export async function allowingUnsetSecrets<T>(calls: number[], evaluate: () => Promise<T>): Promise<T> {
+  const evaluation = { calls, isOver: false };
+  registry.running++;
+  try {
+    return await registry.current.run(evaluation, evaluate);
+  } finally {
+    evaluation.isOver = true;
+    // While it is on, every promise in the process pays for it.
+    if (--registry.running === 0) registry.current.disable();
+  }
+}
+
+/** For the present call of `callee`. Null unless a config file is being evaluated. */
+export function newPlaceholder(callee: (value: never) => unknown): string | null {
+  const evaluation = registry.current.getStore();
+  if (!evaluation || evaluation.isOver) return null;
+  const trace = { stack: "" };
+  Error.captureStackTrace(trace, callee);
+  const site = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack)?.[1];
+  const call = registry.sites.push(site ?? "an unknown line") - 1;
+  evaluation.calls.push(call);
+  return `cutoverunset${call}secret`;
+}
+
+export function siteOf(call: number): string {
+  return registry.sites[call] ?? "an unknown line";
+}
+
+/** The calls whose placeholders are in the text: as they are, in hex, or in base64 at any alignment and line width. */
+export function placeholdersIn(text: string): number[] {
+  if (registry.sites.length === 0) return [];
+  const decoded = (digits: string, encoding: BufferEncoding, alignments: number[]): string[] =>
+    alignments.map((offset) => Buffer.from(digits.slice(offset), encoding).toString("latin1"));
+  const readings = [
+    text,
+    ...decoded(text.replace(/\\n|[^\w+/-]/g, ""), "base64", [0, 1, 2, 3]),
+    ...decoded(text.replace(/[^\da-f]/gi, ""), "hex", [0, 1]),
+  ];
+  return [...new Set([...readings.join("\n").matchAll(PLACEHOLDER)].map(([, call]) => Number(call)))];
+}
+
+export function describeUnset(where: string): string {
+  return `${where} needs a secret that was given an empty value.`;
+}
+
+/** Its code is that of any config that cannot be evaluated. */
+export function unsetSecretError(...places: string[]): CutoverError {
+  return invalid(
+    "config-unloadable",
+    places.map(describeUnset).join("\n"),
+    "Set the environment variable that it reads.",
+  );
+}
+
+/** The last guard before data leaves for a machine or a stack. `what` names it. */
+export function assertNoPlaceholder(what: string, data: unknown): void {
+  const calls = placeholdersIn(typeof data === "string" ? data : JSON.stringify(data ?? null));
+  if (calls.length > 0) throw unsetSecretError(...calls.map((call) => `${what} at ${siteOf(call)}`));
+}
+
+/** Throws "invalid" if a secret that is needed for one of `uses` is unset. */
+export function assertSecretsSet(config: Pick<EnvironmentConfig, "unsetSecrets">, ...uses: SecretUse[]): void {
+  const needed = config.unsetSecrets.filter(({ neededFor }) => uses.includes(neededFor));
+  if (needed.length > 0) throw unsetSecretError(...needed.map(({ where }) => where));
+}
