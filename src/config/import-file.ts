@@ -6,6 +6,7 @@ import { createJiti } from "jiti";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
 import { containsSecret } from "../system/secrets.js";
+import { allowingUnsetSecrets, perhapsFromUnset, siteOf } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
 
 export function findConfigFile(given: string | undefined, cwd: string): string {
@@ -70,8 +71,9 @@ function readSource(file: string): string {
   return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").replace(/^\uFEFF/, "");
 }
 
-/** The file's default export. It is evaluated anew on every call. */
-export async function importConfigFile(file: string): Promise<unknown> {
+/** The file's default export, and the calls of `secret` that got a placeholder. It is evaluated anew on every call. */
+export async function importConfigFile(file: string): Promise<{ exported: Record<string, unknown>; calls: number[] }> {
+  const calls: number[] = [];
   const cache = compileCache(file);
   let exported: unknown;
   try {
@@ -82,21 +84,24 @@ export async function importConfigFile(file: string): Promise<unknown> {
       moduleCache: false,
       virtualModules: { cutover: authoring },
     });
-    const module: unknown = await jiti.evalModule(source, {
-      filename: file,
-      async: true,
-      forceTranspile: true,
+    exported = await allowingUnsetSecrets(calls, async () => {
+      const module: unknown = await jiti.evalModule(source, { filename: file, async: true, forceTranspile: true });
+      return (module as { default?: unknown } | null)?.default ?? module;
     });
-    exported = await ((module as { default?: unknown } | null)?.default ?? module);
   } catch (error) {
     const hint = error instanceof CutoverError ? error.hint : null;
     const message = `${file}${lineIn(file, error)} could not be loaded: ${messageOf(error).replace(/\nRequire stack:.*/s, "")}`;
+    if (calls.length > 0)
+      throw perhapsFromUnset(
+        message,
+        calls.map((call) => `The config at ${siteOf(call)}`),
+      );
     throw invalid("config-unloadable", message, hint ?? "Correct the config, and run the command again.");
   } finally {
     if (cache) scrubCache(cache);
   }
   if (typeof exported === "object" && exported !== null && ("app" in exported || "environments" in exported))
-    return exported;
+    return { exported, calls };
   throw invalid(
     "config-unloadable",
     `${file} does not export a config.`,

@@ -1,7 +1,8 @@
 // Machine inputs: values that users may also give as functions of the release.
 import * as z from "zod";
 import type { MachineContext } from "../contracts/config.js";
-import { invalid, messageOf } from "../contracts/errors.js";
+import { codeOf, invalid, messageOf } from "../contracts/errors.js";
+import { assertNoPlaceholder } from "../system/unset-secrets.js";
 import { callable, either } from "./fields.js";
 import { parseConfig } from "./issues.js";
 
@@ -33,9 +34,12 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
       values[key] =
         typeof input === "function" ? await (input as (context: MachineContext) => unknown)(context) : input;
     } catch (error) {
+      if (codeOf(error) === "config-unloadable") throw error;
       const message = `${[...path, key].join(".")} threw: ${messageOf(error)}`;
       throw invalid("invalid-input", message, "Correct the function, or set the environment variables that it reads.");
     }
   }
-  return parseConfig(z.object(shape), values, path);
+  const inputs = parseConfig(z.object(shape), values, path);
+  for (const [key, value] of Object.entries(inputs)) assertNoPlaceholder([...path, key].join("."), value);
+  return inputs;
 }

@@ -3,23 +3,23 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Connection, Endpoint, EnvironmentConfig, StateConfig } from "../contracts/config.js";
+import type { Connection, Endpoint, EnvironmentConfig, Notification, StateConfig } from "../contracts/config.js";
 import type { OpenOptions } from "../contracts/environment.js";
 import { invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
-import { registerSecret } from "../system/secrets.js";
+import { registerSecret, secret } from "../system/secrets.js";
+import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
 import { parseConfig, suggest } from "./issues.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
+import type { Remainder } from "./set-aside.js";
 
-type ParsedState = ReturnType<typeof configSchema.parse>["state"];
+type ParsedConfig = ReturnType<typeof configSchema.parse>;
+type ParsedState = ParsedConfig["state"];
 
 const DEFAULT_PORTS = { http: 80, https: 443 };
 
-function chooseEnvironment(
-  all: Record<string, ParsedEnvironment>,
-  given: string | undefined,
-): [string, ParsedEnvironment] {
+function chooseEnvironment<T>(all: Record<string, T>, given: string | undefined): [string, T] {
   const entries = Object.entries(all);
   const names = Object.keys(all);
   const chosen = given === undefined && entries.length === 1 ? entries[0] : entries.find(([name]) => name === given);
@@ -73,15 +73,43 @@ function resolveEndpoint(
   };
 }
 
+/** The whole file, checked, less what needs a secret that is unset. */
+async function readConfig(
+  file: string,
+  given: string | undefined,
+): Promise<ParsedConfig & Pick<Remainder, "unsetSecrets" | "unsetChecks">> {
+  const { exported, calls } = await importConfigFile(file);
+  const { environments } = exported;
+  // A module that Node has cached may hold a placeholder from an earlier evaluation.
+  if (!hasGivenPlaceholders() || typeof environments !== "object" || environments === null)
+    return { ...parseConfig(configSchema, exported), unsetSecrets: [], unsetChecks: new Map() };
+  const { setAside } = await import("./set-aside.js");
+  const [chosen] = chooseEnvironment({ ...environments }, given);
+  const { config, untraced, ...unset } = setAside(exported, chosen, calls);
+  try {
+    return { ...parseConfig(configSchema, config), ...unset };
+  } catch (error) {
+    throw untraced.length > 0 ? perhapsFromUnset(messageOf(error), untraced) : error;
+  }
+}
+
 export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Promise<EnvironmentConfig> {
   const file = findConfigFile(options.config, options.cwd ?? process.cwd());
   const directory = dirname(file);
-  const { app, state, pulumi, environments } = parseConfig(configSchema, await importConfigFile(file));
-  const [environment, parsed] = chooseEnvironment(
-    environments,
-    options.environment || process.env.CUTOVER_ENV || undefined,
+  const given = options.environment || process.env.CUTOVER_ENV || undefined;
+  const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given);
+  const [environment, parsed] = chooseEnvironment(environments, given);
+  const { platform, autoPromote, hooks, stacks } = parsed;
+  const checks = parsed.checks.map((check, index) =>
+    unsetChecks.has(index) ? { ...check, unset: unsetChecks.get(index) } : check,
   );
-  const { platform, checks, autoPromote, hooks, notify, stacks } = parsed;
+  const notify: Notification[] = [];
+  for (const [position, { webhook, on }] of parsed.notify.entries()) {
+    const key = `environments.${environment}.notify[${position}].webhook`;
+    if (webhook !== undefined) notify.push({ webhook, on, position });
+    else if (!unsetSecrets.some(({ where }) => where.startsWith(key)))
+      unsetSecrets.push({ where: key, neededFor: "nothing" });
+  }
 
   if (isCi() && !state?.url?.trim() && (platform.kind === "digitalocean" || platform.kind === "ec2")) {
     throw invalid(
@@ -92,12 +120,12 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   }
   // Whoever has a webhook's URL can post to it.
   for (const { webhook } of notify) registerSecret(webhook);
-  for (const stack of stacks) if (stack.scope === "ref" && stack.passphrase) registerSecret(stack.passphrase);
+  for (const stack of stacks) if (stack.scope === "ref" && stack.passphrase?.trim()) secret(stack.passphrase);
 
   return {
     ...{ file, directory, app, environment, pulumi, platform, checks, autoPromote, hooks, notify, stacks },
     ...timingOf(parsed),
-    unsetSecrets: [],
+    unsetSecrets,
     state: resolveState(state, directory),
     endpoint: resolveEndpoint(parsed.endpoint, directory, `environments.${environment}.endpoint`),
   };

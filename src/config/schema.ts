@@ -62,7 +62,12 @@ const httpUrl = z.url({
   error: (issue) => (issue.input === undefined ? undefined : "must be an http or https URL"),
 });
 
-const notification = keys({ webhook: httpUrl, on: z.array(z.enum(Object.keys(EXIT_CODES) as Outcome[])).optional() });
+/** The key must be there, but the variable that it reads may be unset. */
+const webhook = either<string | undefined>((value) =>
+  value === undefined || value === "" ? z.unknown().transform(() => undefined) : httpUrl,
+);
+
+const notification = keys({ webhook, on: z.array(z.enum(Object.keys(EXIT_CODES) as Outcome[])).optional() });
 
 export const environmentKeys = keys({
   platform,

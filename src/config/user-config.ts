@@ -3,7 +3,6 @@ import type {
   CheckFunction,
   HookFunction,
   HookName,
-  Notification,
   PlatformDefinition,
   PulumiConfig,
   ReadyFunction,
@@ -11,6 +10,7 @@ import type {
   StackProgram,
   VersionSource,
 } from "../contracts/config.js";
+import type { Outcome } from "../contracts/results.js";
 import type { Json } from "../contracts/json.js";
 
 /** With a unit: "500ms", "30s", "1.5m", "2 hours". */
@@ -87,6 +87,12 @@ export interface ReferencedStackOptions {
   passphrase?: string;
 }
 
+export interface NotificationOptions {
+  /** If it is undefined or empty, the notification is left out, with a warning. */
+  webhook: string | undefined;
+  on?: Outcome[] | undefined;
+}
+
 export interface EnvironmentOptions {
   platform: PlatformDefinition;
   endpoint?: EndpointOptions;
@@ -119,7 +125,7 @@ export interface EnvironmentOptions {
   /** For each Pulumi operation. Defaults: "30m" and "10m". */
   timeouts?: { up?: Duration; destroy?: Duration };
   hooks?: Partial<Record<HookName, HookOptions>>;
-  notify?: Notification[];
+  notify?: NotificationOptions[];
   /** In order of creation. */
   stacks?: (OwnStackOptions | ReferencedStackOptions)[];
 }

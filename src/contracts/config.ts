@@ -163,6 +163,8 @@ export type StackConfig = OwnStack | ReferencedStack;
 export interface Notification {
   webhook: string;
   on?: Outcome[] | undefined;
+  /** Its place in the config's list, from which those that are unset have been left out. */
+  position?: number;
 }
 
 export type PlatformKind = "local" | "digitalocean" | "ec2" | "custom";

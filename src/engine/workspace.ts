@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { StackReference } from "../contracts/engine.js";
+import { assertNoPlaceholder } from "../system/unset-secrets.js";
 import { locateBackend, type BackendLocation } from "./backend-url.js";
 import type { Launch } from "./protocol.js";
 import { shimFolder } from "./scratch.js";
@@ -74,6 +75,7 @@ export function throwawayWorkspace(session: Session): Workspace {
 
 /** Another project's stacks, with the user's own credentials and not the store's. */
 export function foreignWorkspace(session: Session, { ref, backend: url, passphrase }: StackReference): Workspace {
+  assertNoPlaceholder(`The reference to ${ref}`, [url, passphrase]);
   const [org = "", project = ""] = ref.split("/");
   const backend = url === undefined ? null : locateBackend(url, configDirectory(session));
   const variables = { ...inheritedVariables(), ...(backend && { PULUMI_BACKEND_URL: backend.url }) };

@@ -1,6 +1,6 @@
 // The library's entry point: the commands on the real world, and what follows a command once it has its result.
 import { resolve } from "node:path";
-import { bindCommands } from "../commands/commands.js";
+import { bindCommands, type Commands } from "../commands/commands.js";
 import { loadConfig } from "../config/load.js";
 import type { Environment, OpenOptions } from "../contracts/environment.js";
 import { messageOf } from "../contracts/errors.js";
@@ -8,9 +8,22 @@ import type { EventListener } from "../contracts/events.js";
 import type { Result } from "../contracts/results.js";
 import { openStore } from "../state/stores/open.js";
 import { mask } from "../system/secrets.js";
+import { describeUnset } from "../system/unset-secrets.js";
 import { currentActor } from "./actor.js";
 import { writeMetrics } from "./metrics.js";
 import { realWorld } from "./real-world.js";
+
+function afterEach(commands: Commands, amend: (result: Result) => void): Commands {
+  const amended = Object.entries(commands).map(([name, command]: [string, (...args: never[]) => Promise<Result>]) => [
+    name,
+    async (...args: never[]) => {
+      const result = await command(...args);
+      amend(result);
+      return result;
+    },
+  ]);
+  return Object.fromEntries(amended) as Commands;
+}
 
 /** Rejects with a CutoverError if the config is bad. It touches nothing. */
 export async function openEnvironment(options: OpenOptions = {}): Promise<Environment> {
@@ -23,7 +36,10 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
       // Whoever only watches a deploy must not be able to break it.
     }
   };
-  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly));
+  const commands = afterEach(
+    bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly)),
+    (result) => config.unsetSecrets.forEach(({ where }) => warn(result, describeUnset(where))),
+  );
 
   function warn(result: Result, warning: string): void {
     const message = mask(warning);

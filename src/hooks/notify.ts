@@ -57,14 +57,14 @@ async function post(url: URL, body: string): Promise<void> {
 export async function notify(notifications: Notification[], notice: Notice): Promise<string[]> {
   const { outcome } = notice.result;
   const warnings = await Promise.all(
-    notifications.map(async ({ webhook, on }, index) => {
+    notifications.map(async ({ webhook, on, position }, index) => {
       if (on ? !on.includes(outcome) : QUIET_OUTCOMES.includes(outcome)) return [];
       try {
         await post(new URL(webhook), payloadOf(notice));
         return [];
       } catch (error) {
         // The URL is a credential, so the webhook goes by its place in the config.
-        return [`The webhook notify[${index}] could not be notified: ${excerpt(messageOf(error), 200)}.`];
+        return [`The webhook notify[${position ?? index}] could not be notified: ${excerpt(messageOf(error), 200)}.`];
       }
     }),
   );

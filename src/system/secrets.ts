@@ -1,4 +1,5 @@
 import { invalid } from "../contracts/errors.js";
+import { newPlaceholder, placeholdersIn } from "./unset-secrets.js";
 
 const MASK = "[secret]";
 /** Shorter lines of a multi-line secret, such as a lone brace, would mask innocent text. */
@@ -32,12 +33,18 @@ export function registerSecret(value: string): void {
   registry.spellings = [...new Set([...registry.spellings, ...spellingsOf(value)])].sort((a, b) => b.length - a.length);
 }
 
-/** Returns the value, and has it masked in all output. An empty value is refused: it is usually an unset variable. */
+/**
+ * Returns the value, and has it masked in all output. An empty value is usually an unset variable: whatever needs it is
+ * refused.
+ */
 export function secret(value: string | undefined): string {
   if (typeof value !== "string" || value.trim() === "") {
+    const placeholder = newPlaceholder(secret);
+    if (placeholder !== null) return placeholder;
     throw invalid("empty-secret", "secret() was given an empty value.", "Set the environment variable that it reads.");
   }
-  registerSecret(value);
+  // Tracing would find a registered placeholder from every function that calls this one.
+  if (placeholdersIn(value).length === 0) registerSecret(value);
   return value;
 }
 

@@ -34,6 +34,10 @@ export async function allowingUnsetSecrets<T>(calls: number[], evaluate: () => P
     return await registry.current.run(evaluation, evaluate);
   } finally {
     evaluation.isOver = true;
+    // Machines, hooks and Pulumi all inherit the environment.
+    for (const [name, value = ""] of Object.entries(process.env)) {
+      if (placeholdersIn(value).length > 0) Reflect.deleteProperty(process.env, name);
+    }
     // While it is on, every promise in the process pays for it.
     if (--registry.running === 0) registry.current.disable();
   }
@@ -51,13 +55,17 @@ export function newPlaceholder(callee: (value: never) => unknown): string | null
   return `cutoverunset${call}secret`;
 }
 
+export function hasGivenPlaceholders(): boolean {
+  return registry.sites.length > 0;
+}
+
 export function siteOf(call: number): string {
   return registry.sites[call] ?? "an unknown line";
 }
 
 /** The calls whose placeholders are in the text: as they are, in hex, or in base64 at any alignment and line width. */
 export function placeholdersIn(text: string): number[] {
-  if (registry.sites.length === 0) return [];
+  if (!hasGivenPlaceholders()) return [];
   const decoded = (digits: string, encoding: BufferEncoding, alignments: number[]): string[] =>
     alignments.map((offset) => Buffer.from(digits.slice(offset), encoding).toString("latin1"));
   const readings = [
@@ -69,7 +77,7 @@ export function placeholdersIn(text: string): number[] {
 }
 
 export function describeUnset(where: string): string {
-  return `${where} needs a secret that was given an empty value.`;
+  return `${where} needs a secret that has an empty value.`;
 }
 
 /** Its code is that of any config that cannot be evaluated. */
@@ -81,9 +89,16 @@ export function unsetSecretError(...places: string[]): CutoverError {
   );
 }
 
+/** For a fault in the config that a placeholder may have caused, as in `new URL(secret(…))`. */
+export function perhapsFromUnset(fault: string, places: string[]): CutoverError {
+  const { code, message } = unsetSecretError(...places);
+  const hint = "Set the environment variable that it reads. If the other fault stays, correct the config.";
+  return invalid(code, `${message}\n${fault.replace(PLACEHOLDER, "[unset]")}`, hint);
+}
+
 /** The last guard before data leaves for a machine or a stack. `what` names it. */
 export function assertNoPlaceholder(what: string, data: unknown): void {
-  const calls = placeholdersIn(typeof data === "string" ? data : JSON.stringify(data ?? null));
+  const calls = placeholdersIn(JSON.stringify(data ?? null));
   if (calls.length > 0) throw unsetSecretError(...calls.map((call) => `${what} at ${siteOf(call)}`));
 }
 

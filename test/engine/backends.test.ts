@@ -79,6 +79,8 @@ describeWith("minio", "on S3", () => {
       await outside.engine.preflight(limits.signal);
       await outside.up("web", "one");
       await lock();
+      const contents = await inside.engine.contents("web", limits);
+      expect([contents.ids.length, await outside.engine.contents("web", limits)]).toEqual([1, contents]);
       await inside.engine.destroy("web", limits);
       expect(rig.things()).toEqual([]);
       expect(await store.list("pulumi/")).toEqual(["pulumi/.pulumi/meta.yaml"]);

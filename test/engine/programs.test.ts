@@ -1,4 +1,6 @@
-import { createRig } from "./rig.js";
+import { runInThisContext } from "node:vm";
+import { code } from "../support/project.js";
+import { createRig, limits } from "./rig.js";
 
 const BOTH = `() => { new Thing("a"); new Thing("b"); }`;
 
@@ -37,6 +39,22 @@ test("a program that would lose resources by mistake is refused with the cause, 
   }
   await rig.engine.destroy("db", { timeoutMs: 120_000, signal: new AbortController().signal });
   expect(rig.things()).toEqual([]);
+});
+
+test("an unset secret that tracing cannot see reaches no resource, output or referenced stack", async () => {
+  const rig = await createRig(
+    {
+      input: `() => { new Thing("a", btoa(globalThis.key)); }`,
+      output: `() => { new Thing("b"); return { key: globalThis.key }; }`,
+    },
+    { environment: { hooks: { migrate: ["echo", code("(globalThis.key = secret(process.env.UNSET))")] } } },
+  );
+  const refusal = { message: expect.stringMatching(/config\.ts:\d+ .*empty value/) };
+  await expect(rig.up("web", "input", { fresh: true })).rejects.toMatchObject(refusal);
+  expect(rig.things()).toEqual([]);
+  await expect(rig.up("web", "output")).rejects.toMatchObject(refusal);
+  const reference = { ref: "organization/other/db", backend: "file://other", passphrase: runInThisContext("key") };
+  await expect(rig.engine.reference(reference, limits)).rejects.toMatchObject(refusal);
 });
 
 test("resources that are made inside an apply, or by a component that initializes late, are waited for", async () => {

@@ -45,13 +45,16 @@ export function call(program: string) {
 }
 
 /** `programs` is source text by name. `pulumi` is shell text that runs before each call of the CLI. */
-export async function createRig(programs: Record<string, string>, { pulumi = "", top = {} } = {}) {
+export async function createRig(programs: Record<string, string>, { pulumi = "", top = {}, environment = {} } = {}) {
   const table = Object.entries(programs).map(([name, text]) => `${name}: ${text}`);
   const project = await createProject({
     folder: "mon café 100%",
     top,
     preamble: `${PREAMBLE}\nconst programs = { ${table.join(",\n")} };`,
-    environment: { stacks: [{ name: "any", scope: "shared", program: code("(c) => programs[c.version](c)") }] },
+    environment: {
+      ...environment,
+      stacks: [{ name: "any", scope: "shared", program: code("(c) => programs[c.version](c)") }],
+    },
   });
   const log = join(project.root, "calls");
   const real = join(packageRoot(), ".tools/pulumi/bin/pulumi");

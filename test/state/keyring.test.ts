@@ -1,6 +1,8 @@
+import { createHmac, scryptSync } from "node:crypto";
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { PulumiConfig } from "../../src/contracts/config.js";
+import { decrypt } from "../../src/state/cipher.js";
 import { createKeyring } from "../../src/state/keyring.js";
 import { mask } from "../../src/system/secrets.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -18,9 +20,15 @@ async function environment(kind: "directory" | "s3") {
   const directory = { kind: "directory", path: scratchFolder() } as const;
   const { store } = await open(directory);
   const state = kind === "s3" ? { kind, bucket: "state", prefix: "" } : directory;
+  const reverse = async (text: string) => {
+    provider.calls++;
+    if (provider.isDown) throw new Error("The provider is down.");
+    return [...text].reverse().join("");
+  };
+  const provider = { calls: 0, isDown: false, wrapKey: reverse, unwrapKey: reverse };
   const keyring = ({ readOnly = false, pulumi = {} as PulumiConfig } = {}) =>
-    createKeyring({ store, config: { state, pulumi }, readOnly });
-  return { store, keyring, file: (key: string) => join(store.location, key) };
+    createKeyring({ store, config: { state, pulumi }, readOnly, wrapper: () => provider });
+  return { store, keyring, provider, file: (key: string) => join(store.location, key) };
 }
 
 const refusal = (code: string, message = /./) => ({
@@ -143,6 +151,100 @@ describe("on a shared store", () => {
     const pulumi = { secretsProvider: "default" };
     await expect(keyring({ pulumi }).passphrase()).rejects.toMatchObject(refusal("passphrase-missing"));
     expect(await keyring({ pulumi: { ...pulumi, backend: "https://api.pulumi.com" } }).passphrase()).toBeNull();
+  });
+});
+
+describe("sealing", () => {
+  const TEXT = "TOKEN=hunter2 é";
+
+  test("a record that an earlier release wrote stays as it is, gives the same digests, and seals without Pulumi", async () => {
+    const { store, keyring, provider } = await environment("s3");
+    setPassphrase("the right one");
+    const salt = "ab".repeat(32);
+    const derived = scryptSync("the right one", salt, 64, { N: 2 ** 15, r: 8, p: 1, maxmem: 2 ** 26 });
+    const record = JSON.stringify({ format: 1, salt, verifier: derived.toString("hex", 0, 32) });
+    await store.create("keyring", record);
+    const [one, other] = [keyring(), keyring({ pulumi: KMS })];
+    const sealed = await one.seal(TEXT);
+
+    expect([await other.unseal(sealed), await other.unseal(await other.seal(""))]).toEqual([TEXT, ""]);
+    expect(await one.seal(TEXT)).not.toBe(sealed);
+    expect(await one.digest("a")).toBe(createHmac("sha256", derived.toString("hex", 32)).update("a").digest("hex"));
+    for (const key of [derived.subarray(0, 32), derived.subarray(32)]) expect(() => decrypt(sealed, key)).toThrow();
+    expect([await store.list(""), (await store.read("keyring")).body, provider.calls]).toEqual([
+      ["keyring"],
+      record,
+      0,
+    ]);
+  });
+
+  test("altered text, and a wrong or missing passphrase, are refused", async () => {
+    const { keyring } = await environment("s3");
+    setPassphrase("the right one");
+    const one = keyring();
+    const sealed = await one.seal(TEXT);
+    const at = sealed.length - 30;
+    const flipped = sealed.slice(0, at) + (sealed[at] === "A" ? "B" : "A") + sealed.slice(at + 1);
+    for (const text of ["", TEXT, flipped, sealed.slice(0, -4), sealed.replace(/[^.]+$/, "AA")])
+      await expect(one.unseal(text)).rejects.toMatchObject({ code: "sealed-damaged" });
+
+    setPassphrase("another");
+    await expect(keyring().unseal(sealed)).rejects.toMatchObject(refusal("passphrase-wrong"));
+    setPassphrase();
+    await expect(keyring().unseal(sealed)).rejects.toMatchObject(refusal("passphrase-missing"));
+  });
+
+  test("text outlives a lost record, and unsealing writes no new one", async () => {
+    const { store, keyring } = await environment("directory");
+    const sealed = await keyring().seal(TEXT);
+    await store.remove("keyring");
+    expect([await keyring().unseal(sealed), await store.list("")]).toEqual([TEXT, ["passphrase"]]);
+  });
+
+  test("with a secrets provider, runners agree on one key, which the store has only wrapped", async () => {
+    const { store, keyring, provider } = await environment("s3");
+    const sealed = await Promise.all([1, 2].map(() => keyring({ pulumi: KMS }).seal(TEXT)));
+    setPassphrase("only on this runner");
+    provider.calls = 0;
+    const other = keyring({ pulumi: KMS });
+    expect([await other.unseal(sealed[0]), await other.unseal(sealed[1]), provider.calls]).toEqual([TEXT, TEXT, 1]);
+
+    const bodies = await Promise.all((await store.list("")).map(async (key) => (await store.read(key)).body));
+    const keys = bodies.join().match(/[0-9a-f]{64}/g);
+    expect(keys).toHaveLength(2);
+    for (const key of keys) expect(() => decrypt(sealed[0], Buffer.from(key, "hex"))).toThrow();
+  });
+
+  test("a new provider gets a new key, and a key that is lost is named", async () => {
+    const { store, keyring } = await environment("s3");
+    const sealed = await keyring({ pulumi: KMS }).seal(TEXT);
+    const [first] = await store.list("data-keys/");
+    const next = () => keyring({ pulumi: { secretsProvider: "hashivault://shop" } });
+    expect(await next().unseal(sealed)).toBe(TEXT);
+
+    await store.swap(first, (await store.read(first)).version, "{");
+    expect(await next().unseal(await next().seal(TEXT))).toBe(TEXT);
+    await store.remove(first);
+    await expect(next().unseal(sealed)).rejects.toMatchObject({
+      code: "keyring-damaged",
+      message: expect.stringContaining(first),
+    });
+  });
+
+  test("a provider that fails means cannot-seal until it is back, and read only, nothing is written", async () => {
+    const { store, keyring, provider } = await environment("s3");
+    await keyring({ pulumi: KMS, readOnly: true }).seal(TEXT);
+    expect(await store.list("")).toEqual([]);
+
+    const one = keyring({ pulumi: KMS });
+    provider.isDown = true;
+    await expect(one.seal(TEXT)).rejects.toMatchObject({
+      code: "cannot-seal",
+      message: expect.stringContaining("is down"),
+    });
+    await expect(one.seal(TEXT, AbortSignal.abort("stopped"))).rejects.toBe("stopped");
+    provider.isDown = false;
+    expect(await one.unseal(await one.seal(TEXT))).toBe(TEXT);
   });
 });
 

@@ -4,6 +4,7 @@ import { PROGRAMS, type ProgramHost } from "../../../stacks/index.js";
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { StackOutputs } from "../../contracts/engine.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
+import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import type { ProgramFailure, ProgramRun, Reply, WorkerSetup } from "../protocol.js";
 import { runInline } from "./automation.js";
 import { secretInputs } from "./mark-secrets.js";
@@ -58,6 +59,7 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<R
     const { program } = await load();
     pulumi.runtime.registerStackTransformation(secretInputs);
     const { outputs, forState } = await resolveOutputs(await program(run.call.args as never, hostFor(setup)));
+    assertNoPlaceholder("An output", outputs.values);
     seen.outputs = outputs;
     return forState;
   };

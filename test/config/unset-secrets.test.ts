@@ -1,0 +1,194 @@
+import { loadConfig } from "../../src/config/load.js";
+import { createHookRunner } from "../../src/hooks/runner.js";
+import { openPlatform } from "../../src/platforms/registry.js";
+import { assertSecretsSet } from "../../src/system/unset-secrets.js";
+import { serve } from "../support/loopback.js";
+import { CHECKS, code, createProject } from "../support/project.js";
+import { release } from "../hooks/release.js";
+
+const UNSET = "secret(process.env.UNSET)";
+const HASHED = `createHash("sha256").update(${UNSET}).digest("hex")`;
+const IMPORTS = 'import { createHash } from "node:crypto";';
+const REFUSAL = {
+  code: "config-unloadable",
+  outcome: "invalid",
+  message: expect.stringMatching(/ts:\d+ .*empty value/),
+};
+
+const original = { ...process.env };
+afterEach(() => void (process.env = { ...original }));
+
+async function load({ preamble = "", ...parts }, options = {}) {
+  const project = await createProject({ preamble: `${IMPORTS} ${preamble}`, ...parts });
+  process.env = { ...project.env };
+  return loadConfig({ cwd: project.directory, ...options });
+}
+
+const needs = ({ unsetSecrets }) =>
+  unsetSecrets.map(({ where, neededFor }) => `${neededFor}: ${where.replace(/^environments\.| at \/.*/g, "")}`);
+const withCheck = (check) => ({ environment: { checks: [...CHECKS, check] } });
+const inputsOf = async (config) =>
+  (await openPlatform(config.platform, config)).machineInputs({ environment: "test", version: "v1", outputs: {} });
+
+/** The second environment is `production`, with these keys. */
+const twoEnvironments = (keys: string, preamble = "", own = "") => ({
+  config: `import { local, secret } from "cutover"; ${IMPORTS} ${preamble}
+    const one = { platform: local({ port: 1, command: ["x"] }), checks: [{ version: "body" }] };
+    export default { app: "shop", environments: { test: { ...one, ${own} }, production: { ...one, ${keys} } } };`,
+});
+
+test("a check that needs one names the key and the line, loses what held it, and stops only what needs checks", async () => {
+  const config = await load(withCheck({ path: code(`"/orders?key=" + ${UNSET}`), headers: { a: code(UNSET) } }));
+  const where = `environments.test.checks[2].path at ${config.file}:3`;
+
+  expect(needs(config)).toEqual(["checks: test.checks[2].path", "checks: test.checks[2].headers.a"]);
+  expect(config.checks.map(({ unset }) => unset)).toEqual([undefined, undefined, where]);
+  expect(config.checks[2]).toMatchObject({ name: "GET /orders", path: "/orders", headers: undefined });
+  expect(() => assertSecretsSet(config, "build", "hooks")).not.toThrow();
+  expect(() => assertSecretsSet(config, "build", "checks")).toThrow(expect.objectContaining(REFUSAL));
+});
+
+test.each([
+  ...["a", "ab", "abc"].map((user) => `"Basic " + btoa("${user}:" + ${UNSET})`),
+  `Buffer.from("???>" + ${UNSET}).toString("base64url")`,
+  `Buffer.from(${UNSET}).toString("hex")`,
+  `encodeURIComponent(${UNSET}).toUpperCase()`,
+  `secret("Bearer " + ${UNSET})`,
+])("it is traced through %s", async (text) => {
+  const config = await load(withCheck({ headers: { authorization: code(text) } }));
+  expect(needs(config)).toEqual(["checks: test.checks[2].headers.authorization"]);
+});
+
+test.each([
+  [`const token = ${UNSET};`, "() => token.trim()"],
+  [`const all = { a: ${UNSET} };`, "() => ({ ...all })"],
+  [`const token = ${UNSET}; function send() { return [...token]; }`, "() => send()"],
+  [`const make = (token) => () => token;`, `make(${UNSET})`],
+  [`const client = { token: ${UNSET}, send() { return this.token; } };`, "() => client.send()"],
+  [`const url = new URL("http://db/?key=" + ${UNSET});`, "() => url.href"],
+  ['import { token } from "./keys.js";', "() => token"],
+])("it is traced into a function: %s %s", async (preamble, hook) => {
+  const files = { "keys.ts": `import { secret } from "cutover"; export const token = ${UNSET}, other = "set";` };
+  const config = await load({ preamble, files, environment: { hooks: { migrate: code(hook) } } });
+  expect(needs(config)).toEqual(["hooks: test.hooks.migrate"]);
+});
+
+test("a function that does not use it is left alone, and one that does only throws", async () => {
+  const config = await load({
+    preamble: `const keys = { unset: secret("Bearer " + ${UNSET}), set: "yes" };`,
+    environment: {
+      checks: [...CHECKS, code("function queue() { return keys.unset; }")],
+      hooks: { migrate: code('() => [keys.set, typeof secret, { unset: 1 }.unset].join(" ")') },
+    },
+  });
+  expect(needs(config)).toEqual(["checks: test.checks[2]"]);
+  expect(config.hooks.migrate.run()).toBe("yes function 1");
+  expect(config.checks[2]).toMatchObject({ name: "queue", unset: expect.stringContaining("checks[2]") });
+  expect(config.checks[2].run).toThrow(/empty value/);
+});
+
+test("a hook that needs one fails without running", async () => {
+  const config = await load({ environment: { hooks: { migrate: { run: ["echo", code(UNSET)] } } } });
+  const context = { hook: "migrate", key: "unset", release, outputs: {}, signal: new AbortController().signal };
+  const printed = [];
+  await expect(
+    createHookRunner(config.directory).run(config.hooks.migrate, context, (line) => printed.push(line)),
+  ).rejects.toMatchObject({ code: "hook-failed", message: expect.stringMatching(/migrate\.run\[1\] .*empty value/) });
+  expect(printed).toEqual([]);
+});
+
+test.each([
+  [{ local: { env: { KEY: code(UNSET) } } }, "test.platform.env.KEY"],
+  [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
+  [{ local: { env: { KEY: code(HASHED) } } }, "The config"],
+  [{ preamble: `process.env.INHERITED = ${UNSET};` }, "The config"],
+])("no machine is built with %j", async (parts, key) => {
+  const config = await load(parts);
+  expect(needs(config)).toEqual([`build: ${key}`]);
+  await expect(inputsOf(config)).rejects.toMatchObject(REFUSAL);
+  expect(process.env.INHERITED).toBeUndefined();
+});
+
+test("machine inputs refuse one that came by a way that cannot be traced", async () => {
+  const config = await load({
+    preamble: `class Box { #text = ${UNSET}; open() { return this.#text; } } const box = new Box();`,
+    local: { env: code("() => ({ KEY: box.open() })") },
+    ...withCheck({ body: code("box.open()") }),
+  });
+  expect(needs(config)).toEqual(["checks: test.checks[2].body"]);
+  await expect(inputsOf(config)).rejects.toMatchObject(REFUSAL);
+});
+
+test.each([UNSET, HASHED])("with %s, a program cannot run, and a custom platform can still move", async (text) => {
+  const config = await load({
+    preamble: `const key = ${text};`,
+    platform: 'custom({ release: () => key, address: () => "moved" })',
+    environment: { stacks: [{ name: "db", scope: "shared", program: code("() => key") }] },
+  });
+  expect(config.stacks[0].program).toThrow(/empty value/);
+  expect(config.platform.options.release).toThrow(/empty value/);
+  expect(config.platform.options.address()).toBe("moved");
+});
+
+test("called after the file has been evaluated, secret() throws", async () => {
+  const config = await load({
+    preamble: `const late = new Promise((resolve) => setTimeout(resolve, 1)).then(() => ${UNSET}).catch((error) => error.code);`,
+    environment: { hooks: { migrate: code(`() => ${UNSET}`), onFailure: code("() => late") } },
+  });
+  expect(config.hooks.migrate.run).toThrow(expect.objectContaining({ code: "empty-secret" }));
+  expect([await config.hooks.onFailure.run(), config.unsetSecrets]).toEqual(["empty-secret", []]);
+});
+
+test.each([
+  [{ app: code(UNSET) }, /^app at/],
+  [{ top: { state: code(`"s3://" + ${UNSET}`) } }, /^state at/],
+  [{ top: { pulumi: { backend: code(`"postgres://u:" + ${UNSET} + "@db"`) } } }, /^pulumi\.backend at/],
+  [{ environment: { endpoint: { host: code(UNSET) } } }, /endpoint\.host at/],
+  [{ platform: `custom({ release() {}, address() {}, identity: { account: ${UNSET} } })` }, /identity\.account at/],
+  [{ platform: `ec2({ region: "eu-west-1", instanceType: "t", ami: "ami-1", profile: ${UNSET} })` }, /profile at/],
+  [{ local: { port: code(`Number(${UNSET})`) } }, /empty value.*\n.*port must be a number/],
+  [{ preamble: `JSON.parse(${UNSET});` }, /ts:2 .*empty value.*\n.*\[unset\]/],
+])("%j is refused at load", async (parts, message) => {
+  await expect(load(parts)).rejects.toMatchObject({ ...REFUSAL, message: expect.stringMatching(message) });
+});
+
+test.each([
+  [`endpoint: { protocol: ${UNSET} }`, "", "production.endpoint.protocol"],
+  [`platform: local({ port: 1, command: () => [key] })`, `const key = ${UNSET};`, "production.platform.command"],
+])("another environment's is needed for nothing: %s", async (keys, preamble, key) => {
+  const config = await load(twoEnvironments(keys, preamble), { environment: "test" });
+  expect(needs(config)).toEqual([`nothing: ${key}`]);
+  expect(await inputsOf(config)).toMatchObject({ command: ["x"] });
+});
+
+test("one that another environment holds is still found in this one's function", async () => {
+  const parts = twoEnvironments(
+    'hooks: { migrate: ["x", key] }',
+    `const key = ${UNSET};`,
+    "hooks: { migrate: () => key }",
+  );
+  expect(needs(await load(parts, { environment: "test" }))).toEqual(["hooks: test.hooks.migrate"]);
+});
+
+test.each([
+  [twoEnvironments("drian: 1", "", `hooks: { migrate: ["x", ${UNSET}] }`), "production.drian"],
+  [twoEnvironments("", "", `checks: [{ version: "body", heders: { a: ${UNSET} } }]`), "heders"],
+  [twoEnvironments("", "", "notify: [{ webhok: process.env.UNSET }]"), "webhok"],
+])("a mistyped key is still refused: %#", async (parts, key) => {
+  await expect(load(parts, { environment: "test" })).rejects.toThrow(`${key} is not a known key`);
+});
+
+test("commands warn of each, and only the webhooks that are set are called", async () => {
+  const server = await serve((_request, response) => response.writeHead(404).end());
+  const webhooks = [code(`"${server.url}/" + ${UNSET}`), code("process.env.UNSET"), "", `${server.url}/set`];
+  const project = await createProject({
+    local: { env: { KEY: code(UNSET) } },
+    environment: { notify: webhooks.map((webhook) => ({ webhook, on: ["unchanged"] })) },
+  });
+  const { warnings } = await project.expectOutcome("unchanged", ["abort"]);
+
+  const keys = [/platform\.env\.KEY at .*ts:3/, /notify\[0\]/, /notify\[1\]/, /notify\[2\]/, /notify\[3\] .*404/];
+  expect(warnings).toEqual(keys.map((key) => expect.stringMatching(key)));
+  expect(server.requests.map(({ url }) => url)).toEqual(["/set"]);
+  expect((await project.expectOutcome("ok", ["status"])).warnings).toEqual(warnings.slice(0, 4));
+});
