@@ -12,15 +12,19 @@ export interface Lease {
 export interface AcquireOptions {
   /** For others to read: "deploy 1.4.2". */
   command: string;
-  /** How long to queue behind a live owner. */
+  /** How long to queue behind a live owner and earlier waiters. */
   waitMs: number;
+  /** For going back, which is never delayed: it goes ahead of all ordinary waiters. */
+  urgent?: boolean | undefined;
   signal: AbortSignal;
   /** Called at each look while somebody else has it. Returning true waits on, whatever `waitMs` says. */
   whileHeld?: ((owner: LockOwner) => Promise<boolean>) | undefined;
+  /** Called at each look while the lease is free, but it is another waiter's turn. */
+  whileQueued?: ((first: LockOwner) => void) | undefined;
 }
 
 export interface Lock {
-  /** Takes over from a dead or silent owner. Throws "locked" for a live one. */
+  /** Takes over from a dead or silent owner. Throws "locked" for a live one, or for a live waiter whose turn comes first. */
   acquire(options: AcquireOptions): Promise<Lease>;
   /** The owner, if its heartbeat advances. A silent one is watched for its whole lease. */
   liveOwner(signal: AbortSignal): Promise<LockOwner | null>;

@@ -1,14 +1,18 @@
-// Taking the lease, and judging whether its owner is alive. Silence is timed on this process's own monotonic clock.
+// Taking the lease in turn, and judging whether its owner is alive. Silence is timed on this process's own monotonic clock.
 import type { Clock } from "../contracts/clock.js";
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions, Lease, Lock } from "../contracts/lock.js";
 import type { Actor, LockOwner } from "../contracts/results.js";
 import type { Store } from "../contracts/store.js";
 import type { ProcessIdentity } from "../system/processes.js";
 import { heartbeatMs, HeldLease, readLease, writeLease, type Claim } from "./lease.js";
+import { Place, readQueue } from "./queue.js";
 
 const SLOWEST_POLL_MS = 250;
 const GLANCE_HEARTBEATS = 3;
+/** Time for a live waiter to take a free lease. An urgent contender waits no longer, so a dead one cannot hold it up. */
+const URGENT_PATIENCE_MS = 4 * SLOWEST_POLL_MS;
+const WAIT_HINT = "Wait for it, or queue behind it with `--lock-wait 30m`.";
 const CAN_BE_ABORTED = /^(deploy|promote|rollback|resume|canary)\b/;
 
 export interface LockSettings {
@@ -29,31 +33,32 @@ interface Sighting {
   silentMs: number;
 }
 
-function describeOwner({ user, host, pid, command, job, since }: LockOwner): string {
-  return `${user}@${host} (pid ${pid}) has been running \`${command}\` since ${since}${job ? `, in ${job}` : ""}`;
+function locked({ user, host, pid, job, since }: LockOwner, doing: string, hint: string): CutoverError {
+  const who = `${user}@${host} (pid ${pid}) has been ${doing} since ${since}${job ? `, in ${job}` : ""}`;
+  return new CutoverError("locked", `The environment is locked: ${who}.`, { outcome: "locked", hint });
+}
+
+function heldBy(owner: LockOwner): CutoverError {
+  const hint = CAN_BE_ABORTED.test(owner.command)
+    ? "Wait for it, queue behind it with `--lock-wait 30m`, or stop it with `cutover abort`."
+    : WAIT_HINT;
+  return locked(owner, `running \`${owner.command}\``, hint);
+}
+
+function promisedTo(waiter: LockOwner): CutoverError {
+  return locked(waiter, `waiting to run \`${waiter.command}\``, WAIT_HINT);
 }
 
 export class StoredLock implements Lock {
   constructor(private readonly settings: LockSettings) {}
 
-  async acquire({ command, waitMs, signal, whileHeld }: AcquireOptions): Promise<Lease> {
-    const { store, clock } = this.settings;
-    const giveUpAt = clock.now() + waitMs;
-    const look = this.watch(signal);
-    for (;;) {
-      const { version, claim, isBeating, silentMs } = await look();
-      if (claim === null || silentMs >= claim.leaseMs) {
-        const ours = this.claim(command);
-        const written = await writeLease(store, clock, version, ours);
-        if (written !== null) return new HeldLease(store, clock, ours, written);
-      } else if (!(await whileHeld?.(claim.owner)) && isBeating && clock.now() >= giveUpAt) {
-        throw new CutoverError("locked", `The environment is locked: ${describeOwner(claim.owner)}.`, {
-          outcome: "locked",
-          hint: CAN_BE_ABORTED.test(claim.owner.command)
-            ? "Wait for it, queue behind it with `--lock-wait 30m`, or stop it with `cutover abort`."
-            : "Wait for it, or queue behind it with `--lock-wait 30m`.",
-        });
-      }
+  async acquire(options: AcquireOptions): Promise<Lease> {
+    const claim = this.claim(options.command, this.settings.clock.randomId(16));
+    const place = new Place(this.settings, claim, options.urgent ?? false);
+    try {
+      return await this.contend(options, claim.token, place);
+    } finally {
+      await place.leave();
     }
   }
 
@@ -76,26 +81,80 @@ export class StoredLock implements Lock {
     }
   }
 
-  private claim(command: string): Claim {
+  private async contend(options: AcquireOptions, token: string, place: Place): Promise<Lease> {
+    const { command, waitMs, urgent = false, signal, whileHeld, whileQueued } = options;
+    const { store, clock, leaseMs } = this.settings;
+    const giveUpAt = clock.now() + waitMs;
+    const look = this.watch(signal, place);
+    let isToldToWait = false;
+    let freeSince: number | null = null;
+    const hasRunOut = (): boolean => !isToldToWait && clock.now() >= giveUpAt;
+    const isOpenEnded = (): boolean => urgent || isToldToWait;
+    const isWaiter = (): boolean => waitMs > 0 || isOpenEnded();
+
+    const attempt = async (): Promise<Lease | null> => {
+      const { version, claim, isBeating, silentMs } = await look();
+      // A write of ours that failed may have landed all the same.
+      const isOurs = claim?.token === token;
+      if (claim !== null && !isOurs && silentMs < claim.leaseMs) {
+        freeSince = null;
+        // First, because `whileHeld` may be what makes the owner let go.
+        if (isWaiter()) await place.stay();
+        isToldToWait = (await whileHeld?.(claim.owner)) ?? false;
+        if (isBeating && hasRunOut()) throw heldBy(claim.owner);
+        return null;
+      }
+      freeSince ??= clock.now();
+      const mayPass = isOurs || (urgent && clock.now() - freeSince >= URGENT_PATIENCE_MS);
+      const ahead = mayPass ? [] : place.ahead();
+      if (ahead[0]) {
+        const live = ahead.find((waiter) => waiter.isBeating);
+        if (live && !urgent && hasRunOut()) throw promisedTo(live.owner);
+        if (isWaiter()) await place.stay();
+        whileQueued?.(ahead[0].owner);
+        return null;
+      }
+      const ours = this.claim(command, token);
+      const written = await writeLease(store, clock, version, ours);
+      return written === null ? null : new HeldLease(store, clock, ours, written);
+    };
+
+    for (let answeredAt = clock.now(); ;) {
+      try {
+        const lease = await attempt();
+        if (lease) return lease;
+        answeredAt = clock.now();
+      } catch (error) {
+        // One that waits with no end of its own gives the store a lease to come back.
+        const bearUntil = isOpenEnded() ? Math.max(giveUpAt, answeredAt + leaseMs) : giveUpAt;
+        if (signal.aborted || !toCutoverError(error).transient || clock.now() >= bearUntil) throw error;
+      }
+    }
+  }
+
+  private claim(command: string, token: string): Claim {
     const { clock, actor, self, leaseMs } = this.settings;
     const owner = { ...actor, pid: self?.pid ?? process.pid, command, since: clock.date().toISOString() };
-    return { token: clock.randomId(16), owner, process: self, leaseMs };
+    return { token, owner, process: self, leaseMs };
   }
 
   private stateOf(claim: Claim): "alive" | "dead" | "unknown" {
     return claim.process ? this.settings.processState(claim.process) : "unknown";
   }
 
-  /** Returns a function that takes the next look at the lease, pausing between looks. */
-  private watch(signal: AbortSignal): () => Promise<Sighting> {
+  /** Returns a function that takes the next look at the lease, and for `place` at the queue, pausing between looks. */
+  private watch(signal: AbortSignal, place?: Place): () => Promise<Sighting> {
     const { store, clock, leaseMs } = this.settings;
     let last: { version: string | null; firstSeenAt: number } | null = null;
+    let looks = 0;
     return async () => {
-      if (last) await clock.sleep(Math.min(heartbeatMs(leaseMs), SLOWEST_POLL_MS), signal);
+      if (looks++ > 0) await clock.sleep(Math.min(heartbeatMs(leaseMs), SLOWEST_POLL_MS), signal);
       signal.throwIfAborted();
       // Silence runs from the end of the first read to the start of this one, so a slow read never adds to it.
       const askedAt = clock.now();
-      const { version = null, claim = null } = (await readLease(store)) ?? {};
+      const [lease, queue = null] = await Promise.all([readLease(store), place && readQueue(store)]);
+      place?.see(queue);
+      const { version = null, claim = null } = lease ?? {};
       const isBeating = last !== null && last.version !== version;
       if (!last || isBeating) last = { version, firstSeenAt: clock.now() };
       const isDead = claim !== null && this.stateOf(claim) === "dead";

@@ -1,0 +1,166 @@
+// The order in which contenders get the lease. It gives fairness and never safety, so none of its failures is reported.
+import * as z from "zod";
+import type { Clock } from "../contracts/clock.js";
+import type { Store } from "../contracts/store.js";
+import type { ProcessIdentity } from "../system/processes.js";
+import { heartbeatMs, type Claim } from "./lease.js";
+import { FORMAT } from "./record.js";
+import { parseObject } from "./write.js";
+
+const QUEUE_KEY = "queue.json";
+/** Each conflict means that another waiter's write has landed, so only a crowd needs many. */
+const WRITE_TRIES = 25;
+const LEAVE_LIMIT_MS = 3000;
+const LEAVE_AGAIN_MS = 200;
+const MISSED_HEARTBEATS = 5;
+
+const ticketSchema = z.object({
+  token: z.string(),
+  /** Tickets are numbered from the queue's own counter, so the order owes nothing to any host's clock. */
+  number: z.int(),
+  urgent: z.boolean(),
+  /** Changes with each of the waiter's heartbeats. */
+  beat: z.int(),
+  leaseMs: z.number().positive(),
+  process: z.object({ pid: z.int(), started: z.string(), space: z.string() }).nullable(),
+  owner: z.object({
+    user: z.string(),
+    host: z.string(),
+    job: z.string().nullable(),
+    pid: z.int(),
+    command: z.string(),
+    since: z.string(),
+  }),
+});
+
+const queueSchema = z.object({ next: z.int(), tickets: z.array(ticketSchema) }).catch({ next: 0, tickets: [] });
+
+type Ticket = z.output<typeof ticketSchema>;
+
+export type StoredQueue = z.output<typeof queueSchema> & { version: string | null };
+
+interface Pulse {
+  beat: number;
+  /** It has beaten since the look before. */
+  isBeating: boolean;
+  silentMs: number;
+}
+
+export interface QueueSettings {
+  store: Store;
+  clock: Clock;
+  processState: (identity: ProcessIdentity) => "alive" | "dead" | "unknown";
+}
+
+/** Null if it cannot be read. One that cannot be parsed is empty, and its waiters put themselves back. */
+export async function readQueue(store: Store): Promise<StoredQueue | null> {
+  try {
+    const stored = await store.read(QUEUE_KEY);
+    return { ...queueSchema.parse(parseObject(stored?.body ?? "")), version: stored?.version ?? null };
+  } catch {
+    return null;
+  }
+}
+
+/** One contender's place in the queue. It has one from its first look, and others see it once it calls `stay`. */
+export class Place {
+  private queue: StoredQueue = { next: 0, tickets: [], version: null };
+  private pulses = new Map<string, Pulse>();
+  private lookedAt: number | null = null;
+  private number: number | null = null;
+  private beats = 0;
+  private beatAt = -Infinity;
+
+  constructor(
+    private readonly settings: QueueSettings,
+    private readonly claim: Claim,
+    private readonly urgent: boolean,
+  ) {}
+
+  /** Takes in a look at the queue. All waiters are timed at once, so several dead ones cost no more than one. */
+  see(queue: StoredQueue | null): void {
+    const now = this.settings.clock.now();
+    const gapMs = now - (this.lookedAt ?? now);
+    this.lookedAt = now;
+    this.queue = queue ?? this.queue;
+    if (queue) this.number ??= queue.next;
+    const pulseOf = ({ token, beat, leaseMs }: Ticket): [string, Pulse] => {
+      const last = this.pulses.get(token);
+      if (last?.beat !== beat) return [token, { beat, isBeating: last !== undefined, silentMs: 0 }];
+      // A long gap between looks is the store's outage, in which no waiter could have been heard.
+      return [token, { beat, isBeating: false, silentMs: last.silentMs + Math.min(gapMs, 2 * heartbeatMs(leaseMs)) }];
+    };
+    this.pulses = new Map(this.queue.tickets.map(pulseOf));
+  }
+
+  /** The waiters whose turn comes first, and that are not known to be gone. */
+  ahead(): { owner: Claim["owner"]; isBeating: boolean }[] {
+    const { tickets } = this.queue;
+    const own = tickets.findIndex((ticket) => this.isOwn(ticket));
+    const isEarlier = (ticket: Ticket, index: number): boolean =>
+      own === -1 ? ticket.number < (this.number ?? Infinity) : index < own;
+    return tickets
+      .filter((ticket, index) => (ticket.urgent === this.urgent ? isEarlier(ticket, index) : ticket.urgent))
+      .filter((ticket) => !this.isGone(ticket))
+      .map(({ owner, token }) => ({ owner, isBeating: this.pulses.get(token)?.isBeating ?? false }));
+  }
+
+  /** Joins, or beats if that is due. A waiter that was dropped comes back under the number that it had. */
+  async stay(): Promise<void> {
+    const { number, claim, urgent } = this;
+    const now = this.settings.clock.now();
+    const isListed = this.queue.tickets.some((ticket) => this.isOwn(ticket));
+    if (number === null || (isListed && now - this.beatAt < heartbeatMs(claim.leaseMs))) return;
+    if (await this.write({ ...claim, number, urgent, beat: ++this.beats })) this.beatAt = now;
+  }
+
+  /** Takes this waiter out, and those that are gone. A ticket that cannot be taken out soon runs out by itself. */
+  async leave(): Promise<void> {
+    if (this.beats === 0 && !this.queue.tickets.some((ticket) => this.isGone(ticket))) return;
+    const { clock } = this.settings;
+    const over = new AbortController();
+    const persist = async (): Promise<void> => {
+      while (!(await this.write(null))) await clock.sleep(LEAVE_AGAIN_MS, over.signal);
+    };
+    await Promise.race([persist(), clock.sleep(LEAVE_LIMIT_MS, over.signal)]);
+    over.abort();
+  }
+
+  private isOwn({ token }: Ticket): boolean {
+    return token === this.claim.token;
+  }
+
+  private isGone({ token, process, leaseMs }: Ticket): boolean {
+    // Whatever lease a ticket states, it is not waited for beyond ours, once it has had time to beat.
+    const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * heartbeatMs(leaseMs)));
+    if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
+    return process !== null && this.settings.processState(process) === "dead";
+  }
+
+  /** Puts `own` in this waiter's place, or with null takes it out. Safe to repeat, so a lost reply needs no settling. */
+  private async write(own: Ticket | null): Promise<boolean> {
+    const { store, clock } = this.settings;
+    for (let tries = 0; tries < WRITE_TRIES; tries++) {
+      const { version, tickets: before } = this.queue;
+      const tickets = before.flatMap((one) => (this.isOwn(one) ? (own ?? []) : this.isGone(one) ? [] : one));
+      if (own && !tickets.includes(own)) tickets.push(own);
+      // The sort is stable, so of two that took the same number, the first to write stays first.
+      tickets.sort((a, b) => a.number - b.number);
+      const next = Math.max(this.queue.next, ...tickets.map(({ number }) => number + 1));
+      const body = `${JSON.stringify({ format: FORMAT, nonce: clock.randomId(16), next, tickets })}\n`;
+      try {
+        const written = await (version === null ? store.create(QUEUE_KEY, body) : store.swap(QUEUE_KEY, version, body));
+        if (written !== null) {
+          this.queue = { next, tickets, version: written };
+          return true;
+        }
+      } catch {
+        return false;
+      }
+      const latest = await readQueue(store);
+      if (!latest) return false;
+      this.see(latest);
+    }
+    return false;
+  }
+}
