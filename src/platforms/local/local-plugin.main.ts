@@ -3,6 +3,7 @@ import { main, type Provider } from "@pulumi/pulumi/provider/index.js";
 import { addressRecords, createAddress, removeAddress } from "./address.js";
 import { createMachine, type Launch, type MachineRequest } from "./create-machine.js";
 import { machineRecords } from "./machines.js";
+import { serveBehindRelay } from "./plugin-relay.js";
 import { LOOPBACK } from "./ports.js";
 import { removeMachine } from "./remove-machine.js";
 
@@ -38,4 +39,4 @@ const provider: Provider = {
 
 // The engine holds the other end, so this stops the plugin as soon as the engine dies.
 process.stdin.on("end", () => process.exit()).resume();
-await main(provider, process.argv.slice(2));
+await serveBehindRelay(() => main(provider, process.argv.slice(2)));

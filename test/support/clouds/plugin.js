@@ -1,7 +1,5 @@
 // Serves stand-in resources as a Pulumi provider plugin, under the real engine and the real SDK classes.
-import { createRequire } from "node:module";
-
-const { main } = createRequire(import.meta.url)("@pulumi/pulumi/provider");
+import { startPlugin } from "../plugins/start.js";
 
 const SIGNATURE = "4dabf18193072939515e22adb298388d";
 
@@ -65,5 +63,5 @@ export function servePlugin({ resources, functions = {} }) {
     delete: counted((id, urn) => typeOf(urn).delete(id)),
     invoke: counted(async (token, inputs) => ({ outputs: await functions[token](inputs) })),
   };
-  return main(provider, process.argv.slice(2));
+  return startPlugin(provider);
 }

@@ -1,5 +1,5 @@
 // The frame of a stand-in provider plugin, which serves resources under the real engine.
-import { main } from "@pulumi/pulumi/provider/index.js";
+import { startPlugin } from "./start.js";
 
 const SIGNATURE = "4dabf18193072939515e22adb298388d";
 
@@ -22,5 +22,5 @@ export function typeOf(urn) {
 
 /** Like a real plugin, it does not notice that its engine has died. */
 export function serve(provider) {
-  return main({ version: "1.0.0", ...provider }, process.argv.slice(2));
+  return startPlugin({ version: "1.0.0", ...provider });
 }
