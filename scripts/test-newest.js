@@ -1,4 +1,4 @@
-// `npm run test:newest`: end-to-end tests on Node 24 with the newest @pulumi/pulumi, in a scratch copy.
+// `npm run test:newest`: some of the tests on Node 24 with the newest @pulumi/pulumi, in a scratch copy.
 import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, relative } from "node:path";
@@ -7,8 +7,19 @@ import { installCommand, installTool } from "./tools.js";
 
 const NOT_COPIED = ["node_modules", "dist", ".tools", ".git", ".cutover"];
 
-/** Pulumi 3.125 takes 10 s longer to start a plugin on Node 24, so the two suites with the most stacks are left out. */
-const STANDARD_ARGUMENTS = ["test/e2e", "--testTimeout=900000", "--testPathIgnorePatterns=stacks-(order|shared)"];
+/** What a newer Node or SDK could break. */
+const SUITES = [
+  // The SDK's internals on which the worker relies: inline programs, previews, secrets, imports and pending work.
+  "test/engine/(operations|programs)",
+  "test/e2e/stacks-shared",
+  // The providers' SDKs, and the plugins' start.
+  "test/clouds/starter",
+  "test/platforms/local-plugin",
+  // Node's own: loading a config, bytecode, HTTP and TLS, child processes and signals.
+  "test/(checks|config|hooks)/",
+  "test/cli/(code-cache|process)",
+  "test/e2e/(config|library)",
+];
 
 const node = installTool("node24");
 if (!node) {
@@ -17,6 +28,7 @@ if (!node) {
 }
 findEngine();
 process.env.PATH = [node, process.env.PATH].join(delimiter);
+process.env.TEST_QUICK_START = "false";
 
 const copy = mkdtempSync(join(tmpdir(), "cutover-newest-"));
 process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
@@ -30,4 +42,4 @@ runOrExit(
   ["--print", "`Node ${process.version}, @pulumi/pulumi ${require('@pulumi/pulumi/package.json').version}`"],
   copy,
 );
-runOrExit("npm", ["test", "--", ...(process.argv.length > 2 ? process.argv.slice(2) : STANDARD_ARGUMENTS)], copy);
+runOrExit("npm", ["test", "--", ...(process.argv.length > 2 ? process.argv.slice(2) : SUITES)], copy);

@@ -1,10 +1,13 @@
-// `npm test`: sets everything up, and runs Jest with the arguments given.
+// `npm test`: sets everything up, and runs Jest with the arguments given. `--no-types` leaves out the type check.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { findEngine, installDependencies, root, runOrExit } from "./set-up.js";
 
+const NO_TYPES = "--no-types";
+const args = process.argv.slice(2);
+
 installDependencies();
-runOrExit("npm", ["run", "--silent", "build"]);
+runOrExit("npm", ["run", "--silent", args.includes(NO_TYPES) ? "bundle" : "build"]);
 
 // Left to itself, cutover would download the engine again into each test's own home folder.
 const engine = join(root, ".tools/pulumi");
@@ -17,4 +20,4 @@ if (!findEngine() && !existsSync(join(engine, "bin/pulumi"))) {
   });
 }
 
-runOrExit("npm", ["run", "--silent", "jest", "--", ...process.argv.slice(2)]);
+runOrExit("npm", ["run", "--silent", "jest", "--", ...args.filter((arg) => arg !== NO_TYPES)]);

@@ -1,12 +1,11 @@
 // The real engine on a directory store, with users' programs that make things (test/support/plugins/things.js).
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { runInThisContext } from "node:vm";
 import { loadConfig } from "../../src/config/load.js";
 import type { Engine, UpOptions } from "../../src/contracts/engine.js";
 import { createEngine, type EngineSettings } from "../../src/engine/engine.js";
 import { openStore } from "../../src/state/stores/open.js";
-import { packageRoot } from "../../src/system/paths.js";
 import { pluginScript, putOnPath } from "../support/plugins/shim.js";
 import { code, createProject } from "../support/project.js";
 
@@ -21,6 +20,9 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 `;
 
 const original = { ...process.env };
+const REAL_CLI = original.PATH.split(delimiter)
+  .map((folder) => join(folder, "pulumi"))
+  .find(existsSync);
 
 /** Jest gives a test its own copy of `process.env`, but `os.tmpdir` and `os.homedir` read the real one. */
 function useVariables(variables: NodeJS.ProcessEnv) {
@@ -57,8 +59,7 @@ export async function createRig(programs: Record<string, string>, { pulumi = "",
     },
   });
   const log = join(project.root, "calls");
-  const real = join(packageRoot(), ".tools/pulumi/bin/pulumi");
-  putOnPath(project, "pulumi", `echo "$*" >> "${log}"\n${pulumi}\nexec "${real}" "$@"`);
+  putOnPath(project, "pulumi", `echo "$*" >> "${log}"\n${pulumi}\nexec "${REAL_CLI}" "$@"`);
   useVariables(project.env);
   const engines: Engine[] = [];
   const cleanUp = project.cleanUp.bind(project);

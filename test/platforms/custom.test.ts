@@ -2,15 +2,6 @@ import { customEntry } from "../../src/platforms/custom/options.js";
 import { ADDRESS, checkAnswer, MACHINES } from "../../src/platforms/custom/answers.js";
 import { parseConfig } from "../../src/config/issues.js";
 import { CutoverError } from "../../src/contracts/errors.js";
-import { createCustomProject } from "../support/kubernetes/project.js";
-import { platformContract } from "./contract.js";
-
-describe("the custom platform, as the Kubernetes example", () => {
-  platformContract(async () => {
-    const { project, cluster } = await createCustomProject();
-    return { project, inventory: () => cluster.list() };
-  });
-});
 
 const signal = new AbortController().signal;
 const address = { host: "203.0.113.7" };

@@ -16,6 +16,7 @@ import { endMarkedProcesses, markedProcesses, processState } from "../../src/sys
 import { startCommand, type Finished, type Running } from "./cli-run.js";
 import { configText, type ConfigParts } from "./config-text.js";
 import { get, startLoad, type LoadOptions } from "./load.js";
+import { QUICK_START } from "./quick-start.js";
 import { until } from "./until.js";
 
 export { CHECKS, code } from "./config-text.js";
@@ -93,7 +94,7 @@ export class Project {
     };
     for (const folder of [this.directory, ...Object.values(own)]) mkdirSync(folder, { recursive: true });
     const unset = { CI: undefined, XDG_CACHE_HOME: undefined, FORCE_COLOR: undefined, NODE_OPTIONS: undefined };
-    this.env = { ...process.env, ...unset, ...own, [MARKER]: this.id, ...parts.env };
+    this.env = { ...process.env, ...unset, ...QUICK_START, ...own, [MARKER]: this.id, ...parts.env };
 
     // So that a config can import @pulumi/pulumi.
     symlinkSync(join(packageRoot(), "node_modules"), join(this.root, "node_modules"));

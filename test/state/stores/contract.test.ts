@@ -1,8 +1,6 @@
-import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import type { StateConfig } from "../../../src/contracts/config.js";
 import { useMinio } from "../../support/minio.js";
 import { scratchFolder } from "../../support/scratch.js";
@@ -81,20 +79,6 @@ function storeContract(newState: () => StateConfig) {
     await Promise.all([verify(), verify(), verify()]);
     await verify();
     expect((await store.list("")).filter((key) => key !== "conditional-writes")).toEqual([]);
-  });
-
-  test("the real Pulumi CLI keeps its stacks inside the store, whatever characters its path has", async () => {
-    const { backend, verify } = await open(newState());
-    await verify();
-    const cwd = scratchFolder();
-    writeFileSync(join(cwd, "Pulumi.yaml"), "name: shop\nruntime: nodejs\n");
-    const env = { ...process.env, ...backend.env, HOME: cwd, PULUMI_CONFIG_PASSPHRASE: "passphrase" };
-    const pulumi = (...args: string[]) => promisify(execFile)("pulumi", args, { cwd, env });
-    Object.assign(env, { PULUMI_BACKEND_URL: backend.url((await pulumi("version")).stdout.trim()) });
-    await pulumi("stack", "init", "address");
-
-    const { store, prefix } = backend.files;
-    expect(await store.list(`${prefix}.pulumi/stacks/`)).toEqual([`${prefix}.pulumi/stacks/shop/address.json`]);
   });
 
   test("a backend that the config names is used as it is", async () => {

@@ -1,5 +1,5 @@
 import { hookVariables } from "../../src/hooks/variables.js";
-import { codeIn, tableUnder } from "../docs/pages.js";
+import { codeIn, tableUnder } from "./pages.js";
 
 test("docs/hooks.md has the real variables", () => {
   const real = hookVariables({ release: { machines: [] }, from: null, to: null, outputs: {} });

@@ -1,0 +1,12 @@
+/** The suites that may start Pulumi. All others are in `npm run test:fast`. */
+export const ENGINE_SUITES = [
+  "/test/(clouds|e2e|examples|faults|recipes)/[^/]+$",
+  "/test/engine/(?!set-up)[^/]+$",
+  "/test/platforms/[^/]+-contract\\.test\\.ts$",
+  "\\.(engine\\.test|crash|live)\\.ts$",
+];
+
+/** Suites that start no engine, and yet take long. */
+export const LONG_SUITES = ["/test/simulation/histories\\.test\\.ts$"];
+
+export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
