@@ -58,6 +58,7 @@ test("a lookup is tried again when it throws, and no answer is never taken for n
   expect(await flaky.holder(address, signal)).toBe("m1");
   const broken = await open({ holder: () => Promise.reject(new Error("403")) });
   await expect(broken.holder(address, signal)).rejects.toThrow("platform.holder threw: 403");
+  await expect(broken.holder(address, signal)).rejects.toMatchObject({ transient: true });
   await expect((await open({ holder() {} })).holder(address, signal)).rejects.toMatchObject({ code: "custom-result" });
 });
 

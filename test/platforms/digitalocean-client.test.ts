@@ -3,6 +3,7 @@ import { buildTagged, describeDigitalOcean, ENVIRONMENT_ID, openOn, useCloud } f
 import { listen } from "../support/clouds/sockets.js";
 import { hasSpec, specBreaches } from "../support/digitalocean/spec.js";
 import { startDigitalOcean } from "../support/digitalocean/start.js";
+import { PAGES } from "../support/pages.js";
 import { until } from "../support/until.js";
 
 const signal = new AbortController().signal;
@@ -45,9 +46,23 @@ describeDigitalOcean("the client", () => {
     expect(await move()).toEqual({ outcome: "done" });
   });
 
-  test("a denied look at the action does not turn an accepted move into a refused one", async () => {
+  test.each(["hang", "server-error", "forbidden", PAGES.forbidden] as const)(
+    "where only the polling of the action fails, the holder shows that the move is done (%#)",
+    async (fault) => {
+      const { move } = await prepareMove();
+      const slow = cloud.inject("move", "in-progress");
+      cloud.inject("action", fault, Infinity);
+      const moving = move();
+      await until("the holder was read", () => cloud.calls("holder").length > 0, 12_000);
+      await slow.release();
+      expect(await moving).toEqual({ outcome: "done" });
+    },
+  );
+
+  test("denied looks at the action and the holder do not turn an accepted move into a refused one", async () => {
     const { move } = await prepareMove();
-    cloud.inject("action", "forbidden");
+    cloud.inject("action", "forbidden", Infinity);
+    cloud.inject("holder", "forbidden", Infinity);
     expect(await move()).toMatchObject({ outcome: "unknown" });
   });
 

@@ -1,4 +1,5 @@
 import { createServer } from "node:http";
+import { connect } from "../../src/platforms/digitalocean/http.js";
 import { transportFor } from "../../src/platforms/digitalocean/transport.js";
 import { listen, serve } from "../support/loopback.js";
 
@@ -17,4 +18,21 @@ test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain
   expect(await transport(new URL(api.url), request)).toMatchObject({ status: 200, body: "direct" });
   await expect(transport(new URL(`https://127.0.0.1:${api.port}`), request)).rejects.toThrow(/403/);
   expect(tunnels).toEqual([[`127.0.0.1:${api.port}`, undefined]]);
+});
+
+test("a proxy that refuses the tunnel is a passing fault, of a call that was never made", async () => {
+  const proxy = await listen(createServer().on("connect", (_, socket) => socket.end("HTTP/1.1 407 Sign In\r\n\r\n")));
+  const api = `https://127.0.0.1:${proxy.port}`;
+  const send = connect({
+    DIGITALOCEAN_TOKEN: "dop_v1_token",
+    DIGITALOCEAN_API_URL: api,
+    HTTPS_PROXY: proxy.url,
+    NO_PROXY: "",
+  });
+  const call = { method: "POST", path: "/v2/droplets", scope: "droplet:create", reply: null } as const;
+  await expect(send(call, AbortSignal.timeout(60_000))).rejects.toMatchObject({
+    transient: true,
+    mayHaveActed: false,
+    message: expect.stringContaining("(status 407) did not come from"),
+  });
 });

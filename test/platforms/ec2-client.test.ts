@@ -12,6 +12,8 @@ import {
 import { tagSpecification, valueOf } from "../support/ec2/client.js";
 import { startEc2 } from "../support/ec2/start.js";
 import { get } from "../support/load.js";
+import { freePort } from "../support/loopback.js";
+import { PAGES } from "../support/pages.js";
 
 const signal = new AbortController().signal;
 
@@ -52,6 +54,29 @@ describeEc2("the client", () => {
     await cloud.api("AttachNetworkInterface", { InstanceId, NetworkInterfaceId: await newInterface(), DeviceIndex: 1 });
     expect(await move(InstanceId)).toEqual({ outcome: "done" });
     expect(await platform.holder(address, signal)).toBe(InstanceId);
+  });
+
+  test.each(["hang", "server-error", "forbidden", PAGES.welcome] as const)(
+    "a move is sent although the look at the instance fails (%#)",
+    async (fault) => {
+      const { platform, address, move } = await withAddress();
+      const id = await cloud.byHand.build("v1");
+      cloud.inject("locate", fault, Infinity);
+      const startedAt = performance.now();
+      expect(await move(id)).toEqual({ outcome: "done" });
+      // Well short of the time limit of an ordinary call.
+      expect(performance.now() - startedAt).toBeLessThan(15_000);
+      expect(await platform.holder(address, signal)).toBe(id);
+    },
+  );
+
+  test("an instance with several interfaces gets the address at the second try, where looks are slow", async () => {
+    const { move } = await withAddress();
+    const InstanceId = await cloud.byHand.build("v1");
+    await cloud.api("AttachNetworkInterface", { InstanceId, NetworkInterfaceId: await newInterface(), DeviceIndex: 1 });
+    cloud.delay("locate", 2500);
+    expect(await move(InstanceId)).toMatchObject({ outcome: "refused", retryAfterMs: 1000 });
+    expect(await move(InstanceId)).toEqual({ outcome: "done" });
   });
 
   test("an address on a bare network interface is not taken for an unassigned one", async () => {
@@ -142,6 +167,34 @@ describeEc2("the client", () => {
 
     test("never fall back from a configured profile that is missing", async () => {
       await expect(keysUsed({ profile: "MISSING" })).rejects.toMatchObject({ code: "no-credentials" });
+    });
+
+    describe("that could not be fetched", () => {
+      async function moveWithRole() {
+        const platform = await openOn(cloud, { assumeRole: "arn:aws:iam::123456789012:role/deploy" });
+        const request = { environmentId: ENVIRONMENT_ID, address: { host: "", id: "" }, addressStack: "address" };
+        return platform.move({ ...request, to: { id: "eni-1", host: null } }, signal);
+      }
+
+      test.each(["lost-reply", PAGES.forbidden, PAGES.welcome, PAGES.json] as const)(
+        "are worth another try (%#)",
+        async (fault) => {
+          cloud.inject("other", fault, Infinity);
+          expect(await moveWithRole()).toMatchObject({ outcome: "refused", retryAfterMs: 1000 });
+        },
+      );
+
+      test("from a container's service are worth another try", async () => {
+        for (const name of ["AWS_ACCESS_KEY_ID", "AWS_PROFILE"]) delete process.env[name];
+        process.env.AWS_CONTAINER_CREDENTIALS_FULL_URI = `http://127.0.0.1:${await freePort()}`;
+        expect(await moveWithRole()).toMatchObject({ outcome: "refused", retryAfterMs: 1000 });
+      });
+
+      test("are not, where STS itself has refused", async () => {
+        const body = "<ErrorResponse><Error><Code>AccessDenied</Code><Message>No.</Message></Error></ErrorResponse>";
+        cloud.inject("other", { status: 403, body }, Infinity);
+        expect(await moveWithRole()).toMatchObject({ outcome: "refused", retryAfterMs: null });
+      });
     });
 
     test("are exchanged for a role's", async () => {

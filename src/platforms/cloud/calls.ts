@@ -34,17 +34,33 @@ export function noReply(cloud: string, action: string, error: unknown, code: str
   return new CloudFault("cloud-unreachable", `${cloud} did not answer ${action}: ${messageOf(error)}`, {
     hint: "Check this machine's network and the cloud's status page, and run the command again.",
     transient: true,
-    mayHaveActed: !NEVER_SENT.includes(code ?? ""),
+    // The AWS SDK may wrap the error, and keep only its text.
+    mayHaveActed: !NEVER_SENT.some((name) => code === name || messageOf(error).includes(name)),
     cause: error,
   });
 }
 
+/** A reply that is not in the cloud's own form is a proxy's, a CDN's or a wrong endpoint's, and settles nothing. */
+export function foreignReply(cloud: string, action: string, status: number): CloudFault {
+  const message = `The reply to ${action} (status ${status}) did not come from ${cloud}'s API: it is not in that API's form.`;
+  return new CloudFault("cloud-error", message, {
+    hint: "Check any proxy between this machine and the cloud, and the API's endpoint if you set one. Then run the command again.",
+    transient: true,
+    // What redirects or turns away a request has not passed it on. A gateway that fails, or claims success, may have.
+    mayHaveActed: status < 300 || status >= 500,
+  });
+}
+
 /** Ends at the time limit or the signal, even where `call` waits for something that ignores signals. */
-export async function withinTimeLimit<T>(call: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
+export async function withinTimeLimit<T>(
+  call: (signal: AbortSignal) => Promise<T>,
+  signal: AbortSignal,
+  limitMs = CALL_TIMEOUT_MS,
+): Promise<T> {
   signal.throwIfAborted();
   const limit = new AbortController();
-  const expiry = systemClock.sleep(CALL_TIMEOUT_MS, AbortSignal.any([signal, limit.signal])).then(() => {
-    throw new Error(`no reply within ${CALL_TIMEOUT_MS / 1000}s`);
+  const expiry = systemClock.sleep(limitMs, AbortSignal.any([signal, limit.signal])).then(() => {
+    throw new Error(`no reply within ${limitMs / 1000}s`);
   });
   const result = call(limit.signal);
   try {

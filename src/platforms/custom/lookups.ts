@@ -33,6 +33,8 @@ async function callUser<T>(
         : `threw: ${messageOf(error)}`;
     throw new CutoverError("custom-failed", mask(`platform.${option} ${what}`), {
       hint: "Check that function and the credentials that it uses, and run the command again.",
+      // Nothing tells a passing fault of the user's cloud from a lasting one, and only the first is safe to assume.
+      transient: true,
       cause: error,
     });
   }

@@ -46,11 +46,11 @@ export class DigitalOceanApi {
 
   /** Throws unless the token may see droplets. */
   async requireDropletScope(signal: AbortSignal): Promise<void> {
-    await this.get("/v2/droplets?per_page=1", "droplet:read", z.unknown(), signal);
+    await this.get("/v2/droplets?per_page=1", "droplet:read", z.object({ droplets: z.array(z.unknown()) }), signal);
   }
 
   async deleteDroplet(dropletId: string, signal: AbortSignal): Promise<void> {
-    const call = { path: `/v2/droplets/${dropletId}`, scope: "droplet:delete", reply: z.unknown() };
+    const call = { path: `/v2/droplets/${dropletId}`, scope: "droplet:delete", reply: null };
     await retrying(() => this.send({ method: "DELETE", ...call }, signal), signal);
   }
 

@@ -1,9 +1,9 @@
 // One request to DigitalOcean's API, with the token and endpoint that Pulumi's provider also reads.
 import * as z from "zod";
-import { codeOf } from "../../contracts/errors.js";
+import { codeOf, messageOf } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import { registerSecret } from "../../system/secrets.js";
-import { CloudFault, noReply, withinTimeLimit } from "../cloud/calls.js";
+import { CloudFault, foreignReply, noReply, withinTimeLimit } from "../cloud/calls.js";
 import { transportFor, type Response } from "./transport.js";
 
 export interface ApiCall<T> {
@@ -12,10 +12,11 @@ export interface ApiCall<T> {
   /** What a token needs for it. */
   scope: string;
   body?: object;
-  reply: z.ZodType<T>;
+  /** The body of a success. Null where that has none, and status 204. */
+  reply: z.ZodType<T> | null;
 }
 
-/** Resolves to null for a 404. */
+/** Resolves to null for the API's own 404, and for a success with no body. */
 export type Send = <T>(call: ApiCall<T>, signal: AbortSignal) => Promise<T | null>;
 
 interface Reply {
@@ -24,7 +25,10 @@ interface Reply {
   json: unknown;
 }
 
-const errorBody = z.object({ message: z.string() });
+/** Many gateways send a `message` too. The API's `id` is a word, such as "not_found". */
+const errorBody = z.object({ id: z.string().regex(/^[a-z_ -]+$/i), message: z.string() });
+/** How undici reports a proxy that would not open a tunnel. */
+const NO_TUNNEL = /^Proxy response \((4\d\d)\)/;
 
 function parseJson(text: string): unknown {
   try {
@@ -41,10 +45,9 @@ function rateLimitWaitMs({ headers }: Reply): number {
   return Math.max(1000, waits.find(Number.isFinite) ?? 0);
 }
 
-function faultOf(reply: Reply, action: string, scope: string): CloudFault {
+function faultOf(reply: Reply, said: string, action: string, scope: string): CloudFault {
   const { status } = reply;
-  const said = errorBody.safeParse(reply.json).data?.message.replace(/\.$/, "");
-  const message = `DigitalOcean answered ${action} with ${status}${said ? `: ${said}` : ""}.`;
+  const message = `DigitalOcean answered ${action} with ${status}${said ? `: ${said.replace(/\.$/, "")}` : ""}.`;
   if (status === 401 || status === 403) {
     const hint = `Set DIGITALOCEAN_TOKEN to a token that has not expired and has the scope ${scope}.`;
     return new CloudFault("cloud-denied", `${message} It needs a valid token with the scope ${scope}.`, { hint });
@@ -90,14 +93,18 @@ export function connect(env: NodeJS.ProcessEnv): Send {
     const reply = await withinTimeLimit((limit) => exchange(call, new URL(endpoint), limit), signal).catch(
       (error: unknown) => {
         signal.throwIfAborted();
+        const refusal = NO_TUNNEL.exec(messageOf(error))?.[1];
+        if (refusal) throw foreignReply("DigitalOcean", action, Number(refusal));
         throw noReply("DigitalOcean", action, error, codeOf(error));
       },
     );
-    // A 404 without the API's own error body is a proxy's or a wrong endpoint's, and does not mean "gone".
-    if (reply.status === 404 && errorBody.safeParse(reply.json).success) return null;
-    if (reply.status >= 300) throw faultOf(reply, action, call.scope);
-    const parsed = call.reply.safeParse(reply.json);
-    if (parsed.success) return parsed.data;
-    throw noReply("DigitalOcean", action, "its reply was not in the documented form", undefined);
+    const { status, json } = reply;
+    const refusal = status >= 400 ? errorBody.safeParse(json).data : undefined;
+    if (refusal && status === 404) return null;
+    if (refusal) throw faultOf(reply, refusal.message, action, call.scope);
+    if (!call.reply && status === 204) return null;
+    const parsed = status < 300 ? call.reply?.safeParse(json) : undefined;
+    if (parsed?.success) return parsed.data;
+    throw foreignReply("DigitalOcean", action, status);
   };
 }

@@ -2,7 +2,8 @@
 import type { EC2 } from "@aws-sdk/client-ec2";
 import * as z from "zod";
 import { codeOf } from "../../contracts/errors.js";
-import { CloudFault, noReply, retrying, withinTimeLimit } from "../cloud/calls.js";
+import { BEFORE_PARSING, ForeignReply, screenReplies, type AwsReply } from "../../system/aws-faults.js";
+import { CloudFault, foreignReply, noReply, retrying, withinTimeLimit } from "../cloud/calls.js";
 import { credentialsFor } from "./credentials.js";
 import type { Account } from "./options.js";
 
@@ -20,8 +21,13 @@ const serviceError = z.object({
 
 type Call<T> = (ec2: EC2, options: { abortSignal: AbortSignal }) => Promise<T>;
 
+function isFromEc2({ action, status, text, root }: AwsReply): boolean {
+  return status < 300 ? root === `${action}Response` : /<Errors>\s*<Error>.*<Code>/s.test(text);
+}
+
 function faultOf(error: unknown, action: string): CloudFault {
   if (error instanceof CloudFault) return error;
+  if (error instanceof ForeignReply) return foreignReply("EC2", action, error.status);
   const refusal = serviceError.safeParse(error).data;
   if (!refusal) return noReply("EC2", action, error, codeOf(error));
   const { name, $metadata } = refusal;
@@ -48,10 +54,10 @@ export class Ec2Client {
   constructor(private readonly account: Account) {}
 
   /** Sends exactly one request. `action` is its name in IAM. */
-  async once<T>(action: string, call: Call<T>, signal: AbortSignal): Promise<T> {
+  async once<T>(action: string, call: Call<T>, signal: AbortSignal, limitMs?: number): Promise<T> {
     const ec2 = await (this.sdk ??= this.load());
     try {
-      return await withinTimeLimit((abortSignal) => call(ec2, { abortSignal }), signal);
+      return await withinTimeLimit((abortSignal) => call(ec2, { abortSignal }), signal, limitMs);
     } catch (error) {
       signal.throwIfAborted();
       throw faultOf(error, action);
@@ -73,6 +79,8 @@ export class Ec2Client {
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     const { EC2 } = await import("@aws-sdk/client-ec2");
     const { region, profile } = this.account;
-    return new EC2({ region, profile, credentials: credentialsFor(this.account), maxAttempts: 1 });
+    const ec2 = new EC2({ region, profile, credentials: credentialsFor(this.account), maxAttempts: 1 });
+    ec2.middlewareStack.add(screenReplies(isFromEc2), BEFORE_PARSING);
+    return ec2;
   }
 }

@@ -1,5 +1,6 @@
 import type { EC2ClientConfig } from "@aws-sdk/client-ec2";
 import { messageOf } from "../../contracts/errors.js";
+import { isPassingCredentialFault } from "../../system/aws-faults.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CloudFault } from "../cloud/calls.js";
 import type { Account } from "./options.js";
@@ -50,6 +51,11 @@ export function credentialsFor(account: Account): Source {
       )();
     } catch (error) {
       const role = account.assumeRole ? ` for sts:AssumeRole on ${account.assumeRole.roleArn}` : "";
+      if (isPassingCredentialFault(error)) {
+        const message = `AWS credentials${role} could not be fetched, because no answer came from AWS: ${messageOf(error)}`;
+        const hint = "Check this machine's network and any proxy, and run the command again.";
+        throw new CloudFault("cloud-unreachable", message, { hint, transient: true, cause: error });
+      }
       throw new CloudFault("no-credentials", `There are no usable AWS credentials${role}: ${messageOf(error)}`, {
         hint: "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or run `aws sso login`.",
         cause: error,

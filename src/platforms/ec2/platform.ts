@@ -4,17 +4,11 @@ import type { ReleaseArgs } from "../../../stacks/ec2/release.js";
 import { resolveInputs } from "../../config/inputs.js";
 import type { Platform, PlatformContext } from "../../contracts/platform.js";
 import { addressNotFound, sharedAddressWarning } from "../cloud/errors.js";
-import {
-  describeAddress,
-  describeAddresses,
-  holderOf,
-  moveElasticIp,
-  releaseElasticIp,
-  toAddress,
-} from "./addresses.js";
+import { describeAddress, describeAddresses, holderOf, releaseElasticIp, toAddress } from "./addresses.js";
 import { Ec2Client } from "./client.js";
 import { groupName, removeGroups } from "./groups.js";
 import { findInstances, locateInstance, removeInstance } from "./instances.js";
+import { ElasticIpMover } from "./move.js";
 import { instanceFields, type Ec2Settings, type InstanceInputs } from "./options.js";
 import { filtersFor, tagsOf } from "./tags.js";
 
@@ -30,6 +24,7 @@ export function openEc2(settings: Ec2Settings, { app, environment, endpoint }: P
   const account = { region, profile, assumeRole };
   const names = { app, environment };
   const client = new Ec2Client(account);
+  const mover = new ElasticIpMover(client);
 
   async function elasticIp(host: string, signal: AbortSignal): Promise<ElasticIp> {
     const found = await describeAddress(client, host, signal);
@@ -78,7 +73,7 @@ export function openEc2(settings: Ec2Settings, { app, environment, endpoint }: P
       } satisfies ReleaseArgs,
     }),
 
-    move: ({ address, to }, signal) => moveElasticIp(client, address, to.id, signal),
+    move: ({ address, to }, signal) => mover.move(address, to.id, signal),
     holder: async (address, signal) => holderOf(await elasticIp(address.host, signal)),
     locate: (id, address, signal) => locateInstance(client, { id, probe, elasticIp: address?.host }, signal),
     findMachines: (signal) => findInstances(client, names, signal),

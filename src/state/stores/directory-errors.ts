@@ -1,8 +1,15 @@
 import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { TimeLimitError } from "../../system/time-limit.js";
+
+/** How a network disk fails while its server is away. */
+const PASSING = ["ESTALE", "ETIMEDOUT", "EIO"];
 
 type Explanation = [code: string, what: string, hint: string];
 
 function explain(error: unknown): Explanation {
+  if (error instanceof TimeLimitError) {
+    return ["store-unreachable", "does not answer", "Check its disk or mount, then run the same command again."];
+  }
   const isLink = (error as NodeJS.ErrnoException).syscall === "link";
   const code = codeOf(error) ?? "";
   if (["ENOSPC", "EDQUOT", "EFBIG"].includes(code)) {
@@ -31,5 +38,10 @@ function explain(error: unknown): Explanation {
 
 export function directoryError(location: string, error: unknown): CutoverError {
   const [code, what, hint] = explain(error);
-  return new CutoverError(code, `The store ${location} ${what} (${messageOf(error)}).`, { hint, cause: error });
+  const transient = error instanceof TimeLimitError || PASSING.includes(codeOf(error) ?? "");
+  return new CutoverError(code, `The store ${location} ${what} (${messageOf(error)}).`, {
+    hint,
+    transient,
+    cause: error,
+  });
 }

@@ -2,6 +2,7 @@
 import { link, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Store, Stored } from "../../contracts/store.js";
+import { TimeLimitError, withinTimeLimit } from "../../system/time-limit.js";
 import { directoryError } from "./directory-errors.js";
 import { DRAFTS_FOLDER, hashOf, removeAbandonedDrafts, removeRivalDrafts, withDraft } from "./drafts.js";
 import { withFileLock } from "./file-lock.js";
@@ -9,6 +10,7 @@ import { makeFolder, syncFolder, unless } from "./files.js";
 import { PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
 const DEFAULT_FOLDER = ".cutover";
+const CALL_LIMIT_MS = 15_000;
 
 async function read(file: string): Promise<Stored | null> {
   const content = await unless("ENOENT", null, readFile(file));
@@ -26,10 +28,11 @@ async function list(root: string, folder: string, prefix: string): Promise<strin
   return keys;
 }
 
-async function create(root: string, key: string, body: string): Promise<string | null> {
+async function create(root: string, key: string, body: string, signal: AbortSignal): Promise<string | null> {
   const file = join(root, key);
   await makeFolder(dirname(file));
   return withDraft(join(root, DRAFTS_FOLDER), "new", body, async (draft) => {
+    signal.throwIfAborted();
     if ((await unless("EEXIST", "taken", link(draft, file))) === "taken") return null;
     await syncFolder(dirname(file));
     return hashOf(body);
@@ -41,12 +44,19 @@ async function create(root: string, key: string, body: string): Promise<string |
  * winning is the order of the steps. Each writes its draft, removes the others' drafts, and only then compares, so of
  * any two writers one either sees the other's result or has made the other's rename fail.
  */
-async function swap(root: string, key: string, version: string, body: string): Promise<string | null> {
+async function swap(
+  root: string,
+  key: string,
+  version: string,
+  body: string,
+  signal: AbortSignal,
+): Promise<string | null> {
   const file = join(root, key);
   const drafts = join(root, DRAFTS_FOLDER);
   const group = hashOf(key);
   const isCurrent = async (): Promise<boolean> => (await read(file))?.version === version;
   const replace = async (draft: string): Promise<boolean> => {
+    signal.throwIfAborted();
     await removeRivalDrafts(drafts, group, draft);
     return (await isCurrent()) && (await unless("ENOENT", "removed", rename(draft, file))) !== "removed";
   };
@@ -69,22 +79,38 @@ async function prepare(state: string, root: string): Promise<void> {
   }
 }
 
-export function openDirectory(state: string, subfolders: string[]): Storage {
+/** Gives each call a deadline, since a network disk can hang, and explains its failure. */
+function guard(root: string, limitMs: number): <T>(call: (signal: AbortSignal) => Promise<T>) => Promise<T> {
+  const underWay = new Set<AbortSignal>();
+  return async (call) => {
+    try {
+      // A hung call keeps one of Node's four threads. Piling up more would starve the name lookups that a move needs.
+      if ([...underWay].some((signal) => signal.aborted)) throw new TimeLimitError(limitMs);
+      return await withinTimeLimit(limitMs, null, (signal) => {
+        underWay.add(signal);
+        return call(signal).finally(() => underWay.delete(signal));
+      });
+    } catch (error) {
+      throw directoryError(root, error);
+    }
+  };
+}
+
+export function openDirectory(state: string, subfolders: string[], limitMs = CALL_LIMIT_MS): Storage {
   const root = join(state, ...subfolders);
-  const explained = <T>(operation: Promise<T>): Promise<T> =>
-    operation.catch((error: unknown) => Promise.reject(directoryError(root, error)));
+  const guarded = guard(root, limitMs);
   const store: Store = {
     location: root,
-    read: (key) => explained(read(join(root, key))),
-    list: async (prefix) => (await explained(list(root, prefix.replace(/[^/]*$/, ""), prefix))).sort(),
-    create: (key, body) => explained(create(root, key, body)),
-    swap: (key, version, body) => explained(swap(root, key, version, body)),
-    remove: (key) => explained(rm(join(root, key), { force: true })),
+    read: (key) => guarded(() => read(join(root, key))),
+    list: async (prefix) => (await guarded(() => list(root, prefix.replace(/[^/]*$/, ""), prefix))).sort(),
+    create: (key, body) => guarded((signal) => create(root, key, body, signal)),
+    swap: (key, version, body) => guarded((signal) => swap(root, key, version, body, signal)),
+    remove: (key) => guarded(() => rm(join(root, key), { force: true })),
   };
   return {
     store,
     // Otherwise Pulumi writes a second file beside each one, and a kill that leaves it empty makes the stack unreadable.
     pulumiUrl: () => `file:///${urlPath(join(root, PULUMI_PREFIX))}?metadata=skip`,
-    verify: () => explained(prepare(state, root)),
+    verify: () => guarded(() => prepare(state, root)),
   };
 }

@@ -2,8 +2,9 @@
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import pRetry from "p-retry";
 import type { StateConfig } from "../../contracts/config.js";
+import { BEFORE_PARSING, screenReplies } from "../../system/aws-faults.js";
 import { withinTimeLimit } from "../../system/time-limit.js";
-import { failureOf } from "./s3-errors.js";
+import { failureOf, isFromS3 } from "./s3-errors.js";
 
 const REQUEST_LIMIT_MS = 10_000;
 /** The first comes quickly: MinIO hangs up after refusing a write, which fails the next request on that connection. */
@@ -38,8 +39,8 @@ export async function connect(state: S3State): Promise<S3Connection> {
   const endpoint = state.endpoint ?? (await defaults.serviceConfiguredEndpoint?.());
   let region = state.region ?? (await defaults.region().catch(() => process.env.AWS_DEFAULT_REGION || "us-east-1"));
 
-  const createClient = (): S3Client =>
-    new S3Client({
+  const createClient = (): S3Client => {
+    const created = new S3Client({
       ...{ profile, endpoint, region },
       credentials: profile === undefined ? keysFromEnvironment() : undefined,
       forcePathStyle: endpoint !== undefined,
@@ -49,6 +50,9 @@ export async function connect(state: S3State): Promise<S3Connection> {
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
     });
+    created.middlewareStack.add(screenReplies(isFromS3), BEFORE_PARSING);
+    return created;
+  };
   let client = createClient();
 
   const send: S3Connection["send"] = (request) => {

@@ -1,4 +1,5 @@
 import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { ForeignReply, isPassingCredentialFault, type AwsReply } from "../../system/aws-faults.js";
 import { excerpt } from "../../system/printable.js";
 
 const ACTIONS = "s3:ListBucket on the bucket, and s3:GetObject, s3:PutObject and s3:DeleteObject on the store's prefix";
@@ -13,13 +14,26 @@ interface SdkError {
   $response?: { statusCode?: number; headers?: Record<string, string | undefined> };
   /** In the reply to a request that was signed for the wrong region. */
   Region?: string;
+  /** Set on the bucket's own errors. */
+  Code?: string;
+}
+
+export function isFromS3({ action, status, headers, text, root }: AwsReply): boolean {
+  if (status >= 300) return root === "Error" && text.includes("<Code>");
+  if (action === "ListObjectsV2") return root?.startsWith("List") === true;
+  if (headers["x-amz-request-id"] !== undefined) return true;
+  // Not every service sends that id. A web server's page can have an ETag too, but is HTML or has a weak one.
+  if (action === "DeleteObject") return status === 204;
+  const isPage = headers["content-type"]?.includes("html") === true || /^\s*<(!doctype|html)/i.test(text);
+  const hasEtag = headers.etag !== undefined && !headers.etag.startsWith("W/");
+  return hasEtag && (action === "GetObject" ? !isPage : text.trim() === "");
 }
 
 /** What the store needs to know of whatever the SDK threw. */
 class S3Failure extends Error {
   /** Such as "NoSuchKey". */
   readonly kind: string;
-  /** Undefined if no reply came. */
+  /** Undefined if no reply came from the service itself. */
   readonly status: number | undefined;
   /** The bucket's region, where the reply names it. */
   readonly region: string | undefined;
@@ -27,11 +41,12 @@ class S3Failure extends Error {
 
   constructor(error: unknown) {
     super(messageOf(error), { cause: error });
-    const { name = "", $metadata, $response, Region } = error as SdkError;
-    this.kind = name;
-    this.status = $metadata?.httpStatusCode ?? $response?.statusCode;
+    const { name = "", $metadata, $response, Region, Code } = error as SdkError;
+    const isOnTheWay = error instanceof ForeignReply || (Code === undefined && isPassingCredentialFault(error));
+    this.kind = isOnTheWay ? "" : name;
+    this.status = isOnTheWay ? undefined : ($metadata?.httpStatusCode ?? $response?.statusCode);
     this.region = $response?.headers?.["x-amz-bucket-region"] ?? Region;
-    const wasCutOff = (this.status === undefined || this.status === 200) && !BAD_CREDENTIALS.test(name);
+    const wasCutOff = (this.status === undefined || this.status === 200) && !BAD_CREDENTIALS.test(this.kind);
     const isBusy = BUSY_STATUSES.includes(this.status ?? 0) || name === "RequestTimeout";
     this.transient = wasCutOff || isBusy || $metadata?.clockSkewCorrected === true;
   }
@@ -48,11 +63,15 @@ export function unsafeBucket(location: string, what: string): CutoverError {
 }
 
 export function s3Error(location: string, error: unknown): CutoverError {
-  const { kind, status, transient } = failureOf(error);
+  const { kind, status, transient, cause } = failureOf(error);
   const said = excerpt(status === undefined ? messageOf(error) : `${status} ${kind}: ${messageOf(error)}`, 300);
   const failure = (code: string, what: string, hint: string): CutoverError =>
     new CutoverError(code, `The store ${location} ${what} (${said}).`, { hint, transient, cause: error });
 
+  if (cause instanceof ForeignReply) {
+    const hint = "Check state.endpoint and any proxy on the way to it, then run the same command again.";
+    return failure("store-failed", "did not answer for itself", hint);
+  }
   if (status === 501) return unsafeBucket(location, "does not implement conditional writes");
   if (kind === "NoSuchBucket") {
     const hint = "Correct state in the config. For a new environment, create the bucket first.";

@@ -31,7 +31,7 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
   const connection = await connect(state).catch(fail);
   const object = (key: string): { Bucket: string; Key: string } => ({ Bucket: state.bucket, Key: `${root}/${key}` });
 
-  // By name, since a missing bucket, or an endpoint that is not S3, also answers 404.
+  // By name, since a missing bucket also answers 404.
   const unlessMissing = (error: unknown): null => (failureOf(error).kind === "NoSuchKey" ? null : fail(error));
   const versionOf = (etag: string | undefined): string => {
     if (!etag) throw unsafeBucket(location, "gives objects no ETag");

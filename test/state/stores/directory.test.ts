@@ -2,6 +2,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { openDirectory } from "../../../src/state/stores/directory.js";
 import { hashOf } from "../../../src/state/stores/drafts.js";
 import { buildScript, scratchFolder } from "../../support/scratch.js";
 import { until } from "../../support/until.js";
@@ -83,6 +84,21 @@ test("a write that the disk has no room for says so, and leaves the store as it 
   }
   expect([await store.list(""), await store.read("lease")]).toEqual([["lease"], { body: "whole", version }]);
   expect(readdirSync(drafts)).toEqual([]);
+});
+
+test("a disk that hangs is given up on, gets no more calls meanwhile, and is used again once it answers", async () => {
+  const { store } = openDirectory(scratchFolder(), [], 2000);
+  // Opening a named pipe hangs until somebody writes to it.
+  const pipe = join(store.location, "hung");
+  execFileSync("mkfifo", [pipe]);
+  const unreachable = { code: "store-unreachable", transient: true };
+  try {
+    await expect(store.read("hung")).rejects.toMatchObject(unreachable);
+    await expect(store.create("a", "1")).rejects.toMatchObject(unreachable);
+  } finally {
+    writeFileSync(pipe, "");
+  }
+  expect(await until("the store answers", () => store.list("").catch(() => null))).toEqual(["hung"]);
 });
 
 test("a writer that is killed inside a swap neither blocks the next nor leaves anything behind", async () => {

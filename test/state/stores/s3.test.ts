@@ -1,10 +1,13 @@
 // What MinIO cannot be made to do: a scripted bucket misbehaves as other services are known to.
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
+import { writeFileSync } from "node:fs";
 import type { ServerResponse } from "node:http";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { freePort, serve, type Received } from "../../support/loopback.js";
-import { buildScript } from "../../support/scratch.js";
+import { PAGES } from "../../support/pages.js";
+import { buildScript, scratchFolder } from "../../support/scratch.js";
 import { open } from "./open.js";
 
 beforeEach(() => void Object.assign(process.env, { AWS_ACCESS_KEY_ID: "key", AWS_SECRET_ACCESS_KEY: "secret" }));
@@ -112,11 +115,48 @@ test.each([
   expect(requests).toHaveLength(1);
 });
 
-test("a web server that is not S3 is not taken for an empty store", async () => {
-  const missing = await bucket((_request, response) => response.writeHead(404).end());
-  await expect(missing.store.read("a")).rejects.toMatchObject({ code: "store-failed" });
-  const welcoming = await bucket((_request, response) => response.end("<html>Welcome</html>"));
-  await expect(welcoming.store.read("a")).rejects.toMatchObject({ code: "store-unsafe" });
+test("a reply that is not the service's own is never a missing key, a lost write, a denial or a success", async () => {
+  const expectations = Object.values(PAGES).map(async ({ status, headers, body }) => {
+    const { store, verify } = await bucket((_request, response) => response.writeHead(status, headers).end(body));
+    const uses = [
+      store.read("a"),
+      store.list(""),
+      store.create("a", "1"),
+      store.swap("a", '"1"', "2"),
+      store.remove("a"),
+    ];
+    const message = expect.stringMatching(new RegExp(`status ${status} .*did not come from the service`));
+    const reason = { code: "store-failed", transient: true, message };
+    expect(await Promise.allSettled([...uses, verify()])).toMatchObject(Array(6).fill({ reason }));
+  });
+  await Promise.all(expectations);
+});
+
+test("a bucket that gives no ETags is refused", async () => {
+  const { store } = await bucket((_request, response) => response.writeHead(200, { "x-amz-request-id": "1" }).end());
+  await expect(store.read("a")).rejects.toMatchObject({ code: "store-unsafe" });
+});
+
+test("credentials that could not be fetched are worth another try", async () => {
+  const token = join(scratchFolder(), "token");
+  writeFileSync(token, "a-web-identity");
+  const sts = await serve((_request, response) => response.writeHead(403).end(PAGES.forbidden.body));
+  const variables = {
+    AWS_WEB_IDENTITY_TOKEN_FILE: token,
+    AWS_ROLE_ARN: "arn:aws:iam::123456789012:role/deploy",
+    AWS_ENDPOINT_URL_STS: sts.url,
+  };
+  delete process.env.AWS_ACCESS_KEY_ID;
+  Object.assign(process.env, variables);
+  try {
+    await expect((await bucket()).store.read("a")).rejects.toMatchObject({
+      code: "store-unreachable",
+      transient: true,
+    });
+    expect(sts.requests).not.toEqual([]);
+  } finally {
+    for (const name of Object.keys(variables)) delete process.env[name];
+  }
 });
 
 test("with no credentials, it says how to give some", async () => {

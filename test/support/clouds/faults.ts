@@ -21,6 +21,8 @@ export type Refusal = (typeof REFUSALS)[number];
 
 export type Fault =
   | Refusal
+  /** Something in front of the API answers with this, and the call has no effect. */
+  | Reply
   /** Takes effect, and then the connection breaks. */
   | "lost-reply"
   /** Takes effect, and is answered with a 500. */
@@ -118,6 +120,7 @@ export class Faults {
     if (this.delays.has(call.operation)) await sleep(this.delays.get(call.operation));
     if (!injection) return act(undefined);
 
+    if (typeof injection.fault === "object") return injection.fault;
     const refusal = REFUSALS.find((name) => name === injection.fault);
     if (refusal) return refuse(refusal);
     const atRelease = (effect: () => Promise<Reply>) =>
