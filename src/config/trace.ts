@@ -72,6 +72,16 @@ function partsOf(value: object): unknown[] {
   ]);
 }
 
+/** Asking the debugger is slow, and searches overlap. Variables cannot change until the synchronous tracing is over. */
+const captured = new Map<unknown, unknown[]>();
+
+function capturedOnce(inspected: unknown): unknown[] {
+  if (captured.size === 0) queueMicrotask(() => captured.clear());
+  const values = captured.get(inspected) ?? capturedBy(inspected);
+  captured.set(inspected, values);
+  return values;
+}
+
 /** The calls of `secret` whose placeholders are within reach of `root`. */
 export function placeholdersWithin(root: unknown): number[] {
   const calls: number[] = [];
@@ -79,7 +89,8 @@ export function placeholdersWithin(root: unknown): number[] {
   const queue = new Set([root]);
   for (const value of queue) {
     if (typeof value === "string") calls.push(...placeholdersIn(value));
-    else if (typeof value === "function" && left.functions-- > 0) for (const part of capturedBy(value)) queue.add(part);
+    else if (typeof value === "function" && left.functions-- > 0)
+      for (const part of capturedOnce(value)) queue.add(part);
     else if (isObject(value) && left.objects-- > 0) for (const part of partsOf(value)) queue.add(part);
   }
   return [...new Set(calls)];
