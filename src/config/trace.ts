@@ -6,7 +6,7 @@ import { placeholdersIn } from "../system/unset-secrets.js";
 
 /** The nearest come first, so these end a search only once it has strayed into a library. */
 const MOST_FUNCTIONS = 100;
-const MOST_OBJECTS = 10_000;
+const MOST_OBJECTS = 2000;
 
 /** A variable and the properties read from it, such as `settings.db.password`. */
 const REFERENCE = /(?<![\w$]|[^.]\.)[A-Za-z_$][\w$]*(?:\??\.[A-Za-z_$][\w$]*)*/g;
@@ -91,7 +91,8 @@ export function placeholdersWithin(root: unknown): number[] {
     if (typeof value === "string") calls.push(...placeholdersIn(value));
     else if (typeof value === "function" && left.functions-- > 0)
       for (const part of capturedOnce(value)) queue.add(part);
-    else if (isObject(value) && left.objects-- > 0) for (const part of partsOf(value)) queue.add(part);
+    else if (typeof value === "object" && value !== null && left.objects-- > 0)
+      for (const part of partsOf(value)) queue.add(part);
   }
   return [...new Set(calls)];
 }

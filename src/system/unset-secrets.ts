@@ -5,6 +5,7 @@ import { invalid, type CutoverError } from "../contracts/errors.js";
 
 /** Letters and digits only, which the encodings of URLs, JSON and shells leave as they are. */
 const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
+const placeholderOf = (call: number): string => `cutoverunset${call}secret`;
 
 interface Evaluation {
   calls: number[];
@@ -52,7 +53,7 @@ export function newPlaceholder(callee: (value: never) => unknown): string | null
   const site = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack)?.[1];
   const call = registry.sites.push(site ?? "an unknown line") - 1;
   evaluation.calls.push(call);
-  return `cutoverunset${call}secret`;
+  return placeholderOf(call);
 }
 
 export function hasGivenPlaceholders(): boolean {
@@ -65,7 +66,7 @@ export function siteOf(call: number): string {
 
 /** The calls whose placeholders are in the text: as they are, in hex, or in base64 at any alignment and line width. */
 export function placeholdersIn(text: string): number[] {
-  if (!hasGivenPlaceholders()) return [];
+  if (!hasGivenPlaceholders() || text.length < placeholderOf(0).length) return [];
   const decoded = (digits: string, encoding: BufferEncoding, alignments: number[]): string[] =>
     alignments.map((offset) => Buffer.from(digits.slice(offset), encoding).toString("latin1"));
   const readings = [
