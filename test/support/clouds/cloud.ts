@@ -32,7 +32,7 @@ export interface CloudParts {
   close(): Promise<void>;
 }
 
-export interface CloudConfigParts extends Omit<ConfigParts, "platform" | "local"> {
+export interface CloudConfigParts extends Omit<ConfigParts, "local"> {
   /** Overrides for the platform's options. */
   options?: Record<string, unknown>;
 }
@@ -55,8 +55,8 @@ export function assembleCloud(parts: CloudParts) {
     config({ options: overrides, ...rest }: CloudConfigParts = {}) {
       const userData = code("({ version }) => `#!/bin/sh\\nVERSION=${version}\\n`");
       return configText(network.port, {
-        ...rest,
         platform: `${kind}(${source({ ...options, userData, ...overrides })})`,
+        ...rest,
         environment: { endpoint: { port: network.port }, ...rest.environment },
       });
     },

@@ -34,6 +34,8 @@ export class StandInMachine {
   /** What the cloud's API reports. */
   state: "starting" | "running" | "stopped" = "running";
   closesConnections = false;
+  /** Requests that it answers with 500, whatever its behaviour. */
+  failsOn: (request: IncomingMessage) => boolean = () => false;
   private readonly sides = new Map<Side, { server: Server; listener: Listener }>();
 
   constructor(
@@ -75,7 +77,8 @@ export class StandInMachine {
   private serve(side: Side, request: IncomingMessage, reply: ServerResponse) {
     const { pathname, searchParams } = new URL(request.url ?? "/", "http://machine");
     if (pathname.startsWith("/keep-alive/")) this.closesConnections = pathname.endsWith("/off");
-    const fails = this.behaviour === "sick" || (this.behaviour === "fragile" && side === "anchor");
+    const fails =
+      this.failsOn(request) || this.behaviour === "sick" || (this.behaviour === "fragile" && side === "anchor");
     const version = this.behaviour === "stale" ? "an-old-build" : this.version;
     const answer = () => {
       reply.writeHead(fails ? 500 : 200, {

@@ -1,0 +1,72 @@
+import { describeDigitalOcean } from "../support/clouds/each-cloud.js";
+import { PAGES } from "../support/pages.js";
+import { until } from "../support/until.js";
+import { expectExit, useSite } from "./site.js";
+
+/** Releases of two droplets. The holder lookup adds a query, by which a fault tells it from the provider's calls. */
+const preamble = `
+async function ask(path, signal) {
+  const headers = { authorization: "Bearer " + process.env.DIGITALOCEAN_TOKEN };
+  const reply = await fetch(process.env.DIGITALOCEAN_API_URL + path, { headers, signal });
+  if (!reply.ok && reply.status !== 404) throw new Error("status " + reply.status);
+  return reply.json();
+}
+const pair = custom({
+  readLag: "0s",
+  lateMove: "1s",
+  async release({ release, version }) {
+    const { Droplet } = await import("@pulumi/digitalocean/droplet.js");
+    const order = { region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64", userData: "VERSION=" + version };
+    const droplets = ["a", "b"].map((name) => new Droplet(name, { ...order, name: release + "-" + name }));
+    return droplets.map(({ id, ipv4Address }) => ({ id, host: ipv4Address }));
+  },
+  async address({ target }) {
+    const { ReservedIp } = await import("@pulumi/digitalocean/reservedIp.js");
+    return { host: new ReservedIp("address", { region: "nyc3", dropletId: target ? Number(target.id) : undefined }).ipAddress };
+  },
+  async holder({ address, signal }) {
+    const { droplet } = (await ask("/v2/reserved_ips/" + address.host + "?lookup", signal)).reserved_ip;
+    return droplet ? String(droplet.id) : null;
+  },
+  async locate({ id, signal }) {
+    const { droplet } = await ask("/v2/droplets/" + id, signal);
+    if (!droplet) return { state: "gone" };
+    if (droplet.status !== "active") return { state: "stopped", reason: "is off" };
+    return { state: "running", host: droplet.networks.v4.find(({ type }) => type === "private").ip_address };
+  },
+});`;
+
+describeDigitalOcean("going back on a custom platform", () => {
+  const test = useSite(() => ({ config: { preamble, platform: "pair" } }));
+
+  test("a holder lookup that throws after the move, and again as green fails, does not leave green serving", async (site) => {
+    const before = site.ids();
+    const faults = [];
+    // Enough for two lookups, with their retries.
+    const breakLookups = () => void faults.push(site.api.inject(/\?lookup$/, PAGES.unavailable, 6));
+    const move = site.cloud.inject("move", "held-reply");
+    const moved = until("the move has landed", () => move.hits)
+      .then(breakLookups)
+      .then(() => move.release());
+    const [{ blue, run }] = await Promise.all([site.failInWatch(breakLookups), moved]);
+
+    await expectExit(run, 4);
+
+    site.api.heal();
+    await site.expectSettledOn(blue);
+    expect([faults[0].hits > 0, site.ids()]).toEqual([true, before]);
+  });
+
+  test("blue is gone back to although its machine without the address has died", async (site) => {
+    const [blue, before] = [site.holder(), site.ids()];
+    const spare = site.cloud.machines().find((machine) => machine !== blue);
+    const { run } = await site.failInWatch(() => (spare.state = "stopped"));
+
+    await expectExit(run, 4);
+
+    await site.expectServing(blue);
+    expect(site.ids()).toEqual(before);
+    spare.state = "running";
+    await site.expectSettledOn(blue);
+  });
+});
