@@ -3,6 +3,7 @@ import type { Engine, KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { formatDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
+import { following } from "../system/time-limit.js";
 import { contentsInStore, contentsOf } from "./contents.js";
 import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./marker.js";
@@ -85,14 +86,13 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
   async function operate<T>(
     task: string,
     { timeoutMs }: Limits,
-    outer: AbortSignal,
+    limit: AbortController,
     work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
-    outer.throwIfAborted();
-    const limit = new AbortController();
+    const { signal } = limit;
+    signal.throwIfAborted();
     const timer =
       timeoutMs === undefined ? undefined : setTimeout(() => limit.abort(timedOut(task, timeoutMs)), timeoutMs);
-    const signal = AbortSignal.any([outer, limit.signal]);
     try {
       return await unlessAborted(work(signal), signal);
     } catch (error) {
@@ -109,9 +109,10 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
 
   /** `task` completes "Pulumi did not finish …". */
   async function inTurn<T>(task: string, limits: Limits, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const signal = AbortSignal.any([limits.signal, closing.signal]);
     const earlier = queue;
-    const result = unlessAborted(earlier, signal).then(() => operate(task, limits, signal, work));
+    const result = following([limits.signal, closing.signal], (limit) =>
+      unlessAborted(earlier, limit.signal).then(() => operate(task, limits, limit, work)),
+    );
     queue = Promise.allSettled([earlier, result]).then(() => undefined);
     return result;
   }

@@ -3,6 +3,7 @@ import pRetry from "p-retry";
 import { CutoverError, messageOf, type ErrorOptions } from "../../contracts/errors.js";
 import type { MoveAnswer } from "../../contracts/platform.js";
 import { systemClock } from "../../system/clock.js";
+import { following } from "../../system/time-limit.js";
 
 const CALL_TIMEOUT_MS = 20_000;
 const RETRIES = 4;
@@ -58,16 +59,16 @@ export async function withinTimeLimit<T>(
   limitMs = CALL_TIMEOUT_MS,
 ): Promise<T> {
   signal.throwIfAborted();
-  const limit = new AbortController();
-  const expiry = systemClock.sleep(limitMs, AbortSignal.any([signal, limit.signal])).then(() => {
-    throw new Error(`no reply within ${limitMs / 1000}s`);
+  return following([signal], async (limit) => {
+    const expiry = systemClock.sleep(limitMs, limit.signal).then(() => {
+      throw new Error(`no reply within ${limitMs / 1000}s`);
+    });
+    try {
+      return await Promise.race([expiry, call(limit.signal)]);
+    } finally {
+      limit.abort();
+    }
   });
-  const result = call(limit.signal);
-  try {
-    return await Promise.race([result, expiry]);
-  } finally {
-    limit.abort();
-  }
 }
 
 /** For calls that are safe to repeat. */
