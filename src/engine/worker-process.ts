@@ -1,9 +1,9 @@
 // The parent's hold on one worker.
 import { fork, type ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CutoverError } from "../contracts/errors.js";
+import { MaskedStream, maskedLines } from "../system/masked-stream.js";
 import { executablePath } from "../system/paths.js";
 import { sendSignal } from "../system/processes.js";
 import { knownSecrets, mask, registerSecret } from "../system/secrets.js";
@@ -31,6 +31,7 @@ export class WorkerProcess {
   private pending: Pending | null = null;
   private answered: Promise<unknown> = Promise.resolve();
   private lastWords: string[] = [];
+  private readonly output = { stdout: this.masked("stdout"), stderr: this.masked("stderr") };
 
   constructor(
     setup: WorkerSetup,
@@ -47,10 +48,12 @@ export class WorkerProcess {
     });
     this.child.on("message", (envelope: Envelope<Report>) => this.receive(envelope));
     for (const pipe of [this.child.stdout, this.child.stderr] as Socket[]) {
-      createInterface(pipe.unref()).on("line", (line) => {
+      const lines = maskedLines((line) => {
         this.lastWords = [...this.lastWords, line].slice(-LAST_WORDS);
-        onOutput(mask(`${line}\n`), "stderr");
+        onOutput(`${line}\n`, "stderr");
       });
+      pipe.unref().setEncoding("utf8");
+      pipe.on("data", (chunk: string) => lines.write(chunk)).on("end", () => lines.flush());
     }
     this.gone = new Promise<string>((resolve) => {
       this.child.once("exit", (code, signal) =>
@@ -91,10 +94,16 @@ export class WorkerProcess {
     await this.gone;
   }
 
+  private masked(stream: Stream): MaskedStream {
+    return new MaskedStream((text) => (this.pending?.onOutput ?? this.onOutput)(text, stream));
+  }
+
   private receive({ message, secrets }: Envelope<Report>): void {
     secrets.forEach(registerSecret);
     if (message.kind === "output") {
-      (this.pending?.onOutput ?? this.onOutput)(mask(message.text), message.stream);
+      this.output[message.stream].write(message.text);
+      // The worker sends an unfinished line only when nothing more will come.
+      this.output[message.stream].flush();
       return;
     }
     if (this.usable) this.child.unref();

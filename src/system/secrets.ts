@@ -1,13 +1,13 @@
 import { invalid } from "../contracts/errors.js";
+import type { Span } from "./decoded-text.js";
+import { literalSpellings, SecretFinder } from "./secret-finder.js";
 import { newPlaceholder, placeholdersIn } from "./unset-secrets.js";
 
 const MASK = "[secret]";
-/** Shorter lines of a multi-line secret, such as a lone brace, would mask innocent text. */
-const SHORTEST_MASKED_LINE = 8;
 
 interface Registry {
   values: Set<string>;
-  /** Every spelling of every value, longest first. */
+  /** The literal spellings of every value, longest first. */
   spellings: string[];
 }
 
@@ -15,22 +15,13 @@ interface Registry {
 const REGISTRY = Symbol.for("cutover.secrets");
 const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= { values: new Set(), spellings: [] });
 
-function spellingsOf(value: string): string[] {
-  const lines = value.split(/\r?\n/).map((line) => line.trim());
-  const wellFormed = Buffer.from(value).toString();
-  return [
-    value,
-    value.trim(),
-    JSON.stringify(value).slice(1, -1),
-    encodeURIComponent(wellFormed),
-    ...[Buffer.from(value).toString("base64"), ...lines].filter((text) => text.length >= SHORTEST_MASKED_LINE),
-  ];
-}
+let latest = { count: 0, finder: new SecretFinder([]) };
 
 export function registerSecret(value: string): void {
   if (value.trim() === "" || registry.values.has(value)) return;
   registry.values.add(value);
-  registry.spellings = [...new Set([...registry.spellings, ...spellingsOf(value)])].sort((a, b) => b.length - a.length);
+  const spellings = new Set([...registry.spellings, ...literalSpellings(value)]);
+  registry.spellings = [...spellings].sort((a, b) => b.length - a.length);
 }
 
 /**
@@ -52,12 +43,48 @@ export function knownSecrets(): string[] {
   return [...registry.values];
 }
 
-export function containsSecret(text: string): boolean {
-  return registry.spellings.some((spelling) => text.includes(spelling));
+/** For the secrets that are known by now. */
+export function secretFinder(): SecretFinder {
+  const count = registry.values.size;
+  if (count !== latest.count) latest = { count, finder: new SecretFinder(knownSecrets()) };
+  return latest.finder;
 }
 
-/** Hides every known secret: whole, line by line, and in its JSON, URL and base64 forms. Masking twice changes nothing. */
+/** A secret such as "cret" is also found in the mask itself. */
+function cutsIntoMask(text: string, span: Span): boolean {
+  return span.some((edge) => text.slice(Math.max(0, edge - MASK.length + 1), edge + MASK.length - 1).includes(MASK));
+}
+
+/** A part of the text, with one mask for each run of overlapping spans. */
+export function hide(text: string, spans: Span[], [from, to]: Span = [0, text.length]): string {
+  let shown = "";
+  let done = from;
+  for (const [start, end] of spans.filter((span) => !cutsIntoMask(text, span)).sort(([a], [b]) => a - b)) {
+    if (end <= done || start >= to) continue;
+    if (start >= done || shown === "") shown += text.slice(done, Math.max(done, start)) + MASK;
+    done = end;
+  }
+  return shown + text.slice(done, Math.max(done, to));
+}
+
+/** Whether `mask` would hide any of it. */
+export function containsSecret(text: string): boolean {
+  return secretFinder()
+    .find(text)
+    .some((span) => !cutsIntoMask(text, span));
+}
+
+/**
+ * Hides every known secret: whole, line by line, and in JSON escapes, URL escapes and base64. Masking twice changes
+ * nothing. Output that comes in chunks or lines needs a MaskedStream.
+ */
 export function mask(text: string): string {
+  const spans = secretFinder().find(text);
+  return spans.length === 0 ? text : hide(text, spans);
+}
+
+/** Hides literal spellings only. For hashes that are stored, which must not change when `mask` learns a spelling. */
+export function maskForHash(text: string): string {
   let pieces = text.split(MASK);
   for (const spelling of registry.spellings) pieces = pieces.flatMap((piece) => piece.split(spelling));
   return pieces.join(MASK);

@@ -1,29 +1,30 @@
 import { StringDecoder } from "node:string_decoder";
+import { maskedLines, type MaskedStream } from "../../system/masked-stream.js";
 
-/** Passes on whole lines only, so that a secret written in pieces is still masked. It holds them all until released. */
+/** Turns other code's writes into masked lines. It holds them all until released. */
 export class LineBuffer {
   readonly #decoder = new StringDecoder();
-  #pending = "";
-  #isHeld = true;
+  readonly #lines: MaskedStream;
+  #held: string | null = "";
 
-  constructor(private readonly emit: (lines: string) => void) {}
+  constructor(onLine: (line: string) => void) {
+    this.#lines = maskedLines(onLine);
+  }
 
   add(chunk: Buffer): void {
-    this.#pending += this.#decoder.write(chunk);
-    if (!this.#isHeld && chunk.includes("\n")) this.release();
+    const text = this.#decoder.write(chunk);
+    if (this.#held === null) this.#lines.write(text);
+    else this.#held += text;
   }
 
   release(): void {
-    this.#isHeld = false;
-    const end = this.#pending.lastIndexOf("\n");
-    if (end === -1) return;
-    const lines = this.#pending.slice(0, end).replace(/\r$/, "");
-    this.#pending = this.#pending.slice(end + 1);
-    this.emit(lines);
+    const held = this.#held ?? "";
+    this.#held = null;
+    this.#lines.write(held);
   }
 
   end(): void {
-    if (this.#pending !== "" && !this.#pending.endsWith("\n")) this.#pending += "\n";
     this.release();
+    this.#lines.flush();
   }
 }

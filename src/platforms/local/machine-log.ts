@@ -3,10 +3,10 @@ import { appendFileSync, renameSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
+import { MaskedStream } from "../../system/masked-stream.js";
 import { mask } from "../../system/secrets.js";
 
 const FILE_BYTES = 4 * 2 ** 20;
-const LONGEST_LINE = 2 ** 16;
 const TAIL_LINES = 20;
 const TAIL_CHARACTERS = 4000;
 
@@ -30,15 +30,9 @@ export function saveOutput(folder: string, streams: Readable[]): void {
     }
   };
   for (const stream of streams) {
-    // An unfinished line waits, because it may end in the first half of a secret.
-    let unfinished = "";
-    stream.setEncoding("utf8").on("data", (chunk: string) => {
-      const text = mask(unfinished + chunk);
-      const end = Math.max(text.lastIndexOf("\n") + 1, text.length - LONGEST_LINE);
-      if (end > 0) save(text.slice(0, end));
-      unfinished = text.slice(end);
-    });
-    stream.on("end", () => save(unfinished));
+    const masked = new MaskedStream(save);
+    stream.setEncoding("utf8").on("data", (chunk: string) => masked.write(chunk));
+    stream.on("end", () => masked.flush());
   }
 }
 

@@ -1,0 +1,61 @@
+// Masks output that comes in chunks, where a secret may be cut in two by the end of a chunk or of a line.
+import type { Span } from "./decoded-text.js";
+import { hide, secretFinder } from "./secrets.js";
+
+const LONGEST_LINE = 64 * 1024;
+/** Lines are not held back for what may follow. One that ends in this much of a secret's base64 is masked on suspicion. */
+const SHORTEST_SUSPECT = 4;
+
+/** Passes on whole lines as soon as they end, and an endless one in pieces. Its memory is bounded. */
+export class MaskedStream {
+  /** Passed on already, and kept because a secret may have begun in it. */
+  #before = "";
+  #pending = "";
+
+  constructor(private readonly emit: (text: string) => void) {}
+
+  write(chunk: string): void {
+    // A lone CR ends a line of a progress bar. One at the very end may be half of a CRLF.
+    const lastBreak = Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
+    if (lastBreak !== -1) this.passLines(this.#pending + chunk.slice(0, lastBreak + 1));
+    this.#pending += chunk.slice(lastBreak + 1);
+    if (this.#pending.length > LONGEST_LINE + 2 * secretFinder().reach) this.passPiece();
+  }
+
+  /** Passes on an unfinished line. */
+  flush(): void {
+    if (this.#pending !== "") this.passLines(this.#pending);
+  }
+
+  private passLines(lines: string): void {
+    const finder = secretFinder();
+    const text = this.#before + lines;
+    const unfinished = finder.findUnfinished(text);
+    const suspects = unfinished.filter(({ length }) => length >= SHORTEST_SUSPECT).map(({ span }) => span);
+    const part: Span = [this.#before.length, text.length];
+    this.#before = text.slice(unfinished.reduce((first, { span }) => Math.min(first, span[0]), text.length));
+    this.#pending = "";
+    this.emit(hide(text, [...finder.find(text), ...suspects], part));
+  }
+
+  /** The end stays behind, because it may be the start of a secret, or half of a CRLF. */
+  private passPiece(): void {
+    const finder = secretFinder();
+    const text = this.#before + this.#pending;
+    let cut = text.length - finder.reach - 1;
+    if (/[\uDC00-\uDFFF]/.test(text.charAt(cut))) cut--;
+    const part: Span = [this.#before.length, cut];
+    this.#before = text.slice(cut - finder.reach, cut);
+    this.#pending = text.slice(cut);
+    this.emit(hide(text, finder.find(text), part));
+  }
+}
+
+/** A MaskedStream that gives one line at a time, without its line break. */
+export function maskedLines(onLine: (line: string) => void): MaskedStream {
+  return new MaskedStream((text) => {
+    const lines = text.split(/\r\n?|\n/);
+    if (lines.at(-1) === "") lines.pop();
+    for (const line of lines) onLine(line);
+  });
+}
