@@ -40,6 +40,7 @@ class Execution {
     const result = await this.perform(open).catch((error: unknown) => this.failure(toCutoverError(error)));
     // Node reports a rejection that nothing awaited only once the current turn is over.
     await new Promise(setImmediate);
+    await this.#presenter.catchUp();
     this.conclude(result);
     await this.#presenter.flush();
     process.exit();

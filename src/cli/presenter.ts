@@ -6,6 +6,7 @@ import type { CommandResult, Invocation } from "./invocation.js";
 import { Channel } from "./output/channel.js";
 import { LineBuffer } from "./output/line-buffer.js";
 import { divertWrites } from "./output/divert.js";
+import { Overflow } from "./output/overflow.js";
 import { clean, toJson } from "./output/safe-text.js";
 import { LiveProgress } from "./progress/live.js";
 import { PlainProgress } from "./progress/plain.js";
@@ -17,6 +18,7 @@ export class Presenter {
   readonly #stdout = new Channel(process.stdout);
   readonly #stderr = new Channel(process.stderr);
   readonly #progress: Progress = new (this.#stderr.isInteractive ? LiveProgress : PlainProgress)(this.#stderr);
+  readonly #overflow = new Overflow(this.#stderr, (message) => this.#progress.note("", message));
   readonly #strays = { stdout: this.lineBuffer(), stderr: this.lineBuffer() };
   readonly #steps: FinishedStep[] = [];
   readonly #warned = new Set<string>();
@@ -24,6 +26,7 @@ export class Presenter {
 
   constructor(private readonly invocation: Invocation) {
     divertWrites((stream, chunk) => this.#strays[stream].add(chunk));
+    this.#stderr.setBlocking(false);
   }
 
   readonly onEvent = (event: CutoverEvent): void => {
@@ -37,6 +40,7 @@ export class Presenter {
         this.#progress.update(event.detail);
         return;
       case "step-finished":
+        this.#overflow.report();
         this.#steps.push(event);
         this.#progress.finish(event);
         return;
@@ -48,10 +52,10 @@ export class Presenter {
         this.#progress.note(colors.yellow("Warning: "), event.message);
         return;
       case "hook-output":
-        this.#progress.note(colors.dim(`${clean(event.hook)} | `), event.line);
+        if (this.#overflow.admits()) this.#progress.note(colors.dim(`${clean(event.hook)} | `), event.line);
         return;
       case "engine-output":
-        if (verbose) this.#progress.note(colors.dim("pulumi | "), event.line);
+        if (verbose && this.#overflow.admits()) this.#progress.note(colors.dim("pulumi | "), event.line);
         return;
       case "command-output":
         if (json && event.stream === "stdout") return;
@@ -77,10 +81,18 @@ export class Presenter {
     };
   }
 
+  /** On a terminal, the result must come below the progress that is still queued. */
+  async catchUp(): Promise<void> {
+    if (this.#stderr.isTerminal && this.#stdout.isTerminal) await this.#stderr.flush();
+  }
+
   show(result: CommandResult): void {
     const { command, flags, answer } = this.invocation;
+    // The process may be exiting, and then writes nothing that is queued.
+    this.#stderr.setBlocking(this.#stderr.backlog === 0);
     this.#progress.stop();
     for (const buffer of Object.values(this.#strays)) buffer.end();
+    this.#overflow.report();
     const report = describeResult(this.#hasListedOwned ? { ...result, owned: [] } : result, this.invocation);
     const problem = answer && "text" in answer ? null : reportToGithub(result, report, this.#steps);
     for (const message of [...result.warnings, ...(problem === null ? [] : [problem])]) {
@@ -100,6 +112,8 @@ export class Presenter {
   }
 
   private lineBuffer(): LineBuffer {
-    return new LineBuffer((lines) => this.#progress.note("", lines));
+    return new LineBuffer((line) => {
+      if (this.#overflow.admits()) this.#progress.note("", line);
+    });
   }
 }

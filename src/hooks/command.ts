@@ -5,10 +5,12 @@ import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { HookContext } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
-import { endMarkedProcesses, sendSignal } from "../system/processes.js";
+import { roomToPrint } from "../system/backlog.js";
+import { maskedLines } from "../system/masked-stream.js";
+import { sendSignal } from "../system/processes.js";
 import { withinTimeLimit } from "../system/time-limit.js";
-import { splitLines } from "./lines.js";
-import { hookVariables, MARKER } from "./variables.js";
+import { endHookProcesses, noteGroup } from "./leftovers.js";
+import { hookVariables } from "./variables.js";
 
 const TERMINATE_GRACE_MS = 2000;
 /** How long to wait for the pipes to close, which a child left in the background can put off for ever. */
@@ -18,11 +20,6 @@ interface CommandOptions {
   directory: string;
   timeoutMs: number;
   onLine: (line: string) => void;
-}
-
-/** Ends whatever the hook with this key has started on this host, in this run or an earlier one. */
-export function endHookProcesses(key: string): Promise<void> {
-  return endMarkedProcesses(MARKER, (value) => value === key);
 }
 
 async function start([program = "", ...args]: string[], context: HookContext, cwd: string): Promise<ChildProcess> {
@@ -44,12 +41,20 @@ async function start([program = "", ...args]: string[], context: HookContext, cw
 }
 
 /** Returns a function that stops listening. Later output is dropped, and does not keep this process alive. */
-function listen(pipe: Socket, onLine: (line: string) => void): () => void {
-  const lines = splitLines(onLine);
-  pipe.setEncoding("utf8").on("data", lines.write);
+function listen(pipe: Socket, child: ChildProcess, onLine: (line: string) => void): () => void {
+  const lines = maskedLines(onLine);
+  const receive = (chunk: string): void => {
+    lines.write(chunk);
+    // The last words of a hook that has ended are read at once, because the pipes are not waited for long.
+    if (child.exitCode !== null || child.signalCode !== null) return;
+    pipe.pause();
+    void roomToPrint().then(() => pipe.resume());
+  };
+  pipe.setEncoding("utf8").on("data", receive);
+  child.once("exit", () => pipe.resume());
   return () => {
-    pipe.off("data", lines.write).resume().unref();
-    lines.end();
+    pipe.off("data", receive).resume().unref();
+    lines.flush();
   };
 }
 
@@ -61,7 +66,8 @@ export async function runCommand(words: string[], context: HookContext, options:
   const child = await start(words, context, options.directory);
   const exited = new Promise((resolve) => child.once("exit", resolve));
   const closed = new Promise((resolve) => child.once("close", resolve));
-  const listeners = [child.stdout, child.stderr].map((pipe) => listen(pipe as Socket, options.onLine));
+  const listeners = [child.stdout, child.stderr].map((pipe) => listen(pipe as Socket, child, options.onLine));
+  noteGroup(context.key, child);
   const group = -Number(child.pid);
   const killGroup = (): void => sendSignal(group, "SIGKILL");
   process.once("exit", killGroup);

@@ -1,10 +1,12 @@
 import type { HookContext, HookFunction } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { HookRunner } from "../contracts/hooks.js";
+import { maskedLines } from "../system/masked-stream.js";
 import { excerpt, printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
 import { TimeLimitError, withinTimeLimit } from "../system/time-limit.js";
-import { endHookProcesses, runCommand } from "./command.js";
+import { runCommand } from "./command.js";
+import { endHookProcesses } from "./leftovers.js";
 
 const KEPT_LINES = 50;
 const KEPT_CHARACTERS = 8000;
@@ -27,11 +29,16 @@ async function runFunction(
   onLine: (line: string) => void,
 ): Promise<unknown> {
   let isOver = false;
-  const log = (text: unknown): void => {
-    if (!isOver) for (const line of linesOf(String(text))) onLine(line);
+  const lines = maskedLines(onLine);
+  const log = (given: unknown): void => {
+    const text = String(given);
+    if (!isOver) lines.write(text.endsWith("\n") ? text : `${text}\n`);
   };
   try {
-    return await withinTimeLimit(timeoutMs, context.signal, (signal) => run({ ...context, signal, log }));
+    return await withinTimeLimit(timeoutMs, context.signal, (limit) =>
+      // What the hook leaves running is still told when the run stops.
+      run({ ...context, signal: AbortSignal.any([limit, context.signal]), log }),
+    );
   } finally {
     isOver = true;
   }

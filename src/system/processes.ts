@@ -81,13 +81,47 @@ function environments(): [pid: number, variables: string[]][] {
   ]);
 }
 
-/** The living members of a process group. */
-export function groupMembers(group: number): number[] {
-  if (HAS_PROC) return allPids().filter((pid) => Number(statFields(pid)[2]) === group);
-  const rows = (ask("ps", "-xo", "pid=,pgid=,stat=") ?? "").split("\n").map((row) => row.trim().split(/\s+/));
-  return rows
-    .filter(([, pgid, state]) => Number(pgid) === group && !state?.startsWith("Z"))
-    .map(([pid]) => Number(pid));
+/** The living processes. */
+function processTable(): { pid: number; group: number; started: string }[] {
+  if (HAS_PROC) {
+    return allPids().flatMap((pid) => {
+      const { 2: group, 19: started } = statFields(pid);
+      return started === undefined ? [] : [{ pid, group: Number(group), started }];
+    });
+  }
+  const rows = (ask("ps", "-xo", "pid=,pgid=,stat=,lstart=") ?? "").matchAll(/^ *(\d+) +(\d+) +[^Z\s]\S* +(.*\S)/gm);
+  return [...rows].map(([, pid, group, started = ""]) => ({ pid: Number(pid), group: Number(group), started }));
+}
+
+/** The living members of a process group. The caller must know that its number has not been reused. */
+export function groupMembers(group: number): ProcessIdentity[] {
+  const space = processSpace();
+  return processTable()
+    .filter((row) => row.group === group)
+    .map(({ pid, started }) => ({ pid, started, space }));
+}
+
+/**
+ * Those of `known` that still live, with the other members of their process groups. A group lies within one session, so
+ * if `known` descend from a process that was started detached, so do all of these.
+ */
+export function groupsOf(known: ProcessIdentity[]): ProcessIdentity[] {
+  if (known.length === 0) return [];
+  const space = processSpace();
+  const table = processTable();
+  const starts = new Map(known.filter((one) => one.space === space).map(({ pid, started }) => [pid, started]));
+  const groups = new Set(table.filter(({ pid, started }) => starts.get(pid) === started).map(({ group }) => group));
+  return table.filter(({ group }) => groups.has(group)).map(({ pid, started }) => ({ pid, started, space }));
+}
+
+/** The processes that have a file with a matching path open as this descriptor. The file may have been deleted. */
+export function processesHolding(descriptor: number, matches: (path: string) => boolean): number[] {
+  if (HAS_PROC) {
+    return allPids().filter((pid) => matches(attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)) ?? ""));
+  }
+  const listed = ask("lsof", "-nPw", "-d", String(descriptor), "-Fpn") ?? "";
+  const files = [...listed.matchAll(/^p(\d+)\n(?:f.*\n)?n(.*)/gm)];
+  return files.filter(([, , path = ""]) => matches(path)).map(([, pid]) => Number(pid));
 }
 
 /** The other processes that inherited `variable` with a matching value. */
@@ -104,16 +138,21 @@ export function sendSignal(pid: number, signal: NodeJS.Signals): void {
   attempt(() => String(process.kill(pid, signal)));
 }
 
+/** Kills the processes that `find` gives, until it gives none. */
+export async function endProcesses(find: () => number[]): Promise<void> {
+  const deadline = systemClock.now() + END_TIMEOUT_MS;
+  while (systemClock.now() < deadline) {
+    const found = find();
+    if (found.length === 0) return;
+    for (const pid of found) sendSignal(pid, "SIGKILL");
+    await systemClock.sleep(20);
+  }
+}
+
 /**
  * Kills every process that inherited `variable` with a matching value, and waits until none is left. Unlike a process
  * group, such a marker survives `setsid` and the death of the parent. Values must not contain spaces.
  */
-export async function endMarkedProcesses(variable: string, matches: (value: string) => boolean): Promise<void> {
-  const deadline = systemClock.now() + END_TIMEOUT_MS;
-  while (systemClock.now() < deadline) {
-    const marked = markedProcesses(variable, matches);
-    if (marked.length === 0) return;
-    for (const pid of marked) sendSignal(pid, "SIGKILL");
-    await systemClock.sleep(20);
-  }
+export function endMarkedProcesses(variable: string, matches: (value: string) => boolean): Promise<void> {
+  return endProcesses(() => markedProcesses(variable, matches));
 }

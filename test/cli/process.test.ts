@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { EXIT_CODES } from "../../src/contracts/results.js";
@@ -170,6 +171,24 @@ test("closed pipes do not stop a deploy", async () => {
   child.stderr.destroy();
   child.stdin.write("go");
   expect((await done).code).toBe(3);
+});
+
+test("while stderr is not read, other programs' lines are left out and counted, and cutover's own are kept", async () => {
+  const body = `
+    for (let line = 0; line < 200; line++) {
+      emit({ type: "hook-output", hook: "migrate", line: "x".repeat(30_000) });
+      console.log("y".repeat(30_000));
+    }
+    emit({ type: "warning", message: "Mind the gap." });
+    return result("deployed")`;
+  const { child, done } = start(DEPLOY, deploying(body));
+  child.stderr.pause();
+  await once(child.stdout, "data");
+  child.stderr.resume();
+  const { code, stderr } = await done;
+  const dropped = Number(/(\d+) lines of output were left out/.exec(stderr)?.[1]);
+  expect([code, stderr.match(/[xy]\n/g).length + dropped, stderr.includes("Mind the gap.")]).toEqual([0, 400, true]);
+  expect(dropped).toBeGreaterThan(200);
 });
 
 describe("progress", () => {

@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Hook, HookContext } from "../../src/contracts/config.js";
-import { splitLines } from "../../src/hooks/lines.js";
+import { noteGroup } from "../../src/hooks/leftovers.js";
 import { createHookRunner } from "../../src/hooks/runner.js";
 import { identifyProcess, sendSignal } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";
@@ -14,6 +14,7 @@ import { release } from "./release.js";
 
 const TOKEN = secret("tok_0123456789abcdef");
 const directory = scratchFolder();
+const notes = join((process.env.XDG_CACHE_HOME = scratchFolder()), "cutover/hooks");
 const sh = (script: string) => ["sh", "-c", script];
 const node = (script: string) => [process.execPath, "-e", script];
 
@@ -129,6 +130,37 @@ describe("a command", () => {
     await ended;
     expect(living).toEqual([false, true]);
   });
+
+  test("is ended by the next try although it has no marker", async () => {
+    const key = randomUUID();
+    const earlier = start(["env", "-i", "/bin/sh", "-c", "echo started; exec /bin/sleep 30"], { key });
+    const ended = earlier.done.catch((error) => error.message);
+    await until("it has started", () => earlier.lines[0]);
+    await start(["true"], { key }).done;
+    expect(await ended).toMatch(/ended by SIGKILL/);
+  });
+
+  test("has its unmarked children ended by the next try, after their leader has gone", async () => {
+    const key = randomUUID();
+    const pid = Number(await start(["env", "-i", "/bin/sh", "-c", "/bin/sleep 30 & echo $!"], { key }).done);
+    await start(["true"]).done;
+    expect(identifyProcess(pid)).not.toBeNull();
+    await start(["true"], { key }).done;
+    expect([identifyProcess(pid), readdirSync(notes)]).toEqual([null, []]);
+  });
+
+  test("does not end a stranger that was given the number of an earlier try's group", async () => {
+    const key = randomUUID();
+    const stranger = spawn("sleep", ["30"], { detached: true });
+    noteGroup(key, stranger);
+    for (const file of readdirSync(notes).map((name) => join(notes, name))) {
+      writeFileSync(file, readFileSync(file, "utf8").replace(/"started":"/g, "$&1"));
+    }
+    await start(["true"], { key }).done;
+    const identity = identifyProcess(stranger.pid);
+    stranger.kill();
+    expect(identity).not.toBeNull();
+  });
 });
 
 describe("a function", () => {
@@ -138,6 +170,11 @@ describe("a function", () => {
       return `logs with ${TOKEN}`;
     });
     expect([await done, lines]).toEqual(["logs with [secret]", ["v1", "[secret]"]]);
+  });
+
+  test("has base64 masked that it logs a line at a time", async () => {
+    const { done } = start(({ log }) => btoa(`me:${TOKEN}!`).match(/.{8}/g).forEach(log));
+    expect(await done).toBe("bWU6[secret]\n[secret]\n[secret]\n[secret]h");
   });
 
   test("fails by throwing, with what it logged as diagnostics", async () => {
@@ -164,24 +201,5 @@ describe("a function", () => {
     const { done, lines } = start(({ log }) => log("started"), { signal: AbortSignal.abort(reason) });
     await expect(done).rejects.toBe(reason);
     expect(lines).toEqual([]);
-  });
-});
-
-describe("splitting output", () => {
-  function split(...chunks: string[]) {
-    const lines: string[] = [];
-    const splitter = splitLines((line) => lines.push(line));
-    chunks.forEach(splitter.write);
-    splitter.end();
-    return lines;
-  }
-
-  test("takes CRLF as one line end, also across chunks, and a progress bar's CR as another", () => {
-    expect(split("a\r", "\n\n10%\r20", "%\r")).toEqual(["a", "", "10%", "20%"]);
-  });
-
-  test("passes an endless line on in pieces, without cutting a secret in two", () => {
-    const lines = split("x".repeat(70_000) + TOKEN.slice(0, 9), TOKEN.slice(9));
-    expect(lines).toEqual([expect.stringMatching(/^x+$/), expect.stringContaining(TOKEN)]);
   });
 });

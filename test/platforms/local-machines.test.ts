@@ -6,7 +6,7 @@ import { startDetached } from "../../src/platforms/local/detached.js";
 import { machineRecords } from "../../src/platforms/local/machines.js";
 import { makeFolder } from "../../src/platforms/local/records.js";
 import { executablePath } from "../../src/system/paths.js";
-import { identifyProcess } from "../../src/system/processes.js";
+import { identifyProcess, sendSignal } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";
 import { get } from "../support/load.js";
 import { createHost, openSite, signal } from "../support/local-host.js";
@@ -107,6 +107,47 @@ test("removal ends the whole tree: a child that left the group, one with no envi
   expect(pids.map(identifyProcess)).toEqual([null, null, null]);
   expect(host.processes()).toEqual([]);
   await site.remove(machine);
+});
+
+/** A wrapper whose server has its own session, no environment and no parent. `kept` is how many descriptors it keeps. */
+async function startDaemon(kept: number) {
+  const host = await createHost();
+  host.write(
+    "wrapper.mjs",
+    `import { spawn } from "node:child_process";
+     import { fstatSync, writeFileSync } from "node:fs";
+     const isFile = (fd) => { try { return fstatSync(fd).isFile(); } catch { return false; } };
+     const stdio = Array.from({ length: ${kept} }, (_, fd) => (isFile(fd) ? fd : "ignore"));
+     const server = \`require("http").createServer((_, reply) => reply.end("{}")).listen(\${process.env.PORT}, "127.0.0.1");
+       setTimeout(process.exit, 60000)\`;
+     const daemon = spawn(process.execPath, ["-e", server], { detached: true, env: {}, stdio });
+     writeFileSync("pid", String(daemon.pid));
+     daemon.unref();`,
+  );
+  const site = await openSite(host, { command: ["node", "wrapper.mjs"] });
+  const machine = await site.boot("v1");
+  return { site, machine, pid: Number(host.read("pid")) };
+}
+
+test("a command that starts a daemon is told to stay in the foreground, and removal ends the daemon", async () => {
+  const { site, machine, pid } = await startDaemon(64);
+  expect(await stopped(site, machine)).toMatch(/^exited with code 0, but .* must stay in the foreground/);
+  await site.remove(machine);
+  expect(identifyProcess(pid)).toBeNull();
+});
+
+test("a daemon that cannot be proven the machine's is left alone, and the machine is listed until it ends", async () => {
+  const { site, machine, pid } = await startDaemon(3);
+  const error = await site.remove(machine).catch((thrown) => thrown);
+  const identity = identifyProcess(pid);
+  const listed = await site.platform.findMachines(signal);
+  sendSignal(pid, "SIGKILL");
+  expect(error).toMatchObject({ code: "machine-not-ended", message: expect.stringContaining(`port ${machine.port}`) });
+  expect([identity?.pid, listed]).toMatchObject([pid, [{ id: machine.id }]]);
+
+  await until("the daemon ends", () => identifyProcess(pid) === null);
+  await site.remove(machine);
+  expect(await site.locate(machine)).toEqual({ state: "gone" });
 });
 
 test("machines are found by their tags, only on their own port, and removed only if the tags match", async () => {

@@ -25,6 +25,20 @@ export class Channel {
     return this.isInteractive ? this.stream.columns || ASSUMED_WIDTH : Infinity;
   }
 
+  /** How many characters the reader has yet to take. */
+  get backlog(): number {
+    return this.stream.writableLength;
+  }
+
+  /**
+   * Node waits for each write to a terminal, so one that is paused or has lost its connection would stop every timer,
+   * the lease's heartbeat among them. Node has no public switch for this.
+   */
+  setBlocking(isBlocking: boolean): void {
+    const { _handle } = this.stream as { _handle?: { setBlocking?: (isBlocking: boolean) => void } };
+    if (this.isTerminal) _handle?.setBlocking?.(isBlocking);
+  }
+
   write(text: string): void {
     this.#write(text);
   }

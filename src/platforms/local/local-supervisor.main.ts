@@ -9,6 +9,7 @@ import type { SupervisorOrders } from "./create-machine.js";
 import { answerParent, receiveOrders, STARTED } from "./detached.js";
 import { saveOutput } from "./machine-log.js";
 import { machineRecords } from "./machines.js";
+import { withTether } from "./tether.js";
 
 /** The command's children may hold its output open long after it has ended. */
 const LAST_OUTPUT_MS = 200;
@@ -24,23 +25,34 @@ function whyNotStarted(error: unknown): string {
   return `could not be started: ${messageOf(error)}`;
 }
 
+/** A server that exits without an error has nearly always put itself in the background. */
+function whyExited(code: number): string {
+  const advice = ", but its command must stay in the foreground and not start a daemon (for nginx, `daemon off;`)";
+  return `exited with code ${code}${code === 0 ? advice : ""}`;
+}
+
 /** `ended` gives the reason. */
 function start(): { pid: number | undefined; ended: Promise<string> } {
   try {
-    const app = spawn(program, args, {
-      cwd: directory,
-      env: { ...process.env, PWD: directory, ...env },
-      stdio: ["ignore", "pipe", "pipe"],
-    });
+    const app = withTether(records.folder, (tether) =>
+      spawn(program, args, {
+        cwd: directory,
+        env: { ...process.env, PWD: directory, ...env },
+        stdio: ["ignore", "pipe", "pipe", ...tether],
+      }),
+    );
     const ended = new Promise<string>((resolve) => {
       app.on("error", (error) => resolve(whyNotStarted(error)));
       app.on("exit", (code, signal) => {
-        const report = (): void => resolve(signal ? `was killed by ${signal}` : `exited with code ${code ?? 0}`);
+        const report = (): void => resolve(signal ? `was killed by ${signal}` : whyExited(code ?? 0));
         app.on("close", report);
         setTimeout(report, LAST_OUTPUT_MS);
       });
     });
-    saveOutput(records.folder, [app.stdout, app.stderr]);
+    saveOutput(
+      records.folder,
+      [app.stdout, app.stderr].filter((pipe) => pipe !== null),
+    );
     process.on("SIGTERM", () => {
       app.kill("SIGTERM");
       void ended.then(() => process.exit());

@@ -1,10 +1,11 @@
 // What is known about machines. A machine is a supervisor, the user's command, and whatever that starts.
 import { join } from "node:path";
 import type { MachineStatus, TaggedMachine } from "../../contracts/platform.js";
-import { groupMembers, markedProcesses, processState, type ProcessIdentity } from "../../system/processes.js";
+import { groupsOf, markedProcesses, processState, type ProcessIdentity } from "../../system/processes.js";
 import { poll } from "./poll.js";
 import { LOOPBACK } from "./ports.js";
 import { listFolder, Records, siteFolder, type Site } from "./records.js";
+import { tetheredProcesses } from "./tether.js";
 
 /** Every process of a machine inherits this variable, with the machine's id. */
 export const MACHINE_MARKER = "CUTOVER_MACHINE";
@@ -39,19 +40,26 @@ export function isAlive(identity: ProcessIdentity | null | undefined): identity 
   return identity != null && processState(identity) === "alive";
 }
 
-/** The marker finds a process that left the group, and the group finds one that dropped its environment. */
-export function processesOf(records: MachineRecords): number[] {
-  const { supervisor, app } = records.read("processes") ?? {};
-  const group = supervisor && [supervisor, app].some(isAlive) ? groupMembers(supervisor.pid) : [];
-  const marked = markedProcesses(MACHINE_MARKER, (id) => id === records.name);
-  return [...new Set([...(isAlive(app) ? [app.pid] : []), ...group, ...marked])];
+/**
+ * Returns a function that lists the machine's processes. The group finds one that dropped its environment, the marker
+ * one that left the group, and the tether a daemon. A group stays known when the member that gave it away has ended.
+ */
+export function trackProcesses(records: MachineRecords): () => number[] {
+  let members: ProcessIdentity[] = [];
+  return () => {
+    const { supervisor, app } = records.read("processes") ?? {};
+    const known = [supervisor, app, ...tetheredProcesses(records.folder), ...members];
+    members = groupsOf(known.filter((identity) => identity != null));
+    const marked = markedProcesses(MACHINE_MARKER, (id) => id === records.name);
+    return [...new Set([...members.map(({ pid }) => pid), ...marked])];
+  };
 }
 
 /** Only its files are left, as after a reboot. A removal that was cut off must still be finished. */
 export function isExtinct(records: MachineRecords): boolean {
   const processes = records.read("processes");
   if (!processes || records.read("condemned") || isAlive(processes.supervisor)) return false;
-  return processesOf(records).length === 0;
+  return trackProcesses(records)().length === 0;
 }
 
 /** Without the extinct ones, which would bar a new store for ever although they protect nothing. */

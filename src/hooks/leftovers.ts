@@ -1,0 +1,77 @@
+// What a hook leaves running on this host when cutover is killed. Its process group is noted in a file, because the
+// marker variable can be dropped, and macOS hides that of a system program such as /bin/sh.
+import type { ChildProcess } from "node:child_process";
+import { createHash } from "node:crypto";
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { cacheDirectory } from "../system/paths.js";
+import {
+  endMarkedProcesses,
+  endProcesses,
+  groupMembers,
+  groupsOf,
+  processState,
+  type ProcessIdentity,
+} from "../system/processes.js";
+import { MARKER } from "./variables.js";
+
+const REFRESH_MS = 1000;
+
+function folder(): string {
+  return join(cacheDirectory(), "hooks");
+}
+
+function noteFile(key: string): string {
+  return join(folder(), `${createHash("sha256").update(key).digest("hex").slice(0, 32)}.json`);
+}
+
+/** A home folder that is missing, full or read-only must not fail a hook. The marker then has to do. */
+function ifPossible<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch {
+    return undefined;
+  }
+}
+
+function readNote(file: string): ProcessIdentity[] {
+  return ifPossible(() => [...(JSON.parse(readFileSync(file, "utf8")) as ProcessIdentity[])]) ?? [];
+}
+
+function writeNote(file: string, members: ProcessIdentity[]): void {
+  ifPossible(() => {
+    if (members.length === 0) return rmSync(file, { force: true });
+    mkdirSync(folder(), { recursive: true, mode: 0o700 });
+    writeFileSync(`${file}.draft`, JSON.stringify(members), { mode: 0o600 });
+    renameSync(`${file}.draft`, file);
+  });
+}
+
+function removeSpentNotes(): void {
+  const names = ifPossible(() => readdirSync(folder())) ?? [];
+  for (const file of names.filter((name) => name.endsWith(".json")).map((name) => join(folder(), name))) {
+    if (readNote(file).every((member) => processState(member) === "dead")) writeNote(file, []);
+  }
+}
+
+/**
+ * Keeps a note of the members of a detached child's group, until the child exits. Any one of them that still lives
+ * proves that the group's number has not passed to a stranger, even when the leader has gone.
+ */
+export function noteGroup(key: string, leader: ChildProcess): void {
+  const refresh = (): void => writeNote(noteFile(key), groupMembers(Number(leader.pid)));
+  const timer = setInterval(refresh, REFRESH_MS).unref();
+  refresh();
+  leader.once("exit", () => {
+    clearInterval(timer);
+    refresh();
+  });
+}
+
+/** Ends whatever the hook with this key has started on this host, in this run or an earlier one. */
+export async function endHookProcesses(key: string): Promise<void> {
+  let members = readNote(noteFile(key));
+  await endProcesses(() => (members = groupsOf(members)).map(({ pid }) => pid));
+  await endMarkedProcesses(MARKER, (value) => value === key);
+  removeSpentNotes();
+}

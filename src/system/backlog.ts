@@ -1,0 +1,31 @@
+// Output that this process has written and its reader has not yet taken. Node queues it without limit.
+import { once } from "node:events";
+import type { Writable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
+import { withinTimeLimit } from "./time-limit.js";
+
+const LONG_BACKLOG = 256 * 1024;
+const PATIENCE_MS = 2000;
+
+/** Streams whose reader was waited for in vain, and has not caught up since. */
+const stalled = new WeakSet<Writable>();
+
+async function catchUp(stream: Writable, patienceMs: number): Promise<void> {
+  if (stream.writableLength < LONG_BACKLOG) stalled.delete(stream);
+  else if (!stalled.has(stream)) {
+    await withinTimeLimit(patienceMs, null, (signal) => once(stream, "drain", { signal })).catch(() => {
+      stalled.add(stream);
+    });
+  }
+}
+
+/**
+ * Resolves when more may be printed: after timers have had their turn, and a reader that is behind has caught up. One
+ * that has all but stopped is not waited for, so that it cannot make a hook miss its time limit.
+ */
+export async function roomToPrint(
+  streams: Writable[] = [process.stdout, process.stderr],
+  patienceMs = PATIENCE_MS,
+): Promise<void> {
+  await Promise.all([setImmediate(), ...streams.map((stream) => catchUp(stream, patienceMs))]);
+}
