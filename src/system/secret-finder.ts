@@ -92,6 +92,9 @@ export class SecretFinder {
   /** Some encoders leave "%" alone, so a "%41" in a secret is decoded along with the escapes around it. */
   readonly #overdecoded: string[];
   readonly #cores: Base64Core[];
+  readonly #shortest: number;
+  /** A line is masked by each layer that it passes on its way out, and only the first needs to search it. */
+  #lastInnocent = "";
 
   constructor(values: string[]) {
     const plain = [...new Set(values.flatMap(plainForms))];
@@ -102,12 +105,14 @@ export class SecretFinder {
     this.#spaced = plain.filter((form) => form.includes(" ")).map((form) => form.replaceAll(" ", "+"));
     this.#overdecoded = overdecoded.filter((form, i) => form !== plain[i]).map((form) => form.replaceAll(" ", "+"));
     this.#cores = [...new Map(encodable.flatMap(base64Cores).map((core) => [core.text, core])).values()];
+    const wanted = [...this.#literals, ...this.#overdecoded, ...this.#cores.map(({ text }) => text)];
+    this.#shortest = wanted.reduce((least, { length }) => Math.min(least, length), Infinity);
   }
 
   /** In no order, and they may overlap. */
   find(text: string): Span[] {
     const spans: Span[] = [];
-    if (this.#literals.length === 0) return spans;
+    if (text.length < this.#shortest || text === this.#lastInnocent) return spans;
     for (const reading of readingsOf(text)) {
       const add = (span: Span): void => void spans.push(reading.original(span));
       for (const literal of this.#literals) eachMatch(reading.text, literal, add);
@@ -129,6 +134,7 @@ export class SecretFinder {
         }
       }
     }
+    if (spans.length === 0) this.#lastInnocent = text;
     return spans;
   }
 
