@@ -1,8 +1,10 @@
 import { parseArgs } from "node:util";
 import { messageOf } from "../src/contracts/errors.js";
+import { flood } from "./measures/flood.js";
 import { history } from "./measures/history.js";
 import { keepAlive } from "./measures/keep-alive.js";
 import { load } from "./measures/load.js";
+import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
 import { replacement } from "./measures/replacement.js";
 import { standby } from "./measures/standby.js";
@@ -16,6 +18,8 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   "start-up": startUp,
   history,
   memory,
+  "long-watch": longWatch,
+  flood,
   load,
   "keep-alive": keepAlive,
 };
