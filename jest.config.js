@@ -7,7 +7,7 @@ export default {
   globalSetup: "<rootDir>/test/support/global-set-up.js",
   setupFilesAfterEnv: ["<rootDir>/test/support/no-engine.ts"],
   testSequencer: "<rootDir>/test/support/long-first.js",
-  // One more than the two cores that the time limits allow for, since the suites often wait.
-  maxWorkers: 3,
+  // A suite waits for about half of its time, so this many keep two cores busy.
+  maxWorkers: 4,
   testTimeout: 240_000,
 };

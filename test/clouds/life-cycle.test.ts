@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
+import { matrixTestUnless } from "../support/matrix.js";
 import { code } from "../support/project.js";
 import { until } from "../support/until.js";
 
@@ -10,7 +11,7 @@ function filesUnder(folder: string) {
   return paths.filter((path) => statSync(path).isFile());
 }
 
-describeEachCloud("an environment's life", (start) => {
+describeEachCloud("an environment's life", (start, kind) => {
   const cloud = useCloud(start);
 
   test("a plan creates nothing, a deploy keeps user data and keys out of the state, and destroy leaves nothing", async () => {
@@ -45,52 +46,58 @@ describeEachCloud("an environment's life", (start) => {
     expect([await cloud.inventory(), project.stacks()]).toEqual([[], []]);
   });
 
-  test("deploys outlast refused moves, a lost reply, stale reads, a doubled create and a blue that is gone", async () => {
-    const { project, deploy, serving, versions } = await projectOn(cloud);
-    const first = await deploy("v1");
-    const addressFiles = () =>
-      filesUnder(project.path(".cutover"))
-        .filter((file) => file.includes(project.stacks().find((name) => name.includes("address"))!))
-        .map((file) => [file, statSync(file).mtimeMs]);
-    const untouched = addressFiles();
-    expect(untouched).not.toEqual([]);
+  matrixTestUnless(kind === "ec2")(
+    "deploys outlast refused moves, a lost reply, stale reads, a doubled create and a blue that is gone",
+    async () => {
+      const { project, deploy, serving, versions } = await projectOn(cloud);
+      const first = await deploy("v1");
+      const addressFiles = () =>
+        filesUnder(project.path(".cutover"))
+          .filter((file) => file.includes(project.stacks().find((name) => name.includes("address"))!))
+          .map((file) => [file, statSync(file).mtimeMs]);
+      const untouched = addressFiles();
+      expect(untouched).not.toEqual([]);
 
-    cloud.resetFaults();
-    cloud.inject("create", "duplicate");
-    cloud.inject("move", "busy");
-    cloud.inject("move", "throttled");
-    cloud.inject("move", "lost-reply");
-    const second = await deploy("v2");
-    expect(cloud.calls("move")).toHaveLength(3);
-    expect([await serving(), versions(), second.leftovers, second.url]).toEqual(["v2", ["v2"], [], first.url]);
+      cloud.resetFaults();
+      cloud.inject("create", "duplicate");
+      cloud.inject("move", "busy");
+      cloud.inject("move", "throttled");
+      cloud.inject("move", "lost-reply");
+      const second = await deploy("v2");
+      expect(cloud.calls("move")).toHaveLength(3);
+      expect([await serving(), versions(), second.leftovers, second.url]).toEqual(["v2", ["v2"], [], first.url]);
 
-    const moved = cloud.inject("move", "held-reply");
-    const third = deploy("v3");
-    await until("the move is made", () => moved.hits);
-    const stale = cloud.inject("holder", "stale", 2);
-    await moved.release();
-    await until("the stale reads are over", () => stale.hits === 2);
-    const deletion = cloud.inject("delete", "hang");
-    await until("blue is being deleted", () => deletion.hits);
-    await cloud.byHand.delete(second.live.machines[0].id);
-    await deletion.release();
+      const moved = cloud.inject("move", "held-reply");
+      const third = deploy("v3");
+      await until("the move is made", () => moved.hits);
+      const stale = cloud.inject("holder", "stale", 2);
+      await moved.release();
+      await until("the stale reads are over", () => stale.hits === 2);
+      const deletion = cloud.inject("delete", "hang");
+      await until("blue is being deleted", () => deletion.hits);
+      await cloud.byHand.delete(second.live.machines[0].id);
+      await deletion.release();
 
-    expect([(await third).leftovers, await serving(), versions()]).toEqual([[], "v3", ["v3"]]);
-    expect([project.stacks().length, addressFiles()]).toEqual([2, untouched]);
-    expect((await cloud.otherResources()).length).toBeLessThanOrEqual(1);
-  });
+      expect([(await third).leftovers, await serving(), versions()]).toEqual([[], "v3", ["v3"]]);
+      expect([project.stacks().length, addressFiles()]).toEqual([2, untouched]);
+      expect((await cloud.otherResources()).length).toBeLessThanOrEqual(1);
+    },
+  );
 
-  test("a blue that cannot be deleted is a leftover, which prune clears once it has been deleted by hand", async () => {
-    const { project, deploy, serving, versions } = await projectOn(cloud);
-    const { live: blue } = await deploy("v1");
-    cloud.inject("delete", "forbidden", Infinity);
-    expect((await deploy("v2")).leftovers).toMatchObject([{ id: blue.id }]);
-    expect([await serving(), versions()]).toEqual(["v2", ["v1", "v2"]]);
+  matrixTestUnless(kind === "digitalocean")(
+    "a blue that cannot be deleted is a leftover, which prune clears once it has been deleted by hand",
+    async () => {
+      const { project, deploy, serving, versions } = await projectOn(cloud);
+      const { live: blue } = await deploy("v1");
+      cloud.inject("delete", "forbidden", Infinity);
+      expect((await deploy("v2")).leftovers).toMatchObject([{ id: blue.id }]);
+      expect([await serving(), versions()]).toEqual(["v2", ["v1", "v2"]]);
 
-    cloud.resetFaults();
-    await cloud.byHand.delete(blue.machines[0].id);
+      cloud.resetFaults();
+      await cloud.byHand.delete(blue.machines[0].id);
 
-    expect((await project.expectOutcome("ok", ["prune"])).leftovers).toEqual([]);
-    expect(project.stacks()).toHaveLength(2);
-  });
+      expect((await project.expectOutcome("ok", ["prune"])).leftovers).toEqual([]);
+      expect(project.stacks()).toHaveLength(2);
+    },
+  );
 });

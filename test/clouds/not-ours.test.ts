@@ -1,8 +1,9 @@
 import { rmSync } from "node:fs";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
+import { matrixTestUnless } from "../support/matrix.js";
 
-describeEachCloud("what is not ours", (start) => {
+describeEachCloud("what is not ours", (start, kind) => {
   const cloud = useCloud(start);
 
   test("a hand-built server and its IP are taken over, gone back to, and outlive the environment", async () => {
@@ -24,25 +25,28 @@ describeEachCloud("what is not ours", (start) => {
     expect(await cloud.inventory()).toEqual([server, address]);
   });
 
-  test("a move by hand, and then a lost store, each stop deploys until adopt, and nothing foreign is touched", async () => {
-    const { project, deploy, serving, versions } = await projectOn(cloud);
-    const { url } = await deploy("v1");
-    const stranger = await cloud.byHand.build("hotfix");
-    await cloud.byHand.move(cloud.addresses()[0]!.host, stranger);
+  matrixTestUnless(kind === "digitalocean")(
+    "a move by hand, and then a lost store, each stop deploys until adopt, and nothing foreign is touched",
+    async () => {
+      const { project, deploy, serving, versions } = await projectOn(cloud);
+      const { url } = await deploy("v1");
+      const stranger = await cloud.byHand.build("hotfix");
+      await cloud.byHand.move(cloud.addresses()[0]!.host, stranger);
 
-    for (const command of [["status"], ["canary"], ["deploy", "v2"]]) {
-      expect((await project.expectOutcome("attention", command)).error.message).toContain(stranger);
-    }
-    expect(versions()).toEqual(["v1", "hotfix"]);
-    expect((await project.expectOutcome("ok", ["adopt"])).live).toMatchObject({ adopted: true, version: "hotfix" });
-    await deploy("v2");
-    expect([await serving(), versions()]).toEqual(["v2", ["hotfix", "v2"]]);
+      for (const command of [["status"], ["canary"], ["deploy", "v2"]]) {
+        expect((await project.expectOutcome("attention", command)).error.message).toContain(stranger);
+      }
+      expect(versions()).toEqual(["v1", "hotfix"]);
+      expect((await project.expectOutcome("ok", ["adopt"])).live).toMatchObject({ adopted: true, version: "hotfix" });
+      await deploy("v2");
+      expect([await serving(), versions()]).toEqual(["v2", ["hotfix", "v2"]]);
 
-    rmSync(project.path(".cutover"), { recursive: true });
+      rmSync(project.path(".cutover"), { recursive: true });
 
-    expect((await deploy("v3", "attention")).error).toMatchObject({ code: "foreign-machines" });
-    await project.expectOutcome("ok", ["adopt"]);
-    expect((await deploy("v3")).url).toBe(url);
-    expect([await serving(), versions(), cloud.addresses().length]).toEqual(["v3", ["hotfix", "v2", "v3"], 1]);
-  });
+      expect((await deploy("v3", "attention")).error).toMatchObject({ code: "foreign-machines" });
+      await project.expectOutcome("ok", ["adopt"]);
+      expect((await deploy("v3")).url).toBe(url);
+      expect([await serving(), versions(), cloud.addresses().length]).toEqual(["v3", ["hotfix", "v2", "v3"], 1]);
+    },
+  );
 });

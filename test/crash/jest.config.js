@@ -1,3 +1,12 @@
 import standard from "../../jest.config.js";
 
-export default { ...standard, rootDir: "../..", testMatch: ["**/test/crash/*.crash.ts"], testTimeout: 30 * 60_000 };
+export default {
+  ...standard,
+  rootDir: "../..",
+  // The folders beside this one have cases that run only here: see test/support/matrix.ts.
+  testMatch: ["**/test/crash/*.crash.ts", "**/test/{clouds,e2e,examples}/*.test.ts"],
+  // Kills are aimed at instants, which a busy machine misses.
+  maxWorkers: 2,
+  globals: { FULL_MATRIX: true },
+  testTimeout: 30 * 60_000,
+};

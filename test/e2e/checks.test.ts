@@ -1,6 +1,7 @@
 // What the checks stop, through the built CLI and the real engine.
 import { createAuthority } from "../support/certificates.js";
 import { FAST } from "../support/config-text.js";
+import { matrixTest } from "../support/matrix.js";
 import { CHECKS, code, createProject } from "../support/project.js";
 
 const STANDARD = { ...FAST, checks: CHECKS, hooks: undefined };
@@ -48,7 +49,7 @@ describe("with v1 live", () => {
     expect(diagnostics).toContain("cannot find the database");
   });
 
-  test("an app that never listens is rejected with the last failure", async () => {
+  matrixTest("an app that never listens is rejected with the last failure", async () => {
     expect((await failure("v2-silent", 3, { healthyDeadline: "1s" })).message).toMatch(/refused/i);
   });
 
@@ -57,19 +58,22 @@ describe("with v1 live", () => {
     expect(message).toMatch(/v1.*v2-stale|v2-stale.*v1/);
   });
 
-  test("no checks are never a pass, and neither is a function that returns false", async () => {
+  matrixTest("no checks are never a pass, and neither is a function that returns false", async () => {
     project.configure({ environment: { checks: [], versionProof: false } });
     await project.expectOutcome("invalid", ["deploy", "v2"]);
     const checks = [code("function queueIsDrained() { return false; }")];
     expect((await failure("v2", 3, { checks, healthyDeadline: "500ms" })).message).toContain("queueIsDrained");
   });
 
-  test("while the address still answers as blue there is no success, and it goes back at the deadline", async () => {
-    const { outcome, message } = await failure("v2-shadowed", 4, { switchDeadline: "2s", maxOutage: "1h" });
-    expect([outcome, message]).toEqual(["rolled-back", expect.stringContaining("v1")]);
-  });
+  matrixTest(
+    "while the address still answers as blue there is no success, and it goes back at the deadline",
+    async () => {
+      const { outcome, message } = await failure("v2-shadowed", 4, { switchDeadline: "2s", maxOutage: "1h" });
+      expect([outcome, message]).toEqual(["rolled-back", expect.stringContaining("v1")]);
+    },
+  );
 
-  test("a green that is unreachable only through the address is rolled back at maxOutage", async () => {
+  matrixTest("a green that is unreachable only through the address is rolled back at maxOutage", async () => {
     const { outcome } = await failure("v2-unreachable", 4, { maxOutage: "1s", switchDeadline: "1h" });
     expect(outcome).toBe("rolled-back");
   });

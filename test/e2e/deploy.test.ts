@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { get } from "../support/load.js";
+import { matrixTest } from "../support/matrix.js";
 import { addressPort, code, createProject } from "../support/project.js";
 
 const releasesOf = (project) => project.machines().map(({ release }) => release);
@@ -63,7 +64,7 @@ test("a deploy is unchanged only where the version and the inputs match and the 
   expectOnly(project, mended);
 });
 
-test("a blue whose destroy hangs or fails is a leftover, which prune or the next deploy removes", async () => {
+matrixTest("a blue whose destroy hangs or fails is a leftover, which prune or the next deploy removes", async () => {
   const project = await createProject();
   const stubborn = (await project.expectOutcome("deployed", ["deploy", "v1-stubborn"])).live;
 

@@ -9,6 +9,7 @@ import { useDrill } from "../crash/series.js";
 import { cloudSite, localSite } from "../crash/sites.js";
 import { storeOf } from "../crash/store.js";
 import { startDigitalOcean } from "../support/digitalocean/start.js";
+import { matrixTest } from "../support/matrix.js";
 import { until } from "../support/until.js";
 
 // A test here runs up to a dozen commands.
@@ -19,13 +20,13 @@ const programOf = (pid: number) => spawnSync("ps", ["-o", "comm=", "-p", String(
 describe("on the local platform", () => {
   const current = useDrill(localSite);
 
-  test("a deploy whose runner dies while it destroys blue is finished by the same command", async () => {
+  matrixTest("a deploy whose runner dies while it destroys blue is finished by the same command", async () => {
     const drill = current();
     const destroying = inside(drill.site.project, "destroy", 0);
     expect(await drill.strike(drill.good(), "inside destroy", destroying, "runner")).toMatchObject({ killed: true });
   });
 
-  test("a broken green whose checks were cut off is checked again, and rejected", async () => {
+  matrixTest("a broken green whose checks were cut off is checked again, and rejected", async () => {
     const drill = current();
     const { project } = drill.site;
     const store = storeOf(project);
@@ -67,24 +68,27 @@ describe("on the local platform", () => {
     expect(survivors).toEqual([]);
   });
 
-  test("ten interrupted deploys in a row never have more than one spare machine, and the next leaves none", async () => {
-    const drill = current();
-    const { project } = drill.site;
-    const load = project.load();
-    const counts = [];
-    for (const instant of [1, 2, 3, "stack-created", 1, 2, "stack-created", 1, 2, 3]) {
-      const trigger = typeof instant === "string" ? afterRecord(project, instant) : afterRecords(project, instant);
-      const version = drill.newVersion("-hangs");
-      expect(await runAndKill(project, ["deploy", version], trigger, "group")).toMatchObject({ killed: true });
-      counts.push(project.machines().length);
-    }
-    expect(Math.max(...counts)).toBe(2);
+  matrixTest(
+    "ten interrupted deploys in a row never have more than one spare machine, and the next leaves none",
+    async () => {
+      const drill = current();
+      const { project } = drill.site;
+      const load = project.load();
+      const counts = [];
+      for (const instant of [1, 2, 3, "stack-created", 1, 2, "stack-created", 1, 2, 3]) {
+        const trigger = typeof instant === "string" ? afterRecord(project, instant) : afterRecords(project, instant);
+        const version = drill.newVersion("-hangs");
+        expect(await runAndKill(project, ["deploy", version], trigger, "group")).toMatchObject({ killed: true });
+        counts.push(project.machines().length);
+      }
+      expect(Math.max(...counts)).toBe(2);
 
-    const job = drill.good();
-    await drill.perform(job);
-    expect(await findLeaks(drill.site, await project.expectOutcome("ok", ["status"]))).toEqual([]);
-    expect([project.machines().length, (await load.stop()).failures]).toEqual([1, []]);
-  });
+      const job = drill.good();
+      await drill.perform(job);
+      expect(await findLeaks(drill.site, await project.expectOutcome("ok", ["status"]))).toEqual([]);
+      expect([project.machines().length, (await load.stop()).failures]).toEqual([1, []]);
+    },
+  );
 
   test("of two deploys that start together one runs and the other names it, and --lock-wait queues", async () => {
     const drill = current();

@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
 import { get } from "../support/load.js";
+import { matrixTest } from "../support/matrix.js";
 import { putOnPath } from "../support/plugins/shim.js";
 import { createProject } from "../support/project.js";
 import { until } from "../support/until.js";
@@ -67,36 +68,39 @@ test("a release is planned, staged and promoted, then rolled back by one switch 
   expect(runs[0].steps.map(({ name }) => name)).not.toContain("create");
 });
 
-test("abort discards a staged release and stops a live run, and rollback undoes a run killed after its switch", async () => {
-  const project = await createProject();
-  const blue = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
-  project.configure({ environment: { watch: "10m", interval: "200ms" } });
-  const expectBlueAlone = async () =>
-    expect([await project.serving(), project.machines().map(({ release }) => release)]).toEqual(["v1", [blue.id]]);
-  const switchTo = async (version) => {
-    const running = project.start(["deploy", version]);
-    await until(`${version} has the address`, async () => (await project.serving()) === version);
-    return running;
-  };
+matrixTest(
+  "abort discards a staged release and stops a live run, and rollback undoes a run killed after its switch",
+  async () => {
+    const project = await createProject();
+    const blue = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
+    project.configure({ environment: { watch: "10m", interval: "200ms" } });
+    const expectBlueAlone = async () =>
+      expect([await project.serving(), project.machines().map(({ release }) => release)]).toEqual(["v1", [blue.id]]);
+    const switchTo = async (version) => {
+      const running = project.start(["deploy", version]);
+      await until(`${version} has the address`, async () => (await project.serving()) === version);
+      return running;
+    };
 
-  await project.expectOutcome("staged", ["deploy", "v2", "--no-promote"]);
-  await project.expectOutcome("aborted", ["abort"]);
-  await expectBlueAlone();
+    await project.expectOutcome("staged", ["deploy", "v2", "--no-promote"]);
+    await project.expectOutcome("aborted", ["abort"]);
+    await expectBlueAlone();
 
-  const aborted = await switchTo("v3");
-  await project.expectOutcome("busy", ["canary"]);
-  await project.expectOutcome("aborted", ["abort"]);
-  expect(await aborted.finished).toMatchObject({ code: 4, result: { outcome: "rolled-back" } });
-  await expectBlueAlone();
+    const aborted = await switchTo("v3");
+    await project.expectOutcome("busy", ["canary"]);
+    await project.expectOutcome("aborted", ["abort"]);
+    expect(await aborted.finished).toMatchObject({ code: 4, result: { outcome: "rolled-back" } });
+    await expectBlueAlone();
 
-  const killed = await switchTo("v4");
-  killed.killGroup();
-  await killed.finished;
-  await project.expectOutcome("restored", ["rollback"]);
-  await expectBlueAlone();
-});
+    const killed = await switchTo("v4");
+    killed.killGroup();
+    await killed.finished;
+    await project.expectOutcome("restored", ["rollback"]);
+    await expectBlueAlone();
+  },
+);
 
-test("a canary goes back only to a standby that it can reach, and a standby that is gone is rebuilt", async () => {
+test("a canary goes back only to a standby that it can reach", async () => {
   const project = await createProject({ environment: { keepBlue: "1h", endpoint: { host: "localhost" } } });
   await project.expectOutcome("deployed", ["deploy", "v1"]);
   await project.expectOutcome("deployed", ["deploy", "v2"]);
@@ -114,8 +118,12 @@ test("a canary goes back only to a standby that it can reach, and a standby that
   project.setFault("v1");
   expect(await project.run(canary)).toMatchObject({ code: 4, result: { live: { version: "v1" } } });
   expect(await project.serving()).toBe("v1");
+});
 
-  const { standby } = await project.expectOutcome("deployed", ["deploy", "v3"]);
+matrixTest("a standby that is gone is rebuilt", async () => {
+  const project = await createProject({ environment: { keepBlue: "1h" } });
+  await project.expectOutcome("deployed", ["deploy", "v1"]);
+  const { standby } = await project.expectOutcome("deployed", ["deploy", "v2"]);
   process.kill(project.machines().find(({ release }) => release === standby.id).pid, "SIGKILL");
   const load = project.load({ clients: 1, pauseMs: 100 });
   const { live } = await project.expectOutcome("restored", ["rollback"]);

@@ -5,6 +5,7 @@ import { request as forward } from "node:http";
 import { openStore } from "../../src/state/stores/open.js";
 import { sendSignal } from "../../src/system/processes.js";
 import { freePort, serve } from "../support/loopback.js";
+import { matrixTest } from "../support/matrix.js";
 import { useMinio } from "../support/minio.js";
 import { createProject, type Project } from "../support/project.js";
 import { describeWith } from "../support/tools.js";
@@ -110,30 +111,33 @@ describeWith("minio", "with the state in S3", () => {
     expect(objects.filter(({ body }) => body.includes(PASSPHRASE))).toEqual([]);
   });
 
-  test("a missing or wrong passphrase and an unreachable store are clear errors that leave production alone", async () => {
-    const { url, newRunner, pulumiFiles } = await newEnvironment(minio.endpoint);
-    const runner = await newRunner();
-    const deployWith = (PULUMI_CONFIG_PASSPHRASE?: string) =>
-      runner.run(["deploy", "v2"], { env: { PULUMI_CONFIG_PASSPHRASE } });
-    const missing = { code: 2, result: { error: { code: "passphrase-missing" } } };
+  matrixTest(
+    "a missing or wrong passphrase and an unreachable store are clear errors that leave production alone",
+    async () => {
+      const { url, newRunner, pulumiFiles } = await newEnvironment(minio.endpoint);
+      const runner = await newRunner();
+      const deployWith = (PULUMI_CONFIG_PASSPHRASE?: string) =>
+        runner.run(["deploy", "v2"], { env: { PULUMI_CONFIG_PASSPHRASE } });
+      const missing = { code: 2, result: { error: { code: "passphrase-missing" } } };
 
-    expect(await deployWith(undefined)).toMatchObject(missing);
-    expect([runner.machines(), await pulumiFiles("stacks")]).toEqual([[], []]);
-    await runner.expectOutcome("deployed", ["deploy", "v1"]);
-    const production = async () => [await runner.serving(), runner.machines(), await pulumiFiles("stacks")];
-    const before = await production();
+      expect(await deployWith(undefined)).toMatchObject(missing);
+      expect([runner.machines(), await pulumiFiles("stacks")]).toEqual([[], []]);
+      await runner.expectOutcome("deployed", ["deploy", "v1"]);
+      const production = async () => [await runner.serving(), runner.machines(), await pulumiFiles("stacks")];
+      const before = await production();
 
-    expect(await deployWith("")).toMatchObject(missing);
-    const wrong = await deployWith("a mistyped passphrase");
-    expect(wrong).toMatchObject({ code: 2, result: { error: { code: "passphrase-wrong" } } });
-    expect(wrong.stdout + wrong.stderr).not.toContain("mistyped");
-    const status = await runner.expectOutcome("ok", ["status"], { env: { PULUMI_CONFIG_PASSPHRASE: undefined } });
-    expect(status).toMatchObject({ live: { version: "v1" }, lock: null, interrupted: null });
+      expect(await deployWith("")).toMatchObject(missing);
+      const wrong = await deployWith("a mistyped passphrase");
+      expect(wrong).toMatchObject({ code: 2, result: { error: { code: "passphrase-wrong" } } });
+      expect(wrong.stdout + wrong.stderr).not.toContain("mistyped");
+      const status = await runner.expectOutcome("ok", ["status"], { env: { PULUMI_CONFIG_PASSPHRASE: undefined } });
+      expect(status).toMatchObject({ live: { version: "v1" }, lock: null, interrupted: null });
 
-    runner.configure({ top: { state: { url, endpoint: `http://127.0.0.1:${await freePort()}` } } });
-    const unreachable = await deployWith(PASSPHRASE);
-    expect(unreachable).toMatchObject({ code: 1, result: { error: { code: "store-unreachable" } } });
-    expect(unreachable.stderr).toContain(url);
-    expect(await production()).toEqual(before);
-  });
+      runner.configure({ top: { state: { url, endpoint: `http://127.0.0.1:${await freePort()}` } } });
+      const unreachable = await deployWith(PASSPHRASE);
+      expect(unreachable).toMatchObject({ code: 1, result: { error: { code: "store-unreachable" } } });
+      expect(unreachable.stderr).toContain(url);
+      expect(await production()).toEqual(before);
+    },
+  );
 });

@@ -1,4 +1,5 @@
 import { rmSync } from "node:fs";
+import { matrixTest } from "../support/matrix.js";
 import { code } from "../support/project.js";
 import { until } from "../support/until.js";
 import { projectWithThings, stack, things } from "./stacks-project.js";
@@ -57,7 +58,7 @@ test("a stack starts after the one beneath it is ready and goes before it, acros
   expect([things(project), project.stacks(), project.machines()]).toEqual([[], [], []]);
 });
 
-test("a release stack that failed half way is discarded, and the retry builds it under a new name", async () => {
+matrixTest("a release stack that failed half way is discarded, and the retry builds it under a new name", async () => {
   const program = `({ release }) => { new Thing("queue-" + release).id.apply((id) => new Thing("worker", id)); }`;
   const project = await projectWithThings({ environment: { stacks: [stack("jobs", "release", program)] } });
   project.write("create-worker.fail", "timed out waiting for it to become healthy");

@@ -1,5 +1,6 @@
 // One environment with a shared stack. Each test starts with v1 or v2 live, and the things "db" and "cache" standing.
 import { rmSync } from "node:fs";
+import { IS_FULL_MATRIX } from "../support/matrix.js";
 import type { Project } from "../support/project.js";
 import { projectWithThings, stack, things } from "./stacks-project.js";
 
@@ -14,10 +15,14 @@ beforeAll(async () => {
   await project.expectOutcome("deployed", ["deploy", "v1"]);
 });
 
-test.each([
-  ["makes its resources in a promise that nobody awaits", `setTimeout(() => { ${BOTH} }, 300);`, {}, "program-late"],
+const IN_MATRIX = [
   ["throws inside apply", `new Thing("db").id.apply(() => { throw new Error("no subnet"); });`, {}, "program-failed"],
   ["never ends", `new Thing("db"); for (;;);`, { timeout: "3s" }, "engine-timeout"],
+];
+
+test.each([
+  ["makes its resources in a promise that nobody awaits", `setTimeout(() => { ${BOTH} }, 300);`, {}, "program-late"],
+  ...(IS_FULL_MATRIX ? IN_MATRIX : []),
 ])(
   "a program that %s fails with the cause, and deletes nothing even with --allow-delete",
   async (_, body, more, code) => {

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
 
 /**
- * Variables that save a quarter of a deploy's CPU time. The global set-up switches them on, so the benchmark and the live
+ * Variables that save CPU time in each process of a deploy. The global set-up switches them on, so the benchmark and the live
  * test go without. So do the tests of the package and of the newest SDK, which must see what a user would.
  */
 export const QUICK_START = process.env.TEST_QUICK_START === "true" && {

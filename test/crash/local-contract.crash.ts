@@ -1,5 +1,5 @@
 import { createProject } from "../support/project.js";
-import { platformContract } from "./contract.js";
+import { platformContract } from "../platforms/contract.js";
 
 describe("the platform contract on local", () => {
   platformContract(async () => {
