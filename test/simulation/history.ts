@@ -1,6 +1,7 @@
 // Random histories: commands that race, crash, pause and meet a faulty world, and then a calm in which all must converge.
 import fc from "fast-check";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
+import { befall, MISHAPS } from "./mishaps.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
 import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulation.js";
 
@@ -35,7 +36,14 @@ const command = fc.oneof(
       irreversible: seldom,
     }),
   },
-  { weight: 4, arbitrary: named("rollback", fc.constantFrom(undefined, undefined, undefined, "v1", "v2")) },
+  {
+    weight: 4,
+    arbitrary: named("rollback", fc.constantFrom(undefined, undefined, undefined, "v1", "v2"), {
+      from: fc.constantFrom(...Array(8).fill(undefined), "v2", "v3"),
+      currentConfig: seldom,
+      keepFailed: seldom,
+    }),
+  },
   { weight: 2, arbitrary: named("promote") },
   { weight: 2, arbitrary: named("abort") },
   { weight: 2, arbitrary: named("canary", undefined, { rollback: fc.constant(true) }) },
@@ -62,19 +70,37 @@ const fault = fc.option(
   { nil: undefined, freq: 4 },
 );
 
+const LOOKUPS = ["holder", "locate", "find", "logs"];
+
+const outage = fc.option(
+  fc.record({
+    services: fc.oneof(
+      fc.constantFrom(["store"], ["store"], ["move"], LOOKUPS, [...LOOKUPS, "store"], [...LOOKUPS, "move"]),
+      fc.subarray([...LOOKUPS, "move", "store"], { minLength: 1 }),
+    ),
+    manner: fc.constantFrom("hangs", "hangs", "fails", "page", "denies", "slow", "stalls"),
+    lastsMs: fc.oneof(...[1500, 12_000, 300_000].map((max) => fc.integer({ min: 50, max }))),
+    delayMs: fc.oneof(...[300, 5000].map((max) => fc.integer({ min: 20, max }))),
+    at: fc.constantFrom(
+      /./,
+      /^after record (fence|started)/,
+      /^after record move-sent/,
+      /^after move/,
+      /^after move/,
+      ...CRITICAL_POINTS,
+    ),
+    afterMs: fc.oneof(fc.constant(0), fc.integer({ min: 0, max: 1500 })),
+  }),
+  { nil: undefined, freq: 2 },
+);
+
 const turn = fc.record({
   command,
   fault,
+  outage,
   host: fc.integer({ min: 0, max: 2 }),
   /** What happens to production, or to the config, first. */
-  mishap: fc.constantFrom(
-    ...Array(30).fill(null),
-    ...Array(3).fill("holder sickens"),
-    "moved by hand",
-    "unassigned",
-    "standby vanishes",
-    "inputs change",
-  ),
+  mishap: fc.constantFrom(...Array(26).fill(null), ...MISHAPS),
   /** The next turn starts this long after this one did, instead of after its end. */
   overlapMs: fc.option(fc.noBias(fc.integer({ min: 0, max: 3000 })), { freq: 2 }),
   queues: seldom,
@@ -87,6 +113,10 @@ export const history = fc.noBias(
     seed: fc.noShrink(fc.integer()),
     start: fc.constantFrom("empty", "live", "replaced", "replaced", "replaced", "staged", "staged"),
     platform: fc.constantFrom("built-in", "built-in", "built-in", "built-in", "custom", "blind"),
+    count: fc.constantFrom(1, 1, 1, 2),
+    keepsOwnAddress: fc.boolean(),
+    /** Shorter than going back takes, or longer. */
+    leaseMs: fc.constantFrom(2000, 2000, 9000),
     keepsBlue: fc.boolean(),
     hasHooks: seldom,
     hasStacks: seldom,
@@ -101,29 +131,14 @@ function rateOf(noise: string): number {
   return /^(move(?!Forbidden)|readIsStale|createIsLate)/.test(noise) ? 0.5 : 0.12;
 }
 
-function befall(sim: Simulation, mishap: string | null): void {
-  const { cloud } = sim;
-  // Without a holder to read, nothing is promised about an address that a person has moved.
-  if (sim.platform === BLIND && (mishap === "moved by hand" || mishap === "unassigned")) return;
-  if (mishap) sim.trace(mishap);
-  if (mishap === "holder sickens" && cloud.holder && !cloud.movesInFlight.length && !sim.promises.state?.run)
-    cloud.machines.get(cloud.holder).ailment = "sick";
-  if (mishap === "moved by hand" && cloud.addressStack) cloud.moveByHand();
-  if (mishap === "unassigned") cloud.assign(null);
-  if (mishap === "inputs change") sim.inputs = { ...sim.inputs, size: `${sim.inputs.size}+` };
-  const standby = sim.promises.state?.releases.find(({ role, adopted }) => role === "standby" && !adopted)?.machines[0]
-    .id;
-  if (mishap === "standby vanishes" && standby) cloud.delete(standby);
-}
-
 async function play(
   sim: Simulation,
-  { command: { name, argument, options }, fault, host, mishap, overlapMs, queues, retry },
+  { command: { name, argument, options }, fault, outage, host, mishap, overlapMs, queues, retry },
 ): Promise<void> {
   befall(sim, mishap);
   const launch = { ...options, lockWait: queues ? "20s" : undefined };
-  const process = sim.start(name, argument, { ...launch, fault, host });
-  if (overlapMs !== null) return sim.scheduler.advance(overlapMs);
+  const process = sim.start(name, argument, { ...launch, fault, outage, host });
+  if (overlapMs !== null) return sim.pass(overlapMs);
   await sim.finish(process);
   if (process.state === "killed" && retry)
     await sim.run(name, argument, { ...launch, fault: retry.fault, host: (host + 1) % 2 });
@@ -133,11 +148,25 @@ function must(holds: unknown, what: string): void {
   if (!holds) throw new Error(`No convergence: ${what}`);
 }
 
+/** What was adopted, or built from another copy of the store, is reported, and is for a person to delete. */
+async function removeWhatIsLeftAlone(sim: Simulation, { live, standby, leftovers }): Promise<boolean> {
+  const inUse = [live, standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
+  const spared = [...sim.cloud.machines.values()].filter(
+    ({ id, release }) => release !== null && (sim.promises.wasAdopted(id) || !sim.promises.wasIntended(release)),
+  );
+  for (const { id, release } of spared) {
+    must(inUse.includes(id) || leftovers.some((one) => [id, release].includes(one.id)), `${id} is left, unreported`);
+    sim.cloud.delete(id);
+  }
+  return spared.length > 0;
+}
+
 /** Once faults stop, one deploy and one prune leave exactly what the journal lists, and nothing else. */
 async function converge(sim: Simulation): Promise<void> {
   await sim.until(() => sim.processes.every(({ state }) => state !== "running"));
   sim.noise = {};
-  await sim.scheduler.advance(LATEST_EFFECT_MS);
+  await sim.pass(LATEST_EFFECT_MS);
+  sim.outages.end();
   if (sim.promises.state?.freeze) await sim.run("lock", "release");
   let result = await sim.run("deploy", "final");
   if (result.error?.code === "drift") {
@@ -145,6 +174,7 @@ async function converge(sim: Simulation): Promise<void> {
     result = await sim.run("deploy", "final");
   }
   must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
+  if (await removeWhatIsLeftAlone(sim, result)) result = await sim.run("prune");
   if (result.leftovers.length > 0) {
     must(
       result.leftovers.every(({ reason }) => /^(Kept|Failed, and kept)/.test(reason)),
@@ -165,15 +195,15 @@ async function converge(sim: Simulation): Promise<void> {
   // A paused owner can wake and create a stack that its successor has already removed. Its machine is found by tag.
   const wasPaused = sim.traced.some((line) => line.includes('"kind":"pause"'));
   const stale = [...sim.cloud.stacks.keys()].filter((name) => !known.includes(name));
-  must(stale.length === 0 || wasPaused, `stale stacks ${stale}`);
+  must(stale.length === 0 || wasPaused || sim.wasRestored, `stale stacks ${stale}`);
 }
 
 const preludes = new Map<string, Simulation>();
 
-async function prelude(start: string, config): Promise<Simulation> {
-  const key = JSON.stringify([start, config]);
+async function prelude(start: string, config, count: number): Promise<Simulation> {
+  const key = JSON.stringify([start, config, count]);
   if (preludes.has(key)) return preludes.get(key);
-  const sim = new Simulation({ config });
+  const sim = Object.assign(new Simulation({ config }), { count });
   if (start !== "empty") await sim.deployed(...(start === "live" ? ["v1"] : ["v1", "v2"]));
   if (start === "staged") await sim.run("deploy", "v3", { promote: false });
   preludes.set(key, sim);
@@ -182,7 +212,7 @@ async function prelude(start: string, config): Promise<Simulation> {
 
 /** Returns the finished simulation, or throws with its trace. `always` are noises that every history gets. */
 export async function runHistory(
-  { seed, start, platform, keepsBlue, hasHooks, hasStacks, noises, turns },
+  { seed, start, platform, count, keepsOwnAddress, leaseMs, keepsBlue, hasHooks, hasStacks, noises, turns },
   always: string[] = [],
 ): Promise<Simulation> {
   const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
@@ -191,9 +221,10 @@ export async function runHistory(
     hooks: hasHooks ? hooks(...HOOK_NAMES) : {},
     stacks: hasStacks ? stacks : [],
   };
-  const sim = new Simulation({ seed, config });
+  const sim = Object.assign(new Simulation({ seed, config: { ...config, leaseMs } }), { count, keepsOwnAddress });
   try {
-    sim.continueFrom(await prelude(start, config));
+    sim.continueFrom(await prelude(start, config, count));
+    sim.backup = sim.copyStore({ stacks: seed % 2 === 0 });
     sim.platform = PLATFORMS[platform];
     sim.noise = Object.fromEntries([...noises, ...always].map((noise) => [noise, rateOf(noise)]));
     for (const one of turns) await play(sim, one);

@@ -11,11 +11,15 @@ export interface CloudMachine {
   version: string;
   /** dead: exited. sick: fails everywhere. shy: fails through the address. stale: runs an old build. fragile: fails soon after it gets traffic. */
   ailment: Ailment | null;
+  /** What it was built from. */
+  inputs?: { size: string; token: string; key?: string };
   hasOwnAddress: boolean;
   heldSince: number | null;
 }
 
 export const ADDRESS = "203.0.113.7";
+/** In whatever an app or a hook prints or replies. */
+export const APP_OUTPUT = "printed by the app";
 export const READ_LAG_MS = 300;
 
 export class Cloud {
@@ -33,7 +37,7 @@ export class Cloud {
 
   constructor(private readonly scheduler: Scheduler) {}
 
-  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version">): CloudMachine {
+  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">): CloudMachine {
     const ailment = (/^(dead|sick|shy|stale|fragile)/.exec(fields.version)?.[1] as Ailment) ?? null;
     const machine = { id: `m${++this.created}`, ailment, hasOwnAddress: true, heldSince: null, ...fields };
     this.machines.set(machine.id, machine);

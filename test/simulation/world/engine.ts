@@ -11,22 +11,27 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
   const failure = (what: string) =>
     new CutoverError("engine-failed", `Pulumi failed to ${what}, with ${simulation.inputs.token}.`);
 
-  async function createMachine(stack: string, { environmentId, release, version }, signal: AbortSignal) {
+  async function createMachine(stack: string, { environmentId, release, version, inputs }, signal: AbortSignal) {
     const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
-    let machine;
+    let machines;
     await process.effect("create", () => {
-      promises.onCreate(release);
+      promises.onCreate(process, release, inputs);
       simulation.log.push(`create ${version}`);
       cloud.stacks.set(stack, { machines: [], program: "release", outputs: {} });
       scheduler.after(takesMs, () => {
-        machine = cloud.create({ environmentId, release, version });
-        if (simulation.chance("createMakesTwo")) cloud.create({ environmentId, release, version });
+        const create = () => cloud.create({ environmentId, release, version, inputs }).id;
+        machines = Array.from({ length: simulation.count }, create);
+        if (simulation.chance("createMakesTwo")) create();
       });
     });
-    await process.sleep(takesMs + 1, signal);
+    await process.sleep(simulation.failing.has("hang create") ? 600_000 : takesMs + 1, signal).catch((reason) => {
+      if (simulation.failing.has("hang create")) simulation.log.push("engine stopped");
+      throw reason;
+    });
     if (simulation.chance("createFails")) throw failure("create the machine");
-    await process.effect("checkpoint", () => cloud.stacks.get(stack)?.machines.push(machine.id));
-    return { machines: [{ id: machine.id, host: machine.id }] };
+    await process.effect("checkpoint", () => cloud.stacks.get(stack)?.machines.push(...machines));
+    if (simulation.chance("createFailsLate")) throw failure("finish the update");
+    return { machines: machines.map((id) => ({ id, host: id })) };
   }
 
   async function createOther(stack: string, program: string, args, signal: AbortSignal) {
@@ -70,6 +75,7 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
       });
       await process.effect("remove stack", () => cloud.stacks.delete(stack));
     },
+    contents: async (stack) => ({ ids: cloud.stacks.get(stack)?.machines ?? [], texts: [] }),
     preview: async (stack) => (stack === null ? [{ operation: "create", type: "simulated", name: "new" }] : []),
     async outputs(stack) {
       if (!cloud.stacks.has(stack)) throw new CutoverError("stack-not-found", `There is no Pulumi stack ${stack}.`);

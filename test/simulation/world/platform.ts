@@ -1,6 +1,7 @@
 import { CutoverError } from "../../../src/contracts/errors.js";
 import type { Platform } from "../../../src/contracts/platform.js";
-import { ADDRESS, READ_LAG_MS } from "./cloud.js";
+import { ADDRESS, APP_OUTPUT, READ_LAG_MS } from "./cloud.js";
+import type { Service } from "./outages.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
@@ -8,9 +9,10 @@ import type { Simulation } from "./simulation.js";
 export const LATEST_EFFECT_MS = 3000;
 
 export function connectPlatform(simulation: Simulation, process: Process): Platform {
-  const { cloud, scheduler, promises } = simulation;
+  const { cloud, scheduler, promises, outages, inputs } = simulation;
 
-  async function ask<T>(signal: AbortSignal, read: () => T): Promise<T> {
+  async function ask<T>(service: Service, signal: AbortSignal, read: () => T): Promise<T> {
+    if (outages.of(service)) await outages.meet(service, process, signal);
     await process.sleep(scheduler.between(1, 10), signal);
     if (simulation.chance("readFails"))
       throw new CutoverError("cloud-failed", "The cloud answered 503.", { transient: true });
@@ -25,7 +27,8 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
   function send(id: string) {
     promises.onMove(process, id);
     simulation.log.push(`move ${cloud.machines.get(id)?.version}`);
-    if (simulation.chance("moveForbidden") || !cloud.machines.has(id))
+    const isBarred = !cloud.machines.has(id) || simulation.failing.has(`move ${cloud.machines.get(id).version}`);
+    if (simulation.chance("moveForbidden") || isBarred)
       return { outcome: "refused", reason: "403", retryAfterMs: null };
     if (simulation.chance("moveRefused")) return { outcome: "refused", reason: "422 pending event", retryAfterMs: 300 };
     if (simulation.chance("moveVanishes")) return { outcome: "unknown", reason: "timed out" };
@@ -43,25 +46,49 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
       : { outcome: "done" };
   }
 
+  async function move({ to }, signal: AbortSignal) {
+    const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
+    signal.throwIfAborted();
+    const answer = !fault
+      ? await process.effect("move", () => send(to.id))
+      : fault.code === "cloud-unreachable"
+        ? { outcome: "unknown", reason: fault.message }
+        : { outcome: "refused", reason: fault.message, retryAfterMs: fault.transient ? 300 : null };
+    if (fault || answer.outcome === "refused") process.moveFailedAt = scheduler.now;
+    if (simulation.failing.has(`hang after move ${cloud.machines.get(to.id)?.version}`))
+      await process.sleep(600_000, signal);
+    return answer;
+  }
+
   return {
     identity: { kind: "simulated", region: simulation.region },
     inputsAreComplete: true,
     readLagMs: READ_LAG_MS,
     lateMoveMs: Infinity,
-    preflight: (_, signal) => ask(signal, () => []),
-    machineInputs: async (context) => ({ ...simulation.inputs, outputs: context.outputs }),
+    keepsOwnAddress: simulation.keepsOwnAddress,
+    preflight: (_, signal) => ask("find", signal, () => []),
+    machineInputs: async (context) => ({ ...inputs, outputs: context.outputs }),
     addressProgram: () => ({ program: "address", args: {} }),
-    releaseProgram: ({ environmentId, context }) => ({ program: "release", args: { environmentId, ...context } }),
-    move: ({ to }) => process.effect("move", () => send(to.id)),
-    holder: (_, signal) => ask(signal, () => (simulation.chance("readIsStale") ? cloud.staleHolder() : cloud.holder)),
-    async locate(id) {
+    releaseProgram: ({ environmentId, context, inputs }) => ({
+      program: "release",
+      args: { environmentId, ...context, inputs },
+    }),
+    move,
+    holder: (_, signal) =>
+      ask("holder", signal, () => (simulation.chance("readIsStale") ? cloud.staleHolder() : cloud.holder)),
+    async logs(id) {
+      await outages.meet("logs", process);
+      return `${APP_OUTPUT} of ${id}`;
+    },
+    async locate(id, _, signal) {
+      if (outages.of("locate")) await outages.meet("locate", process, signal);
       const machine = cloud.machines.get(id);
       if (!machine) return { state: "gone" };
       if (machine.ailment === "dead") return { state: "stopped", reason: "exited with code 1" };
       return { state: "running", host: machine.hasOwnAddress ? id : null };
     },
     findMachines: (signal) =>
-      ask(signal, () =>
+      ask("find", signal, () =>
         [...cloud.machines.values()]
           .filter(({ release }) => release !== null)
           .map(({ id, environmentId, release }) => ({ id, environmentId, release })),

@@ -1,6 +1,7 @@
 import type { Prober } from "../../../src/contracts/checks.js";
 import { CutoverError } from "../../../src/contracts/errors.js";
 import type { HookRunner } from "../../../src/contracts/hooks.js";
+import { APP_OUTPUT } from "./cloud.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
@@ -15,12 +16,16 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const results = checks.map((check) => {
         const isFailing =
           simulation.failing.has(`check ${check.name} ${version}`) || simulation.failing.has(`check ${check.name}`);
+        // A release answers a check that has a key only if it was built with that key.
+        const isLockedOut = check.headers?.key !== undefined && check.headers.key !== machine?.inputs?.key;
         const reason =
           version === null || isFailing
-            ? "status 500"
-            : version !== (target.version ?? version)
-              ? `saw version ${version}`
-              : null;
+            ? `status 500: "${APP_OUTPUT}"`
+            : isLockedOut
+              ? "status 401"
+              : version !== (target.version ?? version)
+                ? `saw version ${version}`
+                : null;
         return {
           name: check.name,
           passed: reason === null,
@@ -34,8 +39,11 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const passed = results.length > 0 && results.every((result) => result.passed);
       if (target.via === "machine") process.justPassed[passed ? "add" : "delete"](target.ip);
       if (target.via === "address" && passed) process.sawServing.add(version);
+      for (const [index, { name, passed }] of results.entries())
+        if (target.via === "address" && passed && !checks[index].status) process.sawPass.add(`${name} ${version}`);
       if (target.via === "stack" && passed) simulation.log.push("ready");
-      return { passed, results };
+      const releases = simulation.namesRelease && version !== null && machine?.release ? [machine.release] : [];
+      return { passed, results, releases };
     },
   };
 }
@@ -53,7 +61,7 @@ export function connectHooks(simulation: Simulation, process: Process): HookRunn
       if (hook === "beforeSwitch") process.justPassed.clear();
       if (simulation.chance("hookFails") || simulation.failing.has(`hook ${hook}`)) {
         throw new CutoverError("hook-failed", `The ${hook} hook exited with code 1.`, {
-          diagnostics: `${hook} said no`,
+          diagnostics: `${hook} said no, ${APP_OUTPUT}`,
         });
       }
       return `${hook} output`;

@@ -15,8 +15,16 @@ export class Process {
   state: "running" | "killed" | "exited" = "running";
   result;
   points = 0;
-  /** The state after the record that it is writing. */
+  /** The state after the newest record that it has made, written or not. */
   folded;
+  /** The same for each record, by its number. */
+  readonly states = new Map();
+  /** What it was started with. */
+  config;
+  options;
+  mayDriveRuns = false;
+  /** Set if it ended a run with no way back. */
+  stranded;
   readonly events = [];
   readonly interruption = new AbortController();
   /** The machines whose last round at their own address, from this process, passed. */
@@ -24,6 +32,14 @@ export class Process {
   /** The versions that this process saw the address serve. */
   readonly sawServing = new Set<string>();
   readonly clock: Clock;
+  /** Called once, at the first point whose name matches. */
+  trigger?: { at: RegExp; fire: () => void };
+  /** When a move of this process last came to nothing. */
+  moveFailedAt = -Infinity;
+  /** It has taken up the open run. `prune`, `lock` and the like leave that alone. */
+  drivesRuns = false;
+  /** The names of the checks that it saw pass through the address, each with the version. */
+  readonly sawPass = new Set<string>();
   private pausedUntil = 0;
 
   constructor(
@@ -43,6 +59,14 @@ export class Process {
       sleep: (ms, signal) => this.sleep(ms, signal),
       randomId: (length) => (digits() + digits()).slice(0, length),
     };
+  }
+
+  isAtWork(): boolean {
+    return this.state === "running" && this.scheduler.now > this.pausedUntil && !this.interruption.signal.aborted;
+  }
+
+  isWaitingToRetryMove(): boolean {
+    return this.scheduler.now - this.moveFailedAt < 2500;
   }
 
   /** Never settles once the process is killed, and not before a pause is over. */
@@ -71,6 +95,10 @@ export class Process {
   point(name: string): boolean {
     const { fault } = this;
     const number = this.points++;
+    if (this.trigger?.at.test(name)) {
+      this.trigger.fire();
+      this.trigger = undefined;
+    }
     if (!fault || !(typeof fault.at === "number" ? fault.at === number : fault.at.test(name))) return false;
     this.fault = undefined;
     if (fault.kind === "kill") this.state = "killed";

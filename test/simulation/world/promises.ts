@@ -1,6 +1,7 @@
 // The promises, checked at every side effect and every record.
 import type { HookContext } from "../../../src/contracts/config.js";
 import type { State } from "../../../src/rollout/model/state.js";
+import { APP_OUTPUT } from "./cloud.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
@@ -8,12 +9,19 @@ export class Promises {
   readonly broken: string[] = [];
   /** As the journal has it. */
   state: State | null = null;
-  private writer: Process | null = null;
-  private readonly condemned = new Set<string>();
+  writer: Process | null = null;
+  private condemned = new Set<string>();
   /** Releases that a `destroy` has claimed, address or not. */
   private readonly doomed = new Set<string>();
   /** Machines that have been live: proven, adopted, or left with the address for want of a way back. */
   private readonly beenLive = new Set<string>();
+  /** The releases that this journal, and not a copy of it, has intended. */
+  private intended = new Set<string>();
+  private readonly adopted = new Set<string>();
+  /** What each release was built from. */
+  private readonly sizes = new Map<string, string>();
+  /** The checks that each release was proven with. */
+  private readonly proofs = new Map<string, string[]>();
   private readonly lastHookKey = new Map<Process, string>();
   private readonly finishedHookKeys = new Set<string>();
 
@@ -22,6 +30,34 @@ export class Promises {
   continueFrom(other: Promises): void {
     this.state = other.state;
     for (const id of other.beenLive) this.beenLive.add(id);
+    for (const id of other.intended) this.intended.add(id);
+    for (const [id, size] of other.sizes) this.sizes.set(id, size);
+    for (const [id, names] of other.proofs) this.proofs.set(id, names);
+  }
+
+  /** What is known from the journal alone, to go with a copy of the store. */
+  ofJournal() {
+    return { state: this.state, condemned: new Set(this.condemned), intended: new Set(this.intended) };
+  }
+
+  /** Another copy of the store is in use from now on. It knows nothing of what the other has finished or adopted. */
+  switchJournal(known: ReturnType<Promises["ofJournal"]>): void {
+    Object.assign(this, known);
+    for (const set of [this.finishedHookKeys, this.adopted]) set.clear();
+  }
+
+  wasIntended(release: string): boolean {
+    return this.intended.has(release);
+  }
+
+  wasAdopted(machine: string): boolean {
+    return this.adopted.has(machine);
+  }
+
+  /** Called after every event. */
+  onTime(): void {
+    const breach = this.simulation.wayBack.breach();
+    this.must(breach === null, breach);
   }
 
   private must(holds: unknown, promise: string): void {
@@ -38,9 +74,14 @@ export class Promises {
     if (entry.type === "fence" || entry.type === "opened") this.writer = process;
     this.must(this.writer === process, `7: process ${process.pid} journalled after ${this.writer?.pid} took over`);
     this.must(!body.includes(this.simulation.inputs.token), "10: a secret reached the journal");
+    this.must(!body.includes(APP_OUTPUT), "10: an app's or a hook's output reached the journal");
     const before = this.state;
-    this.state = process.folded;
-    for (const { id, role, machines } of this.state.releases) {
+    this.state = process.states.get(seq);
+    if (entry.type === "green-intended") this.intended.add(entry.release);
+    if (!["fence", "opened", "frozen", "thawed", "noted"].includes(entry.type) && process.mayDriveRuns)
+      process.drivesRuns = true;
+    for (const { id, role, machines, adopted } of this.state.releases) {
+      if (adopted) this.adopted.add(machines[0].id);
       this.must(role === "condemned" || !this.condemned.has(id), `4: ${id} was condemned, and is now ${role}`);
       if (role === "condemned") this.condemned.add(id);
       if (role === "live") for (const machine of machines) this.beenLive.add(machine.id);
@@ -52,7 +93,14 @@ export class Promises {
     if (entry.type === "proven") {
       const green = before.releases.find(({ id }) => id === before.run.green);
       this.must(green.version === null || process.sawServing.has(green.version), `4: ${green.id} was proven unseen`);
+      const own = this.proofs.get(before.run.target?.id) ?? [];
+      const warnings = JSON.stringify(process.events.filter(({ type }) => type === "warning"));
+      const unseen = own.filter((name) => !process.sawPass.has(`${name} ${green.version}`) && !warnings.includes(name));
+      this.must(green.adopted || unseen.length === 0, `2: ${green.id} was restored without its own check ${unseen}`);
+      if (!green.adopted)
+        this.proofs.set(green.id, before.run.target ? own : process.config.checks.map(({ name }) => name));
     }
+    if (entry.type === "stranded") this.noteStranded(process, before);
     if (entry.type === "hook-finished") this.finishedHookKeys.add(this.lastHookKey.get(process));
     if (entry.type === "finished" && before.run.failure?.code === "aborted") {
       this.must(
@@ -62,7 +110,14 @@ export class Promises {
     }
   }
 
-  onCreate(release: string): void {
+  onCreate(process: Process, release: string, { size }): void {
+    const { target, options } = process.folded.run ?? {};
+    const own = options?.currentConfig ? size : (this.sizes.get(target?.id) ?? size);
+    const hasSaid = process.events.some(
+      ({ type, message }) => type === "warning" && message.includes("today's config"),
+    );
+    this.must(size === own || hasSaid, `3: ${target?.id} was rebuilt as ${size}, but ran as ${own}`);
+    this.sizes.set(release, size);
     const intended = this.state.releases
       .find(({ id }) => id === release)
       ?.stacks.some(({ name }) => name === "machine");
@@ -94,7 +149,9 @@ export class Promises {
     this.must(environmentId === this.state.environmentId, `8: ${id} is not ours, and was deleted`);
     const owner = this.state.releases.find(({ machines }) => machines.some((machine) => machine.id === id));
     this.must(!owner || owner.role === "condemned", `4: ${id} was deleted while ${owner?.role}`);
-    if (this.doomed.has(release)) return;
+    this.must(this.intended.has(release), `8: ${id} was deleted by a journal that never intended ${release}`);
+    if (this.doomed.has(release) || this.state.run?.command === "destroy") return;
+    this.must(!this.adopted.has(id), `8: ${id} was adopted, and was deleted`);
     this.must(cloud.holder !== id, `1: ${id} had the address, and was deleted`);
     this.must(!cloud.movesInFlight.includes(id), `1: a move to ${id} was in flight, and it was deleted`);
   }
@@ -110,6 +167,26 @@ export class Promises {
     this.lastHookKey.set(process, key);
   }
 
+  /** A run may end with a failing green on the address only where no release could take it back. */
+  private onWayBackLeft(process: Process): void {
+    const { cloud } = this.simulation;
+    if (this.writer !== process || !process.stranded || cloud.wasMovedByHand || this.simulation.wasRestored) return;
+    const { before, hadWayBack } = process.stranded;
+    const isMadeWayFor = before.run.stop && before.run.stop.command !== "abort";
+    this.must(!hadWayBack || isMadeWayFor, `11: ${process.title} gave up going back`);
+  }
+
+  private noteStranded(process: Process, before: State): void {
+    const { cloud } = this.simulation;
+    const green = before.releases.find(({ id }) => id === before.run.green);
+    const blue = before.releases.find(({ role }) => role === "live");
+    const isFailing = green?.machines.some(({ id }) => id === cloud.holder) && cloud.serving() === null;
+    const canServe = blue?.proven && blue.machines.some(({ id }) => cloud.machines.get(id)?.ailment === null);
+    // It had gone back, or was seen not to pass, and a late move or a lost probe has made that untrue.
+    const wasMisled = ["moveIsLate", "probeFails", "readIsStale"].some((name) => this.simulation.noise[name] > 0);
+    process.stranded = { before, hadWayBack: isFailing && canServe && !green.irreversible && !wasMisled };
+  }
+
   onExit(process: Process, command: string, version: string | undefined): void {
     const { outcome, error, live } = process.result;
     this.simulation.trace(`${process.pid} exits ${outcome} ${error?.message ?? ""}`);
@@ -119,12 +196,13 @@ export class Promises {
       "10: a secret reached the output",
     );
     this.must(
-      error?.code !== "drift" || this.simulation.cloud.wasMovedByHand,
+      error?.code !== "drift" || this.simulation.cloud.wasMovedByHand || this.simulation.wasRestored,
       `${process.title} blamed a person for cutover's own move`,
     );
+    this.onWayBackLeft(process);
     const claimsService =
       ["deployed", "restored"].includes(outcome) ||
-      (outcome === "unchanged" && ["deploy", "promote", "rollback"].includes(command));
+      (outcome === "unchanged" && ["deploy", "promote", "rollback"].includes(command) && !process.options.from);
     if (!claimsService) return;
     const wanted = version === undefined || version === live.id ? live.version : version;
     this.must(

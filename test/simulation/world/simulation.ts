@@ -5,27 +5,31 @@
 import { createHash } from "node:crypto";
 import { bindCommands } from "../../../src/commands/commands.js";
 import type { EnvironmentConfig, HookContext } from "../../../src/contracts/config.js";
+import { invalid } from "../../../src/contracts/errors.js";
 import type { Platform } from "../../../src/contracts/platform.js";
 import type { Stored } from "../../../src/contracts/store.js";
 import { ledger } from "../../../src/rollout/model/ledger.js";
 import type { World } from "../../../src/rollout/world.js";
+import { StoredArchive } from "../../../src/state/archive.js";
 import { StoredJournal } from "../../../src/state/journal.js";
 import { StoredLock } from "../../../src/state/lock.js";
 import { StoredMailbox } from "../../../src/state/mailbox.js";
 import { secret } from "../../../src/system/secrets.js";
 import { Cloud } from "./cloud.js";
 import { connectEngine } from "./engine.js";
+import { Outages, type Outage } from "./outages.js";
 import { connectPlatform } from "./platform.js";
 import { connectHooks, connectProber } from "./probes.js";
 import { Process, type Fault } from "./process.js";
 import { Promises } from "./promises.js";
 import { Scheduler } from "./scheduler.js";
 import { connectStore } from "./store.js";
+import { WayBack } from "./way-back.js";
 
 export const NOISES = [
   ...["storeFails", "storeLosesReply", "readFails", "readIsStale", "probeFails", "hookFails"],
   ...["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate", "moveLosesReply"],
-  ...["createFails", "createIsLate", "createMakesTwo", "destroyFails", "destroyLies"],
+  ...["createFails", "createFailsLate", "createIsLate", "createMakesTwo", "destroyFails", "destroyLies"],
 ];
 
 /** A platform that switches by `up`, and one that also cannot say who has the address. */
@@ -46,7 +50,7 @@ export function stack(name: string, scope: "shared" | "release", more = {}) {
 
 const CONFIG = {
   ...{ file: "/shop/orchestrator.config.ts", directory: "/shop", app: "shop", environment: "production", pulumi: {} },
-  ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], checks: [httpCheck("version")] },
+  ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], unsetSecrets: [], checks: [httpCheck("version")] },
   endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
   ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
   ...{ failureLimit: 1, drainMs: 300, keepBlueMs: 0, leaseMs: 2000, upTimeoutMs: 60_000, destroyTimeoutMs: 60_000 },
@@ -56,13 +60,17 @@ export interface Launch {
   fault?: Fault;
   /** Processes on one host can tell that another has died. Default: 0. */
   host?: number;
+  /** Begins `afterMs` after the first point of this process whose name matches. */
+  outage?: Outage & { at: RegExp; afterMs?: number };
   [option: string]: unknown;
 }
 
 export class Simulation {
   readonly scheduler: Scheduler;
   readonly cloud: Cloud;
+  readonly outages: Outages;
   readonly promises = new Promises(this);
+  readonly wayBack = new WayBack(this);
   readonly objects = new Map<string, Stored>();
   readonly processes: Process[] = [];
   /** What was done to the cloud and which hooks ran, in order: "create v1", "move v1", "migrate v1". */
@@ -76,6 +84,18 @@ export class Simulation {
   noise: Record<string, number> = {};
   inputs = { size: "small", token: secret("simulated-secret-token") };
   region = "north";
+  /** Machines in a release. */
+  count = 1;
+  /** false: like EC2, where the address that a machine was created with may be a stranger's by now. */
+  keepsOwnAddress = true;
+  /** The app's replies have its release's id in them. */
+  namesRelease = false;
+  /** The keyring has the wrong passphrase. */
+  isLockedOut = false;
+  neverHadOutage = true;
+  wasRestored = false;
+  /** For `mishaps.ts`. */
+  backup: ReturnType<Simulation["copyStore"]>;
   /** Laid over the built-in kind of platform: see CUSTOM and BLIND. */
   platform: Partial<Platform> = {};
   /** The machine that answers at the address, where that is not its holder. */
@@ -86,6 +106,7 @@ export class Simulation {
   constructor({ seed = 1, config = {} } = {}) {
     this.scheduler = new Scheduler(seed);
     this.cloud = new Cloud(this.scheduler);
+    this.outages = new Outages(this.scheduler);
     this.config = { ...CONFIG, ...config };
   }
 
@@ -95,6 +116,30 @@ export class Simulation {
 
   trace(line: string): void {
     this.traced.push(`${this.scheduler.now} ${line}`);
+  }
+
+  beginOutage(outage: Outage): void {
+    this.trace(`outage: ${JSON.stringify(outage)}`);
+    this.neverHadOutage = false;
+    this.outages.begin(outage);
+  }
+
+  /** A backup, or a copy. With `stacks`, Pulumi's state is in the store too. */
+  copyStore({ stacks = true } = {}) {
+    const known = this.promises.ofJournal();
+    return { objects: new Map(this.objects), known, stacks: stacks && structuredClone(this.cloud.stacks) };
+  }
+
+  /** Commands use that copy from now on. Returns the store that they used before. */
+  useStore(copy: ReturnType<Simulation["copyStore"]>) {
+    const before = this.copyStore({ stacks: Boolean(copy.stacks) });
+    this.trace("another copy of the store is in use");
+    this.wasRestored = true;
+    this.objects.clear();
+    for (const [key, stored] of copy.objects) this.objects.set(key, stored);
+    if (copy.stacks) Object.assign(this.cloud, { stacks: copy.stacks });
+    this.promises.switchJournal(copy.known);
+    return before;
   }
 
   deleteMachine(process: Process, id: string): void {
@@ -114,10 +159,17 @@ export class Simulation {
   }
 
   /** Starts a command. `argument` is its version, or the lock's action. */
-  start(command: string, argument?: string, { fault, host = 0, ...options }: Launch = {}): Process {
+  start(command: string, argument?: string, { fault, outage, host = 0, ...options }: Launch = {}): Process {
     const title = [command, argument].filter(Boolean).join(" ");
     const process = new Process(this.scheduler, this.processes.length + 1, host, title, fault);
     this.processes.push(process);
+    const mayDriveRuns = ["deploy", "promote", "rollback", "abort", "resume", "canary"].includes(command);
+    Object.assign(process, { config: this.config, options, mayDriveRuns });
+    if (outage) {
+      const { at, afterMs = 0, ...rest } = outage;
+      const begin = () => this.beginOutage(rest);
+      process.trigger = { at, fire: () => (afterMs > 0 ? this.scheduler.after(afterMs, begin) : begin()) };
+    }
     this.trace(
       `${process.pid} starts ${title} ${JSON.stringify({ ...options, fault: fault && { ...fault, at: String(fault.at) } })}`,
     );
@@ -134,8 +186,18 @@ export class Simulation {
 
   /** Throws if a promise has been broken by then. */
   async until(isDone: () => unknown): Promise<void> {
-    await this.scheduler.runUntil(() => this.promises.broken.length > 0 || Boolean(isDone()));
+    await this.scheduler.runUntil(() => {
+      this.promises.onTime();
+      return this.promises.broken.length > 0 || Boolean(isDone());
+    });
     if (this.promises.broken.length > 0) throw new Error(`Broken promise ${this.promises.broken[0]}`);
+  }
+
+  /** Lets time pass, with the promises watched. */
+  async pass(ms: number): Promise<void> {
+    let isOver = false;
+    this.scheduler.after(ms, () => (isOver = true));
+    await this.until(() => isOver);
   }
 
   /** The result, or undefined if the process was killed. */
@@ -182,17 +244,27 @@ export class Simulation {
     const self = { pid, started: "0", space: actor.host };
     const processState = (other) =>
       other.space !== self.space ? "unknown" : this.processes[other.pid - 1]?.state === "running" ? "alive" : "dead";
+    const unlocked = (text: string) => {
+      if (this.isLockedOut) throw invalid("passphrase-wrong", "The passphrase is wrong.");
+      return text;
+    };
     return {
       ...{ config, actor, clock, emit: (event) => void process.events.push(event), prepareStore: async () => {} },
       journal: new StoredJournal(store, clock, {
         ...ledger,
-        fold: (...args) => (process.folded = ledger.fold(...args)),
+        fold(before, entry, stamp) {
+          process.states.set(stamp.seq, (process.folded = ledger.fold(before, entry, stamp)));
+          return process.folded;
+        },
       }),
       lock: new StoredLock({ store, clock, leaseMs: config.leaseMs, actor, self, processState }),
+      archive: new StoredArchive(store, clock),
       mailbox: new StoredMailbox(store, clock),
       keyring: {
         passphrase: async () => null,
         digest: async (text) => createHash("sha256").update(text).digest("hex"),
+        seal: async (text) => unlocked(Buffer.from(text).reverse().toString("hex")),
+        unseal: async (sealed) => unlocked(Buffer.from(sealed, "hex").reverse().toString()),
       },
       engine: connectEngine(this, process),
       platform: { ...connectPlatform(this, process), ...this.platform },

@@ -1,0 +1,73 @@
+// What happens to production, the config or the store between two commands.
+import { secret } from "../../src/system/secrets.js";
+import { BLIND, httpCheck, type Simulation } from "./world/simulation.js";
+
+const withRole = (sim: Simulation, role: string) =>
+  sim.promises.state?.releases.find((release) => release.role === role && !release.adopted);
+
+/** Nothing is promised about what a person does at the very moment that cutover acts. */
+const isAtRest = ({ processes, cloud }: Simulation) =>
+  processes.every(({ state }) => state !== "running") && cloud.movesInFlight.length === 0;
+
+/** Without a holder to read, nothing is promised about an address that has moved behind the journal's back. */
+const canSeeHolder = (sim: Simulation) => sim.platform !== BLIND && sim.cloud.addressStack !== null;
+
+const EFFECTS: Record<string, (sim: Simulation) => void> = {
+  "holder sickens"({ cloud, promises }) {
+    if (cloud.holder && !cloud.movesInFlight.length && !promises.state?.run)
+      cloud.machines.get(cloud.holder).ailment = "sick";
+  },
+  "moved by hand"(sim) {
+    if (canSeeHolder(sim)) sim.cloud.moveByHand();
+  },
+  "moved by hand to the newest machine"(sim) {
+    const newest = [...sim.cloud.machines.values()].at(-1);
+    if (newest?.ailment === null && canSeeHolder(sim) && isAtRest(sim)) sim.cloud.moveByHand(newest.id);
+  },
+  unassigned(sim) {
+    if (sim.platform !== BLIND) sim.cloud.assign(null);
+  },
+  "standby vanishes"(sim) {
+    const id = withRole(sim, "standby")?.machines[0].id;
+    if (id) sim.cloud.delete(id);
+  },
+  "a machine without the address dies"(sim) {
+    const { cloud, count } = sim;
+    const release = withRole(sim, cloud.created % 4 < 2 ? "live" : "standby");
+    const idle = release?.machines.map(({ id }) => cloud.machines.get(id)).find((one) => one?.id !== cloud.holder);
+    if (idle && count > 1 && isAtRest(sim)) idle.ailment = "dead";
+  },
+  "inputs change"(sim) {
+    sim.inputs = { ...sim.inputs, size: `${sim.inputs.size}+` };
+  },
+  "checks change"(sim) {
+    const key = secret(`the key of check ${sim.processes.length}`);
+    sim.inputs = { ...sim.inputs, key, size: `${sim.inputs.size}+` };
+    const checks = [httpCheck("version"), httpCheck(`private${sim.processes.length}`, { headers: { key } })];
+    sim.config = { ...sim.config, checks };
+  },
+  "the store is backed up"(sim) {
+    sim.backup = sim.copyStore({ stacks: Boolean(sim.backup.stacks) });
+  },
+  "the other copy of the store is used"(sim) {
+    const [theirs, ours] = [sim.backup.known.state, sim.promises.state];
+    // An address that one copy has released is gone for the other too, which no command can mend.
+    const isSameAddress = [theirs, ours].every((one) => one?.address?.stack === sim.cloud.addressStack);
+    if (canSeeHolder(sim) && isAtRest(sim) && isSameAddress) sim.backup = sim.useStore(sim.backup);
+  },
+};
+
+const COMMON = [
+  "holder sickens",
+  "checks change",
+  "the other copy of the store is used",
+  "a machine without the address dies",
+];
+
+export const MISHAPS = [...Object.keys(EFFECTS), ...COMMON, "holder sickens", "the other copy of the store is used"];
+
+export function befall(sim: Simulation, mishap: string | null): void {
+  if (mishap === null) return;
+  sim.trace(mishap);
+  EFFECTS[mishap](sim);
+}

@@ -1,0 +1,50 @@
+// Promise 11: wherever moves work and a proven release can serve, a failing green loses the traffic in time.
+import type { Simulation } from "./simulation.js";
+
+const MOVE_NOISES = ["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate"];
+
+/** What the way back may spend on lookups, the store and a hook together, once `maxOutage` is used up. */
+const GRACE_MS = 2000;
+/** The round that finds `maxOutage` used up, and the move itself. */
+const ONE_MOVE_MS = 150;
+
+export class WayBack {
+  /** Since when the present owner has had a failing green to take the traffic from. */
+  private duty: { pid: number; since: number } | null = null;
+  /** For each process, until when its last renewal makes the lease certainly its own. */
+  readonly leases = new Map<number, number>();
+
+  constructor(private readonly simulation: Simulation) {}
+
+  /** The process that could go back now, and should. */
+  private ownerOnDuty() {
+    const { cloud, promises, outages, noise, scheduler } = this.simulation;
+    const owner = promises.writer;
+    if (!owner?.isAtWork() || !owner.drivesRuns || scheduler.now >= this.leases.get(owner.pid)) return null;
+    const { run, releases } = owner.folded ?? promises.state;
+    if (run?.outcome !== null || !run.sent || cloud.serving() !== null || cloud.wasMovedByHand) return null;
+    const green = releases.find(({ id }) => id === run.green);
+    const blue = releases.find(({ role }) => role === "live");
+    if (!green?.machines.some(({ id }) => id === cloud.holder) || green.irreversible) return null;
+    const canServe = blue?.proven && blue.machines.some(({ id }) => cloud.machines.get(id)?.ailment === null);
+    // With lookups down too, only a move can show that a machine is dead.
+    const isFirstAlive = cloud.machines.get(blue?.machines[0]?.id)?.ailment === null;
+    const isFindable = isFirstAlive || (this.simulation.neverHadOutage && !noise.readFails);
+    const doMovesWork = !outages.of("move") && !MOVE_NOISES.some((name) => noise[name] > 0);
+    // An abort goes back only to a blue that it has seen pass.
+    const isBlueDoubted = run.failure?.code === "aborted" && noise.probeFails > 0;
+    return canServe && isFindable && doMovesWork && !isBlueDoubted && !owner.isWaitingToRetryMove() ? owner : null;
+  }
+
+  /** Called after every event. Says how the promise was broken, if it was. */
+  breach(): string | null {
+    const { scheduler, config } = this.simulation;
+    const { duty } = this;
+    const owner = this.ownerOnDuty();
+    if (owner?.pid !== duty?.pid) this.duty = owner && { pid: owner.pid, since: scheduler.now };
+    if (!owner || owner.pid !== duty?.pid) return null;
+    const failedForMs = scheduler.now - duty.since;
+    const limitMs = config.maxOutageMs + config.intervalMs + GRACE_MS + ONE_MOVE_MS;
+    return failedForMs > limitMs ? `11: a failing green has had the traffic for ${failedForMs} ms` : null;
+  }
+}
