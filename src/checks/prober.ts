@@ -9,12 +9,20 @@ import { judge } from "./verdict.js";
 
 const LONGEST_REASON = 240;
 
-type Finding = Omit<CheckResult, "name" | "passed">;
+const RELEASE_ID = /\br\d+-[0-9a-f]{6}\b/g;
+
+type Finding = Omit<CheckResult, "name" | "passed"> & { releases?: string[] };
 
 async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSignal): Promise<Finding> {
   const reply = await exchange(check, target, signal);
   const { latencyMs, certExpiresAt } = reply;
-  return { ...judge(check, reply, target.version), latencyMs, certExpiresAt: certExpiresAt?.toISOString() ?? null };
+  const releases = [...Object.values(reply.headers), reply.body].flatMap((text) => text.match(RELEASE_ID) ?? []);
+  return {
+    ...judge(check, reply, target.version),
+    releases,
+    latencyMs,
+    certExpiresAt: certExpiresAt?.toISOString() ?? null,
+  };
 }
 
 async function runFunction(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<Finding> {
@@ -30,15 +38,17 @@ async function runFunction(check: FunctionCheck, target: CheckTarget, outer: Abo
 /** Tries each check once: a retry would hide the very failures that rounds are there to count. */
 export const prober: Prober = {
   async round(target, checks, signal) {
+    const named = new Set<string>();
     const results = await Promise.all(
       checks.map(async (check): Promise<CheckResult> => {
         const running = check.kind === "http" ? runHttp(check, target, signal) : runFunction(check, target, signal);
-        const { reason, ...finding } = await running;
+        const { reason, releases = [], ...finding } = await running;
+        for (const id of releases) named.add(id);
         const name = excerpt(check.name, LONGEST_REASON);
         return { name, passed: reason === null, reason: reason && excerpt(reason, LONGEST_REASON), ...finding };
       }),
     );
     signal.throwIfAborted();
-    return { passed: results.length > 0 && results.every(({ passed }) => passed), results };
+    return { passed: results.length > 0 && results.every(({ passed }) => passed), results, releases: [...named] };
   },
 };

@@ -20,7 +20,13 @@ export function dispatch(
     case "promote":
       return environment.promote(args[0], common);
     case "rollback":
-      return environment.rollback(args[0], { ...common, dryRun });
+      return environment.rollback(args[0], {
+        ...common,
+        dryRun,
+        keepFailed,
+        from: flags.from,
+        currentConfig: flags.currentConfig,
+      });
     case "abort":
     case "status":
     case "resume":

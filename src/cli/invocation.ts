@@ -21,6 +21,8 @@ export interface Flags extends Pick<CommandOptions, "lockWait"> {
   irreversible?: boolean;
   allowDelete?: boolean;
   dryRun?: boolean;
+  from?: string;
+  currentConfig?: boolean;
   rollback?: boolean;
   viaDns?: boolean;
   metricsFile?: string;

@@ -98,8 +98,12 @@ export function createProgram(): Command {
     "That is one switch if it is on standby, else a rebuild.",
     "rollback --dry-run",
     "rollback 1.4.1",
+    "rollback --from 1.4.2",
   )
     .argument("[version]", "default: the newest earlier proven release")
+    .option("--from <version>", "act only if this version is live or has traffic")
+    .option("--current-config", "rebuild from today's config, not from what the release ran on")
+    .option("--keep-failed", "keep the release that is left, for debugging")
     .option("--dry-run", "only say which version and which way");
   add(
     "canary",

@@ -1,5 +1,6 @@
 import { CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
+import { reasonInFull } from "../rollout/diagnostics.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
 import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
@@ -67,26 +68,28 @@ export async function abort(call: Invocation): Promise<Conclusion> {
   if (!(await call.readExisting()) && !(await world.lock.liveOwner(call.signal))) return { outcome: "unchanged" };
   const request = { command: "abort", forced: false } as const;
   const stopper = new Stopper(call, request, (run) => {
-    if (call.state) assertAbortable(call.state, run);
+    // An earlier command's run, which the owner is finishing before it starts its own, is not what is being aborted.
+    if (call.state && !(isProven(run) && run.stop?.command === "deploy")) assertAbortable(call.state, run);
     return true;
   });
   const verdictOnBound = async (): Promise<Conclusion | null> => {
     const ended = (await finishedRuns(world, call.state, RECENT_RUNS)).find(({ id }) => id === stopper.bound);
-    return ended ? verdictOn(ended) : null;
+    return ended ? verdictOn({ ...ended, reason: await reasonInFull(world, ended.id, ended.reason) }) : null;
   };
 
   const underLease = async (session: Session): Promise<Conclusion> => {
     const { run } = session.state;
-    if (run && (stopper.bound ?? run.id) === run.id) {
+    // Nobody is at work on a run that is open now, so it is stopped even if the request went to an earlier one.
+    if (run) {
       assertAbortable(session.state, run);
       stopper.bound = run.id;
       await stopRun(session, request, "run");
       if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }
-    return (await verdictOnBound()) ?? (session.state.run ? { outcome: "unchanged" } : discardStaged(session));
+    return (await verdictOnBound()) ?? discardStaged(session);
   };
   try {
-    return await call.locked("abort", underLease, stopper.whileHeld);
+    return await call.locked("abort", underLease, { whileHeld: stopper.whileHeld, urgent: true });
   } catch (error) {
     // A command that was queueing has taken the lease since the run stopped.
     const verdict = error instanceof CutoverError && error.code === "locked" ? await verdictOnBound() : null;

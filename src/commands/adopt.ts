@@ -9,6 +9,7 @@ import { observeHolder } from "../rollout/observe.js";
 import type { Reader, Session } from "../rollout/session.js";
 import { examineAdoptee } from "../rollout/steps/adoptee.js";
 import { strangersAmong } from "../rollout/steps/preflight.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
 import { note, settingsOf, type Invocation } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
 
@@ -24,7 +25,7 @@ async function endDriftedRun(session: Session): Promise<void> {
   if (!run) return;
   const holder = await observeHolder(session);
   if (holder.kind === "unknown") throw holder.error;
-  if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder))) {
+  if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder, true))) {
     throw new CutoverError(
       "run-interrupted",
       `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
@@ -48,12 +49,13 @@ async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
   if (release.role === "live") return null;
   // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
   return release.role === "condemned"
-    ? examineAdoptee(reader, address, certain(release.machines[0], "machine").id)
+    ? examineAdoptee(reader, address, holder.machineId ?? certain(release.machines[0], "machine").id)
     : release.id;
 }
 
 export async function adopt(call: Invocation): Promise<Conclusion> {
   const { world, signal } = call;
+  assertSecretsSet(world.config, "checks");
   await call.readCompatible();
   return call.locked("adopt", async (session) => {
     const startedAt = world.clock.date();

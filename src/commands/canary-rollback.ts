@@ -1,16 +1,15 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import type { Conclusion } from "../rollout/loop.js";
-import { label, withRole } from "../rollout/model/queries.js";
+import { drive, type Conclusion } from "../rollout/loop.js";
+import { greenOnTrial, isGoingBack, label, withRole } from "../rollout/model/queries.js";
 import type { Release, State } from "../rollout/model/state.js";
-import { firstPass, probeAddress } from "../rollout/probe.js";
-import { provenExam } from "../rollout/proof.js";
-import type { Reader } from "../rollout/session.js";
+import type { Reader, Session } from "../rollout/session.js";
 import { probeStandby } from "../rollout/steps/check.js";
+import { failRun } from "../rollout/steps/setback.js";
 import { assertNotFrozen, type Invocation } from "./command.js";
 import { startRollback } from "./rollback.js";
 import { chooseTarget, type Target } from "./rollback-target.js";
-import { carryOn } from "./runs.js";
+import { carryOn, probeProven } from "./runs.js";
 
 function refusal(reason: string): CutoverError {
   return new CutoverError("no-automatic-rollback", reason);
@@ -20,44 +19,57 @@ function chooseStandby(state: State, failing: Release): Target & { standby: Rele
   assertNotFrozen(state);
   if (state.run) throw refusal("A run is unfinished.");
   if (withRole(state, "live")?.id !== failing.id) throw refusal("Another release has become live meanwhile.");
-  const target = state.canaryActed ? null : chooseTarget(state, undefined);
+  const target = state.canaryActed ? null : chooseTarget(state, {});
   if (!target) throw refusal("A rollback has already been tried since the last deploy.");
   if (!target.standby) throw refusal("There is no standby: set keepBlue to have one.");
   return { past: target.past, standby: target.standby };
 }
 
-async function assertWorthwhile(reader: Reader, failing: Release, standby: Release): Promise<void> {
-  // If the standby fails too, the fault may well be in this runner's own network.
-  const verdict = await probeStandby(reader, standby, true);
-  if (verdict.kind !== "passed")
-    throw refusal(`The standby ${label(standby)} does not pass from here either: ${verdict.reason}.`);
+async function assertWorthwhile(reader: Reader, failing: Release, earlier: Release): Promise<void> {
+  // If that one fails too, the fault may well be in this runner's own network.
+  // An instance that has just lost an Elastic IP cannot be asked, and its run would not have asked it either.
+  const verdict = await probeStandby(reader, earlier, earlier.role === "standby");
+  if (!verdict.canServe) {
+    const which = earlier.role === "standby" ? "The standby" : "The live release";
+    throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
+  }
   // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
-  const own = await firstPass(reader, () =>
-    probeAddress(reader, failing.version, provenExam(reader.world.config, failing.proof)),
-  );
-  if (own.kind === "passed") throw refusal("At the address's IP, it passes the checks that it was proven with.");
+  if ((await probeProven(reader, failing)).kind === "passed")
+    throw refusal("At the address's IP, it passes the checks that it was proven with.");
 }
 
-export async function rollBackAutomatically(
+/** The open run was already going back: from a green that failed, or as a rollback that had begun to switch. */
+export function isOnWayBack(state: State): boolean {
+  const { run, freeze } = state;
+  if (run?.command !== "rollback" || run.failure)
+    return isGoingBack(state) || (run?.options.automatic === true && !freeze);
+  return run.options.automatic ? !freeze : run.handedOver && run.outcome === null && state.holder !== run.green;
+}
+
+/** Runs `goBack` under the lease, if the environment is still as the canary saw it, and says what came of it. */
+async function attempt(
   call: Invocation,
-  seen: State,
-  failing: Release,
   trouble: CutoverError,
+  prepare: () => Promise<(session: Session) => Promise<Conclusion>>,
 ): Promise<Conclusion> {
   const report = (outcome: Conclusion["outcome"], addition: string, hint = trouble.hint): Conclusion => ({
     outcome,
     error: { code: trouble.code, message: `${trouble.message} ${addition}`, hint },
   });
-  const isOwnRun = (state: State): boolean =>
-    state.run?.options.automatic === true && state.run.id === seen.run?.id && !state.freeze;
   try {
-    if (!isOwnRun(seen)) await assertWorthwhile(call.reader(seen), failing, chooseStandby(seen, failing).standby);
-    const conclusion = await call.locked("canary --rollback", (session) =>
-      isOwnRun(session.state) ? carryOn(session) : startRollback(session, chooseStandby(session.state, failing), true),
+    const goBack = await prepare();
+    let wanted = "rolled-back";
+    const conclusion = await call.locked(
+      "canary --rollback",
+      (session) => {
+        if ((session.state.run?.command ?? "rollback") === "rollback") wanted = "restored";
+        return goBack(session);
+      },
+      { urgent: true },
     );
     const live = call.state && withRole(call.state, "live");
-    if (conclusion.outcome !== "restored" || !live)
-      return report("attention", `The rollback failed. ${conclusion.error?.message ?? ""}`);
+    const isBack = conclusion.outcome === wanted || (wanted === "rolled-back" && conclusion.outcome !== "attention");
+    if (!isBack || !live) return report("attention", `The rollback failed. ${conclusion.error?.message ?? ""}`);
     return report(
       "rolled-back",
       `The address is back on ${label(live)}.`,
@@ -65,7 +77,66 @@ export async function rollBackAutomatically(
     );
   } catch (error) {
     call.signal.throwIfAborted();
-    const { code, message } = toCutoverError(error);
-    return code === "locked" ? { outcome: "busy" } : report("attention", `It was not rolled back. ${message}`);
+    const { code, message, hint } = toCutoverError(error);
+    if (code === "locked") return { outcome: "busy" };
+    return report(
+      "attention",
+      `It was not rolled back. ${message}`,
+      call.state?.run ? (hint ?? trouble.hint) : trouble.hint,
+    );
   }
+}
+
+function assertSameRun({ run }: State, seen: State): void {
+  if (!run || run.id !== seen.run?.id) throw refusal("Another command has dealt with the run meanwhile.");
+}
+
+export function finishGoingBack(call: Invocation, seen: State): Promise<Conclusion> {
+  const trouble = new CutoverError("checks-failed", "An earlier command was going back, and did not finish.", {
+    hint: "Run `cutover resume`.",
+  });
+  return attempt(call, trouble, () =>
+    Promise.resolve((session) => {
+      assertSameRun(session.state, seen);
+      return carryOn(session);
+    }),
+  );
+}
+
+export function undoLateMove(call: Invocation, trouble: CutoverError): Promise<Conclusion> {
+  return attempt(call, trouble, () =>
+    Promise.resolve(async (session) => {
+      const tidied = await drive(session, "tidy");
+      return tidied.error ? tidied : { outcome: "restored" };
+    }),
+  );
+}
+
+export function rollBackAutomatically(
+  call: Invocation,
+  reader: Reader,
+  failing: Release,
+  trouble: CutoverError,
+): Promise<Conclusion> {
+  const seen = reader.state;
+  const blue = greenOnTrial(seen)?.id === failing.id ? withRole(seen, "live") : undefined;
+  return attempt(call, trouble, async () => {
+    if (!blue) {
+      await assertWorthwhile(reader, failing, chooseStandby(seen, failing).standby);
+      return (session) => startRollback(session, chooseStandby(session.state, failing), { automatic: true });
+    }
+    // The green of an abandoned run was never proven, so it gets what its own run would have done.
+    await assertWorthwhile(reader, failing, blue);
+    return async (session) => {
+      assertSameRun(session.state, seen);
+      if (greenOnTrial(session.state))
+        await failRun(
+          session,
+          new CutoverError("failed-under-traffic", `A canary saw ${label(failing)} fail through the address.`, {
+            outcome: "rolled-back",
+          }),
+        );
+      return carryOn(session);
+    };
+  });
 }

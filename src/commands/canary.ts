@@ -10,7 +10,8 @@ import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
 import type { Reader } from "../rollout/session.js";
 import { formatDuration } from "../system/durations.js";
-import { rollBackAutomatically } from "./canary-rollback.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
+import { finishGoingBack, isOnWayBack, rollBackAutomatically, undoLateMove } from "./canary-rollback.js";
 import { conclusionOf, type Invocation } from "./command.js";
 import { findStrays } from "./prune.js";
 import { describeRun, waysToEnd } from "./runs.js";
@@ -37,9 +38,9 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   const known = leftoversOf(state);
   const found = await findStrays(reader).catch((error: unknown) => {
     warn(`Could not look for strays: ${messageOf(error)}`);
-    return [];
+    return { strays: [], leftAlone: [] };
   });
-  const strays = found.filter(({ id }) => !known.some((one) => one.id === id));
+  const strays = [...found.strays, ...found.leftAlone].filter(({ id }) => !known.some((one) => one.id === id));
   if (known.length + strays.length > 0)
     warn(`There are leftovers: ${[...known, ...strays].map(({ id }) => id).join(", ")}. Run \`cutover prune\`.`);
   return strays;
@@ -50,6 +51,8 @@ interface Finding {
   serving: Release;
   verdict: Verdict;
   misplaced: CutoverError | null;
+  /** The open run's green had the address when the journal was last written, and blue has it now. */
+  hasGoneBack: boolean;
 }
 
 async function examine(reader: Reader, host: string | undefined): Promise<Finding> {
@@ -60,8 +63,10 @@ async function examine(reader: Reader, host: string | undefined): Promise<Findin
   const holding = findRelease(state, holder.kind === "release" ? holder.id : state.holder);
   const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : withRole(state, "live");
   if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, world.config, host));
-  return { serving, verdict, misplaced: addressTrouble(state, holder) };
+  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, world.config, { host }));
+  const hasGoneBack =
+    state.run?.outcome === null && state.holder === state.run.green && holding?.id === state.run.wayBack;
+  return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, holder) };
 }
 
 function troubleWith({ serving, verdict, misplaced }: Finding, state: State): CutoverError | null {
@@ -82,14 +87,16 @@ function troubleWith({ serving, verdict, misplaced }: Finding, state: State): Cu
   );
 }
 
-/** A canary that was killed while rolling back is finished by the next one, whatever that one sees. */
-function causeForRollback(state: State, trouble: CutoverError | null): CutoverError | null {
-  if (!state.run?.options.automatic) return trouble?.code === "checks-failed" ? trouble : null;
-  return attention(
-    "checks-failed",
-    "An earlier canary saw production fail, and was interrupted.",
-    "Run `cutover resume`.",
-  );
+/** Null where there is nothing that going back would mend. */
+async function act(
+  call: Invocation,
+  reader: Reader,
+  finding: Finding,
+  trouble: CutoverError | null,
+): Promise<Conclusion | null> {
+  if (finding.hasGoneBack) return finishGoingBack(call, reader.state);
+  if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(call, trouble);
+  return trouble?.code === "checks-failed" ? rollBackAutomatically(call, reader, finding.serving, trouble) : null;
 }
 
 export async function canary(call: Invocation, options: CanaryOptions): Promise<Answer> {
@@ -108,7 +115,11 @@ export async function canary(call: Invocation, options: CanaryOptions): Promise<
     const state = await call.readExisting();
     if (wasBusy) return { outcome: "busy" };
     if (!state) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-    const reader = call.reader(state);
+    // Whatever this canary would see, an earlier command has seen enough.
+    if (options.rollback && isOnWayBack(state))
+      return { ...(await finishGoingBack(call, state)), interrupted: reportOpenRun(state) };
+    assertSecretsSet(config, "checks");
+    const reader = call.reader(state, { isBrief: options.rollback });
     const finding = await examine(reader, host);
     const trouble = troubleWith(finding, state);
     if (trouble && tries < TRIES && (await call.hasRunAdvanced(state))) continue;
@@ -118,10 +129,9 @@ export async function canary(call: Invocation, options: CanaryOptions): Promise<
       checks: finding.verdict.results,
       drifted: call.hasDrifted,
       interrupted: reportOpenRun(state),
-      strays: await survey(reader, finding.verdict),
     };
-    const cause = options.rollback && !finding.misplaced ? causeForRollback(state, trouble) : null;
-    if (cause) return { ...(await rollBackAutomatically(call, state, finding.serving, cause)), ...fields };
-    return { ...(trouble ? conclusionOf(trouble) : { outcome: "healthy" }), ...fields };
+    const acted = options.rollback ? await act(call, reader, finding, trouble) : null;
+    const strays = await survey(call.reader(call.state ?? state, { isBrief: acted !== null }), finding.verdict);
+    return { ...(acted ?? (trouble ? conclusionOf(trouble) : { outcome: "healthy" })), ...fields, strays };
   }
 }

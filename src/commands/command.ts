@@ -7,9 +7,11 @@ import type { Conclusion } from "../rollout/loop.js";
 import { journalText } from "../rollout/decision/failure.js";
 import { ownsAnything } from "../rollout/model/queries.js";
 import type { Settings, State } from "../rollout/model/state.js";
+import { Patience } from "../rollout/patience.js";
 import { Session, type Reader } from "../rollout/session.js";
 import { assertNoStrangers } from "../rollout/steps/preflight.js";
 import type { World } from "../rollout/world.js";
+import { persistently } from "../system/deadline.js";
 import { parseDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
 
@@ -28,11 +30,30 @@ export class Invocation {
   ) {}
 
   get state(): State | null {
-    return this.session?.state ?? this.snapshot;
+    return this.session?.standing ?? this.snapshot;
   }
 
-  reader(state: State): Reader {
-    return { world: this.world, state, signal: this.signal, outputs: new Map() };
+  /** `isBrief` is for a command that can do without its lookups. */
+  reader(state: State, { isBrief = false } = {}): Reader {
+    const { world, signal } = this;
+    const patience = Object.assign(new Patience(world.clock), { isBrief });
+    return { world, state, signal, patience, outputs: new Map(), unsealed: new Map() };
+  }
+
+  /** Text from the journal, with what it quotes if this command has that. */
+  inFull(text: string): string {
+    return this.session?.diagnostics.inFull(text) ?? text;
+  }
+
+  /** For a command that goes back: until it has the lease, a store that fails is tried again. */
+  outlastingStore<T>(body: () => Promise<T>): Promise<T> {
+    const { clock, config, emit } = this.world;
+    let hasSaid = false;
+    return persistently(clock, config.switchDeadlineMs, this.signal, body, ({ code, transient, message }) => {
+      if (this.session || !transient || !code.startsWith("store-")) return false;
+      if (!hasSaid) emit({ type: "info", message: `Waiting for the store. ${message}` });
+      return (hasSaid = true);
+    });
   }
 
   /** The state, without the lock. Null for an environment that has never been written to. */
@@ -67,7 +88,7 @@ export class Invocation {
   locked<T>(
     command: string,
     body: (session: Session) => Promise<T>,
-    whileHeld?: AcquireOptions["whileHeld"],
+    { whileHeld, urgent }: Pick<AcquireOptions, "whileHeld" | "urgent"> = {},
   ): Promise<T> {
     const { world, signal } = this;
     let hasSaid = false;
@@ -80,11 +101,15 @@ export class Invocation {
       hasSaid = true;
       return (await whileHeld?.(owner)) ?? false;
     };
-    return Session.run(world, { command, waitMs: lockWaitMs(this.options), signal, whileHeld: announce }, (session) => {
-      this.session = session;
-      assertSameSettings(world, session.state);
-      return body(session);
-    });
+    return Session.run(
+      world,
+      { command, waitMs: lockWaitMs(this.options), signal, urgent, whileHeld: announce },
+      (session) => {
+        this.session = session;
+        assertSameSettings(world, session.state);
+        return body(session);
+      },
+    );
   }
 }
 

@@ -55,9 +55,13 @@ export function bindCommands(newWorld: WorldSource): Commands {
       run<Own<PlanResult>>(options, { plan: null }, (call) => plan(call, version, options), true),
     deploy: (version, options = {}) => run(options, {}, (call) => deploy(call, version, options)),
     promote: (version, options = {}) => run(options, {}, (call) => promote(call, version)),
-    abort: (options = {}) => run(options, {}, abort),
+    abort: (options = {}) => run(options, {}, (call) => call.outlastingStore(() => abort(call))),
     rollback: (version, options = {}) =>
-      run<Own<RollbackResult>>(options, { rollback: null }, (call) => rollback(call, version, options)),
+      run<Own<RollbackResult>>(options, { rollback: null }, (call) =>
+        options.dryRun
+          ? rollback(call, version, options)
+          : call.outlastingStore(() => rollback(call, version, options)),
+      ),
     canary: (options = {}) =>
       run<Own<CanaryResult>>(options, { checks: [], drifted: false, interrupted: null }, (call) =>
         canary(call, options),

@@ -2,15 +2,17 @@ import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/loop.js";
-import { greenOf } from "../rollout/model/queries.js";
+import { greenOf, withRole } from "../rollout/model/queries.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
+import { findDeath } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
 import type { World } from "../rollout/world.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type Invocation } from "./command.js";
-import { carryOn, hasSameInputs, startRun, stopRun } from "./runs.js";
+import { carryOn, clearAway, hasSameInputs, startRun } from "./runs.js";
 
-type Flags = Omit<RunOptions, "automatic">;
+type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
 
 export function flagsOf({ config }: World, options: DeployOptions): Flags {
   const {
@@ -50,10 +52,18 @@ async function isSameDeploy(session: Session, run: Run, version: string, flags: 
   });
 }
 
+/** Green and blue have both died since the run was interrupted, as in a reboot. That is no verdict on the version. */
+async function hasLeftNothingAlive(session: Session, { outcome, error }: Conclusion): Promise<boolean> {
+  const live = withRole(session.state, "live");
+  if (outcome !== "attention" || error?.code === "drift") return false;
+  return (await findDeath(session, live ?? { machines: [] })) !== null;
+}
+
 export async function deploy(call: Invocation, version: string, options: DeployOptions): Promise<Conclusion> {
   const { world } = call;
   const flags = flagsOf(world, options);
   assertVersion(version);
+  assertSecretsSet(world.config, "checks", "hooks", "build");
   world.engine.warm();
   await tryInputs(world, await call.readCompatible(), version);
 
@@ -63,13 +73,14 @@ export async function deploy(call: Invocation, version: string, options: DeployO
     const { run } = session.state;
     if (run && (await isSameDeploy(session, run, version, flags))) {
       try {
-        return await carryOn(session);
+        const conclusion = await carryOn(session);
+        if (!(await hasLeftNothingAlive(session, conclusion))) return conclusion;
       } catch (error) {
         // It had been proven, but has died since. A new run mends that.
         if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
       }
     } else if (run) {
-      await stopRun(session, { command: "deploy", forced: false }, "settle");
+      await clearAway(session, { command: "deploy", forced: false });
     }
     return startRun(session, { command: "deploy", version, options: flags });
   });

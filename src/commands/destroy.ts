@@ -40,9 +40,10 @@ export async function destroy(
     assertNotFrozen(session.state);
     await world.keyring.passphrase();
     if (session.state.run?.command === "destroy") return carryOn(session);
-    // An address that cannot be read, perhaps because it was deleted by hand, must not keep the rest alive.
+    // An address that the cloud says is gone, perhaps deleted by hand, must not keep the rest alive.
     const holder = await observeHolder(session);
-    const drift = driftError(session.state, holder);
+    if (holder.kind === "unknown" && holder.error.transient) throw holder.error;
+    const drift = driftError(session.state, holder, true);
     if (drift) throw drift;
     if (session.state.run) await stopRun(session, { command: "destroy", forced: false }, "settle");
     return startRun(session, { command: "destroy", version: null });

@@ -3,6 +3,7 @@ import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
+import { withDeadlines } from "../rollout/deadlines.js";
 import type { Conclusion } from "../rollout/loop.js";
 import { findRelease, withRole } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
@@ -11,9 +12,6 @@ import type { World } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import { conclusionOf, Invocation, lockWaitMs } from "./command.js";
 import { waysToEnd } from "./runs.js";
-
-/** Looking up machines' present addresses is a courtesy, and must not hold up a result. */
-const LOOK_UP_MS = 5000;
 
 const TEXT_FIELDS = ["title", "detail", "message", "line", "text"];
 
@@ -49,14 +47,22 @@ async function describe(
 ): Promise<Pick<Result, "url" | "live" | "staged" | "standby" | "serving" | "leftovers">> {
   const { state, world } = call;
   if (!state) return { url: null, live: null, staged: null, standby: null, serving: null, leftovers: [] };
-  const reader = { ...call.reader(state), signal: AbortSignal.any([call.signal, AbortSignal.timeout(LOOK_UP_MS)]) };
+  // Looking up machines' present addresses is a courtesy, and must not hold up a result.
+  const reader = call.reader(state, { isBrief: true });
   const report = async (release: Release | undefined): Promise<Result["live"]> =>
     release ? reportRelease(reader, release) : null;
   const [live = null, staged = null, standby = null] = await Promise.all(
     (["live", "staged", "standby"] as const).map((role) => report(withRole(state, role))),
   );
   const serving = hasDrifted ? null : state.holder === live?.id ? live : await report(findRelease(state, state.holder));
-  return { url: urlOf(world.config, state), live, staged, standby, serving, leftovers: leftoversOf(state) };
+  return {
+    url: urlOf(world.config, state),
+    live,
+    staged,
+    standby,
+    serving,
+    leftovers: leftoversOf(state).map((one) => ({ ...one, reason: call.inFull(one.reason) })),
+  };
 }
 
 /** `strays` are leftovers that the command has found and the journal does not know. */
@@ -76,7 +82,11 @@ export async function execute<Fields extends object>(
     if (masked.type === "warning") warnings.add(masked.message);
     outer.emit(masked);
   };
-  const call = new Invocation({ ...outer, emit }, options.signal ?? new AbortController().signal, options);
+  const call = new Invocation(
+    { ...outer, emit, platform: withDeadlines(outer.platform, outer.clock) },
+    options.signal ?? new AbortController().signal,
+    options,
+  );
   const run = async (): Promise<Conclusion & { strays?: Leftover[] }> => {
     lockWaitMs(options);
     call.signal.throwIfAborted();
@@ -97,9 +107,12 @@ export async function execute<Fields extends object>(
     app: outer.config.app,
     environment: outer.config.environment,
     ...standing,
-    leftovers: [...standing.leftovers, ...strays],
+    leftovers: [
+      ...standing.leftovers,
+      ...strays.filter(({ id }) => !standing.leftovers.some((known) => known.id === id)),
+    ],
     warnings: [...warnings],
-    error: error ? maskError(error) : null,
+    error: error ? maskError({ ...error, message: call.inFull(error.message) }) : null,
     ...blank,
     ...fields,
   };

@@ -1,6 +1,7 @@
 import type { HistoryOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { HistoryResult, RunReport } from "../contracts/results.js";
+import { reasonInFull } from "../rollout/diagnostics.js";
 import type { Conclusion } from "../rollout/loop.js";
 import type { State } from "../rollout/model/state.js";
 import { reportRun } from "../rollout/reports.js";
@@ -29,5 +30,10 @@ export async function history(
     throw invalid("invalid-limit", "--limit must be a whole number, 1 or more.");
   const state = await call.read();
   const open = state?.run ? [reportRun(state.run)] : [];
-  return { outcome: "ok", runs: [...open, ...(await finishedRuns(call.world, state, limit - open.length))] };
+  const runs = [...open, ...(await finishedRuns(call.world, state, limit - open.length))];
+  const inFull = async (run: RunReport): Promise<RunReport> => ({
+    ...run,
+    reason: await reasonInFull(call.world, run.id, run.reason),
+  });
+  return { outcome: "ok", runs: await Promise.all(runs.map(inFull)) };
 }

@@ -37,9 +37,9 @@ function retire(prospect: Prospect): string[] {
   const { config, state } = prospect;
   const blue = withRole(state, "live");
   if (!blue) return [];
-  if (config.keepBlueMs > 0 && (blue.proven || blue.adopted))
+  if (blue.adopted) return [`Leave ${label(blue)} running as the standby, since cutover did not build it`];
+  if (config.keepBlueMs > 0 && blue.proven)
     return [`Keep ${label(blue)} on standby for ${formatDuration(config.keepBlueMs)}`];
-  if (blue.adopted) return [`Leave ${label(blue)} running, since cutover did not build it`];
   return [
     `Drain ${label(blue)} for ${formatDuration(config.drainMs)}`,
     ...hook(prospect, "beforeDestroy"),

@@ -16,6 +16,7 @@ import { addressCallHash } from "../rollout/steps/address.js";
 import { upOperation } from "../rollout/steps/context.js";
 import { inspect } from "../rollout/steps/preflight.js";
 import { wouldDiffer } from "../rollout/steps/stacks.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { Invocation } from "./command.js";
 import { flagsOf } from "./deploy.js";
@@ -94,6 +95,7 @@ export async function plan(
   const { world, signal } = call;
   const { clock, config, emit } = world;
   assertVersion(version);
+  assertSecretsSet(config, "checks", "hooks", "build");
   const stored = await call.readCompatible();
   const reader = call.reader(stored ?? initialState(clock.randomId(8)));
   const { state } = reader;

@@ -4,6 +4,7 @@ import { drive, type Conclusion } from "../rollout/loop.js";
 import { greenOf, label, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type Invocation } from "./command.js";
 import { assertServing, carryOn, describeRun, hasSameInputs, startRun, waysToEnd } from "./runs.js";
@@ -43,6 +44,7 @@ async function dealWith(session: Session, run: Run, version: string | undefined)
 
 export async function promote(call: Invocation, version: string | undefined): Promise<Conclusion> {
   if (version !== undefined) assertVersion(version);
+  assertSecretsSet(call.world.config, "checks", "hooks");
   if (!(await call.readExisting())) throw nothingToPromote(version);
 
   return call.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {

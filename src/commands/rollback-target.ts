@@ -1,6 +1,6 @@
 // Choosing what a rollback goes back to.
 import { CutoverError, invalid } from "../contracts/errors.js";
-import { findRelease, isNamed, label, nameOf, withRole } from "../rollout/model/queries.js";
+import { isNamed, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { PastRelease, Release, State } from "../rollout/model/state.js";
 
 export interface Target {
@@ -27,26 +27,49 @@ export function irreversible(
   );
 }
 
-/** Null if there is nothing to do, because the same rollback has been done. Throws if there is nothing to go back to. */
-export function chooseTarget(state: State, version: string | undefined): Target | null {
+/** What the operator asked for. */
+export interface Wish {
+  version?: string | undefined;
+  from?: string | undefined;
+  /** Build anew, even where the release is on standby. */
+  currentConfig?: boolean | undefined;
+  /** The standby is known not to serve. */
+  withoutStandby?: boolean;
+}
+
+/** Whether rebuilding it would only make the live release again. */
+export function isSameAsLive(state: State, { version, blueprint }: PastRelease, { currentConfig }: Wish): boolean {
   const live = withRole(state, "live");
-  if (live && (version === undefined ? state.liveBy === "rollback" : isNamed(live, version))) return null;
+  return (
+    version === live?.version &&
+    (currentConfig === true || !blueprint || !live.blueprint || blueprint === live.blueprint)
+  );
+}
+
+/** Null if there is nothing to do, because the same rollback has been done. Throws if there is nothing to go back to. */
+export function chooseTarget(state: State, wish: Wish): Target | null {
+  const { version, from, currentConfig, withoutStandby } = wish;
+  const live = withRole(state, "live");
+  if (live && (version === undefined ? state.liveBy === "rollback" && from === undefined : isNamed(live, version)))
+    return null;
+  const standby = withoutStandby ? undefined : withRole(state, "standby");
   const targets = state.past
-    .filter(({ id }) => id !== live?.id)
+    .filter((past) => past.id !== live?.id && !(from !== undefined && version === undefined && isNamed(past, from)))
     .map((past) => ({
       past,
-      standby: withRole(state, "standby")?.id === past.id ? (findRelease(state, past.id) ?? null) : null,
+      standby: standby?.id === past.id && !(currentConfig && past.version !== null) ? standby : null,
     }));
 
   if (version !== undefined) {
     const named = targets.filter(({ past }) => isNamed(past, version));
-    const target = named.find(({ standby }) => standby) ?? named.at(-1);
+    const target = named.find((one) => one.standby) ?? named.at(-1);
     if (!target) throw nothingToRollBackTo(`${version} is not among the releases that were live here lately.`);
+    if (!target.standby && target.past.version === null)
+      throw nothingToRollBackTo(`${label(target.past)} is gone, and has no version to rebuild.`);
     return target;
   }
-  // Rebuilding the live version from today's config would only make the same release again.
   const target = targets.findLast(
-    ({ past, standby }) => !past.avoid && (standby ?? (past.version !== null && past.version !== live?.version)),
+    (one) => !one.past.avoid && (one.standby ?? (one.past.version !== null && !isSameAsLive(state, one.past, wish))),
   );
   if (!target) throw nothingToRollBackTo();
   const since = state.past.slice(state.past.indexOf(target.past) + 1);

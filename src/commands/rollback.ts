@@ -1,69 +1,139 @@
-import type { DryRunOptions } from "../contracts/environment.js";
-import { CutoverError } from "../contracts/errors.js";
+import type { RollbackOptions } from "../contracts/environment.js";
+import { codeOf } from "../contracts/errors.js";
 import type { RollbackResult } from "../contracts/results.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
-import { certain, greenOf, hasPassedNoReturn, isNamed, label, withRole } from "../rollout/model/queries.js";
-import type { Run, State } from "../rollout/model/state.js";
-import type { Session } from "../rollout/session.js";
+import {
+  certain,
+  findRelease,
+  greenOf,
+  hasPassedNoReturn,
+  isNamed,
+  label,
+  nameOf,
+  withRole,
+} from "../rollout/model/queries.js";
+import type { Run, RunOptions, State } from "../rollout/model/state.js";
+import { ownInputsOf } from "../rollout/own-inputs.js";
+import type { Reader, Session } from "../rollout/session.js";
 import { probeStandby } from "../rollout/steps/check.js";
+import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { Invocation } from "./command.js";
-import { chooseTarget, irreversible, nothingToRollBackTo, type Target } from "./rollback-target.js";
-import { assertServing, carryOn, describeRun, startRun, stopRun } from "./runs.js";
+import {
+  chooseTarget,
+  irreversible,
+  isSameAsLive,
+  nothingToRollBackTo,
+  type Target,
+  type Wish,
+} from "./rollback-target.js";
+import { assertServing, carryOn, clearAway, describeRun, probeProven, startRun, stopRun } from "./runs.js";
 import { Stopper } from "./stopping.js";
 
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
 
-function isSameRollback(run: Run, version: string | undefined): boolean {
-  return run.command === "rollback" && (version === undefined || isNamed(run.target, version)) && run.stop === null;
+function isSameRollback(run: Run, { version, from, currentConfig }: Wish): boolean {
+  if (run.command !== "rollback" || run.stop !== null || (currentConfig && !run.options.currentConfig)) return false;
+  return version === undefined ? from === undefined || !isNamed(run.target, from) : isNamed(run.target, version);
 }
 
-function assertReversible(state: State, run: Run, version: string | undefined): void {
+/** `--from` acts on a version that is live, or has the address, or may have it by a move that was not seen. */
+function isInPlay(state: State, wish: Wish): boolean {
+  const { from } = wish;
+  const { run } = state;
+  // What a killed try of this command has left to clean up.
+  if (from === undefined || (run && run.outcome !== null && isSameRollback(run, wish))) return true;
+  const green = run?.outcome === null && run.sent ? greenOf(state) : undefined;
+  return [withRole(state, "live"), findRelease(state, state.holder), green].some((release) => isNamed(release, from));
+}
+
+function assertReversible(state: State, run: Run, { version }: Wish): void {
   if (version !== undefined || !hasPassedNoReturn(state, run)) return;
   throw irreversible(certain(greenOf(state), "green release"), withRole(state, "live"));
 }
 
-export function startRollback(session: Session, { past, standby }: Target, automatic = false): Promise<Conclusion> {
+export function startRollback(
+  session: Session,
+  { past, standby }: Target,
+  options: Partial<RunOptions>,
+): Promise<Conclusion> {
   return startRun(session, {
     command: "rollback",
     version: past.version,
     green: standby?.id ?? null,
     target: past,
-    options: { automatic },
+    options,
   });
 }
 
 /** Whether stopping a run has already done what the rollback was asked for. */
-function isRestoredByStop(state: State, hadMoved: boolean, version: string | undefined): boolean {
+function isRestoredByStop(state: State, hadMoved: boolean, wish: Wish): boolean {
+  const { version, from } = wish;
   const live = withRole(state, "live");
   if (!live || version !== undefined) return version !== undefined && isNamed(live, version);
+  if (from !== undefined) return !isNamed(live, from);
   if (hadMoved) return true;
   // The run had not touched traffic, so the rollback is about the live release, if there is one before it.
   try {
-    return chooseTarget(state, version) === null;
+    return chooseTarget(state, wish) === null;
   } catch (error) {
-    return error instanceof CutoverError && error.code === "nothing-to-roll-back";
+    return codeOf(error) === "nothing-to-roll-back";
   }
 }
 
-async function dryRun(call: Invocation, state: State, version: string | undefined): Promise<Answer> {
+/** A pipeline's on-failure step must not take a deploy that has undone itself for a reason to leave a healthy release. */
+async function hasFailedDeployUndoneItself(
+  reader: Reader,
+  failedVersion: string | null | undefined,
+  wish: Wish,
+): Promise<boolean> {
+  const live = withRole(reader.state, "live");
+  if (!live || !failedVersion || (wish.version ?? wish.from) !== undefined) return false;
+  if ((await probeProven(reader, live)).kind !== "passed") return false;
+  const message = `The last deploy, of ${failedVersion}, failed and left ${label(live)} live, which passes its checks. To go further back, run \`cutover rollback <version>\` or \`cutover rollback --from ${nameOf(live)}\`.`;
+  reader.world.emit({ type: "warning", message });
+  return true;
+}
+
+/** Null if there is nothing to do. A standby that is the live release over again is worth having only while it serves. */
+async function findTarget(
+  reader: Reader,
+  wish: Wish,
+  failedVersion = reader.state.lastRun?.failedVersion,
+): Promise<Target | null> {
+  const { state } = reader;
+  if (!isInPlay(state, wish) || (await hasFailedDeployUndoneItself(reader, failedVersion, wish))) return null;
+  const target = chooseTarget(state, wish);
+  if (!target?.standby || wish.version !== undefined || !isSameAsLive(state, target.past, wish)) return target;
+  return (await probeStandby(reader, target.standby, false)).canServe
+    ? target
+    : chooseTarget(state, { ...wish, withoutStandby: true });
+}
+
+async function dryRun(call: Invocation, state: State, wish: Wish): Promise<Answer> {
   const { run } = state;
-  const live = withRole(state, "live");
-  if (run?.outcome === null && run.command !== "destroy" && !isSameRollback(run, version)) {
-    assertReversible(state, run, version);
-    if (isRestoredByStop(state, run.sent, version))
-      return { outcome: "ok", rollback: { version: live?.version ?? null, method: "abort" } };
-  }
-  const target = chooseTarget(state, version);
-  if (!target) return { outcome: "ok", rollback: { version: live?.version ?? null, method: "none" } };
-  const verdict = target.standby && (await probeStandby(call.reader(state), target.standby, false));
-  if (verdict && verdict.kind !== "passed") {
-    call.world.emit({ type: "warning", message: `The standby ${label(target.past)} cannot serve: ${verdict.reason}.` });
-  }
-  return {
+  const reader = call.reader(state, { isBrief: true });
+  const onLive = (method: "abort" | "none"): Answer => ({
     outcome: "ok",
-    rollback: { version: target.past.version, method: verdict?.kind === "passed" ? "standby" : "rebuild" },
-  };
+    rollback: { version: withRole(state, "live")?.version ?? null, method },
+  });
+  let failedVersion = state.lastRun?.failedVersion;
+  if (run && run.command !== "destroy" && run.command !== "rollback" && isInPlay(state, wish)) {
+    assertReversible(state, run, wish);
+    if (run.outcome === null && isRestoredByStop(state, run.sent, wish)) return onLive("abort");
+    const hasFailed =
+      run.failure !== null || (run.outcome === null && !(await call.world.lock.glance(call.signal))?.isBeating);
+    failedVersion = hasFailed && run.outcome !== "attention" ? run.version : null;
+  }
+  const target = await findTarget(reader, wish, failedVersion);
+  if (!target) return onLive("none");
+  const { past, standby } = target;
+  const verdict = standby && (await probeStandby(reader, standby, false));
+  if (verdict?.canServe) return { outcome: "ok", rollback: { version: past.version, method: "standby" } };
+  if (verdict)
+    call.world.emit({ type: "warning", message: `The standby ${label(past)} cannot serve: ${verdict.reason}.` });
+  const own = wish.currentConfig || past.version === null ? null : await ownInputsOf(reader, past);
+  return { outcome: "ok", rollback: { version: past.version, method: "rebuild", inputs: own ? "own" : "current" } };
 }
 
 /** Ends a rollback that needs no run of its own, and does the clean-up that a stopped run has left. */
@@ -74,36 +144,63 @@ async function endHere(session: Session, outcome: "restored" | "unchanged"): Pro
   return tidied.error ? tidied : { outcome };
 }
 
-export async function rollback(call: Invocation, version: string | undefined, options: DryRunOptions): Promise<Answer> {
-  if (version !== undefined) assertVersion(version);
-  const before = await call.readExisting();
-  if (!before) throw nothingToRollBackTo();
-  if (options.dryRun) return dryRun(call, before, version);
+function notInPlay({ world }: Invocation, { from }: Wish): Conclusion {
+  world.emit({
+    type: "info",
+    message: `${from ?? ""} is not live and has no traffic, so there is nothing to roll back from.`,
+  });
+  return { outcome: "unchanged" };
+}
 
-  const request = { command: "rollback", forced: version !== undefined } as const;
+export async function rollback(
+  call: Invocation,
+  version: string | undefined,
+  options: RollbackOptions,
+): Promise<Answer> {
+  const { from, currentConfig, keepFailed = false } = options;
+  const wish = { version, from, currentConfig };
+  for (const name of [version, from]) if (name !== undefined) assertVersion(name);
+  if (currentConfig) assertSecretsSet(call.world.config, "build");
+  const before = await call.readExisting();
+  if (!before && from === undefined) throw nothingToRollBackTo();
+  if (before && options.dryRun) return dryRun(call, before, wish);
+  if (!before || !isInPlay(before, wish)) return notInPlay(call, wish);
+
+  const request = { command: "rollback", forced: version !== undefined, keepFailed } as const;
   /** What was live when the run was met. If it still is, the run was undone. */
   let blue: string | undefined;
+  /** One command can have two runs stopped: one that it was unwinding, and its own. */
+  let hadMoved = false;
   const mayStop = (state: State, run: Run): boolean => {
-    if (isSameRollback(run, version)) return false;
-    assertReversible(state, run, version);
+    if (isSameRollback(run, wish) || !isInPlay(state, wish)) return false;
+    assertReversible(state, run, wish);
     // A version that cannot be gone back to is refused before a healthy run is stopped for it.
-    if (version !== undefined) chooseTarget(state, version);
+    if (version !== undefined) chooseTarget(state, wish);
     const live = withRole(state, "live")?.id;
-    if ((run.outcome === null || run.failure) && live !== run.green) blue ??= live;
+    const undoesRollback = run.command === "rollback" && (version ?? from) === undefined;
+    if ((run.outcome === null || run.failure) && live !== run.green && !undoesRollback) blue ??= live;
+    hadMoved ||= run.sent && run.outcome === null;
     return true;
   };
   const stopper = new Stopper(call, request, (run) => call.state !== null && mayStop(call.state, run));
 
   const underLease = async (session: Session): Promise<Conclusion> => {
     const { run } = session.state;
-    if (run && !mayStop(session.state, run)) return carryOn(session);
-    if (run) await stopRun(session, request, "settle");
+    if (run && isSameRollback(run, wish)) return carryOn(session);
+    if (run ? !mayStop(session.state, run) : blue === undefined && !isInPlay(session.state, wish))
+      return notInPlay(call, wish);
+    if (run && version !== undefined && !isNamed(withRole(session.state, "live"), version))
+      await clearAway(session, request);
+    else if (run) await stopRun(session, request, "settle");
     const { state } = session;
+    session.patience.isBrief = true;
     const wasUndone = blue !== undefined && blue === withRole(state, "live")?.id;
-    if (wasUndone && isRestoredByStop(state, state.lastRun?.moved ?? false, version))
+    if (wasUndone && isRestoredByStop(state, hadMoved || (state.lastRun?.moved ?? false), wish))
       return endHere(session, "restored");
-    const target = chooseTarget(state, version);
-    return target ? startRollback(session, target) : endHere(session, "unchanged");
+    // Stopping the run has taken the version that `--from` names out of play, but another is still asked for by name.
+    const target = await findTarget(session, wasUndone && version !== undefined ? { version, currentConfig } : wish);
+    return target ? startRollback(session, target, { keepFailed, currentConfig }) : endHere(session, "unchanged");
   };
-  return call.locked(describeRun({ command: "rollback", version: version ?? null }), underLease, stopper.whileHeld);
+  const command = describeRun({ command: "rollback", version: version ?? null });
+  return call.locked(command, underLease, { whileHeld: stopper.whileHeld, urgent: true });
 }

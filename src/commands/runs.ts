@@ -1,16 +1,18 @@
 // Starting a run, carrying an interrupted one on, and getting one out of the way.
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import { driftError } from "../rollout/decision/drift.js";
+import { strand } from "../rollout/decision/failure.js";
 import { planMachine } from "../rollout/inputs.js";
 import { drive, type Conclusion } from "../rollout/loop.js";
 import { hasPassedNoReturn, label, runOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
-import { firstPass, probeAddress } from "../rollout/probe.js";
-import { provenExam } from "../rollout/proof.js";
+import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
+import { examFor } from "../rollout/proof.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import type { Reader, Session } from "../rollout/session.js";
+import { WAY_BACK_BLOCKED } from "../rollout/steps/setback.js";
 import { settingsOf } from "./command.js";
 
 const STANDARD_OPTIONS: RunOptions = {
@@ -72,22 +74,45 @@ export async function stopRun(
   request: Omit<StopRequest, "by">,
   goal: "run" | "settle",
 ): Promise<Conclusion> {
-  announce(session, runOf(session.state).outcome === null ? "Unwinding" : "Finishing");
-  await session.record({ type: "stop-requested", request: { ...request, by: session.world.actor } });
+  const { outcome, stop } = runOf(session.state);
+  announce(session, outcome === null ? "Unwinding" : "Finishing");
+  await session.record({
+    type: "stop-requested",
+    request: { ...request, by: session.world.actor },
+    wasAbandoned: stop === null,
+  });
   return drive(session, goal);
 }
 
-/** Throws unless the address is on the live release and answers as it. */
+/** Like `stopRun`, for a command that brings a release of its own. A way back that is refused for good is no reason to wait. */
+export async function clearAway(session: Session, request: Omit<StopRequest, "by">): Promise<void> {
+  try {
+    await stopRun(session, request, "settle");
+  } catch (error) {
+    if (!(error instanceof CutoverError) || error.code !== WAY_BACK_BLOCKED || error.transient) throw error;
+    const { state, world } = session;
+    await session.record(strand({ state, config: world.config }, `Going back failed too. ${messageOf(error.cause)}`));
+    await drive(session, "settle");
+  }
+}
+
+/** Through the address, by the checks that it was proven with. */
+export async function probeProven(reader: Reader, release: Release): Promise<Verdict> {
+  const exam = await examFor(reader, release);
+  return firstPass(reader, () => probeAddress(reader, release.version, exam));
+}
+
+/** Throws unless the address is on the live release and answers as it. Where the cloud will not say, the answer has to do. */
 export async function assertServing(reader: Reader): Promise<void> {
   const { world, state } = reader;
   const live = withRole(state, "live");
   const holder = await observeHolder(reader);
-  const trouble = holder.kind === "unknown" ? holder.error : driftError(state, holder);
-  if (trouble) throw trouble;
-  const isHolder = live !== undefined && holder.kind === "release" && holder.id === live.id;
-  const verdict = isHolder
-    ? await firstPass(reader, () => probeAddress(reader, live.version, provenExam(world.config, live.proof)))
-    : null;
+  const drift = driftError(state, holder);
+  if (drift) throw drift;
+  if (holder.kind === "unknown")
+    world.emit({ type: "warning", message: `Could not ask who has the address: ${holder.error.message}` });
+  const id = holder.kind === "unknown" ? state.holder : holder.kind === "release" ? holder.id : null;
+  const verdict = live && id === live.id ? await probeProven(reader, live) : null;
   if (verdict?.kind === "passed") return;
   const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
   throw new CutoverError("not-serving", message, {
@@ -98,5 +123,7 @@ export async function assertServing(reader: Reader): Promise<void> {
 
 /** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
 export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
-  return release.fingerprint === null || (await planMachine(reader, release)).fingerprint === release.fingerprint;
+  return (
+    release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
+  );
 }

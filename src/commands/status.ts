@@ -3,12 +3,13 @@ import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/drift.js";
 import type { Holder } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/loop.js";
-import { label, ownsAnything, releaseOf, withRole } from "../rollout/model/queries.js";
+import { greenOf, isGoingBack, label, ownsAnything, releaseOf, withRole } from "../rollout/model/queries.js";
 import type { State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import { findDeath } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import { isFatal } from "../rollout/session.js";
+import { WAY_BACK_BLOCKED } from "../rollout/steps/setback.js";
 import { conclusionOf, type Invocation } from "./command.js";
 
 export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running">;
@@ -56,6 +57,14 @@ async function findTrouble(call: Invocation, isRunning: boolean): Promise<Cutove
   const holder = await observeHolder(reader);
   if (holder.kind === "unknown") throw holder.error;
   const live = withRole(state, "live");
+  const green = greenOf(state);
+  if (!isRunning && isGoingBack(state) && green && holder.kind === "release" && holder.id === green.id) {
+    const message = `${label(green)} has the address, although its run has failed or was stopped: going back is unfinished.`;
+    return new CutoverError(WAY_BACK_BLOCKED, message, {
+      outcome: "attention",
+      hint: "Finish it with `cutover resume`.",
+    });
+  }
   const death = live && holder.kind === "release" && holder.id === live.id ? await findDeath(reader, live) : null;
   const trouble = addressTrouble(state, holder);
   if (trouble && (isRunning || (await call.hasRunAdvanced(state)))) return null;

@@ -18,6 +18,8 @@ export interface CheckResult {
 export interface Round {
   passed: boolean;
   results: CheckResult[];
+  /** What looks like a release's id in the replies' headers and bodies. */
+  releases?: string[];
 }
 
 export interface Prober {

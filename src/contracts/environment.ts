@@ -40,6 +40,15 @@ export interface DryRunOptions extends CommandOptions {
   dryRun?: boolean | undefined;
 }
 
+export interface RollbackOptions extends DryRunOptions {
+  /** Acts only if this version is live or has traffic. */
+  from?: string | undefined;
+  /** Rebuilds from today's config, instead of using the standby or the release's own inputs. */
+  currentConfig?: boolean | undefined;
+  /** Keeps the release that is left, until a `prune`. */
+  keepFailed?: boolean | undefined;
+}
+
 export interface CanaryOptions extends CommandOptions {
   rollback?: boolean | undefined;
   viaDns?: boolean | undefined;
@@ -70,7 +79,7 @@ export interface Environment {
   deploy(version: string, options?: DeployOptions): Promise<Result>;
   promote(version?: string, options?: CommandOptions): Promise<Result>;
   abort(options?: CommandOptions): Promise<Result>;
-  rollback(version?: string, options?: DryRunOptions): Promise<RollbackResult>;
+  rollback(version?: string, options?: RollbackOptions): Promise<RollbackResult>;
   canary(options?: CanaryOptions): Promise<CanaryResult>;
   status(options?: CommandOptions): Promise<StatusResult>;
   history(options?: HistoryOptions): Promise<HistoryResult>;

@@ -9,6 +9,8 @@ export interface ErrorOptions {
   transient?: boolean;
   /** Output that explains the failure, such as a machine's last log lines. */
   diagnostics?: string;
+  /** The parts of the message that an app or a hook may have worded. Like `diagnostics`, they stay out of the journal. */
+  quotes?: string[];
   cause?: unknown;
 }
 
@@ -19,6 +21,7 @@ export class CutoverError extends Error {
   readonly outcome: FailedOutcome;
   readonly transient: boolean;
   readonly diagnostics: string | undefined;
+  readonly quotes: string[];
 
   constructor(
     readonly code: string,
@@ -30,6 +33,7 @@ export class CutoverError extends Error {
     this.outcome = options.outcome ?? "error";
     this.transient = options.transient ?? false;
     this.diagnostics = options.diagnostics;
+    this.quotes = options.quotes ?? [];
   }
 
   report(): ErrorReport {

@@ -10,6 +10,8 @@ export interface Ledger<Entry, State> {
   fold(state: State | null, entry: Entry, stamp: Stamp): State;
   /** Whether the state after this entry is stored with it, so that readers need not look further back. */
   isCheckpoint(entry: Entry): boolean;
+  /** Today's form of a state that was stored in an earlier format, with `entry`. */
+  upgrade(stored: unknown, format: number, entry: Entry): State;
 }
 
 /** The end of the journal, as one process last saw it. */
@@ -20,10 +22,19 @@ export interface Position<State> {
   state: State;
 }
 
+/** A record that is made, and not yet known to be in the store. */
+export interface Draft<State> {
+  /** The end of the journal once it is. */
+  position: Position<State>;
+  /** False if another process wrote a record of that number first. After a failure it can be called again. */
+  write(): Promise<boolean>;
+}
+
 export interface Journal<Entry, State> {
   /** Null only for an environment that has never been written to. A damaged journal throws. */
   read(): Promise<Position<State> | null>;
   entryAt(seq: number): Promise<Entry>;
+  draft(after: Position<State> | null, entry: Entry): Draft<State>;
   /** Writes the record that follows `after`. Null if another process wrote it first. */
   append(after: Position<State> | null, entry: Entry): Promise<Position<State> | null>;
 }

@@ -1,8 +1,12 @@
 import type { Actor, LockOwner } from "./results.js";
 
 export interface Lease {
-  /** Aborted, with a "lease-lost" error, once another process may have taken over. */
+  /** Aborted, with a "lease-lost" error, once another process may have taken over. It is transient unless one has. */
   readonly lost: AbortSignal;
+  /** For how much longer nobody else can take it, whatever becomes of the store. */
+  leftMs(): number;
+  /** For a lease that has run out: takes it up again, with a new `lost`, if nobody else has taken it. Otherwise throws. */
+  regain(): Promise<void>;
   /** Proves that the lease is still ours, or throws. */
   renew(): Promise<void>;
   /** Never throws: a lease that cannot be freed runs out by itself. */
@@ -38,6 +42,8 @@ export interface StopRequest {
   command: "abort" | "rollback" | "deploy" | "destroy";
   /** The version to go back to was named, which overrides `--irreversible`. */
   forced: boolean;
+  /** `rollback --keep-failed`. */
+  keepFailed?: boolean | undefined;
 }
 
 /** How one process asks another's run to stop. The journal, not the mailbox, says whether it was in time. */

@@ -75,6 +75,8 @@ export interface Platform {
   readonly inputsAreComplete: boolean;
   /** A move is an `up`, which can fail half-way. So going back sends a move even if the holder seems unchanged. */
   readonly movesByUp?: boolean;
+  /** A machine keeps the address that it was created with, so it can be checked there while `locate` fails. */
+  readonly keepsOwnAddress?: boolean;
   /** How long a read of the holder may lag behind a move. */
   readonly readLagMs: number;
   /** How long after its sender died a move may still land. `switchDeadline` caps it. */

@@ -151,7 +151,12 @@ export interface PlanResult extends Result {
 
 export interface RollbackResult extends Result {
   /** With `dryRun`: what would be done. */
-  rollback: { version: string | null; method: "standby" | "rebuild" | "abort" | "none" } | null;
+  rollback: {
+    version: string | null;
+    method: "standby" | "rebuild" | "abort" | "none";
+    /** For a rebuild: the machine inputs that the release ran on, or today's. */
+    inputs?: "own" | "current";
+  } | null;
 }
 
 export interface PruneResult extends Result {

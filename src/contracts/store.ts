@@ -18,8 +18,19 @@ export interface Store {
   create(key: string, body: string): Promise<string | null>;
   /** The new version, or null if the key is no longer at `version`. */
   swap(key: string, version: string, body: string): Promise<string | null>;
-  /** Unconditional, and silent if the key is missing. Only for Pulumi's litter: the journal and the lease are never removed. */
+  /** Unconditional, and silent if the key is missing. The journal and the lease are never removed. */
   remove(key: string): Promise<void>;
+}
+
+export type Shelf = "sealed" | "diagnostics";
+
+/** Texts beside the journal that can be replaced and deleted. No decision rests on one being there. */
+export interface Archive {
+  /** Null if it is missing or damaged. */
+  read(shelf: Shelf, name: string): Promise<string | null>;
+  write(shelf: Shelf, name: string, text: string): Promise<void>;
+  names(shelf: Shelf): Promise<string[]>;
+  remove(shelf: Shelf, name: string): Promise<void>;
 }
 
 /** Where Pulumi keeps its state. */

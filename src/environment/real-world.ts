@@ -8,6 +8,7 @@ import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
+import { StoredArchive } from "../state/archive.js";
 import { StoredJournal } from "../state/journal.js";
 import { createKeyring } from "../state/keyring.js";
 import { StoredLock } from "../state/lock.js";
@@ -56,6 +57,7 @@ export async function realWorld(
     emit,
     journal: new StoredJournal(store, clock, ledger),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
+    archive: new StoredArchive(store, clock),
     mailbox: new StoredMailbox(store, clock),
     platform: await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs }),
     hooks: lazyHookRunner(directory),

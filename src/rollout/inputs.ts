@@ -5,7 +5,10 @@ import { codeOf } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import { canonicalJson, layersBefore, layersOf, type Layer } from "./layout.js";
 import { certain } from "./model/queries.js";
-import { MACHINE, type Release } from "./model/state.js";
+import { blueprintOf, carryOver, ownInputsOf } from "./own-inputs.js";
+import type { Sealed } from "./sealed.js";
+import type { BuiltFrom } from "./model/entries.js";
+import { MACHINE, type PastRelease, type Release } from "./model/state.js";
 import type { Reader } from "./session.js";
 
 /** A release as far as its programs care, so that one which is only planned will do. */
@@ -76,17 +79,30 @@ export async function stackContext(reader: Reader, release: Subject, layers: Lay
   };
 }
 
-/** The machine's program, and the keyed hash of the inputs that it was given. */
+export interface MachinePlan {
+  call: ProgramCall;
+  builtFrom: BuiltFrom;
+  sealed: Sealed["inputs"];
+}
+
+/** The machine's program, and the inputs that it is given: today's, unless it `restores` a release that ran on others. */
 export async function planMachine(
   reader: Reader,
   release: Subject,
-): Promise<{ call: ProgramCall; fingerprint: string }> {
+  restores: PastRelease | null = null,
+): Promise<MachinePlan> {
   const { platform, keyring, config } = reader.world;
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
-  const inputs = await platform.machineInputs(context);
+  const own = restores && (await ownInputsOf(reader, restores));
+  const inputs = restores && own ? carryOver(reader, restores, own, context) : await platform.machineInputs(context);
   return {
     call: platform.releaseProgram({ environmentId: reader.state.environmentId, context, inputs }),
-    fingerprint: await keyring.digest(canonicalJson(inputs)),
+    builtFrom: {
+      fingerprint: await keyring.digest(canonicalJson(inputs)),
+      blueprint: (await keyring.digest(blueprintOf(inputs, context))).slice(0, 16),
+      hasOwnInputs: own ? true : undefined,
+    },
+    sealed: { inputs, outputs: context.outputs },
   };
 }
 
@@ -94,8 +110,9 @@ export async function planLayer(
   reader: Reader,
   release: Subject,
   layer: Layer,
-): Promise<{ call: ProgramCall; fingerprint?: string }> {
-  if (layer.scope === "machine") return planMachine(reader, release);
+  restores: PastRelease | null = null,
+): Promise<Pick<MachinePlan, "call"> & Partial<MachinePlan>> {
+  if (layer.scope === "machine") return planMachine(reader, release, restores);
   const context = await stackContext(reader, release, layersBefore(reader.world.config, layer.name));
   return { call: { program: "user", args: { name: layer.name, context: { ...context } } } };
 }

@@ -1,22 +1,27 @@
 // Asking the cloud who has the address.
-import { toCutoverError } from "../contracts/errors.js";
+import { CutoverError, toCutoverError } from "../contracts/errors.js";
+import { ask } from "./deadlines.js";
 import { isExplained } from "./decision/drift.js";
 import type { Holder } from "./decision/view.js";
-import { releaseWithMachine } from "./model/queries.js";
+import { releaseWithMachine, withRole } from "./model/queries.js";
+import { locate } from "./probe.js";
 import type { Reader } from "./session.js";
 
 const REREAD_MS = 500;
 
-export async function readHolder({ world, state, signal }: Reader): Promise<Holder> {
-  const { platform } = world;
+export async function readHolder(reader: Reader): Promise<Holder> {
+  const { world, state, signal } = reader;
+  const { holder } = world.platform;
   if (!state.address || state.removingAddress) return { kind: "nobody" };
-  if (!platform.holder) return state.holder === null ? { kind: "nobody" } : { kind: "release", id: state.holder };
+  if (!holder) return state.holder === null ? { kind: "nobody" } : { kind: "release", id: state.holder };
+  const { address } = state.address;
   try {
-    const machineId = await platform.holder(state.address.address, signal);
+    const machineId = await ask(reader, "holder", (limit) => holder(address, limit));
     if (machineId === null) return { kind: "nobody" };
     const release = releaseWithMachine(state, machineId);
-    if (release) return { kind: "release", id: release.id };
-    const status = await platform.locate?.(machineId, state.address.address, signal);
+    if (release) return { kind: "release", id: release.id, machineId };
+    const status = await locate(reader, { id: machineId, host: null }).catch(() => null);
+    signal.throwIfAborted();
     return status?.state === "gone" ? { kind: "nobody" } : { kind: "stranger", machineId };
   } catch (error) {
     signal.throwIfAborted();
@@ -26,18 +31,23 @@ export async function readHolder({ world, state, signal }: Reader): Promise<Hold
 
 /** A holder that differs from the journal's is believed only once a stale read can no longer account for it. */
 export async function observeHolder(reader: Reader): Promise<Holder> {
-  const { world, state, signal } = reader;
-  const { clock, platform, config } = world;
+  const { world, state, signal, patience } = reader;
+  const { clock, platform } = world;
   const startedAt = clock.now();
-  // With green unproven under traffic, it is worth outlasting a cloud's bad minute.
-  const patienceMs = state.run?.sent && state.run.outcome === null ? config.switchDeadlineMs : 0;
+  const hurryLeftMs = patience.upTo(Infinity);
   for (;;) {
-    const waitedMs = clock.now() - startedAt;
+    const doubtMs = startedAt + platform.readLagMs - clock.now();
     const holder = await readHolder(reader);
-    const isSurprise = (holder.kind === "release" ? holder.id : null) !== state.holder || !isExplained(state, holder);
-    const doubtMs =
-      holder.kind === "unknown" ? (holder.error.transient ? patienceMs : 0) : isSurprise ? platform.readLagMs : 0;
-    if (waitedMs >= doubtMs) return holder;
-    await clock.sleep(Math.min(REREAD_MS, doubtMs - waitedMs), signal);
+    const id = holder.kind === "release" ? holder.id : null;
+    if (holder.kind === "unknown" || doubtMs <= 0 || (id === state.holder && isExplained(state, holder))) return holder;
+    if (hurryLeftMs() <= REREAD_MS) {
+      // Only the holder before the last move can be stale. To take it for the present one would be not to go back.
+      const mayBeStale = holder.kind === "nobody" || id === withRole(state, "live")?.id || id === state.run?.green;
+      const error = new CutoverError("cloud-timeout", "Its answer may be from before the last move.", {
+        transient: true,
+      });
+      return mayBeStale ? { kind: "unknown", error } : holder;
+    }
+    await clock.sleep(Math.min(REREAD_MS, doubtMs), signal);
   }
 }

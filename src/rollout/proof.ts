@@ -1,15 +1,27 @@
-// Going back judges a release by the checks it was proven with. Headers and bodies may be secret, so they stay out of
-// the journal and are taken from today's config.
-import type { Check, Connection, Endpoint, EnvironmentConfig } from "../contracts/config.js";
+// Going back judges a release by the checks it was proven with. The journal has what cannot be secret about them, and the
+// rest is sealed.
+import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../contracts/config.js";
+import { CutoverError } from "../contracts/errors.js";
 import { containsSecret } from "../system/secrets.js";
-import { plainHash } from "./layout.js";
+import { canonicalJson, plainHash } from "./layout.js";
+import { label } from "./model/queries.js";
 import type { Proof, ProvenCheck, Release, State } from "./model/state.js";
+import { unseal, type Sealed } from "./sealed.js";
+import type { Reader } from "./session.js";
 
 /** What to ask, and how to connect. */
 export interface Exam {
   checks: Check[];
   endpoint: Endpoint;
+  /** For a check whose secret has changed since: the same with today's. Either may pass. */
+  rotated?: Map<Check, Check>;
+  /** The proven checks that cannot be run. A pass says nothing about them. */
+  missing?: string[];
 }
+
+type Proven = Pick<Release, "id" | "version" | "proof">;
+
+const BELOW_500 = Array.from({ length: 300 }, (_, index) => 200 + index);
 
 function keyOf(check: Check): string {
   return plainHash(check.kind === "http" ? [check.name, check.method, check.path.split("?")[0]] : String(check.run));
@@ -17,17 +29,11 @@ function keyOf(check: Check): string {
 
 function remember(check: Check): ProvenCheck {
   const key = keyOf(check);
-  if (check.kind === "function") return { key, spec: null, borrows: false };
-  const { headers, body, ...spec } = check;
-  const isPrivate = spec.path.includes("?") || containsSecret(JSON.stringify(spec));
-  return { key, spec: isPrivate ? null : spec, borrows: headers !== undefined || body !== undefined };
-}
-
-function recall({ key, spec, borrows }: ProvenCheck, today: Check[]): Check[] {
-  const twin = today.find((check) => keyOf(check) === key);
-  if (!spec) return twin ? [twin] : [];
-  if (!borrows) return [spec];
-  return twin?.kind === "http" ? [{ ...spec, headers: twin.headers, body: twin.body }] : [];
+  const name = containsSecret(check.name) ? undefined : check.name;
+  if (check.kind === "function") return { key, name, spec: null, borrows: false };
+  const { headers, body, unset, ...spec } = check;
+  const isPrivate = spec.path.includes("?") || containsSecret(JSON.stringify(spec)) || unset !== undefined;
+  return { key, name, spec: isPrivate ? null : spec, borrows: headers !== undefined || body !== undefined };
 }
 
 export function proofOf({ checks, endpoint }: Exam): Proof {
@@ -36,23 +42,90 @@ export function proofOf({ checks, endpoint }: Exam): Proof {
     checks: checks.map(remember),
     endpoint: withoutAuthority(endpoint),
     direct: withoutAuthority(endpoint.direct),
+    ...(endpoint.direct.ca !== undefined && { hasAuthority: true }),
   };
 }
 
-/** Today's checks stand in where none of the proven ones can be run any more. */
-export function provenExam(config: EnvironmentConfig, proof: Proof | null): Exam {
-  if (!proof) return config;
-  const checks = proof.checks.flatMap((check) => recall(check, config.checks));
-  const direct = { ...proof.direct, ca: config.endpoint.direct.ca };
+/** Whether the journal alone is too little to run these checks again. */
+export function needsSealing(proof: Proof | null): boolean {
+  return proof?.hasAuthority === true || (proof?.checks.some(({ spec, borrows }) => !spec || borrows) ?? false);
+}
+
+export function sealedForm({ checks, endpoint }: Exam): Sealed["checks"] {
+  return { checks: checks.flatMap((check) => (check.kind === "http" ? { key: keyOf(check), check } : [])), endpoint };
+}
+
+/** What green will have been proven with. A rebuilt release answers to the checks of the one that it restores. */
+export function proofFor(config: EnvironmentConfig, { run }: State, green: Release): Proof {
+  if (green.role === "standby") return green.proof ?? proofOf(config);
+  const own = run?.target?.proof;
+  if (!own) return proofOf(config);
+  return green.hasOwnInputs ? own : { ...proofOf(config), checks: own.checks };
+}
+
+/** In place of a check that cannot be run: whatever that asked for, a server error or silence is a failure. */
+function anyAnswerAt({ method, path }: Pick<HttpCheck, "method" | "path">): HttpCheck {
+  const where = method === "GET" ? path : "/";
   return {
-    checks: checks.length > 0 ? checks : config.checks,
-    endpoint: { ...proof.endpoint, ca: config.endpoint.ca, direct },
+    kind: "http",
+    name: `any answer at ${where}`,
+    method: "GET",
+    path: where,
+    timeoutMs: 5000,
+    status: BELOW_500,
   };
 }
 
-/** A new version faces today's checks. A rebuilt one is built from today's config, but answers to its own. */
-export function examFor(config: EnvironmentConfig, { run }: State, release: Release): Exam {
+function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<Exam, "endpoint">> {
+  const exam = { checks: [] as Check[], rotated: new Map<Check, Check>(), missing: [] as string[] };
+  for (const [index, { key, name, spec, borrows }] of proof.checks.entries()) {
+    // Checks that differ only in a header or a query have the same key.
+    const place = proof.checks.slice(0, index).filter((earlier) => earlier.key === key).length;
+    const own = spec && !borrows ? spec : sealed?.checks.filter((one) => one.key === key)[place]?.check;
+    const twin = today.filter((check) => keyOf(check) === key)[place];
+    const current =
+      twin?.unset !== undefined
+        ? undefined
+        : spec && twin?.kind === "http"
+          ? { ...spec, headers: twin.headers, body: twin.body }
+          : twin;
+    const check = own ?? current;
+    if (own && own !== spec && current && canonicalJson(own) !== canonicalJson(current)) exam.rotated.set(own, current);
+    if (!check) exam.missing.push(name ?? spec?.name ?? `check number ${index + 1}`);
+    if (check ?? spec) exam.checks.push(check ?? anyAnswerAt(spec ?? { method: "GET", path: "/" }));
+  }
+  if (exam.checks.length === 0) exam.checks.push(anyAnswerAt({ method: "GET", path: "/" }));
+  return exam;
+}
+
+/** It warns of whatever it cannot run as it was. */
+export async function provenExam(reader: Reader, release: Proven): Promise<Exam> {
+  const { config, emit } = reader.world;
+  const { proof } = release;
+  if (!proof) return config;
+  const opened = needsSealing(proof) ? await unseal(reader, release.id, "checks") : null;
+  const sealed = opened instanceof CutoverError ? null : opened;
+  const exam = recall(proof, sealed, config.checks);
+  if (opened instanceof CutoverError) {
+    const message = `What is private about the checks of ${label(release)} is taken from today's config. ${opened.message}`;
+    emit({ type: "warning", message });
+  }
+  for (const name of exam.missing)
+    emit({
+      type: "warning",
+      message: `${label(release)} was proven with "${name}", which cannot be run now, and does not count as passed.`,
+    });
+  const { ca, direct } = (sealed ?? config).endpoint;
+  return { ...exam, endpoint: { ...proof.endpoint, ca, direct: { ...proof.direct, ca: direct.ca } } };
+}
+
+/** A new version faces today's checks, and any other its own. */
+export async function examFor(reader: Reader, release: Release): Promise<Exam> {
+  const { config } = reader.world;
+  const { run } = reader.state;
   const isUnderTest = run?.green === release.id && run.outcome === null && release.role !== "standby";
-  if (!isUnderTest) return provenExam(config, release.proof);
-  return { checks: provenExam(config, run.target?.proof ?? null).checks, endpoint: config.endpoint };
+  if (!isUnderTest) return provenExam(reader, release);
+  if (!run.target) return config;
+  const exam = await provenExam(reader, run.target);
+  return release.hasOwnInputs ? exam : { ...exam, endpoint: config.endpoint };
 }

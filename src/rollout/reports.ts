@@ -42,7 +42,7 @@ export function leftoverOf({ id, version, stacks, note }: Release, reason = "Its
 
 export function leftoversOf(state: State): Leftover[] {
   const releases = state.releases.filter(({ role, adopted }) => (role === "condemned" || role === "kept") && !adopted);
-  return [...releases.map((release) => leftoverOf(release)), ...state.strays];
+  return [...releases.map((release) => leftoverOf(release)), ...state.strays, ...state.leftAlone];
 }
 
 function phaseOf(state: State, run: Run): string {

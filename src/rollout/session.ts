@@ -1,12 +1,22 @@
 // One process's hold on an environment: the lease, the end of the journal, and what it has seen since.
 import type { StackOutputs } from "../contracts/engine.js";
-import { CutoverError } from "../contracts/errors.js";
+import { codeOf, CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Position } from "../contracts/journal.js";
 import type { AcquireOptions, Lease } from "../contracts/lock.js";
+import { after, isDoneWithin } from "../system/deadline.js";
 import type { Fact, Moment } from "./decision/view.js";
+import { Diagnostics } from "./diagnostics.js";
+import { JournalWriter } from "./journal-writer.js";
 import type { Entry } from "./model/entries.js";
+import { greenOf, isGoingBack, withRole } from "./model/queries.js";
 import type { State, StepTiming } from "./model/state.js";
+import type { Traffic } from "./outage.js";
+import { BRIEF_MS, Patience } from "./patience.js";
 import type { World } from "./world.js";
+
+/** On the way back, a store that takes longer than this for one write is not waited for. */
+const STORE_WAIT_MS = 1000;
+const RETRY_MS = 500;
 
 export type Progress = (detail: string) => void;
 
@@ -15,68 +25,202 @@ export interface Reader {
   readonly world: World;
   readonly state: State;
   readonly signal: AbortSignal;
-  /** Stacks' outputs, which may hold secrets and so live only in memory. */
+  readonly patience: Patience;
+  /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
+  readonly unsealed: Map<string, unknown>;
+}
+
+/** The same reader, with another signal. */
+export function withSignal(reader: Reader, signal: AbortSignal): Reader {
+  const { world, patience, outputs, unsealed } = reader;
+  return {
+    ...{ world, patience, outputs, unsealed, signal },
+    get state() {
+      return reader.state;
+    },
+  };
 }
 
 export class Session implements Reader {
-  /** Aborted when the command is interrupted or the lease is lost. */
-  readonly signal: AbortSignal;
+  /** Aborted when the command is interrupted or has ended. */
+  readonly lifetime: AbortSignal;
+  /** Also aborted when the lease is lost. A lease that is regained brings a new one. */
+  signal: AbortSignal;
   readonly leasedAt: number;
   readonly facts = new Set<Fact>();
   readonly moments = new Map<Moment, number>();
+  /** For each condemned release, the machines that destroying it would delete. */
+  readonly doomed = new Map<string, string[]>();
+  /** Hooks that the way back has not waited for, by key. */
+  readonly runningHooks = new Map<string, Promise<string>>();
   readonly outputs = new Map<string, StackOutputs>();
+  readonly unsealed = new Map<string, unknown>();
+  readonly patience: Patience;
+  readonly diagnostics: Diagnostics;
+  /** The outage clock of the green that is on trial, or last was. */
+  traffic: Traffic | null = null;
+  /** How far this process's move is, while it is at one. */
+  moving: "under way" | "done" | null = null;
+  /** It is taking the open run to its end, and not only cleaning up beside it. */
+  isDriving = false;
+  private alarmed = new AbortController();
+  private readonly ended = new AbortController();
+  private readonly writer: JournalWriter;
   private timings: StepTiming[] = [];
+  private hurriedFor: string | null = null;
+  private hasTouchedTraffic: boolean;
+  private storeLeftMs: (() => number) | null = null;
 
   private constructor(
     readonly world: World,
     readonly lease: Lease,
-    private position: Position<State>,
+    position: Position<State>,
     interruption: AbortSignal,
   ) {
-    this.signal = AbortSignal.any([interruption, lease.lost]);
+    this.lifetime = AbortSignal.any([interruption, this.ended.signal]);
+    this.signal = AbortSignal.any([this.lifetime, lease.lost]);
     this.leasedAt = world.clock.now();
+    this.patience = new Patience(world.clock);
+    this.diagnostics = new Diagnostics(world);
+    this.writer = new JournalWriter(world, lease, position, this.lifetime);
+    this.hasTouchedTraffic = position.state.run?.sent ?? false;
   }
 
   /** Takes the lease, fences out the last owner, runs `body`, and frees the lease. */
   static async run<T>(world: World, options: AcquireOptions, body: (session: Session) => Promise<T>): Promise<T> {
     await world.prepareStore();
     const lease = await world.lock.acquire(options);
+    let session: Session | undefined;
     try {
       const position = await fence(world, lease, options.signal);
       await world.engine.claim(position.seq);
-      return await body(new Session(world, lease, position, options.signal));
+      session = new Session(world, lease, position, options.signal);
+      return await body(session);
     } finally {
+      session?.ended.abort("the command has ended");
       // The next owner must not find this one's engine still at work.
       await world.engine.close().finally(() => lease.release());
     }
   }
 
+  /** With the records that the store does not have yet. */
   get state(): State {
-    return this.position.state;
+    return this.writer.drafted.state;
   }
 
-  /** Journals an entry, or throws if this process is no longer the one writer. */
+  /** For a result: what the store has, and where the address was last seen. */
+  get standing(): State {
+    return { ...this.writer.written.state, holder: this.state.holder };
+  }
+
+  /** Aborted, with the failure, when green has failed for too long while no step was watching it. */
+  get alarm(): AbortSignal {
+    return this.alarmed.signal;
+  }
+
+  raiseAlarm(failure: CutoverError): void {
+    this.alarmed.abort(failure);
+  }
+
+  takeAlarm(): CutoverError | null {
+    const { aborted, reason } = this.alarm as { aborted: boolean; reason: CutoverError };
+    if (aborted) this.alarmed = new AbortController();
+    return aborted ? reason : null;
+  }
+
+  /** What was seen to pass before a gap or a failure has to be seen again. */
+  forgetPasses(): void {
+    for (const fact of this.facts) if (/^(just passed|confirmed|watched) /.test(fact)) this.facts.delete(fact);
+  }
+
+  /**
+   * Journals an entry, or throws if this process is no longer the one writer. On a way back that the journal already
+   * allows for, it does not wait for a store that is down: the record follows once the store is back.
+   */
   async record(entry: Entry): Promise<void> {
-    this.lease.lost.throwIfAborted();
     const { holder } = this.state;
-    const position = await this.world.journal.append(
-      this.position,
-      this.timings.length > 0 ? { ...entry, timings: this.timings } : entry,
-    );
-    if (!position) {
-      throw new CutoverError(
-        "lease-lost",
-        "This run stopped, because another process has taken over the environment.",
-        {
-          hint: "Run `cutover status` to see who has it. Running the same command again is safe.",
-        },
-      );
-    }
-    this.position = position;
+    const wasBehind = this.writer.isBehind;
+    this.writer.add(this.timings.length > 0 ? { ...entry, timings: this.timings } : entry);
     this.timings = [];
+    this.hasTouchedTraffic ||= this.state.run?.sent ?? false;
     if (holder !== null && holder !== this.state.holder)
       this.moments.set(`lost address ${holder}`, this.world.clock.now());
+    this.reviewHurry();
+    await (this.mayGoWithoutStore() ? this.tryStore(this.writer.catchUp(), wasBehind) : this.catchUp());
+  }
+
+  /** Waits until the store has every record. */
+  async catchUp(): Promise<void> {
+    while (this.writer.isBehind) {
+      const cut = AbortSignal.any([this.lease.lost, this.alarm]);
+      await isDoneWithin(this.world.clock, () => Infinity, this.writer.catchUp(), cut).catch((error: unknown) =>
+        this.outlastLapse(error),
+      );
+    }
+  }
+
+  /** No cloud takes a fencing token, so this is as near to one as a move can get. */
+  async assertOwner(): Promise<void> {
+    const { lease, writer, world } = this;
+    if (!this.mayGoWithoutStore())
+      await isDoneWithin(world.clock, () => Infinity, lease.renew(), AbortSignal.any([lease.lost, this.alarm]));
+    else if (!writer.isBehind) await this.tryStore(lease.renew(), false);
+    // After a pause, the lease's own timer may not have fired yet.
+    if (lease.leftMs() <= 0) await world.clock.sleep(RETRY_MS, lease.lost);
+    this.signal.throwIfAborted();
+  }
+
+  /**
+   * Rethrows anything but a lease that ran out. That one is taken up again if nobody else has it, and a run that has touched
+   * traffic waits for the store to come back.
+   */
+  async outlastLapse(error: unknown): Promise<void> {
+    if (codeOf(error) !== "lease-lost" || !toCutoverError(error).transient) throw error;
+    const { lease, world, lifetime } = this;
+    const { clock, config } = world;
+    if (!this.signal.aborted) return;
+    this.storeLeftMs ??= after(clock, config.switchDeadlineMs);
+    const leftMs = this.hasTouchedTraffic ? this.storeLeftMs : after(clock, Math.min(BRIEF_MS, this.storeLeftMs()));
+    const cut = AbortSignal.any([lifetime, this.alarm]);
+    while (lease.lost.aborted) {
+      if (leftMs() <= 0) throw error;
+      await isDoneWithin(clock, leftMs, lease.regain(), cut).catch((fault: unknown) => {
+        cut.throwIfAborted();
+        if (!toCutoverError(fault).transient) throw fault;
+        return clock.sleep(RETRY_MS, cut);
+      });
+    }
+    lifetime.throwIfAborted();
+    this.signal = AbortSignal.any([lifetime, lease.lost]);
+    this.forgetPasses();
+    this.patience.renewGrace();
+  }
+
+  /** Begins or ends the hurry, as the state now has it. */
+  reviewHurry(): void {
+    const { state, patience, world, lease } = this;
+    const { maxOutageMs, leaseMs } = world.config;
+    const cause = causeForHurry(state, this.isDriving);
+    if (cause === this.hurriedFor) return;
+    this.hurriedFor = cause;
+    if (cause === null) return patience.endHurry();
+    const traffic = cause === "back" && this.traffic?.release.id === state.run?.green ? this.traffic : null;
+    const ms = cause === "rollback" ? Math.max(maxOutageMs, 2 * BRIEF_MS) : (traffic?.allowanceMs ?? maxOutageMs);
+    patience.beginHurry(ms, () => lease.leftMs() - leaseMs / 6);
+  }
+
+  private mayGoWithoutStore(): boolean {
+    // Only what the store has can warn a successor.
+    const { run } = this.writer.written.state;
+    return this.hurriedFor === "back" && run?.wayBack !== undefined && run.id === this.state.run?.id;
+  }
+
+  private async tryStore(call: Promise<void>, isKnownDown: boolean): Promise<void> {
+    const leftMs = this.patience.upTo(isKnownDown ? 0 : STORE_WAIT_MS);
+    await isDoneWithin(this.world.clock, leftMs, call).catch((error: unknown) => {
+      if (codeOf(error) === "lease-lost" && !toCutoverError(error).transient) throw error;
+    });
   }
 
   /** The timings that are in no record yet. */
@@ -103,6 +247,17 @@ export class Session implements Reader {
   }
 }
 
+/** Why the address has to move to an earlier release without delay, if it has to. */
+function causeForHurry(state: State, isDriving: boolean): "back" | "rollback" | "repair" | null {
+  const { run, holder } = state;
+  const live = withRole(state, "live");
+  if (state.switch?.purpose === "repair" && holder !== live?.id) return "repair";
+  if (!isDriving || run?.outcome !== null) return null;
+  if (isGoingBack(state)) return live && (holder !== live.id || (run.sent && state.isHolderInDoubt)) ? "back" : null;
+  const isReady = greenOf(state)?.role === "standby" || state.switch?.to === run.green;
+  return run.command === "rollback" && !run.failure && isReady && holder !== run.green ? "rollback" : null;
+}
+
 /**
  * The lease is renewed between reading the journal's end and appending to it. So either a later owner's fence comes
  * first and this one collides, or it comes second and this owner's next record does.
@@ -111,7 +266,7 @@ async function fence({ journal, clock, actor }: World, lease: Lease, signal: Abo
   for (;;) {
     signal.throwIfAborted();
     const end = await journal.read();
-    await lease.renew();
+    await lease.regain();
     const position = await journal.append(
       end,
       end ? { type: "fence", by: actor } : { type: "opened", environmentId: clock.randomId(8) },
@@ -120,7 +275,7 @@ async function fence({ journal, clock, actor }: World, lease: Lease, signal: Abo
   }
 }
 
-/** The journal cannot be written, so no step may follow, not even one that goes back. */
+/** The store has failed, or this process may no longer write to it. That says nothing about a release. */
 export function isFatal(error: CutoverError): boolean {
   return /^(store-|journal-|lease-lost$|newer-format$)/.test(error.code);
 }

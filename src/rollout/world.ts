@@ -8,7 +8,7 @@ import type { Journal } from "../contracts/journal.js";
 import type { Lock, Mailbox } from "../contracts/lock.js";
 import type { Platform } from "../contracts/platform.js";
 import type { Actor } from "../contracts/results.js";
-import type { Keyring } from "../contracts/store.js";
+import type { Archive, Keyring } from "../contracts/store.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
 
@@ -20,6 +20,7 @@ export interface World {
   journal: Journal<Entry, State>;
   lock: Lock;
   mailbox: Mailbox;
+  archive: Archive;
   keyring: Keyring;
   engine: Engine;
   platform: Platform;

@@ -1,7 +1,7 @@
 // Numbered, create-only records. The head says where the end is, and some records carry the whole state, so that a
 // read costs the same however long the journal has grown.
 import type { Clock } from "../contracts/clock.js";
-import type { Journal, Ledger, Position } from "../contracts/journal.js";
+import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
 import type { Store } from "../contracts/store.js";
 import {
   assertKnownFormat,
@@ -13,7 +13,7 @@ import {
   RECORDS_PREFIX,
   seqOfKey,
 } from "./record.js";
-import type { JournalRecord } from "./record.js";
+import type { ReadRecord } from "./record.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
 import { parseObject, writeSurely } from "./write.js";
 
@@ -39,7 +39,9 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const earlier = Array.from({ length: last.seq - last.base }, (_, index) => this.require(last.base + index));
     const [first, ...rest] = [...(await Promise.all(earlier)), last];
     if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
-    const state = rest.reduce<State>((before, record) => this.ledger.fold(before, record.entry, record), first.state);
+    const start =
+      first.format === FORMAT ? (first.state as State) : this.ledger.upgrade(first.state, first.format, first.entry);
+    const state = rest.reduce((before, record) => this.ledger.fold(before, record.entry, record), start);
     return { seq: last.seq, base: last.base, state };
   }
 
@@ -48,6 +50,11 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
   }
 
   async append(after: Position<State> | null, entry: Entry): Promise<Position<State> | null> {
+    const draft = this.draft(after, entry);
+    return (await draft.write()) ? draft.position : null;
+  }
+
+  draft(after: Position<State> | null, entry: Entry): Draft<State> {
     const stamp = { seq: (after?.seq ?? 0) + 1, at: this.clock.date().toISOString() };
     const state = this.ledger.fold(after?.state ?? null, entry, stamp);
     const isCheckpoint = !after || this.ledger.isCheckpoint(entry) || stamp.seq - after.base >= CHECKPOINT_EVERY;
@@ -59,10 +66,13 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
       entry,
       ...(isCheckpoint && { state }),
     });
-    const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
-    if (version === null) return null;
-    await this.advanceHead(stamp.seq);
-    return { seq: stamp.seq, base, state };
+    const write = async (): Promise<boolean> => {
+      const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
+      if (version === null) return false;
+      await this.advanceHead(stamp.seq);
+      return true;
+    };
+    return { position: { seq: stamp.seq, base, state }, write };
   }
 
   private async readHead(): Promise<number | null> {
@@ -97,7 +107,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     return numbers.at(-1) ?? null;
   }
 
-  private async findLast(hint: number): Promise<JournalRecord<Entry, State>> {
+  private async findLast(hint: number): Promise<ReadRecord<Entry>> {
     let last = await this.require(hint);
     for (;;) {
       const [next, beyond] = await Promise.all([this.find(last.seq + 1), this.find(last.seq + 2)]);
@@ -107,12 +117,12 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     }
   }
 
-  private async find(seq: number): Promise<JournalRecord<Entry, State> | null> {
+  private async find(seq: number): Promise<ReadRecord<Entry> | null> {
     const stored = await this.store.read(recordKey(seq));
     return stored && decodeRecord(stored.body, seq, this.store.location);
   }
 
-  private async require(seq: number): Promise<JournalRecord<Entry, State>> {
+  private async require(seq: number): Promise<ReadRecord<Entry>> {
     const record = await this.find(seq);
     if (!record) throw damaged(this.store.location, `${recordKey(seq)} is missing`);
     return record;

@@ -4,12 +4,14 @@ import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Lease } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
 import type { Store } from "../contracts/store.js";
+import { after, isDoneWithin } from "../system/deadline.js";
 import type { ProcessIdentity } from "../system/processes.js";
-import { assertKnownFormat, FORMAT } from "./record.js";
+import { assertKnownFormat, FIRST_FORMAT } from "./record.js";
 import { parseObject, writeSurely } from "./write.js";
 
 const LEASE_KEY = "lease.json";
 const SLOWEST_HEARTBEAT_MS = 2000;
+const RELEASE_WAIT_MS = 5000;
 
 export interface Claim {
   /** Differs for each acquisition. */
@@ -49,21 +51,24 @@ export function writeLease(
   replacing: string | null,
   claim: Claim | null,
 ): Promise<string | null> {
-  const body = `${JSON.stringify({ format: FORMAT, nonce: clock.randomId(16), claim })}\n`;
+  const body = `${JSON.stringify({ format: FIRST_FORMAT, nonce: clock.randomId(16), claim })}\n`;
   return writeSurely(store, clock, { key: LEASE_KEY, replacing, body });
 }
 
-function leaseLost(cause: string): CutoverError {
+function leaseLost(cause: string, transient: boolean): CutoverError {
   return new CutoverError("lease-lost", `This run lost its lock, and stopped: ${cause}.`, {
     hint: "Run `cutover status` to see who has it. Running the same command again is safe.",
+    transient,
   });
 }
 
 export class HeldLease implements Lease {
-  private readonly loss = new AbortController();
+  private loss = new AbortController();
   private readonly stop = new AbortController();
-  readonly lost: AbortSignal = this.loss.signal;
   private writing: Promise<unknown> = Promise.resolve();
+  /** When the newest write that landed was sent. No contender can have begun to count silence before that. */
+  private renewedAt: number;
+  private lastFault: string | null = null;
 
   constructor(
     private readonly store: Store,
@@ -71,18 +76,40 @@ export class HeldLease implements Lease {
     private readonly claim: Claim,
     private version: string,
   ) {
-    void this.beat();
+    this.renewedAt = clock.now();
+    this.keepAlive();
+  }
+
+  get lost(): AbortSignal {
+    return this.loss.signal;
+  }
+
+  leftMs(): number {
+    return this.lost.aborted ? 0 : Math.max(0, this.renewedAt + this.claim.leaseMs - this.clock.now());
   }
 
   async renew(): Promise<void> {
     this.lost.throwIfAborted();
-    if (!(await this.write(this.claim))) this.loss.abort(leaseLost("another process has taken it over"));
-    this.lost.throwIfAborted();
+    await this.extend();
+  }
+
+  async regain(): Promise<void> {
+    await this.extend();
+    if (!this.lost.aborted || this.stop.signal.aborted) return;
+    this.loss = new AbortController();
+    this.keepAlive();
   }
 
   async release(): Promise<void> {
     this.stop.abort("released");
-    await this.write(null).catch(() => false);
+    await isDoneWithin(this.clock, after(this.clock, RELEASE_WAIT_MS), this.write(null)).catch(() => false);
+  }
+
+  private async extend(): Promise<void> {
+    if (await this.write(this.claim)) return;
+    const error = leaseLost("another process has taken it over", false);
+    this.loss.abort(error);
+    throw error;
   }
 
   /** One write at a time, or the heartbeat and a renewal would each take the other for a rival. */
@@ -94,9 +121,10 @@ export class HeldLease implements Lease {
 
   private async replace(claim: Claim | null): Promise<boolean> {
     for (let replacing = this.version; ;) {
+      const sentAt = this.clock.now();
       const version = await writeLease(this.store, this.clock, replacing, claim);
       if (version !== null) {
-        this.version = version;
+        Object.assign(this, { version, renewedAt: sentAt, lastFault: null });
         return true;
       }
       // An earlier write of ours, given up for lost, may have landed.
@@ -106,20 +134,27 @@ export class HeldLease implements Lease {
     }
   }
 
-  private async beat(): Promise<void> {
+  private keepAlive(): void {
     const ended = AbortSignal.any([this.stop.signal, this.lost]);
-    for (let renewedAt = this.clock.now(); !ended.aborted;) {
-      try {
-        await this.clock.sleep(heartbeatMs(this.claim.leaseMs), ended);
-        ended.throwIfAborted();
-        const sentAt = this.clock.now();
-        await this.renew();
-        renewedAt = sentAt;
-      } catch (error) {
-        if (!this.stop.signal.aborted && this.clock.now() - renewedAt >= this.claim.leaseMs) {
-          this.loss.abort(leaseLost(`it could not be renewed (${messageOf(error)})`));
-        }
-      }
+    for (const task of [this.beat(ended), this.expire(ended)]) task.catch(() => undefined);
+  }
+
+  private async beat(ended: AbortSignal): Promise<void> {
+    const periodMs = heartbeatMs(this.claim.leaseMs);
+    for (let pauseMs = periodMs; ;) {
+      await this.clock.sleep(pauseMs, ended);
+      ended.throwIfAborted();
+      const nextIn = after(this.clock, periodMs);
+      await this.extend().catch((error: unknown) => (this.lastFault = messageOf(error)));
+      pauseMs = Math.max(0, nextIn());
     }
+  }
+
+  /** Apart from the heartbeat, which a store that hangs would hold up. */
+  private async expire(ended: AbortSignal): Promise<void> {
+    while (this.leftMs() > 0) await this.clock.sleep(this.leftMs(), ended);
+    this.loss.abort(
+      leaseLost(`it could not be renewed in time (${this.lastFault ?? "the store did not answer"})`, true),
+    );
   }
 }

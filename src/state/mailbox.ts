@@ -2,7 +2,7 @@
 import type { Clock } from "../contracts/clock.js";
 import type { Mailbox, StopRequest } from "../contracts/lock.js";
 import type { Store } from "../contracts/store.js";
-import { FORMAT } from "./record.js";
+import { FIRST_FORMAT } from "./record.js";
 import { parseObject, writeSurely } from "./write.js";
 
 const keyOf = (run: string): string => `stop/${run}.json`;
@@ -19,7 +19,7 @@ export class StoredMailbox implements Mailbox {
 
   async requestStop(run: string, request: StopRequest): Promise<void> {
     const key = keyOf(run);
-    const body = `${JSON.stringify({ format: FORMAT, nonce: this.clock.randomId(16), request })}\n`;
+    const body = `${JSON.stringify({ format: FIRST_FORMAT, nonce: this.clock.randomId(16), request })}\n`;
     for (;;) {
       const stored = await this.store.read(key);
       // A rollback replaces an abort, because it also cuts the clean-up short.

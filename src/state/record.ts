@@ -4,8 +4,11 @@ import { CutoverError } from "../contracts/errors.js";
 import type { Stamp } from "../contracts/journal.js";
 import { parseObject } from "./write.js";
 
-/** Of everything in the store: records, head, lease and mailbox. */
-export const FORMAT = 1;
+/** What this release writes. It reads every earlier one. */
+export const FORMAT = 2;
+
+/** The lease and requests to stop are written as every release reads them, so that all exclude and can stop each other. */
+export const FIRST_FORMAT = 1;
 
 export const RECORDS_PREFIX = "journal/";
 
@@ -16,6 +19,9 @@ export interface JournalRecord<Entry, State> extends Stamp {
   entry: Entry;
   state?: State;
 }
+
+/** As it was read. In an earlier format, its state has yet to be upgraded. */
+export type ReadRecord<Entry> = JournalRecord<Entry, unknown> & { format: number };
 
 /** A thousand to a folder, so that no folder grows without bound. */
 export function recordKey(seq: number): string {
@@ -52,13 +58,14 @@ export function assertKnownFormat(stored: Record<string, unknown> | null, locati
 }
 
 /** The checksum vouches for the record's shape, since only cutover computes it. */
-export function decodeRecord<Entry, State>(body: string, seq: number, location: string): JournalRecord<Entry, State> {
+export function decodeRecord<Entry>(body: string, seq: number, location: string): ReadRecord<Entry> {
   const key = recordKey(seq);
   const stored = parseObject(body);
   assertKnownFormat(stored, location, key);
-  if (stored?.format !== FORMAT || !stored.record) throw damaged(location, `${key} is not a journal record`);
+  const format = Number(stored?.format);
+  if (!(format >= FIRST_FORMAT) || !stored?.record) throw damaged(location, `${key} is not a journal record`);
   if (stored.sha256 !== checksum(stored.record)) throw damaged(location, `${key} fails its checksum`);
-  const record = stored.record as JournalRecord<Entry, State>;
+  const record = stored.record as JournalRecord<Entry, unknown>;
   if (record.seq !== seq) throw damaged(location, `${key} holds record ${record.seq}`);
-  return record;
+  return { ...record, format };
 }

@@ -36,6 +36,7 @@ test("it notices that the address serves another version than the live one", asy
 
 test("it is busy only while another run's heartbeat advances", async () => {
   const sim = await withStandby();
+  sim.config = { ...sim.config, passes: 4 };
   const deploy = sim.start("deploy", "v3", { host: 1, fault: { kind: "kill", at: /^after record switch-begun/ } });
   await sim.until(() => sim.log.includes("create v3"));
   expect((await sim.run("canary")).outcome).toBe("busy");

@@ -32,7 +32,7 @@ test("a rollback after a kill in the switch ends on blue, and goes no further ba
   expect(sim.cloud.serving()).toBe("v2");
 });
 
-test("after a move back that failed, prune destroys green only once the address has been moved off it", async () => {
+test("after a move back that failed, green is destroyed only once the address has been moved off it", async () => {
   const sim = await new Simulation().deployed("v1");
   sim.platform = BLIND;
   await sim.kill(/^after move/, "deploy", "v2");
@@ -44,6 +44,8 @@ test("after a move back that failed, prune destroys green only once the address 
 
   sim.noise = {};
   await sim.run("prune");
+  expect([sim.cloud.serving(), sim.versions()]).toEqual(["v2", ["v1", "v2"]]);
+  await sim.run("resume");
   expect([sim.cloud.serving(), sim.versions()]).toEqual(["v1", ["v1"]]);
 });
 

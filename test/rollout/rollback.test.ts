@@ -19,21 +19,21 @@ test("with no standby it rebuilds, without migrating or updating a shared stack"
   expect((await sim.run("rollback", undefined, { dryRun: true })).rollback).toEqual({
     version: "v1",
     method: "rebuild",
+    inputs: "current",
   });
   expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", warnings: [] });
   expect(sim.log).toEqual(["create v1", "move v1", "destroy v2"]);
 });
 
-test("a rebuild warns where today's inputs differ, and is not judged by checks added since", async () => {
+test("a rebuild has the inputs that the release ran on, and is not judged by checks added since", async () => {
   const sim = await after({}, "v1", "v2");
   sim.inputs = { ...sim.inputs, size: "large" };
   sim.config = { ...sim.config, checks: [...sim.config.checks, httpCheck("added")] };
   sim.failing.add("check added v1");
 
-  expect(await sim.run("rollback")).toMatchObject({
-    outcome: "restored",
-    warnings: [expect.stringContaining("inputs differ")],
-  });
+  expect((await sim.run("rollback", undefined, { dryRun: true })).rollback.inputs).toBe("own");
+  expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", warnings: [] });
+  expect(sim.machine("v1").inputs.size).toBe("small");
 });
 
 test("a standby that was deleted behind our back gets no move, and its version is rebuilt", async () => {
@@ -113,7 +113,10 @@ describe("during another run", () => {
 
   test("that has not touched traffic, it aborts that run and then leaves the live release", async () => {
     const sim = await after({}, "v0", "v1");
-    await sim.kill(/^after record stack-ready/, "deploy", "v2");
+    sim.failing.add("hang create");
+    sim.start("deploy", "v2", { host: 1 });
+    await sim.until(() => sim.log.includes("create v2"));
+    sim.failing.clear();
 
     expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", live: { version: "v0" } });
     expect(sim.versions()).toEqual(["v0"]);

@@ -81,7 +81,7 @@ test("a shared stack's failure gives the command that mends it", async () => {
   expect((await sim.run("deploy", "v2")).error.hint).toContain("cutover pulumi network --");
 });
 
-test("a referenced stack whose backend hangs delays a rollback's hook only briefly", async () => {
+test("a referenced stack whose backend hangs delays a rollback's hook only briefly, and not its move", async () => {
   const stacks = [{ scope: "ref", name: "network", ref: "infra" }];
   const config = { stacks, hooks: hooks("beforeSwitch"), keepBlueMs: 3_600_000, upTimeoutMs: 1_800_000 };
   const sim = await new Simulation({ config }).deployed("v1");
@@ -89,7 +89,7 @@ test("a referenced stack whose backend hangs delays a rollback's hook only brief
   sim.failing.add("hang infra");
 
   expect((await sim.run("rollback")).outcome).toBe("restored");
-  expect(sim.log.slice(-4, -1)).toEqual(["gave up on infra after 30000", "beforeSwitch v1", "move v1"]);
+  expect(sim.log.slice(-4, -1)).toEqual(["move v1", "gave up on infra after 30000", "beforeSwitch v1"]);
 });
 
 test("a plan works after a shared stack's first update was cut off before it began", async () => {

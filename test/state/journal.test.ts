@@ -86,8 +86,8 @@ test.each([
   ["missing records", () => rmSync(file("journal"), { recursive: true }), /is missing/],
   [
     "a newer format",
-    () => edit(5, (text) => text.replace('"format":1', '"format":2')),
-    /has format 2, but this cutover reads only up to format 1/,
+    () => edit(5, (text) => text.replace('"format":2', '"format":3')),
+    /has format 3, but this cutover reads only up to format 2/,
   ],
 ])("%s is an error that names it, and gives a way out", async (_, damage, message) => {
   await write(5);

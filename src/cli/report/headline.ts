@@ -7,11 +7,12 @@ export function toneOf(outcome: Outcome): Tone {
   return EXIT_CODES[outcome] === 0 ? "good" : "bad";
 }
 
-function rollbackPlan({ version, method }: NonNullable<CommandResult["rollback"]>): string {
+function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["rollback"]>): string {
   const target = version ?? "the earlier release";
+  const source = inputs ? { own: " from the inputs that it ran on,", current: " from today's config," }[inputs] : "";
   return {
     standby: `a rollback would switch to ${target}, which is on standby`,
-    rebuild: `a rollback would rebuild ${target} and run the full checks`,
+    rebuild: `a rollback would rebuild ${target}${source} and run the full checks`,
     abort: `a rollback would abort the unfinished run, and so go back to ${target}`,
     none: "a rollback would change nothing",
   }[method];

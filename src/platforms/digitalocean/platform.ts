@@ -43,6 +43,7 @@ export function openDigitalOcean(settings: DigitalOceanSettings, names: Platform
   return {
     identity: { kind: "digitalocean", region, ...(existing === undefined ? {} : { address: existing }) },
     inputsAreComplete: true,
+    keepsOwnAddress: true,
     readLagMs: 3000,
     lateMoveMs: Infinity,
 

@@ -35,6 +35,7 @@ export function openEc2(settings: Ec2Settings, { app, environment, endpoint }: P
   return {
     identity: { kind: "ec2", region, ...(existing === undefined ? {} : { address: existing }) },
     inputsAreComplete: true,
+    keepsOwnAddress: probe === "private",
     readLagMs: 4000,
     lateMoveMs: Infinity,
 

@@ -2,6 +2,7 @@
 import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../layout.js";
 import { withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
+import { needsSealing, proofFor } from "../proof.js";
 import { makeRoom } from "./clean-up.js";
 import { hook } from "./hooks.js";
 import { during, firstOf, record, type Next } from "./step.js";
@@ -52,7 +53,7 @@ export function build(view: View, run: Run, green: Release): Next {
   if (green.stacks.some((stack) => stack.status === "creating"))
     return record({ type: "green-dropped", condemn: true });
   return (
-    (green.stacks.length === 0 ? during("clean-up", makeRoom(view)) : null) ??
+    (green.stacks.length === 0 ? during("clean-up", makeRoom(view, run)) : null) ??
     firstOf(layersOf(view.config), (layer) =>
       layer.scope === "machine"
         ? (hook(view, "beforeCreate", green) ?? bringUp(view, run, green, layer) ?? hook(view, "afterCreate", green))
@@ -60,6 +61,13 @@ export function build(view: View, run: Run, green: Release): Next {
     ) ??
     (run.command === "deploy" ? hook(view, "migrate", green) : null)
   );
+}
+
+/** Blue's are unsealed at the same time, so that going back to it will need neither the store nor the keyring. */
+export function sealChecks({ state, seen, config }: View, run: Run, green: Release): Next {
+  if (green.role === "standby" || seen.facts.has(`sealed ${green.id}`)) return null;
+  const proofs = [proofFor(config, state, green), run.options.promote ? withRole(state, "live")?.proof : null];
+  return proofs.some((proof) => needsSealing(proof ?? null)) ? { kind: "seal", release: green } : null;
 }
 
 function bringUp({ seen }: View, run: Run, release: Release, layer: Layer): Next {

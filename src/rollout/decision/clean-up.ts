@@ -1,5 +1,5 @@
 // Destroying what is condemned. It follows from the state alone, so any later command can finish it.
-import { allStacks, pinOn, withRole } from "../model/queries.js";
+import { allStacks, label, pinOn, withRole } from "../model/queries.js";
 import { isTrusted } from "../model/roles.js";
 import type { Release, Run, StackRecord, State } from "../model/state.js";
 import { journalText } from "./failure.js";
@@ -15,8 +15,11 @@ export function cleanUp(view: View, run: Run | null): Next {
   if (run?.failure && (run.green === null || run.outcome === "attention")) return null;
   const expires = goal === "prune" || run?.command === "deploy";
   const due = (expires ? dueReleases(state, seen.wallTime, goal === "prune") : [])[0];
+  const standby = withRole(state, "standby");
+  const isUnseen = expires && standby?.adopted && !seen.facts.has(`seen running ${standby.id}`);
   return (
     (due ? record({ type: "condemned", release: due.id }) : null) ??
+    (isUnseen ? { kind: "look-for-adopted", release: standby } : null) ??
     firstOf(condemned(view), (release) => retire(view, release)) ??
     (run?.options.allowDelete && !run.failure ? removeUnlisted(view) : null) ??
     sweep(view, "after") ??
@@ -25,10 +28,15 @@ export function cleanUp(view: View, run: Run | null): Next {
 }
 
 /** Before building, so that deploys which keep being interrupted cannot pile up machines. Known troubles wait for the end. */
-export function makeRoom(view: View): Next {
-  const untried = condemned(view).filter((release) => release.note === null);
+export function makeRoom(view: View, run: Run): Next {
+  // A rollback waits only for what its own earlier tries have left.
+  const isRollback = run.command === "rollback";
+  const untried = condemned(view).filter(
+    ({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)),
+  );
   const next = firstOf(untried, (release) => retire(view, release));
-  return next?.kind === "wait" && untried.length === 1 ? null : (next ?? sweep(view, "before"));
+  if (next?.kind === "wait" && untried.length === 1) return null;
+  return next ?? (isRollback ? null : sweep(view, "before"));
 }
 
 /** The standby once it has expired, and kept failures if asked. Blue goes only when what replaced it can be trusted. */
@@ -55,22 +63,44 @@ function protection(view: View, release: Release): string | null {
   if (isInTheDark(view)) return "It may have the address, until a deploy or a rollback moves that.";
   if (seen.facts.has(`repair failed ${state.moves}`))
     return "The address could not be brought back to the live release.";
-  const sharesMachine = (other: Release): boolean =>
-    other.machines.some(({ id }) => release.machines.some((own) => own.id === id));
-  const isInUse =
-    !release.adopted && state.releases.some((other) => other.role !== "condemned" && sharesMachine(other));
-  return isInUse ? "Its machine was adopted." : null;
+  return null;
+}
+
+const SPARED = "was adopted, so cutover does not destroy it. Once it is no longer needed, delete it and prune again.";
+
+/** Whether a release stays on purpose, so that a prune which leaves it has not failed. */
+export function isSparedNote(note: string | null): boolean {
+  return note?.endsWith(SPARED) ?? false;
+}
+
+/** Why not, going by what the destroy would really delete. */
+function objection({ state }: View, release: Release, doomed: string[]): string | null {
+  const adopted = doomed.find((id) => state.adoptedMachines.includes(id));
+  if (adopted !== undefined) return `Its machine ${adopted} ${SPARED}`;
+  const user = state.releases.find(
+    (other) =>
+      other !== release &&
+      (other.role !== "condemned" || other.id === state.holder) &&
+      other.machines.some(({ id }) => doomed.includes(id)),
+  );
+  return user ? `Destroying it would delete a machine of ${label(user)}.` : null;
 }
 
 function retire(view: View, release: Release): Next {
+  const postpone = (reason: string): Next =>
+    release.note === reason ? null : record({ type: "postponed", release: release.id, reason });
   const reason = protection(view, release);
-  if (reason) return release.note === reason ? null : record({ type: "postponed", release: release.id, reason });
+  if (reason) return postpone(reason);
   const pin = pinOn(view.state, release.id);
   if (pin) return { kind: "wait", release, reason: "late move", ms: pinLeftMs(view, pin) };
   const drainMs = drainLeftMs(view, release);
   if (drainMs > 0) return { kind: "wait", release, reason: "drain", ms: drainMs };
   const stack = release.stacks.at(-1);
-  return stack ? destroyStack(view, release, stack) : record({ type: "forgotten", release: release.id });
+  if (!stack) return record({ type: "forgotten", release: release.id });
+  const doomed = view.seen.doomed.get(release.id);
+  if (!doomed) return { kind: "look-into", release };
+  const objected = objection(view, release, doomed);
+  return objected ? postpone(objected) : destroyStack(view, release, stack);
 }
 
 export function destroyStack(view: View, release: Release, stack: StackRecord): Next {

@@ -2,7 +2,7 @@
 // nothing left to do, so resuming needs no code of its own.
 import { greenOf, withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
-import { build, chooseGreen, prepare } from "./build.js";
+import { build, chooseGreen, prepare, sealChecks } from "./build.js";
 import { cleanUp } from "./clean-up.js";
 import { reconcile, repair } from "./reconcile.js";
 import { during, type Next, type Step } from "./step.js";
@@ -32,11 +32,12 @@ function carryOut(view: View, run: Run): Step | null {
 function advance(view: View, run: Run, green: Release): Next {
   return (
     build(view, run, green) ??
+    sealChecks(view, run, green) ??
     check(view, green) ??
     stage(view, run) ??
     switchTo(view, green, "forward") ??
     confirm(view, green) ??
     watch(view, green) ??
-    prove(view, green)
+    prove(view, run, green)
   );
 }

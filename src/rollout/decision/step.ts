@@ -12,8 +12,18 @@ export type Action =
   | { kind: "verify-live"; release: Release }
   | { kind: "create"; release: Release; layer: Layer }
   | { kind: "gate"; release: Release; layer: Layer }
-  | { kind: "hook"; hook: HookName; release: Release; reason: HookReason; key: string; mayFail: boolean }
+  | {
+      kind: "hook";
+      hook: HookName;
+      release: Release;
+      reason: HookReason;
+      key: string;
+      mayFail: boolean;
+      /** The move goes ahead without it, if it takes longer than the way back can wait. */
+      mayBeOvertaken?: boolean;
+    }
   | { kind: "check" | "recheck" | "move" | "confirm" | "watch" | "find-way-back"; release: Release }
+  | { kind: "seal" | "await-holder" | "look-into" | "look-for-adopted"; release: Release }
   | { kind: "wait"; release: Release; reason: "drain" | "late move"; ms: number }
   /** `release` is null for a shared stack. */
   | { kind: "destroy"; release: Release | null; stack: StackRecord }

@@ -1,6 +1,8 @@
 // `cutover destroy`: every stack in the reverse of its order, from the journal alone, and the address last.
 import type { Failure, Release, Run, StackRecord, State } from "../model/state.js";
 import { destroyStack, lookForAddresses, sweep } from "./clean-up.js";
+import { driftError } from "./drift.js";
+import { failureFrom } from "./failure.js";
 import { record, type Next } from "./step.js";
 import type { View } from "./view.js";
 
@@ -13,6 +15,12 @@ export function tearDown(view: View, run: Run): Next {
   const { state } = view;
   if (run.outcome !== null) return null;
   if (run.failure) return record({ type: "torn-down", failure: { ...run.failure, outcome: "error" } });
+  // This journal is stale, or a person has been at the address: it serves from a machine that the journal never knew.
+  const { holder } = view.seen;
+  const drift =
+    holder.kind === "stranger" && !state.adoptedMachines.includes(holder.machineId) ? driftError(state, holder) : null;
+  if (drift) return record({ type: "torn-down", failure: failureFrom(drift) });
+  if (holder.kind === "unknown" && holder.error.transient) return { kind: "give-up", error: holder.error };
   const empty = state.releases.find((release) => release.stacks.length === 0);
   return (
     (empty ? record({ type: "forgotten", release: empty.id }) : null) ??

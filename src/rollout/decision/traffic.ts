@@ -1,7 +1,7 @@
 // From a green that exists to one that is proven, and the switch that every move of the address goes through.
 import { pinOn, withRole } from "../model/queries.js";
 import type { Release, Run, State, Switch } from "../model/state.js";
-import { examFor, proofOf } from "../proof.js";
+import { proofFor, proofOf } from "../proof.js";
 import { hook, reasonFor } from "./hooks.js";
 import { record, type Next } from "./step.js";
 import { isInTheDark, type Fact, type View } from "./view.js";
@@ -31,7 +31,13 @@ export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): N
     const reason = purpose === "repair" ? "rollback" : reasonFor(state.run);
     return record({ type: "switch-begun", from, to: to.id, purpose, reason });
   }
-  return hook(view, "beforeSwitch", to) ?? move(view, to, state.switch) ?? hook(view, "afterSwitch", to);
+  const before = hook(view, "beforeSwitch", to);
+  const moving = move(view, to, state.switch);
+  if (before?.kind !== "hook" || !before.mayFail || !moving) return before ?? moving ?? hook(view, "afterSwitch", to);
+  // A hook that has used up the way back's time goes on beside the move, and is waited for after it.
+  return view.seen.facts.has(`hook overdue in switch ${state.switch.id}`)
+    ? moving
+    : { ...before, mayBeOvertaken: true };
 }
 
 /** That this process has sent the switch's move. One sent while green is pinned may be overtaken, so it counts apart. */
@@ -45,7 +51,9 @@ function move(view: View, to: Release, open: Switch): Next {
   const isInDoubt =
     purpose === "repair"
       ? isInTheDark(view)
-      : purpose === "back" && platform.movesByUp === true && state.run?.sent === true;
+      : purpose === "back" &&
+        state.run?.sent === true &&
+        (platform.movesByUp === true || (seen.holder.kind === "unknown" && state.isHolderInDoubt));
   const mustUndo = isInDoubt && (purpose === "repair" || !seen.facts.has(sentFact(state, open)));
   if (state.holder === to.id && !mustUndo) return null;
   // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
@@ -63,7 +71,29 @@ export function watch({ state, seen, config }: View, green: Release): Next {
   return isDone ? null : { kind: "watch", release: green };
 }
 
-export function prove({ state, seen, config }: View, green: Release): Next {
-  const standbyUntil = config.keepBlueMs > 0 ? new Date(seen.wallTime + config.keepBlueMs).toISOString() : null;
-  return record({ type: "proven", proof: proofOf(examFor(config, state, green)), standbyUntil });
+/** Why the release that a rollback leaves is not destroyed, if it is not. */
+function reasonToKeep({ seen }: View, run: Run, green: Release): string | undefined {
+  if (run.command !== "rollback") return undefined;
+  if (run.options.keepFailed) return "Kept by --keep-failed.";
+  return seen.facts.has(`partly checked ${green.id}`)
+    ? "Kept, because a check of the release that replaced it could not be run."
+    : undefined;
+}
+
+export function prove(view: View, run: Run, green: Release): Next {
+  const { state, seen, config } = view;
+  // Blue may have passed for green, and only the holder can say that it has not.
+  if (
+    seen.holder.kind === "unknown" &&
+    run.command !== "rollback" &&
+    !seen.facts.has(`told apart ${green.id} ${state.moves}`)
+  )
+    return { kind: "await-holder", release: green };
+  const keepsBlue = config.keepBlueMs > 0 || withRole(state, "live")?.adopted === true;
+  return record({
+    type: "proven",
+    proof: proofFor(config, state, green),
+    standbyUntil: keepsBlue ? new Date(seen.wallTime + config.keepBlueMs).toISOString() : null,
+    keptBecause: reasonToKeep(view, run, green),
+  });
 }

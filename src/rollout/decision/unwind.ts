@@ -21,7 +21,7 @@ export function unwind(view: View, run: Run, blue: Release | undefined): Next {
 }
 
 function goBack(view: View, run: Run, green: Release, blue: Release | undefined): Next {
-  const { state, platform } = view;
+  const { state, seen } = view;
   const greenHolds = state.holder === green.id;
   if (!blue) return greenHolds ? record(strand(view, "There is no earlier release to go back to.")) : null;
   if (greenHolds && isOneWay(state, run) && !run.stop?.forced) {
@@ -29,8 +29,8 @@ function goBack(view: View, run: Run, green: Release, blue: Release | undefined)
     return record(strand(view, "It was deployed with --irreversible, so it keeps the address.", hint));
   }
   // An address that was unassigned before this run, and still is, is left as it was.
-  if (state.holder === null && !run.moved) return null;
-  const mayHaveMoved = run.moved || (run.sent && platform.movesByUp === true);
+  if (state.holder === null && !run.moved && seen.holder.kind !== "unknown") return null;
+  const mayHaveMoved = run.moved || (state.switch?.purpose === "back" && state.switch.sends > 0);
   return (
     findWayBack(view, blue) ??
     switchTo(view, blue, "back") ??

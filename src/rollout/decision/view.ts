@@ -5,7 +5,8 @@ import type { Platform } from "../../contracts/platform.js";
 import type { Run, State } from "../model/state.js";
 
 export type Holder =
-  | { kind: "release"; id: string }
+  /** `machineId` is unset where the holder cannot be read, and the journal stands in for it. */
+  | { kind: "release"; id: string; machineId?: string }
   | { kind: "nobody" }
   | { kind: "stranger"; machineId: string }
   | { kind: "unknown"; error: CutoverError };
@@ -18,10 +19,12 @@ export type Fact =
   | "preflight passed"
   | `repair failed ${number}`
   | "address attempt looked into"
+  | `${"sealed" | "seen running" | "partly checked"} ${string}`
   | `swept ${"before" | "after"}`
   | `${"same" | "differs"} ${string}`
-  | `${"can return to" | "checked" | "just passed" | "confirmed" | "watched"} ${string} ${number}`
+  | `${"can return to" | "checked" | "just passed" | "confirmed" | "told apart" | "watched"} ${string} ${number}`
   | `sent in switch ${number}${"" | " beside a pin"}`
+  | `hook overdue in switch ${number}`
   | `postponed ${string}`;
 
 /** Moments on the monotonic clock that waits are counted from. */
@@ -36,6 +39,8 @@ export interface Seen {
   holder: Holder;
   facts: ReadonlySet<Fact>;
   moments: ReadonlyMap<Moment, number>;
+  /** For each condemned release that has been looked into, the machines that destroying it would delete. */
+  doomed: ReadonlyMap<string, string[]>;
   /** Ids are made outside, so that the decision stays pure. */
   random: string;
   /** The hash of the address program's call, as the config has it today. */

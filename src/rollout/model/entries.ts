@@ -4,7 +4,17 @@ import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Actor, Leftover, RunReport } from "../../contracts/results.js";
-import type { AddressRecord, Failure, Proof, RunIntent, Settings, StackRecord, StepTiming, Switch } from "./state.js";
+import type {
+  AddressRecord,
+  Failure,
+  Proof,
+  Release,
+  RunIntent,
+  Settings,
+  StackRecord,
+  StepTiming,
+  Switch,
+} from "./state.js";
 
 /** A machine that cutover did not build, and what it was seen to pass. */
 export interface Adoptee {
@@ -36,12 +46,15 @@ export type EnvironmentEntry =
   /** A stack was changed by hand, so the outputs that the journal has kept may be stale. */
   | { type: "outputs-dropped"; stack: string }
   | { type: "strays-found"; kind: Leftover["kind"]; strays: Leftover[] }
+  | { type: "left-alone"; machines: Leftover[] }
   /** A command other than a run, for the history. `previous` links the history's records. */
   | { type: "noted"; report: RunReport; previous: number | null };
 
+export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs">;
+
 /** `release` is null for a shared stack. */
 export type StackEntry =
-  | { type: "stack-intended"; release: string | null; record: StackRecord; fingerprint?: string }
+  | ({ type: "stack-intended"; release: string | null; record: StackRecord } & Partial<BuiltFrom>)
   | { type: "stack-created"; release: string | null; name: string; outputs: JsonObject | null; machines?: Machine[] }
   | { type: "stack-ready"; release: string | null; name: string; onBehalfOf: string }
   | { type: "stack-removing"; release: string | null; name: string }
@@ -51,12 +64,16 @@ export type ReleaseEntry =
   | { type: "condemned"; release: string }
   | { type: "postponed"; release: string; reason: string }
   | { type: "forgotten"; release: string }
+  /** The release's first machine cannot serve, so this one takes its place as the one that gets the address. */
+  | { type: "machine-chosen"; release: string; machine: string }
   | { type: "hook-started"; hook: HookName; release: string }
+  /** Only format 1 has `diagnostics`. */
   | { type: "hook-finished"; hook: HookName; release: string; diagnostics?: string };
 
 export type SwitchEntry =
   | ({ type: "switch-begun" } & Pick<Switch, "from" | "to" | "purpose" | "reason">)
-  | { type: "move-sent"; to: string }
+  /** `wayBack` makes it the intent to move back to that release too, should green fail. */
+  | { type: "move-sent"; to: string; wayBack?: string }
   | { type: "move-refused"; to: string }
   /** `to` is null for an address that was found unassigned. */
   | { type: "moved"; to: string | null }
@@ -70,10 +87,11 @@ export type RunEntry =
   /** Green was tainted, or is a standby that cannot serve. Another will be built. */
   | { type: "green-dropped"; condemn: boolean }
   | { type: "failed"; failure: Failure }
-  | { type: "stop-requested"; request: StopRequest }
+  | { type: "stop-requested"; request: StopRequest; wasAbandoned?: boolean }
   | { type: "unchanged" }
   | { type: "staged"; proof: Proof }
-  | { type: "proven"; proof: Proof; standbyUntil: string | null }
+  /** `keptBecause` keeps the release that a rollback leaves. */
+  | { type: "proven"; proof: Proof; standbyUntil: string | null; keptBecause?: string }
   | { type: "discarded" }
   /** Nothing safe can be done: whatever has the address keeps it, and nothing is destroyed. */
   | { type: "stranded"; failure: Failure; drifted: boolean; proof: Proof }

@@ -1,6 +1,8 @@
 // How the address, adoption and the freeze change the state.
+import { CutoverError } from "../../contracts/errors.js";
 import type { Stamp } from "../../contracts/journal.js";
 import type { Adoptee, EnvironmentEntry } from "./entries.js";
+import { allowForWayBack } from "./fold-switch.js";
 import { allStacks, releaseOf } from "./queries.js";
 import { addAdoptee, replaceLive, setHolder } from "./roles.js";
 import type { State } from "./state.js";
@@ -24,11 +26,14 @@ export function initialState(environmentId: string): State {
     pins: [],
     run: null,
     lastRun: null,
+    forgotten: [],
+    adoptedMachines: [],
     past: [],
     liveBy: null,
     canaryActed: false,
     strangers: [],
     strays: [],
+    leftAlone: [],
     freeze: null,
     lastReport: null,
   };
@@ -38,14 +43,23 @@ function adopt(state: State, holder: string | Adoptee, at: string): void {
   const release = typeof holder === "string" ? releaseOf(state, holder) : addAdoptee(state, at, holder);
   replaceLive(state, release, { at, standbyUntil: at, otherwise: "kept" });
   setHolder(state, release.id, at);
-  Object.assign(state, { liveBy: "adopt", switch: null });
+  Object.assign(state, { liveBy: "adopt", switch: null, lastRun: null });
+}
+
+/** To pass over it would be to act on a state that its writer never had. */
+function unknownEntry({ type }: { type: string }, seq: number): CutoverError {
+  const message = `Record ${seq} of the journal is a "${type}", which this cutover does not know. Nothing was changed.`;
+  return new CutoverError("newer-format", message, {
+    hint: "Upgrade cutover on this runner to the release that wrote it.",
+  });
 }
 
 export function foldEnvironment(state: State, entry: EnvironmentEntry, { at, seq }: Stamp): void {
   switch (entry.type) {
     case "opened":
-    case "fence":
       return;
+    case "fence":
+      return allowForWayBack(state, at);
     case "frozen":
       state.freeze = { reason: entry.reason, by: entry.by, since: at };
       return;
@@ -84,8 +98,13 @@ export function foldEnvironment(state: State, entry: EnvironmentEntry, { at, seq
     case "strays-found":
       state.strays = [...state.strays.filter((stray) => stray.kind !== entry.kind), ...entry.strays];
       return;
+    case "left-alone":
+      state.leftAlone = entry.machines;
+      return;
     case "noted":
       state.lastReport = seq;
       return;
+    default:
+      throw unknownEntry(entry, seq);
   }
 }

@@ -5,6 +5,8 @@ import { certain, findRelease, releaseOf, stacksOf } from "./queries.js";
 import { assign, setHolder } from "./roles.js";
 import { MACHINE, type State } from "./state.js";
 
+const FORGOTTEN_LIMIT = 100;
+
 export function foldStack(state: State, entry: StackEntry): void {
   const stacks = stacksOf(state, entry.release);
   const release = findRelease(state, entry.release);
@@ -14,6 +16,8 @@ export function foldStack(state: State, entry: StackEntry): void {
     case "stack-intended":
       stacks[index === -1 ? stacks.length : index] = entry.record;
       if (release && entry.fingerprint) release.fingerprint = entry.fingerprint;
+      if (release && entry.blueprint) release.blueprint = entry.blueprint;
+      if (release && entry.hasOwnInputs) release.hasOwnInputs = true;
       return;
     case "stack-created":
       Object.assign(certain(stacks[index], `stack ${name}`), { status: "created", outputs: entry.outputs });
@@ -60,8 +64,14 @@ export function foldRelease(state: State, entry: ReleaseEntry, { at }: Stamp): v
     case "forgotten":
       if (state.holder === entry.release) setHolder(state, null, at);
       state.releases = state.releases.filter((release) => release.id !== entry.release);
+      state.forgotten = [...state.forgotten, entry.release].slice(-FORGOTTEN_LIMIT);
       state.pins = state.pins.filter((pin) => pin.release !== entry.release);
       if (state.switch?.to === entry.release) state.switch = null;
+      return;
+    case "machine-chosen":
+      releaseOf(state, entry.release).machines.sort(
+        (a, b) => Number(b.id === entry.machine) - Number(a.id === entry.machine),
+      );
       return;
     case "hook-started":
       return;

@@ -37,15 +37,16 @@ function supersedeStaged(state: State, run: Run, at: string): void {
   if (run.command === "deploy") assign(withRole(state, "staged"), "condemned", at);
 }
 
-function noteStop(run: Run, request: StopRequest): void {
+function noteStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">): void {
   run.stop = request;
+  if (wasAbandoned) run.wasAbandoned = true;
   if (run.outcome !== null) return;
   const { user, host } = request.by;
   const message = `The ${run.command} was stopped by \`cutover ${request.command}\` from ${user}@${host}.`;
   run.failure ??= { outcome: "rejected", code: ABORTED, message, hint: null };
 }
 
-function prove(state: State, run: Run, { proof, standbyUntil }: EntryOf<"proven">, at: string): void {
+function prove(state: State, run: Run, { proof, standbyUntil, keptBecause }: EntryOf<"proven">, at: string): void {
   const green = certain(greenOf(state), "green release");
   const blue = withRole(state, "live");
   const isRollback = run.command === "rollback";
@@ -57,7 +58,8 @@ function prove(state: State, run: Run, { proof, standbyUntil }: EntryOf<"proven"
   } else {
     state.canaryActed = false;
   }
-  replaceLive(state, green, { at, standbyUntil: isRollback ? null : standbyUntil, otherwise: "condemned" });
+  const otherwise = keptBecause === undefined ? "condemned" : "kept";
+  replaceLive(state, green, { at, standbyUntil: isRollback ? null : standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.command;
   run.outcome = isRollback ? "restored" : "deployed";
 }
@@ -68,7 +70,7 @@ function discard(state: State, run: Run, at: string): void {
   const wasAborted = failure.code === ABORTED;
   // A standby that a rollback could not use is still the last proven release before the live one.
   if (green?.role !== "standby") {
-    const keep = run.options.keepFailed && !wasAborted && green?.stacks.length;
+    const keep = ((run.options.keepFailed && !wasAborted) || run.stop?.keepFailed) && green?.stacks.length;
     assign(green, keep ? "kept" : "condemned", at, keep ? "Failed, and kept by --keep-failed." : null);
   }
   const isOnEarlier = withRole(state, "live") !== undefined && (run.moved || wasAborted);
@@ -90,12 +92,19 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
   state.switch = null;
 }
 
+/** A run that a rollback stopped in full flight has not failed: the operator wanted the live release gone. */
+function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run): boolean {
+  if ((command !== "deploy" && command !== "promote") || !failure || outcome === "attention") return false;
+  return failure.code !== ABORTED || stop?.command !== "rollback" || wasAbandoned === true;
+}
+
 function finish(state: State, run: Run, seq: number): void {
   // A move that was sent may have landed unseen.
   const moved = run.moved || run.sent;
   if (run.stop?.command === "rollback" && run.outcome === "rolled-back" && moved) state.liveBy = "rollback";
   if (run.outcome === "destroyed") state.settings = null;
-  Object.assign(state, { run: null, lastRun: { id: run.id, moved }, lastReport: seq });
+  const failedVersion = isFailedDeploy(run) ? run.version : null;
+  Object.assign(state, { run: null, lastRun: { id: run.id, moved, failedVersion }, lastReport: seq });
   if (state.switch?.purpose !== "repair") state.switch = null;
 }
 
@@ -127,7 +136,7 @@ export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void
       run.failure ??= entry.failure;
       return;
     case "stop-requested":
-      return noteStop(run, entry.request);
+      return noteStop(run, entry);
     case "unchanged":
       supersedeStaged(state, run, at);
       run.outcome = "unchanged";

@@ -11,7 +11,23 @@ function settleOneSend(state: State, release: string | null): void {
   state.pins = state.pins.filter((pin) => pin.sends > 0);
 }
 
-function noteSend(state: State, to: string, at: string): void {
+/** Nobody knows how many there were, so no move that is seen to land accounts for them all. Only time does. */
+const UNRECORDED_SENDS = 1000;
+
+/** For a new owner: the last one may have gone back while the store was down, and that move may still land. */
+export function allowForWayBack(state: State, at: string): void {
+  const { run } = state;
+  if (run?.outcome !== null || run.wayBack === undefined) return;
+  const release = run.wayBack;
+  run.mayHaveGoneBack = true;
+  state.pins = [
+    ...state.pins.filter((pin) => pin.release !== release),
+    { release, sends: UNRECORDED_SENDS, sentAt: at },
+  ];
+}
+
+function noteSend(state: State, { to, wayBack }: Extract<SwitchEntry, { type: "move-sent" }>, at: string): void {
+  if (state.run && wayBack !== undefined) state.run.wayBack = wayBack;
   const pin = pinOn(state, to);
   if (pin) Object.assign(pin, { sends: pin.sends + 1, sentAt: at });
   else state.pins.push({ release: to, sends: 1, sentAt: at });
@@ -37,7 +53,7 @@ export function foldSwitch(state: State, entry: SwitchEntry, { at, seq }: Stamp)
       return;
     }
     case "move-sent":
-      return noteSend(state, entry.to, at);
+      return noteSend(state, entry, at);
     case "move-refused":
       return settleOneSend(state, entry.to);
     case "moved":

@@ -6,7 +6,7 @@ import { foldRelease, foldStack } from "./fold-release.js";
 import { foldRun } from "./fold-run.js";
 import { foldSwitch } from "./fold-switch.js";
 import { certain } from "./queries.js";
-import type { State } from "./state.js";
+import type { Run, State } from "./state.js";
 
 /** A run that is resumed again and again must not grow without bound. */
 const TIMINGS_LIMIT = 100;
@@ -22,6 +22,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "condemned":
     case "postponed":
     case "forgotten":
+    case "machine-chosen":
     case "hook-started":
     case "hook-finished":
       return foldRelease(state, entry, stamp);
@@ -61,6 +62,23 @@ function copy<T>(value: T): T {
   return copied as T;
 }
 
+type Format1 = Omit<State, "forgotten" | "adoptedMachines" | "leftAlone" | "lastRun"> & {
+  lastRun: Pick<Run, "id" | "moved"> | null;
+};
+
+function fromFormat1(stored: Format1, entry: Entry): State {
+  const report = entry.type === "finished" ? entry.report : null;
+  const isDeploy = report?.command === "deploy" || report?.command === "promote";
+  const hasFailed = isDeploy && report.reason !== null && report.outcome !== "attention";
+  return {
+    ...stored,
+    lastRun: stored.lastRun && { ...stored.lastRun, failedVersion: hasFailed ? report.version : null },
+    forgotten: stored.past.map(({ id }) => id),
+    adoptedMachines: stored.releases.flatMap(({ adopted, machines }) => (adopted ? machines.map(({ id }) => id) : [])),
+    leftAlone: [],
+  };
+}
+
 export const ledger: Ledger<Entry, State> = {
   fold(before, entry, stamp) {
     const state = entry.type === "opened" ? initialState(entry.environmentId) : copy(certain(before, "first record"));
@@ -69,4 +87,5 @@ export const ledger: Ledger<Entry, State> = {
     return state;
   },
   isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
+  upgrade: (stored, _format, entry) => fromFormat1(stored as Format1, entry),
 };

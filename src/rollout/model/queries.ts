@@ -47,6 +47,19 @@ export function hasPassedNoReturn(state: State, run: Run): boolean {
   return run.outcome === null && run.sent && isOneWay(state, run) && withRole(state, "live") !== undefined;
 }
 
+/** The run has failed after blue began to hand over, and is not unwound yet. */
+export function isGoingBack({ run }: State): boolean {
+  return run?.outcome === null && run.failure !== null && run.handedOver;
+}
+
+/** The green that has the address or may get it at any moment, while it is unproven and there is a release to go back to. */
+export function greenOnTrial(state: State): Release | undefined {
+  const { run } = state;
+  if (run?.outcome !== null || run.failure || !run.sent || isOneWay(state, run) || !withRole(state, "live"))
+    return undefined;
+  return state.holder === run.green || pinOn(state, run.green) ? greenOf(state) : undefined;
+}
+
 /** An adopted machine may also belong to a condemned release. Then it counts for the one that is not condemned. */
 export function releaseWithMachine(state: State, machineId: string): Release | undefined {
   const owners = state.releases.filter((release) => release.machines.some(({ id }) => id === machineId));

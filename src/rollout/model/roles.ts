@@ -33,6 +33,7 @@ export function addRelease(
 }
 
 export function addAdoptee(state: State, at: string, { id, version, machine, proof }: Adoptee): Release {
+  if (!state.adoptedMachines.includes(machine.id)) state.adoptedMachines.push(machine.id);
   return addRelease(state, at, { id, version, proof, machines: [machine], adopted: true });
 }
 
@@ -61,20 +62,34 @@ export function isTrusted(release: Release): boolean {
 export function replaceLive(
   state: State,
   next: Release,
-  { at, standbyUntil, otherwise }: { at: string; standbyUntil: string | null; otherwise: "condemned" | "kept" },
+  {
+    at,
+    standbyUntil,
+    otherwise,
+    keptBecause = "Kept, because what replaced it was never proven.",
+  }: { at: string; standbyUntil: string | null; otherwise: "condemned" | "kept"; keptBecause?: string },
 ): void {
   const blue = withRole(state, "live");
   if (blue === next) return;
-  const note = otherwise === "kept" ? "Kept, because what replaced it was never proven." : null;
+  const note = otherwise === "kept" ? keptBecause : null;
   assign(next, "live", at);
   if (blue && isTrusted(blue) && standbyUntil !== null) {
     assign(withRole(state, "standby"), otherwise, at, note);
     assign(blue, "standby", at);
-    blue.expiresAt = standbyUntil;
+    // Forgetting an adopted server would save nothing, since it runs on.
+    blue.expiresAt = blue.adopted ? null : standbyUntil;
   } else {
     assign(blue, otherwise, at, note);
   }
-  const { id, version, fingerprint, proof, irreversible } = next;
-  const entry = { id, version, fingerprint, proof, irreversible, avoid: !isTrusted(next) };
+  const { id, version, fingerprint, blueprint, proof, irreversible } = next;
+  const entry = {
+    id,
+    version,
+    fingerprint,
+    ...(blueprint && { blueprint }),
+    proof,
+    irreversible,
+    avoid: !isTrusted(next),
+  };
   state.past = [...state.past.filter((past) => past.id !== id), entry].slice(-PAST_LIMIT);
 }

@@ -24,9 +24,11 @@ export interface StackRecord {
 export interface ProvenCheck {
   /** Finds the same check in a later config. */
   key: string;
+  /** Unless it may be secret. */
+  name?: string;
   /** Null for a function, or where the check itself may be secret. Never has headers or a body. */
   spec: HttpCheck | null;
-  /** Its headers and body must be taken from today's config. */
+  /** It has headers or a body, which are kept sealed. */
   borrows: boolean;
 }
 
@@ -35,6 +37,8 @@ export interface Proof {
   checks: ProvenCheck[];
   endpoint: Omit<Connection, "ca">;
   direct: Omit<Connection, "ca">;
+  /** The endpoint had a `ca`, which is kept sealed. */
+  hasAuthority?: boolean;
 }
 
 export type Role = "green" | "staged" | "live" | "standby" | "kept" | "condemned";
@@ -50,6 +54,10 @@ export interface Release {
   irreversible: boolean;
   /** The keyed hash of its machine inputs. */
   fingerprint: string | null;
+  /** The same without secrets, the release's id and stacks' outputs, so that two releases can be compared. */
+  blueprint?: string;
+  /** A rollback rebuilt it from the inputs that an earlier release ran on. */
+  hasOwnInputs?: boolean;
   proof: Proof | null;
   /** In order of creation. */
   stacks: StackRecord[];
@@ -62,7 +70,7 @@ export interface Release {
 }
 
 /** A release that has been live, and can be rebuilt. */
-export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "proof" | "irreversible"> & {
+export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "blueprint" | "proof" | "irreversible"> & {
   /** It was rolled back from, or never proven, so it is not picked unless it is named. */
   avoid: boolean;
 };
@@ -76,6 +84,8 @@ export interface RunOptions {
   allowDelete: boolean;
   /** A canary's rollback, which never rebuilds. */
   automatic: boolean;
+  /** `rollback --current-config`. */
+  currentConfig?: boolean;
 }
 
 export interface Failure extends ErrorReport {
@@ -110,6 +120,12 @@ export interface Run extends RunIntent {
   sent: boolean;
   /** Green was seen with the address. */
   moved: boolean;
+  /** The release that an owner may move the address back to while the store is down, with no record of its own. */
+  wayBack?: string;
+  /** An earlier owner may have done so. */
+  mayHaveGoneBack?: boolean;
+  /** It was stopped after its own process had ended. */
+  wasAbandoned?: boolean;
   failure: Failure | null;
   stop: StopRequest | null;
   /** Once set, only clean-up remains. */
@@ -182,7 +198,12 @@ export interface State {
   switch: Switch | null;
   pins: Pin[];
   run: Run | null;
-  lastRun: Pick<Run, "id" | "moved"> | null;
+  /** `failedVersion` is set for a deploy or a promote that failed, and left the live release as it was. */
+  lastRun: (Pick<Run, "id" | "moved"> & { failedVersion: string | null }) | null;
+  /** The newest releases that have left `releases`. A machine that turns up late for one of them is ours to remove. */
+  forgotten: string[];
+  /** Every machine that was ever adopted. Only `destroy` deletes one, and only if this journal built it. */
+  adoptedMachines: string[];
   /** Oldest first. */
   past: PastRelease[];
   /** The command that made the live release live, which is "unchanged" if repeated. */
@@ -193,6 +214,8 @@ export interface State {
   strangers: string[];
   /** Machines, addresses and shared stacks that should be gone. Releases carry their own note. */
   strays: Leftover[];
+  /** Machines with the environment's tags that are not cutover's to remove. */
+  leftAlone: Leftover[];
   freeze: { reason: string; by: Actor; since: string } | null;
   /** The record with the newest entry of the history. */
   lastReport: number | null;

@@ -1,61 +1,86 @@
 // Checks at a release's own machines, before the address goes to it.
 import { CutoverError } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
 import { formatDuration } from "../../system/durations.js";
 import { ABORTED } from "../model/fold-run.js";
-import { label, runOf } from "../model/queries.js";
+import { label, runOf, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
-import { findDeath, firstPass, probeMachines, type Verdict } from "../probe.js";
-import { examFor } from "../proof.js";
+import {
+  deathsAmong,
+  firstPass,
+  probeForAny,
+  probeMachines,
+  quotesOf,
+  rejection,
+  wasNotAsked,
+  type Verdict,
+} from "../probe.js";
+import { examFor, needsSealing, proofFor, sealedForm } from "../proof.js";
+import { sealOrWarn, unseal } from "../sealed.js";
 import type { Reader } from "../session.js";
 import type { StepContext } from "./context.js";
 
-/** A release's own fault, with its machines' last output. */
-export async function rejection(
-  { world }: Reader,
-  release: Release,
-  code: string,
-  message: string,
-): Promise<CutoverError> {
-  const logs = await Promise.all(release.machines.map(async ({ id }) => world.platform.logs?.(id).catch(() => "")));
-  const hint = "Mend the release and deploy again. Add --keep-failed to keep a failed machine for debugging.";
-  return new CutoverError(code, message, {
-    outcome: "rejected",
-    hint,
-    diagnostics: logs.join("\n").trim() || undefined,
-  });
+export async function sealChecks(context: StepContext, green: Release): Promise<void> {
+  const { session, world, state } = context;
+  const { target } = runOf(state);
+  if (needsSealing(proofFor(world.config, state, green))) {
+    const own = target?.proof ? await unseal(context, target.id, "checks") : sealedForm(world.config);
+    if (!(own instanceof CutoverError)) {
+      await sealOrWarn(
+        context,
+        green,
+        "checks",
+        green.hasOwnInputs ? own : { ...own, endpoint: world.config.endpoint },
+      );
+    }
+  }
+  const blue = withRole(state, "live");
+  if (blue && needsSealing(blue.proof)) await unseal(context, blue.id, "checks");
+  session.facts.add(`sealed ${green.id}`);
 }
 
 function notePass({ session, state }: StepContext, release: Release): void {
   session.facts.add(`checked ${release.id} ${state.moves}`).add(`just passed ${release.id} ${state.moves}`);
 }
 
+function unaskable(release: Release, reason: string): CutoverError {
+  return new CutoverError(
+    "cloud-unreachable",
+    `${label(release)} could not be checked, because the cloud did not say where it is: ${reason}.`,
+    {
+      hint: "Check the cloud's status and the credentials, and run the command again.",
+    },
+  );
+}
+
 export async function check(context: StepContext, green: Release): Promise<void> {
-  const { session, world, state, signal } = context;
+  const { session, world, signal } = context;
   const { clock, config, platform } = world;
   const { passes, healthyDeadlineMs, intervalMs } = config;
-  const exam = examFor(config, state, green);
+  const exam = await examFor(context, green);
   await session.step("check", `Check ${label(green)} at its own address`, async (progress) => {
     const startedAt = clock.now();
-    let lastFailure = "too few rounds were completed";
+    let lastFailure: Verdict | undefined;
     for (let streak = 0; ;) {
-      const { kind, reason } = await probeMachines(context, green, exam);
+      const verdict = await probeMachines(context, green, exam);
+      const { kind, reason } = verdict;
       const elapsedMs = clock.now() - startedAt;
-      streak = kind === "passed" ? streak + 1 : 0;
+      if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
       if (streak >= passes) return `${streak}/${passes} rounds passed`;
-      if (kind !== "passed") lastFailure = reason;
+      if (kind !== "passed") lastFailure = verdict;
       progress(kind === "passed" ? `${streak}/${passes} rounds passed` : reason);
       // A cloud may not yet list a machine that it has just created.
-      if (kind === "fatal" || (kind === "dead" && elapsedMs >= platform.readLagMs)) {
-        throw await rejection(
-          context,
-          green,
+      if (kind === "fatal" || (kind === "dead" && elapsedMs >= platform.readLagMs))
+        throw rejection(
           kind === "dead" ? "machine-died" : "checks-failed",
           `${label(green)} failed: ${reason}.`,
+          verdict,
         );
-      }
       if (elapsedMs >= healthyDeadlineMs) {
-        const message = `${label(green)} did not pass its checks within ${formatDuration(healthyDeadlineMs)}. Last failure: ${lastFailure}.`;
-        throw await rejection(context, green, "checks-failed", message);
+        if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure.reason);
+        const last = lastFailure?.reason ?? "too few rounds were completed";
+        const message = `${label(green)} did not pass its checks within ${formatDuration(healthyDeadlineMs)}. Last failure: ${last}.`;
+        throw rejection("checks-failed", message, lastFailure ?? verdict);
       }
       await clock.sleep(intervalMs, signal);
     }
@@ -64,53 +89,76 @@ export async function check(context: StepContext, green: Release): Promise<void>
 }
 
 /**
- * One passing round. An instance that has just lost an Elastic IP has no address for a while; being proven and running
- * then has to do, but not for a canary, which acts only on what it has seen.
+ * One passing round at any of its machines. An instance that has just lost an Elastic IP has no address for a while, and
+ * the cloud may not say where a machine is. Having been proven then has to do, until the address itself can be asked. But
+ * not for a canary, which acts only on what it has seen.
  */
-export async function probeStandby(reader: Reader, standby: Release, isAutomatic: boolean): Promise<Verdict> {
-  const verdict = await firstPass(reader, () =>
-    probeMachines(reader, standby, examFor(reader.world.config, reader.state, standby)),
-  );
-  return verdict.kind === "unreachable" && !isAutomatic ? { ...verdict, kind: "passed" } : verdict;
+export async function probeStandby(
+  reader: Reader,
+  standby: Release,
+  isAutomatic: boolean,
+): Promise<Verdict & { machine?: Machine; canServe: boolean }> {
+  const exam = await examFor(reader, standby);
+  const verdict = await firstPass(reader, () => probeForAny(reader, standby, exam));
+  return { ...verdict, canServe: verdict.kind === "passed" || (wasNotAsked(verdict) && !isAutomatic) };
+}
+
+/** The address goes to a release's first machine. */
+async function choose({ session }: StepContext, release: Release, machine: Machine | undefined): Promise<void> {
+  if (machine && machine.id !== release.machines[0]?.id)
+    await session.record({ type: "machine-chosen", release: release.id, machine: machine.id });
+}
+
+async function recheckStandby(context: StepContext, standby: Release): Promise<string | null> {
+  const run = runOf(context.state);
+  // A canary that had begun to switch has seen what it needs to.
+  const verdict = await probeStandby(context, standby, run.options.automatic && !run.handedOver);
+  const { kind, reason, machine, canServe } = verdict;
+  if (canServe) {
+    await choose(context, standby, machine);
+    notePass(context, standby);
+    return reason ? `it could not be asked, so it is checked through the address: ${reason}` : null;
+  }
+  if (run.options.automatic || run.handedOver || standby.version === null)
+    throw rejection("checks-failed", `${label(standby)} failed just before the switch: ${reason}.`, verdict);
+  await context.session.record({ type: "green-dropped", condemn: kind === "dead" });
+  return `it cannot serve, so ${standby.version} will be rebuilt: ${reason}`;
 }
 
 export async function recheck(context: StepContext, green: Release): Promise<void> {
-  const { session, world, state } = context;
-  const run = runOf(state);
-  const isStandby = green.role === "standby";
-  await session.step("check", `Check ${label(green)} once more`, async () => {
-    const { kind, reason } = isStandby
-      ? await probeStandby(context, green, run.options.automatic)
-      : await firstPass(context, () => probeMachines(context, green, examFor(world.config, state, green)));
-    if (kind === "passed") {
-      notePass(context, green);
-      return reason || null;
+  const { session, world, signal } = context;
+  const { clock, config } = world;
+  await session.step("check", `Check ${label(green)} once more`, async (progress) => {
+    if (green.role === "standby") return recheckStandby(context, green);
+    const exam = await examFor(context, green);
+    for (const deadline = clock.now() + config.switchDeadlineMs; ; await clock.sleep(config.intervalMs, signal)) {
+      const verdict = await firstPass(context, () => probeMachines(context, green, exam));
+      if (verdict.kind === "passed") break;
+      if (verdict.kind !== "unknown")
+        throw rejection("checks-failed", `${label(green)} failed just before the switch: ${verdict.reason}.`, verdict);
+      if (clock.now() >= deadline) throw unaskable(green, verdict.reason);
+      progress(verdict.reason);
+      session.patience.renewGrace();
     }
-    if (!isStandby || run.options.automatic || run.handedOver || green.version === null) {
-      throw await rejection(
-        context,
-        green,
-        "checks-failed",
-        `${label(green)} failed just before the switch: ${reason}.`,
-      );
-    }
-    await session.record({ type: "green-dropped", condemn: kind === "dead" });
-    return `it cannot serve, so ${green.version} will be rebuilt: ${reason}`;
+    notePass(context, green);
+    return null;
   });
 }
 
-/** Going back to a dead machine would end whatever service is left. */
+/** Going back to a dead machine would end whatever service is left. One that is not known to be dead will do. */
 export async function findWayBack(context: StepContext, blue: Release): Promise<void> {
-  const { session, world, state } = context;
-  let obstacle = await findDeath(context, blue);
+  const { session, state } = context;
+  const noWay = (obstacle: string, quotes: string[] = []): CutoverError =>
+    new CutoverError("no-way-back", `The address cannot go back to ${label(blue)}: ${obstacle}.`, { quotes });
+  const deaths = await deathsAmong(context, blue.machines);
+  let machine = blue.machines[deaths.indexOf(null)];
+  if (!machine) throw noWay(deaths.join(", and "));
   // After an abort, green is not known to be bad, so blue has to show that it is no worse.
-  if (obstacle === null && state.run?.failure?.code === ABORTED && blue.proven && state.holder !== null) {
-    const { kind, reason } = await firstPass(context, () =>
-      probeMachines(context, blue, examFor(world.config, state, blue)),
-    );
-    if (kind !== "passed" && kind !== "unreachable") obstacle = reason;
+  if (state.run?.failure?.code === ABORTED && blue.proven && state.holder !== null) {
+    const verdict = await probeStandby(context, blue, false);
+    if (!verdict.canServe) throw noWay(verdict.reason, quotesOf(verdict));
+    if (verdict.kind === "passed") machine = verdict.machine;
   }
-  if (obstacle !== null)
-    throw new CutoverError("no-way-back", `The address cannot go back to ${label(blue)}: ${obstacle}.`);
+  await choose(context, blue, machine);
   session.facts.add(`can return to ${blue.id} ${state.moves}`);
 }

@@ -1,5 +1,5 @@
 import type { Operation } from "../../contracts/engine.js";
-import type { Reader, Session } from "../session.js";
+import { withSignal, type Reader, type Session } from "../session.js";
 
 /** What a step works with. Its signal is also aborted by a request to stop, where the step can be cut short. */
 export interface StepContext extends Reader {
@@ -7,15 +7,7 @@ export interface StepContext extends Reader {
 }
 
 export function stepContext(session: Session, signal: AbortSignal): StepContext {
-  return {
-    session,
-    signal,
-    world: session.world,
-    outputs: session.outputs,
-    get state() {
-      return session.state;
-    },
-  };
+  return Object.assign(withSignal(session, signal), { session });
 }
 
 export function upOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {

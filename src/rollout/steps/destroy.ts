@@ -1,11 +1,13 @@
 // Waiting until a condemned release may go, and destroying its stacks. The decision has just seen who has the address.
+import { CutoverError } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Action } from "../decision/step.js";
 import { label, releaseWithMachine, withRole } from "../model/queries.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
 import { observeHolder, readHolder } from "../observe.js";
+import { locate, probeAddress } from "../probe.js";
 import { destroyOperation, type StepContext } from "./context.js";
-import { removeStrayMachine } from "./sweep.js";
+import { findMachines, removeStrayMachine } from "./sweep.js";
 
 const POLL_MS = 1000;
 
@@ -29,13 +31,46 @@ export async function wait(
   });
 }
 
+/** The journal's list is not enough: a create that was cut off leaves a machine that only its stack or its tags show. */
+export async function lookInto(context: StepContext, release: Release): Promise<void> {
+  const { session, world, state } = context;
+  const record = release.stacks.find(({ name }) => name === MACHINE);
+  if (!record) return void session.doomed.set(release.id, []);
+  await assertNotAnswering(context, release);
+  const [{ ids, texts }, tagged] = await Promise.all([
+    world.engine.contents(record.stack, destroyOperation(context, record.timeoutMs)),
+    findMachines(context),
+  ]);
+  const listed = release.machines.map(({ id }) => id);
+  const own = tagged.filter((one) => one.environmentId === state.environmentId && one.release === release.id);
+  // A program of the user's may know a machine by another name than its resource's id.
+  const inStack = ids.length === 0 ? [] : [...ids, ...(listed.length > 0 ? listed : texts)];
+  const doomed: string[] = [];
+  for (const id of new Set([...inStack, ...own.map((one) => one.id)])) {
+    const isGone = state.adoptedMachines.includes(id) && (await locate(context, { id, host: null })).state === "gone";
+    if (!isGone) doomed.push(id);
+  }
+  session.doomed.set(release.id, doomed);
+}
+
+/** Where the holder cannot be read, a journal that is stale has only the address itself to contradict it. */
+async function assertNotAnswering(context: StepContext, release: Release): Promise<void> {
+  const { world, state } = context;
+  if (world.platform.holder || !state.address || state.removingAddress || release.machines.length === 0) return;
+  const { results, releases } = await probeAddress(context, null, world.config);
+  const isUnique = state.releases.every((other) => other.role === "condemned" || other.version !== release.version);
+  const isNamed = releases.length > 0 && releases.every((id) => id === release.id);
+  if (isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version)))
+    throw new CutoverError("has-address", "The address answers as this release.");
+}
+
 /** Whatever still carries the release's tags, except a machine that another release has adopted. */
 async function removeByTag(context: StepContext, release: Release): Promise<void> {
-  const { session, world, state, signal } = context;
-  for (const machine of (await world.platform.findMachines?.(signal)) ?? []) {
+  const { session, state } = context;
+  for (const machine of await findMachines(context)) {
     const isOurs = machine.environmentId === state.environmentId && machine.release === release.id;
     if (!isOurs || (releaseWithMachine(state, machine.id)?.id ?? release.id) !== release.id) continue;
-    await session.lease.renew();
+    await session.assertOwner();
     await removeStrayMachine(context, machine);
   }
 }

@@ -5,7 +5,7 @@ import { formatDuration } from "../../system/durations.js";
 import { stackContext } from "../inputs.js";
 import { layersBefore, type Layer } from "../layout.js";
 import type { Release } from "../model/state.js";
-import { targetAt, verdictOf } from "../probe.js";
+import { quotesOf, targetAt, verdictOf } from "../probe.js";
 import type { StepContext } from "./context.js";
 
 const STANDARD_TIMEOUT_MS = 5000;
@@ -45,13 +45,15 @@ export async function gate(context: StepContext, release: Release, layer: Layer)
       const deadline = clock.now() + ready.deadlineMs;
       for (;;) {
         const { target, checks } = examOf(ready, known, deadline - clock.now());
-        const { kind, reason } = verdictOf(await prober.round(target, checks, signal));
+        const verdict = verdictOf(await prober.round(target, checks, signal));
+        const { kind, reason } = verdict;
         if (kind === "passed") return null;
         progress(reason);
         if (kind === "fatal" || clock.now() + config.intervalMs >= deadline) {
           const message = `The stack "${layer.name}" was not ready within ${formatDuration(ready.deadlineMs)}. Last failure: ${reason}.`;
           throw new CutoverError("not-ready", message, {
             outcome: "rejected",
+            quotes: quotesOf(verdict),
             hint: "Mend the stack or its `ready` gate, and deploy again.",
           });
         }

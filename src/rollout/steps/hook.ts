@@ -1,12 +1,11 @@
 import type { HookContext, Outputs } from "../../contracts/config.js";
 import { toCutoverError, CutoverError } from "../../contracts/errors.js";
-import type { ReleaseReport } from "../../contracts/results.js";
-import { journalText } from "../decision/failure.js";
+import { isDoneWithin } from "../../system/deadline.js";
 import type { Action } from "../decision/step.js";
 import { outputsOf } from "../inputs.js";
 import { layersBefore, layersOf } from "../layout.js";
 import { certain, findRelease, withRole } from "../model/queries.js";
-import { MACHINE, type Release } from "../model/state.js";
+import { MACHINE } from "../model/state.js";
 import { reportRelease, urlOf } from "../reports.js";
 import type { StepContext } from "./context.js";
 
@@ -30,11 +29,11 @@ async function outputsFor(context: StepContext, { hook, release, mayFail }: Hook
 async function contextFor(context: StepContext, action: HookAction): Promise<HookContext> {
   const { world, state, signal } = context;
   const { hook, reason, key } = action;
-  const release = await reportRelease(context, action.release);
-  const report = async (other: Release | undefined): Promise<ReleaseReport | null> =>
-    other && other.id !== release.id ? reportRelease(context, other) : null;
-  const live = withRole(state, "live");
-  const other = await report(hook.endsWith("Switch") ? findRelease(state, state.switch?.from) : live);
+  const counterpart = hook.endsWith("Switch") ? findRelease(state, state.switch?.from) : withRole(state, "live");
+  const [release, other] = await Promise.all([
+    reportRelease(context, action.release),
+    counterpart && counterpart.id !== action.release.id ? reportRelease(context, counterpart) : null,
+  ]);
   const [from, to] = hook === "beforeDestroy" ? [release, other] : [other, release];
   return {
     hook,
@@ -50,19 +49,31 @@ async function contextFor(context: StepContext, action: HookAction): Promise<Hoo
     address: state.address?.address.host ?? null,
     url: urlOf(world.config, state),
     outputs: await outputsFor(context, action),
-    error: state.run?.failure?.message ?? null,
+    error: state.run?.failure ? context.session.diagnostics.inFull(state.run.failure.message) : null,
   };
 }
 
-async function attempt(context: StepContext, action: HookAction): Promise<string> {
+/** Null if the way back could wait no longer. The hook then runs on, and the next call takes it up again. */
+async function attempt(context: StepContext, action: HookAction): Promise<string | null> {
   const { session, world } = context;
-  const { hook, release } = action;
-  let output = "";
-  await session.step(hook, `Run the ${hook} hook`, async () => {
+  const { hook, release, key, mayBeOvertaken } = action;
+  const start = async (): Promise<string> => {
     const hookContext = await contextFor(context, action);
-    await session.record({ type: "hook-started", hook, release: release.id });
+    context.signal.throwIfAborted();
     const onOutput = (line: string): void => world.emit({ type: "hook-output", hook, line });
-    output = await world.hooks.run(certain(world.config.hooks[hook], `${hook} hook`), hookContext, onOutput);
+    return world.hooks.run(certain(world.config.hooks[hook], `${hook} hook`), hookContext, onOutput);
+  };
+  let output: string | null = null;
+  const earlier = session.runningHooks.get(key);
+  await session.step(hook, `${earlier ? "Wait for" : "Run"} the ${hook} hook`, async () => {
+    if (!earlier) await session.record({ type: "hook-started", hook, release: release.id });
+    const running = earlier ?? start();
+    session.runningHooks.delete(key);
+    if (mayBeOvertaken && !(await isDoneWithin(world.clock, session.patience.upTo(Infinity), running))) {
+      session.runningHooks.set(key, running);
+      return "the address does not wait for it";
+    }
+    output = await running;
     return null;
   });
   return output;
@@ -74,17 +85,19 @@ export async function runHook(context: StepContext, action: HookAction): Promise
   const output = await attempt(context, action).catch((thrown: unknown) => {
     const { code, message, hint, diagnostics } = toCutoverError(thrown);
     if (code !== "hook-failed") throw thrown;
-    if (!mayFail)
-      throw new CutoverError(code, message, {
-        outcome: "rejected",
-        hint: hint ?? undefined,
-        diagnostics,
-        cause: thrown,
-      });
+    // A command's message has its exit code, and a function's whatever it threw.
+    const threw = Array.isArray(world.config.hooks[hook]?.run) ? undefined : /failed: (.+)\.$/s.exec(message)?.[1];
+    const details = { hint: hint ?? undefined, diagnostics, quotes: threw ? [threw] : [], cause: thrown };
+    if (!mayFail) throw new CutoverError(code, message, { outcome: "rejected", ...details });
     world.emit({ type: "warning", message });
     return diagnostics ?? "";
   });
-  const diagnostics = hook === "onFailure" && output !== "" ? journalText(output) : undefined;
-  await session.record({ type: "hook-finished", hook, release: release.id, diagnostics });
+  if (output === null) {
+    session.facts.add(`hook overdue in switch ${certain(state.switch, "switch").id}`);
+    return;
+  }
+  if (hook === "onFailure" && state.run)
+    session.diagnostics.keep(state.run.id, Promise.resolve(output), { replaces: true });
+  await session.record({ type: "hook-finished", hook, release: release.id });
   session.facts.delete(`just passed ${release.id} ${state.moves}`);
 }

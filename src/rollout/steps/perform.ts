@@ -1,9 +1,10 @@
 import type { Action } from "../decision/step.js";
 import { bringUpAddress, destroyAddress, lookForAddresses } from "./address.js";
-import { check, findWayBack, recheck } from "./check.js";
-import { confirm, watch } from "./confirm.js";
+import { lookForAdopted } from "./adoptee.js";
+import { check, findWayBack, recheck, sealChecks } from "./check.js";
+import { awaitHolder, confirm, watch } from "./confirm.js";
 import type { StepContext } from "./context.js";
-import { destroy, wait } from "./destroy.js";
+import { destroy, lookInto, wait } from "./destroy.js";
 import { gate } from "./gate.js";
 import { runHook } from "./hook.js";
 import { move } from "./move.js";
@@ -43,6 +44,14 @@ export function perform(
       return watch(context, action.release);
     case "find-way-back":
       return findWayBack(context, action.release);
+    case "seal":
+      return sealChecks(context, action.release);
+    case "await-holder":
+      return awaitHolder(context, action.release);
+    case "look-into":
+      return lookInto(context, action.release);
+    case "look-for-adopted":
+      return lookForAdopted(context, action.release);
     case "wait":
       return wait(context, action);
     case "destroy":

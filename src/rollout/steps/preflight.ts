@@ -1,6 +1,8 @@
 // What must hold before anything is created.
 import { CutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
+import { after, isDoneWithin } from "../../system/deadline.js";
+import { BRIEF_MS } from "../patience.js";
 import type { State } from "../model/state.js";
 import type { World } from "../world.js";
 import type { StepContext } from "./context.js";
@@ -39,10 +41,23 @@ export async function inspect(world: World, state: State | null, signal: AbortSi
   return machines;
 }
 
-export async function preflight({ session, world, state, signal }: StepContext): Promise<void> {
+/** A rollback's rebuild goes ahead if the cloud is slow to say, or cannot. What it needs will fail by itself. */
+async function inspectBriefly({ world, state, signal }: StepContext): Promise<void> {
+  await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), inspect(world, state, signal), signal).catch(
+    (error: unknown) => {
+      if (!(error instanceof CutoverError && error.transient) || signal.aborted) throw error;
+    },
+  );
+  await world.engine.preflight(signal);
+}
+
+export async function preflight(context: StepContext): Promise<void> {
+  const { session, world, state, signal } = context;
   await session.step("preflight", "Preflight", async () => {
     await world.keyring.passphrase();
-    if (straysAmong(await inspect(world, state, signal), state).length === 0) session.facts.add("swept before");
+    if (state.run?.command === "rollback") await inspectBriefly(context);
+    else if (straysAmong(await inspect(world, state, signal), state).strays.length === 0)
+      session.facts.add("swept before");
     return null;
   });
   const isListed = (name: string): boolean =>

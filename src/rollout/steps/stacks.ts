@@ -1,10 +1,11 @@
 // Creating a release's stacks, bringing up shared ones, and telling whether an existing release would come out the same.
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
-import { planLayer, planMachine } from "../inputs.js";
+import { planLayer } from "../inputs.js";
 import { layersBefore, layerStackName, type Layer } from "../layout.js";
 import { label, runOf } from "../model/queries.js";
 import type { Release, StackRecord } from "../model/state.js";
 import { findDeath, firstPass, probeAddress } from "../probe.js";
+import { sealOrWarn } from "../sealed.js";
 import { isFatal, type Reader } from "../session.js";
 import { upOperation, type StepContext } from "./context.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
@@ -47,9 +48,14 @@ export async function create(context: StepContext, release: Release, layer: Laye
     timeoutMs: ("timeoutMs" in layer ? layer.timeoutMs : null) ?? null,
   };
   await session.step(layer.scope === "machine" ? "create" : `stack ${name}`, titleFor(release, layer), async () => {
-    const { call, fingerprint } = await planLayer(context, release, layer);
-    if (layer.scope === "machine") await warnOfChangedInputs(context, release);
-    await session.record({ type: "stack-intended", release: owner, record, fingerprint });
+    const { target, options: flags } = runOf(state);
+    const { call, builtFrom, sealed } = await planLayer(context, release, layer, flags.currentConfig ? null : target);
+    if (target && builtFrom?.hasOwnInputs) {
+      const message = `${label(target)} is rebuilt from the machine inputs that it ran on, which differ from today's config.`;
+      world.emit({ type: "info", message });
+    }
+    if (sealed) await sealOrWarn(context, release, "inputs", sealed);
+    await session.record({ type: "stack-intended", release: owner, record, ...builtFrom });
     const options = {
       ...upOperation(context, record.timeoutMs),
       fresh: !isShared,
@@ -72,22 +78,12 @@ export async function create(context: StepContext, release: Release, layer: Laye
   if (isShared) session.facts.add(`same ${release.id}/${name}`);
 }
 
-/** A rollback rebuilds from today's config, which may not be what the version first ran on. */
-async function warnOfChangedInputs(context: StepContext, release: Release): Promise<void> {
-  const { target } = runOf(context.state);
-  if (!target) return;
-  const asOriginal = await planMachine(context, { ...release, id: target.id }).catch(() => null);
-  if (asOriginal?.fingerprint === target.fingerprint) return;
-  const message = `${label(target)} is being rebuilt from today's config, whose machine inputs differ from the original's.`;
-  context.world.emit({ type: "warning", message });
-}
-
 async function isDifferent(context: Reader, release: Release, layer: Layer): Promise<boolean> {
   const { platform, engine } = context.world;
   const record = release.stacks.find(({ name }) => name === layer.name);
-  const { call, fingerprint } = await planLayer(context, release, layer);
+  const { call, builtFrom } = await planLayer(context, release, layer);
   if (layer.scope === "machine") {
-    if (fingerprint !== release.fingerprint || (await findDeath(context, release)) !== null) return true;
+    if (builtFrom?.fingerprint !== release.fingerprint || (await findDeath(context, release)) !== null) return true;
     if (platform.inputsAreComplete) return false;
   }
   // What a user's program reads cannot be hashed, so Pulumi is asked.

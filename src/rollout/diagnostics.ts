@@ -1,0 +1,98 @@
+// What apps and hooks said about a failure. The journal is for good, so it gets only markers. The text is kept beside it,
+// for the newest few failures, and can be deleted.
+import * as z from "zod";
+import type { CutoverError } from "../contracts/errors.js";
+import { after, isDoneWithin } from "../system/deadline.js";
+import { mask } from "../system/secrets.js";
+import { journalText, markerFor } from "./decision/failure.js";
+import type { World } from "./world.js";
+
+const KEPT_FAILURES = 20;
+const WAIT_MS = 20_000;
+
+const stored = z.object({ quotes: z.record(z.string(), z.string()), output: z.string().optional() });
+
+type Saved = z.output<typeof stored>;
+
+async function readSaved({ archive }: World, run: string): Promise<Saved | null> {
+  const text = await archive.read("diagnostics", run);
+  try {
+    return stored.parse(JSON.parse(text ?? ""));
+  } catch {
+    return null;
+  }
+}
+
+function fillIn(text: string, quotes: Saved["quotes"]): string {
+  return text.replace(/\[output \w+\]/g, (marker) => quotes[marker] ?? marker);
+}
+
+/** A finished run's reason, with what it quoted if that is still kept. */
+export async function reasonInFull(world: World, run: string, reason: string | null): Promise<string | null> {
+  if (!reason?.includes("[output ")) return reason;
+  return mask(fillIn(reason, (await readSaved(world, run))?.quotes ?? {}));
+}
+
+/** No method fails, and none but `settled` waits. */
+export class Diagnostics {
+  private quotes: Saved["quotes"] = {};
+  private readonly outputs = new Map<string, string>();
+  private readonly recalled = new Set<string>();
+  private work: Promise<unknown> | null = null;
+
+  constructor(private readonly world: World) {}
+
+  outputOf(run: string): string | undefined {
+    return this.outputs.get(run);
+  }
+
+  /** Text from the journal, with its markers replaced by what they stand for. */
+  inFull(text: string): string {
+    return fillIn(text, this.quotes);
+  }
+
+  noteQuotes({ quotes }: CutoverError): void {
+    for (const quote of quotes) this.quotes[markerFor(quote)] = mask(quote);
+  }
+
+  /** `output` may take its time. It does not replace any that the run has already, unless `replaces` is set. */
+  keep(run: string, output: Promise<string | undefined>, { replaces = false } = {}): void {
+    this.recall(run);
+    const set = output.then((text) => {
+      if (text && (replaces || !this.outputs.has(run))) this.outputs.set(run, journalText(text));
+    });
+    set.catch(() => undefined);
+    this.later(() => set.finally(() => this.save(run)));
+  }
+
+  /** Loads what an earlier process kept for the run. */
+  recall(run: string): void {
+    if (this.recalled.has(run)) return;
+    this.recalled.add(run);
+    this.later(async () => {
+      const saved = await readSaved(this.world, run);
+      this.quotes = { ...saved?.quotes, ...this.quotes };
+      if (saved?.output && !this.outputs.has(run)) this.outputs.set(run, saved.output);
+    });
+  }
+
+  /** Waits, within bounds, for what is still being fetched or saved. */
+  async settled(signal: AbortSignal): Promise<void> {
+    const { work, world } = this;
+    if (work) await isDoneWithin(world.clock, after(world.clock, WAIT_MS), work, signal);
+    if (this.work === work) this.work = null;
+  }
+
+  private later(task: () => Promise<void>): void {
+    this.work = (this.work ?? Promise.resolve()).then(task).catch(() => undefined);
+  }
+
+  private async save(run: string): Promise<void> {
+    const { archive } = this.world;
+    const saved: Saved = { quotes: this.quotes, output: this.outputs.get(run) };
+    if (saved.output === undefined && Object.keys(saved.quotes).length === 0) return;
+    await archive.write("diagnostics", run, JSON.stringify(saved));
+    const names = (await archive.names("diagnostics")).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+    for (const name of names.slice(0, -KEPT_FAILURES)) await archive.remove("diagnostics", name);
+  }
+}

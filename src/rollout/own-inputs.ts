@@ -1,0 +1,77 @@
+// What a rollback rebuilds a release from: its own machine inputs, unless today's differ only in their secrets.
+import type { MachineContext } from "../contracts/config.js";
+import { CutoverError } from "../contracts/errors.js";
+import type { JsonObject } from "../contracts/json.js";
+import { mask } from "../system/secrets.js";
+import { canonicalJson } from "./layout.js";
+import { certain, label } from "./model/queries.js";
+import type { PastRelease } from "./model/state.js";
+import { unseal, type Sealed } from "./sealed.js";
+import type { Reader } from "./session.js";
+
+/** A shorter output, such as a port, may stand in the inputs by chance. */
+const SHORTEST_TRACED_OUTPUT = 8;
+
+type Origin = Pick<MachineContext, "release" | "outputs">;
+
+function textsIn(value: unknown, path: string): [path: string, text: string][] {
+  if (typeof value === "string" || typeof value === "number") return [[path, String(value)]];
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => textsIn(inner, `${path}.${key}`));
+}
+
+/** What inputs may hold that belongs to one release alone: its id, and the outputs of stacks. */
+function particulars({ release, outputs }: Origin): Map<string, string> {
+  return new Map([["release", release], ...textsIn(outputs, "outputs")]);
+}
+
+function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonObject {
+  const olds = [...replacements.keys()].filter((old) => old.length >= SHORTEST_TRACED_OUTPUT);
+  if (olds.length === 0) return inputs;
+  const escaped = olds.sort((a, b) => b.length - a.length).map((old) => old.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const pattern = new RegExp(escaped.join("|"), "g");
+  return JSON.parse(JSON.stringify(inputs), (_, value: unknown) =>
+    typeof value === "string" ? value.replace(pattern, (old) => replacements.get(old) ?? old) : value,
+  ) as JsonObject;
+}
+
+/** The inputs as text that is the same for any two releases that would come out alike. */
+export function blueprintOf(inputs: JsonObject, origin: Origin): string {
+  const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
+  return mask(canonicalJson(replaceIn(inputs, places)));
+}
+
+/** The sealed inputs of `target`, or null if today's config is to be used. */
+export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<Sealed["inputs"] | null> {
+  const { platform, config, emit } = reader.world;
+  const sealed = await unseal(reader, target.id, "inputs");
+  if (sealed instanceof CutoverError) {
+    if (sealed.transient || sealed.outcome === "invalid") throw sealed;
+    const message = `${label(target)} is rebuilt from today's config, which may differ from the machine inputs that it ran on. ${sealed.message}`;
+    emit({ type: "warning", message });
+    return null;
+  }
+  const { app, environment } = config;
+  const version = certain(target.version, `version for ${target.id}`);
+  const today = await platform
+    .machineInputs({ app, environment, version, release: target.id, outputs: sealed.outputs })
+    .catch(() => null);
+  return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;
+}
+
+/** The old release and its stacks are gone, so whatever names them has to name the new ones. */
+export function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
+  const now = particulars(to);
+  const replacements = new Map<string, string>();
+  const text = JSON.stringify(own.inputs);
+  for (const [path, old] of particulars({ release: target.id, outputs: own.outputs })) {
+    const fresh = now.get(path);
+    if (fresh === old) continue;
+    if (fresh !== undefined && old.length >= SHORTEST_TRACED_OUTPUT) replacements.set(old, fresh);
+    else if (old !== "" && text.includes(old)) {
+      const message = `The inputs that ${label(target)} ran on may hold ${path} as it was then. If so, roll back with --current-config.`;
+      world.emit({ type: "warning", message });
+    }
+  }
+  return replaceIn(own.inputs, replacements);
+}

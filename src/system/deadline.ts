@@ -1,0 +1,84 @@
+// Time limits on the injected clock, so that the simulation can show what waits for what.
+import type { Clock } from "../contracts/clock.js";
+import { CutoverError } from "../contracts/errors.js";
+
+const RETRY_MS = 500;
+
+export interface Deadline {
+  /** Asked again when that much has passed, so a deadline may move further off. */
+  leftMs: () => number;
+  /** What the call rejects with at the deadline. */
+  overdue: () => Error;
+  signal?: AbortSignal | undefined;
+}
+
+export function after(clock: Clock, ms: number): Deadline["leftMs"] {
+  const end = clock.now() + ms;
+  return () => end - clock.now();
+}
+
+/** Rejects at the deadline or with the signal's reason, whether or not `call` heeds the signal that it is given. */
+export async function byDeadline<T>(
+  clock: Clock,
+  { leftMs, overdue, signal }: Deadline,
+  call: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  signal?.throwIfAborted();
+  if (leftMs() <= 0) throw overdue();
+  const cut = new AbortController();
+  const ended = new AbortController();
+  const passOn = (): void => {
+    cut.abort(signal?.reason);
+    ended.abort(signal?.reason);
+  };
+  const expire = async (): Promise<never> => {
+    for (let ms = leftMs(); ms > 0; ms = leftMs())
+      await clock.sleep(Math.min(Math.ceil(ms), 2 ** 31 - 1), ended.signal);
+    cut.abort(overdue());
+    throw cut.signal.reason;
+  };
+  signal?.addEventListener("abort", passOn);
+  try {
+    return await Promise.race([call(cut.signal), expire()]);
+  } finally {
+    signal?.removeEventListener("abort", passOn);
+    ended.abort("the call has ended");
+  }
+}
+
+/** Whether the promise was fulfilled in time. If not, it is left to itself. A rejection in time is passed on. */
+export async function isDoneWithin(
+  clock: Clock,
+  leftMs: Deadline["leftMs"],
+  work: Promise<unknown>,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  let late: Error | undefined;
+  work.catch(() => undefined);
+  try {
+    await byDeadline(clock, { leftMs, signal, overdue: () => (late = new Error("overdue")) }, () => work);
+    return true;
+  } catch (error) {
+    if (error === late) return false;
+    throw error;
+  }
+}
+
+/** Calls again every half second, for up to `ms`, while the call fails with an error that `mayPass`. */
+export async function persistently<T>(
+  clock: Clock,
+  ms: number,
+  signal: AbortSignal,
+  call: () => Promise<T>,
+  mayPass = (error: CutoverError): boolean => error.transient,
+): Promise<T> {
+  const leftMs = after(clock, ms);
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof CutoverError) || leftMs() <= 0 || !mayPass(error)) throw error;
+      await clock.sleep(RETRY_MS, signal);
+    }
+  }
+}
