@@ -42,9 +42,11 @@ const FLOODS: Record<string, Flood> = {
 
 async function measure(name: string, { hook, reader, json }: Flood): Promise<Row> {
   // A lease this short is lost, and the deploy with it, if the flood holds up the heartbeat.
-  const { project } = await newSite("local", { environment: { hooks: { migrate: hook }, lease: "10s" } });
+  const { project } = await newSite("local", {
+    environment: { hooks: { migrate: { run: hook, timeout: "1h" } }, lease: "10s" },
+  });
   const words = [executablePath("cutover"), "deploy", "v1", ...(json ? ["--json"] : [])];
-  const child = spawn(process.execPath, words, { cwd: project.directory, env: project.env });
+  const child = spawn(process.execPath, words, { cwd: project.directory, env: project.env, detached: true });
   atEnd(() => child.kill("SIGKILL"));
   const exited = once(child, "exit");
   // Node discards the output of a child that has exited, if nothing listens for it.
@@ -74,8 +76,7 @@ async function measure(name: string, { hook, reader, json }: Flood): Promise<Row
   };
 }
 
-export async function flood(): Promise<Row[]> {
-  const rows: Row[] = [];
-  for (const [name, given] of Object.entries(FLOODS)) rows.push(await measure(name, given));
-  return rows;
+/** Side by side, because nothing is timed. */
+export function flood(): Promise<Row[]> {
+  return Promise.all(Object.entries(FLOODS).map(([name, given]) => measure(name, given)));
 }

@@ -3,6 +3,7 @@ import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js"
 import { EXIT_CODES } from "../contracts/results.js";
 import { blankResult } from "./blank-result.js";
 import { dispatch } from "./dispatch.js";
+import { keepHeapSmall } from "./heap.js";
 import type { CommandResult, Invocation, Opener } from "./invocation.js";
 import { Presenter } from "./presenter.js";
 import { Stopper } from "./signals.js";
@@ -130,5 +131,6 @@ class Execution {
 }
 
 export function execute(invocation: Invocation, open: Opener): Promise<void> {
+  keepHeapSmall();
   return new Execution(invocation).run(open);
 }

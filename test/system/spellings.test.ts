@@ -108,7 +108,7 @@ describe("a stream", () => {
   test("passes on at once a line that only might begin a secret, and leaves the next alone", () => {
     const passed: string[] = [];
     const stream = new MaskedStream((text) => passed.push(text));
-    const lines = [`ends in ${base64(TOKEN).slice(0, 2)}\n`, "innocent\n"];
+    const lines = [`ends in ${base64(TOKEN).slice(0, 3)}\n`, "innocent\n"];
     for (const line of lines) stream.write(line);
     expect(passed).toEqual(lines);
   });
