@@ -63,6 +63,17 @@ describe("a command", () => {
     expect(lines).toEqual(["first", "is [secret]!"]);
   });
 
+  test("is not read while stderr's reader is behind, and loses no line", async () => {
+    Object.defineProperty(process.stderr, "writableLength", { value: 2 ** 20, configurable: true });
+    const { done, lines } = start(sh(`yes ${"x".repeat(999)} | head -n 2000`));
+    await until("it has printed", () => lines.length > 0);
+    const [read, waiting] = [lines.length, process.stderr.listenerCount("drain")];
+    Reflect.deleteProperty(process.stderr, "writableLength");
+    process.stderr.emit("drain");
+    await done;
+    expect([read < 2000, waiting, lines.length]).toEqual([true, 1, 2000]);
+  });
+
   test("that fails gives its exit code, and its last output as diagnostics", async () => {
     const { done, lines } = start(sh("seq 5000 >&2; printf '\\033[31mno table\\033[0m\\n' >&2; exit 3"));
     const error = await done.catch((thrown) => thrown);
