@@ -106,3 +106,44 @@ test("a lock that abort cannot free does not suggest it", async () => {
 
   expect([outcome, error.hint]).toEqual(["locked", expect.not.stringContaining("abort")]);
 });
+
+test("so it does when that deploy is of the same version, with other inputs, whenever the abort comes", async () => {
+  const start = await new Simulation({ config: { watchMs: 3000 } }).deployed("v1");
+  await start.kill(/^after record moved/, "deploy", "v2");
+  for (let delayMs = 20; delayMs < 700; delayMs += 37) {
+    const sim = new Simulation({ config: start.config });
+    sim.continueFrom(start);
+    sim.inputs = { ...sim.inputs, size: "large" };
+    const deploy = sim.start("deploy", "v2", { host: 2 });
+    await sim.until(() => sim.promises.writer === deploy);
+    await sim.pass(delayMs);
+
+    expect((await sim.run("abort", undefined, { host: 1 })).outcome).toBe("aborted");
+    expect([(await sim.finish(deploy)).outcome, sim.cloud.serving()]).toEqual(["rolled-back", "v1"]);
+  }
+});
+
+test("a rollback goes ahead of a deploy that was queueing before it", async () => {
+  const sim = await new Simulation({ config: { watchMs: 3000 } }).deployed("v1");
+  sim.start("deploy", "v2", { host: 1 });
+  await sim.until(() => sim.cloud.serving() === "v2");
+  const queued = sim.start("deploy", "v3", { host: 2, lockWait: "1m" });
+  await sim.pass(600);
+
+  expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", live: { version: "v1" } });
+  expect((await sim.finish(queued)).outcome).toBe("deployed");
+});
+
+test.each(["dead", "gone"])(
+  "one run mends a deploy whose every machine is %s since it was killed in the watch",
+  async (fate) => {
+    const sim = await new Simulation().deployed("v1");
+    await sim.kill(/^after record moved/, "deploy", "v2");
+    for (const machine of [...sim.cloud.machines.values()]) {
+      if (fate === "dead") machine.ailment = "dead";
+      else sim.cloud.delete(machine.id);
+    }
+
+    expect([(await sim.run("deploy", "v2")).outcome, sim.cloud.serving()]).toEqual(["deployed", "v2"]);
+  },
+);

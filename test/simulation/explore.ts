@@ -2,11 +2,13 @@
 import fc from "fast-check";
 import { history, runHistory } from "./history.js";
 
-export async function explore({ histories, seed, path, noises }) {
-  const tally = { histories: 0, commands: 0, kills: 0, outcomes: {} };
+export async function explore({ histories, seed, path, focus }) {
+  const tally = { histories: 0, commands: 0, kills: 0, outages: 0, otherStores: 0, outcomes: {} };
   const property = fc.asyncProperty(history, async (plan) => {
-    const { processes } = await runHistory(plan, noises);
+    const { processes, neverHadOutage, wasRestored } = await runHistory(plan, focus);
     tally.histories++;
+    tally.outages += Number(!neverHadOutage);
+    tally.otherStores += Number(wasRestored);
     tally.commands += processes.length;
     for (const { state, result } of processes) {
       if (state === "killed") tally.kills++;

@@ -20,6 +20,8 @@ test("2,000 random histories keep every promise, and converge once faults stop",
   expect(report.failure).toBe(false);
   expect(report.histories).toBe(2000);
   expect(report.kills).toBeGreaterThan(500);
+  expect(report.outages).toBeGreaterThan(500);
+  expect(report.otherStores).toBeGreaterThan(50);
   for (const outcome of [
     "deployed",
     "staged",

@@ -128,7 +128,7 @@ export const history = fc.noBias(
 /** Faults in what is done often must be rare, or no run would get anywhere. */
 function rateOf(noise: string): number {
   if (noise.startsWith("store") || noise === "readFails") return 0.02;
-  return /^(move(?!Forbidden)|readIsStale|createIsLate)/.test(noise) ? 0.5 : 0.12;
+  return /^(move(?!Forbidden)|readIsStale|createIsLate|hookIsSlow)/.test(noise) ? 0.5 : 0.12;
 }
 
 async function play(
@@ -198,6 +198,8 @@ async function converge(sim: Simulation): Promise<void> {
   must(stale.length === 0 || wasPaused || sim.wasRestored, `stale stacks ${stale}`);
 }
 
+const QUIET_TURN = { host: 0, mishap: null, overlapMs: null };
+
 const preludes = new Map<string, Simulation>();
 
 async function prelude(start: string, config, count: number): Promise<Simulation> {
@@ -210,11 +212,15 @@ async function prelude(start: string, config, count: number): Promise<Simulation
   return sim;
 }
 
-/** Returns the finished simulation, or throws with its trace. `always` are noises that every history gets. */
-export async function runHistory(
-  { seed, start, platform, count, keepsOwnAddress, leaseMs, keepsBlue, hasHooks, hasStacks, noises, turns },
-  always: string[] = [],
-): Promise<Simulation> {
+/**
+ * Returns the finished simulation, or throws with its trace. `focus` makes some histories likelier: every history gets its
+ * `noises` too, begins with its `turns`, and has its other fields in place of the random ones.
+ */
+export async function runHistory(plan, { noises: always = [], turns: first = [], ...fixed } = {}): Promise<Simulation> {
+  const { seed, start, platform, count, keepsOwnAddress, leaseMs, keepsBlue, hasHooks, hasStacks, noises, turns } = {
+    ...plan,
+    ...fixed,
+  };
   const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
   const config = {
     keepBlueMs: keepsBlue ? 3_600_000 : 0,
@@ -227,7 +233,7 @@ export async function runHistory(
     sim.backup = sim.copyStore({ stacks: seed % 2 === 0 });
     sim.platform = PLATFORMS[platform];
     sim.noise = Object.fromEntries([...noises, ...always].map((noise) => [noise, rateOf(noise)]));
-    for (const one of turns) await play(sim, one);
+    for (const one of [...first.map((given) => ({ ...QUIET_TURN, ...given })), ...turns]) await play(sim, one);
     await converge(sim);
     return sim;
   } catch (error) {

@@ -1,21 +1,41 @@
-// Faults that the simulation must catch; `noises` only make it do so sooner.
+// Faults that the simulation must catch; `focus` only makes it do so sooner.
 // Each replaces a piece of the product's source, in the simulation's bundle alone.
+const run = (name, argument, more = {}, options = {}) => ({ command: { name, argument, options }, ...more });
+
+/** A green that never serves, with this outage from the moment that it gets the address. */
+const failingGreen = (services, manner, more = {}) => ({
+  start: "live",
+  turns: [run("deploy", "shy", { outage: { services, manner, lastsMs: 20_000, at: /^after move/ } })],
+  ...more,
+});
+
+const ADOPTS_UNJOURNALLED = {
+  start: "live",
+  turns: [
+    run("deploy", "v2", { fault: { kind: "kill", at: /^after checkpoint/ } }),
+    run("adopt", undefined, { mishap: "moved by hand to the newest machine" }),
+    run("prune"),
+  ],
+};
+
+const OTHER_STORE = "the other copy of the store is used";
+
 export const PLANTED_BUGS = {
   "no fence": {
     breaks: /promise 7/,
     file: "src/state/journal.ts",
-    from: "if (version === null) return null;",
-    to: "if (version === null) return this.append(await this.read(), entry);",
+    from: "if (version === null) return false;",
+    to: "if (version === null) return (await this.append(await this.read(), entry)) !== null;",
   },
   "holder not checked before a destroy": {
     breaks: /promise 1|drifted/,
     file: "src/rollout/observe.ts",
-    from: "if (!platform.holder)",
-    to: "if (state.run?.outcome !== null || !platform.holder)",
+    from: "if (!holder)",
+    to: "if (state.run?.outcome !== null || !holder)",
   },
   "a move with an unknown outcome pins nothing": {
     breaks: /promise 1/,
-    noises: ["moveIsLate", "hookFails", "probeFails"],
+    focus: { noises: ["moveIsLate", "hookFails", "probeFails"] },
     file: "src/rollout/decision/clean-up.ts",
     from: "const pin = pinOn(view.state, release.id);",
     to: "const pin = undefined;",
@@ -23,12 +43,12 @@ export const PLANTED_BUGS = {
   "a resumed run skips the checks": {
     breaks: /promise 2/,
     file: "src/rollout/steps/check.ts",
-    from: "const exam = examFor(config, state, green);",
-    to: "const exam = examFor(config, state, green); if (!session.facts.has('preflight passed')) return notePass(context, green);",
+    from: "const exam = await examFor(context, green);",
+    to: "const exam = await examFor(context, green); if (!session.facts.has('preflight passed')) return notePass(context, green);",
   },
   "strays are never swept": {
     breaks: /leaked/,
-    noises: ["createMakesTwo"],
+    focus: { noises: ["createMakesTwo"] },
     file: "src/rollout/steps/sweep.ts",
     from: "return environmentId === state.environmentId &&",
     to: "return false &&",
@@ -44,5 +64,142 @@ export const PLANTED_BUGS = {
     file: "src/rollout/decision/failure.ts",
     from: "const masked = mask(text);",
     to: "const masked = text;",
+  },
+  "an app's replies reach the journal": {
+    breaks: /promise 10/,
+    file: "src/rollout/probe.ts",
+    from: "quotes: quotesOf(verdict)",
+    to: "quotes: []",
+  },
+  "a destroy goes by the journal's list of machines": {
+    breaks: /promise [148]/,
+    focus: ADOPTS_UNJOURNALLED,
+    file: "src/rollout/steps/destroy.ts",
+    from: "session.doomed.set(release.id, doomed);",
+    to: "session.doomed.set(release.id, listed);",
+  },
+  "an adopted machine is destroyed once it is replaced": {
+    breaks: /promise 8/,
+    focus: { ...ADOPTS_UNJOURNALLED, keepsBlue: true },
+    file: "src/rollout/decision/clean-up.ts",
+    from: "if (adopted !== undefined)",
+    to: "if (false)",
+  },
+  "a release that the journal never intended is swept": {
+    breaks: /never intended/,
+    focus: { turns: [run("deploy", "v3", {}, { promote: false }), run("prune", undefined, { mishap: OTHER_STORE })] },
+    file: "src/rollout/steps/sweep.ts",
+    from: "if (!wasIntended)",
+    to: "if (false)",
+  },
+  "a stale store finishes its destroy under a newer release": {
+    breaks: /promise 1/,
+    focus: {
+      turns: [
+        run("destroy", undefined, { fault: { kind: "kill", at: /^after record started/ } }, { yes: true }),
+        run("deploy", "v3", { mishap: "the store is backed up" }),
+        run("resume", undefined, { mishap: OTHER_STORE }),
+      ],
+    },
+    file: "src/rollout/decision/tear-down.ts",
+    from: "if (drift) return",
+    to: "if (false) return",
+  },
+  "the way back waits for lookups": {
+    breaks: /promise 11/,
+    focus: failingGreen(["locate"], "hangs"),
+    file: "src/rollout/deadlines.ts",
+    from: "patience.forLookup(lookup)",
+    to: "null",
+  },
+  "the way back waits for a hook": {
+    breaks: /promise 11/,
+    focus: failingGreen(["logs"], "fails", { hasHooks: true, noises: ["hookIsSlow"] }),
+    file: "src/rollout/steps/hook.ts",
+    from: "if (mayBeOvertaken &&",
+    to: "if (false &&",
+  },
+  "the way back waits for the store": {
+    breaks: /promise 11/,
+    focus: failingGreen(["store"], "hangs", { leaseMs: 9000 }),
+    file: "src/rollout/session.ts",
+    from: 'return this.hurriedFor === "back" &&',
+    to: "return false &&",
+  },
+  "nothing watches green between steps": {
+    breaks: /promise 11/,
+    focus: failingGreen(["holder"], "hangs"),
+    file: "src/rollout/outage.ts",
+    from: "if (traffic.leftMs > 0) continue;",
+    to: "continue;",
+  },
+  "a run stops while the holder cannot be read": {
+    breaks: /promise 11/,
+    focus: failingGreen(["holder"], "fails"),
+    file: "src/rollout/decision/reconcile.ts",
+    from: "run.failure || run.sent ||",
+    to: "",
+  },
+  "a move back that is refused ends the run": {
+    breaks: /gave up going back/,
+    focus: failingGreen(["move"], "denies"),
+    file: "src/rollout/steps/setback.ts",
+    from: 'if (step.kind === "move" && isWayBack)',
+    to: "if (false)",
+  },
+  "going back needs every machine": {
+    breaks: /promise 11/,
+    focus: { start: "live", count: 2, turns: [run("deploy", "shy", { mishap: "a machine without the address dies" })] },
+    file: "src/rollout/steps/check.ts",
+    from: "if (!machine) throw",
+    to: "if (deaths.some(Boolean)) throw",
+  },
+  "a successor takes a move back that has no record for drift": {
+    breaks: /blamed a person/,
+    focus: failingGreen(["store"], "fails", { leaseMs: 9000 }),
+    file: "src/rollout/model/fold-switch.ts",
+    from: "const release = run.wayBack;",
+    to: "return;",
+  },
+  "a lease that has run out still counts": {
+    breaks: /promise 7/,
+    focus: {
+      start: "live",
+      turns: [
+        run("deploy", "shy", {
+          outage: { services: ["store", "holder", "locate"], manner: "hangs", lastsMs: 20_000, at: /^after move/ },
+        }),
+      ],
+    },
+    file: "src/state/lease.ts",
+    from: "this.renewedAt + this.claim.leaseMs",
+    to: "this.renewedAt + 10 * this.claim.leaseMs",
+  },
+  "a rollback rebuilds from today's inputs": {
+    breaks: /was rebuilt as/,
+    focus: { start: "replaced", turns: [run("rollback", undefined, { mishap: "inputs change" })] },
+    file: "src/rollout/inputs.ts",
+    from: "const own = restores &&",
+    to: "const own = null &&",
+  },
+  "a check that has left the config is dropped": {
+    breaks: /without its own check/,
+    focus: {
+      turns: [
+        run("deploy", "v2", { mishap: "checks change" }),
+        run("deploy", "v3", { mishap: "checks change" }),
+        run("rollback"),
+      ],
+    },
+    file: "src/rollout/proof.ts",
+    from: "const check = own ?? current;",
+    to: "const check = own ?? current; if (!twin) continue;",
+  },
+  "a rollback after a failed deploy goes further": {
+    breaks: /left a healthy release/,
+    focus: { start: "replaced", turns: [run("deploy", "shy"), run("rollback")] },
+    file: "src/commands/rollback.ts",
+    from: "if (!live || !failedVersion ||",
+    to: "if (true ||",
   },
 };

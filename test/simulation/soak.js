@@ -43,7 +43,7 @@ const report = await explore({
   histories: Number(values.histories ?? 100_000),
   seed,
   path: values.path,
-  noises: PLANTED_BUGS[values.plant]?.noises,
+  focus: PLANTED_BUGS[values.plant]?.focus,
 });
 console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
 if (report.failure) {

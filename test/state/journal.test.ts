@@ -2,12 +2,13 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { StoredJournal } from "../../src/state/journal.js";
+import { ledger } from "../../src/rollout/model/ledger.js";
 import { recordKey } from "../../src/state/record.js";
 import { openStore } from "../../src/state/stores/open.js";
 import { systemClock } from "../../src/system/clock.js";
 
 /** The state is the sum of the entries. */
-const sums = { fold: (sum, entry) => (sum ?? 0) + entry, isCheckpoint: () => false };
+const sums = { fold: (sum, entry) => (sum ?? 0) + entry, isCheckpoint: () => false, upgrade: (sum) => sum * 1000 };
 
 let root, store;
 const file = (key: string) => join(root, "shop/production", key);
@@ -111,4 +112,25 @@ test("Pulumi's state without any journal is not an empty environment", async () 
   await store.create("pulumi/.pulumi/stacks/shop/address.json", "{}");
 
   await expect(journal().read()).rejects.toMatchObject({ code: "journal-damaged" });
+});
+
+test("records of format 1 are read, with their state upgraded, and reading them writes nothing", async () => {
+  await write(3);
+  for (const seq of [1, 2, 3]) edit(seq, (text) => text.replace('"format":2', '"format":1'));
+  writeFileSync(file("head.json"), '{"format":1,"seq":3}');
+
+  expect((await journal().read()).state).toBe(1002);
+  expect(readFileSync(file("head.json"), "utf8")).toBe('{"format":1,"seq":3}');
+  expect([(await write(1)).state, (await journal().read()).state]).toEqual([1003, 1003]);
+  expect(JSON.parse(readFileSync(file("head.json"), "utf8"))).toEqual({ format: 2, seq: 4 });
+});
+
+test("an entry of a kind that this release does not know is refused, and not passed over", async () => {
+  const newer = new StoredJournal(store, systemClock, {
+    ...ledger,
+    fold: (state, ...rest) => state ?? ledger.fold(null, ...rest),
+  });
+  await newer.append(await newer.append(null, { type: "opened", environmentId: "1f3a" }), { type: "split-sent" });
+
+  await expect(new StoredJournal(store, systemClock, ledger).read()).rejects.toMatchObject({ code: "newer-format" });
 });

@@ -37,7 +37,8 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
   async function createOther(stack: string, program: string, args, signal: AbortSignal) {
     const name = program === "address" ? "address" : args.name;
     await process.sleep(50, signal);
-    const outputs = program === "address" ? { address: { host: ADDRESS } } : { from: name };
+    const outputs =
+      program === "address" ? { address: { host: ADDRESS } } : { from: name, ...simulation.outputsOf(stack) };
     await process.effect(`up ${name}`, () => {
       simulation.log.push(`up ${name}`);
       cloud.stacks.set(stack, { machines: [], program: name, outputs });

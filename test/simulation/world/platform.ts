@@ -47,6 +47,7 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
   }
 
   async function move({ to }, signal: AbortSignal) {
+    promises.onSend(process);
     const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
     signal.throwIfAborted();
     const answer = !fault

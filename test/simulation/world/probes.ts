@@ -57,7 +57,10 @@ export function connectHooks(simulation: Simulation, process: Process): HookRunn
         simulation.hookCalls.push(context);
         simulation.log.push(`${hook} ${version}`);
       });
-      await process.sleep(simulation.failing.has(`hang ${hook}`) ? 60_000 : 20, signal);
+      await process.sleep(
+        simulation.failing.has(`hang ${hook}`) ? 60_000 : simulation.chance("hookIsSlow") ? 6000 : 20,
+        signal,
+      );
       if (hook === "beforeSwitch") process.justPassed.clear();
       if (simulation.chance("hookFails") || simulation.failing.has(`hook ${hook}`)) {
         throw new CutoverError("hook-failed", `The ${hook} hook exited with code 1.`, {

@@ -22,6 +22,7 @@ export class Promises {
   private readonly sizes = new Map<string, string>();
   /** The checks that each release was proven with. */
   private readonly proofs = new Map<string, string[]>();
+  private lastReport = null;
   private readonly lastHookKey = new Map<Process, string>();
   private readonly finishedHookKeys = new Set<string>();
 
@@ -42,7 +43,7 @@ export class Promises {
 
   /** Another copy of the store is in use from now on. It knows nothing of what the other has finished or adopted. */
   switchJournal(known: ReturnType<Promises["ofJournal"]>): void {
-    Object.assign(this, known);
+    Object.assign(this, known, { lastReport: null });
     for (const set of [this.finishedHookKeys, this.adopted]) set.clear();
   }
 
@@ -100,6 +101,9 @@ export class Promises {
       if (!green.adopted)
         this.proofs.set(green.id, before.run.target ? own : process.config.checks.map(({ name }) => name));
     }
+    if (entry.type === "finished") this.lastReport = entry.report;
+    if (entry.type === "adopted" || entry.type === "restored") this.lastReport = null;
+    if (entry.type === "started" && process.title === "rollback") this.onBareRollback(process);
     if (entry.type === "stranded") this.noteStranded(process, before);
     if (entry.type === "hook-finished") this.finishedHookKeys.add(this.lastHookKey.get(process));
     if (entry.type === "finished" && before.run.failure?.code === "aborted") {
@@ -122,6 +126,11 @@ export class Promises {
       .find(({ id }) => id === release)
       ?.stacks.some(({ name }) => name === "machine");
     this.must(intended || this.condemned.has(release), `5: a machine for ${release} was created with no intent`);
+  }
+
+  onSend({ pid }: Process): void {
+    const { wayBack, scheduler } = this.simulation;
+    this.must(scheduler.now <= wayBack.leases.get(pid), `7: process ${pid} sent a move after its lease had run out`);
   }
 
   onMove(process: Process, id: string): void {
@@ -158,6 +167,13 @@ export class Promises {
 
   onAddressRelease(process: Process): void {
     this.must(this.state.removingAddress, `1: ${process.title} released an address that was in use`);
+    const { machines, holder, wasMovedByHand } = this.simulation.cloud;
+    const isOthers =
+      machines.has(holder) && !this.intended.has(machines.get(holder).release) && !this.adopted.has(holder);
+    this.must(
+      !isOthers || wasMovedByHand,
+      `1: ${process.title} released an address that another store's ${holder} had`,
+    );
   }
 
   onHook(process: Process, { hook, key, reason }: HookContext): void {
@@ -169,11 +185,28 @@ export class Promises {
 
   /** A run may end with a failing green on the address only where no release could take it back. */
   private onWayBackLeft(process: Process): void {
-    const { cloud } = this.simulation;
+    const { cloud, wayBack } = this.simulation;
+    const hadCause =
+      process.moveFailedAt > -Infinity || process.sawServing.has(cloud.machines.get(cloud.holder)?.version);
+    this.must(!wayBack.isOnDuty(process.pid) || hadCause, `11: ${process.title} ended with a failing green serving`);
     if (this.writer !== process || !process.stranded || cloud.wasMovedByHand || this.simulation.wasRestored) return;
     const { before, hadWayBack } = process.stranded;
     const isMadeWayFor = before.run.stop && before.run.stop.command !== "abort";
     this.must(!hadWayBack || isMadeWayFor, `11: ${process.title} gave up going back`);
+  }
+
+  private onBareRollback({ options }: Process): void {
+    const { cloud, noise, config } = this.simulation;
+    const { command, outcome, reason } = this.lastReport ?? {};
+    const hasUndoneItself =
+      command === "deploy" && ["rejected", "rolled-back"].includes(outcome) && !/stopped by/.test(reason);
+    const live = this.state.releases.find(({ role }) => role === "live");
+    const isHealthy =
+      live?.proven && cloud.serving() === live.version && !noise.probeFails && config.checks.length === 1;
+    this.must(
+      !hasUndoneItself || !isHealthy || options.from,
+      "4: a rollback after a failed deploy left a healthy release",
+    );
   }
 
   private noteStranded(process: Process, before: State): void {

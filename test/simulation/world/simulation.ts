@@ -27,7 +27,7 @@ import { connectStore } from "./store.js";
 import { WayBack } from "./way-back.js";
 
 export const NOISES = [
-  ...["storeFails", "storeLosesReply", "readFails", "readIsStale", "probeFails", "hookFails"],
+  ...["storeFails", "storeLosesReply", "readFails", "readIsStale", "probeFails", "hookFails", "hookIsSlow"],
   ...["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate", "moveLosesReply"],
   ...["createFails", "createFailsLate", "createIsLate", "createMakesTwo", "destroyFails", "destroyLies"],
 ];
@@ -84,6 +84,8 @@ export class Simulation {
   noise: Record<string, number> = {};
   inputs = { size: "small", token: secret("simulated-secret-token") };
   region = "north";
+  /** More outputs for a stack, by its name in Pulumi. */
+  outputsOf: (stack: string) => object = () => ({});
   /** Machines in a release. */
   count = 1;
   /** false: like EC2, where the address that a machine was created with may be a stranger's by now. */

@@ -27,9 +27,9 @@ export function connectStore(simulation: Simulation, process: Process): Store {
       !body.includes('"claim":null');
     const name = key.startsWith("journal/") ? `record ${/"entry":\{"type":"([^"]+)"/.exec(body)[1]}` : `write ${key}`;
     const version = isHeartbeat ? await process.sleep(2).then(land) : await process.effect(name, land);
-    if (simulation.chance("storeLosesReply")) throw outage();
     if (key === "lease.json" && version !== null)
       simulation.wayBack.leases.set(process.pid, sentAt + simulation.config.leaseMs);
+    if (simulation.chance("storeLosesReply")) throw outage();
     return version;
   }
 

@@ -36,6 +36,10 @@ export class WayBack {
     return canServe && isFindable && doMovesWork && !isBlueDoubted && !owner.isWaitingToRetryMove() ? owner : null;
   }
 
+  isOnDuty(pid: number): boolean {
+    return this.duty?.pid === pid;
+  }
+
   /** Called after every event. Says how the promise was broken, if it was. */
   breach(): string | null {
     const { scheduler, config } = this.simulation;
