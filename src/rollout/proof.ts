@@ -99,7 +99,7 @@ function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): 
 }
 
 /** It warns of whatever it cannot run as it was. */
-export async function provenExam(reader: Reader, release: Proven): Promise<Exam> {
+async function provenExam(reader: Reader, release: Proven): Promise<Exam> {
   const { config, emit } = reader.world;
   const { proof } = release;
   if (!proof) return config;

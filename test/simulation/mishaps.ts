@@ -33,7 +33,7 @@ const EFFECTS: Record<string, (sim: Simulation) => void> = {
   },
   "a machine without the address dies"(sim) {
     const { cloud, count } = sim;
-    const release = withRole(sim, cloud.created % 4 < 2 ? "live" : "standby");
+    const release = (sim.scheduler.random() < 0.4 && withRole(sim, "standby")) || withRole(sim, "live");
     const idle = release?.machines.map(({ id }) => cloud.machines.get(id)).find((one) => one?.id !== cloud.holder);
     if (idle && count > 1 && isAtRest(sim)) idle.ailment = "dead";
   },

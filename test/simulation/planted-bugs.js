@@ -18,6 +18,8 @@ const ADOPTS_UNJOURNALLED = {
   ],
 };
 
+const LOSES_STORE = failingGreen(["store"], "fails", { leaseMs: 9000 });
+
 const OTHER_STORE = "the other copy of the store is used";
 
 export const PLANTED_BUGS = {
@@ -35,7 +37,11 @@ export const PLANTED_BUGS = {
   },
   "a move with an unknown outcome pins nothing": {
     breaks: /promise 1/,
-    focus: { noises: ["moveIsLate", "hookFails", "probeFails"] },
+    focus: {
+      noises: ["moveIsLate", "createIsLate"],
+      start: "live",
+      turns: [run("deploy", "v2", { fault: { kind: "kill", at: /^after move/ } }), run("abort")],
+    },
     file: "src/rollout/decision/clean-up.ts",
     from: "const pin = pinOn(view.state, release.id);",
     to: "const pin = undefined;",
@@ -55,6 +61,7 @@ export const PLANTED_BUGS = {
   },
   "success is reported unseen": {
     breaks: /promise 3/,
+    focus: { turns: [run("deploy", "v3", { fault: { kind: "kill", at: /^after record proven/ } }), run("resume")] },
     file: "src/commands/runs.ts",
     from: "await assertServing(session);",
     to: ";",
@@ -149,14 +156,22 @@ export const PLANTED_BUGS = {
   },
   "going back needs every machine": {
     breaks: /promise 11/,
-    focus: { start: "live", count: 2, turns: [run("deploy", "shy", { mishap: "a machine without the address dies" })] },
+    focus: {
+      start: "replaced",
+      keepsBlue: false,
+      count: 2,
+      turns: [run("deploy", "shy", { mishap: "a machine without the address dies" })],
+    },
     file: "src/rollout/steps/check.ts",
     from: "if (!machine) throw",
     to: "if (deaths.some(Boolean)) throw",
   },
   "a successor takes a move back that has no record for drift": {
     breaks: /blamed a person/,
-    focus: failingGreen(["store"], "fails", { leaseMs: 9000 }),
+    focus: {
+      ...LOSES_STORE,
+      turns: [...LOSES_STORE.turns, run("status", undefined, { overlapMs: 5000 }), run("resume")],
+    },
     file: "src/rollout/model/fold-switch.ts",
     from: "const release = run.wayBack;",
     to: "return;",

@@ -58,7 +58,8 @@ async function assertNotAnswering(context: StepContext, release: Release): Promi
   const { world, state } = context;
   if (world.platform.holder || !state.address || state.removingAddress || release.machines.length === 0) return;
   const { results, releases } = await probeAddress(context, null, world.config);
-  const isUnique = state.releases.every((other) => other.role === "condemned" || other.version !== release.version);
+  const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || id === state.holder);
+  const isUnique = mayAnswer.every(({ version }) => version !== release.version);
   const isNamed = releases.length > 0 && releases.every((id) => id === release.id);
   if (isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version)))
     throw new CutoverError("has-address", "The address answers as this release.");
