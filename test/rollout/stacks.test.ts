@@ -98,3 +98,11 @@ test("a plan works after a shared stack's first update was cut off before it beg
 
   expect((await sim.run("plan", "v1")).outcome).toBe("ok");
 });
+
+test("a shared stack that would not go is no leftover once a deploy has brought it up again", async () => {
+  const sim = await live();
+  sim.failing.add("destroy network");
+  await sim.run("destroy", undefined, { yes: true });
+
+  expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", leftovers: [] });
+});

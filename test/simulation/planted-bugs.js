@@ -3,9 +3,9 @@
 const run = (name, argument, more = {}, options = {}) => ({ command: { name, argument, options }, ...more });
 
 /** A green that never serves, with this outage from the moment that it gets the address. */
-const failingGreen = (services, manner, more = {}) => ({
+const failingGreen = (services, manner, more = {}, at = /^after move/) => ({
   start: "live",
-  turns: [run("deploy", "shy", { outage: { services, manner, lastsMs: 20_000, at: /^after move/ } })],
+  turns: [run("deploy", "shy", { outage: { services, manner, lastsMs: 20_000, at } })],
   ...more,
 });
 
@@ -18,7 +18,7 @@ const ADOPTS_UNJOURNALLED = {
   ],
 };
 
-const LOSES_STORE = failingGreen(["store"], "fails", { leaseMs: 9000 });
+const LOSES_STORE = failingGreen(["store"], "fails", { leaseMs: 9000 }, /^after record moved/);
 
 const OTHER_STORE = "the other copy of the store is used";
 

@@ -12,6 +12,9 @@ export function foldStack(state: State, entry: StackEntry): void {
   const release = findRelease(state, entry.release);
   const name = entry.type === "stack-intended" ? entry.record.name : entry.name;
   const index = stacks.findIndex((record) => record.name === name);
+  // A shared stack that would not go is no leftover once it has gone, or is wanted again.
+  if (!release && (entry.type === "stack-removed" || entry.type === "stack-intended"))
+    state.strays = state.strays.filter((stray) => stray.kind !== "stack" || stray.id !== name);
   switch (entry.type) {
     case "stack-intended":
       stacks[index === -1 ? stacks.length : index] = entry.record;
@@ -33,7 +36,6 @@ export function foldStack(state: State, entry: StackEntry): void {
       if (index !== -1) stacks.splice(index, 1);
       if (release && name === MACHINE) release.machines = [];
       if (!release) state.generation++;
-      if (!release) state.strays = state.strays.filter((stray) => stray.kind !== "stack" || stray.id !== name);
       return;
   }
 }
