@@ -49,6 +49,10 @@ export const prober: Prober = {
       }),
     );
     signal.throwIfAborted();
-    return { passed: results.length > 0 && results.every(({ passed }) => passed), results, releases: [...named] };
+    return {
+      passed: results.length > 0 && results.every(({ passed }) => passed),
+      results,
+      ...(named.size > 0 && { releases: [...named] }),
+    };
   },
 };

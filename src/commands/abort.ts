@@ -1,7 +1,8 @@
 import { CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { reasonInFull } from "../rollout/diagnostics.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";

@@ -1,7 +1,8 @@
 // Accepting the address's present holder as live, after drift or a lost store.
 import { CutoverError } from "../contracts/errors.js";
 import { isExplained } from "../rollout/decision/drift.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import type { Adoptee } from "../rollout/model/entries.js";
 import { certain, label, releaseOf, withRole } from "../rollout/model/queries.js";
 import type { AddressRecord } from "../rollout/model/state.js";

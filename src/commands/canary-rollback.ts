@@ -1,6 +1,7 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import { greenOnTrial, isGoingBack, label, withRole } from "../rollout/model/queries.js";
 import type { Release, State } from "../rollout/model/state.js";
 import type { Reader, Session } from "../rollout/session.js";

@@ -2,7 +2,7 @@
 import type { CanaryOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { findRelease, label, withRole } from "../rollout/model/queries.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";

@@ -3,7 +3,7 @@ import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions } from "../contracts/lock.js";
 import type { Outcome } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { journalText } from "../rollout/decision/failure.js";
 import { ownsAnything } from "../rollout/model/queries.js";
 import type { Settings, State } from "../rollout/model/state.js";

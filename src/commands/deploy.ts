@@ -1,7 +1,7 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { greenOf, withRole } from "../rollout/model/queries.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import { findDeath } from "../rollout/probe.js";

@@ -2,7 +2,7 @@ import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/drift.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { label } from "../rollout/model/queries.js";
 import type { State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";

@@ -4,7 +4,7 @@ import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
 import { withDeadlines } from "../rollout/deadlines.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { findRelease, withRole } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
 import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";

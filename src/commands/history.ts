@@ -2,7 +2,7 @@ import type { HistoryOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { HistoryResult, RunReport } from "../contracts/results.js";
 import { reasonInFull } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import type { State } from "../rollout/model/state.js";
 import { reportRun } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";

@@ -2,7 +2,7 @@
 import type { LockOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import { journalText } from "../rollout/decision/failure.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { assertNotFrozen, note, type Invocation } from "./command.js";
 import { lockFields, type LockFields } from "./status.js";
 

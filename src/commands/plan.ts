@@ -5,7 +5,7 @@ import type { PlanResult, StackPreview } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/drift.js";
 import { planLayer, type Subject } from "../rollout/inputs.js";
 import { hasListedStacks, isPerRelease, layersBefore, layersOf, releaseId, type Layer } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { initialState } from "../rollout/model/fold-environment.js";
 import { findRelease, withRole } from "../rollout/model/queries.js";
 import type { Release, StackRecord } from "../rollout/model/state.js";

@@ -1,6 +1,7 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import { hasListedStacks } from "../rollout/layout.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import { greenOf, label, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";

@@ -1,7 +1,8 @@
 import type { DryRunOptions } from "../contracts/environment.js";
 import type { Leftover, PruneResult } from "../contracts/results.js";
 import { dueReleases, isSparedNote } from "../rollout/decision/clean-up.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import { findRelease } from "../rollout/model/queries.js";
 import { leftoverOf, leftoversOf } from "../rollout/reports.js";
 import type { Reader } from "../rollout/session.js";

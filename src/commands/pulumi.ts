@@ -1,6 +1,6 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { PulumiResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { MACHINE, type State } from "../rollout/model/state.js";
 import { note, type Invocation } from "./command.js";
 

@@ -1,4 +1,5 @@
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import { greenOf, isGoingBack } from "../rollout/model/queries.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertNotFrozen, type Invocation } from "./command.js";

@@ -1,7 +1,8 @@
 import type { RollbackOptions } from "../contracts/environment.js";
 import { codeOf } from "../contracts/errors.js";
 import type { RollbackResult } from "../contracts/results.js";
-import { drive, type Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
+import { drive } from "../rollout/loop.js";
 import {
   certain,
   findRelease,

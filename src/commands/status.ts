@@ -2,7 +2,7 @@ import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/drift.js";
 import type { Holder } from "../rollout/decision/view.js";
-import type { Conclusion } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/conclusion.js";
 import { greenOf, isGoingBack, label, ownsAnything, releaseOf, withRole } from "../rollout/model/queries.js";
 import type { State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";

@@ -83,35 +83,35 @@ export interface Platform {
   readonly lateMoveMs: number;
 
   /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
-  preflight(address: Address | null, signal: AbortSignal): Promise<string[]>;
+  preflight: (address: Address | null, signal: AbortSignal) => Promise<string[]>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
-  machineInputs(context: MachineContext): Promise<JsonObject>;
+  machineInputs: (context: MachineContext) => Promise<JsonObject>;
   /** The address stack is updated only when this differs, for a null target, from the call that made it. */
-  addressProgram(request: AddressRequest): ProgramCall;
-  releaseProgram(request: ReleaseRequest): ProgramCall;
+  addressProgram: (request: AddressRequest) => ProgramCall;
+  releaseProgram: (request: ReleaseRequest) => ProgramCall;
 
   /** Sends one move and never repeats it: the caller reads the holder, and decides. It throws only when aborted. */
-  move(request: MoveRequest, signal: AbortSignal): Promise<MoveAnswer>;
+  move: (request: MoveRequest, signal: AbortSignal) => Promise<MoveAnswer>;
   /** The id of the machine that has the address, or null if none has. */
-  holder?(address: Address, signal: AbortSignal): Promise<string | null>;
+  holder?: (address: Address, signal: AbortSignal) => Promise<string | null>;
   /** Also for a machine that is not ours. Never gives the floating IP as the machine's own address. */
-  locate?(machineId: string, address: Address | null, signal: AbortSignal): Promise<MachineStatus>;
+  locate?: (machineId: string, address: Address | null, signal: AbortSignal) => Promise<MachineStatus>;
   /** The machine's last lines of output. */
-  logs?(machineId: string): Promise<string>;
+  logs?: (machineId: string) => Promise<string>;
 
   /** Every machine, not yet gone, that is tagged with this app and environment, under any environment id. */
-  findMachines?(signal: AbortSignal): Promise<TaggedMachine[]>;
+  findMachines?: (signal: AbortSignal) => Promise<TaggedMachine[]>;
   /** Reads the machine's tags again, refuses unless they match, deletes it and sees it go. Succeeds if it is gone. */
-  removeMachine?(machine: TaggedMachine, signal: AbortSignal): Promise<void>;
+  removeMachine?: (machine: TaggedMachine, signal: AbortSignal) => Promise<void>;
   /** Call once a release's stack and machines are gone. Deletes what they held on to, such as a security group. */
-  removeRemains?(release: Omit<TaggedMachine, "id">, signal: AbortSignal): Promise<void>;
+  removeRemains?: (release: Omit<TaggedMachine, "id">, signal: AbortSignal) => Promise<void>;
 
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
-  findAddress?(signal: AbortSignal): Promise<Address | null>;
+  findAddress?: (signal: AbortSignal) => Promise<Address | null>;
   /** Unassigned addresses that a cut-off address program could have made. `ours` only where tags prove it. */
-  idleAddresses?(environmentId: string, signal: AbortSignal): Promise<(Address & { ours: boolean })[]>;
+  idleAddresses?: (environmentId: string, signal: AbortSignal) => Promise<(Address & { ours: boolean })[]>;
   /** Releases an address that `idleAddresses` called ours. */
-  removeAddress?(address: Address, environmentId: string, signal: AbortSignal): Promise<void>;
+  removeAddress?: (address: Address, environmentId: string, signal: AbortSignal) => Promise<void>;
 }
 
 /** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */

@@ -1,33 +1,23 @@
 // The loop: observe the world, let the pure decision choose a step, perform it, and repeat until nothing is left.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import type { ErrorReport, Outcome } from "../contracts/results.js";
-import { after, isDoneWithin } from "../system/deadline.js";
+import { finish, withStateOfProduction, type Conclusion } from "./conclusion.js";
 import { decide } from "./decision/decide.js";
-import { driftError } from "./decision/drift.js";
 import type { Step } from "./decision/step.js";
 import { runInHand, type Goal, type Holder, type View } from "./decision/view.js";
-import { greenOf, greenOnTrial, label, releaseOf, withRole } from "./model/queries.js";
-import type { Run, State } from "./model/state.js";
+import { greenOf, greenOnTrial } from "./model/queries.js";
+import type { Run } from "./model/state.js";
 import { observeHolder } from "./observe.js";
 import { Traffic, watchBetweenSteps } from "./outage.js";
 import { BRIEF_MS } from "./patience.js";
-import { reportRun } from "./reports.js";
-import { discardSealed } from "./sealed.js";
 import { isFatal, withSignal, type Session } from "./session.js";
 import { addressCallHash } from "./steps/address.js";
 import { stepContext } from "./steps/context.js";
 import { perform } from "./steps/perform.js";
 import { failRun, handleFailure } from "./steps/setback.js";
 import { newStopRequest, withStopWatch } from "./stop-watch.js";
-import { withStateOfProduction } from "./unfinished.js";
 
 /** Far more than any run takes. It turns a fault in the decision into an error instead of an endless loop. */
 const STEP_LIMIT = 5000;
-
-export interface Conclusion {
-  outcome: Outcome;
-  error?: ErrorReport | null;
-}
 
 async function askHolder(session: Session, run: Run | null, signal: AbortSignal): Promise<Holder> {
   const { patience, world, state } = session;
@@ -64,52 +54,6 @@ async function take(session: Session, step: Exclude<Step, { kind: "finish" | "gi
   if (!leadsToMove && step.phase !== "forward" && session.state.run?.failure !== null) patience.renewGrace();
 }
 
-/** Whether the address ended somewhere that makes the run's own outcome untrue. */
-function misplacement(state: State, holder: Holder, claimsLive: boolean): CutoverError | null {
-  const live = withRole(state, "live");
-  const drift = driftError(state, holder, true);
-  if (drift || state.holder === (live?.id ?? null) || state.run?.outcome === null) return drift;
-  if (state.holder === null && !claimsLive) return null;
-  const where =
-    state.holder === null ? "unassigned" : `on ${label(releaseOf(state, state.holder))}, which is not the live release`;
-  return new CutoverError("address-misplaced", `The address is ${where}.`, {
-    outcome: "attention",
-    hint: "Run `cutover deploy <version>` to give it a release, or `cutover adopt` to accept its holder.",
-  });
-}
-
-function conclude({ state, seen }: View, run: Run | null): Conclusion {
-  const outcome = run?.outcome ?? "ok";
-  const claimsLive = ["deployed", "restored", "unchanged", "rolled-back"].includes(outcome);
-  const trouble =
-    outcome === "attention" || run?.command === "destroy" ? null : misplacement(state, seen.holder, claimsLive);
-  if (trouble) return { outcome: "attention", error: trouble.report() };
-  if (!run?.failure) return { outcome };
-  const { code, message, hint, diagnostics } = run.failure;
-  return { outcome, error: { code, message, hint, diagnostics } };
-}
-
-async function finish(session: Session, view: View): Promise<Conclusion> {
-  const { world, diagnostics, lifetime } = session;
-  const run = runInHand(view.state, view.goal);
-  const conclusion = conclude(view, run);
-  if (!run) return conclusion;
-  const finishedAt = world.clock.date().toISOString();
-  const steps = [...run.steps, ...session.pendingTimings()];
-  const { outcome, error } = conclusion;
-  const report = { ...reportRun(run), steps, finishedAt, outcome, reason: error?.message ?? null };
-  await session.record({ type: "finished", report, previous: view.state.lastReport });
-  // A command that is waiting for this run to be out of its way has a result of its own.
-  if (view.goal === "settle" || run.stop?.command === "rollback") return conclusion;
-  await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), discardSealed(world, session.state), lifetime).catch(
-    () => false,
-  );
-  if (!error) return conclusion;
-  diagnostics.recall(run.id);
-  await diagnostics.settled(lifetime).catch(() => undefined);
-  return { outcome, error: { ...error, diagnostics: diagnostics.outputOf(run.id) ?? error.diagnostics } };
-}
-
 /** One call of `drive`. */
 class Loop {
   private readonly addressCall: string;
@@ -140,7 +84,7 @@ class Loop {
   }
 
   private async turn(): Promise<Conclusion | undefined> {
-    const { session, goal } = this;
+    const { session } = this;
     session.lifetime.throwIfAborted();
     const alarm = session.takeAlarm();
     if (alarm && greenOnTrial(session.state)) await failRun(session, alarm);

@@ -1,4 +1,5 @@
 // The outage clock: for how long the address has been failing since a switch. It waits for no lookup.
+import { after, isDoneWithin } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { greenOnTrial, label, pinOn } from "./model/queries.js";
 import type { Release } from "./model/state.js";
@@ -6,10 +7,11 @@ import { readHolder } from "./observe.js";
 import { probeAddress, rejection, type Verdict } from "./probe.js";
 import { examFor, type Exam } from "./proof.js";
 import type { Reader, Session } from "./session.js";
-import { after, isDoneWithin } from "../system/deadline.js";
 
 /** A round that is cut short to fit `maxOutage` still gets this long. */
 const SHORTEST_ROUND_MS = 500;
+/** And this long, while nothing has failed yet. */
+const SHORTEST_FIRST_ROUND_MS = 5000;
 const SHORTEST_PAUSE_MS = 50;
 
 export interface TrafficRound extends Verdict {
@@ -68,11 +70,14 @@ export class Traffic {
 
   /** It does not count the round. */
   probe(reader: Reader, exam: Exam): Promise<TrafficRound> {
+    const { slowestPassMs, world } = this.session;
+    // A check that hangs must not hide an outage for its whole timeout, unless it is known to be slow or may be.
+    const firstMs = Math.max(world.config.maxOutageMs, SHORTEST_FIRST_ROUND_MS, 4 * (slowestPassMs ?? Infinity));
     return probeTraffic(
       reader,
       this.release,
       exam,
-      this.outageMs > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs) : Infinity,
+      this.outageMs > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs) : firstMs,
     );
   }
 }

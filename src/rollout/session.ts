@@ -60,6 +60,8 @@ export class Session implements Reader {
   readonly diagnostics: Diagnostics;
   /** The outage clock of the green that is on trial, or last was. */
   traffic: Traffic | null = null;
+  /** The slowest check that this process has seen pass at a new release's own address. */
+  slowestPassMs: number | null = null;
   /** How far this process's move is, while it is at one. */
   moving: "under way" | "done" | null = null;
   /** It is taking the open run to its end, and not only cleaning up beside it. */
@@ -153,10 +155,14 @@ export class Session implements Reader {
   /** Waits until the store has every record. */
   async catchUp(): Promise<void> {
     while (this.writer.isBehind) {
-      const cut = AbortSignal.any([this.lease.lost, this.alarm]);
-      await isDoneWithin(this.world.clock, () => Infinity, this.writer.catchUp(), cut).catch((error: unknown) =>
-        this.outlastLapse(error),
-      );
+      const { clock } = this.world;
+      const writing = this.writer.catchUp();
+      const cut = AbortSignal.any([this.signal, this.alarm]);
+      await isDoneWithin(clock, () => Infinity, writing, cut).catch(async (error: unknown) => {
+        if (!this.lifetime.aborted) await this.outlastLapse(error);
+        // The result of a step that was interrupted is worth a moment, since it spares the next command a repair.
+        else if (!(await isDoneWithin(clock, after(clock, STORE_WAIT_MS), writing))) throw error;
+      });
     }
   }
 
@@ -164,7 +170,7 @@ export class Session implements Reader {
   async assertOwner(): Promise<void> {
     const { lease, writer, world } = this;
     if (!this.mayGoWithoutStore())
-      await isDoneWithin(world.clock, () => Infinity, lease.renew(), AbortSignal.any([lease.lost, this.alarm]));
+      await isDoneWithin(world.clock, () => Infinity, lease.renew(), AbortSignal.any([this.signal, this.alarm]));
     else if (!writer.isBehind) await this.tryStore(lease.renew(), false);
     // After a pause, the lease's own timer may not have fired yet.
     if (lease.leftMs() <= 0) await world.clock.sleep(RETRY_MS, lease.lost);

@@ -1,5 +1,6 @@
 import { brotliCompressSync, gzipSync } from "node:zlib";
 import { secret } from "../../src/system/secrets.js";
+import { serve } from "../support/loopback.js";
 import { probe, probeReply, round } from "./probe.js";
 
 const reply =
@@ -120,4 +121,14 @@ describe("a function check", () => {
 
 test("a round with no checks does not pass", async () => {
   expect(await round({}, [])).toEqual({ passed: false, results: [] });
+});
+
+test("a round has the releases that its replies name, in a header or in the body", async () => {
+  const answer = reply(200, '{"host":"shop-production-r7-1f3a9c","tier4-abcdef":1}', { "x-release": "r12-00ff00" });
+  const { port } = await serve((_request, response) => answer(response));
+
+  const { releases, results } = await round({ port }, [{}]);
+
+  expect(releases).toEqual(["r12-00ff00", "r7-1f3a9c"]);
+  expect(results[0]).not.toHaveProperty("releases");
 });

@@ -32,6 +32,10 @@ test.each([
   ["promote", ["promote", undefined, {}]],
   ["promote v2", ["promote", "v2", {}]],
   ["rollback v1 --dry-run", ["rollback", "v1", { dryRun: true }]],
+  [
+    "rollback --from v2 --current-config --keep-failed",
+    ["rollback", undefined, { from: "v2", currentConfig: true, keepFailed: true }],
+  ],
   ['rollback ""', ["rollback", "", {}]],
   ["--lock-wait 5m abort", ["abort", { lockWait: "5m" }]],
   ["--lock-wait 5m resume --lock-wait 1m", ["resume", { lockWait: "1m" }]],

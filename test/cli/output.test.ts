@@ -95,6 +95,7 @@ Next: Run \`cutover pulumi live -e production -- up\`.
       ["1.  Build", "create  web (Droplet)", "no preview: needs db"],
     ],
     ["rollback --dry-run", "ok", { rollback: { version: "v0", method: "rebuild" } }, ["would rebuild v0"]],
+    ["rollback --dry-run", "ok", { rollback: { version: "v0", method: "rebuild", inputs: "own" } }, ["that it ran on"]],
     [
       "prune --dry-run",
       "ok",

@@ -1,6 +1,6 @@
 // Going back while the cloud, the store or a hook fails. The timings are the defaults.
 import { CutoverError } from "../../src/contracts/errors.js";
-import { CUSTOM, hooks, Simulation } from "../simulation/world/simulation.js";
+import { CUSTOM, hooks, httpCheck, Simulation } from "../simulation/world/simulation.js";
 
 const DEFAULTS = {
   ...{ intervalMs: 2000, passes: 5, healthyDeadlineMs: 600_000, switchDeadlineMs: 300_000, maxOutageMs: 30_000 },
@@ -68,6 +68,15 @@ describe("a green that fails", () => {
     expect(await timeToV1(sim, deploy)).toBeLessThan(IN_TIME_MS);
     expect((await sim.finish(deploy)).outcome).toBe("rolled-back");
     expect(sim.log.filter((line) => line.endsWith("Switch v1"))).toEqual(["beforeSwitch v1", "afterSwitch v1"]);
+  });
+
+  test("by never answering does not keep the traffic for a check's whole timeout", async () => {
+    const sim = await after({ checks: [httpCheck("version", { timeoutMs: 300_000 })] }, "v1");
+    sim.failing.add("hang shy");
+    const deploy = sim.start("deploy", "shy");
+    await sim.until(() => sim.cloud.serving() === null);
+
+    expect(await timeToV1(sim, deploy)).toBeLessThan(IN_TIME_MS);
   });
 
   test("does not keep the traffic while the call that moved the address to it hangs", async () => {
@@ -234,6 +243,17 @@ describe("with the store down", () => {
     sim.cloud.assign(sim.machine("v1").id);
 
     expect([(await sim.finish(resume)).outcome, sim.cloud.serving()]).toEqual(["deployed", "v2"]);
+  });
+
+  test("a signal ends the command in time", async () => {
+    const sim = await after({}, "v1");
+    const deploy = sim.start("deploy", "v2", { outage: { at: /^after move/, services: ["store"], manner: "hangs" } });
+    await sim.until(() => sim.cloud.serving() === "v2");
+    await sim.pass(1000);
+    const since = sim.scheduler.now;
+    deploy.interruption.abort(new Error("SIGTERM"));
+
+    expect([(await sim.finish(deploy)).outcome, sim.scheduler.now - since < 7000]).toEqual(["interrupted", true]);
   });
 
   test("an owner stops its engine when its lease runs out, while each call to the store takes 20 s to fail", async () => {

@@ -135,7 +135,7 @@ async function play(
   sim: Simulation,
   { command: { name, argument, options }, fault, outage, host, mishap, overlapMs, queues, retry },
 ): Promise<void> {
-  befall(sim, mishap);
+  await befall(sim, mishap);
   const launch = { ...options, lockWait: queues ? "20s" : undefined };
   const process = sim.start(name, argument, { ...launch, fault, outage, host });
   if (overlapMs !== null) return sim.pass(overlapMs);

@@ -1,5 +1,6 @@
 // What happens to production, the config or the store between two commands.
 import { secret } from "../../src/system/secrets.js";
+import { READ_LAG_MS } from "./world/cloud.js";
 import { BLIND, httpCheck, type Simulation } from "./world/simulation.js";
 
 const withRole = (sim: Simulation, role: string) =>
@@ -66,8 +67,10 @@ const COMMON = [
 
 export const MISHAPS = [...Object.keys(EFFECTS), ...COMMON, "holder sickens", "the other copy of the store is used"];
 
-export function befall(sim: Simulation, mishap: string | null): void {
+export async function befall(sim: Simulation, mishap: string | null): Promise<void> {
   if (mishap === null) return;
   sim.trace(mishap);
   EFFECTS[mishap](sim);
+  // Until a read of the holder shows where the address is, nothing can protect a machine of ours that has just got it.
+  if (/newest machine|other copy/.test(mishap)) await sim.pass(READ_LAG_MS);
 }

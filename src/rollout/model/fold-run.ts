@@ -1,6 +1,5 @@
 // How a run's entries change the state.
 import type { Stamp } from "../../contracts/journal.js";
-import type { StopRequest } from "../../contracts/lock.js";
 import type { RunEntry } from "./entries.js";
 import { certain, findRelease, greenOf, releaseOf, runOf, withRole } from "./queries.js";
 import { addRelease, assign, replaceLive, setHolder } from "./roles.js";

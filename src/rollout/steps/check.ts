@@ -65,6 +65,11 @@ export async function check(context: StepContext, green: Release): Promise<void>
       const verdict = await probeMachines(context, green, exam);
       const { kind, reason } = verdict;
       const elapsedMs = clock.now() - startedAt;
+      if (kind === "passed")
+        session.slowestPassMs = Math.max(
+          session.slowestPassMs ?? 0,
+          ...verdict.results.map(({ latencyMs }) => latencyMs),
+        );
       if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
       if (streak >= passes) return `${streak}/${passes} rounds passed`;
       if (kind !== "passed") lastFailure = verdict;
@@ -131,13 +136,14 @@ export async function recheck(context: StepContext, green: Release): Promise<voi
   await session.step("check", `Check ${label(green)} once more`, async (progress) => {
     if (green.role === "standby") return recheckStandby(context, green);
     const exam = await examFor(context, green);
-    for (const deadline = clock.now() + config.switchDeadlineMs; ; await clock.sleep(config.intervalMs, signal)) {
+    for (const deadline = clock.now() + config.switchDeadlineMs; ;) {
       const verdict = await firstPass(context, () => probeMachines(context, green, exam));
       if (verdict.kind === "passed") break;
       if (verdict.kind !== "unknown")
         throw rejection("checks-failed", `${label(green)} failed just before the switch: ${verdict.reason}.`, verdict);
       if (clock.now() >= deadline) throw unaskable(green, verdict.reason);
       progress(verdict.reason);
+      await clock.sleep(config.intervalMs, signal);
       session.patience.renewGrace();
     }
     notePass(context, green);

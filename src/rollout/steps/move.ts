@@ -50,10 +50,11 @@ async function send(context: StepContext, to: Release, { purpose }: Switch): Pro
 async function lookFor(context: StepContext, to: Release, withinMs: number): Promise<Holder | null> {
   const { clock, platform } = context.world;
   if (!platform.holder) return null;
-  for (const leftMs = after(clock, withinMs); ; await clock.sleep(Math.min(POLL_MS, leftMs()), context.signal)) {
+  for (const leftMs = after(clock, withinMs); ;) {
     context.patience.renewGrace();
     const holder = await readHolder(context);
     if (holder.kind === "unknown" || isAt(holder, to) || leftMs() <= 0) return holder;
+    await clock.sleep(Math.min(POLL_MS, leftMs()), context.signal);
   }
 }
 

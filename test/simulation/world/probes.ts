@@ -9,7 +9,9 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
   const { cloud } = simulation;
   return {
     async round(target, checks, signal) {
-      await process.sleep(5, signal);
+      const isHung =
+        target.via === "address" && simulation.failing.has(`hang ${cloud.machines.get(cloud.holder)?.version}`);
+      await process.sleep(isHung ? Math.max(...checks.map(({ timeoutMs }) => timeoutMs)) : 5, signal);
       const machine = cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
       const version = simulation.chance("probeFails") ? null : answer;

@@ -69,7 +69,7 @@ export class Process {
     return this.scheduler.now - this.moveFailedAt < 2500;
   }
 
-  /** Never settles once the process is killed, and not before a pause is over. */
+  /** Never settles once the process has ended, and not before a pause is over. */
   sleep(ms: number, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(signal.reason);
@@ -108,7 +108,7 @@ export class Process {
   }
 
   private whenAwake(run: () => void): void {
-    if (this.state === "killed") return;
+    if (this.state !== "running") return;
     const wait = this.pausedUntil - this.scheduler.now;
     if (wait > 0) this.scheduler.after(wait, () => this.whenAwake(run));
     else run();

@@ -36,6 +36,15 @@ export class Promises {
     for (const [id, names] of other.proofs) this.proofs.set(id, names);
   }
 
+  /** For a journal that was written before the simulation began. */
+  startFrom(state: State): void {
+    this.state = state;
+    for (const { id, machines, proven } of state.releases) {
+      this.intended.add(id);
+      if (proven) for (const machine of machines) this.beenLive.add(machine.id);
+    }
+  }
+
   /** What is known from the journal alone, to go with a copy of the store. */
   ofJournal() {
     return { state: this.state, condemned: new Set(this.condemned), intended: new Set(this.intended) };
