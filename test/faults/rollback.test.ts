@@ -113,8 +113,10 @@ describeDigitalOcean("rollback", () => {
     expect(site.holder().userData).toBe(blue.userData.replace(token, "the-rotated-token"));
     expect(site.ids()).toContain(green.id);
     await project.expectOutcome("unchanged", ["rollback", "--from", green.version]);
-    await project.expectOutcome("ok", ["prune"]);
-    expect(site.ids()).toEqual([site.holder().id]);
+    const { standby } = await project.expectOutcome("ok", ["prune"]);
+    // An earlier test may have left a standby that has not expired.
+    expect(site.ids()).toEqual([...(standby?.machines ?? []), site.holder()].map(({ id }) => id));
+    expect(site.ids()).not.toContain(green.id);
   });
 
   test("after a deploy that went back by itself changes nothing, and says how to go further", async (site) => {
