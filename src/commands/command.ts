@@ -2,7 +2,7 @@
 import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions } from "../contracts/lock.js";
-import type { Outcome } from "../contracts/results.js";
+import type { LockOwner, Outcome } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/conclusion.js";
 import { journalText } from "../rollout/decision/failure.js";
 import { ownsAnything } from "../rollout/model/queries.js";
@@ -92,24 +92,24 @@ export class Invocation {
   ): Promise<T> {
     const { world, signal } = this;
     let hasSaid = false;
-    const announce: AcquireOptions["whileHeld"] = async (owner) => {
+    const sayOnce = (whose: string, { user, host, command: theirs }: LockOwner): void => {
       if (!hasSaid)
-        world.emit({
-          type: "info",
-          message: `The lock is held by ${owner.user}@${owner.host}, for \`${owner.command}\`. Watching it.`,
-        });
+        world.emit({ type: "info", message: `The lock is ${whose} ${user}@${host}, for \`${theirs}\`. Watching it.` });
       hasSaid = true;
-      return (await whileHeld?.(owner)) ?? false;
     };
-    return Session.run(
-      world,
-      { command, waitMs: lockWaitMs(this.options), signal, urgent, whileHeld: announce },
-      (session) => {
-        this.session = session;
-        assertSameSettings(world, session.state);
-        return body(session);
+    const options: AcquireOptions = {
+      ...{ command, signal, urgent, waitMs: lockWaitMs(this.options) },
+      whileQueued: (first) => sayOnce("promised to", first),
+      async whileHeld(owner) {
+        sayOnce("held by", owner);
+        return (await whileHeld?.(owner)) ?? false;
       },
-    );
+    };
+    return Session.run(world, options, (session) => {
+      this.session = session;
+      assertSameSettings(world, session.state);
+      return body(session);
+    });
   }
 }
 

@@ -123,6 +123,31 @@ describe("the lock", () => {
     expect(sim.scheduler.now - diedAt).toBeLessThan(most);
   });
 
+  test("deploys that queue run in order of arrival, and one behind a dead waiter says whom it waits for", async () => {
+    const sim = await live({ watchMs: 3000 });
+    sim.start("deploy", "c1", { host: 1 });
+    const queued = [];
+    for (const version of ["c2", "c3", "c4"]) {
+      await sim.pass(500);
+      queued.push(sim.start("deploy", version, { host: queued.length % 3, lockWait: "1m" }));
+    }
+    await sim.until(() => queued.every(({ result }) => result));
+    expect(sim.log.filter((line) => line.startsWith("move"))).toEqual(
+      ["c1", "c2", "c3", "c4"].map((one) => `move ${one}`),
+    );
+
+    const owner = sim.start("deploy", "c5", { host: 1 });
+    await sim.pass(500);
+    const doomed = sim.start("deploy", "c6", { host: 2, lockWait: "1m" });
+    await sim.until(() => sim.log.includes("destroy c4"));
+    doomed.state = "killed";
+    await sim.finish(owner);
+    const last = sim.start("deploy", "c7", { lockWait: "1m" });
+
+    expect((await sim.finish(last)).outcome).toBe("deployed");
+    expect(last.events[0].message).toContain("promised to runner@host2");
+  });
+
   test("an owner that wakes after its lease was taken stops, and moves nothing", async () => {
     const sim = await live();
     const sleeper = sim.start("deploy", "v2", {
