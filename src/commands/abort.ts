@@ -16,6 +16,9 @@ const RECENT_RUNS = 5;
 const DESTROY_IS_FINAL =
   "A destroy cannot be undone, so no release is live. Run `cutover deploy <version>`, or `cutover destroy` to finish it.";
 
+const ROLLBACK_IS_UNDONE =
+  "What was aborted is a rollback, so the release that it was leaving stays live. If that is failing, run `cutover rollback`.";
+
 function isProven({ outcome }: Pick<RunReport, "outcome">): boolean {
   return outcome === "deployed" || outcome === "restored";
 }
@@ -85,6 +88,7 @@ export async function abort(call: Invocation): Promise<Conclusion> {
       assertAbortable(session.state, run);
       stopper.bound = run.id;
       await stopRun(session, request, "run");
+      if (run.command === "rollback") world.emit({ type: "warning", message: ROLLBACK_IS_UNDONE });
       if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }
     return (await verdictOnBound()) ?? discardStaged(session);

@@ -1,10 +1,11 @@
 // Accepting the address's present holder as live, after drift or a lost store.
 import { CutoverError } from "../contracts/errors.js";
 import { isExplained } from "../rollout/decision/drift.js";
+import { strand } from "../rollout/decision/failure.js";
 import type { Conclusion } from "../rollout/conclusion.js";
 import { drive } from "../rollout/loop.js";
 import type { Adoptee } from "../rollout/model/entries.js";
-import { certain, label, releaseOf, withRole } from "../rollout/model/queries.js";
+import { certain, isGoingBack, label, releaseOf, withRole } from "../rollout/model/queries.js";
 import type { AddressRecord } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import type { Reader, Session } from "../rollout/session.js";
@@ -20,13 +21,16 @@ async function findAddress({ world, state, signal }: Session): Promise<AddressRe
   return address ? { address, stack: null, call: null } : null;
 }
 
-/** A run that drift has cut short ends where it is. Any other has to be finished or undone first. */
-async function endDriftedRun(session: Session): Promise<void> {
-  const { run } = session.state;
+/** A run that drift has cut short, or that cannot go back, ends where it is. Any other has to be finished or undone first. */
+async function endOpenRun(session: Session): Promise<void> {
+  const { state, world } = session;
+  const { run } = state;
   if (!run) return;
   const holder = await observeHolder(session);
   if (holder.kind === "unknown") throw holder.error;
-  if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder, true))) {
+  if (isGoingBack(state) && holder.kind === "release" && holder.id === run.green && state.holder === run.green) {
+    await session.record(strand({ state, config: world.config }, "Its holder was adopted instead of going back."));
+  } else if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder, true))) {
     throw new CutoverError(
       "run-interrupted",
       `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
@@ -60,13 +64,15 @@ export async function adopt(call: Invocation): Promise<Conclusion> {
   await call.readCompatible();
   return call.locked("adopt", async (session) => {
     const startedAt = world.clock.date();
-    await endDriftedRun(session);
+    const before = withRole(session.state, "live")?.id;
+    await endOpenRun(session);
     const { state } = session;
     const strangers = strangersAmong((await world.platform.findMachines?.(signal)) ?? [], state);
     const address = await findAddress(session);
     const holder = await holderToAdopt({ ...call.reader({ ...state, address }), signal: session.signal });
     if (holder === null && strangers.length === 0) {
-      if (withRole(state, "live")) return { outcome: "unchanged" };
+      const now = withRole(state, "live");
+      if (now) return { outcome: now.id === before ? "unchanged" : "ok" };
       const hint = "Name an existing IP in the platform's `address` option, or start with `cutover deploy <version>`.";
       throw new CutoverError(
         "nothing-to-adopt",

@@ -5,7 +5,7 @@ import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
 import { withDeadlines } from "../rollout/deadlines.js";
 import type { Conclusion } from "../rollout/conclusion.js";
-import { findRelease, withRole } from "../rollout/model/queries.js";
+import { findRelease, greenOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
 import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
@@ -36,8 +36,13 @@ function interruption(call: Invocation): Conclusion {
   const hint = call.state?.run
     ? `${waysToEnd(call.state, call.state.run)} Running the same command again is safe too.`
     : "Run it again.";
+  const green =
+    call.state && isGoingBack(call.state) && call.state.holder === call.state.run?.green ? greenOf(call.state) : null;
+  const news = green
+    ? ` Going back is unfinished: ${label(green)} still has the address, and production may be failing.`
+    : "";
   return conclusionOf(
-    new CutoverError("interrupted", "The command was interrupted.", { outcome: "interrupted", hint }),
+    new CutoverError("interrupted", `The command was interrupted.${news}`, { outcome: "interrupted", hint }),
   );
 }
 

@@ -11,6 +11,7 @@ import {
   isNamed,
   label,
   nameOf,
+  pinOn,
   withRole,
 } from "../rollout/model/queries.js";
 import type { Run, RunOptions, State } from "../rollout/model/state.js";
@@ -33,8 +34,8 @@ import { Stopper } from "./stopping.js";
 
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
 
-function isSameRollback(run: Run, { version, from, currentConfig }: Wish): boolean {
-  if (run.command !== "rollback" || run.stop !== null || (currentConfig && !run.options.currentConfig)) return false;
+function isSameRollback(run: Run, { version, from }: Wish): boolean {
+  if (run.command !== "rollback" || run.stop !== null) return false;
   return version === undefined ? from === undefined || !isNamed(run.target, from) : isNamed(run.target, version);
 }
 
@@ -65,6 +66,19 @@ export function startRollback(
     target: past,
     options,
   });
+}
+
+/** Finishes an unfinished rollback to the same release, with the flags that it is now given. */
+async function takeUp(session: Session, run: Run, options: Partial<RunOptions>): Promise<Conclusion> {
+  if (options.keepFailed && !run.options.keepFailed) await session.record({ type: "keep-requested" });
+  const past = run.target;
+  if (!options.currentConfig || run.options.currentConfig || !past?.version) return carryOn(session);
+  // Traffic that is on its way back stays so while the release is rebuilt.
+  const isUnderWay = run.moved || pinOn(session.state, run.green) !== undefined;
+  const ended = isUnderWay
+    ? await carryOn(session)
+    : await stopRun(session, { command: "rollback", forced: false }, "settle");
+  return ended.error?.code === "drift" ? ended : startRollback(session, { past, standby: null }, options);
 }
 
 /** Whether stopping a run has already done what the rollback was asked for. */
@@ -126,7 +140,9 @@ async function dryRun(call: Invocation, state: State, wish: Wish): Promise<Answe
       run.failure !== null || (run.outcome === null && !(await call.world.lock.glance(call.signal))?.isBeating);
     failedVersion = hasFailed && run.outcome !== "attention" ? run.version : null;
   }
-  const target = await findTarget(reader, wish, failedVersion);
+  const unfinished = run?.outcome === null && isSameRollback(run, wish) ? run.target : null;
+  const onStandby = !wish.currentConfig && greenOf(state)?.role === "standby" ? (greenOf(state) ?? null) : null;
+  const target = unfinished ? { past: unfinished, standby: onStandby } : await findTarget(reader, wish, failedVersion);
   if (!target) return onLive("none");
   const { past, standby } = target;
   const verdict = standby && (await probeStandby(reader, standby, false));
@@ -187,7 +203,7 @@ export async function rollback(
 
   const underLease = async (session: Session): Promise<Conclusion> => {
     const { run } = session.state;
-    if (run && isSameRollback(run, wish)) return carryOn(session);
+    if (run && isSameRollback(run, wish)) return takeUp(session, run, { keepFailed, currentConfig });
     if (run ? !mayStop(session.state, run) : blue === undefined && !isInPlay(session.state, wish))
       return notInPlay(call, wish);
     if (run && version !== undefined && !isNamed(withRole(session.state, "live"), version))

@@ -34,7 +34,8 @@ export function describeRun({ command, version }: Pick<Run, "command" | "version
 
 /** What can be done about a run that was interrupted. */
 export function waysToEnd(state: State, run: Run): string {
-  const canBeUndone = run.command !== "destroy" && run.outcome === null && !hasPassedNoReturn(state, run);
+  const canBeUndone =
+    run.command !== "destroy" && run.outcome === null && !run.failure && !hasPassedNoReturn(state, run);
   return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
 }
 

@@ -15,7 +15,7 @@ import { withSignal, type Session } from "./session.js";
 import { WAY_BACK_BLOCKED } from "./steps/setback.js";
 
 const GO_BACK =
-  "Mend the cause, and finish going back with `cutover resume`. `cutover abort`, `cutover rollback` and `cutover canary --rollback` each do that too.";
+  "Mend the cause, and finish going back with `cutover resume`. `cutover abort`, `cutover rollback` and `cutover canary --rollback` each do that too. To deploy a fix instead, first accept where the address is with `cutover adopt`.";
 
 export interface Conclusion {
   outcome: Outcome;
@@ -74,7 +74,13 @@ export async function withStateOfProduction(session: Session, error: CutoverErro
   const { run } = state;
   const isBlocked = error.code === WAY_BACK_BLOCKED;
   const isTakenOver = error.code === "lease-lost" && !error.transient;
-  if (!run || !(run.sent || isBlocked) || session.standing.run?.outcome !== null || isTakenOver) return error;
+  if (
+    !run ||
+    !(run.sent || isBlocked || run.command === "rollback") ||
+    session.standing.run?.outcome !== null ||
+    isTakenOver
+  )
+    return error;
 
   patience.endHurry();
   patience.isBrief = true;

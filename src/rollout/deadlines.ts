@@ -81,6 +81,7 @@ export async function ask<T>(
   const leftMs = patience.forLookup(lookup);
   const startedAt = clock.now();
   const late = (): Error => overdue(QUESTIONS[lookup], clock.now() - startedAt);
+  if (leftMs && leftMs() <= 0) throw late();
   try {
     const answer = await (leftMs ? byDeadline(clock, { leftMs, overdue: late, signal }, call) : call(signal));
     patience.note(lookup, true);

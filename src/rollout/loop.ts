@@ -23,9 +23,12 @@ async function askHolder(session: Session, run: Run | null, signal: AbortSignal)
   const { patience, world, state } = session;
   const isRollingBack = run?.stop?.command === "rollback" || (run?.command === "rollback" && run.outcome === null);
   patience.isBrief = isRollingBack || greenOnTrial(state) !== undefined;
+  const hasTime = patience.upTo(Infinity)() > 0;
   const holder = await observeHolder(withSignal(session, signal));
-  patience.isBrief = greenOnTrial(state) !== undefined;
-  if (holder.kind === "unknown" && run?.outcome === null && (run.sent || run.command === "rollback"))
+  session.holderReadAt = world.clock.now();
+  // Elsewhere a rebuilt machine cannot be checked until a lookup says where it is.
+  patience.isBrief = greenOnTrial(state) !== undefined || (isRollingBack && world.platform.keepsOwnAddress === true);
+  if (holder.kind === "unknown" && hasTime && run?.outcome === null && (run.sent || run.command === "rollback"))
     world.emit({
       type: "warning",
       message: "The cloud did not say who has the address, so the run went by its checks.",
@@ -165,8 +168,8 @@ class Loop {
     this.watching = green ? { release: green.id, ended: new AbortController() } : null;
     if (!green || !this.watching) return;
     session.traffic = new Traffic(session, green);
-    const reader = withSignal(session, AbortSignal.any([session.lifetime, this.watching.ended.signal]));
-    watchBetweenSteps(session, reader, session.traffic).catch(() => undefined);
+    const signal = AbortSignal.any([session.lifetime, this.watching.ended.signal]);
+    watchBetweenSteps(session, session.traffic, signal).catch(() => undefined);
   }
 }
 
@@ -175,6 +178,7 @@ export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
   for (const fact of session.facts)
     if (/^(swept|postponed|preflight|same|differs|confirmed|sealed) /.test(fact)) session.facts.delete(fact);
   session.doomed.clear();
+  session.ruledOut.clear();
   const run = runInHand(session.state, goal);
   if (run?.failure) session.diagnostics.recall(run.id);
   session.isDriving = run !== null;

@@ -1,17 +1,20 @@
 // The outage clock: for how long the address has been failing since a switch. It waits for no lookup.
 import { after, isDoneWithin } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
-import { greenOnTrial, label, pinOn } from "./model/queries.js";
+import { greenOnTrial, label, withRole } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import { readHolder } from "./observe.js";
-import { probeAddress, rejection, type Verdict } from "./probe.js";
+import { Patience } from "./patience.js";
+import { probeAddress, probeForAny, rejection, wasNotAsked, type Verdict } from "./probe.js";
 import { examFor, type Exam } from "./proof.js";
-import type { Reader, Session } from "./session.js";
+import { withSignal, type Reader, type Session } from "./session.js";
 
 /** A round that is cut short to fit `maxOutage` still gets this long. */
 const SHORTEST_ROUND_MS = 500;
 /** And this long, while nothing has failed yet. */
 const SHORTEST_FIRST_ROUND_MS = 5000;
+/** Before the round that settles it, once `maxOutage` is used up. */
+const LAST_PAUSE_MS = 1000;
 const SHORTEST_PAUSE_MS = 50;
 
 export interface TrafficRound extends Verdict {
@@ -54,7 +57,8 @@ export class Traffic {
 
   pauseMs(): number {
     const { intervalMs } = this.session.world.config;
-    return this.outageMs > 0 && this.leftMs > 0 ? Math.min(intervalMs, Math.ceil(this.leftMs)) : intervalMs;
+    if (this.outageMs > 0 && this.leftMs > 0) return Math.min(intervalMs, Math.ceil(this.leftMs));
+    return this.isFailing ? Math.min(intervalMs, LAST_PAUSE_MS) : intervalMs;
   }
 
   /** Forgets failures that a passing round has followed. */
@@ -116,26 +120,67 @@ function greenToWatch({ state, world, moving }: Session): Release | undefined {
   return moving === "under way" && world.platform.movesByUp ? undefined : greenOnTrial(state);
 }
 
-/** A blue that fails is no reason to give up a move that has yet to land. */
-async function isStillElsewhere(reader: Reader, session: Session, traffic: Traffic): Promise<boolean> {
-  const { clock, platform } = session.world;
-  const { id } = traffic.release;
-  if (session.state.holder === id || session.moving === "done" || !platform.holder || !pinOn(session.state, id))
-    return false;
-  const reading = readHolder(reader);
-  const waitMs = Math.max(SHORTEST_PAUSE_MS, Math.min(traffic.pauseMs(), traffic.leftMs));
-  if (!(await isDoneWithin(clock, after(clock, waitMs), reading, reader.signal))) return false;
-  const holder = await reading;
-  return holder.kind !== "unknown" && !(holder.kind === "release" && holder.id === id);
+/**
+ * Whose failure it is, while a move has not been seen to land: a blue that fails is no reason to give that move up. The
+ * holder and blue itself are asked on the side, and an answer counts in the round in which it comes.
+ */
+class Blame {
+  private readonly asking = new Map<string, Promise<unknown>>();
+  private findings: { holder?: "green" | "elsewhere"; blue?: "passes" | "fails" } = {};
+
+  constructor(
+    private readonly session: Session,
+    private readonly reader: Reader,
+    private readonly traffic: Traffic,
+  ) {}
+
+  async isGreens(): Promise<boolean> {
+    const { session, reader, traffic } = this;
+    const { clock, platform } = session.world;
+    const { id } = traffic.release;
+    if (session.state.holder === id || session.moving === "done") return true;
+    const blue = withRole(session.state, "live");
+    this.ask("holder", async () => {
+      const holder = platform.holder && (await readHolder(reader));
+      if (holder && holder.kind !== "unknown")
+        this.findings.holder = holder.kind === "release" && holder.id === id ? "green" : "elsewhere";
+    });
+    this.ask("blue", async () => {
+      const verdict = blue && (await probeForAny(reader, blue, await examFor(reader, blue)));
+      if (verdict && !wasNotAsked(verdict)) this.findings.blue = verdict.kind === "passed" ? "passes" : "fails";
+    });
+    const waitMs = Math.max(SHORTEST_PAUSE_MS, Math.min(traffic.pauseMs(), traffic.leftMs));
+    await isDoneWithin(clock, after(clock, waitMs), Promise.all(this.asking.values()), reader.signal);
+    const { findings } = this;
+    this.findings = {};
+    if (findings.holder) return findings.holder === "green";
+    // With nothing to go by, a rollback takes it that the release it is leaving is the one at fault.
+    return findings.blue ? findings.blue === "passes" : session.state.run?.command !== "rollback";
+  }
+
+  private ask(what: string, question: () => Promise<void>): void {
+    if (!this.asking.has(what))
+      this.asking.set(
+        what,
+        question()
+          .catch(() => undefined)
+          .finally(() => this.asking.delete(what)),
+      );
+  }
 }
 
 /**
  * Makes the rounds whenever no step does: during a move, a hook, a lookup or a wait for the store. Once green has failed
  * for `maxOutage`, it raises the session's alarm, which cuts short whatever is being waited for.
  */
-export async function watchBetweenSteps(session: Session, reader: Reader, traffic: Traffic): Promise<void> {
+export async function watchBetweenSteps(session: Session, traffic: Traffic, signal: AbortSignal): Promise<void> {
   const { clock } = session.world;
   const { release } = traffic;
+  // It holds nothing up, so its lookups have no part in the way back's allowance.
+  const reader = Object.assign(withSignal(session, signal), {
+    patience: Object.assign(new Patience(clock), { isBrief: true }),
+  });
+  const blame = new Blame(session, reader, traffic);
   const exam = await examFor(reader, release);
   for (;;) {
     await clock.sleep(Math.max(SHORTEST_PAUSE_MS, traffic.pauseMs()), reader.signal);
@@ -143,11 +188,7 @@ export async function watchBetweenSteps(session: Session, reader: Reader, traffi
     const isOurs = (): boolean => !traffic.isInUse && traffic.lastAt === lastAt;
     if (!isOurs()) continue;
     const round = greenToWatch(session) && (await traffic.probe(reader, exam));
-    const isDown =
-      round !== undefined &&
-      round.kind !== "passed" &&
-      !round.isEarlier &&
-      !(await isStillElsewhere(reader, session, traffic));
+    const isDown = round !== undefined && round.kind !== "passed" && !round.isEarlier && (await blame.isGreens());
     if (!isOurs()) continue;
     traffic.count(isDown);
     traffic.forgive();

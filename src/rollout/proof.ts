@@ -2,7 +2,7 @@
 // rest is sealed.
 import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../contracts/config.js";
 import { CutoverError } from "../contracts/errors.js";
-import { containsSecret } from "../system/secrets.js";
+import { containsSecret, mask } from "../system/secrets.js";
 import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
 import type { Proof, ProvenCheck, Release, State } from "./model/state.js";
@@ -76,6 +76,11 @@ function anyAnswerAt({ method, path }: Pick<HttpCheck, "method" | "path">): Http
   };
 }
 
+function differOnlyInSecrets(own: Check, current: Check): boolean {
+  const [before, now] = [canonicalJson(own), canonicalJson(current)];
+  return before !== now && mask(before) === mask(now);
+}
+
 function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<Exam, "endpoint">> {
   const exam = { checks: [] as Check[], rotated: new Map<Check, Check>(), missing: [] as string[] };
   for (const [index, { key, name, spec, borrows }] of proof.checks.entries()) {
@@ -90,7 +95,7 @@ function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): 
           ? { ...spec, headers: twin.headers, body: twin.body }
           : twin;
     const check = own ?? current;
-    if (own && own !== spec && current && canonicalJson(own) !== canonicalJson(current)) exam.rotated.set(own, current);
+    if (own && current && differOnlyInSecrets(own, current)) exam.rotated.set(own, current);
     if (!check) exam.missing.push(name ?? spec?.name ?? `check number ${index + 1}`);
     if (check ?? spec) exam.checks.push(check ?? anyAnswerAt(spec ?? { method: "GET", path: "/" }));
   }

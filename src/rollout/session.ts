@@ -60,6 +60,9 @@ export class Session implements Reader {
   readonly diagnostics: Diagnostics;
   /** The outage clock of the green that is on trial, or last was. */
   traffic: Traffic | null = null;
+  holderReadAt = -Infinity;
+  /** Machines that had the address on the way back, and did not serve. */
+  readonly ruledOut = new Set<string>();
   /** The slowest check that this process has seen pass at a new release's own address. */
   slowestPassMs: number | null = null;
   /** How far this process's move is, while it is at one. */
@@ -71,7 +74,8 @@ export class Session implements Reader {
   private readonly writer: JournalWriter;
   private timings: StepTiming[] = [];
   private hurriedFor: string | null = null;
-  private hasTouchedTraffic: boolean;
+  private waitsForStore: boolean;
+  private regainedAt: number | null = null;
   private storeLeftMs: (() => number) | null = null;
 
   private constructor(
@@ -86,7 +90,7 @@ export class Session implements Reader {
     this.patience = new Patience(world.clock);
     this.diagnostics = new Diagnostics(world);
     this.writer = new JournalWriter(world, lease, position, this.lifetime);
-    this.hasTouchedTraffic = position.state.run?.sent ?? false;
+    this.waitsForStore = isTrafficInPlay(position.state);
   }
 
   /** Takes the lease, fences out the last owner, runs `body`, and frees the lease. */
@@ -145,7 +149,7 @@ export class Session implements Reader {
     const wasBehind = this.writer.isBehind;
     this.writer.add(this.timings.length > 0 ? { ...entry, timings: this.timings } : entry);
     this.timings = [];
-    this.hasTouchedTraffic ||= this.state.run?.sent ?? false;
+    this.waitsForStore ||= isTrafficInPlay(this.state);
     if (holder !== null && holder !== this.state.holder)
       this.moments.set(`lost address ${holder}`, this.world.clock.now());
     this.reviewHurry();
@@ -178,16 +182,19 @@ export class Session implements Reader {
   }
 
   /**
-   * Rethrows anything but a lease that ran out. That one is taken up again if nobody else has it, and a run that has touched
-   * traffic waits for the store to come back.
+   * Rethrows anything but a lease that ran out. That one is taken up again if nobody else has it, and a rollback or a
+   * run that has touched traffic waits for the store to come back.
    */
   async outlastLapse(error: unknown): Promise<void> {
     if (codeOf(error) !== "lease-lost" || !toCutoverError(error).transient) throw error;
     const { lease, world, lifetime } = this;
     const { clock, config } = world;
     if (!this.signal.aborted) return;
-    this.storeLeftMs ??= after(clock, config.switchDeadlineMs);
-    const leftMs = this.hasTouchedTraffic ? this.storeLeftMs : after(clock, Math.min(BRIEF_MS, this.storeLeftMs()));
+    // A store that is too slow to keep a lease in is one long outage, and not many short ones.
+    if (this.regainedAt !== null && clock.now() - this.regainedAt >= 2 * config.leaseMs) this.storeLeftMs = null;
+    this.regainedAt = null;
+    const outageLeftMs = (this.storeLeftMs ??= after(clock, config.switchDeadlineMs));
+    const leftMs = this.waitsForStore ? outageLeftMs : after(clock, Math.min(BRIEF_MS, outageLeftMs()));
     const cut = AbortSignal.any([lifetime, this.alarm]);
     while (lease.lost.aborted) {
       if (leftMs() <= 0) throw error;
@@ -199,6 +206,7 @@ export class Session implements Reader {
     }
     lifetime.throwIfAborted();
     this.signal = AbortSignal.any([lifetime, lease.lost]);
+    this.regainedAt = clock.now();
     this.forgetPasses();
     this.patience.renewGrace();
   }
@@ -213,7 +221,7 @@ export class Session implements Reader {
     if (cause === null) return patience.endHurry();
     const traffic = cause === "back" && this.traffic?.release.id === state.run?.green ? this.traffic : null;
     const ms = cause === "rollback" ? Math.max(maxOutageMs, 2 * BRIEF_MS) : (traffic?.allowanceMs ?? maxOutageMs);
-    patience.beginHurry(ms, () => lease.leftMs() - leaseMs / 6);
+    patience.beginHurry(ms, () => (cause === "back" ? lease.leftMs() - leaseMs / 6 : Infinity));
   }
 
   private mayGoWithoutStore(): boolean {
@@ -251,6 +259,10 @@ export class Session implements Reader {
       throw error;
     }
   }
+}
+
+function isTrafficInPlay({ run }: State): boolean {
+  return run !== null && (run.sent || run.command === "rollback");
 }
 
 /** Why the address has to move to an earlier release without delay, if it has to. */

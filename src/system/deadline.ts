@@ -1,4 +1,5 @@
 // Time limits on the injected clock, so that the simulation can show what waits for what.
+import { setMaxListeners } from "node:events";
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError } from "../contracts/errors.js";
 
@@ -37,6 +38,8 @@ export async function byDeadline<T>(
     cut.abort(overdue());
     throw cut.signal.reason;
   };
+  // Each machine of a release is looked up at once.
+  if (signal) setMaxListeners(0, signal);
   signal?.addEventListener("abort", passOn);
   try {
     return await Promise.race([call(cut.signal), expire()]);

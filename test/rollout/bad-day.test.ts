@@ -328,3 +328,90 @@ describe("a lookup that fails", () => {
     expect(sim.versions()).toEqual(["v1", "v1"]);
   });
 });
+
+describe("a move away from a release that fails", () => {
+  async function failing(keepsOwnAddress = true) {
+    const sim = Object.assign(await after({ keepBlueMs: 3_600_000 }, "v1", "v2"), { keepsOwnAddress });
+    sim.machine("v2").ailment = "sick";
+    return sim;
+  }
+
+  test.each([
+    ["rollback", undefined, ["move", "holder"], "hangs", true, "v1"],
+    ["rollback", undefined, ["move", "holder", "locate"], "hangs", false, "v1"],
+    ["rollback", undefined, ["store"], "slow", true, "v1"],
+    ["rollback", undefined, ["store"], "fails", true, "v1"],
+    ["deploy", "v3", ["move", "holder"], "hangs", true, "v3"],
+  ])("by %s %s is seen through while %j %s", async (command, version, services, manner, keepsOwnAddress, serving) => {
+    const sim = await failing(keepsOwnAddress);
+    const outage = { at: /^after record switch-begun/, services, manner, lastsMs: 90_000, delayMs: 8000 };
+
+    expect([(await sim.run(command, version, { outage })).error, sim.cloud.serving()]).toEqual([null, serving]);
+  });
+
+  test("by a rebuild does not wait for a lookup that hangs, or one that is refused", async () => {
+    const sim = await failing();
+    sim.beginOutage({ services: ["locate"], manner: "hangs" });
+    sim.beginOutage({ services: ["find"], manner: "denies" });
+
+    expect(await timeToV1(sim, sim.start("rollback", undefined, { currentConfig: true }))).toBeLessThan(25_000);
+  });
+
+  test("that leaves no way back is not undone by the next bare rollback", async () => {
+    const sim = await failing();
+    Object.assign(sim.machine("v2"), { ailment: "dead" });
+    sim.machine("v1").ailment = "shy";
+    expect((await sim.run("rollback")).outcome).toBe("attention");
+    sim.machine("v1").ailment = null;
+
+    expect([(await sim.run("rollback")).outcome, sim.cloud.serving()]).toEqual(["unchanged", "v1"]);
+  });
+});
+
+test.each([true, false])(
+  "the way back finds the one machine of blue that serves (can be asked: %s)",
+  async (canBeAsked) => {
+    const sim = Object.assign(new Simulation({ config: DEFAULTS }), { count: 3, keepsOwnAddress: canBeAsked });
+    await sim.deployed("v1");
+    const deploy = await failInWatch(sim, { services: ["locate"], manner: "fails" });
+    for (const machine of sim.cloud.machines.values()) if (machine.id !== "m3") machine.ailment = "sick";
+
+    expect(await timeToV1(sim, deploy)).toBeLessThan(canBeAsked ? IN_TIME_MS : 3 * IN_TIME_MS);
+    expect((await sim.finish(deploy)).outcome).toBe("rolled-back");
+  },
+);
+
+test("an interval as long as maxOutage does not double the outage", async () => {
+  const sim = await after({ intervalMs: 30_000, watchMs: 600_000 }, "v1");
+
+  expect(await timeToV1(sim, await failInWatch(sim, { services: [], manner: "fails" }))).toBeLessThan(IN_TIME_MS);
+});
+
+test("each outage of the store is waited out anew", async () => {
+  const sim = await after({ watchMs: 900_000 }, "v1");
+  const deploy = sim.start("deploy", "v2");
+  for (let count = 0; count < 2; count++) {
+    await sim.pass(360_000);
+    sim.beginOutage({ services: ["store"], manner: "fails", lastsMs: 40_000 });
+  }
+
+  expect((await sim.finish(deploy)).outcome).toBe("deployed");
+});
+
+test("a way back that stays blocked can be given up with adopt, so that a fix can be deployed", async () => {
+  const sim = await after({}, "v1");
+  const { error } = await sim.finish(await failInWatch(sim, { services: ["move"], manner: "fails" }));
+  expect(error.hint).toContain("cutover adopt");
+
+  expect(await sim.run("adopt")).toMatchObject({ outcome: "ok", live: { version: "v2" }, standby: { version: "v1" } });
+  sim.outages.end();
+  expect((await sim.run("deploy", "v3")).outcome).toBe("deployed");
+});
+
+test("a signal on the way back says that the failed green still has the address", async () => {
+  const sim = await after({}, "v1");
+
+  const { error } = await sim.run("deploy", "shy", { fault: { kind: "signal", at: /^after record failed/ } });
+
+  expect(error.message).toContain("Going back is unfinished");
+});

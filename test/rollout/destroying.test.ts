@@ -134,3 +134,14 @@ test("a reply that names the release proves such a replacement without a warning
 
   expect(await sim.run("deploy", "v1", { replace: true })).toMatchObject({ outcome: "deployed", warnings: [] });
 });
+
+test("the holder is read again where the store has kept a destroy waiting", async () => {
+  const sim = await new Simulation({ config: { leaseMs: 30_000 } }).deployed("v1");
+  const outage = { at: /^after record proven/, services: ["store"], manner: "fails", lastsMs: 6000 };
+  const deploy = sim.start("deploy", "v2", { outage });
+  await sim.until(() => deploy.events.some(({ step }) => step === "destroy"));
+  await sim.pass(2000);
+  sim.cloud.moveByHand(sim.machine("v1").id);
+
+  expect([(await sim.finish(deploy)).error.code, sim.cloud.serving()]).toEqual(["drift", "v1"]);
+});

@@ -60,3 +60,15 @@ test("a move from an earlier run that lands after the next switch is undone befo
   expect((await sim.finish(deploy)).outcome).toBe("deployed");
   expect([sim.cloud.serving(), sim.versions()]).toEqual(["v2", ["v2"]]);
 });
+
+test("a late move to a green that fails is undone at once, and not when it could no longer have landed", async () => {
+  const sim = await blind("v1");
+  await sim.kill(/^before move/, "deploy", "shy");
+  const abort = sim.start("abort");
+  await sim.until(() => abort.events.some(({ step }) => step === "late-move"));
+  sim.cloud.assign(sim.machine("shy").id);
+
+  await sim.pass(1200);
+
+  expect(sim.cloud.serving()).toBe("v1");
+});

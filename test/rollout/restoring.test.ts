@@ -61,6 +61,28 @@ describe("a release's own checks", () => {
     expect(sim.machine("v1").inputs.key).toBe("the key after");
   });
 
+  test("are not stood in for by today's, where those differ in more than a secret", async () => {
+    const deep = (query: string) => ({ checks: [httpCheck("health", { path: `/health?deep=${query}` })] });
+    const sim = await after({ ...STANDBY, ...deep("1") }, "v1");
+    sim.config = { ...sim.config, ...deep("0") };
+    await sim.deployed("v2");
+    sim.failing.add("path /health?deep=1");
+
+    expect([(await rollback(sim)).outcome, sim.cloud.serving()]).toEqual(["rejected", "v2"]);
+  });
+
+  test("have the secret that the release was rebuilt with", async () => {
+    const sim = new Simulation();
+    for (const version of ["v1", "v2"]) {
+      checkWith(sim, "up", `the key when ${version} came`);
+      await sim.deployed(version);
+    }
+    await rollback(sim);
+    checkWith(sim, "up", "a third key");
+
+    expect((await sim.run("deploy", "shy")).outcome).toBe("rolled-back");
+  });
+
   test.each([
     ["were never sealed", (sim) => keysOf(sim, "sealed/").forEach((key) => sim.objects.delete(key))],
     ["cannot be unsealed", (sim) => (sim.isLockedOut = true)],
@@ -257,6 +279,41 @@ test.each([
   });
   await sim.run("prune");
   expect(sim.versions()).toEqual(["v1"]);
+});
+
+describe("a rollback that was killed, and is given other flags,", () => {
+  async function killed(at: RegExp) {
+    const sim = await after(STANDBY, "v0", "v1", "v2");
+    await sim.kill(at, "rollback");
+    return sim;
+  }
+
+  test.each([/^after record switch-begun/, /^after move/, /^after record proven/])(
+    "rebuilds the same version with --current-config, and never moves to what it left (killed at %s)",
+    async (at) => {
+      const sim = await killed(at);
+      sim.inputs = { ...sim.inputs, size: "today's" };
+
+      expect(await rollback(sim, { currentConfig: true })).toMatchObject({
+        outcome: "restored",
+        live: { version: "v1" },
+      });
+      expect([sim.machine("v1").inputs.size, sim.log.includes("move v2")]).toEqual(["today's", false]);
+    },
+  );
+
+  test("keeps what it leaves with --keep-failed", async () => {
+    expect((await rollback(await killed(/^after move/), { keepFailed: true })).leftovers).toMatchObject([
+      { version: "v2" },
+    ]);
+  });
+
+  test("is what a dry run describes", async () => {
+    const sim = await after({}, "v0", "v1", "v2");
+    await sim.kill(/^after record started/, "rollback", "v0");
+
+    expect((await rollback(sim, { dryRun: true })).rollback.version).toBe("v0");
+  });
 });
 
 test("a rollback waits for a store that is down when it starts", async () => {

@@ -55,7 +55,8 @@ function move(view: View, to: Release, open: Switch): Next {
         state.run?.sent === true &&
         (platform.movesByUp === true || (seen.holder.kind === "unknown" && state.isHolderInDoubt));
   const mustUndo = isInDoubt && (purpose === "repair" || !seen.facts.has(sentFact(state, open)));
-  if (state.holder === to.id && !mustUndo) return null;
+  const isRetargeted = seen.facts.has(`another machine for switch ${open.id}`);
+  if (state.holder === to.id && !mustUndo && !isRetargeted) return null;
   // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
   const isStale = purpose === "forward" && !seen.facts.has(`just passed ${to.id} ${state.moves}`);
   return { kind: isStale ? "recheck" : "move", release: to };

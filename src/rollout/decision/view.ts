@@ -24,7 +24,7 @@ export type Fact =
   | `${"same" | "differs"} ${string}`
   | `${"can return to" | "checked" | "just passed" | "confirmed" | "told apart" | "watched"} ${string} ${number}`
   | `sent in switch ${number}${"" | " beside a pin"}`
-  | `hook overdue in switch ${number}`
+  | `${"another machine for" | "hook overdue in" | "sent again in"} switch ${number}`
   | `postponed ${string}`;
 
 /** Moments on the monotonic clock that waits are counted from. */

@@ -88,6 +88,8 @@ export type RunEntry =
   | { type: "green-dropped"; condemn: boolean }
   | { type: "failed"; failure: Failure }
   | { type: "stop-requested"; request: StopRequest; wasAbandoned?: boolean }
+  /** A rollback was resumed with `--keep-failed`. */
+  | { type: "keep-requested" }
   | { type: "unchanged" }
   | { type: "staged"; proof: Proof }
   /** `keptBecause` keeps the release that a rollback leaves. */

@@ -3,7 +3,7 @@ import type { Stamp } from "../../contracts/journal.js";
 import type { RunEntry } from "./entries.js";
 import { certain, findRelease, greenOf, releaseOf, runOf, withRole } from "./queries.js";
 import { addRelease, assign, replaceLive, setHolder } from "./roles.js";
-import type { Run, State } from "./state.js";
+import type { Release, Run, State } from "./state.js";
 
 type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
 
@@ -45,18 +45,20 @@ function noteStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">
   run.failure ??= { outcome: "rejected", code: ABORTED, message, hint: null };
 }
 
+/** No bare rollback picks the release that a rollback has left, or its version, again. */
+function avoidWhatIsLeft(state: State, green: Release): void {
+  const blue = withRole(state, "live");
+  const isRejected = (past: State["past"][number]): boolean =>
+    past.id === blue?.id || (past.version === blue?.version && past.version !== green.version);
+  for (const past of state.past.filter(isRejected)) past.avoid = true;
+}
+
 function prove(state: State, run: Run, { proof, standbyUntil, keptBecause }: EntryOf<"proven">, at: string): void {
   const green = certain(greenOf(state), "green release");
-  const blue = withRole(state, "live");
   const isRollback = run.command === "rollback";
   Object.assign(green, { proof, proven: !green.adopted });
-  if (isRollback) {
-    const isRejected = (past: State["past"][number]): boolean =>
-      past.id === blue?.id || (past.version === blue?.version && past.version !== green.version);
-    for (const past of state.past.filter(isRejected)) past.avoid = true;
-  } else {
-    state.canaryActed = false;
-  }
+  if (isRollback) avoidWhatIsLeft(state, green);
+  else state.canaryActed = false;
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
   replaceLive(state, green, { at, standbyUntil: isRollback ? null : standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.command;
@@ -80,9 +82,10 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
   const green = greenOf(state);
   if (green && state.holder === green.id && !drifted) {
     green.proof ??= proof;
+    if (run.command === "rollback") avoidWhatIsLeft(state, green);
     // The standby does not expire while the live release is unproven.
     replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept" });
-    state.liveBy = "deploy";
+    state.liveBy = run.command === "rollback" ? "rollback" : "deploy";
   } else if (green?.role === "green") {
     assign(green, "kept", at, "Kept, because its run ended needing attention.");
   }
@@ -100,7 +103,8 @@ function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run):
 function finish(state: State, run: Run, seq: number): void {
   // A move that was sent may have landed unseen.
   const moved = run.moved || run.sent;
-  if (run.stop?.command === "rollback" && run.outcome === "rolled-back" && moved) state.liveBy = "rollback";
+  const wasUndone = run.stop?.command === "rollback" && run.outcome === "rolled-back" && moved;
+  if (wasUndone && run.command !== "rollback") state.liveBy = "rollback";
   if (run.outcome === "destroyed") state.settings = null;
   const failedVersion = isFailedDeploy(run) ? run.version : null;
   Object.assign(state, { run: null, lastRun: { id: run.id, moved, failedVersion }, lastReport: seq });
@@ -133,6 +137,9 @@ export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void
       return;
     case "failed":
       run.failure ??= entry.failure;
+      return;
+    case "keep-requested":
+      run.options.keepFailed = true;
       return;
     case "stop-requested":
       return noteStop(run, entry);

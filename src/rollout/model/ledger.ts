@@ -38,6 +38,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "green-reused":
     case "green-dropped":
     case "failed":
+    case "keep-requested":
     case "stop-requested":
     case "unchanged":
     case "staged":

@@ -1,6 +1,7 @@
 // Checks at a release's own machines, before the address goes to it.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
+import { isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { ABORTED } from "../model/fold-run.js";
 import { label, runOf, withRole } from "../model/queries.js";
@@ -15,6 +16,7 @@ import {
   wasNotAsked,
   type Verdict,
 } from "../probe.js";
+import { BRIEF_MS } from "../patience.js";
 import { examFor, needsSealing, proofFor, sealedForm } from "../proof.js";
 import { sealOrWarn, unseal } from "../sealed.js";
 import type { Reader } from "../session.js";
@@ -22,17 +24,11 @@ import type { StepContext } from "./context.js";
 
 export async function sealChecks(context: StepContext, green: Release): Promise<void> {
   const { session, world, state } = context;
-  const { target } = runOf(state);
   if (needsSealing(proofFor(world.config, state, green))) {
-    const own = target?.proof ? await unseal(context, target.id, "checks") : sealedForm(world.config);
-    if (!(own instanceof CutoverError)) {
-      await sealOrWarn(
-        context,
-        green,
-        "checks",
-        green.hasOwnInputs ? own : { ...own, endpoint: world.config.endpoint },
-      );
-    }
+    const { checks, endpoint, rotated } = await examFor(context, green);
+    // A release that is rebuilt with today's secrets answers to today's.
+    const own = green.hasOwnInputs ? checks : checks.map((check) => rotated?.get(check) ?? check);
+    await sealOrWarn(context, green, "checks", sealedForm({ checks: own, endpoint }));
   }
   const blue = withRole(state, "live");
   if (blue && needsSealing(blue.proof)) await unseal(context, blue.id, "checks");
@@ -153,17 +149,21 @@ export async function recheck(context: StepContext, green: Release): Promise<voi
 
 /** Going back to a dead machine would end whatever service is left. One that is not known to be dead will do. */
 export async function findWayBack(context: StepContext, blue: Release): Promise<void> {
-  const { session, state } = context;
+  const { session, world, state, patience, signal } = context;
   const noWay = (obstacle: string, quotes: string[] = []): CutoverError =>
     new CutoverError("no-way-back", `The address cannot go back to ${label(blue)}: ${obstacle}.`, { quotes });
   const deaths = await deathsAmong(context, blue.machines);
-  let machine = blue.machines[deaths.indexOf(null)];
+  let machine: Machine | undefined = blue.machines[deaths.indexOf(null)];
   if (!machine) throw noWay(deaths.join(", and "));
   // After an abort, green is not known to be bad, so blue has to show that it is no worse.
   if (state.run?.failure?.code === ABORTED && blue.proven && state.holder !== null) {
     const verdict = await probeStandby(context, blue, false);
     if (!verdict.canServe) throw noWay(verdict.reason, quotesOf(verdict));
     if (verdict.kind === "passed") machine = verdict.machine;
+  } else if (blue.machines.length > 1) {
+    const probing = examFor(context, blue).then((exam) => probeForAny(context, blue, exam));
+    const verdict = (await isDoneWithin(world.clock, patience.upTo(BRIEF_MS), probing, signal)) ? await probing : null;
+    if (verdict?.kind === "passed") machine = verdict.machine;
   }
   await choose(context, blue, machine);
   session.facts.add(`can return to ${blue.id} ${state.moves}`);

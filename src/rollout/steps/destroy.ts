@@ -2,14 +2,33 @@
 import { CutoverError } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Action } from "../decision/step.js";
-import { label, releaseWithMachine, withRole } from "../model/queries.js";
+import { sentFact } from "../decision/traffic.js";
+import { isGoingBack, label, releaseWithMachine, withRole } from "../model/queries.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
 import { observeHolder, readHolder } from "../observe.js";
+import { probeTraffic } from "../outage.js";
 import { locate, probeAddress } from "../probe.js";
+import { examFor } from "../proof.js";
 import { destroyOperation, type StepContext } from "./context.js";
 import { findMachines, removeStrayMachine } from "./sweep.js";
 
 const POLL_MS = 1000;
+
+/**
+ * Where the holder cannot be read, a late move to a failed green shows only in the checks. The move back is then sent
+ * again, and not a further time until the address has passed in between.
+ */
+async function hasLandedUnseen(context: StepContext): Promise<boolean> {
+  const { session, world, state } = context;
+  const blue = withRole(state, "live");
+  if (world.platform.holder || !blue || state.switch?.purpose !== "back" || !isGoingBack(state)) return false;
+  const sentAgain = `sent again in switch ${state.switch.id}` as const;
+  const hasPassed = (await probeTraffic(context, blue, await examFor(context, blue))).kind === "passed";
+  if (hasPassed) session.facts.delete(sentAgain);
+  if (hasPassed || session.facts.has(sentAgain)) return false;
+  session.facts.add(sentAgain).delete(sentFact(state, state.switch));
+  return true;
+}
 
 export async function wait(
   context: StepContext,
@@ -26,6 +45,7 @@ export async function wait(
       await clock.sleep(Math.min(POLL_MS, Math.ceil(end - clock.now())), signal);
       const holder = reason === "drain" ? null : await readHolder(context);
       if (holder?.kind === "release" && holder.id !== state.holder) return "the address has moved";
+      if (reason === "late move" && (await hasLandedUnseen(context))) return "the address has stopped serving";
     }
     return null;
   });
@@ -88,6 +108,14 @@ async function askAgain(context: StepContext, release: Release): Promise<void> {
   }
 }
 
+/** The store may have kept the step waiting since the decision saw who has the address. */
+async function isHolderAsSeen(context: StepContext): Promise<boolean> {
+  const { session, world, state } = context;
+  if (state.run?.command === "destroy" || world.clock.now() - session.holderReadAt < POLL_MS) return true;
+  const holder = await observeHolder(context);
+  return holder.kind === "release" ? holder.id === state.holder : holder.kind === "nobody" && state.holder === null;
+}
+
 export async function destroy(
   context: StepContext,
   release: Release | null,
@@ -99,6 +127,7 @@ export async function destroy(
   const title = machines ? `Destroy ${label(machines)}` : `Destroy the ${release ? "" : "shared "}stack ${name}`;
   await session.step(machines ? "destroy" : `destroy ${name}`, title, async () => {
     await session.record({ type: "stack-removing", release: owner, name });
+    if (release && !(await isHolderAsSeen(context))) return "not yet: the address has to be looked at again";
     // A machine that the stack never recorded would keep the stack's other resources from being deleted.
     if (machines?.machines.length === 0) await removeByTag(context, machines);
     await world.engine.destroy(stack, destroyOperation(context, timeoutMs));

@@ -92,6 +92,7 @@ export async function runHook(context: StepContext, action: HookAction): Promise
     world.emit({ type: "warning", message });
     return diagnostics ?? "";
   });
+  session.facts.delete(`just passed ${release.id} ${state.moves}`);
   if (output === null) {
     session.facts.add(`hook overdue in switch ${certain(state.switch, "switch").id}`);
     return;
@@ -99,5 +100,4 @@ export async function runHook(context: StepContext, action: HookAction): Promise
   if (hook === "onFailure" && state.run)
     session.diagnostics.keep(state.run.id, Promise.resolve(output), { replaces: true });
   await session.record({ type: "hook-finished", hook, release: release.id });
-  session.facts.delete(`just passed ${release.id} ${state.moves}`);
 }

@@ -53,13 +53,13 @@ async function lookFor(context: StepContext, to: Release, withinMs: number): Pro
   for (const leftMs = after(clock, withinMs); ;) {
     context.patience.renewGrace();
     const holder = await readHolder(context);
-    if (holder.kind === "unknown" || isAt(holder, to) || leftMs() <= 0) return holder;
+    if (holder.kind === "unknown" || isAt(context, holder, to) || leftMs() <= 0) return holder;
     await clock.sleep(Math.min(POLL_MS, leftMs()), context.signal);
   }
 }
 
-function isAt(holder: Holder | null, to: Release): boolean {
-  return holder?.kind === "release" && holder.id === to.id;
+function isAt({ session: { ruledOut } }: StepContext, holder: Holder | null, to: Release): boolean {
+  return holder?.kind === "release" && holder.id === to.id && !ruledOut.has(holder.machineId ?? "");
 }
 
 /** Where the cloud will not say, the address itself can show that a move back has landed, or was not needed. */
@@ -95,6 +95,7 @@ export async function move(context: StepContext, to: Release): Promise<void> {
   const leftMs = (): number => begunAt + config.switchDeadlineMs - clock.now();
   const arrive = async (detail: string | null = null): Promise<string | null> => {
     session.facts.add(sentFact(state, open));
+    session.facts.delete(`another machine for switch ${id}`);
     await session.record({ type: "moved", to: to.id });
     return detail;
   };
@@ -104,7 +105,7 @@ export async function move(context: StepContext, to: Release): Promise<void> {
     const retryMs = retryAfterMs(context, answer, open, isWayBack);
     if (answer.outcome === "done") {
       const holder = await lookFor(context, to, isWayBack ? Math.min(retryMs ?? 0, leftMs()) : leftMs());
-      if (holder === null || isAt(holder, to)) return arrive();
+      if (holder === null || isAt(context, holder, to)) return arrive();
       if (holder.kind === "unknown") return arrive("reported done, though the holder cannot be read");
       if (leftMs() > 0) return "reported done, but not seen there yet";
       const message = `The move to ${label(to)} was reported done, but the address was not seen there within ${formatDuration(config.switchDeadlineMs)}.`;
@@ -121,8 +122,9 @@ export async function move(context: StepContext, to: Release): Promise<void> {
     const holder = mayBeThere ? await lookFor(context, to, answer.outcome === "unknown" ? pauseLeftMs() : 0) : null;
     const isUnread = holder === null || holder.kind === "unknown";
     const isThere =
-      isAt(holder, to) || (isUnread && purpose === "back" && (await answersAs(context, to, LONGEST_RETRY_MS.back)));
-    if (isThere && state.holder !== to.id) return arrive();
+      isAt(context, holder, to) ||
+      (isUnread && purpose === "back" && (await answersAs(context, to, LONGEST_RETRY_MS.back)));
+    if (isThere && (state.holder !== to.id || session.facts.has(`another machine for switch ${id}`))) return arrive();
     if (isThere) {
       // This send is not what put it there, so it may still land.
       session.facts.add(sentFact(state, open));

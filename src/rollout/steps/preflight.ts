@@ -45,7 +45,7 @@ export async function inspect(world: World, state: State | null, signal: AbortSi
 async function inspectBriefly({ world, state, signal }: StepContext): Promise<void> {
   await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), inspect(world, state, signal), signal).catch(
     (error: unknown) => {
-      if (!(error instanceof CutoverError && error.transient) || signal.aborted) throw error;
+      if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
     },
   );
   await world.engine.preflight(signal);

@@ -79,6 +79,18 @@ async function afterFailedMoveBack(
     );
 }
 
+/** False once every machine of blue has had the address, and failed. */
+async function tryAnotherMachine(session: Session, { id, machines }: Release): Promise<boolean> {
+  const { ruledOut, facts, moments, state } = session;
+  ruledOut.add(machines[0]?.id ?? "");
+  const next = machines.find((machine) => !ruledOut.has(machine.id));
+  if (!next || state.switch?.to !== id) return false;
+  facts.add(`another machine for switch ${state.switch.id}`);
+  moments.delete(`switch ${state.switch.id}`);
+  await session.record({ type: "machine-chosen", release: id, machine: next.id });
+  return true;
+}
+
 export async function handleFailure(session: Session, step: Step, error: CutoverError): Promise<void> {
   const { state, world, diagnostics } = session;
   diagnostics.noteQuotes(error);
@@ -89,6 +101,12 @@ export async function handleFailure(session: Session, step: Step, error: Cutover
     case "forward":
       return failRun(session, error);
     case "back":
+      if (
+        step.kind === "confirm" &&
+        error.code === "failed-under-traffic" &&
+        (await tryAnotherMachine(session, step.release))
+      )
+        return;
       if (state.run) diagnostics.keep(state.run.id, Promise.resolve(undefined));
       return session.record(strand({ state, config: world.config }, `Going back failed too. ${withoutQuotes(error)}`));
     case "repair":

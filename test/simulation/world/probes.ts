@@ -16,8 +16,9 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
       const version = simulation.chance("probeFails") ? null : answer;
       const results = checks.map((check) => {
-        const isFailing =
-          simulation.failing.has(`check ${check.name} ${version}`) || simulation.failing.has(`check ${check.name}`);
+        const isFailing = [`check ${check.name} ${version}`, `check ${check.name}`, `path ${check.path}`].some((one) =>
+          simulation.failing.has(one),
+        );
         // A release answers a check that has a key only if it was built with that key.
         const isLockedOut = check.headers?.key !== undefined && check.headers.key !== machine?.inputs?.key;
         const reason =
@@ -54,6 +55,7 @@ export function connectHooks(simulation: Simulation, process: Process): HookRunn
   return {
     async run(_, context) {
       const { hook, signal, version } = context;
+      if (hook === "beforeSwitch") process.justPassed.clear();
       await process.effect(`hook ${hook}`, () => {
         simulation.promises.onHook(process, context);
         simulation.hookCalls.push(context);
@@ -63,7 +65,6 @@ export function connectHooks(simulation: Simulation, process: Process): HookRunn
         simulation.failing.has(`hang ${hook}`) ? 60_000 : simulation.chance("hookIsSlow") ? 6000 : 20,
         signal,
       );
-      if (hook === "beforeSwitch") process.justPassed.clear();
       if (simulation.chance("hookFails") || simulation.failing.has(`hook ${hook}`)) {
         throw new CutoverError("hook-failed", `The ${hook} hook exited with code 1.`, {
           diagnostics: `${hook} said no, ${APP_OUTPUT}`,

@@ -195,12 +195,15 @@ export class Promises {
   /** A run may end with a failing green on the address only where no release could take it back. */
   private onWayBackLeft(process: Process): void {
     const { cloud, wayBack } = this.simulation;
+    // It has waited for a move or for the store until `switchDeadline`, or green failed only as it ended.
     const hadCause =
-      process.moveFailedAt > -Infinity || process.sawServing.has(cloud.machines.get(cloud.holder)?.version);
+      process.result.error?.code === "lease-lost" ||
+      process.moveFailedAt > -Infinity ||
+      process.sawServing.has(cloud.machines.get(cloud.holder)?.version);
     this.must(!wayBack.isOnDuty(process.pid) || hadCause, `11: ${process.title} ended with a failing green serving`);
     if (this.writer !== process || !process.stranded || cloud.wasMovedByHand || this.simulation.wasRestored) return;
     const { before, hadWayBack } = process.stranded;
-    const isMadeWayFor = before.run.stop && before.run.stop.command !== "abort";
+    const isMadeWayFor = process.title === "adopt" || (before.run.stop && before.run.stop.command !== "abort");
     this.must(!hadWayBack || isMadeWayFor, `11: ${process.title} gave up going back`);
   }
 
