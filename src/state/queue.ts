@@ -9,10 +9,13 @@ import { parseObject } from "./write.js";
 
 const QUEUE_KEY = "queue.json";
 /** Each conflict means that another waiter's write has landed, so only a crowd needs many. */
-const WRITE_TRIES = 25;
+const WRITE_TRIES = 8;
 const LEAVE_LIMIT_MS = 3000;
 const LEAVE_AGAIN_MS = 200;
 const MISSED_HEARTBEATS = 5;
+/** All tickets are in one object, and a store slows to a halt if many write to it at once. So more than these beat less often. */
+const SMALL_QUEUE = 3;
+const CONFLICT_PAUSE_MS = 40;
 
 const ticketSchema = z.object({
   token: z.string(),
@@ -110,7 +113,7 @@ export class Place {
     const { number, claim, urgent } = this;
     const now = this.settings.clock.now();
     const isListed = this.queue.tickets.some((ticket) => this.isOwn(ticket));
-    if (number === null || (isListed && now - this.beatAt < heartbeatMs(claim.leaseMs))) return;
+    if (number === null || (isListed && now - this.beatAt < this.beatMs(claim.leaseMs))) return;
     if (await this.write({ ...claim, number, urgent, beat: ++this.beats })) this.beatAt = now;
   }
 
@@ -126,13 +129,17 @@ export class Place {
     over.abort();
   }
 
+  private beatMs(leaseMs: number): number {
+    return Math.min(leaseMs / 3, heartbeatMs(leaseMs) * Math.max(1, this.queue.tickets.length / SMALL_QUEUE));
+  }
+
   private isOwn({ token }: Ticket): boolean {
     return token === this.claim.token;
   }
 
   private isGone({ token, process, leaseMs }: Ticket): boolean {
     // Whatever lease a ticket states, it is not waited for beyond ours, once it has had time to beat.
-    const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * heartbeatMs(leaseMs)));
+    const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
     if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
     return process !== null && this.settings.processState(process) === "dead";
   }
@@ -157,6 +164,10 @@ export class Place {
       } catch {
         return false;
       }
+      // From the second conflict on, the crowd spreads out.
+      const chance = Number.parseInt(clock.randomId(2), 16) / 256;
+      if (tries > 0)
+        await clock.sleep(Math.min(CONFLICT_PAUSE_MS * 2 ** tries, heartbeatMs(this.claim.leaseMs)) * chance);
       const latest = await readQueue(store);
       if (!latest) return false;
       this.see(latest);

@@ -1,4 +1,5 @@
 import { describeDigitalOcean } from "../support/clouds/each-cloud.js";
+import { IS_FULL_MATRIX } from "../support/matrix.js";
 import { PAGES } from "../support/pages.js";
 import { expectExit, HOLDER, MOVE, useSite } from "./site.js";
 
@@ -28,7 +29,8 @@ describeDigitalOcean("going back while the cloud fails", () => {
     });
   }
 
-  for (const command of ["resume", "abort", "rollback", "canary --rollback"]) {
+  // test/rollout/bad-day.test.ts has each of the four.
+  for (const command of IS_FULL_MATRIX ? ["resume", "abort", "rollback", "canary --rollback"] : ["canary --rollback"]) {
     test(`when the cloud itself refuses the move back, the run stays open, and \`${command}\` finishes it`, async (site) => {
       const { cloud, project } = site;
       const { blue, green, run } = await site.failInWatch(() => cloud.inject("move", "forbidden", Infinity));

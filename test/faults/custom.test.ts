@@ -3,7 +3,7 @@ import { PAGES } from "../support/pages.js";
 import { until } from "../support/until.js";
 import { expectExit, useSite } from "./site.js";
 
-/** Releases of two droplets. The holder lookup adds a query, by which a fault tells it from the provider's calls. */
+/** Releases of two droplets. The holder lookup adds an empty query, by which a fault tells it from the provider's calls. */
 const preamble = `
 async function ask(path, signal) {
   const headers = { authorization: "Bearer " + process.env.DIGITALOCEAN_TOKEN };
@@ -25,7 +25,7 @@ const pair = custom({
     return { host: new ReservedIp("address", { region: "nyc3", dropletId: target ? Number(target.id) : undefined }).ipAddress };
   },
   async holder({ address, signal }) {
-    const { droplet } = (await ask("/v2/reserved_ips/" + address.host + "?lookup", signal)).reserved_ip;
+    const { droplet } = (await ask("/v2/reserved_ips/" + address.host + "?&", signal)).reserved_ip;
     return droplet ? String(droplet.id) : null;
   },
   async locate({ id, signal }) {
@@ -43,7 +43,7 @@ describeDigitalOcean("going back on a custom platform", () => {
     const before = site.ids();
     const faults = [];
     // Enough for two lookups, with their retries.
-    const breakLookups = () => void faults.push(site.api.inject(/\?lookup$/, PAGES.unavailable, 6));
+    const breakLookups = () => void faults.push(site.api.inject(/\?&$/, PAGES.unavailable, 6));
     const move = site.cloud.inject("move", "held-reply");
     const moved = until("the move has landed", () => move.hits)
       .then(breakLookups)

@@ -122,12 +122,13 @@ describeDigitalOcean("rollback", () => {
   test("after a deploy that went back by itself changes nothing, and says how to go further", async (site) => {
     const { project } = site;
     const live = await site.deploy();
+    const before = site.ids();
     await project.expectOutcome("rolled-back", ["deploy", site.nextVersion("fragile")]);
 
     const { warnings } = await project.expectOutcome("unchanged", ["rollback"]);
 
     expect(warnings).toContainEqual(expect.stringContaining("`cutover rollback "));
     await site.expectServing(live);
-    expect(site.ids()).toEqual([live.id]);
+    expect(site.ids()).toEqual(before);
   });
 });

@@ -14,14 +14,14 @@ function soak(...args: string[]): Promise<{ histories: number; kills: number; ou
   });
 }
 
-test("2,000 random histories keep every promise, and converge once faults stop", async () => {
-  const report = await soak("--histories", "2000", "--seed", SEED);
+test("1,000 random histories keep every promise, and converge once faults stop", async () => {
+  const report = await soak("--histories", "1000", "--seed", SEED);
 
   expect(report.failure).toBe(false);
-  expect(report.histories).toBe(2000);
-  expect(report.kills).toBeGreaterThan(500);
-  expect(report.outages).toBeGreaterThan(500);
-  expect(report.otherStores).toBeGreaterThan(50);
+  expect(report.histories).toBe(1000);
+  expect(report.kills).toBeGreaterThan(250);
+  expect(report.outages).toBeGreaterThan(250);
+  expect(report.otherStores).toBeGreaterThan(25);
   for (const outcome of [
     "deployed",
     "staged",

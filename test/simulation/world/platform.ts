@@ -49,13 +49,14 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
   async function move({ to }, signal: AbortSignal) {
     promises.onSend(process);
     const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
+    if (fault) process.moveFailedAt = scheduler.now;
     signal.throwIfAborted();
     const answer = !fault
       ? await process.effect("move", () => send(to.id))
       : fault.code === "cloud-unreachable"
         ? { outcome: "unknown", reason: fault.message }
         : { outcome: "refused", reason: fault.message, retryAfterMs: fault.transient ? 300 : null };
-    if (fault || answer.outcome === "refused") process.moveFailedAt = scheduler.now;
+    if (answer.outcome === "refused") process.moveFailedAt = scheduler.now;
     if (simulation.failing.has(`hang after move ${cloud.machines.get(to.id)?.version}`))
       await process.sleep(600_000, signal);
     return answer;
