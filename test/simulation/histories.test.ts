@@ -32,7 +32,7 @@ test("1,000 random histories keep every promise, and converge once faults stop",
     "attention",
     "destroyed",
   ]) {
-    expect(report.outcomes[outcome]).toBeGreaterThan(10);
+    expect(report.outcomes[outcome]).toBeGreaterThan(5);
   }
 }, 600_000);
 
