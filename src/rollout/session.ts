@@ -3,7 +3,7 @@ import type { StackOutputs } from "../contracts/engine.js";
 import { codeOf, CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Position } from "../contracts/journal.js";
 import type { AcquireOptions, Lease } from "../contracts/lock.js";
-import { after, isDoneWithin } from "../system/deadline.js";
+import { after, isDoneWithin, persistently } from "../system/deadline.js";
 import type { Fact, Moment } from "./decision/view.js";
 import { Diagnostics } from "./diagnostics.js";
 import { JournalWriter } from "./journal-writer.js";
@@ -173,9 +173,13 @@ export class Session implements Reader {
   /** No cloud takes a fencing token, so this is as near to one as a move can get. */
   async assertOwner(): Promise<void> {
     const { lease, writer, world } = this;
-    if (!this.mayGoWithoutStore())
-      await isDoneWithin(world.clock, () => Infinity, lease.renew(), AbortSignal.any([this.signal, this.alarm]));
-    else if (!writer.isBehind) await this.tryStore(lease.renew(), false);
+    if (!this.mayGoWithoutStore()) {
+      const cut = AbortSignal.any([this.signal, this.alarm]);
+      const renewing = persistently(world.clock, world.config.switchDeadlineMs, cut, () => lease.renew());
+      await isDoneWithin(world.clock, () => Infinity, renewing, cut);
+    } else if (!writer.isBehind) {
+      await this.tryStore(lease.renew(), false);
+    }
     // After a pause, the lease's own timer may not have fired yet.
     if (lease.leftMs() <= 0) await world.clock.sleep(RETRY_MS, lease.lost);
     this.signal.throwIfAborted();

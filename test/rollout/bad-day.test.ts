@@ -349,6 +349,13 @@ describe("a move away from a release that fails", () => {
     expect([(await sim.run(command, version, { outage })).error, sim.cloud.serving()]).toEqual([null, serving]);
   });
 
+  test("is sent once a store that failed just after its record is back", async () => {
+    const sim = await failing();
+    const outage = { at: /^after record move-sent/, services: ["store"], manner: "fails", lastsMs: 12_000 };
+
+    expect((await sim.run("rollback", undefined, { outage })).outcome).toBe("restored");
+  });
+
   test("by a rebuild does not wait for a lookup that hangs, or one that is refused", async () => {
     const sim = await failing();
     sim.beginOutage({ services: ["locate"], manner: "hangs" });

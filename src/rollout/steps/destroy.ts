@@ -1,5 +1,6 @@
 // Waiting until a condemned release may go, and destroying its stacks. The decision has just seen who has the address.
 import { CutoverError } from "../../contracts/errors.js";
+import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Action } from "../decision/step.js";
 import { sentFact } from "../decision/traffic.js";
@@ -58,7 +59,9 @@ export async function lookInto(context: StepContext, release: Release): Promise<
   if (!record) return void session.doomed.set(release.id, []);
   await assertNotAnswering(context, release);
   const [{ ids, texts }, tagged] = await Promise.all([
-    world.engine.contents(record.stack, destroyOperation(context, record.timeoutMs)),
+    persistently(world.clock, world.config.leaseMs, context.signal, () =>
+      world.engine.contents(record.stack, destroyOperation(context, record.timeoutMs)),
+    ),
     findMachines(context),
   ]);
   const listed = release.machines.map(({ id }) => id);

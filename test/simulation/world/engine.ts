@@ -76,7 +76,10 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
       });
       await process.effect("remove stack", () => cloud.stacks.delete(stack));
     },
-    contents: async (stack) => ({ ids: cloud.stacks.get(stack)?.machines ?? [], texts: [] }),
+    async contents(stack, { signal }) {
+      if (simulation.outages.of("store")) await simulation.outages.meet("store", process, signal);
+      return { ids: cloud.stacks.get(stack)?.machines ?? [], texts: [] };
+    },
     preview: async (stack) => (stack === null ? [{ operation: "create", type: "simulated", name: "new" }] : []),
     async outputs(stack) {
       if (!cloud.stacks.has(stack)) throw new CutoverError("stack-not-found", `There is no Pulumi stack ${stack}.`);
