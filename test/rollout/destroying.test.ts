@@ -137,15 +137,8 @@ test("a reply that names the release proves such a replacement without a warning
 
 test("the holder is read again where the store has kept a destroy waiting", async () => {
   const sim = await new Simulation({ config: { leaseMs: 30_000 } }).deployed("v1");
-  const contents = sim.cloud.stacks.get.bind(sim.cloud.stacks);
-  const deploy = sim.start("deploy", "v2");
-  await sim.until(() => sim.promises.state.run?.outcome);
-  // The store fails from the moment that the destroy has been looked into.
-  sim.cloud.stacks.get = (name) => {
-    sim.cloud.stacks.get = contents;
-    sim.beginOutage({ services: ["store"], manner: "fails", lastsMs: 6000 });
-    return contents(name);
-  };
+  const outage = { at: /^after record proven/, services: ["store"], manner: "slow", delayMs: 3000 };
+  const deploy = sim.start("deploy", "v2", { outage });
   await sim.until(() => deploy.events.some(({ step }) => step === "destroy"));
   await sim.pass(2000);
   sim.cloud.moveByHand(sim.machine("v1").id);
