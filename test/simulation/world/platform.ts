@@ -48,8 +48,11 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
 
   async function move({ to }, signal: AbortSignal) {
     promises.onSend(process);
+    const { moveFailedAt } = process;
+    // For this process moves do not work for as long as its call is held up, which can outlast the outage.
+    if (outages.of("move")) process.moveFailedAt = Infinity;
     const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
-    if (fault) process.moveFailedAt = scheduler.now;
+    process.moveFailedAt = fault ? scheduler.now : moveFailedAt;
     signal.throwIfAborted();
     const answer = !fault
       ? await process.effect("move", () => send(to.id))
