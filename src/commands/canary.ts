@@ -8,7 +8,7 @@ import type { Release, State } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
-import type { Reader } from "../rollout/session.js";
+import type { Reader } from "../rollout/reader.js";
 import { formatDuration } from "../system/durations.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { finishGoingBack, isOnWayBack, rollBackAutomatically, undoLateMove } from "./canary-rollback.js";

@@ -11,7 +11,7 @@ import { findRelease, withRole } from "../rollout/model/queries.js";
 import type { Release, StackRecord } from "../rollout/model/state.js";
 import { observeHolder } from "../rollout/observe.js";
 import { probeAddress } from "../rollout/probe.js";
-import type { Reader } from "../rollout/session.js";
+import type { Reader } from "../rollout/reader.js";
 import { addressCallHash } from "../rollout/steps/address.js";
 import { upOperation } from "../rollout/steps/context.js";
 import { inspect } from "../rollout/steps/preflight.js";

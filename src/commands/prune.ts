@@ -5,7 +5,7 @@ import type { Conclusion } from "../rollout/conclusion.js";
 import { drive } from "../rollout/loop.js";
 import { findRelease } from "../rollout/model/queries.js";
 import { leftoverOf, leftoversOf } from "../rollout/reports.js";
-import type { Reader } from "../rollout/session.js";
+import type { Reader } from "../rollout/reader.js";
 import { findMachines, stray, straysAmong } from "../rollout/steps/sweep.js";
 import { note, type Invocation } from "./command.js";
 

@@ -16,7 +16,8 @@ import {
 } from "../rollout/model/queries.js";
 import type { Run, RunOptions, State } from "../rollout/model/state.js";
 import { ownInputsOf } from "../rollout/own-inputs.js";
-import type { Reader, Session } from "../rollout/session.js";
+import type { Reader } from "../rollout/reader.js";
+import type { Session } from "../rollout/session.js";
 import { probeStandby } from "../rollout/steps/check.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";

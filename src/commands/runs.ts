@@ -12,7 +12,8 @@ import { observeHolder } from "../rollout/observe.js";
 import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { examFor } from "../rollout/proof.js";
 import { reportOpenRun } from "../rollout/reports.js";
-import type { Reader, Session } from "../rollout/session.js";
+import type { Reader } from "../rollout/reader.js";
+import type { Session } from "../rollout/session.js";
 import { WAY_BACK_BLOCKED } from "../rollout/steps/setback.js";
 import { settingsOf } from "./command.js";
 

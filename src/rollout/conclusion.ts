@@ -11,7 +11,8 @@ import { firstPass, probeAddress } from "./probe.js";
 import { examFor } from "./proof.js";
 import { reportRun } from "./reports.js";
 import { discardSealed } from "./sealed.js";
-import { withSignal, type Session } from "./session.js";
+import { withSignal } from "./reader.js";
+import type { Session } from "./session.js";
 import { WAY_BACK_BLOCKED } from "./steps/setback.js";
 
 const GO_BACK =

@@ -5,7 +5,7 @@ import type { Platform } from "../contracts/platform.js";
 import { after, byDeadline } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import type { Lookup } from "./patience.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 /** Longer than the built-in clients take with all their retries and a minute's rate limit. */
 const CALL_MS = 3 * 60_000;

@@ -9,7 +9,7 @@ import { blueprintOf, carryOver, ownInputsOf } from "./own-inputs.js";
 import type { Sealed } from "./sealed.js";
 import type { BuiltFrom } from "./model/entries.js";
 import { MACHINE, type PastRelease, type Release } from "./model/state.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 /** A release as far as its programs care, so that one which is only planned will do. */
 export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines">;

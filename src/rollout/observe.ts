@@ -5,7 +5,7 @@ import { isExplained } from "./decision/drift.js";
 import type { Holder } from "./decision/view.js";
 import { releaseWithMachine, withRole } from "./model/queries.js";
 import { locate } from "./probe.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 const REREAD_MS = 500;
 

@@ -7,7 +7,8 @@ import { readHolder } from "./observe.js";
 import { Patience } from "./patience.js";
 import { probeAddress, probeForAny, rejection, wasNotAsked, type Verdict } from "./probe.js";
 import { examFor, type Exam } from "./proof.js";
-import { withSignal, type Reader, type Session } from "./session.js";
+import { withSignal, type Reader } from "./reader.js";
+import type { Session } from "./session.js";
 
 /** A round that is cut short to fit `maxOutage` still gets this long. */
 const SHORTEST_ROUND_MS = 500;

@@ -7,7 +7,7 @@ import { canonicalJson } from "./layout.js";
 import { certain, label } from "./model/queries.js";
 import type { PastRelease } from "./model/state.js";
 import { unseal, type Sealed } from "./sealed.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 /** A shorter output, such as a port, may stand in the inputs by chance. */
 const SHORTEST_TRACED_OUTPUT = 8;

@@ -8,7 +8,7 @@ import { ask } from "./deadlines.js";
 import { addressOf } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import type { Exam } from "./proof.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 export interface Verdict {
   /**

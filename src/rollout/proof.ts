@@ -7,7 +7,7 @@ import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
 import type { Proof, ProvenCheck, Release, State } from "./model/state.js";
 import { unseal, type Sealed } from "./sealed.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 /** What to ask, and how to connect. */
 export interface Exam {

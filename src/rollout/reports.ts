@@ -5,7 +5,7 @@ import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport }
 import { greenOf, label } from "./model/queries.js";
 import type { Release, Run, State } from "./model/state.js";
 import { locate, originOf } from "./probe.js";
-import type { Reader } from "./session.js";
+import type { Reader } from "./reader.js";
 
 export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {
   return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);

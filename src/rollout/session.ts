@@ -12,6 +12,7 @@ import { greenOf, isGoingBack, withRole } from "./model/queries.js";
 import type { State, StepTiming } from "./model/state.js";
 import type { Traffic } from "./outage.js";
 import { BRIEF_MS, Patience } from "./patience.js";
+import type { Reader } from "./reader.js";
 import type { World } from "./world.js";
 
 /** On the way back, a store that takes longer than this for one write is not waited for. */
@@ -19,28 +20,6 @@ const STORE_WAIT_MS = 1000;
 const RETRY_MS = 500;
 
 export type Progress = (detail: string) => void;
-
-/** Enough to read: a session is one, and so is a command that takes no lock. */
-export interface Reader {
-  readonly world: World;
-  readonly state: State;
-  readonly signal: AbortSignal;
-  readonly patience: Patience;
-  /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
-  readonly outputs: Map<string, StackOutputs>;
-  readonly unsealed: Map<string, unknown>;
-}
-
-/** The same reader, with another signal. */
-export function withSignal(reader: Reader, signal: AbortSignal): Reader {
-  const { world, patience, outputs, unsealed } = reader;
-  return {
-    ...{ world, patience, outputs, unsealed, signal },
-    get state() {
-      return reader.state;
-    },
-  };
-}
 
 export class Session implements Reader {
   /** Aborted when the command is interrupted or has ended. */

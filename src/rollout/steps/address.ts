@@ -2,7 +2,7 @@
 import type { Leftover } from "../../contracts/results.js";
 import { addressStackName, plainHash } from "../layout.js";
 import { certain, findRelease } from "../model/queries.js";
-import type { Reader } from "../session.js";
+import type { Reader } from "../reader.js";
 import { examineAdoptee } from "./adoptee.js";
 import { destroyOperation, upOperation, type StepContext } from "./context.js";
 import { addressIn } from "./outputs.js";

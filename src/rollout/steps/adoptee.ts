@@ -7,7 +7,7 @@ import type { Release } from "../model/state.js";
 import { locate, targetAt } from "../probe.js";
 import { needsSealing, proofOf, sealedForm } from "../proof.js";
 import { sealOrWarn } from "../sealed.js";
-import type { Reader } from "../session.js";
+import type { Reader } from "../reader.js";
 import type { StepContext } from "./context.js";
 
 /** For a server that passes none of the checks: it is at least expected to answer. */

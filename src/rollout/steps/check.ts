@@ -19,7 +19,7 @@ import {
 import { BRIEF_MS } from "../patience.js";
 import { examFor, needsSealing, proofFor, sealedForm } from "../proof.js";
 import { sealOrWarn, unseal } from "../sealed.js";
-import type { Reader } from "../session.js";
+import type { Reader } from "../reader.js";
 import type { StepContext } from "./context.js";
 
 export async function sealChecks(context: StepContext, green: Release): Promise<void> {

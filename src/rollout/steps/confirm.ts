@@ -7,7 +7,7 @@ import { readHolder } from "../observe.js";
 import { Traffic, type TrafficRound } from "../outage.js";
 import { findDeath, rejection } from "../probe.js";
 import { examFor, type Exam } from "../proof.js";
-import { withSignal } from "../session.js";
+import { withSignal } from "../reader.js";
 import type { StepContext } from "./context.js";
 
 /** One step's rounds. A failure has the machines looked up on the side, since a dead one is not worth waiting for. */

@@ -1,5 +1,6 @@
 import type { Operation } from "../../contracts/engine.js";
-import { withSignal, type Reader, type Session } from "../session.js";
+import { withSignal, type Reader } from "../reader.js";
+import type { Session } from "../session.js";
 
 /** What a step works with. Its signal is also aborted by a request to stop, where the step can be cut short. */
 export interface StepContext extends Reader {

@@ -6,7 +6,8 @@ import { label, runOf } from "../model/queries.js";
 import type { Release, StackRecord } from "../model/state.js";
 import { findDeath, firstPass, probeAddress } from "../probe.js";
 import { sealOrWarn } from "../sealed.js";
-import { isFatal, type Reader } from "../session.js";
+import type { Reader } from "../reader.js";
+import { isFatal } from "../session.js";
 import { upOperation, type StepContext } from "./context.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
 

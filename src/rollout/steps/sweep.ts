@@ -6,7 +6,8 @@ import { ask } from "../deadlines.js";
 import { journalText } from "../decision/failure.js";
 import { findRelease, releaseWithMachine } from "../model/queries.js";
 import { MACHINE, type State } from "../model/state.js";
-import { isFatal, type Reader, type Session } from "../session.js";
+import type { Reader } from "../reader.js";
+import { isFatal, type Session } from "../session.js";
 import type { StepContext } from "./context.js";
 
 export function stray(kind: Leftover["kind"], id: string, reason: string): Leftover {
