@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
-import { matrixTestUnless } from "../support/matrix.js";
+import { matrixTest, matrixTestUnless } from "../support/matrix.js";
 import { code } from "../support/project.js";
 import { until } from "../support/until.js";
 
@@ -46,7 +46,7 @@ describeEachCloud("an environment's life", (start, kind) => {
     expect([await cloud.inventory(), project.stacks()]).toEqual([[], []]);
   });
 
-  matrixTestUnless(kind === "ec2")(
+  matrixTest(
     "deploys outlast refused moves, a lost reply, stale reads, a doubled create and a blue that is gone",
     async () => {
       const { project, deploy, serving, versions } = await projectOn(cloud);

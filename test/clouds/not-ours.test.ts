@@ -1,9 +1,9 @@
 import { rmSync } from "node:fs";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
-import { matrixTestUnless } from "../support/matrix.js";
+import { matrixTest } from "../support/matrix.js";
 
-describeEachCloud("what is not ours", (start, kind) => {
+describeEachCloud("what is not ours", (start) => {
   const cloud = useCloud(start);
 
   test("a hand-built server and its IP are taken over, gone back to, and outlive the environment", async () => {
@@ -25,7 +25,7 @@ describeEachCloud("what is not ours", (start, kind) => {
     expect(await cloud.inventory()).toEqual([server, address]);
   });
 
-  matrixTestUnless(kind === "digitalocean")(
+  matrixTest(
     "a move by hand, and then a lost store, each stop deploys until adopt, and nothing foreign is touched",
     async () => {
       const { project, deploy, serving, versions } = await projectOn(cloud);

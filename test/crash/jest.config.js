@@ -4,7 +4,11 @@ export default {
   ...standard,
   rootDir: "../..",
   // The folders beside this one have cases that run only here: see test/support/matrix.ts.
-  testMatch: ["**/test/crash/*.crash.ts", "**/test/{clouds,e2e,examples,faults}/*.test.ts"],
+  testMatch: [
+    "**/test/crash/*.crash.ts",
+    "**/test/{clouds,e2e,examples,faults}/*.test.ts",
+    "**/test/state/race.test.ts",
+  ],
   // Kills are aimed at instants, which a busy machine misses.
   maxWorkers: 2,
   globals: { FULL_MATRIX: true },

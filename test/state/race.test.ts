@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { StateConfig } from "../../src/contracts/config.js";
+import { matrixTest } from "../support/matrix.js";
 import { startMinio } from "../support/minio.js";
 import { buildScript, scratchFolder } from "../support/scratch.js";
 import { describeWith } from "../support/tools.js";
@@ -32,7 +33,7 @@ async function race(state: StateConfig, env = {}) {
 }
 
 describe("on a directory", () => {
-  test(PROMISE, () => race({ kind: "directory", path: scratchFolder() }));
+  matrixTest(PROMISE, () => race({ kind: "directory", path: scratchFolder() }));
 });
 
 describeWith("minio", "on MinIO", () => {

@@ -1,9 +1,7 @@
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
-import { IS_FULL_MATRIX } from "../support/matrix.js";
 
-describeEachCloud("going back", (start, kind) => {
-  if (kind === "ec2" && !IS_FULL_MATRIX) return;
+describeEachCloud("going back", (start) => {
   const cloud = useCloud(start);
 
   test("the address returns to blue when green cannot be reached through it, or never gets its traffic", async () => {

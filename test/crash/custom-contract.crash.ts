@@ -1,5 +1,5 @@
 import { createCustomProject } from "../support/kubernetes/project.js";
-import { platformContract } from "./contract.js";
+import { platformContract } from "../platforms/contract.js";
 
 describe("the custom platform, as the Kubernetes example", () => {
   platformContract(async () => {
