@@ -2,6 +2,8 @@
 import fc from "fast-check";
 import { history, runHistory } from "./history.js";
 
+export { compare, record } from "./recording.js";
+
 export async function explore({ histories, seed, path, focus }) {
   const tally = { histories: 0, commands: 0, kills: 0, outages: 0, otherStores: 0, outcomes: {} };
   const property = fc.asyncProperty(history, async (plan) => {

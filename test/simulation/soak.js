@@ -1,4 +1,4 @@
-// node test/simulation/soak.js [--histories N] [--seed S] [--path P] [--plant "<bug>"]
+// node test/simulation/soak.js [--histories N] [--seed S] [--path P] [--plant "<bug>"] [--record F | --compare F]
 // Prints one JSON document, and exits 1 if a promise was broken. It runs outside Jest, whose sandbox is several times slower.
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -9,7 +9,8 @@ import { build } from "esbuild";
 import { PLANTED_BUGS } from "./planted-bugs.js";
 
 const text = { type: "string" };
-const { values } = parseArgs({ options: { histories: text, seed: text, path: text, plant: text } });
+const options = { histories: text, seed: text, path: text, plant: text, record: text, compare: text };
+const { values } = parseArgs({ options });
 
 function plant({ file, from, to }) {
   const setup = (bundler) =>
@@ -24,12 +25,12 @@ function plant({ file, from, to }) {
 
 const folder = mkdtempSync(join(tmpdir(), "cutover-simulation-"));
 const outfile = join(folder, "explore.mjs");
-let explore;
+let explore, record, compare;
 try {
   const plugins = values.plant ? [plant(PLANTED_BUGS[values.plant])] : [];
   const entryPoints = [fileURLToPath(new URL("explore.ts", import.meta.url))];
   await build({ entryPoints, outfile, plugins, bundle: true, format: "esm", platform: "node", target: "node20" });
-  ({ explore } = await import(pathToFileURL(outfile).href));
+  ({ explore, record, compare } = await import(pathToFileURL(outfile).href));
 } finally {
   rmSync(folder, { recursive: true });
 }
@@ -37,16 +38,23 @@ try {
 // Aborting a signal captures a stack, and every step does.
 if (!values.path) Error.stackTraceLimit = 0;
 
-const startedAt = performance.now();
-const seed = Number(values.seed ?? Math.floor(Math.random() * 2 ** 31));
-const report = await explore({
+const choice = {
   histories: Number(values.histories ?? 100_000),
-  seed,
-  path: values.path,
-  focus: PLANTED_BUGS[values.plant]?.focus,
-});
-console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
-if (report.failure) {
-  console.error(`${report.failure.message}\n\nReplay it with: ${report.failure.replay}`);
-  process.exitCode = 1;
+  seed: Number(values.seed ?? Math.floor(Math.random() * 2 ** 31)),
+};
+if (values.record) {
+  await record(values.record, choice);
+} else if (values.compare) {
+  const { histories, differences } = await compare(values.compare);
+  console.log(JSON.stringify({ histories, different: differences.length }, null, 2));
+  for (const difference of differences) console.error(`${difference}\n`);
+  process.exitCode = differences.length > 0 ? 1 : 0;
+} else {
+  const startedAt = performance.now();
+  const report = await explore({ ...choice, path: values.path, focus: PLANTED_BUGS[values.plant]?.focus });
+  console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
+  if (report.failure) {
+    console.error(`${report.failure.message}\n\nReplay it with: ${report.failure.replay}`);
+    process.exitCode = 1;
+  }
 }
