@@ -11,9 +11,6 @@ const dist = join(root, "dist");
 /** Nearly every command loads these, so the parts that are used go into dist/. The other packages stay external. */
 const INLINED = ["commander", "fastest-levenshtein", "p-retry", "picocolors", "undici", "zod"];
 
-/** undici requires this, and half of itself with it, only to send FormData. */
-const UNUSED = "*/web/fetch/body.js";
-
 const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
 
 function licenceNotices(inputs) {
@@ -41,10 +38,7 @@ const common = {
   format: "esm",
   platform: "node",
   target: "node20",
-  external: [
-    ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
-    UNUSED,
-  ],
+  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
   preserveSymlinks: true,
   metafile: true,
   logLevel: "warning",
