@@ -6,7 +6,7 @@ export default {
   // The folders beside this one have cases that run only here: see test/support/matrix.ts.
   testMatch: [
     "**/test/crash/*.crash.ts",
-    "**/test/{clouds,e2e,examples,faults}/*.test.ts",
+    "**/test/{clouds,compat,e2e,examples,faults}/*.test.ts",
     "**/test/state/race.test.ts",
   ],
   // Kills are aimed at instants, which a busy machine misses.

@@ -7,6 +7,10 @@ export const ENGINE_SUITES = [
 ];
 
 /** Suites that start no engine, and yet take long. */
-export const LONG_SUITES = ["/test/simulation/histories\\.test\\.ts$", "/test/state/race\\.test\\.ts$"];
+export const LONG_SUITES = [
+  "/test/compat/stores\\.test\\.ts$",
+  "/test/simulation/histories\\.test\\.ts$",
+  "/test/state/race\\.test\\.ts$",
+];
 
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
