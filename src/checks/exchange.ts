@@ -3,7 +3,7 @@ import { isIPv6 } from "node:net";
 import type { PeerCertificate } from "node:tls";
 import type { CheckTarget, HttpCheck } from "../contracts/config.js";
 import { systemClock } from "../system/clock.js";
-import { withinTimeLimit } from "../system/time-limit.js";
+import { withinTimeLimit } from "../system/deadline.js";
 import { readBody } from "./body.js";
 import { describeFault } from "./faults.js";
 

@@ -2,8 +2,8 @@ import type { CheckResult, Prober } from "../contracts/checks.js";
 import type { CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
 import { messageOf } from "../contracts/errors.js";
 import { systemClock } from "../system/clock.js";
+import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
-import { withinTimeLimit } from "../system/time-limit.js";
 import { exchange } from "./exchange.js";
 import { judge } from "./verdict.js";
 

@@ -1,9 +1,9 @@
 // The engine as the rest of cutover sees it: one operation at a time, each within its limit. No Pulumi package is loaded here.
 import type { Engine, KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
+import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
-import { following } from "../system/time-limit.js";
 import { contentsInStore, contentsOf } from "./contents.js";
 import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./marker.js";
@@ -43,18 +43,6 @@ function timedOut(task: string, timeoutMs: number): CutoverError {
   );
 }
 
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason as Error);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener("abort", abort))
-      .catch(reject);
-  });
-}
-
 function locateCli(ask: Session["ask"], scratch: string, log: EngineSettings["onOutput"]): Promise<Cli> {
   return findCli({
     async install(root) {
@@ -85,33 +73,29 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
 
   async function operate<T>(
     task: string,
-    { timeoutMs }: Limits,
-    limit: AbortController,
+    { signal, timeoutMs = Infinity }: Limits,
     work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
-    const { signal } = limit;
-    signal.throwIfAborted();
-    const timer =
-      timeoutMs === undefined ? undefined : setTimeout(() => limit.abort(timedOut(task, timeoutMs)), timeoutMs);
     try {
-      return await unlessAborted(work(signal), signal);
+      return await withinTimeLimit(timeoutMs, signal, work);
     } catch (error) {
-      if (signal.aborted) await workers.endCurrent();
+      const isLate = error instanceof TimeLimitError && error !== signal.reason;
+      if (isLate || signal.aborted) await workers.endCurrent();
+      if (isLate) throw timedOut(task, timeoutMs);
       signal.throwIfAborted();
       if (error instanceof CutoverError) throw error;
       throw new CutoverError("engine-failed", mask(`Pulumi failed while ${task}: ${messageOf(error)}`), {
         cause: error,
       });
-    } finally {
-      clearTimeout(timer);
     }
   }
 
-  /** `task` completes "Pulumi did not finish …". */
-  async function inTurn<T>(task: string, limits: Limits, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  /** `task` completes "Pulumi did not finish …". Its time limit starts once the earlier operations have ended. */
+  function inTurn<T>(task: string, limits: Limits, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const earlier = queue;
-    const result = following([limits.signal, closing.signal], (limit) =>
-      unlessAborted(earlier, limit.signal).then(() => operate(task, limits, limit, work)),
+    const signal = AbortSignal.any([limits.signal, closing.signal]);
+    const result = withinTimeLimit(Infinity, signal, () => earlier).then(() =>
+      operate(task, { ...limits, signal }, work),
     );
     queue = Promise.allSettled([earlier, result]).then(() => undefined);
     return result;

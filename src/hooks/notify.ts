@@ -1,8 +1,8 @@
 import type { Notification } from "../contracts/config.js";
 import { codeOf, CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
 import type { Outcome } from "../contracts/results.js";
+import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
-import { withinTimeLimit } from "../system/time-limit.js";
 import { payloadOf, type Notice } from "./notice.js";
 
 /** Not sent unless `on` asks for them: a scheduled canary would report every few minutes. */

@@ -1,10 +1,10 @@
 import type { HookContext, HookFunction } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { HookRunner } from "../contracts/hooks.js";
+import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
 import { excerpt, printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
-import { TimeLimitError, withinTimeLimit } from "../system/time-limit.js";
 import { runCommand } from "./command.js";
 import { endHookProcesses } from "./leftovers.js";
 

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type { Clock } from "../contracts/clock.js";
 import type { Store } from "../contracts/store.js";
+import { after, byDeadline, TimeLimitError } from "../system/deadline.js";
 import type { ProcessIdentity } from "../system/processes.js";
 import { heartbeatMs, type Claim } from "./lease.js";
 import { FORMAT } from "./record.js";
@@ -121,12 +122,10 @@ export class Place {
   async leave(): Promise<void> {
     if (this.beats === 0 && !this.queue.tickets.some((ticket) => this.isGone(ticket))) return;
     const { clock } = this.settings;
-    const over = new AbortController();
-    const persist = async (): Promise<void> => {
-      while (!(await this.write(null))) await clock.sleep(LEAVE_AGAIN_MS, over.signal);
-    };
-    await Promise.race([persist(), clock.sleep(LEAVE_LIMIT_MS, over.signal)]);
-    over.abort();
+    const limit = { leftMs: after(clock, LEAVE_LIMIT_MS), overdue: () => new TimeLimitError(LEAVE_LIMIT_MS) };
+    await byDeadline(clock, limit, async (signal) => {
+      while (!(await this.write(null))) await clock.sleep(LEAVE_AGAIN_MS, signal);
+    }).catch(() => undefined);
   }
 
   private beatMs(leaseMs: number): number {

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
-import { withinTimeLimit } from "./time-limit.js";
+import { withinTimeLimit } from "./deadline.js";
 
 const LONG_BACKLOG = 256 * 1024;
 const PATIENCE_MS = 2000;

@@ -1,7 +1,9 @@
-// Time limits on the injected clock, so that the simulation can show what waits for what.
+// Time limits. Those of the rollout run on the injected clock, so that the simulation can show what waits for what.
 import { setMaxListeners } from "node:events";
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError } from "../contracts/errors.js";
+import { systemClock } from "./clock.js";
+import { formatDuration } from "./durations.js";
 
 const RETRY_MS = 500;
 
@@ -11,6 +13,12 @@ export interface Deadline {
   /** What the call rejects with at the deadline. */
   overdue: () => Error;
   signal?: AbortSignal | undefined;
+}
+
+export class TimeLimitError extends Error {
+  constructor(limitMs: number) {
+    super(`timed out after ${formatDuration(limitMs)}`);
+  }
 }
 
 export function after(clock: Clock, ms: number): Deadline["leftMs"] {
@@ -38,7 +46,7 @@ export async function byDeadline<T>(
     cut.abort(overdue());
     throw cut.signal.reason;
   };
-  // Each machine of a release is looked up at once.
+  // Many calls may listen to one signal at once, such as all the checks of a round, which Node would report as a leak.
   if (signal) setMaxListeners(0, signal);
   signal?.addEventListener("abort", passOn);
   try {
@@ -47,6 +55,24 @@ export async function byDeadline<T>(
     signal?.removeEventListener("abort", passOn);
     ended.abort("the call has ended");
   }
+}
+
+/** `byDeadline` on the system's clock. Rejects with a TimeLimitError or the reason of `outer`, whatever `work` then does. */
+export function withinTimeLimit<T>(
+  limitMs: number,
+  outer: AbortSignal | null,
+  work: (signal: AbortSignal) => T | Promise<T>,
+): Promise<T> {
+  const overdue = (): Error => new TimeLimitError(limitMs);
+  return byDeadline(
+    systemClock,
+    { leftMs: after(systemClock, limitMs), overdue, signal: outer ?? undefined },
+    (signal) =>
+      // The work starts after the timer is set, so work that blocks the thread and then succeeds is not taken for overdue.
+      Promise.resolve(signal)
+        .then(work)
+        .finally(() => signal.throwIfAborted()),
+  );
 }
 
 /** Whether the promise was fulfilled in time. If not, it is left to itself. A rejection in time is passed on. */

@@ -1,7 +1,7 @@
 import { getEventListeners } from "node:events";
 import { jest } from "@jest/globals";
 import { withinTimeLimit as withinCloudLimit } from "../../src/platforms/cloud/calls.js";
-import { following, withinTimeLimit } from "../../src/system/time-limit.js";
+import { TimeLimitError, withinTimeLimit } from "../../src/system/deadline.js";
 
 afterEach(() => jest.restoreAllMocks());
 
@@ -21,7 +21,25 @@ test.each([
   await expect(waiting).rejects.toBe(reason);
 });
 
-test("following a signal that has already fired gives its reason", async () => {
-  const sources = [new AbortController().signal, AbortSignal.abort("why")];
-  expect(await following(sources, async ({ signal }) => signal.reason)).toBe("why");
+test("a signal that has already fired gives its reason, and the work is not started", async () => {
+  const work = jest.fn();
+  await expect(withinTimeLimit(60_000, AbortSignal.abort("why"), work)).rejects.toBe("why");
+  expect(work).not.toHaveBeenCalled();
+});
+
+test("work that returns because it was told to stop has not succeeded", async () => {
+  const outer = new AbortController();
+  const untilStopped = (signal) => new Promise((resolve) => signal.addEventListener("abort", resolve));
+  const stopped = withinTimeLimit(60_000, outer.signal, untilStopped);
+  await expect(withinTimeLimit(5, null, untilStopped)).rejects.toBeInstanceOf(TimeLimitError);
+  outer.abort("why");
+  await expect(stopped).rejects.toBe("why");
+});
+
+test("work that blocks the thread past the limit, and then succeeds, has succeeded", async () => {
+  const blocking = async () => {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+    return await Promise.resolve("done");
+  };
+  expect(await withinTimeLimit(50, null, blocking)).toBe("done");
 });

@@ -5,7 +5,7 @@ import type { Platform, PlatformContext, TaggedMachine } from "../../contracts/p
 import { systemClock } from "../../system/clock.js";
 import { formatDuration } from "../../system/durations.js";
 import { mask } from "../../system/secrets.js";
-import { TimeLimitError, withinTimeLimit } from "../../system/time-limit.js";
+import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { checkAnswer, HOLDER, LOGS, STATUS, TAGGED, type Answer } from "./answers.js";
 import type { ParsedCustomOptions } from "./options.js";
 import type { CustomCall } from "./types.js";

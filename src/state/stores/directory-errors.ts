@@ -1,5 +1,5 @@
 import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
-import { TimeLimitError } from "../../system/time-limit.js";
+import { TimeLimitError } from "../../system/deadline.js";
 
 /** How a network disk fails while its server is away. */
 const PASSING = ["ESTALE", "ETIMEDOUT", "EIO"];

@@ -2,7 +2,7 @@
 import { link, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Store, Stored } from "../../contracts/store.js";
-import { TimeLimitError, withinTimeLimit } from "../../system/time-limit.js";
+import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { directoryError } from "./directory-errors.js";
 import { DRAFTS_FOLDER, hashOf, removeAbandonedDrafts, removeRivalDrafts, withDraft } from "./drafts.js";
 import { withFileLock } from "./file-lock.js";

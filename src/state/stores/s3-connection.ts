@@ -3,7 +3,7 @@ import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import pRetry from "p-retry";
 import type { StateConfig } from "../../contracts/config.js";
 import { BEFORE_PARSING, screenReplies } from "../../system/aws-faults.js";
-import { withinTimeLimit } from "../../system/time-limit.js";
+import { withinTimeLimit } from "../../system/deadline.js";
 import { failureOf, isFromS3 } from "./s3-errors.js";
 
 const REQUEST_LIMIT_MS = 10_000;
