@@ -18,7 +18,7 @@ import { describeRun, waysToEnd } from "./runs.js";
 
 async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
   if (state.address) return state.address;
-  const address = await world.platform.findAddress?.(signal);
+  const address = await world.router.findAddress?.(signal);
   return address ? { address, stack: null, call: null } : null;
 }
 
@@ -68,7 +68,7 @@ export async function adopt(call: Invocation): Promise<Conclusion> {
     const before = withRole(session.state, "live")?.id;
     await endOpenRun(session);
     const { state } = session;
-    const strangers = strangersAmong((await world.platform.findMachines?.(signal)) ?? [], state);
+    const strangers = strangersAmong((await world.compute.findMachines?.(signal)) ?? [], state);
     const address = await findAddress(session);
     const holder = await holderToAdopt({ ...call.reader({ ...state, address }), signal: session.signal });
     if (holder === null && strangers.length === 0) {

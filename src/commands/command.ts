@@ -75,7 +75,7 @@ export class Invocation {
   async readExisting(): Promise<State | null> {
     const state = await this.readCompatible();
     if (!state || !ownsAnything(state))
-      assertNoStrangers((await this.world.platform.findMachines?.(this.signal)) ?? [], state);
+      assertNoStrangers((await this.world.compute.findMachines?.(this.signal)) ?? [], state);
     return state;
   }
 
@@ -124,7 +124,7 @@ export function lockWaitMs({ lockWait }: CommandOptions): number {
   return ms;
 }
 
-export function settingsOf({ platform, config }: World): Settings {
+export function settingsOf({ identity, config }: World): Settings {
   const { backend, org } = config.pulumi;
   // A URL's query and user part may hold credentials, and do not say where the state is.
   const place =
@@ -132,7 +132,7 @@ export function settingsOf({ platform, config }: World): Settings {
       ?.replace(/\?.*/s, "")
       .replace(/\/\/[^/]*@/, "//")
       .replace(/\/+$/, "") ?? "the store";
-  return { platform: platform.identity, backend: mask(org && backend ? `${place} (${org})` : place) };
+  return { platform: identity, backend: mask(org && backend ? `${place} (${org})` : place) };
 }
 
 function assertSameSettings(world: World, state: State): void {

@@ -26,10 +26,10 @@ export function flagsOf({ config }: World, options: DeployOptions): Flags {
 }
 
 /** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
-async function tryInputs({ config, platform, clock }: World, state: State | null, version: string): Promise<void> {
+async function tryInputs({ config, compute, clock }: World, state: State | null, version: string): Promise<void> {
   if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
   const { app, environment } = config;
-  await platform.machineInputs({
+  await compute.machineInputs({
     app,
     environment,
     version,

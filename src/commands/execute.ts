@@ -88,7 +88,7 @@ export async function execute<Fields extends object>(
     outer.emit(masked);
   };
   const call = new Invocation(
-    { ...outer, emit, platform: withDeadlines(outer.platform, outer.clock) },
+    { ...outer, emit, ...withDeadlines(outer) },
     options.signal ?? new AbortController().signal,
     options,
   );

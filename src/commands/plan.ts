@@ -46,7 +46,7 @@ async function previewAddress(reader: Reader): Promise<StackPreview[]> {
   const { world, state } = reader;
   const { address, environmentId } = state;
   if (address && (address.stack === null || address.call === addressCallHash(reader))) return [];
-  const call = world.platform.addressProgram({
+  const call = world.router.addressProgram({
     environmentId,
     target: findRelease(state, state.holder)?.machines[0] ?? null,
   });

@@ -1,3 +1,6 @@
+// A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
+// faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
+// docs/platforms.md says which promises weaken without the optional methods.
 import type { Endpoint, MachineContext } from "./config.js";
 import type { Engine, ProgramCall } from "./engine.js";
 import type { JsonObject } from "./json.js";
@@ -56,55 +59,78 @@ export interface ReleaseRequest {
   inputs: JsonObject;
 }
 
-export interface MoveRequest {
-  environmentId: string;
-  address: Address;
-  addressStack: string;
-  to: Machine;
-}
-
-/**
- * Where machines run. Reads retry transient faults themselves, for a bounded time, and then throw a CutoverError.
- * Every call ends promptly when its signal is aborted. The optional methods are the ones that a platform may be unable
- * to offer; docs/platforms.md says which promises weaken without them.
- */
-export interface Platform {
-  /** What must never change under a live environment: the kind, the region, the configured address. */
-  readonly identity: Record<string, string>;
+export interface Compute {
   /** Whether `machineInputs` tells all about a release. If not, a preview decides whether one is unchanged. */
   readonly inputsAreComplete: boolean;
-  /** A move is an `up`, which can fail half-way. So going back sends a move even if the holder seems unchanged. */
-  readonly movesByUp?: boolean;
   /** A machine keeps the address that it was created with, so it can be checked there while `locate` fails. */
-  readonly keepsOwnAddress?: boolean;
-  /** How long a read of the holder may lag behind a move. */
-  readonly readLagMs: number;
-  /** How long after its sender died a move may still land. `switchDeadline` caps it. */
-  readonly lateMoveMs: number;
+  readonly keepsOwnAddress?: boolean | undefined;
 
-  /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
-  preflight: (address: Address | null, signal: AbortSignal) => Promise<string[]>;
+  /** Credentials and names. Creates nothing. */
+  preflight?: (signal: AbortSignal) => Promise<void>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
-  /** The address stack is updated only when this differs, for a null target, from the call that made it. */
-  addressProgram: (request: AddressRequest) => ProgramCall;
   releaseProgram: (request: ReleaseRequest) => ProgramCall;
 
-  /** Sends one move and never repeats it: the caller reads the holder, and decides. It throws only when aborted. */
-  move: (request: MoveRequest, signal: AbortSignal) => Promise<MoveAnswer>;
-  /** The id of the machine that has the address, or null if none has. */
-  holder?: (address: Address, signal: AbortSignal) => Promise<string | null>;
-  /** Also for a machine that is not ours. Never gives the floating IP as the machine's own address. */
-  locate?: (machineId: string, address: Address | null, signal: AbortSignal) => Promise<MachineStatus>;
+  /**
+   * Asks about all the machines at once, also ones that are not ours. Each has an answer of its own, so that a lookup which
+   * fails or hangs for one hides nothing about the others. Never gives the floating IP as a machine's own address.
+   */
+  locate?: (machineIds: string[], address: Address | null, signal: AbortSignal) => Promise<MachineStatus>[];
   /** The machine's last lines of output. */
   logs?: (machineId: string) => Promise<string>;
-
   /** Every machine, not yet gone, that is tagged with this app and environment, under any environment id. */
   findMachines?: (signal: AbortSignal) => Promise<TaggedMachine[]>;
   /** Reads the machine's tags again, refuses unless they match, deletes it and sees it go. Succeeds if it is gone. */
   removeMachine?: (machine: TaggedMachine, signal: AbortSignal) => Promise<void>;
   /** Call once a release's stack and machines are gone. Deletes what they held on to, such as a security group. */
   removeRemains?: (release: Omit<TaggedMachine, "id">, signal: AbortSignal) => Promise<void>;
+}
+
+export interface RouterAbilities {
+  /** "none": one machine has all the traffic. "machines": each attached one has an equal share. "percent": any shares. */
+  weights: "none" | "machines" | "percent";
+  /** It can say when a machine that has lost its share has no request left. */
+  drain: boolean;
+  /** It counts each release's requests and failures. */
+  counters: boolean;
+}
+
+/** A release, and the share of the traffic that it is to have. */
+export interface RouteTarget {
+  release: string;
+  percent: number;
+  /** A router without weights gives everything to the first. */
+  machines: [Machine, ...Machine[]];
+}
+
+export interface RouteRequest {
+  environmentId: string;
+  address: Address;
+  addressStack: string;
+  /** The largest share first. A router without weights gets exactly one. */
+  targets: [RouteTarget, ...RouteTarget[]];
+}
+
+/** For each machine that has traffic, by id, its share in percent. Empty if the address is unassigned. */
+export type MachineShares = Record<string, number>;
+
+export interface Router {
+  readonly can: RouterAbilities;
+  /** `route` is an `up`, which can fail half-way. So going back sends one even if the traffic seems unchanged. */
+  readonly routesByUp?: boolean | undefined;
+  /** How long `read` may lag behind a move. */
+  readonly readLagMs: number;
+  /** How long after its sender died a move may still land. `switchDeadline` caps it. */
+  readonly lateMoveMs: number;
+
+  /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
+  preflight: (address: Address | null, signal: AbortSignal) => Promise<string[]>;
+  /** The address stack is updated only when this differs, for a null target, from the call that made it. */
+  addressProgram: (request: AddressRequest) => ProgramCall;
+
+  /** Sends one move and never repeats it: the caller reads the traffic back, and decides. It throws only when aborted. */
+  route: (request: RouteRequest, signal: AbortSignal) => Promise<MoveAnswer>;
+  read?: (address: Address, signal: AbortSignal) => Promise<MachineShares>;
 
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
   findAddress?: (signal: AbortSignal) => Promise<Address | null>;
@@ -112,6 +138,30 @@ export interface Platform {
   idleAddresses?: (environmentId: string, signal: AbortSignal) => Promise<(Address & { ours: boolean })[]>;
   /** Releases an address that `idleAddresses` called ours. */
   removeAddress?: (address: Address, environmentId: string, signal: AbortSignal) => Promise<void>;
+}
+
+export interface PlatformParts {
+  /** What must never change under a live environment: the kind, the region, the configured address. */
+  readonly identity: Record<string, string>;
+  readonly compute: Compute;
+  readonly router: Router;
+}
+
+export interface MoveRequest extends Omit<RouteRequest, "targets"> {
+  to: Machine;
+}
+
+/** Both parts in one object, for an address that one machine has at a time. `platforms/adapter.ts` splits it. */
+export interface Platform
+  extends
+    Pick<PlatformParts, "identity">,
+    Omit<Compute, "preflight" | "locate">,
+    Omit<Router, "can" | "routesByUp" | "route" | "read"> {
+  readonly movesByUp?: boolean;
+  move: (request: MoveRequest, signal: AbortSignal) => Promise<MoveAnswer>;
+  /** The id of the machine that has the address, or null if none has. */
+  holder?: (address: Address, signal: AbortSignal) => Promise<string | null>;
+  locate?: (machineId: string, address: Address | null, signal: AbortSignal) => Promise<MachineStatus>;
 }
 
 /** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */

@@ -1,11 +1,12 @@
 // Every call to a platform has a deadline, whatever the platform does about its own.
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
-import type { Platform } from "../contracts/platform.js";
+import type { Router } from "../contracts/platform.js";
 import { after, byDeadline } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import type { Lookup } from "./patience.js";
 import type { Reader } from "./reader.js";
+import type { World } from "./world.js";
 
 /** Longer than the built-in clients take with all their retries and a minute's rate limit. */
 const CALL_MS = 3 * 60_000;
@@ -18,9 +19,9 @@ function overdue(what: string, ms: number): CutoverError {
   });
 }
 
-export function withDeadlines(platform: Platform, clock: Clock): Platform {
+export function withDeadlines({ compute, router, clock }: World): Pick<World, "compute" | "router"> {
   const limit = <T>(
-    name: keyof Platform,
+    name: string,
     ms: number,
     signal: AbortSignal | undefined,
     call: (signal: AbortSignal) => Promise<T>,
@@ -29,40 +30,44 @@ export function withDeadlines(platform: Platform, clock: Clock): Platform {
   /** For a method whose last argument is its signal. */
   const bound =
     <Args extends unknown[], T>(
-      name: keyof Platform,
-      ms: number,
+      name: string,
       method: (...args: [...Args, AbortSignal]) => Promise<T>,
+      ms = CALL_MS,
     ): typeof method =>
     (...args) =>
       limit(name, ms, args.at(-1) as AbortSignal, (signal) => method(...(args.slice(0, -1) as Args), signal));
+  const route: Router["route"] = (request, signal) =>
+    limit("move", CALL_MS, signal, (own) => router.route(request, own)).catch((error: unknown) => {
+      signal.throwIfAborted();
+      return { outcome: "unknown", reason: messageOf(error) };
+    });
 
-  const { holder, locate, logs, findMachines, findAddress, idleAddresses } = platform;
-  const { removeMachine, removeRemains, removeAddress } = platform;
+  const { preflight, locate, logs, findMachines, removeMachine, removeRemains } = compute;
+  const { read, findAddress, idleAddresses, removeAddress } = router;
   return {
-    ...platform,
-    preflight: bound("preflight", CALL_MS, platform.preflight),
-    machineInputs: (context) => limit("machineInputs", LONG_CALL_MS, undefined, () => platform.machineInputs(context)),
-    // An `up` has the engine's time limit.
-    move: platform.movesByUp
-      ? platform.move
-      : (request, signal) =>
-          bound(
-            "move",
-            CALL_MS,
-            platform.move,
-          )(request, signal).catch((error: unknown) => {
-            signal.throwIfAborted();
-            return { outcome: "unknown", reason: messageOf(error) };
-          }),
-    holder: holder && bound("holder", CALL_MS, holder),
-    locate: locate && bound("locate", CALL_MS, locate),
-    logs: logs && ((id) => limit("logs", CALL_MS, undefined, () => logs(id))),
-    findMachines: findMachines && bound("findMachines", CALL_MS, findMachines),
-    findAddress: findAddress && bound("findAddress", CALL_MS, findAddress),
-    idleAddresses: idleAddresses && bound("idleAddresses", CALL_MS, idleAddresses),
-    removeMachine: removeMachine && bound("removeMachine", LONG_CALL_MS, removeMachine),
-    removeRemains: removeRemains && bound("removeRemains", LONG_CALL_MS, removeRemains),
-    removeAddress: removeAddress && bound("removeAddress", CALL_MS, removeAddress),
+    compute: {
+      ...compute,
+      preflight: preflight && bound("preflight", preflight),
+      machineInputs: (context) => limit("machineInputs", LONG_CALL_MS, undefined, () => compute.machineInputs(context)),
+      locate:
+        locate &&
+        ((ids, address, signal) =>
+          locate(ids, address, signal).map((status) => limit("locate", CALL_MS, signal, () => status))),
+      logs: logs && ((id) => limit("logs", CALL_MS, undefined, () => logs(id))),
+      findMachines: findMachines && bound("findMachines", findMachines),
+      removeMachine: removeMachine && bound("removeMachine", removeMachine, LONG_CALL_MS),
+      removeRemains: removeRemains && bound("removeRemains", removeRemains, LONG_CALL_MS),
+    },
+    router: {
+      ...router,
+      preflight: bound("preflight", router.preflight),
+      // An `up` has the engine's time limit.
+      route: router.routesByUp ? router.route : route,
+      read: read && bound("holder", read),
+      findAddress: findAddress && bound("findAddress", findAddress),
+      idleAddresses: idleAddresses && bound("idleAddresses", idleAddresses),
+      removeAddress: removeAddress && bound("removeAddress", removeAddress),
+    },
   };
 }
 

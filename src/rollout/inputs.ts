@@ -91,12 +91,12 @@ export async function planMachine(
   release: Subject,
   restores: PastRelease | null = null,
 ): Promise<MachinePlan> {
-  const { platform, keyring, config } = reader.world;
+  const { compute, keyring, config } = reader.world;
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
   const own = restores && (await ownInputsOf(reader, restores));
-  const inputs = restores && own ? carryOver(reader, restores, own, context) : await platform.machineInputs(context);
+  const inputs = restores && own ? carryOver(reader, restores, own, context) : await compute.machineInputs(context);
   return {
-    call: platform.releaseProgram({ environmentId: reader.state.environmentId, context, inputs }),
+    call: compute.releaseProgram({ environmentId: reader.state.environmentId, context, inputs }),
     builtFrom: {
       fingerprint: await keyring.digest(canonicalJson(inputs)),
       blueprint: (await keyring.digest(blueprintOf(inputs, context))).slice(0, 16),

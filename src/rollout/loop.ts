@@ -28,7 +28,7 @@ async function askHolder(session: Session, run: Run | null, signal: AbortSignal)
   const holder = await observeHolder(withSignal(session, signal));
   session.holderReadAt = world.clock.now();
   // Elsewhere a rebuilt machine cannot be checked until a lookup says where it is.
-  patience.isBrief = greenOnTrial(state) !== undefined || (isRollingBack && world.platform.keepsOwnAddress === true);
+  patience.isBrief = greenOnTrial(state) !== undefined || (isRollingBack && world.compute.keepsOwnAddress === true);
   if (holder.kind === "unknown" && hasTime && run?.outcome === null && (run.sent || run.command === "rollback"))
     world.emit({
       type: "warning",
@@ -127,7 +127,7 @@ class Loop {
   private look(): Promise<{ view: View; stop: Step | null } | undefined> {
     const { session, goal, addressCall } = this;
     const { world, state, leasedAt, facts, moments, doomed } = session;
-    const { clock, config, platform } = world;
+    const { clock, config, router } = world;
     const run = runInHand(state, goal);
     const phase = run?.outcome !== null ? "clean-up" : run.failure ? "back" : "forward";
     return withStopWatch(session, { kind: "look", phase }, async (signal) => {
@@ -147,7 +147,7 @@ class Loop {
         random: clock.randomId(6),
       };
       const stop: Step | null = request && { kind: "record", phase, entry: { type: "stop-requested", request } };
-      return { view: { state, goal, config, platform, seen }, stop };
+      return { view: { state, goal, config, router, seen }, stop };
     });
   }
 

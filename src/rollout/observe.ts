@@ -11,12 +11,12 @@ const REREAD_MS = 500;
 
 export async function readHolder(reader: Reader): Promise<Holder> {
   const { world, state, signal } = reader;
-  const { holder } = world.platform;
+  const { read } = world.router;
   if (!state.address || state.removingAddress) return { kind: "nobody" };
-  if (!holder) return state.holder === null ? { kind: "nobody" } : { kind: "release", id: state.holder };
+  if (!read) return state.holder === null ? { kind: "nobody" } : { kind: "release", id: state.holder };
   const { address } = state.address;
   try {
-    const machineId = await ask(reader, "holder", (limit) => holder(address, limit));
+    const [machineId = null] = Object.keys(await ask(reader, "holder", (limit) => read(address, limit)));
     if (machineId === null) return { kind: "nobody" };
     const release = releaseWithMachine(state, machineId);
     if (release) return { kind: "release", id: release.id, machineId };
@@ -32,11 +32,11 @@ export async function readHolder(reader: Reader): Promise<Holder> {
 /** A holder that differs from the journal's is believed only once a stale read can no longer account for it. */
 export async function observeHolder(reader: Reader): Promise<Holder> {
   const { world, state, signal, patience } = reader;
-  const { clock, platform } = world;
+  const { clock, router } = world;
   const startedAt = clock.now();
   const hurryLeftMs = patience.upTo(Infinity);
   for (;;) {
-    const doubtMs = startedAt + platform.readLagMs - clock.now();
+    const doubtMs = startedAt + router.readLagMs - clock.now();
     const holder = await readHolder(reader);
     const id = holder.kind === "release" ? holder.id : null;
     if (holder.kind === "unknown" || doubtMs <= 0 || (id === state.holder && isExplained(state, holder))) return holder;

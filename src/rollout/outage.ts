@@ -118,7 +118,7 @@ export async function probeTraffic(
 
 /** Green, unless it is known not to be what the address leads to yet. An `up` may detach before it attaches. */
 function greenToWatch({ state, world, moving }: Session): Release | undefined {
-  return moving === "under way" && world.platform.movesByUp ? undefined : greenOnTrial(state);
+  return moving === "under way" && world.router.routesByUp ? undefined : greenOnTrial(state);
 }
 
 /**
@@ -137,12 +137,12 @@ class Blame {
 
   async isGreens(): Promise<boolean> {
     const { session, reader, traffic } = this;
-    const { clock, platform } = session.world;
+    const { clock, router } = session.world;
     const { id } = traffic.release;
     if (session.state.holder === id || session.moving === "done") return true;
     const blue = withRole(session.state, "live");
     this.ask("holder", async () => {
-      const holder = platform.holder && (await readHolder(reader));
+      const holder = router.read && (await readHolder(reader));
       if (holder && holder.kind !== "unknown")
         this.findings.holder = holder.kind === "release" && holder.id === id ? "green" : "elsewhere";
     });

@@ -43,7 +43,7 @@ export function blueprintOf(inputs: JsonObject, origin: Origin): string {
 
 /** The sealed inputs of `target`, or null if today's config is to be used. */
 export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<Sealed["inputs"] | null> {
-  const { platform, config, emit } = reader.world;
+  const { compute, config, emit } = reader.world;
   const sealed = await unseal(reader, target.id, "inputs");
   if (sealed instanceof CutoverError) {
     if (sealed.transient || sealed.outcome === "invalid") throw sealed;
@@ -53,7 +53,7 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
   }
   const { app, environment } = config;
   const version = certain(target.version, `version for ${target.id}`);
-  const today = await platform
+  const today = await compute
     .machineInputs({ app, environment, version, release: target.id, outputs: sealed.outputs })
     .catch(() => null);
   return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;

@@ -5,7 +5,7 @@ import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { FailedOutcome } from "../contracts/results.js";
 import { ask } from "./deadlines.js";
-import { addressOf } from "./model/queries.js";
+import { addressOf, certain } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import type { Exam } from "./proof.js";
 import type { Reader } from "./reader.js";
@@ -75,9 +75,11 @@ export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
 
 /** Where the platform cannot look a machine up, it is taken to be where it was created. */
 export async function locate(reader: Reader, machine: Machine): Promise<MachineStatus> {
-  const { locate: lookUp } = reader.world.platform;
+  const { locate: lookUp } = reader.world.compute;
   if (!lookUp) return asCreated(machine);
-  return ask(reader, "locate", (signal) => lookUp(machine.id, reader.state.address?.address ?? null, signal));
+  return ask(reader, "locate", (signal) =>
+    certain(lookUp([machine.id], reader.state.address?.address ?? null, signal)[0], "machine"),
+  );
 }
 
 function asCreated({ host, port }: Machine): MachineStatus {
@@ -136,7 +138,7 @@ async function probeMachine(reader: Reader, release: Release, machine: Machine, 
   } catch (error) {
     reader.signal.throwIfAborted();
     // Elsewhere an address from an earlier look may be a stranger's by now.
-    if (!reader.world.platform.keepsOwnAddress || machine.host === null)
+    if (!reader.world.compute.keepsOwnAddress || machine.host === null)
       return unprobed("unknown", messageOf(error).replace(/\.$/, ""));
     status = asCreated(machine);
   }

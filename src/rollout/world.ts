@@ -6,14 +6,14 @@ import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import type { Journal } from "../contracts/journal.js";
 import type { Lock, Mailbox } from "../contracts/lock.js";
-import type { Platform } from "../contracts/platform.js";
+import type { PlatformParts } from "../contracts/platform.js";
 import type { Actor } from "../contracts/results.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
 
 /** Everything outside that one command can see or touch. The simulation supplies its own. */
-export interface World {
+export interface World extends PlatformParts {
   config: EnvironmentConfig;
   actor: Actor;
   clock: Clock;
@@ -23,7 +23,6 @@ export interface World {
   archive: Archive;
   keyring: Keyring;
   engine: Engine;
-  platform: Platform;
   prober: Prober;
   hooks: HookRunner;
   emit: EventListener;

@@ -46,14 +46,14 @@ export function sentFact(state: State, { id }: Switch): Fact {
 }
 
 function move(view: View, to: Release, open: Switch): Next {
-  const { state, seen, platform } = view;
+  const { state, seen, router } = view;
   const { purpose } = open;
   const isInDoubt =
     purpose === "repair"
       ? isInTheDark(view)
       : purpose === "back" &&
         state.run?.sent === true &&
-        (platform.movesByUp === true || (seen.holder.kind === "unknown" && state.isHolderInDoubt));
+        (router.routesByUp === true || (seen.holder.kind === "unknown" && state.isHolderInDoubt));
   const mustUndo = isInDoubt && (purpose === "repair" || !seen.facts.has(sentFact(state, open)));
   const isRetargeted = seen.facts.has(`another machine for switch ${open.id}`);
   if (state.holder === to.id && !mustUndo && !isRetargeted) return null;

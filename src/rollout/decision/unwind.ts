@@ -41,6 +41,6 @@ function goBack(view: View, run: Run, green: Release, blue: Release | undefined)
 
 /** Where the holder cannot be read, a late move to green would go unnoticed. So it is waited out, and undone once more. */
 function outlastUnseenMove(view: View, green: Release): Next {
-  const pin = view.platform.holder ? undefined : pinOn(view.state, green.id);
+  const pin = view.router.read ? undefined : pinOn(view.state, green.id);
   return pin ? { kind: "wait", release: green, reason: "late move", ms: pinLeftMs(view, pin) } : null;
 }

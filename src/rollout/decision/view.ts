@@ -1,7 +1,7 @@
 // All that the decision may look at: what the journal says was meant, and what this process has seen for itself.
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
-import type { Platform } from "../../contracts/platform.js";
+import type { Router } from "../../contracts/platform.js";
 import type { Run, State } from "../model/state.js";
 
 export type Holder =
@@ -62,12 +62,12 @@ export interface View {
   seen: Seen;
   goal: Goal;
   config: EnvironmentConfig;
-  platform: Pick<Platform, "readLagMs" | "lateMoveMs" | "movesByUp" | "holder">;
+  router: Pick<Router, "readLagMs" | "lateMoveMs" | "routesByUp" | "read">;
 }
 
 /** Only a new move can settle where the address is. */
-export function isInTheDark({ state, platform }: View): boolean {
-  return state.isHolderInDoubt && !platform.holder;
+export function isInTheDark({ state, router }: View): boolean {
+  return state.isHolderInDoubt && !router.read;
 }
 
 /** The open run, unless the goal is to leave it be. */

@@ -12,14 +12,14 @@ function leftMs({ seen }: View, lengthMs: number, moment: Moment, journalledAt: 
 }
 
 export function pinLeftMs(view: View, pin: Pin): number {
-  const { platform, config } = view;
-  const lengthMs = Math.min(config.switchDeadlineMs, platform.lateMoveMs) + platform.readLagMs;
+  const { router, config } = view;
+  const lengthMs = Math.min(config.switchDeadlineMs, router.lateMoveMs) + router.readLagMs;
   return leftMs(view, lengthMs, `sent to ${pin.release}`, pin.sentAt);
 }
 
 export function drainLeftMs(view: View, release: Release): number {
   if (release.lostAddressAt === null || release.adopted) return 0;
   // After going back, a read from before the switch would also show blue. Outlast such reads.
-  const lengthMs = Math.max(view.config.drainMs, release.proven ? 0 : view.platform.readLagMs);
+  const lengthMs = Math.max(view.config.drainMs, release.proven ? 0 : view.router.readLagMs);
   return leftMs(view, lengthMs, `lost address ${release.id}`, release.lostAddressAt);
 }

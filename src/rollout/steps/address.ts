@@ -15,25 +15,25 @@ const UNPROVEN =
   "A run that was cut off may have allocated it. Nothing proves that, so release it by hand if it is unused.";
 
 export function addressCallHash({ world, state }: Reader): string {
-  return plainHash(world.platform.addressProgram({ environmentId: state.environmentId, target: null }));
+  return plainHash(world.router.addressProgram({ environmentId: state.environmentId, target: null }));
 }
 
 export async function bringUpAddress(context: StepContext): Promise<void> {
   const { session, world, state, signal } = context;
-  const { platform, engine, config } = world;
+  const { router, engine, config } = world;
   const { environmentId } = state;
   const stack = addressStackName(config, state);
   const isNew = state.address === null;
   await session.step("address", isNew ? "Set up the address" : "Update the address", async () => {
-    const idle = isNew ? ((await platform.idleAddresses?.(environmentId, signal)) ?? []) : [];
+    const idle = isNew ? ((await router.idleAddresses?.(environmentId, signal)) ?? []) : [];
     await session.record({ type: "address-intended", stack, known: idle.map(({ host }) => host) });
     const target = findRelease(state, state.holder)?.machines[0] ?? null;
     const fresh = isNew && !state.addressAttempt?.stack;
     const address = addressIn(
-      await engine.up(stack, platform.addressProgram({ environmentId, target }), { ...upOperation(context), fresh }),
+      await engine.up(stack, router.addressProgram({ environmentId, target }), { ...upOperation(context), fresh }),
     );
     // An existing address may come with a server that was built by hand. It is live until a release replaces it.
-    const machineId = isNew ? await platform.holder?.(address, signal) : null;
+    const [machineId] = isNew ? Object.keys((await router.read?.(address, signal)) ?? {}) : [];
     const holder = machineId ? await examineAdoptee(context, address, machineId) : null;
     await session.record({ type: "address-ready", record: { address, stack, call: addressCallHash(context) }, holder });
     return holder ? `${address.host}, now on machine ${holder.machine.id}` : address.host;
@@ -53,16 +53,16 @@ export async function destroyAddress(context: StepContext): Promise<void> {
 
 export async function lookForAddresses(context: StepContext): Promise<void> {
   const { session, world, state, signal } = context;
-  const { platform, clock } = world;
+  const { router, clock } = world;
   const attempt = certain(state.addressAttempt, "address attempt");
   session.facts.add("address attempt looked into");
   const isRecent = clock.date().getTime() - Date.parse(attempt.at) < ATTEMPT_MEMORY_MS;
   const strays: Leftover[] = [];
-  for (const address of (await platform.idleAddresses?.(state.environmentId, signal)) ?? []) {
+  for (const address of (await router.idleAddresses?.(state.environmentId, signal)) ?? []) {
     const { host, ours } = address;
     const isSuspect = !attempt.known.includes(host) && (isRecent || state.strays.some(({ id }) => id === host));
     if (host === state.address?.address.host || !(ours || isSuspect)) continue;
-    const remove = async (): Promise<void> => platform.removeAddress?.(address, state.environmentId, signal);
+    const remove = async (): Promise<void> => router.removeAddress?.(address, state.environmentId, signal);
     const reason = ours ? await removeStray(context, "address", host, remove) : UNPROVEN;
     if (reason !== null) strays.push(stray("address", host, reason));
   }

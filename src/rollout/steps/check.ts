@@ -51,7 +51,7 @@ function unaskable(release: Release, reason: string): CutoverError {
 
 export async function check(context: StepContext, green: Release): Promise<void> {
   const { session, world, signal } = context;
-  const { clock, config, platform } = world;
+  const { clock, config, router } = world;
   const { passes, healthyDeadlineMs, intervalMs } = config;
   const exam = await examFor(context, green);
   await session.step("check", `Check ${label(green)} at its own address`, async (progress) => {
@@ -71,7 +71,7 @@ export async function check(context: StepContext, green: Release): Promise<void>
       if (kind !== "passed") lastFailure = verdict;
       progress(kind === "passed" ? `${streak}/${passes} rounds passed` : reason);
       // A cloud may not yet list a machine that it has just created.
-      if (kind === "fatal" || (kind === "dead" && elapsedMs >= platform.readLagMs))
+      if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
         throw rejection(
           kind === "dead" ? "machine-died" : "checks-failed",
           `${label(green)} failed: ${reason}.`,

@@ -89,7 +89,7 @@ function noteProof(
   if (exam.missing?.length) session.facts.add(`partly checked ${release.id}`);
   if (isToldApart) session.facts.add(`told apart ${release.id} ${state.moves}`);
   const blue = withRole(state, "live");
-  if (isToldApart || world.platform.holder || !blue || blue.id === release.id) return;
+  if (isToldApart || world.router.read || !blue || blue.id === release.id) return;
   const message = `The checks cannot tell ${label(release)} from ${label(blue)}, and the platform has no \`holder\`, so nothing shows that the address has moved. Have a checked reply name its release's id, or add \`holder\`.`;
   world.emit({ type: "warning", message });
 }

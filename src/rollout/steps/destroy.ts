@@ -22,7 +22,7 @@ const POLL_MS = 1000;
 async function hasLandedUnseen(context: StepContext): Promise<boolean> {
   const { session, world, state } = context;
   const blue = withRole(state, "live");
-  if (world.platform.holder || !blue || state.switch?.purpose !== "back" || !isGoingBack(state)) return false;
+  if (world.router.read || !blue || state.switch?.purpose !== "back" || !isGoingBack(state)) return false;
   const sentAgain = `sent again in switch ${state.switch.id}` as const;
   const hasPassed = (await probeTraffic(context, blue, await examFor(context, blue))).kind === "passed";
   if (hasPassed) session.facts.delete(sentAgain);
@@ -79,7 +79,7 @@ export async function lookInto(context: StepContext, release: Release): Promise<
 /** Where the holder cannot be read, a journal that is stale has only the address itself to contradict it. */
 async function assertNotAnswering(context: StepContext, release: Release): Promise<void> {
   const { world, state } = context;
-  if (world.platform.holder || !state.address || state.removingAddress || release.machines.length === 0) return;
+  if (world.router.read || !state.address || state.removingAddress || release.machines.length === 0) return;
   const { results, releases } = await probeAddress(context, null, world.config);
   const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || id === state.holder);
   const isUnique = mayAnswer.every(({ version }) => version !== release.version);
@@ -138,7 +138,7 @@ export async function destroy(
       // A provider can take a failed delete for success.
       await removeByTag(context, machines);
       await askAgain(context, machines);
-      await world.platform.removeRemains?.({ environmentId: state.environmentId, release: machines.id }, signal);
+      await world.compute.removeRemains?.({ environmentId: state.environmentId, release: machines.id }, signal);
     }
     await session.record({ type: "stack-removed", release: owner, name });
     return null;

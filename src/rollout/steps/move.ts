@@ -1,6 +1,6 @@
 // One send of a move, and seeing what came of it. If the address has not arrived, the decision asks for another.
 import { CutoverError } from "../../contracts/errors.js";
-import type { MoveAnswer } from "../../contracts/platform.js";
+import type { MoveAnswer, RouteRequest } from "../../contracts/platform.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { sentFact } from "../decision/traffic.js";
@@ -21,23 +21,29 @@ const HINT = "Check the cloud's status and the credentials, and run the command 
 
 async function send(context: StepContext, to: Release, { purpose }: Switch): Promise<MoveAnswer> {
   const { session, world, state } = context;
-  const { platform, config, clock } = world;
+  const { router, config, clock } = world;
   const wayBack = purpose === "forward" && !isOneWay(state, runOf(state)) ? withRole(state, "live")?.id : undefined;
   await session.record({ type: "move-sent", to: to.id, wayBack });
   await session.assertOwner();
   // The checks that came just before have gone stale if the lease ran out meanwhile.
   context.signal.throwIfAborted();
-  const request = {
+  const request: RouteRequest = {
     environmentId: state.environmentId,
     address: addressOf(state),
     addressStack: addressStackName(config, state),
-    to: certain(to.machines[0], `machine for ${to.id}`),
+    targets: [
+      {
+        release: to.id,
+        percent: 100,
+        machines: [certain(to.machines[0], `machine for ${to.id}`), ...to.machines.slice(1)],
+      },
+    ],
   };
   // A request to stop waits for the answer. So does a green that fails, if cutting the move short would leave it half done.
-  const signal = platform.movesByUp ? session.signal : AbortSignal.any([session.signal, session.alarm]);
+  const signal = router.routesByUp ? session.signal : AbortSignal.any([session.signal, session.alarm]);
   session.moving = "under way";
   try {
-    const answer = await platform.move(request, signal);
+    const answer = await router.route(request, signal);
     session.moving = answer.outcome === "done" ? "done" : null;
     return answer;
   } finally {
@@ -48,8 +54,8 @@ async function send(context: StepContext, to: Release, { purpose }: Switch): Pro
 
 /** Reads the holder until it is `to`, or cannot be read. Null where the platform has no holder to read. */
 async function lookFor(context: StepContext, to: Release, withinMs: number): Promise<Holder | null> {
-  const { clock, platform } = context.world;
-  if (!platform.holder) return null;
+  const { clock, router } = context.world;
+  if (!router.read) return null;
   for (const leftMs = after(clock, withinMs); ;) {
     context.patience.renewGrace();
     const holder = await readHolder(context);
@@ -79,8 +85,8 @@ function retryAfterMs(
   isWayBack: boolean,
 ): number | null {
   const backoffMs = Math.min(FIRST_RETRY_MS * 2 ** sends, LONGEST_RETRY_MS[isWayBack ? "back" : "forward"]);
-  if (answer.outcome !== "refused") return Math.max(backoffMs, world.platform.readLagMs);
-  return answer.retryAfterMs ?? (isWayBack && world.platform.movesByUp ? backoffMs : null);
+  if (answer.outcome !== "refused") return Math.max(backoffMs, world.router.readLagMs);
+  return answer.retryAfterMs ?? (isWayBack && world.router.routesByUp ? backoffMs : null);
 }
 
 export async function move(context: StepContext, to: Release): Promise<void> {

@@ -29,13 +29,14 @@ export function assertNoStrangers(machines: TaggedMachine[], state: State | null
 
 /** Creates nothing. Returns the environment's machines. */
 export async function inspect(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
-  const { platform, engine, emit } = world;
+  const { compute, router, engine, emit } = world;
   const engineIsReady = engine.preflight(signal);
   // It is awaited last, because the platform's errors say more.
   engineIsReady.catch(() => undefined);
-  const machines = (await platform.findMachines?.(signal)) ?? [];
+  const machines = (await compute.findMachines?.(signal)) ?? [];
   assertNoStrangers(machines, state);
-  for (const message of await platform.preflight(state?.address?.address ?? null, signal))
+  await compute.preflight?.(signal);
+  for (const message of await router.preflight(state?.address?.address ?? null, signal))
     emit({ type: "warning", message });
   await engineIsReady;
   return machines;

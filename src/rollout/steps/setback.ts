@@ -38,7 +38,7 @@ async function leaveBehind(session: Session, step: Step, error: CutoverError): P
 export function failRun(session: Session, error: CutoverError): Promise<void> {
   const { state, world, diagnostics } = session;
   const machines = RELEASE_FAULTS.includes(error.code) ? (greenOf(state)?.machines ?? []) : [];
-  const logs = Promise.all(machines.map(async ({ id }) => world.platform.logs?.(id).catch(() => "")));
+  const logs = Promise.all(machines.map(async ({ id }) => world.compute.logs?.(id).catch(() => "")));
   diagnostics.noteQuotes(error);
   if (state.run)
     diagnostics.keep(

@@ -80,12 +80,12 @@ export async function create(context: StepContext, release: Release, layer: Laye
 }
 
 async function isDifferent(context: Reader, release: Release, layer: Layer): Promise<boolean> {
-  const { platform, engine } = context.world;
+  const { compute, engine } = context.world;
   const record = release.stacks.find(({ name }) => name === layer.name);
   const { call, builtFrom } = await planLayer(context, release, layer);
   if (layer.scope === "machine") {
     if (builtFrom?.fingerprint !== release.fingerprint || (await findDeath(context, release)) !== null) return true;
-    if (platform.inputsAreComplete) return false;
+    if (compute.inputsAreComplete) return false;
   }
   // What a user's program reads cannot be hashed, so Pulumi is asked.
   return !record || (await engine.preview(record.stack, call, upOperation(context, record.timeoutMs))).length > 0;

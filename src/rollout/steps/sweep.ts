@@ -16,7 +16,7 @@ export function stray(kind: Leftover["kind"], id: string, reason: string): Lefto
 
 /** Empty where the platform cannot find any. */
 export async function findMachines(reader: Reader): Promise<TaggedMachine[]> {
-  const { findMachines: find } = reader.world.platform;
+  const { findMachines: find } = reader.world.compute;
   return find ? ask(reader, "find", find) : [];
 }
 
@@ -88,13 +88,13 @@ export async function removeStray(
 
 export async function removeStrayMachine(context: StepContext, machine: TaggedMachine): Promise<void> {
   const { world, state, signal } = context;
-  const { platform } = world;
+  const { compute, router } = world;
   const address = state.run?.command === "destroy" ? null : state.address?.address;
-  if (address && (await platform.holder?.(address, signal)) === machine.id)
+  if (address && machine.id in ((await router.read?.(address, signal)) ?? {}))
     throw new CutoverError("has-address", "It has the address.");
-  if (!platform.removeMachine)
+  if (!compute.removeMachine)
     throw new CutoverError("cannot-remove", "The platform has no `removeMachine`: remove it by hand.");
-  await platform.removeMachine(machine, signal);
+  await compute.removeMachine(machine, signal);
 }
 
 export async function sweep(context: StepContext, when: "before" | "after"): Promise<void> {

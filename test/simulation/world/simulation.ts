@@ -7,6 +7,7 @@ import { bindCommands } from "../../../src/commands/commands.js";
 import type { EnvironmentConfig, HookContext } from "../../../src/contracts/config.js";
 import { invalid } from "../../../src/contracts/errors.js";
 import type { Platform } from "../../../src/contracts/platform.js";
+import { splitPlatform } from "../../../src/platforms/adapter.js";
 import type { Stored } from "../../../src/contracts/store.js";
 import { ledger } from "../../../src/rollout/model/ledger.js";
 import type { World } from "../../../src/rollout/world.js";
@@ -269,7 +270,7 @@ export class Simulation {
         unseal: async (sealed) => unlocked(Buffer.from(sealed, "hex").reverse().toString()),
       },
       engine: connectEngine(this, process),
-      platform: { ...connectPlatform(this, process), ...this.platform },
+      ...splitPlatform({ ...connectPlatform(this, process), ...this.platform }),
       prober: connectProber(this, process),
       hooks: connectHooks(this, process),
     };
