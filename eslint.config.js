@@ -51,7 +51,7 @@ const importDirection = Object.entries(LAYERS).map(([layer, allowed]) => {
 });
 
 export default defineConfig(
-  { ignores: ["dist", ".tools", "coverage", "**/.cutover"] },
+  { ignores: ["dist", ".tools", "coverage", "**/.cutover", "test/fixtures"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ["**/*.ts"], extends: [ts.configs.recommended] },

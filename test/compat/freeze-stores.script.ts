@@ -53,7 +53,7 @@ async function play(scenario: Scenario) {
   return { sim, moments };
 }
 
-const folder = join(process.argv[2], "simulated");
+const folder = join(process.argv[2], "format-1/simulated");
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
 for (const scenario of SCENARIOS) {

@@ -1,4 +1,4 @@
-// node test/compat/freeze.js [stores]
+// node test/compat/freeze.js [stores] [facts] [types]
 // Makes the fixtures of test/compat again, by running each `freeze-<name>.script.ts` inside a build of the first release.
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
@@ -21,7 +21,7 @@ try {
     const outfile = join(released, `test/compat/${name}.mjs`);
     const entryPoints = [join(released, `test/compat/freeze-${name}.script.ts`)];
     buildSync({ entryPoints, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
-    execFileSync(process.execPath, [outfile, join(here, "../fixtures/format-1")], { cwd: released, stdio: "inherit" });
+    execFileSync(process.execPath, [outfile, join(here, "../fixtures")], { cwd: released, stdio: "inherit" });
   }
 } finally {
   rmSync(released, { recursive: true, force: true });

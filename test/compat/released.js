@@ -9,6 +9,11 @@ export const RELEASED = "36d95ec";
 const root = fileURLToPath(new URL("../..", import.meta.url));
 const git = (...args) => spawnSync("git", args, { cwd: root, maxBuffer: Infinity });
 
+export const isInClone = () => git("cat-file", "-e", `${RELEASED}^{commit}`).status === 0;
+
+/** False also where there is no clone, as in an unpacked archive. */
+export const isFullClone = () => String(git("rev-parse", "--is-shallow-repository").stdout).trim() === "false";
+
 export function buildReleased(folder) {
   const archive = git("archive", RELEASED);
   if (archive.status !== 0) throw new Error(`${RELEASED} is not in this clone: ${archive.stderr}`);

@@ -8,7 +8,7 @@ export const ENGINE_SUITES = [
 
 /** Suites that start no engine, and yet take long. */
 export const LONG_SUITES = [
-  "/test/compat/stores\\.test\\.ts$",
+  "/test/compat/[^/]+$",
   "/test/simulation/histories\\.test\\.ts$",
   "/test/state/race\\.test\\.ts$",
 ];

@@ -6,15 +6,14 @@ import { putOnPath, usePlugin } from "../plugins/shim.js";
 import { createProject, type ProjectOptions } from "../project.js";
 import { Cluster } from "./cluster.js";
 
-const example = (name: string) => readFileSync(join(packageRoot(), "examples/kubernetes", name), "utf8");
-
 /** Source text for the example's platform, with some of its options replaced or, as `undefined`, taken out. */
 export function examplePlatform(changes = ""): string {
   return `custom({ ...example.environments.production.platform.options, readLag: "0s", lateMove: "1s", ${changes} })`;
 }
 
-/** The cluster stops when the project is cleaned up. */
-export async function createCustomProject(options: ProjectOptions = {}) {
+/** The cluster stops when the project is cleaned up. The example is taken from the checkout at `root`. */
+export async function createCustomProject(options: ProjectOptions = {}, root = packageRoot()) {
+  const example = (name: string) => readFileSync(join(root, "examples/kubernetes", name), "utf8");
   const cluster = await new Cluster().start();
   const project = await createProject({
     platform: examplePlatform(),
