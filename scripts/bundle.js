@@ -42,38 +42,28 @@ const common = {
   preserveSymlinks: true,
   metafile: true,
   logLevel: "warning",
+  // The CommonJS packages among the inlined ones require Node's own modules.
+  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 };
-const asScript = { format: "cjs", define: { "import.meta.url": "bundleUrl" }, supported: { "dynamic-import": false } };
-const isLauncher = ({ out }) => out === "cutover";
+const isCommandLine = ({ out }) => out === "cutover";
 const builds = await Promise.all([
+  // The parser is built apart, as one file, so that `--help` loads no other. It imports dist/run.js for a command.
+  build({
+    ...common,
+    entryPoints: executables.filter(isCommandLine),
+    external: ["./run.js"],
+    minifyWhitespace: true,
+    lineLimit: 120,
+  }),
   build({
     ...common,
     entryPoints: [
       { in: join(root, "src/index.ts"), out: "index" },
-      ...executables.filter((entry) => !isLauncher(entry)),
+      { in: join(root, "src/cli/run.ts"), out: "run" },
+      ...executables.filter((entry) => !isCommandLine(entry)),
     ],
     chunkNames: "chunks/[name]-[hash]",
     splitting: true,
-    // The CommonJS packages among the inlined ones require Node's own modules.
-    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-  }),
-  // Importing one of Node's own modules, unlike requiring it, also loads all that it would load on demand.
-  build({
-    ...common,
-    ...asScript,
-    entryPoints: executables.filter(isLauncher),
-    banner: { js: "const require = process.getBuiltinModule, bundleUrl = import.meta.url;" },
-  }),
-  // One script, because V8's bytecode can be kept only for that. src/cli/code-cache.ts runs it.
-  build({
-    ...common,
-    ...asScript,
-    entryPoints: [{ in: join(root, "src/cli/start.ts"), out: "cli" }],
-    outExtension: { ".js": ".cjs" },
-    banner: { js: '"use strict";' },
-    // Without comments the text is ASCII, which Node decodes faster.
-    minifyWhitespace: true,
-    lineLimit: 120,
   }),
 ]);
 const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));

@@ -15,9 +15,9 @@ const SUITES = [
   // The providers' SDKs, and the plugins' start.
   "test/clouds/starter",
   "test/platforms/local-plugin",
-  // Node's own: loading a config, bytecode, HTTP and TLS, child processes and signals.
+  // Node's own: loading a config, HTTP and TLS, child processes and signals.
   "test/(checks|config|hooks)/",
-  "test/cli/(code-cache|process)",
+  "test/cli/process",
   "test/e2e/(config|library)",
 ];
 

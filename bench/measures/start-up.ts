@@ -6,6 +6,8 @@ import { alternate, timeToExit } from "../support/timing.js";
 
 /** These are short, and so noisy. */
 const RUNS_A_ROUND = 3;
+/** `status` may take this many times a bare Node: more where it has to load the AWS SDK. */
+const TARGETS = { local: 10, DigitalOcean: 10, EC2: 15, "DigitalOcean and S3": 15 };
 
 export async function startUp(rounds: number): Promise<Row[]> {
   const { bucket, endpoint, env } = await newBucket();
@@ -31,7 +33,9 @@ export async function startUp(rounds: number): Promise<Row[]> {
   });
   return [
     ratio("`--help` / bare Node", times.help, times.node, 2),
-    ...Object.keys(sites).map((name) => ratio(`\`status\` / bare Node, ${name}`, times[name], times.node, 5)),
+    ...Object.entries(TARGETS).map(([name, target]) =>
+      ratio(`\`status\` / bare Node, ${name}`, times[name], times.node, target),
+    ),
     ratio("`status` / bare Node, local, with an empty cache", cold, times.node),
   ];
 }

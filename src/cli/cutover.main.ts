@@ -1,8 +1,12 @@
 #!/usr/bin/env node
-import { fileURLToPath } from "node:url";
-import { runCompiled } from "./code-cache.js";
+import { parse } from "./command-line.js";
 
-// V8 keeps only the functions that a run has called, so the commands that people wait for each get their own.
-const profile = ["status", "rollback", "deploy"].find((command) => process.argv.includes(command)) ?? "other";
+// A reader that has gone away, as after `| head`, must not stop a deploy.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
 
-runCompiled(fileURLToPath(new URL("cli.cjs", import.meta.url)), profile);
+const commandLine = parse(process.argv.slice(2));
+const { answer, flags } = commandLine;
+
+// Help and the version load nothing but the parser.
+if (answer && "text" in answer && !flags.json) process.stdout.write(answer.text);
+else void import("./run.js").then(({ run }) => run(commandLine));

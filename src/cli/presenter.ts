@@ -1,18 +1,31 @@
 // Decides what goes where: the result to stdout, and progress, failures and other code's writes to stderr.
 import type { DestroyOptions, Environment } from "../contracts/environment.js";
 import type { CutoverEvent } from "../contracts/events.js";
-import { reportToGithub } from "./github.js";
-import type { CommandResult, Invocation } from "./invocation.js";
-import { Channel } from "./output/channel.js";
-import { LineBuffer } from "./output/line-buffer.js";
-import { divertWrites } from "./output/divert.js";
-import { Overflow } from "./output/overflow.js";
-import { clean, toJson } from "./output/safe-text.js";
-import { LiveProgress } from "./progress/live.js";
-import { PlainProgress } from "./progress/plain.js";
-import type { FinishedStep, Progress } from "./progress/progress.js";
+import type { CommandLine } from "./command-line.js";
+import { LiveProgress, PlainProgress, type FinishedStep, type Progress } from "./progress.js";
 import { describeResult } from "./report/describe.js";
-import { renderFailure, renderReport } from "./report/render.js";
+import { reportToGithub } from "./report/github.js";
+import { renderFailure, renderReport } from "./report/report.js";
+import type { CommandResult } from "./result.js";
+import { Channel, divertWrites, LineBuffer, Overflow } from "./streams.js";
+import { clean, hang, oneLine, toJson } from "./text.js";
+
+/** Lists what would go, and asks. Anything but a yes, such as Ctrl-C or the end of input, is a no. */
+async function confirmDestroy(name: string, owned: string[], terminal: Channel, signal: AbortSignal): Promise<boolean> {
+  const { createInterface } = await import("node:readline");
+  const { bold } = terminal.colors;
+  const list = owned.map((thing) => hang("  - ", oneLine(thing), terminal.width)).join("");
+  const title = hang("", bold(`This destroys all that ${name} owns, for good:`), terminal.width);
+  terminal.write(`${title}${list}Go on? [y/N] `);
+  return new Promise((resolve) => {
+    const reader = createInterface({ input: process.stdin, signal });
+    reader.once("close", () => resolve(false));
+    reader.once("line", (answer) => {
+      resolve(/^y(es)?$/i.test(answer.trim()));
+      reader.close();
+    });
+  });
+}
 
 export class Presenter {
   readonly #stdout = new Channel(process.stdout);
@@ -24,14 +37,14 @@ export class Presenter {
   readonly #warned = new Set<string>();
   #hasListedOwned = false;
 
-  constructor(private readonly invocation: Invocation) {
+  constructor(private readonly commandLine: CommandLine) {
     divertWrites((stream, chunk) => this.#strays[stream].add(chunk));
     this.#stderr.setBlocking(false);
   }
 
   readonly onEvent = (event: CutoverEvent): void => {
     const { colors } = this.#stderr;
-    const { json, verbose } = this.invocation.flags;
+    const { json, verbose } = this.commandLine.flags;
     switch (event.type) {
       case "step-started":
         this.#progress.start(event.title);
@@ -72,11 +85,10 @@ export class Presenter {
 
   /** Undefined where there is nobody to ask. */
   confirmer({ app, name }: Environment, signal: AbortSignal): DestroyOptions["confirm"] {
-    if (this.invocation.command !== "destroy" || !this.#stderr.isTerminal || !process.stdin.isTTY) return undefined;
+    if (this.commandLine.command !== "destroy" || !this.#stderr.isTerminal || !process.stdin.isTTY) return undefined;
     return async (owned) => {
       this.#progress.stop();
       this.#hasListedOwned = true;
-      const { confirmDestroy } = await import("./confirm.js");
       return confirmDestroy(`${app}/${name}`, owned, this.#stderr, signal);
     };
   }
@@ -87,13 +99,13 @@ export class Presenter {
   }
 
   show(result: CommandResult): void {
-    const { command, flags, answer } = this.invocation;
+    const { command, flags, answer } = this.commandLine;
     // The process may be exiting, and then writes nothing that is queued.
     this.#stderr.setBlocking(this.#stderr.backlog === 0);
     this.#progress.stop();
     for (const buffer of Object.values(this.#strays)) buffer.end();
     this.#overflow.report();
-    const report = describeResult(this.#hasListedOwned ? { ...result, owned: [] } : result, this.invocation);
+    const report = describeResult(this.#hasListedOwned ? { ...result, owned: [] } : result, this.commandLine);
     const problem = answer && "text" in answer ? null : reportToGithub(result, report, this.#steps);
     for (const message of [...result.warnings, ...(problem === null ? [] : [problem])]) {
       if (!this.#warned.has(message)) this.onEvent({ type: "warning", message });

@@ -1,7 +1,37 @@
 // The commands, their flags and their help.
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import type { CommandOptions, Environment } from "../contracts/environment.js";
 import { parseDuration } from "../system/durations.js";
-import { INIT_PLATFORMS, type CommandName } from "./invocation.js";
+
+export const INIT_PLATFORMS = ["local", "digitalocean", "ec2"] as const;
+
+export type InitPlatform = (typeof INIT_PLATFORMS)[number];
+
+export type CommandName = Exclude<keyof Environment, "app" | "name"> | "init";
+
+/** Every command's flags, under the names that commander gives them. */
+export interface Flags extends Pick<CommandOptions, "lockWait"> {
+  config?: string;
+  env?: string;
+  json?: boolean;
+  verbose?: boolean;
+  promote?: boolean;
+  replace?: boolean;
+  keepFailed?: boolean;
+  irreversible?: boolean;
+  allowDelete?: boolean;
+  dryRun?: boolean;
+  from?: string;
+  currentConfig?: boolean;
+  rollback?: boolean;
+  viaDns?: boolean;
+  metricsFile?: string;
+  limit?: number;
+  message?: string;
+  yes?: boolean;
+  platform?: InitPlatform;
+  ci?: "github";
+}
 
 const EXIT_CODES_HELP = `
 Exit codes:

@@ -1,15 +1,229 @@
-import type { Opener } from "./invocation.js";
-import { parse } from "./parse.js";
+// One command from start to exit. However it ends, there is exactly one result, and an exit code that agrees with it.
+import type { DestroyOptions, Environment } from "../contracts/environment.js";
+import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
+import { EXIT_CODES } from "../contracts/results.js";
+import type { CommandLine } from "./command-line.js";
+import { Presenter } from "./presenter.js";
+import type { CommandName } from "./program.js";
+import { blankResult, type CommandResult } from "./result.js";
 
-/** The whole program, which ends the process itself. Help and the version load nothing but the parser. */
-export async function run(argv: string[], open: Opener): Promise<void> {
-  // A reader that has gone away, as after `| head`, must not stop a deploy.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
-  const invocation = parse(argv);
-  if (invocation.answer && "text" in invocation.answer && !invocation.flags.json) {
-    process.stdout.write(invocation.answer.text);
-    return;
+const TERMINATED_EXIT_CODE = 143;
+const RUN_AGAIN = "Run the same command again to finish, or `cutover status` to see how far it got.";
+/** Short commands are spared, because after a change of V8's flags Node compiles its own modules afresh. */
+const SMALL_HEAP_AFTER_MS = 1000;
+
+/** GitHub follows SIGINT with SIGTERM after 7.5 s. The engine gets 5 s to stop, and we promise to be gone in 7. */
+const GRACE_MS = 6400;
+/** A second SIGINT within this time may be the same Ctrl-C. */
+const ECHO_MS = 500;
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+type StopSignal = (typeof SIGNALS)[number];
+
+/** Asks the command to stop, and ends the process if it does not. */
+class StopSignals {
+  /** The first signal that came. */
+  received: StopSignal | null = null;
+  readonly #controller = new AbortController();
+  #receivedAt = 0;
+
+  constructor(private readonly announce: (signal: StopSignal) => void) {
+    for (const name of SIGNALS) process.on(name, () => this.receive(name));
   }
-  const { execute } = await import("./execute.js");
-  await execute(invocation, open);
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  stop(): void {
+    setTimeout(() => process.exit(), GRACE_MS);
+    this.#controller.abort();
+  }
+
+  private receive(name: StopSignal): void {
+    if (this.received === null) {
+      this.received = name;
+      this.#receivedAt = performance.now();
+      this.announce(name);
+      this.stop();
+    } else if (!this.isEcho(name)) {
+      process.exit();
+    }
+  }
+
+  /** A closing terminal hangs up twice, and under npx one Ctrl-C comes both from the terminal and from npm. */
+  private isEcho(name: StopSignal): boolean {
+    const isUnderNpm = process.env.npm_command !== undefined && process.stdin.isTTY;
+    return name === "SIGHUP" || (name === "SIGINT" && isUnderNpm && performance.now() - this.#receivedAt < ECHO_MS);
+  }
+}
+
+/** Calls the library's method for a command. The parser has made sure of the required arguments. */
+export function dispatch(
+  environment: Environment,
+  command: Exclude<CommandName, "init">,
+  { args, flags }: CommandLine,
+  { signal, confirm }: Pick<DestroyOptions, "signal" | "confirm">,
+): Promise<CommandResult> {
+  const [first = "", ...rest] = args;
+  const common = { signal, lockWait: flags.lockWait };
+  const { promote, replace, keepFailed, irreversible, allowDelete } = flags;
+  const { dryRun, from, currentConfig, rollback, viaDns, metricsFile } = flags;
+  switch (command) {
+    case "plan":
+    case "deploy":
+      return environment[command](first, { ...common, promote, replace, keepFailed, irreversible, allowDelete });
+    case "promote":
+      return environment.promote(args[0], common);
+    case "rollback":
+      return environment.rollback(args[0], { ...common, dryRun, keepFailed, from, currentConfig });
+    case "abort":
+    case "status":
+    case "resume":
+    case "adopt":
+      return environment[command](common);
+    case "canary":
+      return environment.canary({ ...common, rollback, viaDns, metricsFile });
+    case "history":
+      return environment.history({ ...common, limit: flags.limit });
+    case "pulumi":
+      return environment.pulumi(first, rest, common);
+    case "prune":
+      return environment.prune({ ...common, dryRun });
+    case "lock":
+      return environment.lock(first as Parameters<Environment["lock"]>[0], { ...common, message: flags.message });
+    case "destroy":
+      return environment.destroy({ ...common, yes: flags.yes, confirm });
+  }
+}
+
+class RunningCommand {
+  readonly #presenter: Presenter;
+  readonly #signals: StopSignals;
+  readonly #warnings = new Set<string>();
+  #known: CommandResult;
+  #crash: CutoverError | undefined;
+  #exitCode: number | undefined;
+
+  constructor(private readonly commandLine: CommandLine) {
+    this.#known = blankResult(commandLine.command);
+    this.#presenter = new Presenter(commandLine);
+    this.#signals = new StopSignals((name) =>
+      this.#presenter.onEvent({ type: "info", message: `Stopping on ${name}. A second signal exits at once.` }),
+    );
+    process.on("unhandledRejection", (reason) =>
+      this.warn(`A promise that nothing awaited failed: ${messageOf(reason)}`),
+    );
+    process.on("uncaughtException", (error) => this.crash(error));
+    // Also reached when the user's code calls process.exit(0), which must not pass for success.
+    process.on("exit", () => {
+      process.exitCode = this.conclude(null);
+    });
+  }
+
+  async finish(): Promise<void> {
+    const result = await this.perform().catch((error: unknown) => this.failure(toCutoverError(error)));
+    // Node reports a rejection that nothing awaited only once the current turn is over.
+    await new Promise(setImmediate);
+    await this.#presenter.catchUp();
+    this.conclude(result);
+    await this.#presenter.flush();
+    process.exit();
+  }
+
+  private async perform(): Promise<CommandResult> {
+    const { command, flags, answer } = this.commandLine;
+    if (answer || command === null) {
+      return { ...this.#known, outcome: answer && "text" in answer ? "ok" : "invalid", ...answer };
+    }
+    if (command === "init") {
+      const { init } = await import("./init/init.js");
+      return { ...this.#known, ...(await init(flags, process.cwd())) };
+    }
+    const { signal } = this.#signals;
+    const { openEnvironment } = await import("../environment/open.js");
+    const environment = await openEnvironment({
+      config: flags.config,
+      environment: flags.env,
+      onEvent: this.#presenter.onEvent,
+    });
+    this.#known = { ...this.#known, app: environment.app, environment: environment.name };
+    this.#presenter.configLoaded();
+    if (signal.aborted) return this.cutShort();
+    return dispatch(environment, command, this.commandLine, {
+      signal,
+      confirm: this.#presenter.confirmer(environment, signal),
+    });
+  }
+
+  private warn(message: string): void {
+    if (!this.#warnings.has(message)) this.#presenter.onEvent({ type: "warning", message });
+    this.#warnings.add(message);
+  }
+
+  /** Whatever threw may never finish its work, so the command stops as it would on a signal. */
+  private crash(error: unknown): void {
+    this.#crash ??= new CutoverError(
+      "uncaught-exception",
+      `An error was thrown that nothing caught: ${messageOf(error)}`,
+      {
+        hint: `If it came from the config, a hook or a check, correct that. ${RUN_AGAIN}`,
+        diagnostics: error instanceof Error ? error.stack : undefined,
+      },
+    );
+    this.#signals.stop();
+  }
+
+  private failure(error: CutoverError, known = this.#known): CommandResult {
+    return { ...known, outcome: error.outcome, error: error.report() };
+  }
+
+  private cutShort(): CommandResult {
+    if (this.#signals.signal.aborted) {
+      return this.failure(
+        new CutoverError("interrupted", "The command was stopped before it finished.", {
+          outcome: "interrupted",
+          hint: RUN_AGAIN,
+        }),
+      );
+    }
+    const message =
+      "The process ended before the command finished: the config, a hook or a check called process.exit(), or waits for something that can never happen.";
+    return this.failure(new CutoverError("ended-early", message, { hint: `Correct that. ${RUN_AGAIN}` }));
+  }
+
+  private accountForStop(result: CommandResult): CommandResult {
+    const { received } = this.#signals;
+    if (received === null) {
+      if (this.#crash && result.outcome === "interrupted") return this.failure(this.#crash, result);
+      if (this.#crash) this.#warnings.add(this.#crash.message);
+      return result;
+    }
+    if (result.outcome === "interrupted") return result;
+    const message = `${received} came as the command was ending with the outcome "${result.outcome}".`;
+    return {
+      ...result,
+      outcome: "interrupted",
+      error: result.error ?? { code: "interrupted", message, hint: RUN_AGAIN },
+    };
+  }
+
+  /** Shows the result, once, and returns the exit code. */
+  private conclude(given: CommandResult | null): number {
+    if (this.#exitCode !== undefined) return this.#exitCode;
+    const result = this.accountForStop(given ?? this.cutShort());
+    const { received } = this.#signals;
+    this.#exitCode = received === null || received === "SIGINT" ? EXIT_CODES[result.outcome] : TERMINATED_EXIT_CODE;
+    this.#presenter.show({ ...result, warnings: [...result.warnings, ...this.#warnings] });
+    return this.#exitCode;
+  }
+}
+
+/** Ends the process itself. */
+export function run(commandLine: CommandLine): Promise<void> {
+  // On a large machine V8 lets the heap grow to four times what is in use, and a long watch or a flood of output fills it.
+  const keepHeapSmall = (): void => process.getBuiltinModule("node:v8").setFlagsFromString("--heap-growing-percent=50");
+  setTimeout(keepHeapSmall, SMALL_HEAP_AFTER_MS).unref();
+  return new RunningCommand(commandLine).finish();
 }

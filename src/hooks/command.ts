@@ -5,10 +5,10 @@ import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { HookContext } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
-import { roomToPrint } from "../system/backlog.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
 import { sendSignal } from "../system/processes.js";
+import { roomToPrint } from "../system/stdio.js";
 import { endHookProcesses, noteGroup } from "./leftovers.js";
 import { hookVariables } from "./variables.js";
 

@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import { dispatch } from "../../src/cli/dispatch.js";
-import { parse } from "../../src/cli/parse.js";
+import { dispatch } from "../../src/cli/run.js";
+import { parse } from "../../src/cli/command-line.js";
 import { createProgram } from "../../src/cli/program.js";
 
 const words = (line) => line.match(/"[^"]*"|\S+/g)?.map((word) => word.replaceAll('"', "")) ?? [];
 
 function call(line) {
-  const invocation = parse(words(line));
-  expect(invocation.answer).toBeUndefined();
+  const commandLine = parse(words(line));
+  expect(commandLine.answer).toBeUndefined();
   const library = new Proxy(
     {},
     {
@@ -17,7 +17,7 @@ function call(line) {
         (...args) => [method, ...args],
     },
   );
-  return dispatch(library, invocation.command, invocation, {});
+  return dispatch(library, commandLine.command, commandLine, {});
 }
 
 test.each([
@@ -87,7 +87,7 @@ test("--version is the package's", () => {
 });
 
 test("start-up loads no package but commander", () => {
-  const entry = "src/cli/start.ts";
+  const entry = "src/cli/cutover.main.ts";
   const options = { bundle: true, format: "esm", platform: "node", packages: "external" } as const;
   const { inputs } = buildSync({ ...options, entryPoints: [entry], write: false, metafile: true }).metafile;
   const loaded = new Set([entry]);

@@ -3,7 +3,7 @@ import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { buildSync } from "esbuild";
+import { build } from "esbuild";
 import { until } from "../support/until.js";
 
 /** Gives a test file folders that are removed afterwards. */
@@ -18,9 +18,13 @@ export function useCli() {
   const folder = useFolders();
   const program = join(folder(), "cli.mjs");
   const children = [];
-  beforeAll(() => {
-    buildSync({
-      entryPoints: [fileURLToPath(new URL("stand-in-cli.ts", import.meta.url))],
+  beforeAll(async () => {
+    const path = fileURLToPath(new URL("stand-in-library.ts", import.meta.url));
+    await build({
+      entryPoints: [fileURLToPath(new URL("../../src/cli/cutover.main.ts", import.meta.url))],
+      plugins: [
+        { name: "stand-in", setup: (on) => on.onResolve({ filter: /environment\/open\.js$/ }, () => ({ path })) },
+      ],
       outfile: program,
       bundle: true,
       format: "esm",

@@ -1,13 +1,11 @@
 import { stripVTControlCharacters } from "node:util";
 import { jest } from "@jest/globals";
 import picocolors from "picocolors";
-import { hang } from "../../src/cli/output/layout.js";
-import { clean, toJson } from "../../src/cli/output/safe-text.js";
-import { parse } from "../../src/cli/parse.js";
-import { LiveProgress } from "../../src/cli/progress/live.js";
-import { PlainProgress } from "../../src/cli/progress/plain.js";
+import { clean, hang, toJson } from "../../src/cli/text.js";
+import { parse } from "../../src/cli/command-line.js";
+import { LiveProgress, PlainProgress } from "../../src/cli/progress.js";
 import { describeResult } from "../../src/cli/report/describe.js";
-import { renderFailure, renderReport } from "../../src/cli/report/render.js";
+import { renderFailure, renderReport } from "../../src/cli/report/report.js";
 import { secret } from "../../src/system/secrets.js";
 import { release, result } from "./results.js";
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { parse as parseYaml } from "yaml";
 import { init } from "../../src/cli/init/init.js";
 import { workflows } from "../../src/cli/init/workflows.js";
-import { parse } from "../../src/cli/parse.js";
+import { parse } from "../../src/cli/command-line.js";
 import { describeWith, toolPath } from "../support/tools.js";
 import { useFolders } from "./harness.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { blankResult } from "../../src/cli/blank-result.js";
-import { reportToGithub } from "../../src/cli/github.js";
+import { blankResult } from "../../src/cli/result.js";
+import { reportToGithub } from "../../src/cli/report/github.js";
 import { createProgram } from "../../src/cli/program.js";
 import { httpCheckKeys } from "../../src/config/check-schema.js";
 import { configSchema, endpointSchema, environmentKeys, pulumiKeys, stateKeys } from "../../src/config/schema.js";

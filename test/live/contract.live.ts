@@ -1,5 +1,5 @@
 // Started by run.js. It uses the config that `cutover init` writes, so it also tries that boot script on a real machine.
-import { cloudConfig } from "../../src/cli/init/cloud-config.js";
+import { cloudConfig } from "../../src/cli/init/configs.js";
 import { platformContract } from "../platforms/contract.js";
 import { createProject } from "../support/project.js";
 

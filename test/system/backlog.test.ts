@@ -1,6 +1,6 @@
 import { PassThrough } from "node:stream";
 import { setImmediate } from "node:timers/promises";
-import { roomToPrint } from "../../src/system/backlog.js";
+import { roomToPrint } from "../../src/system/stdio.js";
 
 const NEVER_MS = 600_000;
 

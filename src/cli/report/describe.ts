@@ -1,11 +1,88 @@
+// From a result to its report: the headline, what is serving, and what to do next.
 import type { ErrorReport } from "../../contracts/results.js";
-import type { CommandResult, Flags, Invocation } from "../invocation.js";
-import { shellWord } from "../output/safe-text.js";
-import { headlineOf, toneOf } from "./headline.js";
-import { releaseName } from "./phrases.js";
-import type { Failure, Report, Row } from "./report.js";
-import { sectionsOf } from "./sections.js";
-import { lockRows, stateRows } from "./state-rows.js";
+import type { CommandLine } from "../command-line.js";
+import type { Flags } from "../program.js";
+import type { CommandResult } from "../result.js";
+import { shellWord } from "../text.js";
+import { toneOf, type Failure, type Report, type Row } from "./report.js";
+import { lockRows, releaseName, sectionsOf, stateRows } from "./rows.js";
+
+function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["rollback"]>): string {
+  const target = version ?? "the earlier release";
+  const source = inputs ? { own: " from the inputs that it ran on,", current: " from today's config," }[inputs] : "";
+  return {
+    standby: `a rollback would switch to ${target}, which is on standby`,
+    rebuild: `a rollback would rebuild ${target}${source} and run the full checks`,
+    abort: `a rollback would abort the unfinished run, and so go back to ${target}`,
+    none: "a rollback would change nothing",
+  }[method];
+}
+
+/** For the outcomes that many commands share. */
+function quietSuccess(result: CommandResult, { command, args, flags }: CommandLine): string {
+  const live = result.live?.version ?? result.live?.id;
+  const nothing = live === undefined ? "nothing to do" : `nothing to do, ${live} is live`;
+  switch (command) {
+    case "init":
+      return result.files?.some(({ written }) => written) ? "ready" : "everything is there already";
+    case "plan":
+      return `plan for ${args[0] ?? ""}; nothing was changed`;
+    case "status":
+      return live === undefined ? "nothing is live" : `${live} is live`;
+    case "history":
+      return result.runs?.length ? "runs, newest first" : "no runs yet";
+    case "lock":
+      return result.lock
+        ? result.lock.kind === "freeze"
+          ? "deploys are frozen"
+          : "a run holds the lock"
+        : "not locked";
+    case "prune":
+      if (result.pruned?.length) return flags.dryRun ? "dry run; nothing was removed" : "pruned";
+      return result.leftovers.length > 0 ? "nothing can be removed yet" : "nothing to prune";
+    case "adopt":
+      return live === undefined || result.outcome === "unchanged" ? nothing : `${live} is accepted as live`;
+    case "pulumi":
+      return "Pulumi has finished";
+    default:
+      return nothing;
+  }
+}
+
+function verdict(result: CommandResult, commandLine: CommandLine): string {
+  const { command, args, flags } = commandLine;
+  const live = result.live?.version ?? "the earlier release";
+  const asked = (command === "deploy" || command === "promote" ? args[0] : undefined) ?? "the release";
+  if (flags.dryRun && result.rollback && !result.error) return rollbackPlan(result.rollback);
+  switch (result.outcome) {
+    case "ok":
+    case "unchanged":
+      return quietSuccess(result, commandLine);
+    case "deployed":
+      return `deployed ${live}`;
+    case "staged":
+      return `${result.staged?.version ?? asked} passed its checks and is staged`;
+    case "restored":
+      return `restored ${live}`;
+    case "busy":
+      return "busy with another run, so nothing was probed";
+    case "rejected":
+      return `${asked} was rejected; traffic never moved`;
+    case "rolled-back":
+      return `${asked} was rolled back`;
+    case "attention":
+      return "needs attention";
+    case "error":
+    case "invalid":
+      return `${command ?? "the command"} ${result.outcome === "error" ? "failed" : "was refused"}`;
+    default:
+      return result.outcome;
+  }
+}
+
+function headlineOf(result: CommandResult, commandLine: CommandLine): string {
+  return `${[result.app ?? "cutover", result.environment].filter(Boolean).join("/")}: ${verdict(result, commandLine)}`;
+}
 
 /** Adds this run's --config and --env to each suggested command, so that a pasted one reaches the same environment. */
 function withScope(advice: string, { config, env }: Flags): string {
@@ -38,7 +115,7 @@ function failureOf(result: CommandResult, error: ErrorReport, flags: Flags): Fai
   };
 }
 
-function adviceOf(result: CommandResult, { command, flags }: Invocation): Row[] {
+function adviceOf(result: CommandResult, { command, flags }: CommandLine): Row[] {
   if (result.error || flags.dryRun || command === "plan" || command === "history") return [];
   const { staged, interrupted, lock, leftovers, next = [] } = result;
   const advice = [
@@ -51,22 +128,22 @@ function adviceOf(result: CommandResult, { command, flags }: Invocation): Row[] 
   return text === "" ? [] : [{ label: "Next", text: withScope(text, flags) }];
 }
 
-function rowsOf(result: CommandResult, { command }: Invocation): Row[] {
+function rowsOf(result: CommandResult, { command }: CommandLine): Row[] {
   // After such a failure, an empty field means "not known" and not "none".
   const isUnread = result.error !== null && result.url === null && result.live === null && !result.lock;
   if (command === "history" || isUnread) return [];
   return command === "lock" ? lockRows(result) : stateRows(result, command === "status");
 }
 
-export function describeResult(result: CommandResult, invocation: Invocation): Report {
+export function describeResult(result: CommandResult, commandLine: CommandLine): Report {
   const tone = toneOf(result.outcome);
   const hasLooseEnds = Boolean(result.interrupted) || result.leftovers.length > 0;
   return {
-    headline: headlineOf(result, invocation),
+    headline: headlineOf(result, commandLine),
     tone: tone === "good" && hasLooseEnds ? "notice" : tone,
-    rows: rowsOf(result, invocation),
-    sections: sectionsOf(result, invocation.flags.dryRun ?? false),
-    advice: adviceOf(result, invocation),
-    failure: result.error && failureOf(result, result.error, invocation.flags),
+    rows: rowsOf(result, commandLine),
+    sections: sectionsOf(result, commandLine.flags.dryRun ?? false),
+    advice: adviceOf(result, commandLine),
+    failure: result.error && failureOf(result, result.error, commandLine.flags),
   };
 }

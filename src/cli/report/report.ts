@@ -1,4 +1,7 @@
-// A result in words, before it is laid out for a terminal or for a job's summary. Its text is not cleaned yet.
+// A result in words, and its layout as text. The words are cleaned only as they are laid out, here or for a job's summary.
+import { EXIT_CODES, type Outcome } from "../../contracts/results.js";
+import type { Channel } from "../streams.js";
+import { clean, hang, oneLine } from "../text.js";
 
 export type Tone = "good" | "bad" | "notice";
 
@@ -29,4 +32,48 @@ export interface Report {
   /** What to do next, after a success. */
   advice: Row[];
   failure: Failure | null;
+}
+
+export function toneOf(outcome: Outcome): Tone {
+  if (outcome === "busy" || outcome === "interrupted") return "notice";
+  return EXIT_CODES[outcome] === 0 ? "good" : "bad";
+}
+
+type Page = Pick<Channel, "colors" | "width" | "isInteractive">;
+
+const COLORS = { good: "green", bad: "red", notice: "yellow" } as const;
+const MARKS = { good: "✔", bad: "✖", notice: "!" };
+
+function renderTitle(title: string, tone: Tone | undefined, { colors, width, isInteractive }: Page): string {
+  const mark = tone && isInteractive ? `${colors[COLORS[tone]](MARKS[tone])} ` : "";
+  return hang(mark, colors.bold(oneLine(title)), width);
+}
+
+function renderRows(rows: Row[], { colors, width }: Page): string {
+  const labelWidth = Math.max(0, ...rows.map(({ label }) => label.length));
+  return rows
+    .map(({ label, text, tone }) => {
+      const paint = colors[tone ? COLORS[tone] : "dim"];
+      return hang(labelWidth === 0 ? "  " : `  ${paint(label.padEnd(labelWidth))}  `, clean(text), width);
+    })
+    .join("");
+}
+
+export function renderReport({ headline, tone, rows, sections, advice }: Report, page: Page): string {
+  const blocks = [
+    renderTitle(headline, tone, page) + renderRows(rows, page),
+    ...sections.map((section) => renderTitle(section.title, section.tone, page) + renderRows(section.rows, page)),
+    renderRows(advice, page),
+  ];
+  return blocks.filter(Boolean).join("\n");
+}
+
+export function renderFailure({ message, diagnostics, rows }: Failure, page: Page): string {
+  const { red, bold, dim } = page.colors;
+  const quoted = diagnostics === null ? [] : clean(diagnostics).split("\n");
+  return [
+    hang(`${red(bold("Error:"))} `, clean(message), page.width),
+    ...quoted.map((line) => `  ${dim("|")} ${line}\n`),
+    ...rows.map(({ label, text }) => hang(`${bold(`${label}:`)} `, clean(text), page.width)),
+  ].join("");
 }

@@ -1,5 +1,6 @@
 // The worker's line to its parent.
 import { knownSecrets } from "../../system/secrets.js";
+import { interceptWrites } from "../../system/stdio.js";
 import type { Envelope, Report, Stream } from "../protocol.js";
 
 export function report(message: Report): void {
@@ -28,13 +29,6 @@ export class LineSender {
 
 /** Through the pipes, what a program prints could overtake the news that it is a secret. */
 export function captureOutput(): void {
-  for (const stream of ["stdout", "stderr"] as const) {
-    const sender = new LineSender(stream);
-    process[stream].write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
-      sender.write(typeof chunk === "string" ? chunk : Buffer.from(chunk).toString());
-      const done = rest.at(-1);
-      if (typeof done === "function") process.nextTick(done);
-      return true;
-    };
-  }
+  const senders = { stdout: new LineSender("stdout"), stderr: new LineSender("stderr") };
+  interceptWrites((stream, chunk) => senders[stream].write(chunk.toString()));
 }

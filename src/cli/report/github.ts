@@ -1,12 +1,12 @@
 // Step outputs and the job's summary on GitHub Actions.
 import { appendFileSync } from "node:fs";
-import { messageOf } from "../contracts/errors.js";
-import { formatDuration } from "../system/durations.js";
-import type { CommandResult } from "./invocation.js";
-import { clean, oneLine } from "./output/safe-text.js";
-import type { FinishedStep } from "./progress/progress.js";
-import { machineUrls } from "./report/phrases.js";
-import type { Report, Row } from "./report/report.js";
+import { messageOf } from "../../contracts/errors.js";
+import { formatDuration } from "../../system/durations.js";
+import type { FinishedStep } from "../progress.js";
+import type { CommandResult } from "../result.js";
+import { clean, oneLine } from "../text.js";
+import type { Report, Row } from "./report.js";
+import { machineUrls } from "./rows.js";
 
 const MARKS = { good: "✅", bad: "❌", notice: "⚠️" };
 /** GitHub drops a summary that is over 1 MiB. */

@@ -1,9 +1,10 @@
-// Output that this process has written and its reader has not yet taken. Node queues it without limit.
+// This process's own stdout and stderr.
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { withinTimeLimit } from "./deadline.js";
 
+/** A backlog is what was written and the reader has not yet taken. Node queues it without limit. */
 const LONG_BACKLOG = 256 * 1024;
 const PATIENCE_MS = 2000;
 
@@ -28,4 +29,17 @@ export async function roomToPrint(
   patienceMs = PATIENCE_MS,
 ): Promise<void> {
   await Promise.all([setImmediate(), ...streams.map((stream) => catchUp(stream, patienceMs))]);
+}
+
+/** From now on, what is written to either stream goes to `receive` instead. */
+export function interceptWrites(receive: (stream: "stdout" | "stderr", chunk: Buffer) => void): void {
+  for (const name of ["stdout", "stderr"] as const) {
+    process[name].write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+      const encoding = rest.find((argument) => typeof argument === "string") as BufferEncoding | undefined;
+      receive(name, typeof chunk === "string" ? Buffer.from(chunk, encoding) : Buffer.from(chunk));
+      const done = rest.at(-1);
+      if (typeof done === "function") process.nextTick(done);
+      return true;
+    };
+  }
 }

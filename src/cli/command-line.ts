@@ -1,10 +1,19 @@
+// From the arguments to what they ask for.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CommanderError, type Command } from "commander";
 import type { ErrorReport } from "../contracts/results.js";
 import { packageRoot } from "../system/paths.js";
-import type { CommandName, Flags, Invocation } from "./invocation.js";
-import { createProgram } from "./program.js";
+import { createProgram, type CommandName, type Flags } from "./program.js";
+
+/** What the command line asks for. The command is null where it names none that exists. */
+export interface CommandLine {
+  command: CommandName | null;
+  args: string[];
+  flags: Flags;
+  /** The answer, where the command line alone gives it: a usage error, the help or the version. */
+  answer?: { error: ErrorReport } | { text: string };
+}
 
 function ownVersion(): string {
   return (JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8")) as { version: string }).version;
@@ -21,7 +30,7 @@ function usageError(complaint: string, command: Command | undefined): ErrorRepor
 }
 
 /** Prints nothing, and never throws for bad usage. */
-export function parse(argv: string[]): Invocation {
+export function parse(argv: string[]): CommandLine {
   const program = createProgram();
   const seen: { command?: Command; help: string } = { help: "" };
   const keep = (text: string): void => void (seen.help += text);
@@ -41,23 +50,23 @@ export function parse(argv: string[]): Invocation {
 
   const { command } = seen;
   const { version, ...early } = program.opts<Flags & { version?: boolean }>();
-  const invocation = {
+  const commandLine = {
     command: (command?.name() ?? null) as CommandName | null,
     args: command?.args ?? [],
     flags: { ...early, ...command?.opts<Flags>() },
   };
-  if (!stop && !version) return invocation;
+  if (!stop && !version) return commandLine;
 
   // Parsing may have stopped short of the flag.
-  invocation.flags.json = argv.slice(0, [...argv, "--"].indexOf("--")).includes("--json");
-  const refuse = (complaint: string): Invocation => ({
-    ...invocation,
+  commandLine.flags.json = argv.slice(0, [...argv, "--"].indexOf("--")).includes("--json");
+  const refuse = (complaint: string): CommandLine => ({
+    ...commandLine,
     answer: { error: usageError(complaint, command) },
   });
-  if (stop?.exitCode === 0) return { ...invocation, answer: { text: seen.help } };
+  if (stop?.exitCode === 0) return { ...commandLine, answer: { text: seen.help } };
   if (stop && stop.code !== "commander.help") return refuse(stop.message);
   // A pipeline must not take the version's exit code of 0 for a deploy's.
   if (command) return refuse("--version shows cutover's own version, and cannot go with a command");
-  if (version) return { ...invocation, answer: { text: `${ownVersion()}\n` } };
+  if (version) return { ...commandLine, answer: { text: `${ownVersion()}\n` } };
   return refuse(`Name a command: ${program.commands.map((one) => one.name()).join(", ")}`);
 }

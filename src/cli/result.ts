@@ -1,5 +1,26 @@
-import type { Result } from "../contracts/results.js";
-import type { CommandName, CommandResult } from "./invocation.js";
+// What a command answers with.
+import type * as results from "../contracts/results.js";
+import type { CommandName } from "./program.js";
+
+export interface InitResult extends results.Result {
+  files: { path: string; written: boolean }[];
+  /** What to do now, one sentence each. */
+  next: string[];
+}
+
+/** The result of any command. */
+export type CommandResult = results.Result &
+  Partial<
+    results.StatusResult &
+      results.HistoryResult &
+      results.PlanResult &
+      results.RollbackResult &
+      results.PruneResult &
+      results.DestroyResult &
+      results.CanaryResult &
+      results.PulumiResult &
+      InitResult & { text: string }
+  >;
 
 const LOCK_FIELDS = { lock: null, interrupted: null, running: null };
 
@@ -16,7 +37,7 @@ const OWN_FIELDS: Partial<Record<CommandName, Partial<CommandResult>>> = {
   destroy: { owned: [] },
 };
 
-const NOTHING_KNOWN: Result = {
+const NOTHING_KNOWN: results.Result = {
   outcome: "ok",
   app: null,
   environment: null,

@@ -1,0 +1,116 @@
+// The configs that `init` writes, and the example app.
+
+/** As a key in an object literal, quoted only where it must be. */
+function propertyName(name: string): string {
+  return /^[A-Za-z]\w*$/.test(name) ? name : JSON.stringify(name);
+}
+
+/** The extension makes it a module whatever the project's "type" is. */
+export const SERVER_FILE = "cutover-server.mjs";
+
+export const SERVER_SOURCE = `// An example app. Yours needs the same: listen on PORT, report the version, and finish requests on SIGTERM.
+import { createServer } from "node:http";
+
+const version = process.env.CUTOVER_VERSION ?? "dev";
+
+const server = createServer((request, response) => {
+  const [path] = request.url.split("?");
+  // Once it is shutting down, clients must not send more requests on their open connections.
+  if (!server.listening) response.setHeader("connection", "close");
+  response.setHeader("content-type", path === "/version" ? "application/json" : "text/plain");
+  if (path === "/version") response.end(JSON.stringify({ version }));
+  else if (path === "/healthz") response.end("ok\\n");
+  else response.end(\`Hello from \${version}\\n\`);
+});
+
+server.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", () => {
+  console.log(\`\${version} is listening on port \${server.address().port}\`);
+});
+
+for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => server.close());
+`;
+
+export function localConfig(app: string, environment: string, port: number): string {
+  return `import { defineConfig, local } from "cutover";
+
+export default defineConfig({
+  app: "${app}",
+  environments: {
+    ${propertyName(environment)}: {
+      // The command gets PORT, CUTOVER_VERSION and CUTOVER_RELEASE. Visitors use http://127.0.0.1:${port}.
+      platform: local({ port: ${port}, command: ["node", "${SERVER_FILE}"] }),
+      checks: [{ path: "/healthz" }, { path: "/version", version: { json: "version" } }],
+
+      // Short, so that a deploy takes seconds. The defaults suit production.
+      interval: "200ms",
+      passes: 3,
+      healthyDeadline: "30s",
+      maxOutage: "5s",
+      watch: "1s",
+      drain: "1s",
+    },
+  },
+});
+`;
+}
+
+const MACHINES = {
+  digitalocean: ['region: "nyc3"', 'size: "s-1vcpu-1gb"', 'image: "ubuntu-24-04-x64"'],
+  ec2: [
+    'region: "us-east-1"',
+    'instanceType: "t3.micro"',
+    'ami: "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"',
+  ],
+};
+
+/** Needs only python3 and systemd, which stock Ubuntu and Amazon Linux 2023 have, so a boot downloads nothing. */
+const BOOT_SCRIPT = `#!/bin/sh
+set -eu
+mkdir -p /opt/app/www
+echo 'ok' > /opt/app/www/healthz
+echo '{"version":"\${version}"}' > /opt/app/www/version
+echo 'Hello from \${version}' > /opt/app/www/index.html
+chmod -R a+rX /opt/app
+
+cat > /etc/systemd/system/app.service <<'UNIT'
+[Unit]
+Description=Example app
+After=network.target
+
+[Service]
+ExecStart=/usr/bin/python3 -m http.server 80 --directory /opt/app/www
+DynamicUser=yes
+AmbientCapabilities=CAP_NET_BIND_SERVICE
+Restart=always
+
+[Install]
+WantedBy=multi-user.target
+UNIT
+
+systemctl daemon-reload
+systemctl enable --now app.service
+`;
+
+export function cloudConfig(platform: keyof typeof MACHINES, app: string, environment: string): string {
+  return `import { defineConfig, ${platform} } from "cutover";
+
+export default defineConfig({
+  app: "${app}",
+  // "s3://bucket/prefix", so that every runner shares it. Unset: .cutover beside this file.
+  state: process.env.DEPLOY_STATE,
+  environments: {
+    ${propertyName(environment)}: {
+      platform: ${platform}({
+${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
+        // Runs once, as root, on each new machine. Replace it with one that installs your app at this version.
+        // The app must listen on every interface: the floating IP's traffic may not come in on the machine's own.
+        userData: ({ version }) => \`${BOOT_SCRIPT}\`,
+      }),
+      checks: [{ path: "/healthz" }, { path: "/version", version: { json: "version" } }],
+      // To roll back in one switch, keep the old machine for a while. It is billed until a deploy or prune removes it.
+      // keepBlue: "1h",
+    },
+  },
+});
+`;
+}

@@ -1,0 +1,156 @@
+// The rows of a report: what stands after a command, and the sections that belong to one command.
+import type { CheckResult } from "../../contracts/checks.js";
+import type {
+  Actor,
+  Leftover,
+  LockReport,
+  OpenRunReport,
+  Outcome,
+  ReleaseReport,
+  RunReport,
+  StackPreview,
+} from "../../contracts/results.js";
+import { formatDuration } from "../../system/durations.js";
+import type { CommandResult } from "../result.js";
+import { toneOf, type Row, type Section, type Tone } from "./report.js";
+
+/** "2026-03-01 14:02 UTC (3h 5m ago)". */
+function moment(time: string): string {
+  const ageMs = Date.now() - Date.parse(time);
+  if (Number.isNaN(ageMs)) return time;
+  const span = formatDuration(Math.max(1, Math.round(Math.abs(ageMs) / 1000)) * 1000);
+  const date = new Date(time).toISOString().slice(0, 16).replace("T", " ");
+  return `${date} UTC (${ageMs < 0 ? `in ${span}` : `${span} ago`})`;
+}
+
+export function releaseName({ id, version }: Pick<ReleaseReport, "id" | "version">): string {
+  return `${version ?? "unknown version"} (${id})`;
+}
+
+export function machineUrls({ machines }: ReleaseReport): string[] {
+  return machines.flatMap(({ url }) => url ?? []);
+}
+
+function actorName({ user, host, job }: Actor): string {
+  return `${user}@${host}${job === null ? "" : `, ${job}`}`;
+}
+
+/** "deploy 1.4.2", whether or not the command already names its version. */
+function runName({ command, version }: Pick<OpenRunReport, "command" | "version">): string {
+  return version === null || command.includes(" ") ? command : `${command} ${version}`;
+}
+
+function openRunPhrase(run: OpenRunReport): string {
+  return `${runName(run)}: ${run.phase}\nstarted ${moment(run.startedAt)} by ${actorName(run.by)}`;
+}
+
+function lockPhrase(lock: LockReport): string {
+  const what = lock.kind === "freeze" ? `frozen: ${lock.reason}` : `held for ${lock.command} (pid ${lock.pid})`;
+  return `${what}\nsince ${moment(lock.since)} by ${actorName(lock)}`;
+}
+
+function leftoverPhrase(leftover: Leftover): string {
+  return `${leftover.kind} ${leftover.version === null ? leftover.id : releaseName(leftover)}: ${leftover.reason}`;
+}
+
+function releasePhrase(release: ReleaseReport, role: "live" | "staged" | "standby", withSince: boolean): string {
+  const { expiresAt } = release;
+  const urls = role === "staged" ? machineUrls(release) : [];
+  const marks = [
+    release.adopted && "adopted",
+    release.irreversible && "irreversible",
+    role === "live" && !release.proven && !release.adopted && "not proven",
+  ];
+  return [
+    releaseName(release) + (urls.length > 0 ? ` at ${urls.join(", ")}` : ""),
+    ...marks,
+    withSince && `since ${moment(release.since)}`,
+    expiresAt !== null && `${Date.parse(expiresAt) < Date.now() ? "expired" : "expires"} ${moment(expiresAt)}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function row(label: string, text: string | null | undefined, tone?: Tone): Row[] {
+  return text ? [{ label, text, tone }] : [];
+}
+
+export function lockRows({ lock, running, interrupted }: CommandResult): Row[] {
+  return [
+    ...row("Lock", lock ? lockPhrase(lock) : lock === null ? "free" : null, lock ? "notice" : undefined),
+    ...row("Running", running && openRunPhrase(running), "notice"),
+    ...row("Interrupted", interrupted && openRunPhrase(interrupted), "bad"),
+  ];
+}
+
+/** What stands after a command. `inFull` adds since when, and the roles that are empty. */
+export function stateRows(result: CommandResult, inFull: boolean): Row[] {
+  const { url, live, staged, standby, serving, leftovers, error } = result;
+  const none = inFull ? "none" : null;
+  // A failure names what is serving by itself.
+  const showsLive = inFull || error === null;
+  return [
+    ...row("Address", showsLive ? url : null),
+    ...row("Live", live && showsLive ? releasePhrase(live, "live", inFull) : none),
+    ...row("Serving", error === null && serving && serving.id !== live?.id ? releaseName(serving) : null, "notice"),
+    ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
+    ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
+    ...lockRows(result),
+    ...leftovers.flatMap((leftover) => row("Leftover", leftoverPhrase(leftover), "notice")),
+  ];
+}
+
+const OWNED_TITLES: Partial<Record<Outcome, string>> = { destroyed: "Removed", invalid: "Would remove" };
+
+function runSection(run: RunReport): Section {
+  const took =
+    run.finishedAt === null ? "" : ` in ${formatDuration(Date.parse(run.finishedAt) - Date.parse(run.startedAt))}`;
+  const rows = [
+    { label: "When", text: moment(run.startedAt) },
+    { label: "By", text: actorName(run.by) },
+    { label: "Release", text: run.release ?? "" },
+    { label: "Reason", text: run.reason ?? "" },
+    {
+      label: "Steps",
+      text: run.steps.map(({ name, durationMs }) => `${name} ${formatDuration(durationMs)}`).join(", "),
+    },
+  ];
+  return {
+    title: `${runName(run)}: ${run.outcome ?? "unfinished"}${took}`,
+    tone: run.outcome === null ? "notice" : toneOf(run.outcome),
+    rows: rows.filter(({ text }) => text !== ""),
+  };
+}
+
+function stackSection({ name, changes, skipped }: StackPreview): Section {
+  const rows = changes.map(({ operation, type, name: resource }): Row => {
+    const tone = operation === "create" ? "good" : operation === "update" ? "notice" : "bad";
+    return { label: operation, text: `${resource} (${type})`, tone };
+  });
+  const instead = { label: "", text: skipped === null ? "no changes" : `no preview: ${skipped}` };
+  return { title: `Stack ${name}`, rows: rows.length > 0 ? rows : [instead] };
+}
+
+function checkRow({ name, passed, reason, latencyMs, certExpiresAt }: CheckResult): Row {
+  const certificate = certExpiresAt === null ? "" : `, certificate expires ${moment(certExpiresAt)}`;
+  const text = `${name} in ${formatDuration(latencyMs)}${certificate}${reason === null ? "" : `: ${reason}`}`;
+  return passed ? { label: "pass", text, tone: "good" } : { label: "FAIL", text, tone: "bad" };
+}
+
+function list(title: string, items: string[] = []): Section {
+  return { title, rows: items.map((text) => ({ label: "-", text })) };
+}
+
+export function sectionsOf(result: CommandResult, dryRun: boolean): Section[] {
+  const { runs = [], plan, checks = [], pruned, owned, files = [] } = result;
+  const sections: Section[] = [
+    ...runs.map(runSection),
+    { title: "Steps", rows: (plan?.steps ?? []).map((text, index) => ({ label: `${index + 1}.`, text })) },
+    ...(plan?.stacks ?? []).map(stackSection),
+    { title: "Checks", rows: checks.map(checkRow) },
+    list(dryRun ? "Would remove" : "Removed", pruned?.map(leftoverPhrase)),
+    list(OWNED_TITLES[result.outcome] ?? "Owned when the command began", owned),
+    { title: "Files", rows: files.map(({ path, written }) => ({ label: written ? "wrote" : "kept", text: path })) },
+  ];
+  return sections.filter(({ rows }) => rows.length > 0);
+}
