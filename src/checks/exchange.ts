@@ -1,13 +1,76 @@
 // One request and its reply, on a connection of its own: no pool, proxy or redirect can answer in the target's place.
 import { isIPv6 } from "node:net";
 import type { PeerCertificate } from "node:tls";
+import { brotliDecompressSync, unzipSync } from "node:zlib";
 import type { CheckTarget, HttpCheck } from "../contracts/config.js";
+import { codeOf, messageOf } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
-import { readBody } from "./body.js";
-import { describeFault } from "./faults.js";
 
-/** As much as arrived. */
+const CLOSED_EARLY = "connection closed before the reply was complete";
+
+const PHRASES: Record<string, string> = {
+  ECONNREFUSED: "connection refused",
+  ECONNRESET: "connection reset",
+  EPIPE: "connection reset",
+  ETIMEDOUT: "connection timed out",
+  EHOSTUNREACH: "no route to the host",
+  ENETUNREACH: "no route to the network",
+  ENOTFOUND: "the host name does not resolve",
+  EAI_AGAIN: "the host name could not be looked up",
+  UND_ERR_SOCKET: CLOSED_EARLY,
+  UND_ERR_RES_CONTENT_LENGTH_MISMATCH: CLOSED_EARLY,
+  ERR_SSL_WRONG_VERSION_NUMBER: "TLS: the port does not speak TLS",
+  ERR_SSL_PACKET_LENGTH_TOO_LONG: "TLS: the port does not speak TLS",
+};
+
+/** Why a request got no whole reply, as a phrase. */
+function describeFault(error: unknown): string {
+  const code = codeOf(error) ?? "";
+  const phrase = PHRASES[code];
+  if (phrase) return phrase;
+  if (!/TLS|SSL|CERT|SIGNATURE|^INVALID_(CA|PURPOSE)$/.test(code)) return messageOf(error);
+  // OpenSSL's own message is a line of addresses and source files.
+  const { reason } = error as { reason?: string };
+  return `TLS: ${code.startsWith("ERR_SSL") && reason ? reason : messageOf(error)} (${code})`;
+}
+
+const LARGEST_BODY = 2 ** 20;
+const TOO_LARGE = "the reply is larger than 1 MiB";
+
+/** No check asks for compression, but static files are often served with it regardless. */
+function decompress(bytes: Buffer, encoding: string): Buffer {
+  if (bytes.length === 0 || !["gzip", "x-gzip", "deflate", "br"].includes(encoding)) return bytes;
+  try {
+    return (encoding === "br" ? brotliDecompressSync : unzipSync)(bytes, { maxOutputLength: LARGEST_BODY });
+  } catch (error) {
+    const isTooLarge = codeOf(error) === "ERR_BUFFER_TOO_LARGE";
+    throw new Error(isTooLarge ? TOO_LARGE : `the reply is not valid ${encoding}`, { cause: error });
+  }
+}
+
+/** A byte order mark outranks the declared charset, and is left out of the text. */
+function decode(bytes: Buffer, contentType: string): string {
+  const marks = { efbbbf: "utf-8", fffe: "utf-16le", feff: "utf-16be" };
+  const marked = Object.entries(marks).find(([mark]) => bytes.toString("hex", 0, 3).startsWith(mark))?.[1];
+  const charset = marked ?? /charset="?([\w-]+)/i.exec(contentType)?.[1];
+  return ifPossible(() => new TextDecoder(charset).decode(bytes)) ?? bytes.toString();
+}
+
+async function readBody(stream: AsyncIterable<Buffer>, headers: Record<string, string>): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > LARGEST_BODY) throw new Error(TOO_LARGE);
+    chunks.push(chunk);
+  }
+  const bytes = decompress(Buffer.concat(chunks), headers["content-encoding"]?.toLowerCase() ?? "");
+  return decode(bytes, headers["content-type"] ?? "");
+}
+
+/** As much of a reply as arrived. */
 export interface Reply {
   status: number | null;
   /** Names are in lower case. */

@@ -3,15 +3,35 @@ import { isDeepStrictEqual } from "node:util";
 import type { CheckResult } from "../contracts/checks.js";
 import type { HttpCheck, VersionSource } from "../contracts/config.js";
 import type { Json } from "../contracts/json.js";
+import { parseJson } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
 import { formatDuration } from "../system/durations.js";
 import { excerpt } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
+import { isVersion } from "../system/versions.js";
 import type { Reply } from "./exchange.js";
-import { parseJson, parseJsonAsText, valueAt } from "./json-path.js";
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Like `parseJson`, but numbers become strings as they were written: version 1.10 is not version 1.1. */
+function parseJsonAsText(text: string): Json | undefined {
+  if (parseJson(text) === undefined) return undefined;
+  return parseJson(text.replace(STRING_OR_NUMBER, (token) => (token.startsWith('"') ? token : `"${token}"`)));
+}
+
+/** Follows "a.b" or "items.0.id". A key may itself contain dots. */
+function valueAt(value: Json | undefined, path: string): Json | undefined {
+  if (typeof value !== "object" || value === null) return undefined;
+  const child = (key: string): Json | undefined =>
+    Object.hasOwn(value, key) ? (value as Record<string, Json>)[key] : undefined;
+  let found = child(path);
+  for (let dot = path.indexOf("."); found === undefined && dot !== -1; dot = path.indexOf(".", dot + 1)) {
+    found = valueAt(child(path.slice(0, dot)), path.slice(dot + 1));
+  }
+  return found;
+}
 
 const LONGEST_QUOTE = 80;
-const VERSION = /^[A-Za-z0-9][\w.+:@/-]{0,127}$/;
 const NOT_JSON = "the reply is not JSON";
 
 function quote(value: Json): string {
@@ -90,5 +110,5 @@ export function judge(
   if (seen === expected) return { reason, fatal, version: seen };
   // An error's whole body may be one word, such as "Unauthorized".
   const isErrorWord = check.version === "body" && wrongStatus !== null && /^[A-Za-z]*$/.test(seen);
-  return { reason, fatal, version: VERSION.test(seen) && !isErrorWord ? mask(seen) : null };
+  return { reason, fatal, version: isVersion(seen) && !isErrorWord ? mask(seen) : null };
 }

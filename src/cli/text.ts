@@ -33,11 +33,6 @@ export function toJson(value: unknown, indent = 2): string {
   );
 }
 
-/** As one word of a shell command. */
-export function shellWord(text: string): string {
-  return /^[\w./@:+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}
-
 /** In narrower space than this, a hanging indent costs more than it helps. */
 const NARROWEST_COLUMN = 24;
 

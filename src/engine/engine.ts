@@ -1,27 +1,19 @@
 // The engine as the rest of cutover sees it: one operation at a time, each within its limit. No Pulumi package is loaded here.
 import type { Engine, KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
 import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
-import { contentsInStore, contentsOf } from "./contents.js";
 import { findCli, type Cli } from "./find-cli.js";
-import { endProcessesOfEarlierOwners } from "./marker.js";
-import { destroy, preview, up } from "./operations.js";
-import { preflight } from "./preflight.js";
-import { removeAbandonedScratch } from "./scratch.js";
-import { connect, type Session } from "./session.js";
-import type { EngineSettings } from "./settings.js";
-import { readState } from "./stack-state.js";
+import { endProcessesOfEarlierOwners, removeAbandonedScratch } from "./host.js";
+import { destroy, preflight, preview, up } from "./operations.js";
+import { contentsInStore, contentsOf, readState, storedOutputs } from "./stack-state.js";
 import { Stack } from "./stack.js";
-import { storedOutputs } from "./stored-outputs.js";
 import { runUserCommand } from "./user-command.js";
-import { inheritedVariables } from "./variables.js";
 import { Workers } from "./workers.js";
-import { foreignWorkspace, ownWorkspace } from "./workspace.js";
+import { foreignWorkspace, inheritedVariables, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
 import { unwrapKey, wrapKey } from "./wrap-key.js";
-
-export type { EngineSettings };
 
 /** Long enough to download the CLI. */
 const PREFLIGHT_TIMEOUT_MS = 10 * 60_000;
@@ -43,7 +35,7 @@ function timedOut(task: string, timeoutMs: number): CutoverError {
   );
 }
 
-function locateCli(ask: Session["ask"], scratch: string, log: EngineSettings["onOutput"]): Promise<Cli> {
+function locateCli(ask: Turn["ask"], scratch: string, log: EngineSettings["onOutput"]): Promise<Cli> {
   return findCli({
     async install(root) {
       log("Pulumi is not on PATH. Installing it into cutover's cache.");
@@ -64,11 +56,14 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
   let queue: Promise<unknown> = Promise.resolve();
   let closing = new AbortController();
 
-  async function openSession(signal: AbortSignal): Promise<Session> {
+  async function beginTurn(signal: AbortSignal): Promise<Turn> {
     const { scratch } = workers;
-    const link = connect(workers, signal);
-    cli ??= await locateCli(link.ask, scratch, settings.onOutput);
-    return { settings, cli, scratch, claimed: workers.fence !== null, ...link };
+    const ask: Turn["ask"] = (request, onOutput) => workers.ask(request, signal, onOutput);
+    const preload = (program: string): void => {
+      if (!signal.aborted) workers.current().send({ kind: "load", program });
+    };
+    cli ??= await locateCli(ask, scratch, settings.onOutput);
+    return { settings, cli, scratch, claimed: workers.fence !== null, ask, preload };
   }
 
   async function operate<T>(
@@ -101,23 +96,20 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
     return result;
   }
 
-  function enqueue<T>(task: string, limits: Limits, work: (session: Session) => Promise<T>): Promise<T> {
-    return inTurn(task, limits, async (signal) => work(await openSession(signal)));
+  function enqueue<T>(task: string, limits: Limits, work: (turn: Turn) => Promise<T>): Promise<T> {
+    return inTurn(task, limits, async (signal) => work(await beginTurn(signal)));
   }
 
   function onStack<T>(verb: string, name: string, limits: Limits, work: (stack: Stack) => Promise<T>): Promise<T> {
-    return enqueue(`${verb} the stack ${name}`, limits, async (session) =>
-      work(new Stack(await ownWorkspace(session), name)),
+    return enqueue(`${verb} the stack ${name}`, limits, async (turn) =>
+      work(new Stack(await ownWorkspace(turn), name)),
     );
   }
 
   return {
     warm() {
-      try {
-        workers.current().send({ kind: "load", program: null });
-      } catch {
-        // The first operation meets the same fault, and has a caller to tell.
-      }
+      // If the worker cannot start, the first operation meets the same fault, and has a caller to tell.
+      ifPossible(() => workers.current().send({ kind: "load", program: null }));
     },
     async claim(fence) {
       await endProcessesOfEarlierOwners(settings.scope, fence);
@@ -127,7 +119,7 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
     preflight: (signal) => enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, preflight),
     up: (name, call, options) => onStack("updating", name, options, (stack) => up(stack, call, options)),
     preview: (name, call, options) =>
-      enqueue(`previewing ${name ?? "a new stack"}`, options, (session) => preview(session, name, call)),
+      enqueue(`previewing ${name ?? "a new stack"}`, options, (turn) => preview(turn, name, call)),
     destroy: (name, options) =>
       onStack("destroying", name, options, (stack) => destroy(stack, options.unprotect === true)),
     contents: (name, options) =>
@@ -135,16 +127,16 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
         const stored = await contentsInStore(settings, name);
         if (stored) return stored;
         signal.throwIfAborted();
-        return contentsOf(await readState(new Stack(await ownWorkspace(await openSession(signal)), name)));
+        return contentsOf(await readState(new Stack(await ownWorkspace(await beginTurn(signal)), name)));
       }),
     wrapKey: (key, signal) =>
-      enqueue("encrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (session) => wrapKey(session, key)),
+      enqueue("encrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (turn) => wrapKey(turn, key)),
     unwrapKey: (wrapped, signal) =>
-      enqueue("decrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (session) => unwrapKey(session, wrapped)),
+      enqueue("decrypting a key", { signal, timeoutMs: KEY_TIMEOUT_MS }, (turn) => unwrapKey(turn, wrapped)),
     outputs: (name, options) => onStack("reading", name, options, storedOutputs),
     reference: (reference, options) =>
-      enqueue(`reading the stack ${reference.ref}`, options, (session) =>
-        storedOutputs(new Stack(foreignWorkspace(session, reference), reference.ref.split("/").at(-1) ?? "")),
+      enqueue(`reading the stack ${reference.ref}`, options, (turn) =>
+        storedOutputs(new Stack(foreignWorkspace(turn, reference), reference.ref.split("/").at(-1) ?? "")),
       ),
     command: (name, args, options) =>
       onStack("a command on", name, options, (stack) => runUserCommand(stack, args, options.onOutput)),

@@ -1,13 +1,25 @@
 // Finds or installs the Pulumi CLI, and learns its version without asking it on every run.
 import { createHash } from "node:crypto";
-import { accessSync, constants, mkdirSync, mkdtempSync, readFileSync, realpathSync } from "node:fs";
-import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { CutoverError, messageOf } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory } from "../system/paths.js";
 
 const OLDEST_MINOR = 125;
 const VERSION = /^v?(3\.(\d+)\.\d+\S*)$/m;
+/** In bytes. Anything smaller is a launcher. */
 const SMALLEST_REAL_CLI = 10_000_000;
 const HOW_TO_GET = "Install it from https://www.pulumi.com/docs/install/ or with `brew install pulumi`, onto PATH.";
 
@@ -50,7 +62,7 @@ async function install(root: string, source: CliSource): Promise<void> {
   }
 }
 
-/** Null for a version manager's launcher, which stays the same while the version behind it changes. */
+/** Where the CLI's version is cached. Null for a version manager's launcher, which stays the same while the version behind it changes. */
 function versionFile(command: string): string | null {
   const path = realpathSync(command);
   const { size, mtimeMs, ino } = statSync(path);
@@ -59,33 +71,21 @@ function versionFile(command: string): string | null {
   return join(cacheDirectory(), "pulumi-versions", key);
 }
 
-function recall(file: string | null): string | null {
-  try {
-    return file === null ? null : (VERSION.exec(readFileSync(file, "utf8"))?.[0] ?? null);
-  } catch {
-    return null;
-  }
-}
-
-function remember(file: string, version: string): void {
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(file, version);
-  } catch {
-    // Without a cache, the next run asks again.
-  }
-}
-
 async function versionOf(command: string, source: CliSource): Promise<string> {
   const file = versionFile(command);
-  const recalled = recall(file);
+  const recalled = file === null ? undefined : ifPossible(() => VERSION.exec(readFileSync(file, "utf8"))?.[0]);
   const printed = recalled ?? (await source.askVersion(command)).trim();
   const [, version, minor] = VERSION.exec(printed) ?? [];
   if (version === undefined || Number(minor) < OLDEST_MINOR) {
     const message = `cutover needs Pulumi 3.${OLDEST_MINOR} or a later 3.x, but \`${command} version\` says "${printed}".`;
     throw new CutoverError("pulumi-unsupported", message, { hint: HOW_TO_GET });
   }
-  if (file !== null && recalled === null) remember(file, version);
+  if (file !== null && recalled === undefined) {
+    ifPossible(() => {
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, version);
+    });
+  }
   return version;
 }
 

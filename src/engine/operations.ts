@@ -1,23 +1,23 @@
-// up, preview and destroy, each with no more calls to the CLI than it needs.
+// up, preview, destroy and the preflight, each with no more calls to the CLI than it needs.
 import type { ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
-import { isLocked, succeeded } from "./failures.js";
-import { removeRemains, trimHistory } from "./litter.js";
-import { parsePreview, splitUrn } from "./preview-digest.js";
+import { expectSuccess, isLocked, parsePreview, splitUrn, succeeded, unreadable } from "./cli-output.js";
 import type { Reply } from "./protocol.js";
-import type { Session } from "./session.js";
 import { openStack, readState, type StackState } from "./stack-state.js";
 import { Stack } from "./stack.js";
-import { ownWorkspace, throwawayWorkspace } from "./workspace.js";
+import type { StateFiles } from "./state-files.js";
+import { ownWorkspace, throwawayWorkspace, type Turn } from "./workspace.js";
 
+const KEPT_UPDATES = 5;
 const UNASKED = ["--yes", "--skip-preview"];
 const REFRESH = ["refresh", ...UNASKED, "--clear-pending-creates"];
 const SOUNDS_GONE = /not ?found|\b404\b|does not exist|no such/i;
 
+/** Creates the stack, while the worker loads its program. False if it exists already. */
 async function createFor(stack: Stack, call: ProgramCall, secretsProvider?: string): Promise<boolean> {
   const created = stack.create(secretsProvider);
-  stack.workspace.session.preload(call.program);
+  stack.workspace.turn.preload(call.program);
   return created;
 }
 
@@ -25,10 +25,7 @@ async function changesTo(stack: Stack, call: ProgramCall, refresh: boolean): Pro
   const reply = stack.expect("preview", await stack.runProgram(call, { preview: true, refresh }));
   const digest = parsePreview(reply.stdout);
   if (digest) return digest.changes;
-  throw new CutoverError(
-    "engine-failed",
-    `Pulumi previewed the stack ${stack.name} in a form that cutover cannot read.`,
-  );
+  throw unreadable(`previewed the stack ${stack.name}`);
 }
 
 async function refuseDeletes(stack: Stack, call: ProgramCall, refresh: boolean): Promise<void> {
@@ -46,8 +43,8 @@ async function refuseDeletes(stack: Stack, call: ProgramCall, refresh: boolean):
 async function settlePending(stack: Stack, { pending_operations: pending }: StackState): Promise<void> {
   if (pending.length === 0 || !stack.workspace.mayRepair) return;
   const list = pending.map(({ type, resource }) => `${type} ${splitUrn(resource.urn).name}`).join(", ");
-  stack.workspace.session.settings.onOutput(mask(`Refreshing ${stack.name}, which was interrupted while ${list}.`));
-  await stack.run("refresh", REFRESH, { echo: true });
+  stack.workspace.turn.settings.onOutput(mask(`Refreshing ${stack.name}, which was interrupted while ${list}.`));
+  stack.expect("refresh", await stack.attempt(REFRESH, { echo: true }));
 }
 
 /** After a failure, drops from the state what no longer exists. True if anything was. */
@@ -59,7 +56,7 @@ async function forgetMissing(stack: Stack, failed: Reply): Promise<boolean> {
 }
 
 export async function up(stack: Stack, call: ProgramCall, options: UpOptions): Promise<StackOutputs> {
-  const { secretsProvider } = stack.workspace.session.settings;
+  const { secretsProvider } = stack.workspace.turn.settings;
   const isNew = options.fresh === true && (await createFor(stack, call, secretsProvider));
   const state = isNew ? null : await openStack(stack);
   if (!isNew && !state) await createFor(stack, call, secretsProvider);
@@ -81,12 +78,12 @@ export async function up(stack: Stack, call: ProgramCall, options: UpOptions): P
   );
 }
 
-export async function preview(session: Session, name: string | null, call: ProgramCall): Promise<ResourceChange[]> {
+export async function preview(turn: Turn, name: string | null, call: ProgramCall): Promise<ResourceChange[]> {
   if (name !== null) {
-    const stack = new Stack(await ownWorkspace(session), name);
+    const stack = new Stack(await ownWorkspace(turn), name);
     if (await openStack(stack)) return changesTo(stack, call, false);
   }
-  const empty = new Stack(throwawayWorkspace(session), name ?? "preview");
+  const empty = new Stack(throwawayWorkspace(turn), name ?? "preview");
   await createFor(empty, call);
   return changesTo(empty, call, false);
 }
@@ -95,11 +92,70 @@ export async function destroy(stack: Stack, unprotect: boolean): Promise<void> {
   const state = await openStack(stack);
   if (state) {
     const isProtected = state.resources.some((resource) => resource.protect);
-    if (isProtected && unprotect) await stack.run("unprotect", ["state", "unprotect", "--all", "--yes"]);
+    if (isProtected && unprotect)
+      stack.expect("unprotect", await stack.attempt(["state", "unprotect", "--all", "--yes"]));
     const attempt = (): Promise<Reply> => stack.attempt(["destroy", ...UNASKED, "--remove"], { echo: true });
     const reply = await attempt();
     const mayBeGone = !succeeded(reply) && (unprotect || !isProtected);
     stack.expect("destroy", mayBeGone && (await forgetMissing(stack, reply)) ? await attempt() : reply);
   }
   await removeRemains(stack);
+}
+
+/** With the backend inside the store and a passphrase, which have both been checked by now, this starts no CLI. */
+export async function preflight(turn: Turn): Promise<void> {
+  const { launch, files } = await ownWorkspace(turn);
+  if (files === null) {
+    const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: false });
+    expectSuccess("reach its backend", reply);
+  }
+  const { secretsProvider } = turn.settings;
+  if (secretsProvider?.includes("://")) {
+    const trial = new Stack(throwawayWorkspace(turn), "preflight");
+    const reply = await trial.call(["stack", "init", "--no-select", "--secrets-provider", secretsProvider]);
+    expectSuccess("use the secrets provider", reply);
+  }
+}
+
+/** Pulumi never prunes a self-managed backend. We do, where the backend is inside our own store. */
+async function pruneBackend(
+  { workspace, name }: Stack,
+  task: (files: StateFiles, path: string) => Promise<unknown>,
+): Promise<void> {
+  const { turn, files, project } = workspace;
+  if (!files || !turn.settings.backend.files) return;
+  try {
+    await task(files, `${project}/${name}`);
+  } catch (error) {
+    // Old files that stay must not fail the update or the destroy.
+    turn.settings.onOutput(mask(`Could not remove Pulumi's old files for ${name}: ${messageOf(error)}`));
+  }
+}
+
+/** The files of one update share a timestamp, in nanoseconds. */
+async function keepNewest(files: StateFiles, folder: string): Promise<void> {
+  const stampOf = (path: string): string => /(\d{19})\.[^/]*$/.exec(path)?.[1] ?? "";
+  const paths = (await files.list(folder)).filter((path) => stampOf(path) !== "");
+  const kept = [...new Set(paths.map(stampOf))].sort().slice(-KEPT_UPDATES);
+  await Promise.all(paths.filter((path) => !kept.includes(stampOf(path))).map((path) => files.remove(path)));
+}
+
+function trimHistory(stack: Stack): Promise<void> {
+  return pruneBackend(stack, (files, path) =>
+    Promise.all([keepNewest(files, `history/${path}`), keepNewest(files, `backups/${path}`)]),
+  );
+}
+
+/** The backups, history and locks that `destroy --remove` leaves behind. */
+function removeRemains(stack: Stack): Promise<void> {
+  return pruneBackend(stack, async (files, path) => {
+    const copies = (await files.list(`stacks/${stack.workspace.project}`)).filter((file) =>
+      file.startsWith(`stacks/${path}.json.`),
+    );
+    const folders = [`history/${path}`, `backups/${path}`, `locks/organization/${path}`];
+    await Promise.all([
+      ...copies.map((file) => files.remove(file)),
+      ...folders.map((folder) => files.removeFolder(folder)),
+    ]);
+  });
 }

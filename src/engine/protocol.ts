@@ -57,6 +57,8 @@ export interface Reply {
 
 export type Stream = "stdout" | "stderr";
 
+export type OutputListener = (text: string, stream: Stream) => void;
+
 export type Report = { kind: "output"; text: string; stream: Stream } | { kind: "reply"; reply: Reply };
 
 /** Each message brings the secrets that its sender knows, so that none arrives later than the text that holds it. */

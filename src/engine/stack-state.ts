@@ -1,10 +1,16 @@
-// Reads a stack's recorded state, with its secrets still encrypted unless they are asked for.
+// A stack's recorded state, and what follows from it. Its secrets stay encrypted unless they are asked for.
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import type { StackContents, StackOutputs } from "../contracts/engine.js";
 import { CutoverError } from "../contracts/errors.js";
-import { succeeded } from "./failures.js";
+import type { Json, JsonObject } from "../contracts/json.js";
+import { parseJson } from "../system/attempts.js";
+import { registerSecret } from "../system/secrets.js";
+import { succeeded, unreadable } from "./cli-output.js";
 import type { Stack } from "./stack.js";
+import { filesInStore } from "./state-files.js";
+import type { EngineSettings } from "./workspace.js";
 
 /** Pulumi's tag for a special value, and the one that means "secret". */
 export const SIGNATURE = "4dabf18193072939515e22adb298388d";
@@ -38,17 +44,9 @@ const checkpointFile = z
   .transform((file) => file.checkpoint.latest);
 const exportedFile = z.object({ deployment: orEmpty }).transform((file) => file.deployment);
 
-function parse(schema: z.ZodType<StackState>, text: string): StackState | null {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return null;
-  }
-}
-
 /** Null for text that is not a whole state file. */
-export function parseCheckpoint(text: string): StackState | null {
-  return parse(checkpointFile, text);
+function parseCheckpoint(text: string): StackState | null {
+  return checkpointFile.safeParse(parseJson(text)).data ?? null;
 }
 
 export function settingsFile({ workspace, name }: Stack): string {
@@ -56,21 +54,18 @@ export function settingsFile({ workspace, name }: Stack): string {
 }
 
 /** Asks the CLI. Null if there is no such stack. */
-export async function exportState(stack: Stack, { decrypt = false } = {}): Promise<StackState | null> {
+async function exportState(stack: Stack, { decrypt = false } = {}): Promise<StackState | null> {
   const folder = stack.workspace.backend?.folder;
   // The CLI would fail on a missing folder, and write to an empty one.
   if (folder && !existsSync(join(folder, ".pulumi"))) return null;
   const reply = await stack.attempt(["stack", "export", ...(decrypt ? ["--show-secrets"] : [])]);
   if (!succeeded(reply) && /no stack named .* found/.test(reply.stderr)) return null;
-  const state = parse(exportedFile, stack.expect("read", reply).stdout);
+  const state = exportedFile.safeParse(parseJson(stack.expect("read", reply).stdout)).data;
   if (state) return state;
-  throw new CutoverError(
-    "engine-failed",
-    `Pulumi exported the stack ${stack.name} in a form that cutover cannot read.`,
-  );
+  throw unreadable(`exported the stack ${stack.name}`);
 }
 
-/** Null if there is no such stack. Its file saves a call to the CLI, but only the CLI may say that it is gone. */
+/** Null if there is no such stack. Reading its file saves a call to the CLI, but only the CLI may say that it is gone. */
 export async function readState(stack: Stack): Promise<StackState | null> {
   const { files, project } = stack.workspace;
   const text = await files?.read(`stacks/${project}/${stack.name}.json`);
@@ -84,14 +79,78 @@ export async function readState(stack: Stack): Promise<StackState | null> {
 export async function openStack(stack: Stack): Promise<StackState | null> {
   const state = await readState(stack);
   if (state === null) return null;
-  const { session } = stack.workspace;
+  const { turn } = stack.workspace;
   const { type, state: recorded } = state.secrets_providers ?? {};
   const settings = {
     encryptionsalt: recorded?.salt,
-    secretsprovider:
-      type === undefined ? session.settings.secretsProvider : type === "cloud" ? recorded?.url : undefined,
+    secretsprovider: type === undefined ? turn.settings.secretsProvider : type === "cloud" ? recorded?.url : undefined,
     encryptedkey: recorded?.encryptedkey,
   };
   writeFileSync(settingsFile(stack), JSON.stringify(settings));
   return state;
+}
+
+function plainTexts(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  if (typeof value !== "object" || value === null) return [];
+  const { [SIGNATURE]: kind, ...fields } = value as Record<string, unknown>;
+  return kind === SECRET ? [] : Object.values(fields).flatMap(plainTexts);
+}
+
+/** What a destroy of the stack would delete. */
+export function contentsOf(state: StackState | null): StackContents {
+  const resources = state?.resources ?? [];
+  const doomed = resources.filter(
+    ({ custom, external, retainOnDelete, type }) =>
+      custom && !external && !retainOnDelete && !type.startsWith("pulumi:providers:"),
+  );
+  const roots = resources.filter(({ type }) => type === "pulumi:pulumi:Stack");
+  return {
+    ids: [...new Set(doomed.flatMap(({ id }) => (id ? [id] : [])))],
+    texts: [...new Set([...doomed, ...roots].flatMap(({ outputs }) => plainTexts(outputs)))],
+  };
+}
+
+/** `contentsOf` without starting Pulumi. Null where only the CLI can tell: the backend is elsewhere, or the state is in a form that is not ours. */
+export async function contentsInStore({ backend, app }: EngineSettings, name: string): Promise<StackContents | null> {
+  if (!backend.files) return null;
+  const files = filesInStore(backend.files);
+  const text = await files.read(`stacks/${app}/${name}.json`);
+  if (text !== null) {
+    const state = parseCheckpoint(text);
+    return state && contentsOf(state);
+  }
+  // Pulumi, run by hand, may have compressed the state file.
+  const isKeptOtherwise = (await files.list("stacks")).some(
+    (path) => path.includes(`/${name}.json`) && /\.json(\.gz|\.zst)?$/.test(path),
+  );
+  return isKeptOtherwise ? null : contentsOf(null);
+}
+
+function outputsIn(state: StackState | null, stack: Stack): JsonObject {
+  if (state === null) {
+    const hint = "Check its name, and the backend that holds it.";
+    throw new CutoverError("stack-not-found", `There is no Pulumi stack ${stack.qualifiedName}.`, { hint });
+  }
+  const root = state.resources.find((resource) => resource.type === "pulumi:pulumi:Stack" && !resource.delete);
+  return (root?.outputs ?? {}) as JsonObject;
+}
+
+function reveal(value: Json, isSecret: boolean): Json {
+  if (typeof value === "string" && isSecret) registerSecret(value);
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map((item) => reveal(item, isSecret));
+  if (value[SIGNATURE] === SECRET) return reveal(JSON.parse(value.plaintext as string) as Json, true);
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, reveal(item ?? null, isSecret)]));
+}
+
+/**
+ * From the state, because `pulumi stack output` would not say which nested values are secret. Decrypts only if it must, so
+ * that a stack without secret outputs needs no passphrase.
+ */
+export async function storedOutputs(stack: Stack): Promise<StackOutputs> {
+  const values = outputsIn(await readState(stack), stack);
+  if (!JSON.stringify(values).includes(`"${SIGNATURE}":"${SECRET}"`)) return { values, hasSecrets: false };
+  const decrypted = outputsIn(await exportState(stack, { decrypt: true }), stack);
+  return { values: reveal(decrypted, false) as JsonObject, hasSecrets: true };
 }

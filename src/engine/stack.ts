@@ -1,9 +1,10 @@
-// One stack, and the calls to the CLI that concern it.
+// One stack: the calls to the CLI that concern it, and the repair of what a killed Pulumi left in their way.
+import { mkdirSync } from "node:fs";
 import type { ProgramCall } from "../contracts/engine.js";
-import { failureOf, succeeded } from "./failures.js";
+import { parseJson } from "../system/attempts.js";
+import { expectSuccess, isLocked, succeeded } from "./cli-output.js";
 import type { Reply } from "./protocol.js";
-import { repairAfter } from "./repair.js";
-import { createBackendFolder, type Workspace } from "./workspace.js";
+import type { Workspace } from "./workspace.js";
 
 /** A kill can leave a damaged file and a lock, and each shows only once the other is gone. */
 const MOST_REPAIRS = 2;
@@ -20,9 +21,9 @@ export class Stack {
 
   /** Runs the CLI once, as it is. */
   call(args: string[], { echo = false, input }: { echo?: boolean; input?: string } = {}): Promise<Reply> {
-    const { session, launch } = this.workspace;
+    const { turn, launch } = this.workspace;
     const all = [...args, "--stack", this.qualifiedName, "--non-interactive", "--color", "never"];
-    return session.ask({ kind: "cli", launch, args: all, echo, input });
+    return turn.ask({ kind: "cli", launch, args: all, echo, input });
   }
 
   /** Runs the CLI, and again if something that a kill left was in its way. */
@@ -30,19 +31,16 @@ export class Stack {
     return this.withRepairs(() => this.call(args, options));
   }
 
-  /** Like `attempt`, but throws on failure. `action` completes "Pulumi could not … the stack". */
-  async run(action: string, args: string[], options: { echo?: boolean } = {}): Promise<Reply> {
-    return this.expect(action, await this.attempt(args, options));
-  }
-
-  expect(action: string, reply: Reply): Reply {
-    if (succeeded(reply)) return reply;
-    throw failureOf(`${action} the stack ${this.qualifiedName}`, reply);
+  /** Throws unless the CLI succeeded. `verb` completes "Pulumi could not … the stack". */
+  expect(verb: string, reply: Reply): Reply {
+    return expectSuccess(`${verb} the stack ${this.qualifiedName}`, reply);
   }
 
   /** False if it exists already. */
   async create(secretsProvider: string | undefined): Promise<boolean> {
-    createBackendFolder(this.workspace);
+    const folder = this.workspace.backend?.folder;
+    // The CLI refuses a file:// backend whose folder is missing.
+    if (folder) mkdirSync(folder, { recursive: true, mode: 0o700 });
     const provider = secretsProvider === undefined ? [] : ["--secrets-provider", secretsProvider];
     // Selecting it would leave a file in the user's Pulumi home for each of our temporary folders.
     const reply = await this.attempt(["stack", "init", "--no-select", ...provider]);
@@ -52,9 +50,9 @@ export class Stack {
   }
 
   runProgram(call: ProgramCall, mode: { preview: boolean; refresh: boolean }): Promise<Reply> {
-    const { session, launch } = this.workspace;
-    const run = { launch, cliVersion: session.cli.version, stack: this.qualifiedName, call, ...mode };
-    return this.withRepairs(() => session.ask({ kind: "program", ...run }));
+    const { turn, launch } = this.workspace;
+    const run = { launch, cliVersion: turn.cli.version, stack: this.qualifiedName, call, ...mode };
+    return this.withRepairs(() => turn.ask({ kind: "program", ...run }));
   }
 
   private async withRepairs(attempt: () => Promise<Reply>): Promise<Reply> {
@@ -64,4 +62,50 @@ export class Stack {
       if (!mayRepair || !(await repairAfter(this, reply))) return reply;
     }
   }
+}
+
+/** What the CLI says of a lock or a sidecar file that was cut off half-written. */
+const UNREADABLE_FILE = /unexpected end of JSON input|invalid character|\bEOF\b/;
+/** Once the CLI has printed this, its errors are about resources and no longer about its own files. */
+const OPERATION_BEGAN = /^(Updating|Destroying|Refreshing) \(/m;
+
+/** On file://, each file may have a sidecar with its attributes, and a broken one makes the file unreadable. */
+async function removeBrokenSidecars({ workspace: { backend, files, project }, name }: Stack): Promise<boolean> {
+  if (!files || !backend?.folder) return false;
+  const state = `stacks/${project}/${name}.json`;
+  let removed = false;
+  for (const path of ["meta.yaml", state, `${state}.bak`].map((file) => `${file}.attrs`)) {
+    const text = await files.read(path);
+    if (text === null || parseJson(text) !== undefined) continue;
+    await files.remove(path);
+    removed = true;
+  }
+  return removed;
+}
+
+async function removeLocks(stack: Stack): Promise<boolean> {
+  const { files, project } = stack.workspace;
+  // `cancel` needs the stack to exist, which it does not after a kill during its creation.
+  const folder = `locks/organization/${project}/${stack.name}`;
+  if (files && (await files.list(folder)).length > 0) {
+    await files.removeFolder(folder);
+    return true;
+  }
+  const isOwnBackend = stack.workspace.turn.settings.backend.files !== null;
+  return !isOwnBackend && succeeded(await stack.call(["cancel", "--yes"]));
+}
+
+/** Clears what a killed Pulumi left in the way. Only the lease's owner may: to it, every lock is stale. True if there was any. */
+export async function repairStack(stack: Stack): Promise<boolean> {
+  const sidecars = await removeBrokenSidecars(stack);
+  return (await removeLocks(stack)) || sidecars;
+}
+
+/** True if the failure came from damage that is now repaired. Repairing only after a failure costs healthy runs nothing. */
+async function repairAfter(stack: Stack, reply: Reply): Promise<boolean> {
+  const isUnreadable =
+    UNREADABLE_FILE.test(reply.stderr) && (!OPERATION_BEGAN.test(reply.stdout) || /load checkpoint/.test(reply.stderr));
+  const repaired = (isLocked(reply) || isUnreadable) && (await repairStack(stack));
+  if (repaired) stack.workspace.turn.settings.onOutput(`Cleared what an interrupted run left in ${stack.name}.`);
+  return repaired;
 }

@@ -1,8 +1,8 @@
 // Direct access to a self-managed backend's files, for what the CLI cannot do or does slowly.
 import { readdir, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../contracts/errors.js";
 import type { Backend } from "../contracts/store.js";
+import { unless } from "../system/attempts.js";
 
 /** Paths are relative to the backend's .pulumi folder. */
 export interface StateFiles {
@@ -13,24 +13,15 @@ export interface StateFiles {
   removeFolder(folder: string): Promise<void>;
 }
 
-async function unlessMissing<T>(attempt: Promise<T>): Promise<T | null> {
-  try {
-    return await attempt;
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return null;
-    throw error;
-  }
-}
-
 export function filesInFolder(backendFolder: string): StateFiles {
   const root = join(backendFolder, ".pulumi");
   const remove = (path: string): Promise<void> => rm(join(root, path), { recursive: true, force: true });
   return {
-    read: (path) => unlessMissing(readFile(join(root, path), "utf8")),
+    read: (path) => unless("ENOENT", null, readFile(join(root, path), "utf8")),
     async list(folder) {
-      const names = (await unlessMissing(readdir(join(root, folder), { recursive: true }))) ?? [];
+      const names = await unless("ENOENT", [], readdir(join(root, folder), { recursive: true }));
       const paths = names.map((name) => join(folder, name)).sort();
-      const stats = await Promise.all(paths.map((path) => unlessMissing(stat(join(root, path)))));
+      const stats = await Promise.all(paths.map((path) => unless("ENOENT", null, stat(join(root, path)))));
       return paths.filter((_, index) => stats[index]?.isFile());
     },
     remove,

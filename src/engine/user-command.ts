@@ -1,11 +1,9 @@
 // `cutover pulumi`: the user's own arguments, on one of our stacks.
 import { resolve } from "node:path";
 import { CutoverError, invalid } from "../contracts/errors.js";
-import type { Request } from "./protocol.js";
-import { repairStack } from "./repair.js";
+import type { OutputListener, Request } from "./protocol.js";
 import { openStack } from "./stack-state.js";
-import type { Stack } from "./stack.js";
-import type { OutputListener } from "./worker-process.js";
+import { repairStack, type Stack } from "./stack.js";
 
 /** Without our worker, these would take whatever is in the config's folder for the stack's program. */
 const NEEDS_PROGRAM = /^(up|update|preview|pre|watch|--run-program(=true)?)$/;
@@ -32,7 +30,7 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
       hint,
     );
   }
-  const { session, launch, mayRepair } = stack.workspace;
+  const { turn, launch, mayRepair } = stack.workspace;
   if (mayRepair) await repairStack(stack);
   // A damaged state must not stand in the way of the command that would mend it.
   const state = await openStack(stack).catch(() => undefined);
@@ -43,8 +41,8 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
   const all = withAbsolutePaths(args).toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...ours);
   const request: Request =
     verb === "import"
-      ? { kind: "import", launch, args: all, cliVersion: session.cli.version, stack: stack.qualifiedName }
+      ? { kind: "import", launch, args: all, cliVersion: turn.cli.version, stack: stack.qualifiedName }
       : { kind: "cli", launch, args: all, echo: true };
-  const { exitCode } = await session.ask(request, onOutput);
+  const { exitCode } = await turn.ask(request, onOutput);
   return exitCode ?? 1;
 }

@@ -1,11 +1,132 @@
-// Keeps one worker at hand, and replaces it when it can no longer be trusted.
+// The worker as its parent sees it: started, asked, ended and replaced.
+import { fork, type ChildProcess } from "node:child_process";
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CutoverError } from "../contracts/errors.js";
 import { systemClock } from "../system/clock.js";
-import { inheritedVariables } from "./variables.js";
-import { MARKER, markerValue } from "./marker.js";
-import { createScratch, removeScratch } from "./scratch.js";
-import type { EngineSettings } from "./settings.js";
-import { WorkerProcess } from "./worker-process.js";
+import { maskedLines, MaskedStream } from "../system/masked-stream.js";
+import { executablePath } from "../system/paths.js";
+import { sendSignal } from "../system/processes.js";
+import { knownSecrets, mask, registerSecret } from "../system/secrets.js";
+import { createScratch, endProcessesOfWorker, MARKER, markerValue, removeScratch } from "./host.js";
+import type { Envelope, Notice, OutputListener, Reply, Report, Request, Stream, WorkerSetup } from "./protocol.js";
+import { inheritedVariables, type EngineSettings } from "./workspace.js";
 
+/** How long Pulumi gets to save its state and free its lock before it is killed. */
+const GRACE_MS = 1500;
+const KEPT_LINES = 20;
+
+interface Pending {
+  resolve: (reply: Reply) => void;
+  reject: (error: Error) => void;
+  onOutput: OutputListener;
+}
+
+/** The parent's hold on one worker. */
+class WorkerProcess {
+  /** False once it has died or was told to end. */
+  usable = true;
+  readonly id: string;
+  private readonly child: ChildProcess;
+  private readonly gone: Promise<void>;
+  private pending: Pending | null = null;
+  private answered: Promise<unknown> = Promise.resolve();
+  private lastLines: string[] = [];
+  private readonly output = { stdout: this.masked("stdout"), stderr: this.masked("stderr") };
+
+  constructor(
+    setup: WorkerSetup,
+    env: Record<string, string>,
+    private readonly onOutput: OutputListener,
+  ) {
+    this.id = setup.id;
+    // In a group of its own, Ctrl-C reaches only the parent, which decides how to stop.
+    this.child = fork(executablePath("engine-worker"), [JSON.stringify(setup)], {
+      detached: true,
+      env,
+      execArgv: ["--max-semi-space-size=4"],
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
+    });
+    this.child.on("message", (envelope: Envelope<Report>) => this.receive(envelope));
+    for (const pipe of [this.child.stdout, this.child.stderr] as Socket[]) {
+      const lines = maskedLines((line) => {
+        this.lastLines = [...this.lastLines, line].slice(-KEPT_LINES);
+        onOutput(`${line}\n`, "stderr");
+      });
+      pipe.unref().setEncoding("utf8");
+      pipe.on("data", (chunk: string) => lines.write(chunk)).on("end", () => lines.flush());
+    }
+    this.gone = new Promise<string>((resolve) => {
+      this.child.once("exit", (code, signal) =>
+        resolve(signal ? `was killed by ${signal}` : `exited with code ${code ?? 0}`),
+      );
+      this.child.on("error", (error) => resolve(`could not be started: ${error.message}`));
+    }).then((how) => this.cleanUp(how));
+    // An idle worker keeps nobody waiting: it ends by itself when its parent has gone.
+    this.child.unref();
+    this.child.channel?.unref();
+  }
+
+  /** The worker serves one request at a time, so the last one must have been answered. */
+  request(request: Request, onOutput: OutputListener = this.onOutput): Promise<Reply> {
+    const reply = new Promise<Reply>((resolve, reject) => (this.pending = { resolve, reject, onOutput }));
+    this.answered = reply.catch(() => undefined);
+    this.child.ref();
+    this.send(request);
+    return reply;
+  }
+
+  send(message: Request | Notice): void {
+    const envelope: Envelope<Request | Notice> = { message, secrets: knownSecrets() };
+    // A message fails only when the worker has died, which its exit reports.
+    if (this.child.connected) this.child.send(envelope, () => undefined);
+  }
+
+  /** Ends the worker, the CLI and the plugins. */
+  async end(): Promise<void> {
+    const wasUsable = this.usable;
+    this.usable = false;
+    this.child.ref();
+    if (wasUsable && this.pending) {
+      this.send({ kind: "interrupt" });
+      await Promise.race([this.answered, sleep(GRACE_MS, undefined, { ref: false })]);
+    }
+    this.child.kill("SIGKILL");
+    await this.gone;
+  }
+
+  private masked(stream: Stream): MaskedStream {
+    return new MaskedStream((text) => (this.pending?.onOutput ?? this.onOutput)(text, stream));
+  }
+
+  private receive({ message, secrets }: Envelope<Report>): void {
+    secrets.forEach(registerSecret);
+    if (message.kind === "output") {
+      this.output[message.stream].write(message.text);
+      // The worker sends an unfinished line only when nothing more will come.
+      this.output[message.stream].flush();
+      return;
+    }
+    if (this.usable) this.child.unref();
+    this.pending?.resolve(message.reply);
+    this.pending = null;
+  }
+
+  private async cleanUp(how: string): Promise<void> {
+    this.usable = false;
+    if (this.child.pid !== undefined) sendSignal(-this.child.pid, "SIGKILL");
+    await endProcessesOfWorker(this.id);
+    this.pending?.reject(
+      new CutoverError("engine-crashed", `The process that runs Pulumi programs ${how}.`, {
+        hint: "Run the command again. If it recurs, look for a program that calls process.exit or runs out of memory.",
+        diagnostics: mask(this.lastLines.join("\n")) || undefined,
+      }),
+    );
+    this.pending = null;
+  }
+}
+
+/** Keeps one worker at hand, and replaces it when it can no longer be trusted. */
 export class Workers {
   /** Null until the lease is claimed. */
   fence: number | null = null;
@@ -19,7 +140,7 @@ export class Workers {
   }
 
   /** A worker may be older than the claim, so each CLI gets the marker anew. */
-  marker(workerId: string): Record<string, string> {
+  private marker(workerId: string): Record<string, string> {
     return { [MARKER]: markerValue(this.settings.scope, this.fence, workerId) };
   }
 
@@ -32,6 +153,20 @@ export class Workers {
       for (const line of text.split("\n")) if (line.trim() !== "") onOutput(line.trimEnd());
     });
     return this.worker;
+  }
+
+  /** Once `signal` is aborted nothing more is started, although the operation's code may run on for a moment. */
+  async ask(request: Request, signal: AbortSignal, onOutput?: OutputListener): Promise<Reply> {
+    signal.throwIfAborted();
+    const worker = this.current();
+    const marked =
+      request.kind === "install"
+        ? request
+        : { ...request, launch: { ...request.launch, env: { ...request.launch.env, ...this.marker(worker.id) } } };
+    const reply = await worker.request(marked, onOutput);
+    if (reply.spent) await worker.end();
+    signal.throwIfAborted();
+    return reply;
   }
 
   async endCurrent(): Promise<void> {

@@ -1,19 +1,101 @@
-// A Pulumi project on one backend: where the CLI runs, and with which variables.
+// The engine's set-up: a Pulumi project on one backend, where the CLI runs, and with which variables.
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { StackReference } from "../contracts/engine.js";
+import { invalid } from "../contracts/errors.js";
+import type { Backend, Keyring } from "../contracts/store.js";
+import { ifPossible } from "../system/attempts.js";
 import { assertNoPlaceholder } from "../system/unset-secrets.js";
-import { locateBackend, type BackendLocation } from "./backend-url.js";
-import type { Launch } from "./protocol.js";
-import { shimFolder } from "./scratch.js";
-import type { Session } from "./session.js";
+import type { Cli } from "./find-cli.js";
+import { shimFolder } from "./host.js";
+import type { Launch, OutputListener, Reply, Request } from "./protocol.js";
 import { filesInFolder, filesInStore, type StateFiles } from "./state-files.js";
-import { inheritedVariables } from "./variables.js";
+
+export interface EngineSettings {
+  /** The Pulumi project's name. */
+  app: string;
+  environment: string;
+  configFile: string;
+  /** Names this environment's store, so that its processes can be told from those of any other. */
+  scope: string;
+  backend: Backend;
+  org?: string | undefined;
+  secretsProvider?: string | undefined;
+  keyring: Pick<Keyring, "passphrase">;
+  /** Provider plugins that are Node scripts, by the plugin's name. */
+  plugins: Record<string, string>;
+  /** Gets what Pulumi and the programs print, masked. */
+  onOutput: (line: string) => void;
+}
+
+/** One operation's turn at the worker and the CLI. */
+export interface Turn {
+  settings: EngineSettings;
+  cli: Cli;
+  scratch: string;
+  /** Whether the lease is ours, which alone allows repairs. */
+  claimed: boolean;
+  ask: (request: Request, onOutput?: OutputListener) => Promise<Reply>;
+  /** Has the worker import a program while it waits for the CLI. */
+  preload: (program: string) => void;
+}
+
+/** Variables that would defeat recovery, redirect an operation, hide our plugins or write secrets to a file. */
+const HARMFUL = [
+  /^PULUMI_(SKIP|RETAIN)_CHECKPOINTS$/,
+  /^PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_RETAIN_CHECKPOINTS$/,
+  /^PULUMI_(STACK|CONFIG|CONFIG_SECRET_KEYS|RUN_PROGRAM|CONTINUE_ON_ERROR|IGNORE_AMBIENT_PLUGINS|DEBUG_GRPC)$/,
+  /^PULUMI_(OPTION|NODEJS)_/,
+];
+
+/** These change how state is laid out, which the repairs rely on where the backend is our own. */
+const LAYOUT = /^PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_(GZIP|ZSTD|LEGACY_LAYOUT)$/;
+
+export function inheritedVariables({ ownBackend = false } = {}): Record<string, string> {
+  const barred = ownBackend ? [...HARMFUL, LAYOUT] : HARMFUL;
+  const kept = Object.entries(process.env).filter(
+    (entry): entry is [string, string] => entry[1] !== undefined && !barred.some((pattern) => pattern.test(entry[0])),
+  );
+  return { ...Object.fromEntries(kept), PULUMI_SKIP_UPDATE_CHECK: "true" };
+}
+
+const REMOTE = /^(https?|s3|gs|azblob|postgres):\/\/([^/?#@]*@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?([/?][!-~]*)?$/i;
+const STRAY_PERCENT = /%(?![\da-f]{2})/i;
+
+interface BackendLocation {
+  url: string;
+  /** Set for a file:// backend. */
+  folder: string | null;
+  /** Pulumi Cloud, or a server like it. */
+  isService: boolean;
+}
+
+/**
+ * The CLI takes any URL that it cannot parse for Pulumi Cloud's, so none reaches it unchecked. A relative file:// path is
+ * taken from `directory`: to the CLI, it would mean our temporary folder.
+ */
+export function locateBackend(url: string, directory: string): BackendLocation {
+  const [, path, query = ""] = /^file:\/\/([^?]+)(\?[\w=&.-]*)?$/.exec(url) ?? [];
+  if (path !== undefined) {
+    const decoded = ifPossible(() => decodeURIComponent(path)) ?? path;
+    const folder = resolve(directory, decoded.replace(/^~(?=\/|$)/, homedir()));
+    return { url: pathToFileURL(folder).href + query, folder, isService: false };
+  }
+  if (REMOTE.test(url) && !/\s/.test(url) && !STRAY_PERCENT.test(url) && URL.canParse(url)) {
+    return { url, folder: null, isService: /^http/i.test(url) };
+  }
+  throw invalid(
+    "invalid-backend",
+    `"${url.replace(/\/\/.*@/, "//…@")}" is not the URL of a Pulumi backend.`,
+    "Start it with https://, s3://, gs://, azblob://, postgres:// or file://, and percent-encode special characters.",
+  );
+}
 
 export interface Workspace {
-  session: Session;
+  turn: Turn;
   project: string;
   launch: Launch;
   /** Null for the backend that the user is logged in to. */
@@ -25,17 +107,17 @@ export interface Workspace {
   mayRepair: boolean;
 }
 
-function configDirectory({ settings }: Session): string {
+function configDirectory({ settings }: Turn): string {
   return dirname(resolve(settings.configFile));
 }
 
-function prepare(session: Session, project: string, variables: Record<string, string>): Launch {
-  const { command } = session.cli;
-  const cwd = mkdtempSync(join(session.scratch, "project-"));
+function prepare(turn: Turn, project: string, variables: Record<string, string>): Launch {
+  const { command } = turn.cli;
+  const cwd = mkdtempSync(join(turn.scratch, "project-"));
   // Plugins run in `main`, so relative paths in a program mean what its author expects.
-  const main = existsSync(configDirectory(session)) ? configDirectory(session) : undefined;
+  const main = existsSync(configDirectory(turn)) ? configDirectory(turn) : undefined;
   writeFileSync(join(cwd, "Pulumi.yaml"), JSON.stringify({ name: project, runtime: "nodejs", main }));
-  const PATH = [shimFolder(session.scratch), variables.PATH, dirname(command)].filter(Boolean).join(delimiter);
+  const PATH = [shimFolder(turn.scratch), variables.PATH, dirname(command)].filter(Boolean).join(delimiter);
   return { command, cwd, env: { ...variables, PATH } };
 }
 
@@ -46,44 +128,39 @@ function withPassphrase(variables: Record<string, string>, passphrase: string | 
 }
 
 /** The environment's own stacks. */
-export async function ownWorkspace(session: Session): Promise<Workspace> {
-  const { app, org, keyring, backend: given } = session.settings;
-  const backend = locateBackend(given.url(session.cli.version), configDirectory(session));
+export async function ownWorkspace(turn: Turn): Promise<Workspace> {
+  const { app, org, keyring, backend: given } = turn.settings;
+  const backend = locateBackend(given.url(turn.cli.version), configDirectory(turn));
   const inherited = inheritedVariables({ ownBackend: given.files !== null });
   const variables = { ...inherited, ...given.env, PULUMI_BACKEND_URL: backend.url };
   return {
-    session,
+    turn,
     project: app,
-    launch: prepare(session, app, withPassphrase(variables, await keyring.passphrase())),
+    launch: prepare(turn, app, withPassphrase(variables, await keyring.passphrase())),
     backend,
     files: backend.folder === null ? given.files && filesInStore(given.files) : filesInFolder(backend.folder),
     // Self-managed backends have no organisations.
     qualifier: backend.isService && org ? `${org}/${app}/` : "",
-    mayRepair: session.claimed,
+    mayRepair: turn.claimed,
   };
 }
 
 /** An empty backend in the temporary folder, for trying things out. */
-export function throwawayWorkspace(session: Session): Workspace {
-  const { app, backend: own } = session.settings;
-  const folder = mkdtempSync(join(session.scratch, "backend-"));
+export function throwawayWorkspace(turn: Turn): Workspace {
+  const { app, backend: own } = turn.settings;
+  const folder = mkdtempSync(join(turn.scratch, "backend-"));
   const backend = locateBackend(pathToFileURL(folder).href, folder);
   const variables = { ...inheritedVariables({ ownBackend: true }), ...own.env, PULUMI_BACKEND_URL: backend.url };
-  const launch = prepare(session, app, withPassphrase(variables, randomBytes(16).toString("hex")));
-  return { session, project: app, launch, backend, files: null, qualifier: "", mayRepair: false };
+  const launch = prepare(turn, app, withPassphrase(variables, randomBytes(16).toString("hex")));
+  return { turn, project: app, launch, backend, files: null, qualifier: "", mayRepair: false };
 }
 
 /** Another project's stacks, with the user's own credentials and not the store's. */
-export function foreignWorkspace(session: Session, { ref, backend: url, passphrase }: StackReference): Workspace {
+export function foreignWorkspace(turn: Turn, { ref, backend: url, passphrase }: StackReference): Workspace {
   assertNoPlaceholder(`The reference to ${ref}`, [url, passphrase]);
   const [org = "", project = ""] = ref.split("/");
-  const backend = url === undefined ? null : locateBackend(url, configDirectory(session));
+  const backend = url === undefined ? null : locateBackend(url, configDirectory(turn));
   const variables = { ...inheritedVariables(), ...(backend && { PULUMI_BACKEND_URL: backend.url }) };
-  const launch = prepare(session, project, withPassphrase(variables, passphrase ?? null));
-  return { session, project, launch, backend, files: null, qualifier: `${org}/${project}/`, mayRepair: false };
-}
-
-/** The CLI refuses a file:// backend whose folder is missing. */
-export function createBackendFolder({ backend }: Workspace): void {
-  if (backend?.folder) mkdirSync(backend.folder, { recursive: true, mode: 0o700 });
+  const launch = prepare(turn, project, withPassphrase(variables, passphrase ?? null));
+  return { turn, project, launch, backend, files: null, qualifier: `${org}/${project}/`, mayRepair: false };
 }

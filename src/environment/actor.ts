@@ -1,13 +1,10 @@
 import { hostname, userInfo } from "node:os";
 import type { Actor } from "../contracts/results.js";
+import { ifPossible } from "../system/attempts.js";
 
+/** A container may run as a user id that has no name. */
 function systemUser(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run as a user id that has no name.
-    return process.env.USER ?? "unknown";
-  }
+  return ifPossible(() => userInfo().username) ?? process.env.USER ?? "unknown";
 }
 
 function jobUrl(): string | null {

@@ -5,12 +5,51 @@ import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { HookContext } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
+import type { ReleaseReport } from "../contracts/results.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
+import { excerpt } from "../system/printable.js";
 import { sendSignal } from "../system/processes.js";
 import { roomToPrint } from "../system/stdio.js";
-import { endHookProcesses, noteGroup } from "./leftovers.js";
-import { hookVariables } from "./variables.js";
+import { endHookProcesses, MARKER, noteGroup } from "./processes.js";
+
+const LONGEST_ERROR = 4000;
+
+function describe(prefix: string, release: ReleaseReport | null): Record<string, string | null | undefined> {
+  const machine = release?.machines[0];
+  return {
+    [`${prefix}_VERSION`]: release?.version,
+    [`${prefix}_RELEASE`]: release?.id,
+    [`${prefix}_HOST`]: machine?.host,
+    [`${prefix}_URL`]: machine?.url,
+  };
+}
+
+/** All are always set, empty where there is no value, so that `set -u` holds and none is inherited from an outer run. */
+export function hookVariables(context: HookContext): Record<string, string> {
+  const machine = context.release.machines[0];
+  const variables = {
+    [MARKER]: context.key,
+    CUTOVER_HOOK_NAME: context.hook,
+    CUTOVER_APP: context.app,
+    CUTOVER_ENV: context.environment,
+    CUTOVER_ENVIRONMENT: context.environment,
+    CUTOVER_REASON: context.reason,
+    CUTOVER_KEY: context.key,
+    CUTOVER_VERSION: context.version,
+    CUTOVER_RELEASE: context.release.id,
+    CUTOVER_MACHINE_ID: machine?.id,
+    CUTOVER_MACHINE_HOST: machine?.host,
+    CUTOVER_MACHINE_URL: machine?.url,
+    ...describe("CUTOVER_FROM", context.from),
+    ...describe("CUTOVER_TO", context.to),
+    CUTOVER_ADDRESS: context.address,
+    CUTOVER_URL: context.url,
+    CUTOVER_ERROR: context.error && excerpt(context.error, LONGEST_ERROR),
+    CUTOVER_OUTPUTS: JSON.stringify(context.outputs),
+  };
+  return Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, value ?? ""]));
+}
 
 const TERMINATE_GRACE_MS = 2000;
 /** How long to wait for the pipes to close, which a child left in the background can put off for ever. */

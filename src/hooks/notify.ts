@@ -1,9 +1,44 @@
+// Tells webhooks a command's result.
 import type { Notification } from "../contracts/config.js";
 import { codeOf, CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
-import type { Outcome } from "../contracts/results.js";
+import type { Actor, Outcome, Result } from "../contracts/results.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
-import { payloadOf, type Notice } from "./notice.js";
+import { mask } from "../system/secrets.js";
+
+const LONGEST_LINE = 600;
+
+interface Notice {
+  command: string;
+  version: string | null;
+  by: Actor;
+  result: Result;
+}
+
+function summary({ command, version, by, result }: Notice): string[] {
+  const { app, environment, outcome, serving, url, error, leftovers } = result;
+  return [
+    `${app ?? "cutover"} ${environment ?? ""}: ${command} ${version ?? ""} → ${outcome}`,
+    error?.message,
+    serving && `Serving ${serving.version ?? serving.id}${url === null ? "" : ` at ${url}`}`,
+    leftovers.length > 0 && `Left over: ${leftovers.map(({ id }) => id).join(", ")}`,
+    error?.hint,
+    `By ${by.user} on ${by.host} ${by.job ?? ""}`,
+  ].filter((line) => typeof line === "string");
+}
+
+/** Unescaped, an error that quotes "<!channel>" would call everyone in it. */
+function escapeForSlack(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** JSON with `text` for Slack, and the result's fields for programs. */
+function payloadOf(notice: Notice): string {
+  const { result, ...run } = notice;
+  const lines = summary(notice).map((line) => escapeForSlack(excerpt(line, LONGEST_LINE)));
+  const masked = (_key: string, value: unknown): unknown => (typeof value === "string" ? mask(value) : value);
+  return JSON.stringify({ text: lines.join("\n"), ...run, ...result }, masked);
+}
 
 /** Not sent unless `on` asks for them: a scheduled canary would report every few minutes. */
 const QUIET_OUTCOMES: Outcome[] = ["unchanged", "healthy", "busy", "ok"];

@@ -6,7 +6,7 @@ import { maskedLines } from "../system/masked-stream.js";
 import { excerpt, printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
 import { runCommand } from "./command.js";
-import { endHookProcesses } from "./leftovers.js";
+import { endHookProcesses } from "./processes.js";
 
 const KEPT_LINES = 50;
 const KEPT_CHARACTERS = 8000;

@@ -1,5 +1,6 @@
 // The environment's passphrase, checked against a verifier in the store, and the keys for digests and for sealing.
-import { createHmac, randomBytes, scrypt } from "node:crypto";
+import { createHmac, randomBytes, scrypt, type ScryptOptions } from "node:crypto";
+import { promisify } from "node:util";
 import type { EnvironmentConfig, PulumiConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
@@ -7,6 +8,7 @@ import type { Keyring, Store } from "../contracts/store.js";
 import { decrypt, encrypt, keyNameOf } from "./cipher.js";
 import { DataKeys } from "./data-keys.js";
 import { findPassphrase, makeKeyFile, missingPassphrase, wrongPassphrase, type Passphrase } from "./passphrase.js";
+import { parseObject } from "./write.js";
 
 const RECORD_KEY = "keyring";
 const FORMAT = 1;
@@ -37,33 +39,16 @@ function hasOtherProvider({ secretsProvider = "passphrase", backend = "" }: Pulu
   return secretsProvider === "default" ? /^https?:/.test(backend) : secretsProvider !== "passphrase";
 }
 
-/** Asking scrypt for more bytes leaves the earlier ones as they were, and none of them reveals another. */
-function derive(passphrase: string, salt: string): Promise<{ verifier: string; digestKey: string; key: Buffer }> {
-  return new Promise((resolve, reject) => {
-    scrypt(passphrase, salt, 96, SCRYPT, (error, key) => {
-      if (error) reject(error);
-      else
-        resolve({
-          verifier: key.toString("hex", 0, 32),
-          digestKey: key.toString("hex", 32, 64),
-          key: key.subarray(64),
-        });
-    });
-  });
-}
-
-function fieldsOf(body: string): Record<string, unknown> {
-  try {
-    return { ...(JSON.parse(body) as object) };
-  } catch {
-    return {};
-  }
+/** Three keys from one run of scrypt. None reveals another, and adding a fourth would leave them as they are. */
+async function derive(passphrase: string, salt: string): Promise<{ verifier: string; digestKey: string; key: Buffer }> {
+  const bytes = await promisify<string, string, number, ScryptOptions, Buffer>(scrypt)(passphrase, salt, 96, SCRYPT);
+  return { verifier: bytes.toString("hex", 0, 32), digestKey: bytes.toString("hex", 32, 64), key: bytes.subarray(64) };
 }
 
 async function readRecord(store: Store): Promise<KeyRecord | null> {
   const stored = await store.read(RECORD_KEY);
   if (!stored) return null;
-  const { format, salt, verifier, digestKey } = fieldsOf(stored.body);
+  const { format, salt, verifier, digestKey } = parseObject(stored.body) ?? {};
   const isKey = (value: unknown): value is string => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
   if (format === FORMAT && isKey(salt) && isKey(verifier)) return { salt, verifier };
   if (format === FORMAT && isKey(digestKey)) return { digestKey };
@@ -128,7 +113,7 @@ export function createKeyring(options: KeyringOptions): Keyring {
 
   /** Sealed text names its own salt, so it outlives a record that was lost or made anew. */
   async function keyForSalt(salt: string): Promise<Buffer> {
-    // Without a record, `keys` would write one.
+    // Unsealing must write nothing, and `keys` writes the keyring's record where there is none.
     const { sealing } = loading || (await readRecord(store)) ? await keys() : { sealing: null };
     if (sealing?.salt === salt) return sealing.key;
     const given = await findPassphrase(store, config.state);

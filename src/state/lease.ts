@@ -150,7 +150,7 @@ export class HeldLease implements Lease {
     }
   }
 
-  /** Apart from the heartbeat, which a store that hangs would hold up. */
+  /** Runs apart from the heartbeat, which a store that hangs would hold up. */
   private async expire(ended: AbortSignal): Promise<void> {
     while (this.leftMs() > 0) await this.clock.sleep(this.leftMs(), ended);
     this.loss.abort(

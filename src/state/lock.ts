@@ -98,7 +98,7 @@ export class StoredLock implements Lock {
       const isOurs = claim?.token === token;
       if (claim !== null && !isOurs && silentMs < claim.leaseMs) {
         freeSince = null;
-        // First, because `whileHeld` may be what makes the owner let go.
+        // The place in the queue is taken first, because `whileHeld` may be what makes the owner let go.
         if (isWaiter()) await place.stay();
         isToldToWait = (await whileHeld?.(claim.owner)) ?? false;
         if (isBeating && hasRunOut()) throw heldBy(claim.owner);
@@ -125,7 +125,7 @@ export class StoredLock implements Lock {
         if (lease) return lease;
         answeredAt = clock.now();
       } catch (error) {
-        // One that waits with no end of its own gives the store a lease to come back.
+        // A contender with no time limit of its own bears with a failing store for the length of one lease.
         const bearUntil = isOpenEnded() ? Math.max(giveUpAt, answeredAt + leaseMs) : giveUpAt;
         if (signal.aborted || !toCutoverError(error).transient || clock.now() >= bearUntil) throw error;
       }

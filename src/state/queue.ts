@@ -14,7 +14,7 @@ const WRITE_TRIES = 8;
 const LEAVE_LIMIT_MS = 3000;
 const LEAVE_AGAIN_MS = 200;
 const MISSED_HEARTBEATS = 5;
-/** All tickets are in one object, and a store slows to a halt if many write to it at once. So more than these beat less often. */
+/** All tickets are in one object, and a store slows to a halt if many write to it at once. So the waiters of a longer queue beat less often. */
 const SMALL_QUEUE = 3;
 const CONFLICT_PAUSE_MS = 40;
 
@@ -137,7 +137,7 @@ export class Place {
   }
 
   private isGone({ token, process, leaseMs }: Ticket): boolean {
-    // Whatever lease a ticket states, it is not waited for beyond ours, once it has had time to beat.
+    // A silent ticket is given its own lease. If ours is shorter, it gets ours, or at least the time for a few heartbeats.
     const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
     if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
     return process !== null && this.settings.processState(process) === "dead";

@@ -1,5 +1,6 @@
 import type { Clock } from "../contracts/clock.js";
 import type { Store } from "../contracts/store.js";
+import { parseJson } from "../system/attempts.js";
 
 const TRIES = 3;
 const RETRY_MS = 200;
@@ -32,10 +33,6 @@ export async function writeSurely(store: Store, clock: Clock, { key, replacing, 
 
 /** Null for text that is not a JSON object. */
 export function parseObject(body: string): Record<string, unknown> | null {
-  try {
-    const value: unknown = JSON.parse(body);
-    return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : null;
-  } catch {
-    return null;
-  }
+  const value = parseJson(body);
+  return typeof value === "object" ? (value as Record<string, unknown> | null) : null;
 }

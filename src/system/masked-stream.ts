@@ -1,5 +1,5 @@
 // Masks output that comes in chunks, where a secret may be cut in two by the end of a chunk or of a line.
-import type { Span } from "./decoded-text.js";
+import type { Span } from "./secret-finder.js";
 import { hide, secretFinder } from "./secrets.js";
 
 const LONGEST_LINE = 64 * 1024;

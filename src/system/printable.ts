@@ -13,3 +13,8 @@ export function excerpt(text: string, length: number): string {
   const line = mask(printable(text).replace(/\s+/g, " ").trim());
   return line.length <= length ? line : `${line.slice(0, length - 1).replace(/\p{Surrogate}$/u, "")}…`;
 }
+
+/** As one word of a shell command. */
+export function shellWord(text: string): string {
+  return /^[\w./@:+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

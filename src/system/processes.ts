@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
+import { ifPossible } from "./attempts.js";
 import { systemClock } from "./clock.js";
 
 const HAS_PROC = existsSync("/proc/self/stat");
@@ -15,30 +16,22 @@ export interface ProcessIdentity {
   space: string;
 }
 
-function attempt(read: () => string): string | null {
-  try {
-    return read();
-  } catch {
-    return null;
-  }
-}
-
-function ask(command: string, ...args: string[]): string | null {
+function ask(command: string, ...args: string[]): string | undefined {
   const env = { PATH: "/bin:/usr/bin:/usr/sbin", LC_ALL: "C", TZ: "UTC" };
-  return attempt(() =>
+  return ifPossible(() =>
     execFileSync(command, args, { encoding: "utf8", stdio: "pipe", env, maxBuffer: 2 ** 28 }).trim(),
   );
 }
 
 function processSpace(): string {
   if (!HAS_PROC) return ask("sysctl", "-n", "kern.bootsessionuuid") ?? hostname();
-  const boot = attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim());
-  return `${boot ?? hostname()}/${attempt(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
+  const boot = ifPossible(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim());
+  return `${boot ?? hostname()}/${ifPossible(() => readlinkSync("/proc/self/ns/pid")) ?? ""}`;
 }
 
 /** The fields of /proc/<pid>/stat from the state on. Empty if the process has ended. */
 function statFields(pid: number): string[] {
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
+  const stat = ifPossible(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ") ?? [];
   // The main thread shows as a zombie while the others still run, and still hold the process's ports.
   const hasOtherThreads = Number(fields[17]) > 1;
@@ -77,7 +70,7 @@ function environments(): [pid: number, variables: string[]][] {
   }
   return allPids().map((pid) => [
     pid,
-    attempt(() => readFileSync(`/proc/${pid}/environ`, "latin1"))?.split("\0") ?? [],
+    ifPossible(() => readFileSync(`/proc/${pid}/environ`, "latin1"))?.split("\0") ?? [],
   ]);
 }
 
@@ -117,7 +110,7 @@ export function groupsOf(known: ProcessIdentity[]): ProcessIdentity[] {
 /** The processes that have a file with a matching path open as this descriptor. The file may have been deleted. */
 export function processesHolding(descriptor: number, matches: (path: string) => boolean): number[] {
   if (HAS_PROC) {
-    return allPids().filter((pid) => matches(attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)) ?? ""));
+    return allPids().filter((pid) => matches(ifPossible(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)) ?? ""));
   }
   const listed = ask("lsof", "-nPw", "-d", String(descriptor), "-Fpn") ?? "";
   const files = [...listed.matchAll(/^p(\d+)\n(?:f.*\n)?n(.*)/gm)];
@@ -135,7 +128,7 @@ export function markedProcesses(variable: string, matches: (value: string) => bo
 
 /** Sends a signal to a process, or with a negative id to a group, which may have ended already. */
 export function sendSignal(pid: number, signal: NodeJS.Signals): void {
-  attempt(() => String(process.kill(pid, signal)));
+  ifPossible(() => process.kill(pid, signal));
 }
 
 /** Kills the processes that `find` gives, until it gives none. */

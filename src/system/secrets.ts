@@ -1,6 +1,5 @@
 import { invalid } from "../contracts/errors.js";
-import type { Span } from "./decoded-text.js";
-import { literalSpellings, SecretFinder } from "./secret-finder.js";
+import { literalSpellings, SecretFinder, type Span } from "./secret-finder.js";
 import { newPlaceholder, placeholdersIn } from "./unset-secrets.js";
 
 const MASK = "[secret]";
@@ -34,7 +33,7 @@ export function secret(value: string | undefined): string {
     if (placeholder !== null) return placeholder;
     throw invalid("empty-secret", "secret() was given an empty value.", "Set the environment variable that it reads.");
   }
-  // Tracing would find a registered placeholder from every function that calls this one.
+  // A placeholder is not registered, or it would seem to be needed by every function in the config that calls `secret`.
   if (placeholdersIn(value).length === 0) registerSecret(value);
   return value;
 }

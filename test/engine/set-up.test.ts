@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { locateBackend } from "../../src/engine/backend-url.js";
+import { locateBackend } from "../../src/engine/workspace.js";
 import { findCli } from "../../src/engine/find-cli.js";
 import { scratchFolder } from "../support/scratch.js";
 

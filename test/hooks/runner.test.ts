@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Hook, HookContext } from "../../src/contracts/config.js";
-import { noteGroup } from "../../src/hooks/leftovers.js";
+import { noteGroup } from "../../src/hooks/processes.js";
 import { createHookRunner } from "../../src/hooks/runner.js";
 import { identifyProcess, sendSignal } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";

@@ -3,6 +3,7 @@ import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "n
 import { createServer, type AddressInfo } from "node:net";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import { ifPossible } from "../../system/attempts.js";
 import { CONFIG_FILE_NAMES } from "../../system/paths.js";
 import { INIT_PLATFORMS, type Flags, type InitPlatform } from "../program.js";
 import type { InitResult } from "../result.js";
@@ -17,14 +18,9 @@ function isValidName(name: string): boolean {
 }
 
 function packageName(directory: string): string {
-  try {
-    const { name } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8").trimStart()) as {
-      name?: unknown;
-    };
-    return typeof name === "string" ? name.replace(/^@.*\//, "") : "";
-  } catch {
-    return "";
-  }
+  const read = (): string => readFileSync(join(directory, "package.json"), "utf8").trimStart();
+  const name = ifPossible(() => (JSON.parse(read()) as { name?: unknown }).name);
+  return typeof name === "string" ? name.replace(/^@.*\//, "") : "";
 }
 
 /** Lower-case letters, digits and dashes, which every cloud takes in names and tags. */

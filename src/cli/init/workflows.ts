@@ -1,6 +1,6 @@
 // The GitHub Actions workflows. Inputs reach a shell only as variables, and reach cutover only after "--" or "=".
+import { shellWord } from "../../system/printable.js";
 import type { InitPlatform } from "../program.js";
-import { shellWord } from "../text.js";
 
 export interface WorkflowSettings {
   platform: InitPlatform;

@@ -1,9 +1,9 @@
 // From a result to its report: the headline, what is serving, and what to do next.
 import type { ErrorReport } from "../../contracts/results.js";
+import { shellWord } from "../../system/printable.js";
 import type { CommandLine } from "../command-line.js";
 import type { Flags } from "../program.js";
 import type { CommandResult } from "../result.js";
-import { shellWord } from "../text.js";
 import { toneOf, type Failure, type Report, type Row } from "./report.js";
 import { lockRows, releaseName, sectionsOf, stateRows } from "./rows.js";
 

@@ -1,9 +1,9 @@
 // The Automation API, less its calls to the CLI that we can do without. test/engine counts the calls that remain.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { LocalWorkspace, Stack, PulumiCommand, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
+import { LocalWorkspace, PulumiCommand, Stack, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
 import type { ImportRun, ProgramRun, Reply } from "../protocol.js";
-import { runCli } from "./run-cli.js";
+import { runCli } from "./output.js";
 
 type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { refresh?: boolean };
 
@@ -39,10 +39,10 @@ async function whileServing(
   callCli: (upArguments: string[]) => Promise<Reply>,
 ): Promise<Reply> {
   let reply: Reply | undefined;
-  // Its constructor is private, and its `get` asks the CLI for a version that the parent already knows.
+  // PulumiCommand's constructor is private, and its `get` asks the CLI for a version that the parent already knows.
   const pulumiCommand = Object.assign(Object.create(PulumiCommand.prototype) as PulumiCommand, {
     command: run.launch.command,
-    // The SDK only turns it back into text.
+    // A string in place of a SemVer, which the SDK only turns back into text.
     version: run.cliVersion,
     async run(args: string[]): Promise<{ stdout: string; stderr: string; code: number }> {
       reply = await callCli(args);

@@ -1,8 +1,8 @@
 // A thread of the worker. It notices that the parent has gone even while a user's program blocks the main thread.
 import { setTimeout as sleep } from "node:timers/promises";
 import { workerData } from "node:worker_threads";
+import { endOrphan } from "../host.js";
 import type { WorkerSetup } from "../protocol.js";
-import { endOrphan } from "./orphan.js";
 
 const setup = workerData as WorkerSetup;
 

@@ -3,11 +3,9 @@
 import { PROGRAMS } from "../../../stacks/index.js";
 import { messageOf } from "../../contracts/errors.js";
 import { registerSecret } from "../../system/secrets.js";
-import { MARKER } from "../marker.js";
+import { endOrphan, MARKER } from "../host.js";
 import type { Envelope, Notice, Reply, Request, WorkerSetup } from "../protocol.js";
-import { endOrphan } from "./orphan.js";
-import { captureOutput, report } from "./parent.js";
-import { interruptCli, runCli } from "./run-cli.js";
+import { captureOutput, interruptCli, report, runCli } from "./output.js";
 
 const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
 
@@ -16,7 +14,7 @@ async function serve(request: Request): Promise<Reply> {
     case "cli":
       return runCli(request.launch, request.args, request.echo ? ["stdout", "stderr"] : [], request.input);
     case "program": {
-      // For the processes that the program starts.
+      // The processes that the program starts inherit the marker, by which they are ended with the worker.
       process.env[MARKER] = request.launch.env[MARKER];
       const { runProgram } = await import("./run-program.js");
       return runProgram(request, setup);
@@ -54,7 +52,7 @@ process.on("message", ({ message, secrets }: Envelope<Request | Notice>) => {
       .then((reply) => report({ kind: "reply", reply }));
 });
 
-// While a program runs, such an error fails it. At other times, it is only the echo of one that has ended.
+// An uncaught error fails the program that is running. Between programs it comes from one that has ended, and is only shown.
 for (const event of ["uncaughtException", "unhandledRejection"]) {
   process.on(event, (error: unknown) => process.stderr.write(`${messageOf(error)}\n`));
 }

@@ -7,9 +7,8 @@ import { codeOf, messageOf } from "../../contracts/errors.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import type { ProgramFailure, ProgramRun, Reply, WorkerSetup } from "../protocol.js";
 import { runInline } from "./automation.js";
-import { secretInputs } from "./mark-secrets.js";
-import { resolveOutputs } from "./resolve-outputs.js";
 import { startWatchdog, supervise } from "./supervise.js";
+import { resolveOutputs, secretInputs } from "./values.js";
 
 /** How the SDK tells a program that the engine has stopped. The cause is then in the CLI's output. */
 const ENGINE_STOPPED = /failed to register new resource|[Rr]esource monitor (is terminating|shut down)|^\d+ [A-Z_]+: /;
@@ -55,7 +54,7 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<R
   if (!load) throw new Error(`there is no program "${run.call.program}".`);
   const seen: { began: boolean; outputs?: StackOutputs; failure?: ProgramFailure } = { began: false };
 
-  const execute = async (): Promise<Record<string, unknown>> => {
+  const evaluate = async (): Promise<Record<string, unknown>> => {
     const { program } = await load();
     pulumi.runtime.registerStackTransformation(secretInputs);
     const { outputs, forState } = await resolveOutputs(await program(run.call.args as never, hostFor(setup)));
@@ -66,10 +65,10 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<R
   const inline = async (): Promise<Record<string, unknown>> => {
     seen.began = true;
     try {
-      return await failOnStrayErrors(execute);
+      return await failOnStrayErrors(evaluate);
     } catch (error) {
       seen.failure = describe(error);
-      // Plain, because the SDK takes an error whose code is 1 or 14 for a normal end.
+      // A plain error, because the SDK takes an error whose code is 1 or 14 for a normal end.
       throw new Error("The program failed.", { cause: error });
     }
   };

@@ -1,4 +1,6 @@
 // Guards on users' programs. Pulumi deletes whatever a program has not registered by its end, unless the program fails.
+import { AsyncLocalStorage, createHook } from "node:async_hooks";
+import { createRequire } from "node:module";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import * as pulumi from "@pulumi/pulumi";
@@ -7,7 +9,75 @@ import { CutoverError } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import { executablePath } from "../../system/paths.js";
 import type { WorkerSetup } from "../protocol.js";
-import { currentOrigin, follow, pendingWork } from "./pending-work.js";
+
+/** Whether code descends from the program's body, or from a callback that it gave to `apply`. */
+type Origin = "body" | "apply";
+
+interface Handle {
+  hasRef(): boolean | undefined;
+}
+
+const HANDLE_NAMES: Record<string, string | undefined> = {
+  Timeout: "a timer",
+  Immediate: "a timer",
+  TCPWRAP: "a connection",
+  PROCESSWRAP: "a child process",
+};
+
+const origins = new AsyncLocalStorage<Origin>();
+const handles = new Map<number, { handle: Handle; name: string; origin: Origin }>();
+const followed = new WeakSet<object>();
+
+const hook = createHook({
+  init(id, type, _trigger, resource) {
+    const name = HANDLE_NAMES[type];
+    const origin = name && origins.getStore();
+    if (name && origin) handles.set(id, { handle: resource as Handle, name, origin });
+  },
+  destroy: (id) => void handles.delete(id),
+});
+
+type Apply = (this: unknown, callback: (value: unknown) => unknown, ...rest: unknown[]) => unknown;
+
+function followApplies(outputClass: unknown): void {
+  const { prototype } = outputClass as { prototype: { apply: Apply } };
+  if (followed.has(prototype)) return;
+  followed.add(prototype);
+  const { apply } = prototype;
+  prototype.apply = function (callback, ...rest) {
+    const origin = origins.getStore();
+    return apply.call(this, origin ? (value) => origins.run("apply", callback, value) : callback, ...rest);
+  };
+}
+
+/** A provider's package may bring a copy of the SDK of its own. */
+function outputClasses(): unknown[] {
+  const copies = Object.entries(createRequire(import.meta.url).cache).filter(([path]) =>
+    path.endsWith("/@pulumi/pulumi/output.js"),
+  );
+  return [pulumi.Output, ...copies.map(([, module]) => (module?.exports as typeof pulumi).Output)];
+}
+
+/**
+ * Follows the work that a program starts. `pulumi up` waits until Node has nothing left to do, but an inline program shares
+ * its process, and counts as finished as soon as it returns.
+ */
+function follow<T>(program: () => T): T {
+  hook.enable();
+  outputClasses().forEach(followApplies);
+  return origins.run("body", program);
+}
+
+function currentOrigin(): Origin | undefined {
+  return origins.getStore();
+}
+
+/** What would keep Node from exiting, if the program had a process to itself. */
+function pendingWork(): { name: string; origin: Origin }[] {
+  const isReading = process.getActiveResourcesInfo().some((name) => /^(FSReq|Get\w+ReqWrap|CloseReq)/.test(name));
+  const open = [...handles.values()].filter(({ handle }) => handle.hasRef());
+  return isReading ? [...open, { name: "a file operation", origin: "apply" }] : open;
+}
 
 /** How long work that nobody awaits may go on. What an `apply` started has the operation's whole time limit. */
 const LOOSE_WORK_MS = 10_000;
@@ -20,7 +90,7 @@ export function startWatchdog(setup: WorkerSetup): void {
   new Worker(executablePath("engine-watchdog"), { workerData: setup, execArgv: [] }).unref();
 }
 
-/** Such a component makes its children after its constructor has returned, by design. */
+/** A component with an `initialize` of its own makes its children after its constructor has returned, by design. */
 function initializesLate(parent: pulumi.Resource | undefined): boolean {
   const initializerOf = (component: object): unknown => Reflect.get(component, "initialize");
   return (
@@ -67,7 +137,7 @@ export const supervise: ProgramHost["supervise"] = async (program, { mayBeEmpty 
   const result = await follow(program);
   seen.returned = true;
   await settle(() => {
-    // The program may have caught it.
+    // Thrown again here, because the program may have caught it.
     if (seen.late) throw seen.late;
     return seen.count;
   });

@@ -1,16 +1,166 @@
-// The store as a folder with one file for each key.
-import { link, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+// The store as a folder with one file for each key. Its files are private to the user, and last through a power cut.
+import { createHash, randomUUID } from "node:crypto";
+import { link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
+import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Store, Stored } from "../../contracts/store.js";
+import { unless } from "../../system/attempts.js";
+import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
-import { directoryError } from "./directory-errors.js";
-import { DRAFTS_FOLDER, hashOf, removeAbandonedDrafts, removeRivalDrafts, withDraft } from "./drafts.js";
-import { withFileLock } from "./file-lock.js";
-import { makeFolder, syncFolder, unless } from "./files.js";
 import { PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
+const DRAFTS_FOLDER = ".drafts";
+const ABANDONED_AFTER_MS = 60 * 60_000;
 const DEFAULT_FOLDER = ".cutover";
 const CALL_LIMIT_MS = 15_000;
+
+/** Makes a change to the folder's entries last through a power cut. */
+async function syncFolder(folder: string): Promise<void> {
+  const handle = await open(folder, "r");
+  try {
+    // Some network file systems cannot sync a folder.
+    await unless("EINVAL", undefined, handle.sync());
+  } finally {
+    await handle.close();
+  }
+}
+
+async function makeFolder(folder: string): Promise<void> {
+  const first = await mkdir(folder, { recursive: true, mode: 0o700 });
+  if (first === undefined) return;
+  for (let made = folder; made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
+}
+
+export function hashOf(content: string | Buffer): string {
+  return createHash("sha256").update(content).digest("hex");
+}
+
+/**
+ * A file is written whole as a draft, in a folder that listings leave out, and then takes its place in one step. The
+ * draft's name starts with `group`, and it is removed after `use`.
+ */
+async function withDraft<T>(
+  folder: string,
+  group: string,
+  body: string,
+  use: (draft: string) => Promise<T>,
+): Promise<T> {
+  await makeFolder(folder);
+  const draft = join(folder, `${group}-${randomUUID()}`);
+  try {
+    await writeFile(draft, body, { flag: "wx", mode: 0o600, flush: true });
+    return await use(draft);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+async function removeRivalDrafts(folder: string, group: string, own: string): Promise<void> {
+  const drafts = (await readdir(folder)).filter((name) => name.startsWith(`${group}-`));
+  for (const draft of drafts.map((name) => join(folder, name))) if (draft !== own) await rm(draft, { force: true });
+}
+
+/** Removes what killed processes left. */
+async function removeAbandonedDrafts(folder: string): Promise<void> {
+  for (const path of (await readdir(folder)).map((name) => join(folder, name))) {
+    const found = await unless("ENOENT", null, stat(path));
+    if (found?.isFile() && Date.now() - found.mtimeMs > ABANDONED_AFTER_MS) await rm(path, { force: true });
+  }
+}
+
+/** The least that proper-lockfile allows. */
+const STALE_MS = 2000;
+/** proper-lockfile judges by the wall clock, so a lock that is dated in the future would never go stale. */
+const PATIENCE_MS = 4000;
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+type Library = typeof import("proper-lockfile");
+
+let library: Library | undefined;
+
+function loadLibrary(): Library {
+  // Node ignores SIGXFSZ, so a write past a size limit just fails. The library's exit hook would make the signal fatal.
+  process.on("SIGXFSZ", () => undefined);
+  const earlier = STOP_SIGNALS.flatMap((name) => process.listeners(name));
+  const loaded = createRequire(import.meta.url)("proper-lockfile") as Library;
+  // That hook would also kill a program that stops cleanly through `process.once`, which it takes for no listener.
+  for (const name of STOP_SIGNALS) {
+    for (const listener of process.listeners(name)) if (!earlier.includes(listener)) process.off(name, listener);
+  }
+  return loaded;
+}
+
+/** Takes turns with other processes. A holder that is killed or paused loses the lock within seconds, without being told. */
+async function withFileLock<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const { lock } = (library ??= loadLibrary());
+  const options = { lockfilePath: path, realpath: false, stale: STALE_MS, onCompromised: () => undefined };
+  await makeFolder(dirname(path));
+  let waitingSince = systemClock.now();
+  for (;;) {
+    // ENOENT: another process broke the lock in the instant that it was taken.
+    const release = await unless("ENOENT", null, unless("ELOCKED", null, lock(path, options)));
+    if (release) {
+      try {
+        return await work();
+      } finally {
+        await release().catch(() => undefined);
+      }
+    }
+    await systemClock.sleep(5 + Math.random() * 20);
+    if (systemClock.now() - waitingSince > PATIENCE_MS) {
+      await rm(path, { recursive: true, force: true });
+      await makeFolder(dirname(path));
+      waitingSince = systemClock.now();
+    }
+  }
+}
+
+/** How a network disk fails while its server is away. */
+const PASSING = ["ESTALE", "ETIMEDOUT", "EIO"];
+
+type Explanation = [code: string, what: string, hint: string];
+
+function explain(error: unknown): Explanation {
+  if (error instanceof TimeLimitError) {
+    return ["store-unreachable", "does not answer", "Check its disk or mount, then run the same command again."];
+  }
+  const isLink = (error as NodeJS.ErrnoException).syscall === "link";
+  const code = codeOf(error) ?? "";
+  if (["ENOSPC", "EDQUOT", "EFBIG"].includes(code)) {
+    return ["store-full", "has no space left", "Free some space on its disk, then run the same command again."];
+  }
+  if (isLink && ["EPERM", "ENOTSUP", "ENOSYS"].includes(code)) {
+    return [
+      "store-unsafe",
+      "is on a file system without hard links",
+      "Set state to a folder on another disk, or to S3.",
+    ];
+  }
+  if (["EACCES", "EPERM", "EROFS"].includes(code)) {
+    const hint = "Run as the user who owns the folder, on a disk that can be written to, or change its permissions.";
+    return ["store-denied", "may not be used by this user", hint];
+  }
+  if (["ENOTDIR", "EEXIST"].includes(code)) {
+    return [
+      "store-not-a-directory",
+      "is not a directory",
+      "A file is in the way. Move it, or correct state in the config.",
+    ];
+  }
+  return ["store-failed", "could not be used", "Check the folder and its disk, then run the same command again."];
+}
+
+function directoryError(location: string, error: unknown): CutoverError {
+  const [code, what, hint] = explain(error);
+  const transient = error instanceof TimeLimitError || PASSING.includes(codeOf(error) ?? "");
+  return new CutoverError(code, `The store ${location} ${what} (${messageOf(error)}).`, {
+    hint,
+    transient,
+    cause: error,
+  });
+}
 
 async function read(file: string): Promise<Stored | null> {
   const content = await unless("ENOENT", null, readFile(file));
@@ -73,7 +223,7 @@ async function prepare(state: string, root: string): Promise<void> {
   await makeFolder(join(root, PULUMI_PREFIX));
   await makeFolder(join(root, DRAFTS_FOLDER));
   await removeAbandonedDrafts(join(root, DRAFTS_FOLDER));
-  // It sits in the user's repository and holds a key file. A folder of another name may hold the user's own files too.
+  // The default folder sits in the user's repository and holds a key file. A folder of another name may hold the user's own files too.
   if (basename(state) === DEFAULT_FOLDER && !(await read(join(state, ".gitignore")))?.body) {
     await writeFile(join(state, ".gitignore"), "*\n");
   }
@@ -109,7 +259,7 @@ export function openDirectory(state: string, subfolders: string[], limitMs = CAL
   };
   return {
     store,
-    // Otherwise Pulumi writes a second file beside each one, and a kill that leaves it empty makes the stack unreadable.
+    // Without `metadata=skip` Pulumi writes a second file beside each one, and a kill that leaves it empty makes the stack unreadable.
     pulumiUrl: () => `file:///${urlPath(join(root, PULUMI_PREFIX))}?metadata=skip`,
     verify: () => guarded(() => prepare(state, root)),
   };

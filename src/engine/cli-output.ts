@@ -1,8 +1,63 @@
-// From all that a failed CLI printed to a short, masked error.
+// Reads what the Pulumi CLI prints: its previews and its failures.
+import * as z from "zod";
+import type { ResourceChange } from "../contracts/engine.js";
 import { CutoverError } from "../contracts/errors.js";
+import { parseJson } from "../system/attempts.js";
 import { mask } from "../system/secrets.js";
-import { parsePreview } from "./preview-digest.js";
 import type { Reply } from "./protocol.js";
+
+const resourceState = z.object({ custom: z.boolean().optional() }).optional();
+
+const digestSchema = z.object({
+  steps: z
+    .array(z.object({ op: z.string(), urn: z.string(), oldState: resourceState, newState: resourceState }))
+    .default([]),
+  diagnostics: z
+    .array(z.object({ urn: z.string().optional(), message: z.string().default(""), severity: z.string().optional() }))
+    .default([]),
+});
+
+const OPERATIONS: Record<string, ResourceChange["operation"] | undefined> = {
+  create: "create",
+  import: "create",
+  update: "update",
+  replace: "replace",
+  "create-replacement": "replace",
+  "import-replacement": "replace",
+  "read-replacement": "replace",
+  delete: "delete",
+};
+
+interface PreviewDigest {
+  /** Of real resources only: stacks, components and providers exist nowhere but in the state. */
+  changes: ResourceChange[];
+  /** Laid out as `up` prints them. */
+  diagnostics: string;
+}
+
+export function splitUrn(urn: string): { type: string; name: string } {
+  const [, , types = "", ...name] = urn.split("::");
+  return { type: types.split("$").at(-1) ?? "", name: name.join("::") };
+}
+
+/** Reads what `pulumi preview --json` prints. Null if the text holds no preview. */
+export function parsePreview(stdout: string): PreviewDigest | null {
+  const digest = digestSchema.safeParse(parseJson(/^\{.*\}/ms.exec(stdout)?.[0] ?? "")).data;
+  if (!digest) return null;
+  const changes = new Map<string, ResourceChange>();
+  for (const { op, urn, oldState, newState } of digest.steps) {
+    const operation = OPERATIONS[op];
+    const resource = splitUrn(urn);
+    const isReal = (oldState?.custom ?? newState?.custom) === true && !resource.type.startsWith("pulumi:providers:");
+    if (operation && isReal) changes.set(`${operation} ${urn}`, { operation, ...resource });
+  }
+  const errors = digest.diagnostics.filter(({ severity }) => severity === "error");
+  const diagnostics = errors.map(({ urn, message }) => {
+    const { type, name } = splitUrn(urn ?? "");
+    return `${urn ? `${type} (${name}):\n` : ""}${message.replace(/^(error: )?/, "error: ")}`;
+  });
+  return { changes: [...changes.values()], diagnostics: diagnostics.join("\n") };
+}
 
 const LONGEST_CAUSE = 600;
 const MOST_DIAGNOSTIC_LINES = 40;
@@ -49,8 +104,8 @@ function shorten(text: string): string {
   return text.length > LONGEST_CAUSE ? `${text.slice(0, LONGEST_CAUSE)}…` : text;
 }
 
-/** `task` completes "Pulumi could not …". */
-export function failureOf(task: string, reply: Reply): CutoverError {
+/** From all that a failed CLI printed to a short, masked error. */
+function failureOf(task: string, reply: Reply): CutoverError {
   const lines = diagnosticLines(reply);
   const fail = (code: string, cause: string, hint: string | null, diagnostics?: string): CutoverError =>
     new CutoverError(code, `Pulumi could not ${task}: ${shorten(mask(cause))}`, {
@@ -63,7 +118,7 @@ export function failureOf(task: string, reply: Reply): CutoverError {
     const hint = "Free some space on its disk, then run the same command again.";
     return fail("store-full", "the folder that holds its state has no space left.", hint);
   }
-  // When a resource fails, the program may throw too, with less to say.
+  // When a resource fails, the program may throw too, but the CLI's error says more.
   const isEcho = reply.failure?.code === "program-failed" && errorsIn(lines).some((error) => RESOURCE.test(error));
   if (reply.failure && !isEcho) return fail(reply.failure.code, reply.failure.message, reply.failure.hint);
   if (/incorrect passphrase|passphrase must be set/.test(reply.stderr)) {
@@ -81,4 +136,14 @@ export function failureOf(task: string, reply: Reply): CutoverError {
     "Correct the cause and run the command again. --verbose shows all of Pulumi's output.",
     diagnostics,
   );
+}
+
+/** Throws unless the CLI succeeded. `task` completes "Pulumi could not …". */
+export function expectSuccess(task: string, reply: Reply): Reply {
+  if (succeeded(reply)) return reply;
+  throw failureOf(task, reply);
+}
+
+export function unreadable(did: string): CutoverError {
+  return new CutoverError("engine-failed", `Pulumi ${did} in a form that cutover cannot read.`);
 }

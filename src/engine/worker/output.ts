@@ -1,8 +1,40 @@
+// Runs the CLI, and sends the parent what it and the programs print.
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Launch, Reply, Stream } from "../protocol.js";
-import { LineSender } from "./parent.js";
+import { knownSecrets } from "../../system/secrets.js";
+import { interceptWrites } from "../../system/stdio.js";
+import type { Envelope, Launch, Reply, Report, Stream } from "../protocol.js";
+
+export function report(message: Report): void {
+  const envelope: Envelope<Report> = { message, secrets: knownSecrets() };
+  if (process.connected) process.send?.(envelope, () => undefined);
+}
+
+/** Sends whole lines only, because a secret that is cut in two cannot be masked. */
+class LineSender {
+  private rest = "";
+
+  constructor(private readonly stream: Stream) {}
+
+  write(text: string): void {
+    const all = this.rest + text;
+    const end = all.lastIndexOf("\n") + 1;
+    this.rest = all.slice(end);
+    if (end > 0) report({ kind: "output", text: all.slice(0, end), stream: this.stream });
+  }
+
+  flush(): void {
+    if (this.rest !== "") report({ kind: "output", text: this.rest, stream: this.stream });
+    this.rest = "";
+  }
+}
+
+/** Sends what a program prints over IPC. Through the pipes, a secret could reach the parent before it knows to mask it. */
+export function captureOutput(): void {
+  const senders = { stdout: new LineSender("stdout"), stderr: new LineSender("stderr") };
+  interceptWrites((stream, chunk) => senders[stream].write(chunk.toString()));
+}
 
 /** Something that the CLI started may hold its pipes open for ever. */
 const LAST_OUTPUT_MS = 2000;

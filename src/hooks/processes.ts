@@ -4,6 +4,7 @@ import type { ChildProcess } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory } from "../system/paths.js";
 import {
   endMarkedProcesses,
@@ -13,8 +14,9 @@ import {
   processState,
   type ProcessIdentity,
 } from "../system/processes.js";
-import { MARKER } from "./variables.js";
 
+/** Every process that a hook starts inherits it, with the hook's key as its value. */
+export const MARKER = "CUTOVER_HOOK";
 const REFRESH_MS = 1000;
 
 function folder(): string {
@@ -25,19 +27,11 @@ function noteFile(key: string): string {
   return join(folder(), `${createHash("sha256").update(key).digest("hex").slice(0, 32)}.json`);
 }
 
-/** A home folder that is missing, full or read-only must not fail a hook. The marker then has to do. */
-function ifPossible<T>(use: () => T): T | undefined {
-  try {
-    return use();
-  } catch {
-    return undefined;
-  }
-}
-
 function readNote(file: string): ProcessIdentity[] {
   return ifPossible(() => [...(JSON.parse(readFileSync(file, "utf8")) as ProcessIdentity[])]) ?? [];
 }
 
+/** A home folder that is missing, full or read-only must not fail a hook, whose processes the marker still finds. */
 function writeNote(file: string, members: ProcessIdentity[]): void {
   ifPossible(() => {
     if (members.length === 0) return rmSync(file, { force: true });

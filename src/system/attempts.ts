@@ -1,0 +1,27 @@
+// For work whose failure is an answer too.
+import { codeOf } from "../contracts/errors.js";
+import type { Json } from "../contracts/json.js";
+
+/** Undefined if `work` throws. */
+export function ifPossible<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if the text is not JSON. */
+export function parseJson(text: string): Json | undefined {
+  return ifPossible(() => JSON.parse(text) as Json);
+}
+
+/** Resolves to `fallback` where the operation fails with that code. */
+export async function unless<T, F>(code: string, fallback: F, operation: Promise<T>): Promise<T | F> {
+  try {
+    return await operation;
+  } catch (error) {
+    if (codeOf(error) === code) return fallback;
+    throw error;
+  }
+}
