@@ -1,5 +1,16 @@
 export * from "./config/authoring.js";
-export type { Input } from "./config/inputs.js";
+export type {
+  CustomAddress,
+  CustomAddressContext,
+  CustomCall,
+  CustomMachine,
+  CustomOptions,
+  CustomReleaseContext,
+} from "./config/platforms/custom.js";
+export type { DigitalOceanOptions } from "./config/platforms/digitalocean.js";
+export type { Ec2Options } from "./config/platforms/ec2.js";
+export type { Input } from "./config/platforms/inputs.js";
+export type { LocalOptions } from "./config/platforms/local.js";
 export type * from "./config/user-config.js";
 export type { CheckResult } from "./contracts/checks.js";
 export type {
@@ -19,8 +30,4 @@ export { CutoverError } from "./contracts/errors.js";
 export type { CutoverEvent } from "./contracts/events.js";
 export * from "./contracts/results.js";
 export type { Address, Machine, MachineStatus, TaggedMachine } from "./contracts/platform.js";
-export type * from "./platforms/custom/types.js";
-export type { DigitalOceanOptions } from "./platforms/digitalocean/options.js";
-export type { Ec2Options } from "./platforms/ec2/options.js";
-export type { LocalOptions } from "./platforms/local/options.js";
 export { openEnvironment } from "./environment/open.js";

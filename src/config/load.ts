@@ -9,8 +9,8 @@ import { invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
 import { registerSecret, secret } from "../system/secrets.js";
 import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
+import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
-import { parseConfig, suggest } from "./issues.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
 import type { Remainder } from "./set-aside.js";
 

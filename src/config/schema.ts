@@ -1,12 +1,156 @@
 // The config file's schema: from what users write to what contracts/config.ts describes.
 import * as z from "zod";
 import { HOOK_NAMES } from "../contracts/config.js";
-import type { Hook, HookFunction, HookName, PlatformDefinition, Timing } from "../contracts/config.js";
+import type {
+  Check,
+  CheckFunction,
+  Hook,
+  HookFunction,
+  HookName,
+  HttpCheck,
+  VersionSource,
+} from "../contracts/config.js";
+import type { PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
+import type { ReadyFunction, ReadyGate, StackConfig, StackContext, StackProgram } from "../contracts/config.js";
 import { EXIT_CODES, type Outcome } from "../contracts/results.js";
-import { PLATFORMS } from "../platforms/registry.js";
-import { checksSchema } from "./check-schema.js";
 import { callable, duration, either, hasKey, keys, period, port, positiveDuration, refuse, text } from "./fields.js";
-import { stacksSchema } from "./stack-schema.js";
+import { customKeys } from "./platforms/custom.js";
+import { digitaloceanKeys } from "./platforms/digitalocean.js";
+import { ec2Keys } from "./platforms/ec2.js";
+import { localKeys } from "./platforms/local.js";
+
+const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a valid header name");
+const headerValue = z.string().regex(/^[\t\x20-\x7e\x80-\xff]*$/, "must be Latin-1 text on one line");
+
+const statusCode = z.int().min(100).max(599);
+const statuses = either<number[]>((value) =>
+  Array.isArray(value) ? z.array(statusCode).min(1, "must not be empty") : statusCode.transform((code) => [code]),
+);
+
+const versionSource = either<VersionSource>((value) => {
+  if (hasKey(value, "header")) return keys({ header: headerName });
+  if (hasKey(value, "json")) return keys({ json: text });
+  return z.custom<"body">((given) => given === "body", 'must be { json: "a.b" }, { header: "x-version" } or "body"');
+});
+
+const timeout = positiveDuration.prefault("5s");
+
+export const httpCheckKeys = keys({
+  name: text.optional(),
+  path: z.string().startsWith("/", 'must start with "/"').default("/"),
+  method: z
+    .string()
+    .regex(/^[A-Za-z]+$/, 'must be an HTTP method, such as "GET"')
+    .toUpperCase()
+    .default("GET"),
+  headers: z.record(headerName, headerValue).optional(),
+  body: z.string().optional(),
+  timeout,
+  status: statuses.optional(),
+  fatalStatus: statuses.optional(),
+  contains: text.optional(),
+  json: z.record(text, z.json()).optional(),
+  maxLatency: positiveDuration.optional(),
+  certValidFor: period.optional(),
+  version: versionSource.optional(),
+});
+
+const httpCheck = httpCheckKeys.transform(
+  ({ name, timeout: timeoutMs, maxLatency, certValidFor, ...rest }): HttpCheck => {
+    // The query is left out of the name, because it may carry a token.
+    const standardName = `${rest.method} ${rest.path.replace(/\?.*/s, "")}`;
+    return {
+      kind: "http",
+      name: name ?? standardName,
+      timeoutMs,
+      maxLatencyMs: maxLatency,
+      certValidForMs: certValidFor,
+      ...rest,
+    };
+  },
+);
+
+const functionCheck = keys({ run: callable<CheckFunction>(), name: text.optional(), timeout }).transform(
+  ({ run, name, timeout: timeoutMs }): Check => {
+    const ownName = ["", "run"].includes(run.name) ? "function check" : run.name;
+    return { kind: "function", name: name ?? ownName, run, timeoutMs };
+  },
+);
+
+const check = either<Check>((value) => {
+  if (typeof value === "function") return z.preprocess((run) => ({ run }), functionCheck);
+  return hasKey(value, "run") ? functionCheck : httpCheck;
+});
+
+export const checksSchema = z.array(check).min(1, 'must have at least one check, such as { path: "/healthz" }');
+
+/** `cutover pulumi` and `plan` use these for cutover's own stacks. */
+const RESERVED_STACK_NAMES = ["address", "machine", "live", "staged", "standby"];
+
+const stackName = z
+  .string()
+  .regex(/^[A-Za-z][\w-]{0,29}$/, "must be 1 to 30 letters, digits, dashes and underscores, and start with a letter")
+  .refine(
+    (given) => !RESERVED_STACK_NAMES.includes(given),
+    `must not be one of cutover's own: ${RESERVED_STACK_NAMES.join(", ")}`,
+  );
+
+const deadline = positiveDuration.prefault("10m");
+
+const functionGate = keys({ run: callable<ReadyFunction>(), deadline }).transform((gate): ReadyGate => ({
+  run: gate.run,
+  deadlineMs: gate.deadline,
+}));
+
+type UrlFunction = (context: StackContext) => string;
+
+const checksGate = keys({
+  url: either<string | UrlFunction>((value) => (typeof value === "function" ? callable<UrlFunction>() : text)),
+  checks: checksSchema.optional(),
+  deadline,
+}).transform(({ url, checks = [], deadline: deadlineMs }): ReadyGate => ({ url, checks, deadlineMs }));
+
+const ready = either<ReadyGate>((value) => {
+  if (typeof value === "function") return z.preprocess((run) => ({ run }), functionGate);
+  if (Array.isArray(value)) return refuse("needs to know where to check: write { url, checks }");
+  return hasKey(value, "run") ? functionGate : checksGate;
+});
+
+export const ownStackKeys = keys({
+  name: stackName,
+  scope: z.enum(["shared", "release"]),
+  program: callable<StackProgram>(),
+  ready: ready.optional(),
+  afterMachine: z.boolean().default(false),
+  timeout: positiveDuration.optional(),
+});
+
+export const referencedStackKeys = keys({
+  name: stackName,
+  ref: z
+    .string()
+    .regex(
+      /^\w[\w.-]*\/[\w.-]+\/[\w.-]+$/,
+      'must be "org/project/stack"; on a self-managed backend, org is "organization"',
+    ),
+  backend: text.optional(),
+  passphrase: z.string().optional(),
+});
+
+const stack = either<StackConfig>((value) =>
+  hasKey(value, "ref")
+    ? referencedStackKeys.transform((parsed) => ({ scope: "ref" as const, ...parsed }))
+    : ownStackKeys.transform(({ timeout, ...rest }) => ({ ...rest, timeoutMs: timeout })),
+);
+
+const stacksSchema = z.array(stack).transform((stacks, context) => {
+  stacks.forEach((one, index) => {
+    if (stacks.findIndex((other) => other.name.toLowerCase() === one.name.toLowerCase()) < index) {
+      context.addIssue({ code: "custom", path: [index, "name"], message: "is already the name of an earlier stack" });
+    }
+  });
+  return stacks;
+});
 
 const SWITCH_HOOK_TIMEOUT_MS = 60_000;
 const HOOK_TIMEOUT_MS = 15 * 60_000;
@@ -18,13 +162,19 @@ const name = z
     "must be 1 to 40 letters, digits, dots, dashes and underscores, and start with a letter or digit",
   );
 
+/** For each kind of platform, the schema of its options. */
+export const PLATFORM_KEYS: Record<PlatformKind, z.ZodType> = {
+  custom: customKeys,
+  digitalocean: digitaloceanKeys,
+  ec2: ec2Keys,
+  local: localKeys,
+};
+
 const platform = either<PlatformDefinition>((value) => {
-  const known = Object.entries(PLATFORMS).find(
-    ([kind]) => hasKey(value, "kind") && (value as PlatformDefinition).kind === kind,
-  );
-  if (!known) return refuse("must be local({…}), digitalocean({…}), ec2({…}) or custom({…})");
+  if (!hasKey(value, "kind") || !Object.keys(PLATFORM_KEYS).includes((value as PlatformDefinition).kind))
+    return refuse("must be local({…}), digitalocean({…}), ec2({…}) or custom({…})");
   const { kind, options } = value as PlatformDefinition;
-  return z.preprocess(() => options, known[1].schema).transform((parsed) => ({ kind, options: parsed }));
+  return z.preprocess(() => options, PLATFORM_KEYS[kind]).transform((parsed) => ({ kind, options: parsed }));
 });
 
 const connection = {

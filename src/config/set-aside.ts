@@ -1,7 +1,7 @@
 // Takes out of an evaluated config all that needs an unset secret, and says what each was needed for.
-import type { PlatformKind, SecretUse, UnsetSecret } from "../contracts/config.js";
-import { PLATFORMS } from "../platforms/registry.js";
+import type { SecretUse, UnsetSecret } from "../contracts/config.js";
 import { siteOf, unsetSecretError } from "../system/unset-secrets.js";
+import { PLATFORM_KEYS } from "./schema.js";
 import { placeholdersWithin } from "./trace.js";
 
 type Fields = Record<string, unknown>;
@@ -16,9 +16,9 @@ export interface Remainder {
   untraced: string[];
 }
 
-/** Of a custom platform's options. The others move and find machines, which going back depends on. */
+/** The options of a custom platform that only a build needs. Going back depends on the others. */
 const CUSTOM_BUILD = ["inputs", "release"];
-/** For the parts of a check that cannot simply be left out. */
+/** What replaces an unset secret in those keys of a check that cannot be left out. */
 const BLANK_CHECK: Fields = { path: "/", version: "body" };
 
 const isFields = (value: unknown): value is Fields =>
@@ -41,7 +41,7 @@ function refusing(where: string): () => never {
 }
 
 /** Each placeholder in a value, under the innermost key that holds it. */
-function locate(value: unknown, key: string, ancestors: unknown[] = []): { call: number; where: string }[] {
+function keysHolding(value: unknown, key: string, ancestors: unknown[] = []): { call: number; where: string }[] {
   if (ancestors.includes(value)) return [];
   // Each part is searched on its own, so that one which leads into a library cannot use up the search for the others.
   const isWritten =
@@ -49,7 +49,7 @@ function locate(value: unknown, key: string, ancestors: unknown[] = []): { call:
   const inner = Object.entries(isWritten ? value : {})
     .filter(([name]) => placeholdersWithin(name).length === 0)
     .flatMap(([name, item]) =>
-      locate(item, Array.isArray(value) ? `${key}[${name}]` : `${key}.${name}`, [...ancestors, value]),
+      keysHolding(item, Array.isArray(value) ? `${key}[${name}]` : `${key}.${name}`, [...ancestors, value]),
     );
   const own = placeholdersWithin(value).filter((call) => !inner.some((found) => found.call === call));
   return [...inner, ...own.map((call) => ({ call, where: `${key} at ${siteOf(call)}` }))];
@@ -62,7 +62,7 @@ class Needs {
 
   /** Notes the unset secrets in a value, and returns where the first is. */
   note(value: unknown, key: string, neededFor: SecretUse): string | undefined {
-    const found = locate(value, key);
+    const found = keysHolding(value, key);
     for (const { call, where } of found) {
       this.traced.add(call);
       this.unsetSecrets.push({ where, neededFor });
@@ -70,12 +70,12 @@ class Needs {
     return found[0]?.where;
   }
 
-  /** Notes those that the chosen environment does not need as well. True if another environment holds any. */
+  /** Notes the unset secrets that only this other environment needs. True if it holds any unset secret. */
   noteOther(environment: unknown, key: string): boolean {
     const asWritten = mapFields(environment, (value, name) =>
       name === "platform" && isFields(value) ? value.options : value,
     );
-    const found = locate(asWritten, key);
+    const found = keysHolding(asWritten, key);
     for (const { call, where } of found) {
       if (!this.traced.has(call)) this.unsetSecrets.push({ where, neededFor: "nothing" });
       this.traced.add(call);
@@ -83,16 +83,16 @@ class Needs {
     return found.length > 0;
   }
 
-  /** For a place that takes a function. */
-  disarm(value: unknown, key: string, neededFor: SecretUse): unknown {
+  /** For a key that takes a function: if its value needs an unset secret, it becomes a function that throws. */
+  replaceByRefusal(value: unknown, key: string, neededFor: SecretUse): unknown {
     const where = this.note(value, key, neededFor);
     return where === undefined ? value : refusing(where);
   }
 }
 
-/** For what every command needs. */
+/** For a value that every command needs: throws if it holds an unset secret. */
 function required(value: unknown, key: string): unknown {
-  const found = locate(value, key);
+  const found = keysHolding(value, key);
   if (found.length > 0) throw unsetSecretError(...found.map(({ where }) => where));
   return value;
 }
@@ -114,7 +114,7 @@ function mapOptions(
   change: (value: unknown, name: string, takesFunction: boolean) => unknown,
 ): unknown {
   if (!isFields(platform)) return platform;
-  const schema = PLATFORMS[platform.kind as PlatformKind]?.schema;
+  const schema = Object.entries(PLATFORM_KEYS).find(([kind]) => kind === platform.kind)?.[1];
   const options = mapFields(platform.options, (value, name) => {
     const issues = schema?.safeParse({ [name]: refusing(name) }).error?.issues ?? [];
     const isRefused = issues.some((issue) => issue.code === "unrecognized_keys" || issue.path[0] === name);
@@ -135,7 +135,7 @@ function setAsideIn(environment: unknown, prefix: string, needs: Needs): unknown
           return withoutPlaceholders(check, where);
         });
       case "hooks":
-        return mapFields(value, (hook, hookName) => needs.disarm(hook, `${key}.${hookName}`, "hooks"));
+        return mapFields(value, (hook, hookName) => needs.replaceByRefusal(hook, `${key}.${hookName}`, "hooks"));
       case "notify":
         return mapItems(value, (entry, index) =>
           mapFields(entry, (field, fieldName) => {
@@ -147,14 +147,14 @@ function setAsideIn(environment: unknown, prefix: string, needs: Needs): unknown
       case "platform":
         return mapOptions(value, (option, optionName, takesFunction) =>
           takesFunction
-            ? needs.disarm(option, `${key}.${optionName}`, "build")
+            ? needs.replaceByRefusal(option, `${key}.${optionName}`, "build")
             : required(option, `${key}.${optionName}`),
         );
       case "stacks":
         return mapItems(value, (stack, index) =>
           mapFields(stack, (field, fieldName) => {
             const fieldKey = `${key}[${index}].${fieldName}`;
-            if (["program", "ready"].includes(fieldName)) return needs.disarm(field, fieldKey, "build");
+            if (["program", "ready"].includes(fieldName)) return needs.replaceByRefusal(field, fieldKey, "build");
             if (!["passphrase", "backend"].includes(fieldName)) return required(field, fieldKey);
             // These stay, and the engine refuses to read a stack with them.
             needs.note(field, fieldKey, "build");

@@ -5,7 +5,6 @@ import type { KeyWrapper } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import { createEngine } from "../engine/engine.js";
-import { splitPlatform } from "../platforms/adapter.js";
 import { openPlatform } from "../platforms/registry.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
@@ -60,9 +59,7 @@ export async function realWorld(
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
     archive: new StoredArchive(store, clock),
     mailbox: new StoredMailbox(store, clock),
-    ...splitPlatform(
-      await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs }),
-    ),
+    ...(await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,
   };

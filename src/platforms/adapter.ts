@@ -1,11 +1,6 @@
 // Makes a Compute and a Router of a `Platform`, which is both in one object. `custom` is written that way.
-import type { MachineShares, Platform, PlatformParts, RouterAbilities } from "../contracts/platform.js";
-
-export const ONE_MACHINE_AT_A_TIME: RouterAbilities = { weights: "none", drain: false, counters: false };
-
-export function heldBy(machineId: string | null): MachineShares {
-  return machineId === null ? {} : { [machineId]: 100 };
-}
+import type { Platform, PlatformParts } from "../contracts/platform.js";
+import { heldBy, locateEach, ONE_MACHINE_AT_A_TIME } from "./common.js";
 
 /** Each method is bound, since a `Platform` may be an instance of a class. */
 export function splitPlatform(platform: Platform): PlatformParts {
@@ -18,7 +13,7 @@ export function splitPlatform(platform: Platform): PlatformParts {
       keepsOwnAddress: platform.keepsOwnAddress,
       machineInputs: platform.machineInputs.bind(platform),
       releaseProgram: platform.releaseProgram.bind(platform),
-      locate: locate && ((ids, address, signal) => ids.map(async (id) => locate(id, address, signal))),
+      locate: locate && ((ids, address, signal) => locateEach(ids, (id) => locate(id, address, signal))),
       logs: platform.logs?.bind(platform),
       findMachines: platform.findMachines?.bind(platform),
       removeMachine: platform.removeMachine?.bind(platform),

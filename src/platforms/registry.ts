@@ -1,29 +1,60 @@
-import type * as z from "zod";
-import type { PlatformDefinition, PlatformKind } from "../contracts/config.js";
-import { invalid } from "../contracts/errors.js";
-import type { Platform, PlatformContext } from "../contracts/platform.js";
-import { customEntry } from "./custom/options.js";
-import { digitaloceanEntry } from "./digitalocean/options.js";
-import { ec2Entry } from "./ec2/options.js";
-import { localEntry } from "./local/options.js";
+// Pairs a Compute with a Router for each kind of platform. Only the kind that the config names is loaded.
+import type { CustomSettings } from "../config/platforms/custom.js";
+import type { DigitalOceanSettings } from "../config/platforms/digitalocean.js";
+import type { Ec2Settings } from "../config/platforms/ec2.js";
+import type { LocalSettings } from "../config/platforms/local.js";
+import type { PlatformDefinition } from "../contracts/config.js";
+import type { PlatformContext, PlatformParts } from "../contracts/platform.js";
+import { splitPlatform } from "./adapter.js";
 
-/** A platform's light half. Every command loads it, so `open` imports the rest. */
-export interface PlatformEntry {
-  /** Checks the options when the config is loaded. */
-  schema: z.ZodType;
-  /** `options` is the schema's output. */
-  open(options: unknown, context: PlatformContext): Promise<Platform>;
+function cloudIdentity(kind: string, { region, address }: DigitalOceanSettings | Ec2Settings): Record<string, string> {
+  return { kind, region, ...(address === undefined ? {} : { address }) };
 }
 
-export const PLATFORMS: Partial<Record<PlatformKind, PlatformEntry>> = {
-  custom: customEntry,
-  digitalocean: digitaloceanEntry,
-  ec2: ec2Entry,
-  local: localEntry,
-};
-
-export function openPlatform({ kind, options }: PlatformDefinition, context: PlatformContext): Promise<Platform> {
-  const entry = PLATFORMS[kind];
-  if (!entry) throw invalid("invalid-config", `There is no platform "${kind}".`);
-  return entry.open(options, context);
+/** `options` has been through the kind's schema in config/platforms. */
+export async function openPlatform(
+  { kind, options }: PlatformDefinition,
+  context: PlatformContext,
+): Promise<PlatformParts> {
+  switch (kind) {
+    case "local": {
+      const { processCompute } = await import("./local/compute.js");
+      const { forwarderRouter } = await import("./local/forwarder.js");
+      const settings = options as LocalSettings;
+      const site = { app: context.app, environment: context.environment, port: settings.port };
+      return {
+        identity: { kind, port: String(site.port) },
+        compute: processCompute(site, settings, context),
+        router: forwarderRouter(site),
+      };
+    }
+    case "digitalocean": {
+      const { connect, DigitalOceanApi } = await import("./digitalocean/api.js");
+      const { dropletCompute } = await import("./digitalocean/compute.js");
+      const { reservedIpRouter } = await import("./digitalocean/reserved-ip.js");
+      const settings = options as DigitalOceanSettings;
+      const api = new DigitalOceanApi(connect(process.env));
+      return {
+        identity: cloudIdentity(kind, settings),
+        compute: dropletCompute(api, settings, context),
+        router: reservedIpRouter(api, settings, context),
+      };
+    }
+    case "ec2": {
+      const { Ec2Client } = await import("./ec2/client.js");
+      const { instanceCompute } = await import("./ec2/compute.js");
+      const { elasticIpRouter } = await import("./ec2/elastic-ip.js");
+      const settings = options as Ec2Settings;
+      const client = new Ec2Client(settings);
+      return {
+        identity: cloudIdentity(kind, settings),
+        compute: instanceCompute(client, settings, context),
+        router: elasticIpRouter(client, settings, context),
+      };
+    }
+    case "custom": {
+      const { customPlatform } = await import("./custom/platform.js");
+      return splitPlatform(customPlatform(options as CustomSettings, context));
+    }
+  }
 }

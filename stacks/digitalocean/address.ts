@@ -1,11 +1,6 @@
 import { ReservedIp } from "@pulumi/digitalocean/reservedIp.js";
 import type { Output } from "@pulumi/pulumi";
-
-export interface AddressArgs {
-  region: string;
-  /** An IP that is only read, so that destroying the stack cannot release it. */
-  existing: string | null;
-}
+import type { AddressArgs } from "../../src/platforms/digitalocean/reserved-ip.js";
 
 export function program({ region, existing }: AddressArgs): { address: { host: Output<string> } } {
   // The IP is moved outside Pulumi. Once a refresh has recorded a holder, an update without one would unassign it.

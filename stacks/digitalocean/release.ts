@@ -1,16 +1,7 @@
 import { Droplet } from "@pulumi/digitalocean/droplet.js";
 import { secret, type Output } from "@pulumi/pulumi";
-import type { Probe } from "../../src/platforms/cloud/options.js";
-import type { DropletInputs, OtherDropletArguments } from "../../src/platforms/digitalocean/options.js";
-
-export interface ReleaseArgs {
-  region: string;
-  probe: Probe;
-  name: string;
-  /** cutover's own. */
-  tags: string[];
-  inputs: DropletInputs;
-}
+import type { OtherDropletArguments } from "../../src/config/platforms/digitalocean.js";
+import type { ReleaseArgs } from "../../src/platforms/digitalocean/compute.js";
 
 export function program({ region, probe, name, tags, inputs }: ReleaseArgs): {
   machines: { id: Output<string>; host: Output<string | null> }[];

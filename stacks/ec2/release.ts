@@ -4,20 +4,9 @@ import { SecurityGroup } from "@pulumi/aws/ec2/securityGroup.js";
 import type { Provider } from "@pulumi/aws/provider.js";
 import { getParameterOutput } from "@pulumi/aws/ssm/getParameter.js";
 import { secret, unsecret, type Input, type Output } from "@pulumi/pulumi";
-import type { Probe } from "../../src/platforms/cloud/options.js";
-import type { Account, InstanceInputs, OtherInstanceArguments } from "../../src/platforms/ec2/options.js";
+import type { OtherInstanceArguments } from "../../src/config/platforms/ec2.js";
+import type { ReleaseArgs } from "../../src/platforms/ec2/compute.js";
 import { providerFor } from "./provider.js";
-
-export interface ReleaseArgs {
-  account: Account;
-  probe: Probe;
-  name: string;
-  groupName: string;
-  /** cutover's own. */
-  tags: Record<string, string>;
-  /** `openPorts` is null where the user gave security groups. */
-  inputs: InstanceInputs & { openPorts: number[] | null };
-}
 
 function imageId(ami: string, provider: Provider): Input<string> {
   if (ami.startsWith("ami-")) return ami;

@@ -12,11 +12,13 @@ export const ENVIRONMENTS = ["local", "droplet", "ec2", "custom"].flatMap((name)
 export async function platformFacts(fixtures: string, environment: string) {
   const config = await loadConfig({ config: join(fixtures, "released/project/orchestrator.config.ts"), environment });
   const platform = await openPlatform(config.platform, { ...config, directory: "/shop", engine: null });
+  // This also runs inside the first release, where one object is both parts.
+  const { compute = platform, router = platform } = platform;
   const environmentId = "0a1b2c3d";
   const context = { app: "shop", environment, version: "1.4.2", release: "r1-aaaaaa", outputs: { db: { url: "db" } } };
-  const inputs = await platform.machineInputs(context);
-  const addressCall = platform.addressProgram({ environmentId, target: null });
-  const { tags } = platform.releaseProgram({ environmentId, context, inputs }).args;
+  const inputs = await compute.machineInputs(context);
+  const addressCall = router.addressProgram({ environmentId, target: null });
+  const { tags } = compute.releaseProgram({ environmentId, context, inputs }).args;
   return JSON.parse(JSON.stringify({ identity: platform.identity, inputs, addressCall, tags }));
 }
 

@@ -28,7 +28,11 @@ const needs = ({ unsetSecrets }) =>
   unsetSecrets.map(({ where, neededFor }) => `${neededFor}: ${where.replace(/^environments\.| at \/.*/g, "")}`);
 const withCheck = (check) => ({ environment: { checks: [...CHECKS, check] } });
 const inputsOf = async (config) =>
-  (await openPlatform(config.platform, config)).machineInputs({ environment: "test", version: "v1", outputs: {} });
+  (await openPlatform(config.platform, config)).compute.machineInputs({
+    environment: "test",
+    version: "v1",
+    outputs: {},
+  });
 
 /** The second environment is `production`, with these keys. */
 const twoEnvironments = (keys: string, preamble = "", own = "") => ({

@@ -3,13 +3,11 @@ import { join } from "node:path";
 import { blankResult } from "../../src/cli/result.js";
 import { reportToGithub } from "../../src/cli/report/github.js";
 import { createProgram } from "../../src/cli/program.js";
-import { httpCheckKeys } from "../../src/config/check-schema.js";
 import { configSchema, endpointSchema, environmentKeys, pulumiKeys, stateKeys } from "../../src/config/schema.js";
-import { ownStackKeys, referencedStackKeys } from "../../src/config/stack-schema.js";
+import { httpCheckKeys, ownStackKeys, PLATFORM_KEYS, referencedStackKeys } from "../../src/config/schema.js";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { EXIT_CODES } from "../../src/contracts/results.js";
 import { writeMetrics } from "../../src/environment/metrics.js";
-import { PLATFORMS } from "../../src/platforms/registry.js";
 import { useFolders } from "../cli/harness.js";
 import { release } from "../cli/results.js";
 import { codeIn, namesUnder, read, tableUnder } from "./pages.js";
@@ -64,7 +62,7 @@ describe("docs/config.md", () => {
     ["Notifications", environmentKeys.shape.notify.unwrap().element],
     ["Stacks", ownStackKeys],
     ["Referenced stacks", referencedStackKeys],
-    ...Object.entries(PLATFORMS).map(([kind, { schema }]) => [`\`${kind}\``, schema]),
+    ...Object.entries(PLATFORM_KEYS).map(([kind, schema]) => [`\`${kind}\``, schema]),
   ])("%s has the real keys, with their defaults", (heading, { shape }) => {
     expect(namesUnder(page, heading)).toEqual(Object.keys(shape).sort());
     for (const [key, documented] of tableUnder(page, heading)) {

@@ -65,6 +65,31 @@ describeEachCloud("machines", (start) => {
     expect(await locate()).toMatchObject({ state: "stopped" });
   });
 
+  test("many machines are located by one request, and one more tells a floating IP from their own", async () => {
+    const platform = await openOn(cloud);
+    const built = [];
+    for (let count = 0; count < 4; count++) built.push((await buildTagged(cloud, platform)).id);
+    const address = { host: await cloud.byHand.allocate() };
+    await cloud.byHand.move(address.host, built[0]);
+    const own = built.map((id) => ({ state: "running", host: cloud.machine(id).hosts.public ?? null }));
+    cloud.resetFaults();
+
+    expect(await Promise.all(platform.compute.locate(built, address, signal))).toEqual(own);
+    expect(cloud.calls()).toHaveLength(1);
+    expect(await Promise.all(platform.compute.locate(built, null, signal))).toEqual(own);
+    expect(platform.compute.locate([], null, signal)).toEqual([]);
+    expect(cloud.calls()).toHaveLength(3);
+  });
+
+  test("lookups that fail, and that nobody waits for, are no unhandled rejections", async () => {
+    const { compute } = await openOn(cloud);
+    for (const operation of ["list", "locate"] as const) cloud.inject(operation, "forbidden", Infinity);
+    const [first] = compute.locate(["1", "2", "3"], null, signal);
+    await expect(first).rejects.toMatchObject({ code: "cloud-denied" });
+    // Jest fails the running test at an unhandled rejection, which Node reports before the next turn.
+    await new Promise(setImmediate);
+  });
+
   test("without a configured address, the one that a tagged machine holds is found", async () => {
     const platform = await openOn(cloud);
     const { id } = await buildTagged(cloud, platform);

@@ -25,7 +25,7 @@ const signal = new AbortController().signal;
 
 async function openRig({ project, patienceMs = 120_000, pauseMs = 50 }: ContractFixture) {
   const config = await loadConfig({ cwd: project.directory });
-  const { engine, platform } = await realWorld(config, await openStore(config), () => {}, false);
+  const { engine, compute, router } = await realWorld(config, await openStore(config), () => {}, false);
   const environmentId = randomBytes(4).toString("hex");
   const limits = { timeoutMs: patienceMs, signal };
   const releases: string[] = [];
@@ -42,13 +42,13 @@ async function openRig({ project, patienceMs = 120_000, pauseMs = 50 }: Contract
   }
 
   async function upAddress(target: Machine | null) {
-    const { values } = await engine.up("address", platform.addressProgram({ environmentId, target }), limits);
+    const { values } = await engine.up("address", router.addressProgram({ environmentId, target }), limits);
     return values.address as unknown as Address;
   }
 
   async function releaseCall(version: string, release: string) {
     const context = { app: config.app, environment: config.environment, version, release, outputs: {} };
-    return platform.releaseProgram({ environmentId, context, inputs: await platform.machineInputs(context) });
+    return compute.releaseProgram({ environmentId, context, inputs: await compute.machineInputs(context) });
   }
 
   async function build(version: string) {
@@ -60,15 +60,15 @@ async function openRig({ project, patienceMs = 120_000, pauseMs = 50 }: Contract
   }
 
   const ours = async () =>
-    ((await platform.findMachines?.(signal)) ?? []).filter((machine) => machine.environmentId === environmentId);
+    ((await compute.findMachines?.(signal)) ?? []).filter((machine) => machine.environmentId === environmentId);
 
   /** It goes on after a failure, because on a real cloud whatever stays costs money. */
   async function destroyAll() {
     const failures: unknown[] = [];
     const attempt = (step: () => Promise<unknown> | undefined) => step()?.catch((error) => failures.push(error));
     for (const release of releases) await attempt(() => engine.destroy(release, limits));
-    await attempt(async () => Promise.all((await ours()).map((machine) => platform.removeMachine?.(machine, signal))));
-    for (const release of releases) await attempt(() => platform.removeRemains?.({ environmentId, release }, signal));
+    await attempt(async () => Promise.all((await ours()).map((machine) => compute.removeMachine?.(machine, signal))));
+    for (const release of releases) await attempt(() => compute.removeRemains?.({ environmentId, release }, signal));
     await attempt(() => engine.destroy("address", { ...limits, unprotect: true }));
     if (failures.length > 0) throw new Error(`Not everything of ${config.app} was destroyed:\n${failures.join("\n")}`);
   }
@@ -81,7 +81,8 @@ async function openRig({ project, patienceMs = 120_000, pauseMs = 50 }: Contract
 
   return {
     engine,
-    platform,
+    compute,
+    router,
     environmentId,
     limits,
     eventually,
@@ -114,7 +115,8 @@ export function platformContract(start: () => Promise<ContractFixture>) {
     useVariables(fixture.project.env);
     rig = await openRig(fixture);
     await rig.engine.claim(1);
-    await rig.platform.preflight(null, signal);
+    await rig.compute.preflight?.(signal);
+    await rig.router.preflight(null, signal);
     address = await rig.upAddress(null);
     [blue, green] = [await rig.build("blue-1"), await rig.build("green-2")];
   });
@@ -129,27 +131,29 @@ export function platformContract(start: () => Promise<ContractFixture>) {
     }
   });
 
-  const send = (to: Machine) =>
-    rig.platform.move({ environmentId: rig.environmentId, address, addressStack: "address", to }, signal);
+  function send({ release, machine }: typeof blue) {
+    const place = { environmentId: rig.environmentId, address, addressStack: "address" };
+    return rig.router.route({ ...place, targets: [{ release, percent: 100, machines: [machine] }] }, signal);
+  }
 
   async function expectAddressOn({ machine, version }: typeof blue) {
     await rig.eventually(async () => {
-      if (rig.platform.holder) expect(await rig.platform.holder(address, signal)).toBe(machine.id);
+      if (rig.router.read) expect(await rig.router.read(address, signal)).toEqual({ [machine.id]: 100 });
       expect(await rig.versionAt(address)).toBe(version);
     });
   }
 
   async function moveTo(release: typeof blue) {
     await rig.eventually(async () => {
-      const isThere = (await rig.platform.holder?.(address, signal)) === release.machine.id;
-      if (!isThere) expect(await send(release.machine)).toEqual({ outcome: "done" });
+      const isThere = (await rig.router.read?.(address, signal))?.[release.machine.id] === 100;
+      if (!isThere) expect(await send(release)).toEqual({ outcome: "done" });
     });
     await expectAddressOn(release);
   }
 
   async function expectServedAtOwnAddress({ machine, version }: typeof blue) {
     await rig.eventually(async () => {
-      const status = (await rig.platform.locate?.(machine.id, address, signal)) ?? { state: "running", ...machine };
+      const status = (await rig.compute.locate?.([machine.id], address, signal)[0]) ?? { state: "running", ...machine };
       if (status.state !== "running") throw new Error(`${machine.id} is ${status.state}`);
       expect([status.host, status.port]).not.toEqual([address.host, address.port]);
       expect(await rig.versionAt({ host: status.host, port: status.port ?? machine.port })).toBe(version);
@@ -159,13 +163,13 @@ export function platformContract(start: () => Promise<ContractFixture>) {
   test("each release serves its version at its own address, and none has taken the new address", async () => {
     await expectServedAtOwnAddress(blue);
     await expectServedAtOwnAddress(green);
-    expect((await rig.platform.holder?.(address, signal)) ?? null).toBeNull();
+    expect((await rig.router.read?.(address, signal)) ?? {}).toEqual({});
   });
 
   test("a preview names what a release would create, and creates nothing", async () => {
     const changes = await rig.engine.preview(null, await rig.releaseCall("other-3", "r9-ffffff"), rig.limits);
     expect(changes).toContainEqual(expect.objectContaining({ operation: "create" }));
-    if (!rig.platform.findMachines) return;
+    if (!rig.compute.findMachines) return;
     await rig.eventually(async () => expect(new Set(await rig.ours())).toEqual(new Set([blue.tagged, green.tagged])));
   });
 
@@ -174,31 +178,34 @@ export function platformContract(start: () => Promise<ContractFixture>) {
     await moveTo(green);
     await expectServedAtOwnAddress(blue);
     await moveTo(blue);
-    if (rig.platform.findAddress) expect(await rig.platform.findAddress(signal)).toEqual(address);
-    const idle = (await rig.platform.idleAddresses?.(rig.environmentId, signal)) ?? [];
+    if (rig.router.findAddress) expect(await rig.router.findAddress(signal)).toEqual(address);
+    const idle = (await rig.router.idleAddresses?.(rig.environmentId, signal)) ?? [];
     expect(idle.map(({ host }) => host)).not.toContain(address.host);
   });
 
   test("neither a repeated move nor another update of the address stack takes the address from its holder", async () => {
     await moveTo(blue);
-    await send(blue.machine);
-    const call = rig.platform.addressProgram({ environmentId: rig.environmentId, target: blue.machine });
+    await send(blue);
+    const call = rig.router.addressProgram({ environmentId: rig.environmentId, target: blue.machine });
     expect((await rig.engine.up("address", call, { ...rig.limits, refresh: true })).values.address).toEqual(address);
     await expectAddressOn(blue);
   });
 
   test("a machine is removed only under its own tags, and its stack is destroyed even so", async () => {
-    const { platform, engine, limits } = rig;
+    const { compute, engine, limits } = rig;
     await moveTo(blue);
-    if (platform.removeMachine) {
-      await expect(platform.removeMachine({ ...green.tagged, release: blue.release }, signal)).rejects.toThrow();
-      await expect(platform.removeMachine({ ...green.tagged, environmentId: "00000000" }, signal)).rejects.toThrow();
+    if (compute.removeMachine) {
+      await expect(compute.removeMachine({ ...green.tagged, release: blue.release }, signal)).rejects.toThrow();
+      await expect(compute.removeMachine({ ...green.tagged, environmentId: "00000000" }, signal)).rejects.toThrow();
       await expectServedAtOwnAddress(green);
-      await platform.removeMachine(green.tagged, signal);
-      await platform.removeMachine(green.tagged, signal);
+      await compute.removeMachine(green.tagged, signal);
+      await compute.removeMachine(green.tagged, signal);
     }
     await engine.destroy(green.release, limits);
-    if (platform.locate) expect(await platform.locate(green.machine.id, address, signal)).toEqual({ state: "gone" });
+    if (compute.locate) {
+      const statuses = await Promise.all(compute.locate([green.machine.id, blue.machine.id], address, signal));
+      expect(statuses).toEqual([{ state: "gone" }, expect.objectContaining({ state: "running" })]);
+    }
     await expectAddressOn(blue);
   });
 

@@ -1,14 +1,17 @@
-import { customEntry } from "../../src/platforms/custom/options.js";
+import { customKeys } from "../../src/config/platforms/custom.js";
 import { ADDRESS, checkAnswer, MACHINES } from "../../src/platforms/custom/answers.js";
-import { parseConfig } from "../../src/config/issues.js";
+import { parseConfig } from "../../src/config/fields.js";
 import { CutoverError } from "../../src/contracts/errors.js";
+import { openPlatform } from "../../src/platforms/registry.js";
+import { oneMachineAtATime } from "../support/one-machine.js";
 
 const signal = new AbortController().signal;
 const address = { host: "203.0.113.7" };
 
 function open(options = {}, up?) {
-  const parsed = parseConfig(customEntry.schema, { release() {}, address() {}, ...options });
-  return customEntry.open(parsed, { app: "shop", environment: "test", engine: { up }, upTimeoutMs: 1000 });
+  const parsed = parseConfig(customKeys, { release() {}, address() {}, ...options });
+  const context = { app: "shop", environment: "test", engine: { up }, upTimeoutMs: 1000 };
+  return openPlatform({ kind: "custom", options: parsed }, context).then(oneMachineAtATime);
 }
 
 describe("a move", () => {

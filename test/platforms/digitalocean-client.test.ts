@@ -98,6 +98,20 @@ describeDigitalOcean("the client", () => {
     expect(await platform.findMachines(signal)).toHaveLength(202);
   });
 
+  test("a droplet that a listing lacks is asked for by its id, and is gone only if that says so", async () => {
+    const platform = await openOn(cloud);
+    const [one, two] = [await buildTagged(cloud, platform), await buildTagged(cloud, platform)];
+    const ids = [one.id, two.id, await cloud.byHand.build("not ours"), "999999999"];
+    const states = async () =>
+      (await Promise.all(platform.compute.locate(ids, null, signal))).map(({ state }) => state);
+    const requests = () => [cloud.calls("list").length, cloud.calls("locate").length];
+
+    expect(await states()).toEqual(["running", "running", "running", "gone"]);
+    expect(requests()).toEqual([1, 2]);
+    cloud.inject("list", "stale", Infinity);
+    expect(await states()).toEqual(["running", "running", "running", "gone"]);
+  });
+
   test("tags are read without regard to case, and a droplet that names two releases is nobody's", async () => {
     const platform = await openOn(cloud);
     const first = await buildTagged(cloud, platform);

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
-import { connect } from "../../src/platforms/digitalocean/http.js";
-import { transportFor } from "../../src/platforms/digitalocean/transport.js";
+import * as z from "zod";
+import { connect } from "../../src/platforms/digitalocean/api.js";
 import { listen, serve } from "../support/loopback.js";
 
 test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain HTTP never goes there", async () => {
@@ -11,12 +11,15 @@ test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain
       socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
     }),
   );
-  const api = await serve((_request, response) => response.end("direct"));
-  const transport = transportFor({ HTTPS_PROXY: proxy.url, NO_PROXY: "" });
-  const request = { method: "GET", headers: { authorization: "token" }, signal: AbortSignal.timeout(60_000) };
+  const api = await serve((_request, response) => response.end('"direct"'));
+  const env = { DIGITALOCEAN_TOKEN: "dop_v1_token", HTTPS_PROXY: proxy.url, NO_PROXY: "" };
+  const call = { method: "GET", path: "/", scope: "droplet:read", reply: z.string() } as const;
+  const send = (url: string, others = {}) =>
+    connect({ ...env, DIGITALOCEAN_API_URL: url, ...others })(call, AbortSignal.timeout(60_000));
 
-  expect(await transport(new URL(api.url), request)).toMatchObject({ status: 200, body: "direct" });
-  await expect(transport(new URL(`https://127.0.0.1:${api.port}`), request)).rejects.toThrow(/403/);
+  expect(await send(api.url)).toBe("direct");
+  await expect(send(`https://127.0.0.1:${api.port}`)).rejects.toThrow(/403/);
+  await expect(send(`https://127.0.0.1:${api.port}`, { NO_PROXY: "127.0.0.1" })).rejects.toThrow("did not answer");
   expect(tunnels).toEqual([[`127.0.0.1:${api.port}`, undefined]]);
 });
 

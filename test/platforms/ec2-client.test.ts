@@ -101,6 +101,21 @@ describeEc2("the client", () => {
     cloud.settings.pageSize = 2;
     expect(await platform.findMachines(signal)).toEqual(built);
     expect(cloud.calls("list")).toHaveLength(2);
+    const ids = built.map(({ id }) => id);
+    const statuses = await Promise.all(platform.compute.locate(ids, { host: "203.0.113.7" }, signal));
+    expect(statuses).toMatchObject(Array(3).fill({ state: "running" }));
+    expect(cloud.calls("locate")).toHaveLength(2);
+  });
+
+  test("unknown ids, more than one request takes, neither fail nor delay the answer about an instance", async () => {
+    const { platform, address } = await withAddress();
+    const unknown = Array.from({ length: 200 }, (_, index) => `i-${String(index).padStart(17, "0")}`);
+    const stop = new AbortController();
+    const statuses = platform.compute.locate([...unknown, await cloud.byHand.build("v1")], address, stop.signal);
+    expect(await statuses.at(-1)).toMatchObject({ state: "running" });
+    expect(cloud.calls("locate")).toHaveLength(2);
+    stop.abort(new Error("stopped"));
+    await expect(statuses[0]).rejects.toThrow("stopped");
   });
 
   test("only an unassigned Elastic IP with this environment's id is ours to release", async () => {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
-import { openConnections } from "../../src/platforms/local/address.js";
+import { openConnections } from "../../src/platforms/local/machines.js";
 import { get } from "../support/load.js";
 import { createHost, environmentId, openSite, signal } from "../support/local-host.js";
 import { until } from "../support/until.js";

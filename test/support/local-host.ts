@@ -1,9 +1,10 @@
 // The local platform in this process, doing by hand what its plugin does for the engine.
-import { createAddress } from "../../src/platforms/local/address.js";
-import { createMachine } from "../../src/platforms/local/create-machine.js";
-import { local, localKeys } from "../../src/platforms/local/options.js";
+import { local, localKeys } from "../../src/config/platforms/local.js";
+import { createAddress } from "../../src/platforms/local/forwarder.js";
+import { createMachine } from "../../src/platforms/local/machines.js";
 import { openPlatform } from "../../src/platforms/registry.js";
 import { get } from "./load.js";
+import { oneMachineAtATime } from "./one-machine.js";
 import { createProject } from "./project.js";
 import { until } from "./until.js";
 
@@ -24,7 +25,8 @@ export async function openSite(project, { app = "shop", port = project.port, ...
   const site = { app, environment: "test", port };
   const definition = local({ port, command: ["node", "app.mjs"], ...options });
   const context = { ...site, directory: project.directory };
-  const platform = await openPlatform({ ...definition, options: localKeys.parse(definition.options) }, context);
+  const parts = await openPlatform({ ...definition, options: localKeys.parse(definition.options) }, context);
+  const platform = oneMachineAtATime(parts);
   const address = { host: "127.0.0.1", port };
 
   async function create(version: string) {

@@ -10,7 +10,7 @@ import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFile
 import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { freePort } from "../../src/platforms/local/ports.js";
+import { freePort } from "../../src/platforms/local/host.js";
 import { executablePath, packageRoot } from "../../src/system/paths.js";
 import { endMarkedProcesses, markedProcesses, processState } from "../../src/system/processes.js";
 import { startCommand, type Finished, type Running } from "./cli-run.js";

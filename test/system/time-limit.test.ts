@@ -1,6 +1,6 @@
 import { getEventListeners } from "node:events";
 import { jest } from "@jest/globals";
-import { withinTimeLimit as withinCloudLimit } from "../../src/platforms/cloud/calls.js";
+import { withinCallLimit as withinCloudLimit } from "../../src/platforms/cloud.js";
 import { TimeLimitError, withinTimeLimit } from "../../src/system/deadline.js";
 
 afterEach(() => jest.restoreAllMocks());

@@ -1,13 +1,12 @@
 // What the user's programs and lookups must return.
 import * as z from "zod";
-import { either, keys, port, text } from "../../config/fields.js";
-import { parseConfig } from "../../config/issues.js";
+import { either, keys, parseConfig, port, text } from "../../config/fields.js";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Address, Machine, MachineStatus, TaggedMachine } from "../../contracts/platform.js";
 
 export interface Answer<T> {
   schema: z.ZodType<T>;
-  /** For the hint. */
+  /** How an error's hint describes a right answer. */
   shape: string;
 }
 

@@ -1,16 +1,20 @@
 // Calls to EC2 through the AWS SDK, whose own retries are off: it would repeat a move whose reply was lost.
-import type { EC2 } from "@aws-sdk/client-ec2";
+import type { Address as ElasticIp, EC2, EC2ClientConfig, Filter, Instance } from "@aws-sdk/client-ec2";
 import * as z from "zod";
-import { codeOf } from "../../contracts/errors.js";
-import { BEFORE_PARSING, ForeignReply, screenReplies, type AwsReply } from "../../system/aws-faults.js";
-import { CloudFault, foreignReply, noReply, retrying, withinTimeLimit } from "../cloud/calls.js";
-import { credentialsFor } from "./credentials.js";
-import type { Account } from "./options.js";
+import type { Account } from "../../config/platforms/ec2.js";
+import { codeOf, messageOf } from "../../contracts/errors.js";
+import { BEFORE_PARSING, ForeignReply, isPassingCredentialFault, screenReplies } from "../../system/aws-faults.js";
+import type { AwsReply } from "../../system/aws-faults.js";
+import { registerSecret } from "../../system/secrets.js";
+import { CloudFault, foreignReply, noReply, retrying, withinCallLimit } from "../cloud.js";
+
+/** Reads are eventually consistent, so a new instance or address can be unknown for this long. */
+export const APPEARANCE_WAIT_MS = 4000;
 
 const DENIED =
   /^(UnauthorizedOperation|AuthFailure|AccessDenied|InvalidClientTokenId|ExpiredToken|RequestExpired|SignatureDoesNotMatch|OptInRequired|Blocked)/;
 const THROTTLED = /^(RequestLimitExceeded|Throttling)/;
-/** A pending instance gives the first two, and a group whose instance is still going the last. */
+/** Errors that pass by themselves: an instance is still pending, or one that is terminating still holds its group. */
 const NOT_YET = ["InvalidInstanceID", "IncorrectInstanceState", "IncorrectState", "DependencyViolation"];
 
 const serviceError = z.object({
@@ -48,16 +52,77 @@ function faultOf(error: unknown, action: string): CloudFault {
   return new CloudFault("cloud-error", message, { hint, transient, mayHaveActed: status >= 500 });
 }
 
+type Source = Extract<EC2ClientConfig["credentials"], (...args: never[]) => unknown>;
+
+/**
+ * Looks for credentials in the order of Pulumi's provider, which is written in Go: the configured profile, keys in the
+ * environment, a web identity in the environment, and only then AWS_PROFILE. Left to itself, the JavaScript SDK puts
+ * AWS_PROFILE first, and the two could act on different accounts.
+ */
+async function baseSource({ region, profile }: Account): Promise<Source> {
+  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey, ...env } = process.env;
+  if (profile === undefined && accessKeyId && secretAccessKey) {
+    return () => Promise.resolve({ accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN || undefined });
+  }
+  const { fromIni, fromNodeProviderChain, fromTokenFile } = await import("@aws-sdk/credential-providers");
+  const clientConfig = { region };
+  if (profile !== undefined) return fromIni({ profile, clientConfig });
+  return env.AWS_WEB_IDENTITY_TOKEN_FILE ? fromTokenFile({ clientConfig }) : fromNodeProviderChain({ clientConfig });
+}
+
+async function source(account: Account): Promise<Source> {
+  const masterCredentials = await baseSource(account);
+  if (!account.assumeRole) return masterCredentials;
+  const { fromTemporaryCredentials } = await import("@aws-sdk/credential-providers");
+  const { roleArn, externalId, sessionName } = account.assumeRole;
+  return fromTemporaryCredentials({
+    masterCredentials: masking(masterCredentials),
+    params: { RoleArn: roleArn, ExternalId: externalId, RoleSessionName: sessionName },
+    clientConfig: { region: account.region },
+  });
+}
+
+function masking(resolve: Source): Source {
+  return async () => {
+    const credentials = await resolve();
+    for (const value of [credentials.secretAccessKey, credentials.sessionToken ?? ""]) registerSecret(value);
+    return credentials;
+  };
+}
+
+function credentialsFor(account: Account): Source {
+  return masking(async () => {
+    try {
+      const resolve = await source(account);
+      return await resolve();
+    } catch (error) {
+      const role = account.assumeRole ? ` for sts:AssumeRole on ${account.assumeRole.roleArn}` : "";
+      if (isPassingCredentialFault(error)) {
+        const message = `AWS credentials${role} could not be fetched, because no answer came from AWS: ${messageOf(error)}`;
+        const hint = "Check this machine's network and any proxy, and run the command again.";
+        throw new CloudFault("cloud-unreachable", message, { hint, transient: true, cause: error });
+      }
+      throw new CloudFault("no-credentials", `There are no usable AWS credentials${role}: ${messageOf(error)}`, {
+        hint: "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or run `aws sso login`.",
+        cause: error,
+      });
+    }
+  });
+}
+
 export class Ec2Client {
+  readonly account: Account;
   private sdk: Promise<EC2> | undefined;
 
-  constructor(private readonly account: Account) {}
+  constructor({ region, profile, assumeRole }: Account) {
+    this.account = { region, profile, assumeRole };
+  }
 
   /** Sends exactly one request. `action` is its name in IAM. */
   async once<T>(action: string, call: Call<T>, signal: AbortSignal, limitMs?: number): Promise<T> {
     const ec2 = await (this.sdk ??= this.load());
     try {
-      return await withinTimeLimit((abortSignal) => call(ec2, { abortSignal }), signal, limitMs);
+      return await withinCallLimit((abortSignal) => call(ec2, { abortSignal }), signal, limitMs);
     } catch (error) {
       signal.throwIfAborted();
       throw faultOf(error, action);
@@ -65,13 +130,32 @@ export class Ec2Client {
   }
 
   /** For calls that are safe to repeat. Null stands for "not found". */
-  async persistently<T>(action: string, call: Call<T>, signal: AbortSignal): Promise<T | null> {
+  async retried<T>(action: string, call: Call<T>, signal: AbortSignal): Promise<T | null> {
     try {
       return await retrying(() => this.once(action, call, signal), signal);
     } catch (error) {
       if (codeOf(error) === "cloud-not-found") return null;
       throw error;
     }
+  }
+
+  /** With no filters, every Elastic IP of the region. */
+  async addresses(Filters: Filter[] | undefined, signal: AbortSignal): Promise<ElasticIp[]> {
+    const reply = await this.retried("DescribeAddresses", (ec2, it) => ec2.describeAddresses({ Filters }, it), signal);
+    return reply?.Addresses ?? [];
+  }
+
+  /** Reads every page: one may be short, or even empty, without being the last. */
+  async instances(Filters: Filter[], signal: AbortSignal): Promise<Instance[]> {
+    const instances: Instance[] = [];
+    let NextToken: string | undefined;
+    do {
+      const input = { Filters, NextToken, MaxResults: 1000 };
+      const page = await this.retried("DescribeInstances", (ec2, it) => ec2.describeInstances(input, it), signal);
+      instances.push(...(page?.Reservations ?? []).flatMap((reservation) => reservation.Instances ?? []));
+      NextToken = page?.NextToken;
+    } while (NextToken);
+    return instances;
   }
 
   private async load(): Promise<EC2> {

@@ -3,10 +3,9 @@ import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { identifyProcess } from "../../system/processes.js";
-import { addressRecords, targetOf } from "./address.js";
-import { answerParent, receiveOrders, STARTED } from "./detached.js";
-import { LOOPBACK } from "./ports.js";
-import type { Site } from "./records.js";
+import { targetOf } from "./forwarder.js";
+import { answerParent, LOOPBACK, receiveOrders, STARTED } from "./host.js";
+import { addressRecords, type Site } from "./records.js";
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 

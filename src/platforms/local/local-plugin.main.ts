@@ -1,11 +1,10 @@
-// The Pulumi provider plugin "cutover", which makes the local platform's two resources. stacks/local declares them.
+// The Pulumi provider plugin "cutover", which makes the local platform's two resources. stacks/local.ts declares them.
 import { main, type Provider } from "@pulumi/pulumi/provider/index.js";
-import { addressRecords, createAddress, removeAddress } from "./address.js";
-import { createMachine, type Launch, type MachineRequest } from "./create-machine.js";
-import { machineRecords } from "./machines.js";
+import { createAddress, removeAddress } from "./forwarder.js";
+import { LOOPBACK } from "./host.js";
+import { createMachine, removeMachine, type Launch, type MachineRequest } from "./machines.js";
 import { serveBehindRelay } from "./plugin-relay.js";
-import { LOOPBACK } from "./ports.js";
-import { removeMachine } from "./remove-machine.js";
+import { addressRecords, machineRecords } from "./records.js";
 
 /** An address has only `site` and `environmentId`. `launch` is JSON, and a plugin gets a secret still wrapped. */
 type Properties = Omit<MachineRequest, "launch"> & { launch: string | { value: string } };

@@ -5,11 +5,10 @@ import { existsSync } from "node:fs";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { identifyProcess } from "../../system/processes.js";
 import { registerSecret } from "../../system/secrets.js";
-import type { SupervisorOrders } from "./create-machine.js";
-import { answerParent, receiveOrders, STARTED } from "./detached.js";
+import { answerParent, receiveOrders, STARTED } from "./host.js";
 import { saveOutput } from "./machine-log.js";
-import { machineRecords } from "./machines.js";
-import { withTether } from "./tether.js";
+import { withTether, type SupervisorOrders } from "./machines.js";
+import { machineRecords } from "./records.js";
 
 /** The command's children may hold its output open long after it has ended. */
 const LAST_OUTPUT_MS = 200;

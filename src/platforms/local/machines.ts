@@ -1,50 +1,101 @@
-// What is known about machines. A machine is a supervisor, the user's command, and whatever that starts.
-import { join } from "node:path";
+// Creating, finding and removing machines on this host. A machine is a supervisor, the user's command, and all that it starts.
+import { closeSync, openSync, rmSync } from "node:fs";
+import { connect } from "node:net";
+import { basename, join } from "node:path";
+import { json } from "node:stream/consumers";
+import { CutoverError } from "../../contracts/errors.js";
 import type { MachineStatus, TaggedMachine } from "../../contracts/platform.js";
-import { groupsOf, markedProcesses, processState, type ProcessIdentity } from "../../system/processes.js";
-import { poll } from "./poll.js";
-import { LOOPBACK } from "./ports.js";
-import { listFolder, Records, siteFolder, type Site } from "./records.js";
-import { tetheredProcesses } from "./tether.js";
+import { systemClock } from "../../system/clock.js";
+import { groupsOf, identifyProcess, markedProcesses, processesHolding, processState } from "../../system/processes.js";
+import { sendSignal, type ProcessIdentity } from "../../system/processes.js";
+import { poll } from "../common.js";
+import { freePort, isAlive, listenError, LOOPBACK, startDetached } from "./host.js";
+import { addressRecords, MACHINE_PREFIX, machineFolders, machineRecords, makeFolder, removeFolder } from "./records.js";
+import type { MachineRecords, Site } from "./records.js";
 
 /** Every process of a machine inherits this variable, with the machine's id. */
-export const MACHINE_MARKER = "CUTOVER_MACHINE";
-export const MACHINE_PREFIX = "local-";
-
+const MACHINE_MARKER = "CUTOVER_MACHINE";
+const FIRST_PORT = 20_000;
+const END_OF_PORTS = 30_000;
 const EXIT_REPORT_MS = 5000;
+const COUNT_MS = 1000;
+const CONNECTIONS_MS = 3000;
+const GRACE_MS = 10_000;
+const KILL_MS = 10_000;
+const PORT_MS = 500;
 
-interface MachineFiles {
-  /** Written before any process starts, and removed after the last has ended. */
-  machine: { environmentId: string; release: string; port: number };
-  /** `app` is null if the command ended, or failed to start, before it could be identified. */
-  processes: { supervisor: ProcessIdentity | null; app: ProcessIdentity | null };
-  stopped: { reason: string };
-  /** Its removal has begun, so a supervisor that is late must not start the command. */
-  condemned: true;
+/** What a machine runs. None of it is written to the records. */
+export type Launch = {
+  directory: string;
+  command: string[];
+  env: Record<string, string>;
+  /** To be masked in its output. */
+  secrets: string[];
+};
+
+export type MachineRequest = { site: Site; environmentId: string; release: string; version: string; launch: Launch };
+
+export interface SupervisorOrders extends Launch {
+  site: Site;
+  id: string;
 }
 
-export type MachineRecords = Records<MachineFiles>;
+/** Succeeds even if the command fails, as a cloud's create does when the app will not boot. */
+export async function createMachine(request: MachineRequest): Promise<{ id: string; port: number }> {
+  const { site, environmentId, release, version, launch } = request;
+  const id = MACHINE_PREFIX + systemClock.randomId(12);
+  const reserved = machineFolders(site).flatMap((other) => other.read("machine")?.port ?? []);
+  const port = await freePort(FIRST_PORT, END_OF_PORTS, [site.port, ...reserved]);
 
-export function machineRecords(site: Site, id: string): MachineRecords {
-  return new Records(join(siteFolder(site), encodeURIComponent(id)));
+  const records = machineRecords(site, id);
+  makeFolder(records.folder);
+  records.write("machine", { environmentId, release, port });
+
+  const marker = { [MACHINE_MARKER]: id };
+  const env = { CUTOVER_VERSION: version, CUTOVER_RELEASE: release, ...launch.env, PORT: String(port), ...marker };
+  const orders: SupervisorOrders = { ...launch, env, site, id };
+  await startDetached({
+    executable: "local-supervisor",
+    label: `${site.app}/${site.environment}/${release}`,
+    marker,
+    orders,
+  });
+  return { id, port };
 }
 
-/** Also the folders that a kill left without a record. */
-export function machineFolders(site: Site): MachineRecords[] {
-  const ids = listFolder(siteFolder(site)).filter((name) => name.startsWith(MACHINE_PREFIX));
-  return ids.map((id) => machineRecords(site, id));
+const TETHER_FILE = "tether";
+/** Above the descriptors that shell scripts use for their own ends. */
+const TETHER_DESCRIPTOR = 15;
+const STANDARD_STREAMS = 3;
+
+/**
+ * A daemon leaves its process group, and may overwrite its environment with a title, as nginx does. What it tends to keep
+ * is an open file that it knows nothing about: the tether. That file is deleted at once, so it can only be inherited.
+ * `start` gets what to add to `stdio` after the standard streams.
+ */
+export function withTether<T>(machineFolder: string, start: (stdio: ("ignore" | number)[]) => T): T {
+  const path = join(machineFolder, TETHER_FILE);
+  const file = openSync(path, "w", 0o600);
+  try {
+    rmSync(path);
+    return start([...Array<"ignore">(TETHER_DESCRIPTOR - STANDARD_STREAMS).fill("ignore"), file]);
+  } finally {
+    closeSync(file);
+  }
 }
 
-/** The records are this host's, so a process from another boot is dead. */
-export function isAlive(identity: ProcessIdentity | null | undefined): identity is ProcessIdentity {
-  return identity != null && processState(identity) === "alive";
+function tetheredProcesses(machineFolder: string): ProcessIdentity[] {
+  // The system gives the path with its links resolved. The folder's own name is the machine's id.
+  const ending = `/${basename(machineFolder)}/${TETHER_FILE}`;
+  const holders = processesHolding(TETHER_DESCRIPTOR, (path) => path.replace(/ \(deleted\)$/, "").endsWith(ending));
+  return holders.flatMap((pid) => identifyProcess(pid) ?? []);
 }
 
 /**
  * Returns a function that lists the machine's processes. The group finds one that dropped its environment, the marker
  * one that left the group, and the tether a daemon. A group stays known when the member that gave it away has ended.
  */
-export function trackProcesses(records: MachineRecords): () => number[] {
+function trackProcesses(records: MachineRecords): () => number[] {
   let members: ProcessIdentity[] = [];
   return () => {
     const { supervisor, app } = records.read("processes") ?? {};
@@ -55,18 +106,18 @@ export function trackProcesses(records: MachineRecords): () => number[] {
   };
 }
 
-/** Only its files are left, as after a reboot. A removal that was cut off must still be finished. */
-export function isExtinct(records: MachineRecords): boolean {
+/** Whether only a machine's files are left, as after a reboot. False for one whose removal was cut off and must be finished. */
+export function isDead(records: MachineRecords): boolean {
   const processes = records.read("processes");
   if (!processes || records.read("condemned") || isAlive(processes.supervisor)) return false;
   return trackProcesses(records)().length === 0;
 }
 
-/** Without the extinct ones, which would bar a new store for ever although they protect nothing. */
+/** Leaves out dead machines: their records would make every deploy from a new store refuse, although nothing runs. */
 export function findMachines(site: Site): TaggedMachine[] {
   return machineFolders(site).flatMap((records) => {
     const machine = records.read("machine");
-    if (!machine || isExtinct(records)) return [];
+    if (!machine || isDead(records)) return [];
     return [{ id: records.name, environmentId: machine.environmentId, release: machine.release }];
   });
 }
@@ -81,6 +132,68 @@ export async function locateMachine(records: MachineRecords, signal: AbortSignal
   }
   if (isAlive(processes.app)) return { state: "running", host: LOOPBACK, port: machine.port };
   // The supervisor reports the exit code once it has saved the last output.
-  await poll(() => records.read("stopped") !== null || !isAlive(processes.supervisor), EXIT_REPORT_MS, signal);
+  await poll("host", EXIT_REPORT_MS, () => records.read("stopped") !== null || !isAlive(processes.supervisor), signal);
   return { state: "stopped", reason: records.read("stopped")?.reason ?? "is no longer running" };
+}
+
+/** How many forwarded connections a machine has. A forwarder that does not answer has none worth waiting for. */
+export async function openConnections(site: Site, machine: string): Promise<number> {
+  const forwarder = addressRecords(site).read("forwarder");
+  if (!forwarder || !isAlive(forwarder.process)) return 0;
+  const socket = connect({ host: LOOPBACK, port: forwarder.countPort, signal: AbortSignal.timeout(COUNT_MS) });
+  const counts = (await json(socket).catch(() => ({}))) as Record<string, number>;
+  return counts[machine] ?? 0;
+}
+
+async function endProcesses(records: MachineRecords, signal?: AbortSignal): Promise<void> {
+  const processes = trackProcesses(records);
+  // The supervisor goes last: it holds the app's output open, and vouches for the group.
+  const supervisor = records.read("processes")?.supervisor?.pid;
+  const others = (): number[] => processes().filter((pid) => pid !== supervisor);
+  for (const pid of others()) sendSignal(pid, "SIGTERM");
+  await poll("host", GRACE_MS, () => others().length === 0, signal);
+
+  const killAll = (): boolean => {
+    const rest = others();
+    const targets = rest.length > 0 ? rest : processes();
+    for (const pid of targets) sendSignal(pid, "SIGKILL");
+    return targets.length === 0;
+  };
+  if (await poll("host", KILL_MS, killAll, signal)) return;
+  const message = `The machine ${records.name} has processes that will not end: ${processes().join(", ")}.`;
+  throw new CutoverError("machine-not-ended", message, { hint: "End them, and run `cutover prune`." });
+}
+
+/** A daemon that has shed every sign of where it came from cannot be told from a stranger, so it is only reported. */
+async function requireFreePort(records: MachineRecords, port: number, signal?: AbortSignal): Promise<void> {
+  const supervisor = records.read("processes")?.supervisor;
+  // Nothing of a machine outlives a reboot.
+  if (!supervisor || processState(supervisor) === "unknown") return;
+  if (await poll("host", PORT_MS, async () => (await listenError(port)) !== "EADDRINUSE", signal)) return;
+  // The advice is in the message, because a hint does not pass through Pulumi.
+  throw new CutoverError(
+    "machine-not-ended",
+    `Something still listens on port ${port} of the machine ${records.name}, perhaps a daemon that its command started. ` +
+      `Find it with \`lsof -i :${port}\` and end it, or, if it is not the machine's, delete ${records.folder}.`,
+    { hint: "Then run the command again." },
+  );
+}
+
+/** Lets forwarded connections end, asks the machine's processes to stop, and then makes them. */
+export async function removeMachine(site: Site, machine: TaggedMachine, signal?: AbortSignal): Promise<void> {
+  const records = machineRecords(site, machine.id);
+  const tags = records.read("machine");
+  if (tags && (tags.environmentId !== machine.environmentId || tags.release !== machine.release)) {
+    throw new CutoverError("not-ours", `The machine ${machine.id} has the tags of another release, so it was left.`);
+  }
+  try {
+    records.write("condemned", true);
+  } catch {
+    // The folder is gone, or the disk is full. Neither may keep the machine alive.
+  }
+  await poll("host", CONNECTIONS_MS, async () => (await openConnections(site, machine.id)) === 0, signal);
+  await endProcesses(records, signal);
+  if (tags) await requireFreePort(records, tags.port, signal);
+  records.remove("machine");
+  removeFolder(records.folder);
 }

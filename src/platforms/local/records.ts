@@ -1,19 +1,11 @@
 // The local platform's "cloud": small files that say what runs on this host. They depend on neither the store, the
 // checkout nor the home folder, so that another runner, or one that lost its store, finds the same machines.
-import {
-  lstatSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmdirSync,
-  rmSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import type { ProcessIdentity } from "../../system/processes.js";
 
+export const MACHINE_PREFIX = "local-";
 const OTHER_FOLDER = "Set CUTOVER_LOCAL_DIR to another folder, the same for every command.";
 const TOUCH_INTERVAL_MS = 60 * 60_000;
 
@@ -26,7 +18,7 @@ function rootFolder(): string {
   if (!isAbsolute(parent)) throw invalid("local-folder", "CUTOVER_LOCAL_DIR must be an absolute path.", OTHER_FOLDER);
   const uid = process.geteuid?.() ?? 0;
   const root = join(parent, `cutover-${uid}`);
-  const found = lstatSync(root, { throwIfNoEntry: false });
+  const found = fs.lstatSync(root, { throwIfNoEntry: false });
   if (found && (!found.isDirectory() || found.uid !== uid || (found.mode & 0o077) !== 0)) {
     throw new CutoverError("local-folder", `${root} is not a folder that only this user can open.`, {
       hint: `If it is yours, run \`chmod 700\` on it. ${OTHER_FOLDER}`,
@@ -39,9 +31,9 @@ export function siteFolder({ port, app, environment }: Site): string {
   return join(rootFolder(), [port, app, environment].join("+"));
 }
 
-export function listFolder(folder: string): string[] {
+function listFolder(folder: string): string[] {
   try {
-    return readdirSync(folder);
+    return fs.readdirSync(folder);
   } catch (error) {
     if (codeOf(error) === "ENOENT") return [];
     throw error;
@@ -59,7 +51,7 @@ export function sitesOn(port: number): Site[] {
 /** Makes a folder of a site, for a machine or for the address. */
 export function makeFolder(folder: string): void {
   try {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   } catch (error) {
     const message = `The local platform cannot keep its records: ${messageOf(error)}`;
     throw new CutoverError("local-folder", message, { hint: OTHER_FOLDER });
@@ -70,22 +62,22 @@ export function makeFolder(folder: string): void {
 
 /** Removes a folder of a site, and the site's own with the last of them. */
 export function removeFolder(folder: string): void {
-  rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   try {
-    rmdirSync(dirname(folder));
+    fs.rmdirSync(dirname(folder));
   } catch {
     // The site has more in it, or is gone already.
   }
 }
 
 /** The files of one folder, by name. `Files` says what each holds. */
-export class Records<Files> {
+class Records<Files> {
   constructor(readonly folder: string) {}
 
   /** Null if there is none, or only the empty file that a power cut leaves, when its processes are gone too. */
   read<Name extends keyof Files & string>(name: Name): Files[Name] | null {
     try {
-      return JSON.parse(readFileSync(this.path(name), "utf8")) as Files[Name];
+      return JSON.parse(fs.readFileSync(this.path(name), "utf8")) as Files[Name];
     } catch (error) {
       if (codeOf(error) === "ENOENT" || error instanceof SyntaxError) return null;
       throw error;
@@ -94,19 +86,19 @@ export class Records<Files> {
 
   write<Name extends keyof Files & string>(name: Name, value: Files[Name]): void {
     const draft = `${this.path(name)}.${process.pid}`;
-    writeFileSync(draft, JSON.stringify(value), { mode: 0o600 });
-    renameSync(draft, this.path(name));
+    fs.writeFileSync(draft, JSON.stringify(value), { mode: 0o600 });
+    fs.renameSync(draft, this.path(name));
   }
 
   remove(name: keyof Files & string): void {
-    rmSync(this.path(name), { force: true });
+    fs.rmSync(this.path(name), { force: true });
   }
 
   /** Keeps this process running, and the files young: many systems delete old ones from /var/tmp. */
   keepFresh(): void {
     setInterval(() => {
       try {
-        for (const name of listFolder(this.folder)) utimesSync(join(this.folder, name), new Date(), new Date());
+        for (const name of listFolder(this.folder)) fs.utimesSync(join(this.folder, name), new Date(), new Date());
       } catch {
         // The next turn will do.
       }
@@ -120,4 +112,38 @@ export class Records<Files> {
   private path(name: string): string {
     return join(this.folder, `${name}.json`);
   }
+}
+
+interface MachineFiles {
+  /** Written before any process starts, and removed after the last has ended. */
+  machine: { environmentId: string; release: string; port: number };
+  /** `app` is null if the command ended, or failed to start, before it could be identified. */
+  processes: { supervisor: ProcessIdentity | null; app: ProcessIdentity | null };
+  stopped: { reason: string };
+  /** Its removal has begun, so a supervisor that is late must not start the command. */
+  condemned: true;
+}
+
+export type MachineRecords = Records<MachineFiles>;
+
+export function machineRecords(site: Site, id: string): MachineRecords {
+  return new Records(join(siteFolder(site), encodeURIComponent(id)));
+}
+
+/** Every machine's folder, also one that a kill left without a record. */
+export function machineFolders(site: Site): MachineRecords[] {
+  const ids = listFolder(siteFolder(site)).filter((name) => name.startsWith(MACHINE_PREFIX));
+  return ids.map((id) => machineRecords(site, id));
+}
+
+interface AddressFiles {
+  /** Written before the forwarder starts. */
+  address: { environmentId: string };
+  /** Written by the forwarder once it listens. `countPort` answers with the open connections of each machine. */
+  forwarder: { process: ProcessIdentity | null; countPort: number };
+  target: { machine: string };
+}
+
+export function addressRecords(site: Site): Records<AddressFiles> {
+  return new Records(join(siteFolder(site), "address"));
 }

@@ -1,9 +1,11 @@
 // Jest's side of the stand-in clouds.
-import { parseConfig } from "../../../src/config/issues.js";
-import type { Platform, PlatformContext } from "../../../src/contracts/platform.js";
-import { openPlatform, PLATFORMS } from "../../../src/platforms/registry.js";
+import { parseConfig } from "../../../src/config/fields.js";
+import { PLATFORM_KEYS } from "../../../src/config/schema.js";
+import type { Compute, PlatformContext } from "../../../src/contracts/platform.js";
+import { openPlatform } from "../../../src/platforms/registry.js";
 import { startDigitalOcean } from "../digitalocean/start.js";
 import { startEc2 } from "../ec2/start.js";
+import { oneMachineAtATime } from "../one-machine.js";
 import { describeWith } from "../tools.js";
 import type { StandInCloud } from "./cloud.js";
 
@@ -51,11 +53,11 @@ export async function openOn(
   options: object = {},
   context: Partial<PlatformContext> = {},
 ) {
-  const parsed = parseConfig(PLATFORMS[kind]!.schema, { ...least, ...options }, ["platform"]);
+  const parsed = parseConfig(PLATFORM_KEYS[kind], { ...least, ...options }, ["platform"]);
   const connection = { protocol: "http", port: 80 };
   const defaults = { app: "shop", environment: "production", endpoint: { ...connection, direct: connection } };
-  const platform = await openPlatform({ kind, options: parsed }, { ...defaults, ...context } as PlatformContext);
-  return platform as Required<Platform>;
+  const parts = await openPlatform({ kind, options: parsed }, { ...defaults, ...context } as PlatformContext);
+  return oneMachineAtATime(parts);
 }
 
 export const ENVIRONMENT_ID = "0a1b2c3d";
@@ -71,7 +73,7 @@ export const machineContext = (release = "r1-aaaaaa", version = "v1") => ({
 /** Builds a machine by hand, with the tags that the platform would give that release. */
 export async function buildTagged(
   cloud: StandInCloud,
-  platform: Platform,
+  platform: Pick<Compute, "releaseProgram">,
   release = "r1-aaaaaa",
   environmentId = ENVIRONMENT_ID,
 ) {

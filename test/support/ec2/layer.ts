@@ -58,6 +58,13 @@ export class Layer {
   /** Calls that moto accepts and AWS refuses. */
   private objection(form: URLSearchParams) {
     const [action, id, group] = [form.get("Action"), form.get("InstanceId"), form.get("GroupId")];
+    if ([...form.keys()].filter((key) => /^Filter\.\d+\.Value\./.test(key)).length > 200) {
+      return ec2Error(
+        400,
+        "FilterLimitExceeded",
+        "The maximum number of filter values specified on a single call is 200",
+      );
+    }
     if (action === "AssociateAddress" && id) {
       const machine = this.network.machines.get(id);
       const hasSeveral = [...this.interfaces.values()].filter((owner) => owner === id).length > 1;

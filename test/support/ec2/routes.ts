@@ -35,8 +35,9 @@ export function ec2Router(motoUrl: string, layer: Layer): Router {
     const form = new URLSearchParams(body);
     const name = form.get("Action") ?? String(target);
     const forward = (sent: URLSearchParams | string) => send(motoUrl, { method: "POST", headers, body: String(sent) });
+    const namesInstances = form.has("InstanceId.1") || form.get("Filter.1.Name") === "instance-id";
     return {
-      operation: name === "DescribeInstances" && form.has("InstanceId.1") ? "locate" : (OPERATIONS[name] ?? "other"),
+      operation: name === "DescribeInstances" && namesInstances ? "locate" : (OPERATIONS[name] ?? "other"),
       name,
       credential,
       refuse: (refusal) => REFUSED[refusal],

@@ -1,10 +1,10 @@
-// Machine inputs: values that users may also give as functions of the release.
+// What platforms' options share. Above all machine inputs: values that users may also give as functions of the release.
 import * as z from "zod";
-import type { MachineContext } from "../contracts/config.js";
-import { codeOf, invalid, messageOf } from "../contracts/errors.js";
-import { assertNoPlaceholder } from "../system/unset-secrets.js";
-import { callable, either } from "./fields.js";
-import { parseConfig } from "./issues.js";
+import type { MachineContext } from "../../contracts/config.js";
+import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
+import type { Json, JsonObject } from "../../contracts/json.js";
+import { assertNoPlaceholder } from "../../system/unset-secrets.js";
+import { callable, either, isJson, keys, parseConfig } from "../fields.js";
 
 /** A value, or a function that is called for it when a machine is planned, built or promoted. */
 export type Input<T> = T | ((context: MachineContext) => T | Promise<T>);
@@ -42,4 +42,35 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
   const inputs = parseConfig(z.object(shape), values, path);
   for (const [key, value] of Object.entries(inputs)) assertNoPlaceholder([...path, key].join("."), value);
   return inputs;
+}
+
+export type Probe = "public" | "private";
+
+export interface CloudOptions {
+  /** An IP that exists. cutover moves it, and never releases it. Default: cutover allocates one. */
+  address?: string | undefined;
+  /** Which of a machine's own addresses the checks use. "private" needs a runner in its network. Default: "public". */
+  probe?: Probe | undefined;
+}
+
+export const cloudFields = {
+  address: z.ipv4('must be an IPv4 address, such as "203.0.113.7"').optional(),
+  probe: z.enum(["public", "private"]).default("public"),
+};
+
+export function userData(kibibytes: number): z.ZodType<string | undefined> {
+  return z
+    .string()
+    .refine((script) => Buffer.byteLength(script) <= kibibytes * 1024, {
+      error: `is larger than the cloud's limit of ${kibibytes} KiB. Have it download the rest`,
+    })
+    .optional();
+}
+
+/** Arguments that go to a Pulumi resource as they are. Its class drops unknown ones silently, so they are listed. */
+export function passThrough(names: string[]): z.ZodType<JsonObject | undefined> {
+  const value = z
+    .custom<Json>((given) => isJson(given), "must be plain data, without functions or Pulumi outputs")
+    .optional();
+  return keys(Object.fromEntries(names.map((name) => [name, value]))).optional();
 }

@@ -1,8 +1,7 @@
 import * as z from "zod";
-import { either, keys, port, refuse } from "../../config/fields.js";
-import { inputFields, type Input } from "../../config/inputs.js";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import type { PlatformEntry } from "../registry.js";
+import { either, keys, port, refuse } from "../fields.js";
+import { inputFields, type Input } from "./inputs.js";
 
 export interface LocalOptions {
   /** The address: a port on 127.0.0.1 that stays the same across releases. */
@@ -25,7 +24,7 @@ const variableName = z
   .regex(/^[^=\0]+$/, "is not a valid name for a variable")
   .refine((name) => name !== "PORT", "cannot be set: each machine gets a port of its own. The address is `port`");
 
-export const machineFields = {
+export const processFields = {
   command: either<string[]>((value) =>
     typeof value === "string"
       ? refuse('must be a list such as ["node", "server.js"]: no shell is used')
@@ -38,11 +37,6 @@ export const machineFields = {
   ),
 };
 
-export const localKeys = keys({ port, ...inputFields(machineFields) });
+export const localKeys = keys({ port, ...inputFields(processFields) });
 
-export type ParsedLocalOptions = z.output<typeof localKeys>;
-
-export const localEntry: PlatformEntry = {
-  schema: localKeys,
-  open: async (options, context) => (await import("./platform.js")).openLocal(options as ParsedLocalOptions, context),
-};
+export type LocalSettings = z.output<typeof localKeys>;

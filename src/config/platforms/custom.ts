@@ -1,10 +1,12 @@
 // What users write for a platform of their own. docs/platforms.md describes it.
 import type { Input as PulumiInput } from "@pulumi/pulumi";
-import type { Input } from "../../config/inputs.js";
-import type { Duration } from "../../config/user-config.js";
-import type { MachineContext } from "../../contracts/config.js";
+import * as z from "zod";
+import type { MachineContext, PlatformDefinition } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { Address, Machine, MachineStatus, TaggedMachine } from "../../contracts/platform.js";
+import { callable, duration, isJson, keys } from "../fields.js";
+import type { Duration } from "../user-config.js";
+import { inputFields, type Input } from "./inputs.js";
 
 type Awaitable<T> = T | Promise<T>;
 
@@ -71,3 +73,38 @@ export interface CustomOptions<Inputs = JsonObject> {
   /** How long after a kill a switch may still land. Default: "1m". */
   lateMove?: Duration;
 }
+
+/** Releases and the address are Pulumi programs of your own, on any provider. */
+export function custom<Inputs extends object = JsonObject>(options: CustomOptions<Inputs>): PlatformDefinition {
+  return { kind: "custom", options };
+}
+
+export const releaseFields = {
+  inputs: z
+    .custom<JsonObject>(
+      (value) => typeof value === "object" && value !== null && !Array.isArray(value) && isJson(value),
+      "must be an object of plain JSON values. Make resources and Outputs in the release program",
+    )
+    .optional(),
+};
+
+type Option<Key extends keyof CustomOptions> = NonNullable<CustomOptions[Key]>;
+
+export const customKeys = keys({
+  ...inputFields(releaseFields),
+  release: callable<Option<"release">>(),
+  address: callable<Option<"address">>(),
+  holder: callable<Option<"holder">>().optional(),
+  locate: callable<Option<"locate">>().optional(),
+  logs: callable<Option<"logs">>().optional(),
+  findMachines: callable<Option<"findMachines">>().optional(),
+  removeMachine: callable<Option<"removeMachine">>().optional(),
+  identity: z.record(z.string(), z.string()).default({}),
+  readLag: duration.prefault("5s"),
+  lateMove: duration.prefault("1m"),
+}).refine((options) => !options.removeMachine || options.findMachines, {
+  path: ["removeMachine"],
+  error: "needs findMachines, by which a machine's tags are checked before it is removed",
+});
+
+export type CustomSettings = z.output<typeof customKeys>;

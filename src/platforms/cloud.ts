@@ -1,9 +1,9 @@
-// How calls to a cloud's API fail, and which of them are tried again.
+// What both clouds share: how calls to their APIs fail, which are tried again, and the errors that users see.
 import pRetry from "p-retry";
-import { CutoverError, messageOf, type ErrorOptions } from "../../contracts/errors.js";
-import type { MoveAnswer } from "../../contracts/platform.js";
-import { systemClock } from "../../system/clock.js";
-import { following } from "../../system/time-limit.js";
+import { CutoverError, messageOf, type ErrorOptions } from "../contracts/errors.js";
+import type { MoveAnswer, TaggedMachine } from "../contracts/platform.js";
+import { systemClock } from "../system/clock.js";
+import { after, byDeadline } from "../system/deadline.js";
 
 const CALL_TIMEOUT_MS = 20_000;
 const RETRIES = 4;
@@ -11,7 +11,7 @@ const RETRIES = 4;
 const LONGEST_WAIT_MS = 65_000;
 const MOVE_AGAIN_MS = 1000;
 
-/** These come before a connection exists, so the cloud saw nothing. */
+/** Errors that come before a connection exists, so the cloud saw nothing. */
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
 interface FaultOptions extends ErrorOptions {
@@ -53,22 +53,13 @@ export function foreignReply(cloud: string, action: string, status: number): Clo
 }
 
 /** Ends at the time limit or the signal, even where `call` waits for something that ignores signals. */
-export async function withinTimeLimit<T>(
+export function withinCallLimit<T>(
   call: (signal: AbortSignal) => Promise<T>,
   signal: AbortSignal,
   limitMs = CALL_TIMEOUT_MS,
 ): Promise<T> {
-  signal.throwIfAborted();
-  return following([signal], async (limit) => {
-    const expiry = systemClock.sleep(limitMs, limit.signal).then(() => {
-      throw new Error(`no reply within ${limitMs / 1000}s`);
-    });
-    try {
-      return await Promise.race([expiry, call(limit.signal)]);
-    } finally {
-      limit.abort();
-    }
-  });
+  const overdue = (): Error => new Error(`no reply within ${limitMs / 1000}s`);
+  return byDeadline(systemClock, { leftMs: after(systemClock, limitMs), overdue, signal }, call);
 }
 
 /** For calls that are safe to repeat. */
@@ -88,25 +79,37 @@ export function retrying<T>(call: () => Promise<T>, signal: AbortSignal): Promis
   });
 }
 
-/** Asks until `probe` gives something other than undefined, more slowly as time passes. Undefined at the limit. */
-export async function poll<T>(
-  probe: () => Promise<T | undefined>,
-  limitMs: number,
-  signal: AbortSignal,
-): Promise<T | undefined> {
-  const deadline = systemClock.now() + limitMs;
-  for (let pauseMs = 200; ; pauseMs = Math.min(pauseMs * 1.5, 2000)) {
-    const value = await probe();
-    const leftMs = deadline - systemClock.now();
-    if (value !== undefined || leftMs <= 0) return value;
-    await systemClock.sleep(Math.min(pauseMs, leftMs), signal);
-  }
-}
-
 /** What a failed call to move the address says about the move. */
 export function failedMove(error: unknown, signal: AbortSignal): MoveAnswer {
   signal.throwIfAborted();
   if (!(error instanceof CloudFault) || error.mayHaveActed) return { outcome: "unknown", reason: messageOf(error) };
   const retryAfterMs = error.transient ? (error.retryAfterMs ?? MOVE_AGAIN_MS) : null;
   return { outcome: "refused", reason: error.message, retryAfterMs };
+}
+
+/** Throws unless the tags that the cloud has just reported are the expected ones. */
+export function requireSameTags(expected: TaggedMachine, found: TaggedMachine | null): void {
+  if (found?.environmentId === expected.environmentId && found.release === expected.release) return;
+  throw new CutoverError(
+    "not-ours",
+    `Machine ${expected.id} is not tagged as release ${expected.release} of this environment, so it was left alone.`,
+    { hint: "If it is no longer needed, remove it in the cloud's console." },
+  );
+}
+
+export function stillThere(machineId: string): CutoverError {
+  return new CutoverError("machine-not-removed", `The cloud accepted deleting ${machineId}, but it is still there.`, {
+    hint: "Run `cutover prune` to try again.",
+    transient: true,
+  });
+}
+
+export function addressNotFound(kind: string, host: string, region: string): CutoverError {
+  return new CutoverError("address-not-found", `This account has no ${kind} ${host} in ${region}.`, {
+    hint: "Check that the credentials are for the right account, and that nobody has released the address.",
+  });
+}
+
+export function sharedAddressWarning(host: string, advice: string): string {
+  return `cutover will move ${host}, which it does not own. If another Pulumi or Terraform project manages that address, it must ignore the assignment (${advice}), or its next update will move the address back.`;
 }

@@ -1,12 +1,12 @@
 import type { DropletArgs } from "@pulumi/digitalocean/droplet.js";
 import type { Unwrap } from "@pulumi/pulumi";
 import * as z from "zod";
-import { keys, text } from "../../config/fields.js";
-import { inputFields, type Input } from "../../config/inputs.js";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import { cloudFields, passThrough, userData, type CloudOptions } from "../cloud/options.js";
-import type { PlatformEntry } from "../registry.js";
-import { TAG_PREFIX } from "./tags.js";
+import { keys, text } from "../fields.js";
+import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
+
+/** Of the tags that cutover itself gives a droplet. */
+export const TAG_PREFIX = "cutover-";
 
 const OTHER_ARGUMENTS = [
   "backupPolicy",
@@ -70,23 +70,15 @@ export const dropletFields = {
 
 export type DropletInputs = z.output<z.ZodObject<typeof dropletFields>>;
 
-const schema = keys({
+export const digitaloceanKeys = keys({
   region: z.string().regex(/^[a-z]+\d+$/, 'must be a datacenter, such as "nyc3"'),
   ...inputFields(dropletFields),
   ...cloudFields,
 });
 
-export type DigitalOceanSettings = z.output<typeof schema>;
+export type DigitalOceanSettings = z.output<typeof digitaloceanKeys>;
 
 /** Droplets behind a reserved IP. The token comes from DIGITALOCEAN_TOKEN. */
 export function digitalocean(options: DigitalOceanOptions): PlatformDefinition {
   return { kind: "digitalocean", options };
 }
-
-export const digitaloceanEntry: PlatformEntry = {
-  schema,
-  async open(options, context) {
-    const { openDigitalOcean } = await import("./platform.js");
-    return openDigitalOcean(options as DigitalOceanSettings, context);
-  },
-};

@@ -1,34 +1,20 @@
-// The address is a forwarder on a fixed loopback port. It reads its target for each new connection, so a move is one
-// atomic write.
+// A forwarder on a fixed loopback port as the router. The forwarder, local-forwarder.main.ts, reads its target for each new
+// connection, so a move is one atomic write.
 import { createHash } from "node:crypto";
-import { connect } from "node:net";
-import { join } from "node:path";
-import { json } from "node:stream/consumers";
-import { CutoverError } from "../../contracts/errors.js";
-import { endMarkedProcesses, sendSignal, type ProcessIdentity } from "../../system/processes.js";
-import { STARTED, startDetached } from "./detached.js";
-import { isAlive, isExtinct, machineFolders, machineRecords } from "./machines.js";
-import { poll } from "./poll.js";
-import { listenError, LOOPBACK } from "./ports.js";
-import { makeFolder, Records, removeFolder, siteFolder, sitesOn, type Site } from "./records.js";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { Address, Router } from "../../contracts/platform.js";
+import { endMarkedProcesses, sendSignal } from "../../system/processes.js";
+import { heldBy, ONE_MACHINE_AT_A_TIME, poll } from "../common.js";
+import { isAlive, listenError, LOOPBACK, STARTED, startDetached } from "./host.js";
+import { isDead } from "./machines.js";
+import { addressRecords, machineFolders, machineRecords, makeFolder, removeFolder } from "./records.js";
+import { siteFolder, sitesOn, type Site } from "./records.js";
 
 const FORWARDER_MARKER = "CUTOVER_FORWARDER";
 const ANSWER_MS = 1000;
 const END_MS = 10_000;
 
-interface AddressFiles {
-  /** Written before the forwarder starts. */
-  address: { environmentId: string };
-  /** Written by the forwarder once it listens. `countPort` answers with the open connections of each machine. */
-  forwarder: { process: ProcessIdentity | null; countPort: number };
-  target: { machine: string };
-}
-
-export function addressRecords(site: Site): Records<AddressFiles> {
-  return new Records(join(siteFolder(site), "address"));
-}
-
-export function isForwarding(site: Site): boolean {
+function isForwarding(site: Site): boolean {
   return isAlive(addressRecords(site).read("forwarder")?.process);
 }
 
@@ -39,7 +25,7 @@ export function targetOf(site: Site): { id: string; port: number } | null {
   return id !== undefined && machine ? { id, port: machine.port } : null;
 }
 
-export function holderOf(site: Site): string | null {
+function holderOf(site: Site): string | null {
   return isForwarding(site) ? (targetOf(site)?.id ?? null) : null;
 }
 
@@ -59,10 +45,10 @@ function portError({ port }: Site, code: string): CutoverError {
 
 /** A forwarder whose parent was killed may be listening, and about to say so. */
 function forwarderAppears(site: Site, signal?: AbortSignal): Promise<boolean> {
-  return poll(() => isForwarding(site), addressRecords(site).read("address") ? ANSWER_MS : 0, signal);
+  return poll("host", addressRecords(site).read("address") ? ANSWER_MS : 0, () => isForwarding(site), signal);
 }
 
-export async function requirePort(site: Site, signal: AbortSignal): Promise<void> {
+async function requirePort(site: Site, signal: AbortSignal): Promise<void> {
   const code = isForwarding(site) ? null : await listenError(site.port);
   if (code !== null && !(await forwarderAppears(site, signal))) throw portError(site, code);
 }
@@ -89,7 +75,7 @@ export async function createAddress(site: Site, environmentId: string): Promise<
 }
 
 /** Also starts the forwarder again, if it died. */
-export async function moveAddress(site: Site, environmentId: string, to: string, signal: AbortSignal): Promise<void> {
+async function moveAddress(site: Site, environmentId: string, to: string, signal: AbortSignal): Promise<void> {
   if (!machineRecords(site, to).read("machine")) throw new CutoverError("machine-gone", `There is no machine ${to}.`);
   const records = addressRecords(site);
   makeFolder(records.folder);
@@ -105,20 +91,50 @@ export async function removeAddress(site: Site, environmentId: string): Promise<
   const forwarder = records.read("forwarder")?.process;
   if (isAlive(forwarder)) sendSignal(forwarder.pid, "SIGKILL");
   await endMarkedProcesses(FORWARDER_MARKER, (value) => value === markerOf(site));
-  if (!(await poll(() => !isAlive(forwarder), END_MS))) {
+  if (!(await poll("host", END_MS, () => !isAlive(forwarder)))) {
     throw new CutoverError("forwarder-not-ended", `The forwarder on port ${site.port} will not end.`);
   }
   for (const machine of machineFolders(site)) {
-    if (!machine.read("machine") || isExtinct(machine)) removeFolder(machine.folder);
+    if (!machine.read("machine") || isDead(machine)) removeFolder(machine.folder);
   }
   removeFolder(records.folder);
 }
 
-/** How many forwarded connections a machine has. A forwarder that does not answer has none worth waiting for. */
-export async function openConnections(site: Site, machine: string): Promise<number> {
-  const forwarder = addressRecords(site).read("forwarder");
-  if (!forwarder || !isAlive(forwarder.process)) return 0;
-  const socket = connect({ host: LOOPBACK, port: forwarder.countPort, signal: AbortSignal.timeout(ANSWER_MS) });
-  const counts = (await json(socket).catch(() => ({}))) as Record<string, number>;
-  return counts[machine] ?? 0;
+/** Reads are synchronous, but their failures must arrive as rejections. */
+function later<T>(read: () => T): Promise<T> {
+  return Promise.resolve().then(read);
+}
+
+export function forwarderRouter(site: Site): Router {
+  const address: Address = { host: LOOPBACK, port: site.port };
+  return {
+    can: ONE_MACHINE_AT_A_TIME,
+    readLagMs: 0,
+    // A move that was killed may have been starting a forwarder, which then still comes up.
+    lateMoveMs: 2000,
+
+    preflight: (_address, signal) => requirePort(site, signal).then(() => []),
+    addressProgram: ({ environmentId }) => ({ program: "local/address", args: { site, environmentId } }),
+
+    async route({ environmentId, targets }, signal) {
+      signal.throwIfAborted();
+      try {
+        await moveAddress(site, environmentId, targets[0].machines[0].id, signal);
+        return { outcome: "done" };
+      } catch (error) {
+        signal.throwIfAborted();
+        const hint = error instanceof CutoverError ? error.hint : null;
+        return { outcome: "refused", reason: [messageOf(error), hint].filter(Boolean).join(" "), retryAfterMs: null };
+      }
+    },
+    read: () => later(() => heldBy(holderOf(site))),
+
+    findAddress: () => later(() => (isForwarding(site) ? address : null)),
+    idleAddresses: (environmentId) =>
+      later(() => {
+        const tags = addressRecords(site).read("address");
+        return tags && holderOf(site) === null ? [{ ...address, ours: tags.environmentId === environmentId }] : [];
+      }),
+    removeAddress: (_address, environmentId) => removeAddress(site, environmentId),
+  };
 }

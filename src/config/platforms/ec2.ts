@@ -1,11 +1,9 @@
 import type { InstanceArgs } from "@pulumi/aws/ec2/instance.js";
 import type { Unwrap } from "@pulumi/pulumi";
 import * as z from "zod";
-import { either, keys, text } from "../../config/fields.js";
-import { inputFields, type Input } from "../../config/inputs.js";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import { cloudFields, passThrough, userData, type CloudOptions } from "../cloud/options.js";
-import type { PlatformEntry } from "../registry.js";
+import { either, keys, text } from "../fields.js";
+import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
 
 const OTHER_ARGUMENTS = [
   "associatePublicIpAddress",
@@ -112,7 +110,7 @@ const roleArn = z.string().regex(/^arn:[\w-]+:iam::\d{12}:role\/\S+$/, "must be 
 
 const role = keys({ roleArn, externalId: text.optional(), sessionName: text.default("cutover") });
 
-const schema = keys({
+export const ec2Keys = keys({
   region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'must be a region, such as "eu-west-1"'),
   ...inputFields(instanceFields),
   ...cloudFields,
@@ -122,7 +120,7 @@ const schema = keys({
   ).optional(),
 });
 
-export type Ec2Settings = z.output<typeof schema>;
+export type Ec2Settings = z.output<typeof ec2Keys>;
 
 /** What decides the account and region, for Pulumi's provider and for cutover's own client alike. */
 export type Account = Pick<Ec2Settings, "region" | "profile" | "assumeRole">;
@@ -131,11 +129,3 @@ export type Account = Pick<Ec2Settings, "region" | "profile" | "assumeRole">;
 export function ec2(options: Ec2Options): PlatformDefinition {
   return { kind: "ec2", options };
 }
-
-export const ec2Entry: PlatformEntry = {
-  schema,
-  async open(options, context) {
-    const { openEc2 } = await import("./platform.js");
-    return openEc2(options as Ec2Settings, context);
-  },
-};

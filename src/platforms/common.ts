@@ -1,0 +1,36 @@
+// What computes and routers of every kind have in common.
+import type { MachineShares, MachineStatus, RouterAbilities } from "../contracts/platform.js";
+import { systemClock } from "../system/clock.js";
+
+export const ONE_MACHINE_AT_A_TIME: RouterAbilities = { weights: "none", drain: false, counters: false };
+
+export function heldBy(machineId: string | null): MachineShares {
+  return machineId === null ? {} : { [machineId]: 100 };
+}
+
+/** The answers of `Compute.locate`. Its caller may stop at the first that fails, so the others' failures count as handled. */
+export function locateEach(ids: string[], locate: (id: string) => Promise<MachineStatus>): Promise<MachineStatus>[] {
+  const statuses = ids.map(async (id) => locate(id));
+  void Promise.allSettled(statuses);
+  return statuses;
+}
+
+/** The first and the longest pause of a `poll`. A cloud's API has a rate limit, and this host has none. */
+const PAUSES_MS = { cloud: [200, 2000], host: [20, 20] } as const;
+
+/** Asks until the answer is truthy or the time is up, and returns the last answer. */
+export async function poll<T>(
+  asked: keyof typeof PAUSES_MS,
+  limitMs: number,
+  ask: () => T | Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  const [firstMs, longestMs] = PAUSES_MS[asked];
+  const deadline = systemClock.now() + limitMs;
+  for (let pauseMs: number = firstMs; ; pauseMs = Math.min(pauseMs * 1.5, longestMs)) {
+    const answer = await ask();
+    const leftMs = deadline - systemClock.now();
+    if (answer || leftMs <= 0) return answer;
+    await systemClock.sleep(Math.min(pauseMs, leftMs), signal);
+  }
+}

@@ -1,0 +1,141 @@
+// Machines as droplets. Pulumi creates them. They are found, located and removed through the API.
+import { dropletFields, TAG_PREFIX } from "../../config/platforms/digitalocean.js";
+import type { DigitalOceanSettings, DropletInputs } from "../../config/platforms/digitalocean.js";
+import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
+import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
+import { requireSameTags, stillThere } from "../cloud.js";
+import { locateEach, poll } from "../common.js";
+import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
+
+const LONGEST_HOSTNAME = 63;
+const REMOVAL_WAIT_MS = 120_000;
+/** From this many droplets on, a listing saves requests even if one of them is not in it. */
+const WORTH_LISTING = 3;
+const ID_TAG = `${TAG_PREFIX}environment-id:`;
+const RELEASE_TAG = `${TAG_PREFIX}release:`;
+
+type Names = Pick<PlatformContext, "app" | "environment">;
+
+export interface ReleaseArgs {
+  region: string;
+  probe: Probe;
+  name: string;
+  /** cutover's own. */
+  tags: string[];
+  inputs: DropletInputs;
+}
+
+/**
+ * A tag takes no dots and is compared without case, so those are escaped. An underscore starts each escape, so that
+ * different names never share a spelling: "My_app.io" is "_my__app_-io".
+ */
+function encode(name: string): string {
+  return name.replace(/[A-Z_.]/g, (character) => `_${character === "." ? "-" : character.toLowerCase()}`);
+}
+
+/** The tag names the app too, because a query takes only one tag. */
+function environmentTag({ app, environment }: Names): string {
+  return `${TAG_PREFIX}environment:${encode(app)}:${encode(environment)}`;
+}
+
+function releaseTags(names: Names, environmentId: string, release: string): string[] {
+  return [
+    `${TAG_PREFIX}app:${encode(names.app)}`,
+    environmentTag(names),
+    ID_TAG + environmentId,
+    RELEASE_TAG + release,
+  ];
+}
+
+/** Null unless the tags name this app and environment, exactly one environment id and exactly one release. */
+function readTags(names: Names, droplet: Droplet): TaggedMachine | null {
+  const tags = droplet.tags.map((tag) => tag.toLowerCase());
+  const only = (prefix: string): string | undefined => {
+    const [first, second] = tags.filter((tag) => tag.startsWith(prefix));
+    return second === undefined ? first?.slice(prefix.length) : undefined;
+  };
+  const [environmentId, release] = [only(ID_TAG), only(RELEASE_TAG)];
+  if (!tags.includes(environmentTag(names)) || !environmentId || !release) return null;
+  return { id: droplet.id, environmentId, release };
+}
+
+/** The name becomes the droplet's hostname, which takes no underscore. */
+function dropletName({ app, environment }: Names, release: string): string {
+  const stem = `${app}-${environment}`.slice(0, LONGEST_HOSTNAME - release.length - 1);
+  return `${stem}-${release}`.replace(/[^a-z\d]+/gi, "-");
+}
+
+/** GPU droplets are only in a listing of their own, which takes no tag. */
+function listings(names: Names): Parameters<DigitalOceanApi["droplets"]>[0][] {
+  return [{ tag_name: environmentTag(names) }, { type: "gpus" }];
+}
+
+export async function findDroplets(api: DigitalOceanApi, names: Names, signal: AbortSignal): Promise<TaggedMachine[]> {
+  const lists = await Promise.all(listings(names).map((query) => api.droplets(query, signal)));
+  const unique = new Map(lists.flat().map((droplet) => [droplet.id, droplet]));
+  return [...unique.values()].flatMap((droplet) => readTags(names, droplet) ?? []);
+}
+
+export function dropletCompute(api: DigitalOceanApi, settings: DigitalOceanSettings, names: Names): Compute {
+  const { region, probe } = settings;
+
+  async function listedDroplets(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
+    const listed = new Map<string, Droplet>();
+    for (const query of listings(names)) {
+      if (ids.filter((id) => !listed.has(id)).length < WORTH_LISTING) break;
+      for (const droplet of await api.droplets(query, signal)) listed.set(droplet.id, droplet);
+    }
+    return listed;
+  }
+
+  return {
+    inputsAreComplete: true,
+    keepsOwnAddress: true,
+    machineInputs: (context) => resolveInputs(dropletFields, settings, context),
+
+    releaseProgram: ({ environmentId, context: { release }, inputs }) => ({
+      program: "digitalocean/release",
+      args: {
+        region,
+        probe,
+        name: dropletName(names, release),
+        tags: releaseTags(names, environmentId, release),
+        inputs: inputs as DropletInputs,
+      } satisfies ReleaseArgs,
+    }),
+
+    locate(ids, address, signal) {
+      const listed = listedDroplets(ids, signal);
+      let reservedIps: Promise<ReservedIp[]> | undefined;
+      return locateEach(ids, async (id) => {
+        // A listing lacks a droplet that is not ours, or not tagged yet. Only a request for its id can show it to be gone.
+        const droplet = (await listed).get(id) ?? (await api.droplet(id, signal));
+        if (!droplet) return { state: "gone" };
+        if (droplet.status === "new") return { state: "starting" };
+        if (droplet.status !== "active") {
+          return { state: "stopped", reason: droplet.status === "off" ? "is powered off" : "is archived" };
+        }
+        // A reserved IP shows as one more public address of its holder, in no promised order.
+        let hosts = droplet.networks.v4
+          .filter((network) => network.type === probe && network.ip_address !== address?.host)
+          .map((network) => network.ip_address);
+        if (hosts.length > 1) {
+          const reserved = await (reservedIps ??= api.reservedIps(signal));
+          hosts = hosts.filter((host) => !reserved.some(({ ip }) => ip === host));
+        }
+        return { state: "running", host: hosts[0] ?? null };
+      });
+    },
+
+    findMachines: (signal) => findDroplets(api, names, signal),
+
+    async removeMachine(machine, signal) {
+      const droplet = await api.droplet(machine.id, signal);
+      if (!droplet) return;
+      requireSameTags(machine, readTags(names, droplet));
+      await api.deleteDroplet(machine.id, signal);
+      const isGone = async (): Promise<boolean> => (await api.droplet(machine.id, signal)) === null;
+      if (!(await poll("cloud", REMOVAL_WAIT_MS, isGone, signal))) throw stillThere(machine.id);
+    },
+  };
+}

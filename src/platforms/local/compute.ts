@@ -1,0 +1,49 @@
+// Machines as processes on this host. Pulumi creates them through local-plugin.main.ts.
+import { resolveInputs } from "../../config/platforms/inputs.js";
+import { processFields, type LocalSettings } from "../../config/platforms/local.js";
+import type { MachineContext } from "../../contracts/config.js";
+import { invalid } from "../../contracts/errors.js";
+import type { Compute, PlatformContext } from "../../contracts/platform.js";
+import { containsSecret, knownSecrets } from "../../system/secrets.js";
+import { locateEach } from "../common.js";
+import { inheritedEnvironment } from "./host.js";
+import { lastLines } from "./machine-log.js";
+import { findMachines, locateMachine, removeMachine, type Launch, type MachineRequest } from "./machines.js";
+import { machineRecords, type Site } from "./records.js";
+
+type LocalInputs = Pick<Launch, "command" | "env">;
+
+async function machineInputs(settings: LocalSettings, context: MachineContext): Promise<LocalInputs> {
+  const { command, env = {} } = await resolveInputs(processFields, settings, context);
+  if (command.some(containsSecret)) {
+    const message = `environments.${context.environment}.platform.command holds a secret, which \`ps\` would show to every user.`;
+    throw invalid("invalid-input", message, "Pass it in `env` instead.");
+  }
+  const set = Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return { command, env: Object.fromEntries(set) };
+}
+
+/** What to mask in a machine's output: nothing, unless it is given a secret in some spelling. */
+function secretsIn(env: Record<string, string>): string[] {
+  const given = Object.values({ ...inheritedEnvironment(), ...env }).join("\0");
+  return containsSecret(given) ? knownSecrets() : [];
+}
+
+export function processCompute(site: Site, settings: LocalSettings, { directory }: PlatformContext): Compute {
+  return {
+    inputsAreComplete: true,
+    machineInputs: (context) => machineInputs(settings, context),
+    releaseProgram({ environmentId, context: { release, version }, inputs }) {
+      const { command, env } = inputs as LocalInputs;
+      const launch: Launch = { directory, command, env, secrets: secretsIn(env) };
+      return {
+        program: "local/release",
+        args: { site, environmentId, release, version, launch } satisfies MachineRequest,
+      };
+    },
+    locate: (ids, _address, signal) => locateEach(ids, (id) => locateMachine(machineRecords(site, id), signal)),
+    logs: async (id) => lastLines(machineRecords(site, id).folder),
+    findMachines: () => Promise.resolve(site).then(findMachines),
+    removeMachine: (machine, signal) => removeMachine(site, machine, signal),
+  };
+}
