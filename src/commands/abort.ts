@@ -1,15 +1,14 @@
 import { CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { reasonInFull } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
-import { note, type Invocation } from "./command.js";
+import { note, type CommandContext } from "./command.js";
 import { finishedRuns } from "./history.js";
-import { describeRun, stopRun } from "./runs.js";
-import { Stopper } from "./stopping.js";
+import { describeRun, Stopper, stopRun } from "./runs.js";
 
 const RECENT_RUNS = 5;
 
@@ -67,17 +66,17 @@ async function discardStaged(session: Session): Promise<Conclusion> {
   return tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
 }
 
-export async function abort(call: Invocation): Promise<Conclusion> {
-  const { world } = call;
-  if (!(await call.readExisting()) && !(await world.lock.liveOwner(call.signal))) return { outcome: "unchanged" };
+export async function abort(context: CommandContext): Promise<Conclusion> {
+  const { world } = context;
+  if (!(await context.readExisting()) && !(await world.lock.liveOwner(context.signal))) return { outcome: "unchanged" };
   const request = { command: "abort", forced: false } as const;
-  const stopper = new Stopper(call, request, (run) => {
+  const stopper = new Stopper(context, request, (run) => {
     // An earlier command's run, which the owner is finishing before it starts its own, is not what is being aborted.
-    if (call.state && !(isProven(run) && run.stop?.command === "deploy")) assertAbortable(call.state, run);
+    if (context.state && !(isProven(run) && run.stop?.command === "deploy")) assertAbortable(context.state, run);
     return true;
   });
   const verdictOnBound = async (): Promise<Conclusion | null> => {
-    const ended = (await finishedRuns(world, call.state, RECENT_RUNS)).find(({ id }) => id === stopper.bound);
+    const ended = (await finishedRuns(world, context.state, RECENT_RUNS)).find(({ id }) => id === stopper.bound);
     return ended ? verdictOn({ ...ended, reason: await reasonInFull(world, ended.id, ended.reason) }) : null;
   };
 
@@ -94,7 +93,7 @@ export async function abort(call: Invocation): Promise<Conclusion> {
     return (await verdictOnBound()) ?? discardStaged(session);
   };
   try {
-    return await call.locked("abort", underLease, { whileHeld: stopper.whileHeld, urgent: true });
+    return await context.locked("abort", underLease, { whileHeld: stopper.whileHeld, urgent: true });
   } catch (error) {
     // A command that was queueing has taken the lease since the run stopped.
     const verdict = error instanceof CutoverError && error.code === "locked" ? await verdictOnBound() : null;

@@ -1,19 +1,20 @@
 // Accepting the address's present holder as live, after drift or a lost store.
 import { CutoverError } from "../contracts/errors.js";
-import { isExplained } from "../rollout/decision/drift.js";
-import { strand } from "../rollout/decision/failure.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import { driftError, strand } from "../rollout/decision/outcome.js";
+import { isAllOn } from "../rollout/decision/view.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import type { Adoptee } from "../rollout/model/entries.js";
-import { certain, isGoingBack, label, releaseOf, withRole } from "../rollout/model/queries.js";
+import { addressOf, certain, findRelease, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
+import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
-import type { Reader } from "../rollout/reader.js";
+import { observeRouting } from "../rollout/routing.js";
+import type { Reader } from "../rollout/world.js";
 import type { Session } from "../rollout/session.js";
-import { examineAdoptee } from "../rollout/steps/adoptee.js";
+import { examineAdoptee } from "../rollout/steps/address.js";
 import { strangersAmong } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { note, settingsOf, type Invocation } from "./command.js";
+import { note, settingsOf, type CommandContext } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
 
 async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
@@ -27,11 +28,11 @@ async function endOpenRun(session: Session): Promise<void> {
   const { state, world } = session;
   const { run } = state;
   if (!run) return;
-  const holder = await observeHolder(session);
-  if (holder.kind === "unknown") throw holder.error;
-  if (isGoingBack(state) && holder.kind === "release" && holder.id === run.green && state.holder === run.green) {
+  const routing = await observeRouting(session);
+  if (routing.kind === "unknown") throw routing.error;
+  if (isGoingBack(state) && isAllOn(routing, run.green) && holderOf(state) === run.green) {
     await session.record(strand({ state, config: world.config }, "Its holder was adopted instead of going back."));
-  } else if (run.command === "destroy" || (run.outcome === null && isExplained(session.state, holder, true))) {
+  } else if (run.command === "destroy" || (run.outcome === null && !driftError(state, routing, true))) {
     throw new CutoverError(
       "run-interrupted",
       `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
@@ -46,31 +47,30 @@ async function endOpenRun(session: Session): Promise<void> {
 /** Null where nobody has the address, or the live release does. */
 async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
   const { state } = reader;
-  const holder = await observeHolder(reader);
-  if (holder.kind === "unknown") throw holder.error;
-  if (holder.kind === "nobody") return null;
-  const { address } = certain(state.address, "address");
-  if (holder.kind === "stranger") return examineAdoptee(reader, address, holder.machineId);
-  const release = releaseOf(state, holder.id);
-  if (release.role === "live") return null;
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown") throw routing.error;
+  const adopted = (machineId: string): Promise<Adoptee> => examineAdoptee(reader, addressOf(state), machineId);
+  if (routing.kind === "stranger") return adopted(routing.machineId);
+  const release = findRelease(state, holderIn(routing.split));
+  if (!release || release.role === "live") return null;
   // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
   return release.role === "condemned"
-    ? examineAdoptee(reader, address, holder.machineId ?? certain(release.machines[0], "machine").id)
+    ? adopted(routing.machines[0] ?? certain(release.machines[0], "machine").id)
     : release.id;
 }
 
-export async function adopt(call: Invocation): Promise<Conclusion> {
-  const { world, signal } = call;
+export async function adopt(context: CommandContext): Promise<Conclusion> {
+  const { world, signal } = context;
   assertSecretsSet(world.config, "checks");
-  await call.readCompatible();
-  return call.locked("adopt", async (session) => {
+  await context.readCompatible();
+  return context.locked("adopt", async (session) => {
     const startedAt = world.clock.date();
     const before = withRole(session.state, "live")?.id;
     await endOpenRun(session);
     const { state } = session;
     const strangers = strangersAmong((await world.compute.findMachines?.(signal)) ?? [], state);
     const address = await findAddress(session);
-    const holder = await holderToAdopt({ ...call.reader({ ...state, address }), signal: session.signal });
+    const holder = await holderToAdopt({ ...context.reader({ ...state, address }), signal: session.signal });
     if (holder === null && strangers.length === 0) {
       const now = withRole(state, "live");
       if (now) return { outcome: now.id === before ? "unchanged" : "ok" };

@@ -1,31 +1,16 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import type { Conclusion } from "../rollout/conclusion.js";
-import { drive } from "../rollout/loop.js";
-import { greenOnTrial, isGoingBack, label, withRole } from "../rollout/model/queries.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
+import { drive, failRun } from "../rollout/loop.js";
+import { greenOnTrial, label, withRole } from "../rollout/model/queries.js";
 import type { Release, State } from "../rollout/model/state.js";
-import type { Reader } from "../rollout/reader.js";
+import { probeProven, probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
-import { probeStandby } from "../rollout/steps/check.js";
-import { failRun } from "../rollout/steps/setback.js";
-import { assertNotFrozen, type Invocation } from "./command.js";
+import type { Reader } from "../rollout/world.js";
+import { assertNotFrozen, type CommandContext } from "./command.js";
 import { startRollback } from "./rollback.js";
-import { chooseTarget, type Target } from "./rollback-target.js";
-import { carryOn, probeProven } from "./runs.js";
-
-function refusal(reason: string): CutoverError {
-  return new CutoverError("no-automatic-rollback", reason);
-}
-
-function chooseStandby(state: State, failing: Release): Target & { standby: Release } {
-  assertNotFrozen(state);
-  if (state.run) throw refusal("A run is unfinished.");
-  if (withRole(state, "live")?.id !== failing.id) throw refusal("Another release has become live meanwhile.");
-  const target = state.canaryActed ? null : chooseTarget(state, {});
-  if (!target) throw refusal("A rollback has already been tried since the last deploy.");
-  if (!target.standby) throw refusal("There is no standby: set keepBlue to have one.");
-  return { past: target.past, standby: target.standby };
-}
+import { carryOn } from "./runs.js";
 
 async function assertWorthwhile(reader: Reader, failing: Release, earlier: Release): Promise<void> {
   // If that one fails too, the fault may well be in this runner's own network.
@@ -40,17 +25,9 @@ async function assertWorthwhile(reader: Reader, failing: Release, earlier: Relea
     throw refusal("At the address's IP, it passes the checks that it was proven with.");
 }
 
-/** The open run was already going back: from a green that failed, or as a rollback that had begun to switch. */
-export function isOnWayBack(state: State): boolean {
-  const { run, freeze } = state;
-  if (run?.command !== "rollback" || run.failure)
-    return isGoingBack(state) || (run?.options.automatic === true && !freeze);
-  return run.options.automatic ? !freeze : run.handedOver && run.outcome === null && state.holder !== run.green;
-}
-
 /** Runs `goBack` under the lease, if the environment is still as the canary saw it, and says what came of it. */
 async function attempt(
-  call: Invocation,
+  context: CommandContext,
   trouble: CutoverError,
   prepare: () => Promise<(session: Session) => Promise<Conclusion>>,
 ): Promise<Conclusion> {
@@ -61,7 +38,7 @@ async function attempt(
   try {
     const goBack = await prepare();
     let wanted = "rolled-back";
-    const conclusion = await call.locked(
+    const conclusion = await context.locked(
       "canary --rollback",
       (session) => {
         if ((session.state.run?.command ?? "rollback") === "rollback") wanted = "restored";
@@ -69,7 +46,7 @@ async function attempt(
       },
       { urgent: true },
     );
-    const live = call.state && withRole(call.state, "live");
+    const live = context.state && withRole(context.state, "live");
     const isBack = conclusion.outcome === wanted || (wanted === "rolled-back" && conclusion.outcome !== "attention");
     if (!isBack || !live) return report("attention", `The rollback failed. ${conclusion.error?.message ?? ""}`);
     return report(
@@ -78,13 +55,13 @@ async function attempt(
       "Deploy a fix with `cutover deploy <version>`.",
     );
   } catch (error) {
-    call.signal.throwIfAborted();
+    context.signal.throwIfAborted();
     const { code, message, hint } = toCutoverError(error);
     if (code === "locked") return { outcome: "busy" };
     return report(
       "attention",
       `It was not rolled back. ${message}`,
-      call.state?.run ? (hint ?? trouble.hint) : trouble.hint,
+      context.state?.run ? (hint ?? trouble.hint) : trouble.hint,
     );
   }
 }
@@ -93,11 +70,11 @@ function assertSameRun({ run }: State, seen: State): void {
   if (!run || run.id !== seen.run?.id) throw refusal("Another command has dealt with the run meanwhile.");
 }
 
-export function finishGoingBack(call: Invocation, seen: State): Promise<Conclusion> {
+export function finishGoingBack(context: CommandContext, seen: State): Promise<Conclusion> {
   const trouble = new CutoverError("checks-failed", "An earlier command was going back, and did not finish.", {
     hint: "Run `cutover resume`.",
   });
-  return attempt(call, trouble, () =>
+  return attempt(context, trouble, () =>
     Promise.resolve((session) => {
       assertSameRun(session.state, seen);
       return carryOn(session);
@@ -105,8 +82,8 @@ export function finishGoingBack(call: Invocation, seen: State): Promise<Conclusi
   );
 }
 
-export function undoLateMove(call: Invocation, trouble: CutoverError): Promise<Conclusion> {
-  return attempt(call, trouble, () =>
+export function undoLateMove(context: CommandContext, trouble: CutoverError): Promise<Conclusion> {
+  return attempt(context, trouble, () =>
     Promise.resolve(async (session) => {
       const tidied = await drive(session, "tidy");
       return tidied.error ? tidied : { outcome: "restored" };
@@ -115,17 +92,21 @@ export function undoLateMove(call: Invocation, trouble: CutoverError): Promise<C
 }
 
 export function rollBackAutomatically(
-  call: Invocation,
+  context: CommandContext,
   reader: Reader,
   failing: Release,
   trouble: CutoverError,
 ): Promise<Conclusion> {
   const seen = reader.state;
   const blue = greenOnTrial(seen)?.id === failing.id ? withRole(seen, "live") : undefined;
-  return attempt(call, trouble, async () => {
+  return attempt(context, trouble, async () => {
     if (!blue) {
+      assertNotFrozen(seen);
       await assertWorthwhile(reader, failing, chooseStandby(seen, failing).standby);
-      return (session) => startRollback(session, chooseStandby(session.state, failing), { automatic: true });
+      return (session) => {
+        assertNotFrozen(session.state);
+        return startRollback(session, chooseStandby(session.state, failing), { automatic: true });
+      };
     }
     // The green of an abandoned run was never proven, so it gets what its own run would have done.
     await assertWorthwhile(reader, failing, blue);

@@ -2,17 +2,19 @@
 import type { CanaryOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/conclusion.js";
-import { findRelease, label, withRole } from "../rollout/model/queries.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { isOnWayBack } from "../rollout/decision/rollback.js";
+import { findRelease, holderOf, label, withRole } from "../rollout/model/queries.js";
+import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
+import { observeRouting } from "../rollout/routing.js";
 import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
-import type { Reader } from "../rollout/reader.js";
+import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { finishGoingBack, isOnWayBack, rollBackAutomatically, undoLateMove } from "./canary-rollback.js";
-import { conclusionOf, type Invocation } from "./command.js";
+import { finishGoingBack, rollBackAutomatically, undoLateMove } from "./canary-rollback.js";
+import { conclusionOf, type CommandContext } from "./command.js";
 import { findStrays } from "./prune.js";
 import { describeRun, waysToEnd } from "./runs.js";
 import { addressTrouble } from "./status.js";
@@ -36,17 +38,17 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   if (leftMs < CERTIFICATE_WARNING_MS) warn(`The certificate expires in ${formatDuration(leftMs)}.`);
   if (state.run) warn(`\`${describeRun(state.run)}\` was abandoned. ${waysToEnd(state, state.run)}`);
   const known = leftoversOf(state);
-  const found = await findStrays(reader).catch((error: unknown) => {
+  const tagged = await findStrays(reader).catch((error: unknown) => {
     warn(`Could not look for strays: ${messageOf(error)}`);
     return { strays: [], leftAlone: [] };
   });
-  const strays = [...found.strays, ...found.leftAlone].filter(({ id }) => !known.some((one) => one.id === id));
+  const strays = [...tagged.strays, ...tagged.leftAlone].filter(({ id }) => !known.some((one) => one.id === id));
   if (known.length + strays.length > 0)
     warn(`There are leftovers: ${[...known, ...strays].map(({ id }) => id).join(", ")}. Run \`cutover prune\`.`);
   return strays;
 }
 
-interface Finding {
+interface Examination {
   /** The release that should be answering. */
   serving: Release;
   verdict: Verdict;
@@ -55,21 +57,23 @@ interface Finding {
   hasGoneBack: boolean;
 }
 
-async function examine(reader: Reader, host: string | undefined): Promise<Finding> {
+async function examine(reader: Reader, host: string | undefined): Promise<Examination> {
   const { world, state } = reader;
-  const holder = await observeHolder(reader);
-  if (holder.kind === "unknown")
-    world.emit({ type: "warning", message: `Could not ask who has the address: ${holder.error.message}` });
-  const holding = findRelease(state, holder.kind === "release" ? holder.id : state.holder);
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown")
+    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
+  const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
   const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : withRole(state, "live");
   if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
   const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, world.config, { host }));
   const hasGoneBack =
-    state.run?.outcome === null && state.holder === state.run.green && holding?.id === state.run.wayBack;
-  return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, holder) };
+    state.run?.outcome === null &&
+    holderOf(state) === state.run.green &&
+    holding?.id === holderIn(state.run.wayBack ?? {});
+  return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
 }
 
-function troubleWith({ serving, verdict, misplaced }: Finding, state: State): CutoverError | null {
+function troubleWith({ serving, verdict, misplaced }: Examination, state: State): CutoverError | null {
   if (misplaced) return misplaced;
   if (verdict.kind !== "passed") {
     const hint = state.run ? "Run `cutover abort` or `cutover rollback`." : "Run `cutover rollback`, or deploy a fix.";
@@ -89,49 +93,49 @@ function troubleWith({ serving, verdict, misplaced }: Finding, state: State): Cu
 
 /** Null where there is nothing that going back would mend. */
 async function act(
-  call: Invocation,
+  context: CommandContext,
   reader: Reader,
-  finding: Finding,
+  found: Examination,
   trouble: CutoverError | null,
 ): Promise<Conclusion | null> {
-  if (finding.hasGoneBack) return finishGoingBack(call, reader.state);
-  if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(call, trouble);
-  return trouble?.code === "checks-failed" ? rollBackAutomatically(call, reader, finding.serving, trouble) : null;
+  if (found.hasGoneBack) return finishGoingBack(context, reader.state);
+  if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(context, trouble);
+  return trouble?.code === "checks-failed" ? rollBackAutomatically(context, reader, found.serving, trouble) : null;
 }
 
-export async function canary(call: Invocation, options: CanaryOptions): Promise<Answer> {
-  const { lock, config, emit } = call.world;
+export async function canary(context: CommandContext, options: CanaryOptions): Promise<Answer> {
+  const { lock, config, emit } = context.world;
   const host = options.viaDns ? config.endpoint.host : undefined;
   if (options.viaDns && !host)
     throw invalid("host-required", "--via-dns needs a name to look up.", "Set endpoint.host in the config.");
 
   const isBusy = async (): Promise<boolean> => {
-    const owner = await lock.liveOwner(call.signal);
+    const owner = await lock.liveOwner(context.signal);
     if (owner) emit({ type: "info", message: `${owner.user}@${owner.host} is running \`${owner.command}\`.` });
     return owner !== null;
   };
   for (let tries = 1; ; tries++) {
     const wasBusy = await isBusy();
-    const state = await call.readExisting();
+    const state = await context.readExisting();
     if (wasBusy) return { outcome: "busy" };
     if (!state) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
     // Whatever this canary would see, an earlier command has seen enough.
     if (options.rollback && isOnWayBack(state))
-      return { ...(await finishGoingBack(call, state)), interrupted: reportOpenRun(state) };
+      return { ...(await finishGoingBack(context, state)), interrupted: reportOpenRun(state) };
     assertSecretsSet(config, "checks");
-    const reader = call.reader(state, { isBrief: options.rollback });
-    const finding = await examine(reader, host);
-    const trouble = troubleWith(finding, state);
-    if (trouble && tries < TRIES && (await call.hasRunAdvanced(state))) continue;
+    const reader = context.reader(state, { isBrief: options.rollback });
+    const found = await examine(reader, host);
+    const trouble = troubleWith(found, state);
+    if (trouble && tries < TRIES && (await context.hasRunAdvanced(state))) continue;
 
-    call.hasDrifted = finding.misplaced !== null;
+    context.hasDrifted = found.misplaced !== null;
     const fields = {
-      checks: finding.verdict.results,
-      drifted: call.hasDrifted,
+      checks: found.verdict.results,
+      drifted: context.hasDrifted,
       interrupted: reportOpenRun(state),
     };
-    const acted = options.rollback ? await act(call, reader, finding, trouble) : null;
-    const strays = await survey(call.reader(call.state ?? state, { isBrief: acted !== null }), finding.verdict);
+    const acted = options.rollback ? await act(context, reader, found, trouble) : null;
+    const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
     return { ...(acted ?? (trouble ? conclusionOf(trouble) : { outcome: "healthy" })), ...fields, strays };
   }
 }

@@ -1,24 +1,23 @@
-// What all commands share: their signal, the lease, and turning whatever happened into a result.
+// What all commands share: their signal, the state, the lease and the history.
 import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions } from "../contracts/lock.js";
 import type { LockOwner, Outcome } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/conclusion.js";
-import { journalText } from "../rollout/decision/failure.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { journalText } from "../rollout/diagnostics.js";
 import { ownsAnything } from "../rollout/model/queries.js";
 import type { Settings, State } from "../rollout/model/state.js";
 import { Patience } from "../rollout/patience.js";
-import type { Reader } from "../rollout/reader.js";
 import { Session } from "../rollout/session.js";
 import { assertNoStrangers } from "../rollout/steps/preflight.js";
-import type { World } from "../rollout/world.js";
+import type { Reader, World } from "../rollout/world.js";
 import { persistently } from "../system/deadline.js";
 import { parseDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
 
-/** One call of one command. */
-export class Invocation {
-  /** The newest that this call has seen, for its result. */
+/** What a command works with, from its start to its result. */
+export class CommandContext {
+  /** The newest that this command has seen, for its result. */
   private session: Session | null = null;
   private snapshot: State | null = null;
   /** The address is known not to be where the journal has it. */
@@ -81,7 +80,8 @@ export class Invocation {
 
   /** For a command that holds no lock: what it took for drift or an outage may be the work of a run that has gone on since. */
   async hasRunAdvanced(since: State): Promise<boolean> {
-    const progress = (state: State | null): string => JSON.stringify([state?.runCount, state?.moves, state?.pins]);
+    const progress = (state: State | null): string =>
+      JSON.stringify([state?.runCount, state?.traffic.epoch, state?.traffic.sends]);
     return progress(await this.read()) !== progress(since);
   }
 

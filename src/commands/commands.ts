@@ -1,9 +1,14 @@
-// Every command, bound to a world. The library and the simulation differ only in the world that they supply.
+// Every command, bound to a world, and whatever happens in one turned into a masked result.
+// The library and the simulation differ only in the world that they supply.
 import type { CommandOptions, Environment } from "../contracts/environment.js";
+import { CutoverError } from "../contracts/errors.js";
+import type { CutoverEvent } from "../contracts/events.js";
 import type {
   CanaryResult,
   DestroyResult,
+  ErrorReport,
   HistoryResult,
+  Leftover,
   PlanResult,
   PruneResult,
   PulumiResult,
@@ -11,13 +16,19 @@ import type {
   RollbackResult,
   StatusResult,
 } from "../contracts/results.js";
+import { withDeadlines } from "../rollout/deadlines.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { findRelease, greenOf, hasTraffic, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
+import type { Release } from "../rollout/model/state.js";
+import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
+import { mask } from "../system/secrets.js";
 import { abort } from "./abort.js";
 import { adopt } from "./adopt.js";
 import { canary } from "./canary.js";
+import { conclusionOf, CommandContext, lockWaitMs } from "./command.js";
 import { deploy } from "./deploy.js";
 import { destroy } from "./destroy.js";
-import { execute, type Command } from "./execute.js";
 import { history } from "./history.js";
 import { lock } from "./lock.js";
 import { plan } from "./plan.js";
@@ -26,6 +37,7 @@ import { prune } from "./prune.js";
 import { pulumi } from "./pulumi.js";
 import { resume } from "./resume.js";
 import { rollback } from "./rollback.js";
+import { waysToEnd } from "./runs.js";
 import { status } from "./status.js";
 
 export type Commands = Omit<Environment, "app" | "name">;
@@ -44,7 +56,7 @@ export function bindCommands(newWorld: WorldSource): Commands {
   ): Promise<Result & Fields> => {
     const world = await newWorld({ readOnly });
     try {
-      return await execute(world, options, blank, command);
+      return await runToResult(world, options, blank, command);
     } finally {
       await world.engine.close();
     }
@@ -52,28 +64,142 @@ export function bindCommands(newWorld: WorldSource): Commands {
   const noLock = { lock: null, interrupted: null, running: null };
   return {
     plan: (version, options = {}) =>
-      run<Own<PlanResult>>(options, { plan: null }, (call) => plan(call, version, options), true),
-    deploy: (version, options = {}) => run(options, {}, (call) => deploy(call, version, options)),
-    promote: (version, options = {}) => run(options, {}, (call) => promote(call, version)),
-    abort: (options = {}) => run(options, {}, (call) => call.outlastingStore(() => abort(call))),
+      run<Own<PlanResult>>(options, { plan: null }, (context) => plan(context, version, options), true),
+    deploy: (version, options = {}) => run(options, {}, (context) => deploy(context, version, options)),
+    promote: (version, options = {}) => run(options, {}, (context) => promote(context, version)),
+    abort: (options = {}) => run(options, {}, (context) => context.outlastingStore(() => abort(context))),
     rollback: (version, options = {}) =>
-      run<Own<RollbackResult>>(options, { rollback: null }, (call) =>
+      run<Own<RollbackResult>>(options, { rollback: null }, (context) =>
         options.dryRun
-          ? rollback(call, version, options)
-          : call.outlastingStore(() => rollback(call, version, options)),
+          ? rollback(context, version, options)
+          : context.outlastingStore(() => rollback(context, version, options)),
       ),
     canary: (options = {}) =>
-      run<Own<CanaryResult>>(options, { checks: [], drifted: false, interrupted: null }, (call) =>
-        canary(call, options),
+      run<Own<CanaryResult>>(options, { checks: [], drifted: false, interrupted: null }, (context) =>
+        canary(context, options),
       ),
     status: (options = {}) => run<Own<StatusResult>>(options, noLock, status),
-    history: (options = {}) => run<Own<HistoryResult>>(options, { runs: [] }, (call) => history(call, options)),
+    history: (options = {}) => run<Own<HistoryResult>>(options, { runs: [] }, (context) => history(context, options)),
     resume: (options = {}) => run(options, {}, resume),
     adopt: (options = {}) => run(options, {}, adopt),
     pulumi: (stack, args, options = {}) =>
-      run<Own<PulumiResult>>(options, { exitCode: null, stdout: "" }, (call) => pulumi(call, stack, args)),
-    prune: (options = {}) => run<Own<PruneResult>>(options, { pruned: [] }, (call) => prune(call, options)),
-    lock: (action, options = {}) => run<Own<StatusResult>>(options, noLock, (call) => lock(call, action, options)),
-    destroy: (options = {}) => run<Own<DestroyResult>>(options, { owned: [] }, (call) => destroy(call, options)),
+      run<Own<PulumiResult>>(options, { exitCode: null, stdout: "" }, (context) => pulumi(context, stack, args)),
+    prune: (options = {}) => run<Own<PruneResult>>(options, { pruned: [] }, (context) => prune(context, options)),
+    lock: (action, options = {}) =>
+      run<Own<StatusResult>>(options, noLock, (context) => lock(context, action, options)),
+    destroy: (options = {}) => run<Own<DestroyResult>>(options, { owned: [] }, (context) => destroy(context, options)),
+  };
+}
+
+/** `strays` are leftovers that the command has found and the journal does not know. */
+type Command<Fields> = (context: CommandContext) => Promise<Conclusion & Partial<Fields> & { strays?: Leftover[] }>;
+
+/** `blank` has the command's own fields, as they are when it fails before it can fill them in. */
+async function runToResult<Fields extends object>(
+  outer: World,
+  options: CommandOptions,
+  blank: Fields,
+  command: Command<Fields>,
+): Promise<Result & Fields> {
+  const warnings = new Set<string>();
+  const emit = (event: CutoverEvent): void => {
+    const masked = maskEvent(event);
+    if (masked.type === "warning" && warnings.has(masked.message)) return;
+    if (masked.type === "warning") warnings.add(masked.message);
+    outer.emit(masked);
+  };
+  const context = new CommandContext(
+    { ...outer, emit, ...withDeadlines(outer) },
+    options.signal ?? new AbortController().signal,
+    options,
+  );
+  const run = async (): Promise<Conclusion & { strays?: Leftover[] }> => {
+    lockWaitMs(options);
+    context.signal.throwIfAborted();
+    return command(context);
+  };
+  const {
+    outcome,
+    error,
+    strays = [],
+    ...fields
+  } = await run().catch((thrown: unknown) => ({
+    strays: [],
+    ...(context.signal.aborted ? interruption(context) : conclusionOf(thrown)),
+  }));
+  const standing = await describe(context, context.hasDrifted || error?.code === "drift");
+  return {
+    outcome,
+    app: outer.config.app,
+    environment: outer.config.environment,
+    ...standing,
+    leftovers: [
+      ...standing.leftovers,
+      ...strays.filter(({ id }) => !standing.leftovers.some((known) => known.id === id)),
+    ],
+    warnings: [...warnings],
+    error: error ? maskError({ ...error, message: context.inFull(error.message) }) : null,
+    ...blank,
+    ...fields,
+  };
+}
+
+const TEXT_FIELDS = ["title", "detail", "message", "line", "text"];
+
+function maskEvent(event: CutoverEvent): CutoverEvent {
+  const masked = Object.entries(event).map(([key, value]) => [
+    key,
+    TEXT_FIELDS.includes(key) && typeof value === "string" ? mask(value) : value,
+  ]);
+  return Object.fromEntries(masked) as CutoverEvent;
+}
+
+function maskError({ code, message, hint, diagnostics }: ErrorReport): ErrorReport {
+  return {
+    code,
+    message: mask(message),
+    hint: hint && mask(hint),
+    ...(diagnostics ? { diagnostics: mask(diagnostics) } : {}),
+  };
+}
+
+function interruption(context: CommandContext): Conclusion {
+  const hint = context.state?.run
+    ? `${waysToEnd(context.state, context.state.run)} Running the same command again is safe too.`
+    : "Run it again.";
+  const green =
+    context.state && isGoingBack(context.state) && hasTraffic(context.state, context.state.run?.green)
+      ? greenOf(context.state)
+      : null;
+  const news = green
+    ? ` Going back is unfinished: ${label(green)} still has the address, and production may be failing.`
+    : "";
+  return conclusionOf(
+    new CutoverError("interrupted", `The command was interrupted.${news}`, { outcome: "interrupted", hint }),
+  );
+}
+
+async function describe(
+  context: CommandContext,
+  hasDrifted: boolean,
+): Promise<Pick<Result, "url" | "live" | "staged" | "standby" | "serving" | "leftovers">> {
+  const { state, world } = context;
+  if (!state) return { url: null, live: null, staged: null, standby: null, serving: null, leftovers: [] };
+  // Looking up machines' present addresses is a courtesy, and must not hold up a result.
+  const reader = context.reader(state, { isBrief: true });
+  const report = async (release: Release | undefined): Promise<Result["live"]> =>
+    release ? reportRelease(reader, release) : null;
+  const [live = null, staged = null, standby = null] = await Promise.all(
+    (["live", "staged", "standby"] as const).map((role) => report(withRole(state, role))),
+  );
+  const holder = holderOf(state);
+  const serving = hasDrifted ? null : holder === live?.id ? live : await report(findRelease(state, holder));
+  return {
+    url: urlOf(world.config, state),
+    live,
+    staged,
+    standby,
+    serving,
+    leftovers: leftoversOf(state).map((one) => ({ ...one, reason: context.inFull(one.reason) })),
   };
 }

@@ -1,7 +1,7 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { greenOf, withRole } from "../rollout/model/queries.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import { findDeath } from "../rollout/probe.js";
@@ -9,7 +9,7 @@ import type { Session } from "../rollout/session.js";
 import type { World } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
-import { assertNotFrozen, type Invocation } from "./command.js";
+import { assertNotFrozen, type CommandContext } from "./command.js";
 import { carryOn, clearAway, hasSameInputs, startRun } from "./runs.js";
 
 type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
@@ -59,15 +59,15 @@ async function hasLeftNothingAlive(session: Session, { outcome, error }: Conclus
   return (await findDeath(session, live ?? { machines: [] })) !== null;
 }
 
-export async function deploy(call: Invocation, version: string, options: DeployOptions): Promise<Conclusion> {
-  const { world } = call;
+export async function deploy(context: CommandContext, version: string, options: DeployOptions): Promise<Conclusion> {
+  const { world } = context;
   const flags = flagsOf(world, options);
   assertVersion(version);
   assertSecretsSet(world.config, "checks", "hooks", "build");
   world.engine.warm();
-  await tryInputs(world, await call.readCompatible(), version);
+  await tryInputs(world, await context.readCompatible(), version);
 
-  return call.locked(`deploy ${version}`, async (session) => {
+  return context.locked(`deploy ${version}`, async (session) => {
     assertNotFrozen(session.state);
     await world.keyring.passphrase();
     const { run } = session.state;

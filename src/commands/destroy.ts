@@ -1,12 +1,12 @@
 import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
-import { driftError } from "../rollout/decision/drift.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import { driftError } from "../rollout/decision/outcome.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { label } from "../rollout/model/queries.js";
 import type { State } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
-import { assertNotFrozen, conclusionOf, type Invocation } from "./command.js";
+import { observeRouting } from "../rollout/routing.js";
+import { assertNotFrozen, conclusionOf, type CommandContext } from "./command.js";
 import { carryOn, startRun, stopRun } from "./runs.js";
 
 function ownedBy({ releases, shared, strays, address }: State): string[] {
@@ -19,11 +19,11 @@ function ownedBy({ releases, shared, strays, address }: State): string[] {
 }
 
 export async function destroy(
-  call: Invocation,
+  context: CommandContext,
   { yes, confirm }: DestroyOptions,
 ): Promise<Conclusion & Pick<DestroyResult, "owned">> {
-  const { world } = call;
-  const before = await call.readExisting();
+  const { world } = context;
+  const before = await context.readExisting();
   const owned = before ? ownedBy(before) : [];
   if (!yes && !(await confirm?.(owned))) {
     const message = confirm
@@ -36,14 +36,14 @@ export async function destroy(
   }
   if (!before) return { outcome: "destroyed", owned };
 
-  const conclusion = await call.locked("destroy", async (session) => {
+  const conclusion = await context.locked("destroy", async (session) => {
     assertNotFrozen(session.state);
     await world.keyring.passphrase();
     if (session.state.run?.command === "destroy") return carryOn(session);
     // An address that the cloud says is gone, perhaps deleted by hand, must not keep the rest alive.
-    const holder = await observeHolder(session);
-    if (holder.kind === "unknown" && holder.error.transient) throw holder.error;
-    const drift = driftError(session.state, holder, true);
+    const routing = await observeRouting(session);
+    if (routing.kind === "unknown" && routing.error.transient) throw routing.error;
+    const drift = driftError(session.state, routing, true);
     if (drift) throw drift;
     if (session.state.run) await stopRun(session, { command: "destroy", forced: false }, "settle");
     return startRun(session, { command: "destroy", version: null });

@@ -2,11 +2,11 @@ import type { HistoryOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { HistoryResult, RunReport } from "../contracts/results.js";
 import { reasonInFull } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import type { State } from "../rollout/model/state.js";
 import { reportRun } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
-import type { Invocation } from "./command.js";
+import type { CommandContext } from "./command.js";
 
 const STANDARD_LIMIT = 20;
 
@@ -23,17 +23,17 @@ export async function finishedRuns({ journal }: World, state: State | null, limi
 }
 
 export async function history(
-  call: Invocation,
+  context: CommandContext,
   { limit = STANDARD_LIMIT }: HistoryOptions,
 ): Promise<Conclusion & Pick<HistoryResult, "runs">> {
   if (!Number.isInteger(limit) || limit < 1)
     throw invalid("invalid-limit", "--limit must be a whole number, 1 or more.");
-  const state = await call.read();
+  const state = await context.read();
   const open = state?.run ? [reportRun(state.run)] : [];
-  const runs = [...open, ...(await finishedRuns(call.world, state, limit - open.length))];
+  const runs = [...open, ...(await finishedRuns(context.world, state, limit - open.length))];
   const inFull = async (run: RunReport): Promise<RunReport> => ({
     ...run,
-    reason: await reasonInFull(call.world, run.id, run.reason),
+    reason: await reasonInFull(context.world, run.id, run.reason),
   });
   return { outcome: "ok", runs: await Promise.all(runs.map(inFull)) };
 }

@@ -2,61 +2,28 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { PlanResult, StackPreview } from "../contracts/results.js";
-import { driftError } from "../rollout/decision/drift.js";
+import { driftError } from "../rollout/decision/outcome.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { planLayer, type Subject } from "../rollout/inputs.js";
-import { hasListedStacks, isPerRelease, layersBefore, layersOf, releaseId, type Layer } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/conclusion.js";
-import { initialState } from "../rollout/model/fold-environment.js";
-import { findRelease, withRole } from "../rollout/model/queries.js";
-import type { Release, StackRecord } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
-import { probeAddress } from "../rollout/probe.js";
-import type { Reader } from "../rollout/reader.js";
-import { addressCallHash } from "../rollout/steps/address.js";
-import { upOperation } from "../rollout/steps/context.js";
+import { layersBefore, type Layer } from "../rollout/layout.js";
+import { initialState } from "../rollout/model/ledger.js";
+import { findRelease } from "../rollout/model/queries.js";
+import type { StackRecord } from "../rollout/model/state.js";
+import { observeRouting } from "../rollout/routing.js";
+import { addressCall } from "../rollout/steps/address.js";
 import { inspect } from "../rollout/steps/preflight.js";
-import { wouldDiffer } from "../rollout/steps/stacks.js";
+import { upOperation, type Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
-import type { Invocation } from "./command.js";
+import type { CommandContext } from "./command.js";
 import { flagsOf } from "./deploy.js";
-import { describeSteps } from "./plan-steps.js";
+import { rehearse } from "./rehearsal.js";
+import { describeRun, startOfRun } from "./runs.js";
 
-async function isSame(reader: Reader, release: Release): Promise<boolean> {
-  const { config } = reader.world;
-  if (!hasListedStacks(config, release)) return false;
-  for (const layer of layersOf(config)) {
-    if (isPerRelease(layer) && (await wouldDiffer(reader, release, layer))) return false;
-  }
-  return (
-    release.role === "staged" ||
-    (release.proven && (await probeAddress(reader, release.version, config)).kind === "passed")
-  );
-}
-
-/** The staged or live release that `deploy` would keep. */
-async function findTwin(reader: Reader, version: string): Promise<Release | null> {
-  for (const release of [withRole(reader.state, "staged"), withRole(reader.state, "live")]) {
-    if (release?.version === version && (await isSame(reader, release))) return release;
-  }
-  return null;
-}
-
-async function previewAddress(reader: Reader): Promise<StackPreview[]> {
+async function previewAddress(reader: Reader): Promise<StackPreview> {
   const { world, state } = reader;
-  const { address, environmentId } = state;
-  if (address && (address.stack === null || address.call === addressCallHash(reader))) return [];
-  const call = world.router.addressProgram({
-    environmentId,
-    target: findRelease(state, state.holder)?.machines[0] ?? null,
-  });
-  return [
-    {
-      name: "address",
-      changes: await world.engine.preview(address?.stack ?? null, call, upOperation(reader)),
-      skipped: null,
-    },
-  ];
+  const changes = await world.engine.preview(state.address?.stack ?? null, addressCall(reader), upOperation(reader));
+  return { name: "address", changes, skipped: null };
 }
 
 async function previewLayer(reader: Reader, release: Subject, layer: Layer): Promise<StackPreview> {
@@ -64,10 +31,10 @@ async function previewLayer(reader: Reader, release: Subject, layer: Layer): Pro
   const recordOf = (name: string): StackRecord | undefined =>
     [...state.shared, ...release.stacks].find((record) => record.name === name);
   try {
-    const { call } = await planLayer(reader, release, layer);
+    const planned = await planLayer(reader, release, layer);
     return {
       name: layer.name,
-      changes: await world.engine.preview(recordOf(layer.name)?.stack ?? null, call, upOperation(reader)),
+      changes: await world.engine.preview(recordOf(layer.name)?.stack ?? null, planned.call, upOperation(reader)),
       skipped: null,
     };
   } catch (error) {
@@ -88,24 +55,24 @@ async function previewLayer(reader: Reader, release: Subject, layer: Layer): Pro
 }
 
 export async function plan(
-  call: Invocation,
+  context: CommandContext,
   version: string,
   options: DeployOptions,
 ): Promise<Conclusion & Pick<PlanResult, "plan">> {
-  const { world, signal } = call;
+  const { world, signal } = context;
   const { clock, config, emit } = world;
   assertVersion(version);
   assertSecretsSet(config, "checks", "hooks", "build");
-  const stored = await call.readCompatible();
-  const reader = call.reader(stored ?? initialState(clock.randomId(8)));
+  const stored = await context.readCompatible();
+  const reader = context.reader(stored ?? initialState(clock.randomId(8)));
   const { state } = reader;
   const flags = flagsOf(world, options);
 
   await world.keyring.passphrase();
   await inspect(world, stored, signal);
-  const holder = await observeHolder(reader);
-  const trouble = holder.kind === "unknown" ? holder.error : driftError(state, holder);
-  if (trouble && !(await call.hasRunAdvanced(state))) throw trouble;
+  const routing = await observeRouting(reader);
+  const trouble = routing.kind === "unknown" ? routing.error : driftError(state, routing);
+  if (trouble && !(await context.hasRunAdvanced(state))) throw trouble;
   if (state.freeze)
     emit({
       type: "warning",
@@ -113,11 +80,23 @@ export async function plan(
     });
 
   emit({ type: "info", message: "Preflight passed. Asking Pulumi for previews." });
-  const twin = flags.replace ? null : await findTwin(reader, version);
-  const green = twin ?? { id: releaseId(state, clock.randomId(6)), version, stacks: [], machines: [] };
-  const stacks = await previewAddress(reader);
-  for (const layer of layersOf(config).filter(({ scope }) => scope === "shared" || (scope !== "ref" && !twin))) {
-    const preview = await previewLayer(reader, green, layer);
+  const random = clock.randomId(6);
+  const start = startOfRun(world, state, { command: "deploy", version, options: flags }, random);
+  const split = routing.kind === "known" && !trouble && !state.run ? routing.split : state.traffic.seen;
+  const all = await rehearse(reader, start, split, random);
+  // A shared stack is brought up for each release that might be kept, and told of once.
+  const last = all.flatMap(({ step }) => (step.kind === "create" ? step.release : [])).at(-1);
+  const rehearsed = all.filter(({ step }) => step.kind !== "create" || step.release.id === last?.id);
+  const stacks: StackPreview[] = [];
+  for (const { step } of rehearsed) {
+    if (step.kind === "address") stacks.push(await previewAddress(reader));
+    if (step.kind !== "create") continue;
+    const { layer, release } = step;
+    const preview = await previewLayer(
+      reader,
+      findRelease(state, release.id) ?? { ...release, stacks: [], machines: [] },
+      layer,
+    );
     const losses = preview.changes.filter(({ operation }) => operation === "delete" || operation === "replace");
     if (losses.length > 0 && !flags.allowDelete) {
       emit({
@@ -127,13 +106,11 @@ export async function plan(
     }
     stacks.push(preview);
   }
-  const steps = describeSteps({
-    config,
-    state,
-    version,
-    twin,
-    promote: flags.promote,
-    setsUpAddress: stacks[0]?.name === "address",
-  });
+  const steps = [
+    state.run &&
+      `Resume the unfinished \`${describeRun(state.run)}\` if this is the same deploy, and otherwise unwind it`,
+    ...config.stacks.map((stack) => (stack.scope === "ref" ? `Read the outputs of ${stack.ref}` : null)),
+    ...rehearsed.map(({ words }) => words),
+  ].filter((words) => words !== null);
   return { outcome: "ok", plan: { version, steps, stacks } };
 }

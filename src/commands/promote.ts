@@ -1,13 +1,13 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import { hasListedStacks } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import { greenOf, label, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
-import { assertNotFrozen, type Invocation } from "./command.js";
+import { assertNotFrozen, type CommandContext } from "./command.js";
 import { assertServing, carryOn, describeRun, hasSameInputs, startRun, waysToEnd } from "./runs.js";
 
 function nothingToPromote(version: string | undefined, staged?: Release): CutoverError {
@@ -31,7 +31,7 @@ async function assertSameInputs(session: Session, staged: Release): Promise<void
 async function dealWith(session: Session, run: Run, version: string | undefined): Promise<Conclusion | null> {
   if (run.command === "promote" && (version ?? run.version) === run.version) {
     const green = greenOf(session.state);
-    if (green && !run.handedOver && !run.failure) await assertSameInputs(session, green);
+    if (green && run.reach === "none" && !run.failure) await assertSameInputs(session, green);
     return carryOn(session);
   }
   if (run.outcome === null && !run.failure) {
@@ -43,12 +43,12 @@ async function dealWith(session: Session, run: Run, version: string | undefined)
   return null;
 }
 
-export async function promote(call: Invocation, version: string | undefined): Promise<Conclusion> {
+export async function promote(context: CommandContext, version: string | undefined): Promise<Conclusion> {
   if (version !== undefined) assertVersion(version);
-  assertSecretsSet(call.world.config, "checks", "hooks");
-  if (!(await call.readExisting())) throw nothingToPromote(version);
+  assertSecretsSet(context.world.config, "checks", "hooks");
+  if (!(await context.readExisting())) throw nothingToPromote(version);
 
-  return call.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {
+  return context.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {
     assertNotFrozen(session.state);
     const resumed = session.state.run && (await dealWith(session, session.state.run, version));
     if (resumed) return resumed;

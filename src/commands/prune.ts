@@ -1,13 +1,13 @@
 import type { DryRunOptions } from "../contracts/environment.js";
 import type { Leftover, PruneResult } from "../contracts/results.js";
-import { dueReleases, isSparedNote } from "../rollout/decision/clean-up.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import { dueReleases, isSparedNote, stray, straysAmong } from "../rollout/decision/clean-up.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
-import { findRelease } from "../rollout/model/queries.js";
+import { findRelease, hasTraffic } from "../rollout/model/queries.js";
 import { leftoverOf, leftoversOf } from "../rollout/reports.js";
-import type { Reader } from "../rollout/reader.js";
-import { findMachines, stray, straysAmong } from "../rollout/steps/sweep.js";
-import { note, type Invocation } from "./command.js";
+import type { Reader } from "../rollout/world.js";
+import { findMachines } from "../rollout/steps/sweep.js";
+import { note, type CommandContext } from "./command.js";
 
 /** Machines that carry the environment's tags and that no stack knows: those that a prune removes, and the others. */
 export async function findStrays(reader: Reader): Promise<{ strays: Leftover[]; leftAlone: Leftover[] }> {
@@ -22,7 +22,7 @@ export async function findStrays(reader: Reader): Promise<{ strays: Leftover[]; 
 
 async function prunable(reader: Reader): Promise<{ planned: Leftover[]; leftAlone: Leftover[] }> {
   const { world, state } = reader;
-  const condemned = state.releases.filter(({ id, role }) => role === "condemned" && id !== state.holder);
+  const condemned = state.releases.filter(({ id, role }) => role === "condemned" && !hasTraffic(state, id));
   const releases = [...condemned, ...dueReleases(state, world.clock.date().getTime(), true)].filter(
     ({ adopted }) => !adopted,
   );
@@ -34,18 +34,18 @@ async function prunable(reader: Reader): Promise<{ planned: Leftover[]; leftAlon
 }
 
 export async function prune(
-  call: Invocation,
+  context: CommandContext,
   { dryRun }: DryRunOptions,
 ): Promise<Conclusion & Pick<PruneResult, "pruned"> & { strays?: Leftover[] }> {
-  const state = await call.readExisting();
+  const state = await context.readExisting();
   if (!state) return { outcome: "ok", pruned: [] };
   if (dryRun) {
-    const { planned, leftAlone } = await prunable(call.reader(state));
+    const { planned, leftAlone } = await prunable(context.reader(state));
     return { outcome: "ok", pruned: planned, strays: leftAlone };
   }
 
-  return call.locked("prune", async (session) => {
-    const startedAt = call.world.clock.date();
+  return context.locked("prune", async (session) => {
+    const startedAt = context.world.clock.date();
     const { planned } = await prunable(session);
     const spared = session.state.releases
       .filter(({ note }) => isSparedNote(note))

@@ -1,8 +1,8 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { PulumiResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { MACHINE, type State } from "../rollout/model/state.js";
-import { note, type Invocation } from "./command.js";
+import { note, type CommandContext } from "./command.js";
 
 /** Each name that `cutover pulumi` takes, with the stack that it stands for. */
 function stackAliases({ address, addressAttempt, shared, releases }: State): Map<string, string> {
@@ -33,20 +33,20 @@ function resolveStack(state: State | null, given: string): string {
 }
 
 export async function pulumi(
-  call: Invocation,
+  context: CommandContext,
   given: string,
   args: string[],
 ): Promise<Conclusion & Pick<PulumiResult, "exitCode" | "stdout">> {
-  const { engine, emit, clock } = call.world;
+  const { engine, emit, clock } = context.world;
   if (args.length === 0)
     throw invalid(
       "usage",
       "There is no Pulumi command to run.",
       `Put it after two dashes: \`cutover pulumi ${given} -- stack output\`.`,
     );
-  resolveStack(await call.readCompatible(), given);
+  resolveStack(await context.readCompatible(), given);
 
-  return call.locked("pulumi", async (session) => {
+  return context.locked("pulumi", async (session) => {
     const startedAt = clock.date();
     const stack = resolveStack(session.state, given);
     // Whatever the command does, outputs that the journal has kept may be stale after it.

@@ -1,19 +1,19 @@
-import type { Conclusion } from "../rollout/conclusion.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import { greenOf, isGoingBack } from "../rollout/model/queries.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { assertNotFrozen, type Invocation } from "./command.js";
+import { assertNotFrozen, type CommandContext } from "./command.js";
 import { carryOn } from "./runs.js";
 
-export async function resume(call: Invocation): Promise<Conclusion> {
-  const { world } = call;
+export async function resume(context: CommandContext): Promise<Conclusion> {
+  const { world } = context;
   const idle = (): void => world.emit({ type: "info", message: "No run is unfinished." });
-  if (!(await call.readExisting())) {
+  if (!(await context.readExisting())) {
     idle();
     return { outcome: "ok" };
   }
-  const urgent = call.state !== null && isGoingBack(call.state);
-  return call.locked(
+  const urgent = context.state !== null && isGoingBack(context.state);
+  return context.locked(
     "resume",
     async (session) => {
       const { run } = session.state;
@@ -26,7 +26,7 @@ export async function resume(call: Invocation): Promise<Conclusion> {
       // A wrong passphrase on this runner must not fail a run that another could finish.
       if (goesForward && !greenOf(session.state)?.proven) await world.keyring.passphrase();
       if (goesForward && run.command !== "rollback" && run.command !== "destroy")
-        assertSecretsSet(world.config, "checks", "hooks", ...(run.handedOver ? [] : (["build"] as const)));
+        assertSecretsSet(world.config, "checks", "hooks", ...(run.reach === "none" ? (["build"] as const) : []));
       return carryOn(session);
     },
     { urgent },

@@ -1,21 +1,22 @@
-// Starting a run, carrying an interrupted one on, and getting one out of the way.
+// Starting a run, carrying an interrupted one on, and stopping one, be it interrupted or in another process.
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
-import { driftError } from "../rollout/decision/drift.js";
-import { strand } from "../rollout/decision/failure.js";
+import type { LockOwner } from "../contracts/results.js";
+import { driftError, strand } from "../rollout/decision/outcome.js";
+import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
+import type { Conclusion } from "../rollout/decision/step.js";
 import { planMachine } from "../rollout/inputs.js";
-import type { Conclusion } from "../rollout/conclusion.js";
 import { drive } from "../rollout/loop.js";
+import type { Entry } from "../rollout/model/entries.js";
 import { hasPassedNoReturn, label, runOf, withRole } from "../rollout/model/queries.js";
+import { holderIn } from "../rollout/model/split.js";
 import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
-import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
-import { examFor } from "../rollout/proof.js";
+import { probeProven } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
-import type { Reader } from "../rollout/reader.js";
+import { observeRouting } from "../rollout/routing.js";
 import type { Session } from "../rollout/session.js";
-import { WAY_BACK_BLOCKED } from "../rollout/steps/setback.js";
-import { settingsOf } from "./command.js";
+import type { Reader, World } from "../rollout/world.js";
+import { settingsOf, type CommandContext } from "./command.js";
 
 const STANDARD_OPTIONS: RunOptions = {
   promote: true,
@@ -40,14 +41,16 @@ export function waysToEnd(state: State, run: Run): string {
   return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
 }
 
-export async function startRun(
-  session: Session,
-  { command, version, green = null, target = null, options }: Intent,
-): Promise<Conclusion> {
-  const { world, state } = session;
-  const id = `run${state.runCount + 1}-${world.clock.randomId(6)}`;
+export function startOfRun(world: World, state: State, intent: Intent, random: string): Entry {
+  const { command, version, green = null, target = null, options } = intent;
+  const id = `run${state.runCount + 1}-${random}`;
   const run = { id, command, version, green, target, options: { ...STANDARD_OPTIONS, ...options }, by: world.actor };
-  await session.record({ type: "started", run, settings: settingsOf(world) });
+  return { type: "started", run, settings: settingsOf(world) };
+}
+
+export async function startRun(session: Session, intent: Intent): Promise<Conclusion> {
+  const { world, state } = session;
+  await session.record(startOfRun(world, state, intent, world.clock.randomId(6)));
   return drive(session, "run");
 }
 
@@ -99,23 +102,17 @@ export async function clearAway(session: Session, request: Omit<StopRequest, "by
   }
 }
 
-/** Through the address, by the checks that it was proven with. */
-export async function probeProven(reader: Reader, release: Release): Promise<Verdict> {
-  const exam = await examFor(reader, release);
-  return firstPass(reader, () => probeAddress(reader, release.version, exam));
-}
-
 /** Throws unless the address is on the live release and answers as it. Where the cloud will not say, the answer has to do. */
 export async function assertServing(reader: Reader): Promise<void> {
   const { world, state } = reader;
   const live = withRole(state, "live");
-  const holder = await observeHolder(reader);
-  const drift = driftError(state, holder);
+  const routing = await observeRouting(reader);
+  const drift = driftError(state, routing);
   if (drift) throw drift;
-  if (holder.kind === "unknown")
-    world.emit({ type: "warning", message: `Could not ask who has the address: ${holder.error.message}` });
-  const id = holder.kind === "unknown" ? state.holder : holder.kind === "release" ? holder.id : null;
-  const verdict = live && id === live.id ? await probeProven(reader, live) : null;
+  if (routing.kind === "unknown")
+    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
+  const holder = holderIn(routing.kind === "known" ? routing.split : state.traffic.seen);
+  const verdict = live && holder === live.id ? await probeProven(reader, live) : null;
   if (verdict?.kind === "passed") return;
   const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
   throw new CutoverError("not-serving", message, {
@@ -129,4 +126,39 @@ export async function hasSameInputs(reader: Reader, release: Release): Promise<b
   return (
     release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
   );
+}
+
+/** Owners that are about to start a run, or to resume one. */
+const RUNS_SOON = /^(deploy|promote|resume)\b/;
+
+/**
+ * Asks the process that has the lease to stop its run. It keeps to the first command that it meets, and never stops
+ * another. That command may first unwind an interrupted run and
+ * then start its own, so each run that it has open is asked to stop.
+ */
+export class Stopper {
+  /** The id of the last run that was asked to stop. */
+  bound: string | null = null;
+  private owner: LockOwner | null = null;
+
+  constructor(
+    private readonly context: CommandContext,
+    private readonly request: Omit<StopRequest, "by">,
+    /** Whether to stop this run. Throws to refuse outright. */
+    private readonly wants: (run: Run) => boolean,
+  ) {}
+
+  /** For `CommandContext.locked`: keeps it waiting while the owner is winding down. */
+  readonly whileHeld = async (owner: LockOwner): Promise<boolean> => {
+    const { world } = this.context;
+    const run = (await this.context.read())?.run;
+    const isSameOwner = (["host", "pid", "since"] as const).every((key) => this.owner?.[key] === owner[key]);
+    if (!run) return this.bound !== null || RUNS_SOON.test(owner.command);
+    if (run.id === this.bound) return true;
+    if ((this.bound !== null && !isSameOwner) || run.command === "destroy" || !this.wants(run)) return false;
+    await world.mailbox.requestStop(run.id, { ...this.request, by: world.actor });
+    world.emit({ type: "info", message: `Asked \`${describeRun(run)}\` to stop. Waiting for it.` });
+    [this.bound, this.owner] = [run.id, owner];
+    return true;
+  };
 }

@@ -1,16 +1,17 @@
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { LockReport, StatusResult } from "../contracts/results.js";
-import { driftError } from "../rollout/decision/drift.js";
-import type { Holder } from "../rollout/decision/view.js";
-import type { Conclusion } from "../rollout/conclusion.js";
-import { greenOf, isGoingBack, label, ownsAnything, releaseOf, withRole } from "../rollout/model/queries.js";
+import { driftError } from "../rollout/decision/outcome.js";
+import { isAllOn, type Routing } from "../rollout/decision/view.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { describeSplit, greenOf, isGoingBack, label, ownsAnything, withRole } from "../rollout/model/queries.js";
+import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
 import type { State } from "../rollout/model/state.js";
-import { observeHolder } from "../rollout/observe.js";
+import { observeRouting } from "../rollout/routing.js";
 import { findDeath } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import { isFatal } from "../rollout/session.js";
-import { WAY_BACK_BLOCKED } from "../rollout/steps/setback.js";
-import { conclusionOf, type Invocation } from "./command.js";
+import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
+import { conclusionOf, type CommandContext } from "./command.js";
 
 export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running">;
 
@@ -20,10 +21,10 @@ function freezeReport(state: State | null): LockReport | null {
     : null;
 }
 
-export async function lockFields(call: Invocation): Promise<LockFields> {
-  const held = await call.world.lock.glance(call.signal);
+export async function lockFields(context: CommandContext): Promise<LockFields> {
+  const held = await context.world.lock.glance(context.signal);
   // Read after the lease, so that a run which has just finished is not taken for an interrupted one.
-  const state = await call.read();
+  const state = await context.read();
   const open = state && reportOpenRun(state);
   const isRunning = held?.isBeating === true && !/^(prune|lock|pulumi)\b/.test(held.owner.command);
   const lock = held ? { kind: "run" as const, ...held.owner } : freezeReport(state);
@@ -31,44 +32,44 @@ export async function lockFields(call: Invocation): Promise<LockFields> {
 }
 
 /** What is wrong with where the address is, if anything. The run that is open, if any, may be moving it. */
-export function addressTrouble(state: State, holder: Holder): CutoverError | null {
+export function addressTrouble(state: State, routing: Routing): CutoverError | null {
   const live = withRole(state, "live");
-  const drift = driftError(state, holder);
-  if (drift || holder.kind === "unknown" || holder.kind === "stranger" || !live) return drift;
-  if (holder.kind === "nobody") {
+  const drift = driftError(state, routing);
+  if (drift || routing.kind !== "known" || !live) return drift;
+  if (isUnassigned(routing.split)) {
     const hint = `Run \`cutover deploy ${live.version ?? "<version>"}\` to give it a machine, or assign it by hand.`;
     return new CutoverError("unassigned", `The address is unassigned. It should be on ${label(live)}.`, {
       outcome: "attention",
       hint,
     });
   }
-  if (holder.id === live.id || (state.run?.outcome === null && holder.id === state.run.green)) return null;
-  const message = `A late move has put the address on ${label(releaseOf(state, holder.id))}. It should be on ${label(live)}.`;
+  if (isWithin(routing.split, allOn(live.id), allOn(state.run?.outcome === null ? state.run.green : null))) return null;
+  const message = `A late move has put the address ${describeSplit(state, routing.split)}. It should be on ${label(live)}.`;
   return new CutoverError("address-misplaced", message, {
     outcome: "attention",
     hint: "Run `cutover resume` to bring it back.",
   });
 }
 
-async function findTrouble(call: Invocation, isRunning: boolean): Promise<CutoverError | null> {
-  const state = await call.readExisting();
+async function findTrouble(context: CommandContext, isRunning: boolean): Promise<CutoverError | null> {
+  const state = await context.readExisting();
   if (!state || !ownsAnything(state) || state.run?.command === "destroy") return null;
-  const reader = call.reader(state);
-  const holder = await observeHolder(reader);
-  if (holder.kind === "unknown") throw holder.error;
+  const reader = context.reader(state);
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown") throw routing.error;
   const live = withRole(state, "live");
   const green = greenOf(state);
-  if (!isRunning && isGoingBack(state) && green && holder.kind === "release" && holder.id === green.id) {
+  if (!isRunning && isGoingBack(state) && green && isAllOn(routing, green.id)) {
     const message = `${label(green)} has the address, although its run has failed or was stopped: going back is unfinished.`;
     return new CutoverError(WAY_BACK_BLOCKED, message, {
       outcome: "attention",
       hint: "Finish it with `cutover resume`.",
     });
   }
-  const death = live && holder.kind === "release" && holder.id === live.id ? await findDeath(reader, live) : null;
-  const trouble = addressTrouble(state, holder);
-  if (trouble && (isRunning || (await call.hasRunAdvanced(state)))) return null;
-  call.hasDrifted = trouble !== null;
+  const death = live && isAllOn(routing, live.id) ? await findDeath(reader, live) : null;
+  const trouble = addressTrouble(state, routing);
+  if (trouble && (isRunning || (await context.hasRunAdvanced(state)))) return null;
+  context.hasDrifted = trouble !== null;
   if (trouble || !live || !death) return trouble;
   const hint = "Replace it with `cutover deploy <version>`, or go back with `cutover rollback`.";
   return new CutoverError("machine-died", `${label(live)} has the address, but its ${death}.`, {
@@ -77,11 +78,11 @@ async function findTrouble(call: Invocation, isRunning: boolean): Promise<Cutove
   });
 }
 
-export async function status(call: Invocation): Promise<Conclusion & LockFields> {
-  const { emit } = call.world;
-  const fields = await lockFields(call);
-  const trouble = await findTrouble(call, fields.running !== null).catch((thrown: unknown) => {
-    call.signal.throwIfAborted();
+export async function status(context: CommandContext): Promise<Conclusion & LockFields> {
+  const { emit } = context.world;
+  const fields = await lockFields(context);
+  const trouble = await findTrouble(context, fields.running !== null).catch((thrown: unknown) => {
+    context.signal.throwIfAborted();
     const error = toCutoverError(thrown);
     if (isFatal(error) || error.code === "settings-changed" || error.outcome === "attention") return error;
     emit({
@@ -90,7 +91,7 @@ export async function status(call: Invocation): Promise<Conclusion & LockFields>
     });
     return null;
   });
-  const live = call.state && withRole(call.state, "live");
+  const live = context.state && withRole(context.state, "live");
   if (live && !live.proven && !live.adopted)
     emit({ type: "warning", message: `${label(live)} is live, but was never proven.` });
   return { ...(trouble ? conclusionOf(trouble) : { outcome: "ok" }), ...fields };

@@ -11,7 +11,9 @@ export interface Ledger<Entry, State> {
   /** Whether the state after this entry is stored with it, so that readers need not look further back. */
   isCheckpoint(entry: Entry): boolean;
   /** Today's form of a state that was stored in an earlier format, with `entry`. */
-  upgrade(stored: unknown, format: number, entry: Entry): State;
+  upgradeState(stored: unknown, entry: Entry): State;
+  /** Today's form of an entry that was stored in an earlier format, after `state`. */
+  upgradeEntry(stored: unknown, state: State): Entry;
 }
 
 /** The end of the journal, as one process last saw it. */

@@ -1,12 +1,10 @@
 // Every call to a platform has a deadline, whatever the platform does about its own.
-import type { Clock } from "../contracts/clock.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Router } from "../contracts/platform.js";
 import { after, byDeadline } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import type { Lookup } from "./patience.js";
-import type { Reader } from "./reader.js";
-import type { World } from "./world.js";
+import type { Reader, World } from "./world.js";
 
 /** Longer than the built-in clients take with all their retries and a minute's rate limit. */
 const CALL_MS = 3 * 60_000;
@@ -83,6 +81,7 @@ export async function ask<T>(
   lookup: Lookup,
   call: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
+  signal.throwIfAborted();
   const leftMs = patience.forLookup(lookup);
   const startedAt = clock.now();
   const late = (): Error => overdue(QUESTIONS[lookup], clock.now() - startedAt);

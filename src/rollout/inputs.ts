@@ -1,15 +1,16 @@
-// What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs.
+// What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs, be they
+// today's or those that an earlier release ran on.
 import type { MachineContext, Outputs, StackContext } from "../contracts/config.js";
 import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
-import { codeOf } from "../contracts/errors.js";
+import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
+import { mask } from "../system/secrets.js";
 import { canonicalJson, layersBefore, layersOf, type Layer } from "./layout.js";
-import { certain } from "./model/queries.js";
-import { blueprintOf, carryOver, ownInputsOf } from "./own-inputs.js";
-import type { Sealed } from "./sealed.js";
+import { certain, label } from "./model/queries.js";
+import { unseal, type Sealed } from "./sealed.js";
 import type { BuiltFrom } from "./model/entries.js";
 import { MACHINE, type PastRelease, type Release } from "./model/state.js";
-import type { Reader } from "./reader.js";
+import type { Reader } from "./world.js";
 
 /** A release as far as its programs care, so that one which is only planned will do. */
 export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines">;
@@ -115,4 +116,71 @@ export async function planLayer(
   if (layer.scope === "machine") return planMachine(reader, release, restores);
   const context = await stackContext(reader, release, layersBefore(reader.world.config, layer.name));
   return { call: { program: "user", args: { name: layer.name, context: { ...context } } } };
+}
+
+/** A shorter output, such as a port, may stand in the inputs by chance. */
+const SHORTEST_TRACED_OUTPUT = 8;
+
+type Origin = Pick<MachineContext, "release" | "outputs">;
+
+function textsIn(value: unknown, path: string): [path: string, text: string][] {
+  if (typeof value === "string" || typeof value === "number") return [[path, String(value)]];
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => textsIn(inner, `${path}.${key}`));
+}
+
+/** What inputs may hold that belongs to one release alone: its id, and the outputs of stacks. */
+function particulars({ release, outputs }: Origin): Map<string, string> {
+  return new Map([["release", release], ...textsIn(outputs, "outputs")]);
+}
+
+function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonObject {
+  const olds = [...replacements.keys()].filter((old) => old.length >= SHORTEST_TRACED_OUTPUT);
+  if (olds.length === 0) return inputs;
+  const escaped = olds.sort((a, b) => b.length - a.length).map((old) => old.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const pattern = new RegExp(escaped.join("|"), "g");
+  return JSON.parse(JSON.stringify(inputs), (_, value: unknown) =>
+    typeof value === "string" ? value.replace(pattern, (old) => replacements.get(old) ?? old) : value,
+  ) as JsonObject;
+}
+
+/** The inputs as text that is the same for any two releases that would come out alike. */
+function blueprintOf(inputs: JsonObject, origin: Origin): string {
+  const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
+  return mask(canonicalJson(replaceIn(inputs, places)));
+}
+
+/** What a rollback rebuilds `target` from: its sealed inputs, or null if today's differ only in their secrets. */
+export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<Sealed["inputs"] | null> {
+  const { compute, config, emit } = reader.world;
+  const sealed = await unseal(reader, target.id, "inputs");
+  if (sealed instanceof CutoverError) {
+    if (sealed.transient || sealed.outcome === "invalid") throw sealed;
+    const message = `${label(target)} is rebuilt from today's config, which may differ from the machine inputs that it ran on. ${sealed.message}`;
+    emit({ type: "warning", message });
+    return null;
+  }
+  const { app, environment } = config;
+  const version = certain(target.version, `version for ${target.id}`);
+  const today = await compute
+    .machineInputs({ app, environment, version, release: target.id, outputs: sealed.outputs })
+    .catch(() => null);
+  return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;
+}
+
+/** The old release and its stacks are gone, so whatever names them has to name the new ones. */
+function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
+  const now = particulars(to);
+  const replacements = new Map<string, string>();
+  const text = JSON.stringify(own.inputs);
+  for (const [path, old] of particulars({ release: target.id, outputs: own.outputs })) {
+    const fresh = now.get(path);
+    if (fresh === old) continue;
+    if (fresh !== undefined && old.length >= SHORTEST_TRACED_OUTPUT) replacements.set(old, fresh);
+    else if (old !== "" && text.includes(old)) {
+      const message = `The inputs that ${label(target)} ran on may hold ${path} as it was then. If so, roll back with --current-config.`;
+      world.emit({ type: "warning", message });
+    }
+  }
+  return replaceIn(own.inputs, replacements);
 }

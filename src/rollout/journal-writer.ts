@@ -3,7 +3,7 @@ import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Draft, Position } from "../contracts/journal.js";
 import type { Lease } from "../contracts/lock.js";
 import type { Entry } from "./model/entries.js";
-import { greenOnTrial, isGoingBack } from "./model/queries.js";
+import { greenOnTrial, hasTraffic, isGoingBack } from "./model/queries.js";
 import type { State } from "./model/state.js";
 import type { World } from "./world.js";
 
@@ -40,12 +40,12 @@ export class JournalWriter {
     while (this.isBehind) await (this.writing ??= this.writeNext().finally(() => (this.writing = null)));
   }
 
-  /** Even the store's final word is outlasted for a while if this process is all that watches an unproven green. */
+  /** For how long a write is retried. Even a refusal is, for a while, if only this process watches an unproven green. */
   private patienceMs({ transient }: CutoverError): number {
     const { switchDeadlineMs, leaseMs } = this.world.config;
     const { state } = this.drafted;
     if (transient) return switchDeadlineMs;
-    return greenOnTrial(state) || (isGoingBack(state) && state.holder === state.run?.green)
+    return greenOnTrial(state) || (isGoingBack(state) && hasTraffic(state, state.run?.green))
       ? Math.min(leaseMs, switchDeadlineMs)
       : 0;
   }

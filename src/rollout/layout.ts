@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import type { EnvironmentConfig, StackConfig } from "../contracts/config.js";
 import { maskForHash } from "../system/secrets.js";
-import { MACHINE, type Release, type State } from "./model/state.js";
+import { MACHINE, type Release, type StackRecord, type State } from "./model/state.js";
 
 export type Layer = StackConfig | { scope: "machine"; name: typeof MACHINE };
 
@@ -45,15 +45,22 @@ export function addressStackName(config: EnvironmentConfig, state: State): strin
   return state.address?.stack ?? state.addressAttempt?.stack ?? lastingName(config, state, "address");
 }
 
-export function layerStackName(
-  config: EnvironmentConfig,
-  state: State,
-  release: string,
-  { scope, name }: Layer,
-): string {
+function layerStackName(config: EnvironmentConfig, state: State, release: string, { scope, name }: Layer): string {
   if (scope === "machine") return stackName(config, state, release);
   if (scope === "release") return stackName(config, state, release, name);
   return state.shared.find((record) => record.name === name)?.stack ?? lastingName(config, state, `shared-${name}`);
+}
+
+/** As it is journalled before the stack is created. */
+export function stackRecordFor(config: EnvironmentConfig, state: State, release: string, layer: Layer): StackRecord {
+  return {
+    name: layer.name,
+    stack: layerStackName(config, state, release, layer),
+    above: layersBefore(config, layer.name).map(({ name }) => name),
+    status: "creating",
+    outputs: null,
+    timeoutMs: ("timeoutMs" in layer ? layer.timeoutMs : null) ?? null,
+  };
 }
 
 export function releaseId(state: Pick<State, "releaseCount"> | null, random: string): string {

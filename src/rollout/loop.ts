@@ -1,69 +1,60 @@
-// The loop: observe the world, let the pure decision choose a step, perform it, and repeat until nothing is left.
+// The loop: read the router, let the pure decision choose a step, perform it, and repeat until nothing is left.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import { finish, withStateOfProduction, type Conclusion } from "./conclusion.js";
+import { finishRun, withStateOfProduction } from "./conclusion.js";
 import { decide } from "./decision/decide.js";
-import type { Step } from "./decision/step.js";
-import { runInHand, type Goal, type Holder, type View } from "./decision/view.js";
-import { greenOf, greenOnTrial } from "./model/queries.js";
+import { failureFrom } from "./decision/outcome.js";
+import { respond } from "./decision/respond.js";
+import type { Conclusion, Decision } from "./decision/step.js";
+import { runInHand, type Goal, type Observation, type Routing, type View } from "./decision/view.js";
+import { greenOf, greenOnTrial, isTrafficInPlay } from "./model/queries.js";
 import type { Run } from "./model/state.js";
-import { observeHolder } from "./observe.js";
-import { Traffic, watchBetweenSteps } from "./outage.js";
+import { OutageClock } from "./outage-clock.js";
 import { BRIEF_MS } from "./patience.js";
-import { withSignal } from "./reader.js";
-import { isFatal, type Session } from "./session.js";
-import { addressCallHash } from "./steps/address.js";
-import { stepContext } from "./steps/context.js";
-import { perform } from "./steps/perform.js";
-import { failRun, handleFailure } from "./steps/setback.js";
-import { newStopRequest, withStopWatch } from "./stop-watch.js";
+import { observeRouting } from "./routing.js";
+import { isFatal, type Session, type StepContext } from "./session.js";
+import { addressCallHash, bringUpAddress, destroyAddress, lookForAddresses, lookForAdopted } from "./steps/address.js";
+import { check, checkStandby, findWayBack, recheck, sealChecks } from "./steps/check.js";
+import { awaitHolder, confirm, verifyLive, watch } from "./steps/confirm.js";
+import { destroy, lookInto, wait } from "./steps/destroy.js";
+import { runHook } from "./steps/hook.js";
+import { preflight } from "./steps/preflight.js";
+import { isTargetDead, route } from "./steps/route.js";
+import { compare, create, gate } from "./steps/stacks.js";
+import { sweep } from "./steps/sweep.js";
+import { newStopRequest, stoppable } from "./stop-requests.js";
+import { watchBetweenSteps } from "./trial.js";
+import { withSignal } from "./world.js";
 
 /** Far more than any run takes. It turns a fault in the decision into an error instead of an endless loop. */
-const STEP_LIMIT = 5000;
+export const STEP_LIMIT = 5000;
 
-async function askHolder(session: Session, run: Run | null, signal: AbortSignal): Promise<Holder> {
-  const { patience, world, state } = session;
-  const isRollingBack = run?.stop?.command === "rollback" || (run?.command === "rollback" && run.outcome === null);
-  patience.isBrief = isRollingBack || greenOnTrial(state) !== undefined;
-  const hasTime = patience.upTo(Infinity)() > 0;
-  const holder = await observeHolder(withSignal(session, signal));
-  session.holderReadAt = world.clock.now();
-  // Elsewhere a rebuilt machine cannot be checked until a lookup says where it is.
-  patience.isBrief = greenOnTrial(state) !== undefined || (isRollingBack && world.compute.keepsOwnAddress === true);
-  if (holder.kind === "unknown" && hasTime && run?.outcome === null && (run.sent || run.command === "rollback"))
-    world.emit({
-      type: "warning",
-      message: "The cloud did not say who has the address, so the run went by its checks.",
-    });
-  return holder;
-}
+const RELEASE_FAULTS = ["checks-failed", "machine-died", "failed-under-traffic", "switch-not-seen"];
 
-async function take(session: Session, step: Exclude<Step, { kind: "finish" | "give-up" }>): Promise<void> {
-  if (step.kind === "record") return session.record(step.entry);
-  const { signal, patience, diagnostics } = session;
+type SideEffect = Exclude<Decision, { kind: "record" | "finish" | "give-up" }>;
+
+export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
+  session.seen.beginRun();
+  const run = runInHand(session.state, goal);
+  if (run?.failure) session.diagnostics.recall(run.id);
+  session.isDriving = run !== null;
+  session.reviewHurry();
   try {
-    await withStopWatch(session, step, async (own) => {
-      // A failed machine's last output is fetched before the machine goes.
-      if (step.kind === "destroy" || (step.kind === "hook" && step.hook === "onFailure"))
-        await diagnostics.settled(own);
-      await perform(stepContext(session, own), step);
-    });
-  } catch (thrown) {
-    for (const cause of [signal, session.alarm]) cause.throwIfAborted();
-    const error = toCutoverError(thrown);
-    if (isFatal(error)) throw error;
-    await handleFailure(session, step, error);
+    return await new Loop(session, goal).run();
+  } catch (error) {
+    throw run && !session.lifetime.aborted ? await withStateOfProduction(session, toCutoverError(error)) : error;
+  } finally {
+    session.isDriving = false;
+    session.patience.isBrief = false;
+    session.reviewHurry();
   }
-  // What leads up to one move back shares one allowance.
-  const leadsToMove = step.kind === "find-way-back" || (step.kind === "hook" && step.mayBeOvertaken);
-  if (!leadsToMove && step.phase !== "forward" && session.state.run?.failure !== null) patience.renewGrace();
 }
 
 /** One call of `drive`. */
 class Loop {
   private readonly addressCall: string;
-  /** A record takes no time and moves nothing, so the cloud need not be asked again after one. */
-  private knownHolder: Holder | null = null;
-  private hasAskedBeforeTearDown = false;
+  /** A record takes no time and moves nothing, so the router need not be read again after one. */
+  private knownRouting: Routing | null = null;
+  private hasReadBeforeTearDown = false;
   private watching: { release: string; ended: AbortController } | null = null;
 
   constructor(
@@ -100,21 +91,21 @@ class Loop {
     if (!looked) return undefined;
     const { view, stop } = looked;
     const step = stop ?? decide(view);
-    if (step.kind === "finish") return finish(session, view);
+    if (step.kind === "finish") return finishRun(session, view, step.conclusion);
     if (step.kind === "give-up") throw step.error;
-    if (step.kind === "move" && step.phase === "forward") this.watchGreen(step.release.id);
+    if (step.kind === "route" && step.phase === "forward") this.watchGreen(step.release.id);
     const { signal, world } = session;
     const startedAt = world.clock.now();
-    await take(session, step);
+    await (step.kind === "record" ? session.record(step.entry) : take(session, step));
     const wasQuick = signal === session.signal && world.clock.now() - startedAt < BRIEF_MS;
-    this.knownHolder = step.kind === "record" && wasQuick ? view.seen.holder : null;
+    this.knownRouting = step.kind === "record" && wasQuick ? view.routing : null;
     return undefined;
   }
 
   /** An alarm and a lease that ran out cut a turn short, but not the run. */
   private async recover(error: unknown): Promise<undefined> {
     const { session } = this;
-    this.knownHolder = null;
+    this.knownRouting = null;
     session.lifetime.throwIfAborted();
     if (session.alarm.aborted && error === session.alarm.reason) return undefined;
     await session.outlastLapse(error).catch((next: unknown) => {
@@ -124,40 +115,45 @@ class Loop {
   }
 
   /** Undefined if a request to stop cut it short. */
-  private look(): Promise<{ view: View; stop: Step | null } | undefined> {
+  private look(): Promise<{ view: View; stop: Decision | null } | undefined> {
     const { session, goal, addressCall } = this;
-    const { world, state, leasedAt, facts, moments, doomed } = session;
+    const { world, state, seen, leasedAt } = session;
     const { clock, config, router } = world;
     const run = runInHand(state, goal);
     const phase = run?.outcome !== null ? "clean-up" : run.failure ? "back" : "forward";
-    return withStopWatch(session, { kind: "look", phase }, async (signal) => {
+    return stoppable(session, { kind: "look", phase }, async (signal) => {
       const now = clock.now();
-      const holder = this.knownHolder ?? (await this.askHolder(run, signal));
-      // Read after the holder, so that next to no time passes between this and a record that commits the run.
+      const routing = this.knownRouting ?? (await this.readRouter(run, signal));
+      // Read after the router, so that next to no time passes between this and a record that commits the run.
       const request = run && (await newStopRequest(session, signal));
-      const seen = {
-        now,
-        leasedAt,
-        holder,
-        facts,
-        moments,
-        doomed,
-        addressCall,
-        wallTime: clock.date().getTime(),
-        random: clock.randomId(6),
+      const [wallTime, random] = [clock.date().getTime(), clock.randomId(6)];
+      return {
+        view: { goal, state, config, router, routing, seen, now, wallTime, leasedAt, random, addressCall },
+        stop: request && { kind: "record", phase, entry: { type: "stop-requested", request } },
       };
-      const stop: Step | null = request && { kind: "record", phase, entry: { type: "stop-requested", request } };
-      return { view: { state, goal, config, router, seen }, stop };
     });
   }
 
-  /** A destroy asks once: from then on it is itself what changes the holder. */
-  private async askHolder(run: Run | null, signal: AbortSignal): Promise<Holder> {
-    if (run?.command !== "destroy") return askHolder(this.session, run, signal);
-    if (this.hasAskedBeforeTearDown || run.failure || run.outcome !== null) return { kind: "nobody" };
-    const holder = await askHolder(this.session, run, signal);
-    this.hasAskedBeforeTearDown = true;
-    return holder;
+  private async readRouter(run: Run | null, signal: AbortSignal): Promise<Routing> {
+    const { session } = this;
+    const { patience, world, state } = session;
+    // A destroy reads it once: from then on, it is itself what changes the routing.
+    if (run?.command === "destroy" && (this.hasReadBeforeTearDown || run.failure || run.outcome !== null))
+      return { kind: "known", split: {}, machines: [] };
+    const isOnTrial = greenOnTrial(state) !== undefined;
+    const isRollingBack = run?.stop?.command === "rollback" || (run?.command === "rollback" && run.outcome === null);
+    patience.isBrief = isOnTrial || isRollingBack;
+    const hasTime = patience.upTo(Infinity)() > 0;
+    const routing = await observeRouting(withSignal(session, signal));
+    session.routingReadAt = world.clock.now();
+    this.hasReadBeforeTearDown = true;
+    // Unless machines keep their own addresses, a rebuilt one cannot be checked until a lookup says where it is.
+    patience.isBrief = isOnTrial || (isRollingBack && world.compute.keepsOwnAddress === true);
+    if (routing.kind === "unknown" && hasTime && run?.outcome === null && isTrafficInPlay(state)) {
+      const message = "The cloud did not say who has the address, so the run went by its checks.";
+      world.emit({ type: "warning", message });
+    }
+    return routing;
   }
 
   /** Keeps the outage clock running for this release, and for no other. */
@@ -168,29 +164,119 @@ class Loop {
     const green = id === undefined ? undefined : greenOf(session.state);
     this.watching = green ? { release: green.id, ended: new AbortController() } : null;
     if (!green || !this.watching) return;
-    session.traffic = new Traffic(session, green);
+    session.outage = new OutageClock(session, green);
     const signal = AbortSignal.any([session.lifetime, this.watching.ended.signal]);
-    watchBetweenSteps(session, session.traffic, signal).catch(() => undefined);
+    watchBetweenSteps(session, session.outage, signal).catch(() => undefined);
   }
 }
 
-export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
-  // What was cleaned up for an earlier run of this session says nothing about this one.
-  for (const fact of session.facts)
-    if (/^(swept|postponed|preflight|same|differs|confirmed|sealed) /.test(fact)) session.facts.delete(fact);
-  session.doomed.clear();
-  session.ruledOut.clear();
-  const run = runInHand(session.state, goal);
-  if (run?.failure) session.diagnostics.recall(run.id);
-  session.isDriving = run !== null;
-  session.reviewHurry();
-  try {
-    return await new Loop(session, goal).run();
-  } catch (error) {
-    throw run && !session.lifetime.aborted ? await withStateOfProduction(session, toCutoverError(error)) : error;
-  } finally {
-    session.isDriving = false;
-    session.patience.isBrief = false;
-    session.reviewHurry();
+/** Performs the step, and does what the decision responds to its observation. */
+async function take(session: Session, step: SideEffect): Promise<void> {
+  const { seen, world, patience, diagnostics } = session;
+  seen.beginStep(step.kind === "route", world.clock.now());
+  const observation = await observe(session, step);
+  if (observation) seen.note(observation);
+  const known = { state: session.state, config: world.config, seen };
+  for (const response of observation ? respond(known, step, observation) : []) {
+    if (response.kind === "give-up") throw response.error;
+    if (response.kind === "note") seen.note(response.observation);
+    if (response.kind === "warn") world.emit({ type: "warning", message: response.message });
+    if (response.kind === "fail-run") await failRun(session, response.error);
+    if (response.kind !== "record") continue;
+    // The record has only markers for what the failure quotes.
+    if (response.entry.type === "stranded" && known.state.run)
+      diagnostics.keep(known.state.run.id, Promise.resolve(""));
+    await session.record(response.entry);
   }
+  if (observation?.kind === "failed" && step.phase === "repair") patience.endHurry();
+  // What leads up to one move back shares one allowance.
+  const leadsToMove = step.kind === "find-way-back" || (step.kind === "hook" && step.mayBeOvertaken);
+  if (!leadsToMove && step.phase !== "forward" && session.state.run?.failure !== null) patience.renewGrace();
+}
+
+/** Undefined if a request to stop cut the step short. A fault of the store or the lease is thrown, and no observation. */
+async function observe(session: Session, step: SideEffect): Promise<Observation | undefined> {
+  const { signal, diagnostics } = session;
+  try {
+    return await stoppable(session, step, async (own) => {
+      // A failed machine's last output is fetched before the machine goes.
+      if (step.kind === "destroy" || (step.kind === "hook" && step.hook === "onFailure"))
+        await diagnostics.settled(own);
+      return perform(Object.assign(withSignal(session, own), { session }), step);
+    });
+  } catch (thrown) {
+    for (const cause of [signal, session.alarm]) cause.throwIfAborted();
+    const error = toCutoverError(thrown);
+    if (isFatal(error)) throw error;
+    diagnostics.noteQuotes(error);
+    const isMoveBack = step.kind === "route" && step.isWayBack && step.phase !== "repair";
+    return { kind: "failed", error, isTargetDead: isMoveBack && (await isTargetDead(session, step.release)) };
+  }
+}
+
+/** Every step is safe to repeat. */
+function perform(context: StepContext, step: SideEffect): Promise<Observation> {
+  switch (step.kind) {
+    case "preflight":
+      return preflight(context);
+    case "address":
+      return bringUpAddress(context);
+    case "compare":
+      return compare(context, step.release, step.layer);
+    case "verify-live":
+      return verifyLive(context, step.release);
+    case "create":
+      return create(context, step.release, step.layer);
+    case "gate":
+      return gate(context, step.release, step.layer);
+    case "hook":
+      return runHook(context, step);
+    case "seal":
+      return sealChecks(context, step.release);
+    case "check":
+      return check(context, step.release);
+    case "recheck":
+      return recheck(context, step.release);
+    case "check-standby":
+      return checkStandby(context, step);
+    case "find-way-back":
+      return findWayBack(context, step);
+    case "route":
+      return route(context, step);
+    case "confirm":
+      return confirm(context, step.release);
+    case "watch":
+      return watch(context, step.release);
+    case "await-holder":
+      return awaitHolder(context, step.release);
+    case "drain":
+    case "await-late-move":
+      return wait(context, step);
+    case "look-for-adopted":
+      return lookForAdopted(context, step.release);
+    case "look-into":
+      return lookInto(context, step.release);
+    case "destroy":
+      return destroy(context, step.release, step.stack);
+    case "sweep":
+      return sweep(context, step.when);
+    case "look-for-addresses":
+      return lookForAddresses(context);
+    case "destroy-address":
+      return destroyAddress(context);
+  }
+}
+
+/** The run unwinds from here. Green's last output is fetched meanwhile. */
+export function failRun(session: Session, error: CutoverError): Promise<void> {
+  const { state, world, diagnostics } = session;
+  const machines = RELEASE_FAULTS.includes(error.code) ? (greenOf(state)?.machines ?? []) : [];
+  const logs = Promise.all(machines.map(async ({ id }) => world.compute.logs?.(id).catch(() => "")));
+  diagnostics.noteQuotes(error);
+  if (state.run)
+    diagnostics.keep(
+      state.run.id,
+      logs.then((texts) => error.diagnostics ?? texts.join("\n").trim()),
+    );
+  return session.record({ type: "failed", failure: failureFrom(error) });
 }

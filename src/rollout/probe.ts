@@ -5,10 +5,10 @@ import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { FailedOutcome } from "../contracts/results.js";
 import { ask } from "./deadlines.js";
-import { addressOf, certain } from "./model/queries.js";
+import { addressOf, certain, label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
-import type { Exam } from "./proof.js";
-import type { Reader } from "./reader.js";
+import { suiteFor, type CheckSuite } from "./proof.js";
+import type { Reader } from "./world.js";
 
 export interface Verdict {
   /**
@@ -73,13 +73,33 @@ export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
   };
 }
 
-/** Where the platform cannot look a machine up, it is taken to be where it was created. */
-export async function locate(reader: Reader, machine: Machine): Promise<MachineStatus> {
-  const { locate: lookUp } = reader.world.compute;
-  if (!lookUp) return asCreated(machine);
-  return ask(reader, "locate", (signal) =>
-    certain(lookUp([machine.id], reader.state.address?.address ?? null, signal)[0], "machine"),
+/** Asks about all at once, and each has an answer of its own. Where the platform cannot, each is where it was created. */
+export function locate(reader: Reader, machines: Machine[]): Promise<MachineStatus>[] {
+  const { world, state, signal } = reader;
+  const { locate: lookUp } = world.compute;
+  if (!lookUp) return machines.map((machine) => Promise.resolve(asCreated(machine)));
+  const ended = new AbortController();
+  const ids = machines.map(({ id }) => id);
+  let answers: Promise<MachineStatus>[] | undefined;
+  const statuses = ids.map((id, index) =>
+    ask(reader, "locate", () => {
+      // Only now is it known that there is time to ask.
+      if (!answers) void Promise.allSettled((answers = lookUp(ids, state.address?.address ?? null, ended.signal)));
+      return certain(answers[index], `status of machine ${id}`);
+    }),
   );
+  signal.addEventListener("abort", () => ended.abort(signal.reason), { signal: ended.signal });
+  void Promise.allSettled(statuses).then(() => ended.abort("nothing waits for it any more"));
+  return statuses;
+}
+
+export function locateOne(reader: Reader, machine: Machine): Promise<MachineStatus> {
+  return certain(locate(reader, [machine])[0], `status of machine ${machine.id}`);
+}
+
+/** Null for each machine that the cloud says nothing about. */
+export function statusesOf(reader: Reader, machines: Machine[]): Promise<(MachineStatus | null)[]> {
+  return Promise.all(locate(reader, machines).map((status) => status.catch(() => null)));
 }
 
 function asCreated({ host, port }: Machine): MachineStatus {
@@ -92,15 +112,9 @@ function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
 }
 
 /** For each machine, why it will never serve. Null where it is not known to be dead. */
-export function deathsAmong(reader: Reader, machines: Machine[]): Promise<(string | null)[]> {
-  return Promise.all(
-    machines.map((machine) =>
-      locate(reader, machine).then(
-        (status) => causeOfDeath(machine, status),
-        () => null,
-      ),
-    ),
-  );
+export async function deathsAmong(reader: Reader, machines: Machine[]): Promise<(string | null)[]> {
+  const statuses = await statusesOf(reader, machines);
+  return machines.map((machine, index) => causeOfDeath(machine, statuses[index] ?? asCreated(machine)));
 }
 
 export async function findDeath(reader: Reader, { machines }: Pick<Release, "machines">): Promise<string | null> {
@@ -110,7 +124,7 @@ export async function findDeath(reader: Reader, { machines }: Pick<Release, "mac
 async function runRound(
   { world, signal }: Reader,
   target: CheckTarget,
-  exam: Exam,
+  suite: CheckSuite,
   limitMs = Infinity,
 ): Promise<Verdict> {
   const run = (checks: Check[]): Promise<Round> =>
@@ -119,22 +133,28 @@ async function runRound(
       checks.map((check) => ({ ...check, timeoutMs: Math.min(check.timeoutMs, limitMs) })),
       signal,
     );
-  const round = await run(exam.checks);
-  if (round.passed || !exam.rotated?.size) return verdictOf(round);
+  const round = await run(suite.checks);
+  if (round.passed || !suite.rotated?.size) return verdictOf(round);
   const results = await Promise.all(
     round.results.map(async (result, index) => {
-      const check = exam.checks[index];
-      const rotated = !result.passed && check && exam.rotated?.get(check);
+      const check = suite.checks[index];
+      const rotated = !result.passed && check && suite.rotated?.get(check);
       return (rotated && (await run([rotated])).results.find(({ passed }) => passed)) || result;
     }),
   );
   return verdictOf({ ...round, results, passed: results.every(({ passed }) => passed) });
 }
 
-async function probeMachine(reader: Reader, release: Release, machine: Machine, exam: Exam): Promise<Verdict> {
+async function probeMachine(
+  reader: Reader,
+  { version }: Release,
+  machine: Machine,
+  locating: Promise<MachineStatus> | undefined,
+  suite: CheckSuite,
+): Promise<Verdict> {
   let status: MachineStatus;
   try {
-    status = await locate(reader, machine);
+    status = (await locating) ?? asCreated(machine);
   } catch (error) {
     reader.signal.throwIfAborted();
     // Elsewhere an address from an earlier look may be a stranger's by now.
@@ -147,43 +167,51 @@ async function probeMachine(reader: Reader, release: Release, machine: Machine, 
   if (status.state !== "running") return unprobed("failed", `machine ${machine.id} is still starting`);
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
-  return runRound(reader, targetAt(exam.endpoint.direct, place, { version: release.version, via: "machine" }), exam);
+  return runRound(reader, targetAt(suite.endpoint.direct, place, { version, via: "machine" }), suite);
+}
+
+/** The verdict whose kind comes first in `order`, with its machine. */
+async function probeEach(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  order: Verdict["kind"][],
+): Promise<Verdict & { machine?: Machine }> {
+  const statuses = locate(reader, release.machines);
+  const verdicts = await Promise.all(
+    release.machines.map(async (machine, index) => ({
+      ...(await probeMachine(reader, release, machine, statuses[index], suite)),
+      machine,
+    })),
+  );
+  const [first] = order.flatMap((kind) => verdicts.filter((one) => one.kind === kind));
+  return first ?? unprobed("fatal", "it has no machines to check");
 }
 
 /** Every machine has to pass. */
-export async function probeMachines(reader: Reader, release: Release, exam: Exam): Promise<Verdict> {
-  const verdicts = await Promise.all(release.machines.map((machine) => probeMachine(reader, release, machine, exam)));
-  const worst = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"].flatMap((kind) =>
-    verdicts.filter((one) => one.kind === kind),
-  )[0];
-  return worst ?? unprobed("fatal", "it has no machines to check");
+export function probeMachines(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
+  return probeEach(reader, release, suite, ["dead", "fatal", "failed", "unreachable", "unknown", "passed"]);
 }
 
-/** For going back, where one machine that can take the address is enough. The verdict is that of the best. */
-export async function probeForAny(
+/** For going back, where one machine that can take the address is enough. */
+export function probeForAny(
   reader: Reader,
   release: Release,
-  exam: Exam,
+  suite: CheckSuite,
 ): Promise<Verdict & { machine?: Machine }> {
-  const verdicts = await Promise.all(
-    release.machines.map(async (machine) => ({ ...(await probeMachine(reader, release, machine, exam)), machine })),
-  );
-  const best = ["passed", "unreachable", "unknown", "failed", "fatal", "dead"].flatMap((kind) =>
-    verdicts.filter((one) => one.kind === kind),
-  )[0];
-  return best ?? unprobed("fatal", "it has no machines to check");
+  return probeEach(reader, release, suite, ["passed", "unreachable", "unknown", "failed", "fatal", "dead"]);
 }
 
 /** `host` replaces the address's IP, to go by way of DNS. `limitMs` caps each check's timeout. */
 export function probeAddress(
   reader: Reader,
   version: string | null,
-  exam: Exam,
+  suite: CheckSuite,
   { host, limitMs }: { host?: string | undefined; limitMs?: number } = {},
 ): Promise<Verdict> {
   const address = addressOf(reader.state);
   const place = { host: host ?? address.host, port: address.port };
-  return runRound(reader, targetAt(exam.endpoint, place, { version, via: "address" }), exam, limitMs);
+  return runRound(reader, targetAt(suite.endpoint, place, { version, via: "address" }), suite, limitMs);
 }
 
 /** The first round that passes, tolerating `failureLimit` that do not. Otherwise the last. */
@@ -193,4 +221,60 @@ export async function firstPass<V extends Verdict>({ world, signal }: Reader, pr
     if (verdict.kind !== "failed" || failures >= world.config.failureLimit) return verdict;
     await world.clock.sleep(world.config.intervalMs, signal);
   }
+}
+
+export interface TrafficRound extends Verdict {
+  /** The move has yet to spread: the address answers, but as another release. */
+  isEarlier: boolean;
+  /** The replies show that it is this release that answered, and not one of the same version. */
+  isToldApart: boolean;
+}
+
+/** One round through the address, in which no other release may pass for this one. */
+export async function probeTraffic(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  limitMs = Infinity,
+): Promise<TrafficRound> {
+  const verdict = await probeAddress(reader, release.version, suite, { limitMs });
+  const others = reader.state.releases.filter(({ id }) => id !== release.id);
+  const versions = verdict.results.flatMap(({ version }) => version ?? []);
+  const rivals = others.filter(({ version }) => versions.length === 0 || version === release.version);
+  const isNamed = verdict.releases.includes(release.id);
+  // An adopted machine answers with the id that it was built under.
+  const named = isNamed || release.adopted ? undefined : rivals.find(({ id }) => verdict.releases.includes(id));
+  if (named && verdict.kind === "passed") {
+    return {
+      ...verdict,
+      kind: "failed",
+      reason: `the reply names ${label(named)}`,
+      isEarlier: true,
+      isToldApart: false,
+    };
+  }
+  const isOtherVersion = others.some(({ version }) => version !== release.version && versions.includes(version ?? ""));
+  const { green } = reader.state.run ?? {};
+  const hasRival = rivals.some(({ id, role }) => role === "live" || id === green);
+  return { ...verdict, isEarlier: verdict.kind !== "passed" && isOtherVersion, isToldApart: isNamed || !hasRival };
+}
+
+/** Through the address, by the checks that it was proven with. */
+export async function probeProven(reader: Reader, release: Release): Promise<Verdict> {
+  const suite = await suiteFor(reader, release);
+  return firstPass(reader, () => probeAddress(reader, release.version, suite));
+}
+
+/**
+ * One passing round at any of its machines. An instance that has just lost an Elastic IP has no address for a while, and
+ * the cloud may not say where a machine is. Unless it `mustAnswer`, having been proven then has to do.
+ */
+export async function probeStandby(
+  reader: Reader,
+  standby: Release,
+  mustAnswer: boolean,
+): Promise<Verdict & { machine?: Machine; canServe: boolean }> {
+  const suite = await suiteFor(reader, standby);
+  const verdict = await firstPass(reader, () => probeForAny(reader, standby, suite));
+  return { ...verdict, canServe: verdict.kind === "passed" || (wasNotAsked(verdict) && !mustAnswer) };
 }

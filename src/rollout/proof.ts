@@ -7,10 +7,10 @@ import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
 import type { Proof, ProvenCheck, Release, State } from "./model/state.js";
 import { unseal, type Sealed } from "./sealed.js";
-import type { Reader } from "./reader.js";
+import type { Reader } from "./world.js";
 
 /** What to ask, and how to connect. */
-export interface Exam {
+export interface CheckSuite {
   checks: Check[];
   endpoint: Endpoint;
   /** For a check whose secret has changed since: the same with today's. Either may pass. */
@@ -36,7 +36,7 @@ function remember(check: Check): ProvenCheck {
   return { key, name, spec: isPrivate ? null : spec, borrows: headers !== undefined || body !== undefined };
 }
 
-export function proofOf({ checks, endpoint }: Exam): Proof {
+export function proofOf({ checks, endpoint }: CheckSuite): Proof {
   const withoutAuthority = ({ protocol, port, host }: Connection): Proof["endpoint"] => ({ protocol, port, host });
   return {
     checks: checks.map(remember),
@@ -51,7 +51,7 @@ export function needsSealing(proof: Proof | null): boolean {
   return proof?.hasAuthority === true || (proof?.checks.some(({ spec, borrows }) => !spec || borrows) ?? false);
 }
 
-export function sealedForm({ checks, endpoint }: Exam): Sealed["checks"] {
+export function sealedForm({ checks, endpoint }: CheckSuite): Sealed["checks"] {
   return { checks: checks.flatMap((check) => (check.kind === "http" ? { key: keyOf(check), check } : [])), endpoint };
 }
 
@@ -81,56 +81,56 @@ function differOnlyInSecrets(own: Check, current: Check): boolean {
   return before !== now && mask(before) === mask(now);
 }
 
-function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<Exam, "endpoint">> {
-  const exam = { checks: [] as Check[], rotated: new Map<Check, Check>(), missing: [] as string[] };
+function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<CheckSuite, "endpoint">> {
+  const suite = { checks: [] as Check[], rotated: new Map<Check, Check>(), missing: [] as string[] };
   for (const [index, { key, name, spec, borrows }] of proof.checks.entries()) {
     // Checks that differ only in a header or a query have the same key.
     const place = proof.checks.slice(0, index).filter((earlier) => earlier.key === key).length;
     const own = spec && !borrows ? spec : sealed?.checks.filter((one) => one.key === key)[place]?.check;
-    const twin = today.filter((check) => keyOf(check) === key)[place];
+    const successor = today.filter((check) => keyOf(check) === key)[place];
     const current =
-      twin?.unset !== undefined
+      successor?.unset !== undefined
         ? undefined
-        : spec && twin?.kind === "http"
-          ? { ...spec, headers: twin.headers, body: twin.body }
-          : twin;
+        : spec && successor?.kind === "http"
+          ? { ...spec, headers: successor.headers, body: successor.body }
+          : successor;
     const check = own ?? current;
-    if (own && current && differOnlyInSecrets(own, current)) exam.rotated.set(own, current);
-    if (!check) exam.missing.push(name ?? spec?.name ?? `check number ${index + 1}`);
-    if (check ?? spec) exam.checks.push(check ?? anyAnswerAt(spec ?? { method: "GET", path: "/" }));
+    if (own && current && differOnlyInSecrets(own, current)) suite.rotated.set(own, current);
+    if (!check) suite.missing.push(name ?? spec?.name ?? `check number ${index + 1}`);
+    if (check ?? spec) suite.checks.push(check ?? anyAnswerAt(spec ?? { method: "GET", path: "/" }));
   }
-  if (exam.checks.length === 0) exam.checks.push(anyAnswerAt({ method: "GET", path: "/" }));
-  return exam;
+  if (suite.checks.length === 0) suite.checks.push(anyAnswerAt({ method: "GET", path: "/" }));
+  return suite;
 }
 
 /** It warns of whatever it cannot run as it was. */
-async function provenExam(reader: Reader, release: Proven): Promise<Exam> {
+async function provenSuite(reader: Reader, release: Proven): Promise<CheckSuite> {
   const { config, emit } = reader.world;
   const { proof } = release;
   if (!proof) return config;
   const opened = needsSealing(proof) ? await unseal(reader, release.id, "checks") : null;
   const sealed = opened instanceof CutoverError ? null : opened;
-  const exam = recall(proof, sealed, config.checks);
+  const suite = recall(proof, sealed, config.checks);
   if (opened instanceof CutoverError) {
     const message = `What is private about the checks of ${label(release)} is taken from today's config. ${opened.message}`;
     emit({ type: "warning", message });
   }
-  for (const name of exam.missing)
+  for (const name of suite.missing)
     emit({
       type: "warning",
       message: `${label(release)} was proven with "${name}", which cannot be run now, and does not count as passed.`,
     });
   const { ca, direct } = (sealed ?? config).endpoint;
-  return { ...exam, endpoint: { ...proof.endpoint, ca, direct: { ...proof.direct, ca: direct.ca } } };
+  return { ...suite, endpoint: { ...proof.endpoint, ca, direct: { ...proof.direct, ca: direct.ca } } };
 }
 
 /** A new version faces today's checks, and any other its own. */
-export async function examFor(reader: Reader, release: Release): Promise<Exam> {
+export async function suiteFor(reader: Reader, release: Release): Promise<CheckSuite> {
   const { config } = reader.world;
   const { run } = reader.state;
   const isUnderTest = run?.green === release.id && run.outcome === null && release.role !== "standby";
-  if (!isUnderTest) return provenExam(reader, release);
+  if (!isUnderTest) return provenSuite(reader, release);
   if (!run.target) return config;
-  const exam = await provenExam(reader, run.target);
-  return release.hasOwnInputs ? exam : { ...exam, endpoint: config.endpoint };
+  const suite = await provenSuite(reader, run.target);
+  return release.hasOwnInputs ? suite : { ...suite, endpoint: config.endpoint };
 }

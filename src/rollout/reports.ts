@@ -1,19 +1,18 @@
 // The state, in the shapes that users see.
 import type { EnvironmentConfig } from "../contracts/config.js";
-import type { Machine } from "../contracts/platform.js";
+import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
-import { greenOf, label } from "./model/queries.js";
+import { greenOf, hasReached, hasTraffic, label } from "./model/queries.js";
 import type { Release, Run, State } from "./model/state.js";
-import { locate, originOf } from "./probe.js";
-import type { Reader } from "./reader.js";
+import { originOf, statusesOf } from "./probe.js";
+import type { Reader } from "./world.js";
 
 export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {
   return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);
 }
 
 /** With its present address, since the recorded one may be a stranger's by now. Without an answer, with the recorded one. */
-async function reportMachine(reader: Reader, machine: Machine): Promise<MachineReport> {
-  const status = reader.signal.aborted ? null : await locate(reader, machine).catch(() => null);
+function reportMachine(reader: Reader, machine: Machine, status: MachineStatus | null): MachineReport {
   const { host, port = machine.port } =
     status === null ? machine : status.state === "running" ? status : { host: null, port: undefined };
   const { direct } = reader.world.config.endpoint;
@@ -22,7 +21,8 @@ async function reportMachine(reader: Reader, machine: Machine): Promise<MachineR
 
 export async function reportRelease(reader: Reader, release: Release): Promise<ReleaseReport> {
   const { id, version, since, proven, adopted, irreversible, expiresAt } = release;
-  const machines = await Promise.all(release.machines.map((machine) => reportMachine(reader, machine)));
+  const statuses = reader.signal.aborted ? [] : await statusesOf(reader, release.machines);
+  const machines = release.machines.map((machine, index) => reportMachine(reader, machine, statuses[index] ?? null));
   return {
     id,
     version,
@@ -49,10 +49,10 @@ function phaseOf(state: State, run: Run): string {
   const green = greenOf(state);
   if (run.command === "destroy") return "destroying the environment";
   if (run.outcome !== null) return "cleaning up";
-  if (run.failure) return run.handedOver ? "going back" : "discarding green";
+  if (run.failure) return hasReached(run, "prepared") ? "going back" : "discarding green";
   if (!green) return "preparing";
-  if (state.holder === green.id) return `watching ${label(green)}, which has the address`;
-  if (run.handedOver) return `switching to ${label(green)}`;
+  if (hasTraffic(state, green.id)) return `watching ${label(green)}, which has the address`;
+  if (hasReached(run, "prepared")) return `switching to ${label(green)}`;
   return `${green.machines.length > 0 ? "checking" : "building"} ${label(green)}`;
 }
 

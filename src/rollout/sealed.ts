@@ -7,7 +7,7 @@ import { SecretFinder } from "../system/secret-finder.js";
 import { knownSecrets, registerSecret } from "../system/secrets.js";
 import { label } from "./model/queries.js";
 import type { Release, State } from "./model/state.js";
-import type { Reader } from "./reader.js";
+import type { Reader } from "./world.js";
 
 /** It may take Pulumi and a secrets provider. */
 const LIMIT_MS = 60_000;

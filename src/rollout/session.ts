@@ -4,16 +4,23 @@ import { codeOf, CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Position } from "../contracts/journal.js";
 import type { AcquireOptions, Lease } from "../contracts/lock.js";
 import { after, isDoneWithin, persistently } from "../system/deadline.js";
-import type { Fact, Moment } from "./decision/view.js";
+import { Seen, type Observation } from "./decision/view.js";
 import { Diagnostics } from "./diagnostics.js";
 import { JournalWriter } from "./journal-writer.js";
 import type { Entry } from "./model/entries.js";
-import { greenOf, isGoingBack, withRole } from "./model/queries.js";
+import {
+  greenOf,
+  hasReached,
+  holderOf,
+  isGoingBack,
+  isSwitchingTo,
+  isTrafficInPlay,
+  withRole,
+} from "./model/queries.js";
 import type { State, StepTiming } from "./model/state.js";
-import type { Traffic } from "./outage.js";
+import type { OutageClock } from "./outage-clock.js";
 import { BRIEF_MS, Patience } from "./patience.js";
-import type { Reader } from "./reader.js";
-import type { World } from "./world.js";
+import type { Reader, World } from "./world.js";
 
 /** On the way back, a store that takes longer than this for one write is not waited for. */
 const STORE_WAIT_MS = 1000;
@@ -21,16 +28,18 @@ const RETRY_MS = 500;
 
 export type Progress = (detail: string) => void;
 
+/** What a step has found, and the words that its line ends with. */
+export type Finding = [observation: Observation, detail?: string | null];
+
+export const DONE: Observation = { kind: "done" };
+
 export class Session implements Reader {
   /** Aborted when the command is interrupted or has ended. */
   readonly lifetime: AbortSignal;
   /** Also aborted when the lease is lost. A lease that is regained brings a new one. */
   signal: AbortSignal;
   readonly leasedAt: number;
-  readonly facts = new Set<Fact>();
-  readonly moments = new Map<Moment, number>();
-  /** For each condemned release, the machines that destroying it would delete. */
-  readonly doomed = new Map<string, string[]>();
+  readonly seen = new Seen();
   /** Hooks that the way back has not waited for, by key. */
   readonly runningHooks = new Map<string, Promise<string>>();
   readonly outputs = new Map<string, StackOutputs>();
@@ -38,12 +47,8 @@ export class Session implements Reader {
   readonly patience: Patience;
   readonly diagnostics: Diagnostics;
   /** The outage clock of the green that is on trial, or last was. */
-  traffic: Traffic | null = null;
-  holderReadAt = -Infinity;
-  /** Machines that had the address on the way back, and did not serve. */
-  readonly ruledOut = new Set<string>();
-  /** The slowest check that this process has seen pass at a new release's own address. */
-  slowestPassMs: number | null = null;
+  outage: OutageClock | null = null;
+  routingReadAt = -Infinity;
   /** How far this process's move is, while it is at one. */
   moving: "under way" | "done" | null = null;
   /** It is taking the open run to its end, and not only cleaning up beside it. */
@@ -70,6 +75,7 @@ export class Session implements Reader {
     this.diagnostics = new Diagnostics(world);
     this.writer = new JournalWriter(world, lease, position, this.lifetime);
     this.waitsForStore = isTrafficInPlay(position.state);
+    this.seen.follow(position.state, position.state, this.leasedAt);
   }
 
   /** Takes the lease, fences out the last owner, runs `body`, and frees the lease. */
@@ -96,7 +102,7 @@ export class Session implements Reader {
 
   /** For a result: what the store has, and where the address was last seen. */
   get standing(): State {
-    return { ...this.writer.written.state, holder: this.state.holder };
+    return { ...this.writer.written.state, traffic: this.state.traffic };
   }
 
   /** Aborted, with the failure, when green has failed for too long while no step was watching it. */
@@ -114,23 +120,17 @@ export class Session implements Reader {
     return aborted ? reason : null;
   }
 
-  /** What was seen to pass before a gap or a failure has to be seen again. */
-  forgetPasses(): void {
-    for (const fact of this.facts) if (/^(just passed|confirmed|watched) /.test(fact)) this.facts.delete(fact);
-  }
-
   /**
    * Journals an entry, or throws if this process is no longer the one writer. On a way back that the journal already
    * allows for, it does not wait for a store that is down: the record follows once the store is back.
    */
   async record(entry: Entry): Promise<void> {
-    const { holder } = this.state;
+    const before = this.state;
     const wasBehind = this.writer.isBehind;
     this.writer.add(this.timings.length > 0 ? { ...entry, timings: this.timings } : entry);
     this.timings = [];
     this.waitsForStore ||= isTrafficInPlay(this.state);
-    if (holder !== null && holder !== this.state.holder)
-      this.moments.set(`lost address ${holder}`, this.world.clock.now());
+    this.seen.follow(before, this.state, this.world.clock.now());
     this.reviewHurry();
     await (this.mayGoWithoutStore() ? this.tryStore(this.writer.catchUp(), wasBehind) : this.catchUp());
   }
@@ -149,7 +149,7 @@ export class Session implements Reader {
     }
   }
 
-  /** No cloud takes a fencing token, so this is as near to one as a move can get. */
+  /** Renews the lease just before a change to the cloud. No cloud takes a fencing token, and this is the nearest thing. */
   async assertOwner(): Promise<void> {
     const { lease, writer, world } = this;
     if (!this.mayGoWithoutStore()) {
@@ -190,11 +190,11 @@ export class Session implements Reader {
     lifetime.throwIfAborted();
     this.signal = AbortSignal.any([lifetime, lease.lost]);
     this.regainedAt = clock.now();
-    this.forgetPasses();
+    this.seen.forgetPasses();
     this.patience.renewGrace();
   }
 
-  /** Begins or ends the hurry, as the state now has it. */
+  /** While traffic has to go to an earlier release, every wait is cut short. This begins or ends that, by the state. */
   reviewHurry(): void {
     const { state, patience, world, lease } = this;
     const { maxOutageMs, leaseMs } = world.config;
@@ -202,8 +202,8 @@ export class Session implements Reader {
     if (cause === this.hurriedFor) return;
     this.hurriedFor = cause;
     if (cause === null) return patience.endHurry();
-    const traffic = cause === "back" && this.traffic?.release.id === state.run?.green ? this.traffic : null;
-    const ms = cause === "rollback" ? Math.max(maxOutageMs, 2 * BRIEF_MS) : (traffic?.allowanceMs ?? maxOutageMs);
+    const outage = cause === "back" && this.outage?.release.id === state.run?.green ? this.outage : null;
+    const ms = cause === "rollback" ? Math.max(maxOutageMs, 2 * BRIEF_MS) : (outage?.allowanceMs ?? maxOutageMs);
     patience.beginHurry(ms, () => (cause === "back" ? lease.leftMs() - leaseMs / 6 : Infinity));
   }
 
@@ -225,8 +225,8 @@ export class Session implements Reader {
     return this.timings;
   }
 
-  /** Shows and times one step. What `body` returns is its closing detail. */
-  async step(step: string, title: string, body: (progress: Progress) => Promise<string | null>): Promise<void> {
+  /** Shows and times one step. */
+  async step(step: string, title: string, body: (progress: Progress) => Promise<Finding>): Promise<Observation> {
     const { emit, clock } = this.world;
     const startedAt = clock.now();
     const finish = (ok: boolean, detail: string | null): void => {
@@ -236,7 +236,9 @@ export class Session implements Reader {
     };
     emit({ type: "step-started", step, title });
     try {
-      finish(true, await body((detail) => emit({ type: "step-progress", step, detail })));
+      const [observation, detail = null] = await body((text) => emit({ type: "step-progress", step, detail: text }));
+      finish(true, detail);
+      return observation;
     } catch (error) {
       finish(false, null);
       throw error;
@@ -244,18 +246,21 @@ export class Session implements Reader {
   }
 }
 
-function isTrafficInPlay({ run }: State): boolean {
-  return run !== null && (run.sent || run.command === "rollback");
+/** What a step works with. Its signal is also aborted by a request to stop, where the step can be cut short. */
+export interface StepContext extends Reader {
+  readonly session: Session;
 }
 
 /** Why the address has to move to an earlier release without delay, if it has to. */
 function causeForHurry(state: State, isDriving: boolean): "back" | "rollback" | "repair" | null {
-  const { run, holder } = state;
+  const { run, traffic } = state;
+  const holder = holderOf(state);
   const live = withRole(state, "live");
   if (state.switch?.purpose === "repair" && holder !== live?.id) return "repair";
   if (!isDriving || run?.outcome !== null) return null;
-  if (isGoingBack(state)) return live && (holder !== live.id || (run.sent && state.isHolderInDoubt)) ? "back" : null;
-  const isReady = greenOf(state)?.role === "standby" || state.switch?.to === run.green;
+  if (isGoingBack(state))
+    return live && (holder !== live.id || (hasReached(run, "sent") && traffic.inDoubt)) ? "back" : null;
+  const isReady = greenOf(state)?.role === "standby" || isSwitchingTo(state, run.green);
   return run.command === "rollback" && !run.failure && isReady && holder !== run.green ? "rollback" : null;
 }
 

@@ -1,7 +1,7 @@
 import type { Prober } from "../contracts/checks.js";
 import type { Clock } from "../contracts/clock.js";
 import type { EnvironmentConfig } from "../contracts/config.js";
-import type { Engine } from "../contracts/engine.js";
+import type { Engine, Operation, StackOutputs } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import type { Journal } from "../contracts/journal.js";
@@ -11,6 +11,7 @@ import type { Actor } from "../contracts/results.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
+import type { Patience } from "./patience.js";
 
 /** Everything outside that one command can see or touch. The simulation supplies its own. */
 export interface World extends PlatformParts {
@@ -28,4 +29,34 @@ export interface World extends PlatformParts {
   emit: EventListener;
   /** Makes sure that the store can be trusted with a write. */
   prepareStore(): Promise<void>;
+}
+
+/** What it takes to look at an environment. A session is one, and a command that takes no lock makes its own. */
+export interface Reader {
+  readonly world: World;
+  readonly state: State;
+  readonly signal: AbortSignal;
+  readonly patience: Patience;
+  /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
+  readonly outputs: Map<string, StackOutputs>;
+  readonly unsealed: Map<string, unknown>;
+}
+
+/** The same reader, with another signal. */
+export function withSignal(reader: Reader, signal: AbortSignal): Reader {
+  const { world, patience, outputs, unsealed } = reader;
+  return {
+    ...{ world, patience, outputs, unsealed, signal },
+    get state() {
+      return reader.state;
+    },
+  };
+}
+
+export function upOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {
+  return { timeoutMs: timeoutMs ?? world.config.upTimeoutMs, signal };
+}
+
+export function destroyOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {
+  return { timeoutMs: timeoutMs ?? world.config.destroyTimeoutMs, signal };
 }

@@ -39,9 +39,10 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const earlier = Array.from({ length: last.seq - last.base }, (_, index) => this.require(last.base + index));
     const [first, ...rest] = [...(await Promise.all(earlier)), last];
     if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
-    const start =
-      first.format === FORMAT ? (first.state as State) : this.ledger.upgrade(first.state, first.format, first.entry);
-    const state = rest.reduce((before, record) => this.ledger.fold(before, record.entry, record), start);
+    const { ledger } = this;
+    let state = first.format === FORMAT ? (first.state as State) : ledger.upgradeState(first.state, first.entry);
+    for (const { format, entry, seq, at } of rest)
+      state = ledger.fold(state, format === FORMAT ? entry : ledger.upgradeEntry(entry, state), { seq, at });
     return { seq: last.seq, base: last.base, state };
   }
 

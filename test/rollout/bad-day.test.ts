@@ -1,5 +1,6 @@
 // Going back while the cloud, the store or a hook fails. The timings are the defaults.
 import { CutoverError } from "../../src/contracts/errors.js";
+import { hasReached } from "../../src/rollout/model/queries.js";
 import { CUSTOM, hooks, httpCheck, Simulation } from "../simulation/world/simulation.js";
 
 const DEFAULTS = {
@@ -319,7 +320,8 @@ describe("a lookup that fails", () => {
   test("keeps a replacement of the same version from being proven, since blue would pass for it", async () => {
     const sim = await after({}, "v1");
     const holder = async () => {
-      if (sim.log.includes("create v1") && sim.promises.state.run.sent) throw new CutoverError("cloud-failed", "503");
+      if (sim.log.includes("create v1") && hasReached(sim.promises.state.run, "sent"))
+        throw new CutoverError("cloud-failed", "503");
       return sim.cloud.holder;
     };
     sim.platform = { holder, move: async () => ({ outcome: "done" }) };

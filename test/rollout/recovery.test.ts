@@ -154,7 +154,7 @@ describe("the lock", () => {
       host: 1,
       fault: { kind: "pause", at: /^after record move-sent/, pauseMs: 60_000 },
     });
-    await sim.until(() => sim.promises.state.pins.length > 0);
+    await sim.until(() => sim.promises.state.traffic.sends.length > 0);
     await sim.deployed("v3");
 
     expect([(await sim.finish(sleeper)).error.code, sim.log]).toEqual(["lease-lost", []]);

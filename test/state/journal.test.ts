@@ -8,7 +8,12 @@ import { openStore } from "../../src/state/stores/open.js";
 import { systemClock } from "../../src/system/clock.js";
 
 /** The state is the sum of the entries. */
-const sums = { fold: (sum, entry) => (sum ?? 0) + entry, isCheckpoint: () => false, upgrade: (sum) => sum * 1000 };
+const sums = {
+  fold: (sum, entry) => (sum ?? 0) + entry,
+  isCheckpoint: () => false,
+  upgradeState: (sum) => sum * 1000,
+  upgradeEntry: (entry) => entry * 10,
+};
 
 let root, store;
 const file = (key: string) => join(root, "shop/production", key);
@@ -114,14 +119,14 @@ test("Pulumi's state without any journal is not an empty environment", async () 
   await expect(journal().read()).rejects.toMatchObject({ code: "journal-damaged" });
 });
 
-test("records of format 1 are read, with their state upgraded, and reading them writes nothing", async () => {
+test("records of format 1 are read, with their state and entries upgraded, and reading them writes nothing", async () => {
   await write(3);
   for (const seq of [1, 2, 3]) edit(seq, (text) => text.replace('"format":2', '"format":1'));
   writeFileSync(file("head.json"), '{"format":1,"seq":3}');
 
-  expect((await journal().read()).state).toBe(1002);
+  expect((await journal().read()).state).toBe(1020);
   expect(readFileSync(file("head.json"), "utf8")).toBe('{"format":1,"seq":3}');
-  expect([(await write(1)).state, (await journal().read()).state]).toEqual([1003, 1003]);
+  expect([(await write(1)).state, (await journal().read()).state]).toEqual([1021, 1021]);
   expect(JSON.parse(readFileSync(file("head.json"), "utf8"))).toEqual({ format: 2, seq: 4 });
 });
 

@@ -1,43 +1,113 @@
 // The whole life cycle, as a pure function from what is known to the next step. Each part returns null once it has
 // nothing left to do, so resuming needs no code of its own.
-import { greenOf, withRole } from "../model/queries.js";
+import { greenOf, hasReached, hasTraffic, isOneWay, nameOf, wasAborted, withRole } from "../model/queries.js";
+import { allOn, isUnassigned, isWithin } from "../model/split.js";
 import type { Release, Run } from "../model/state.js";
-import { build, chooseGreen, prepare, sealChecks } from "./build.js";
-import { cleanUp } from "./clean-up.js";
-import { reconcile, repair } from "./reconcile.js";
-import { during, type Next, type Step } from "./step.js";
-import { tearDown } from "./tear-down.js";
-import { check, confirm, prove, stage, switchTo, watch } from "./traffic.js";
-import { unwind } from "./unwind.js";
+import { build, intendGreen, migrate, preflight, reuse, sealChecks, setUpAddress } from "./build.js";
+import { cleanUp, tearDown } from "./clean-up.js";
+import { discard, finish, prove, restore, stage, strand } from "./outcome.js";
+import { during, hook, record, type Decision, type Next } from "./step.js";
+import {
+  check,
+  confirm,
+  findWayBack,
+  isTrafficUnknown,
+  outlastUnseenMove,
+  reconcile,
+  switchTo,
+  watch,
+} from "./traffic.js";
 import { runInHand, type View } from "./view.js";
 
-export function decide(view: View): Step {
+export function decide(view: View): Decision {
   const run = runInHand(view.state, view.goal);
   const undecided = run?.outcome === null ? run : null;
-  const step =
+  const decision =
     run?.command === "destroy"
       ? during("clean-up", tearDown(view, run))
       : (during("repair", reconcile(view, undecided) ?? repair(view, run)) ??
         (undecided && carryOut(view, undecided)) ??
         during("clean-up", cleanUp(view, run)));
-  return step ?? { kind: "finish", phase: "clean-up" };
+  return decision ?? { ...finish(view), phase: "clean-up" };
 }
 
-function carryOut(view: View, run: Run): Step | null {
-  if (run.failure) return during("back", unwind(view, run, withRole(view.state, "live")));
+function carryOut(view: View, run: Run): Decision | null {
+  if (run.failure) return during("back", unwind(view, run));
+  return during("forward", run.command === "rollback" ? rollback(view, run) : deploy(view, run));
+}
+
+/** Also a promote, whose green is the staged release. */
+function deploy(view: View, run: Run): Next {
   const green = greenOf(view.state);
-  return during("forward", prepare(view, run) ?? (green ? advance(view, run, green) : chooseGreen(view, run)));
-}
-
-function advance(view: View, run: Run, green: Release): Next {
+  if (!green) return preflight(view) ?? setUpAddress(view) ?? reuse(view, run) ?? intendGreen(view);
   return (
     build(view, run, green) ??
+    migrate(view, run, green) ??
     sealChecks(view, run, green) ??
-    check(view, green) ??
-    stage(view, run) ??
+    check(view, run, green) ??
+    (run.options.promote ? null : stage(view)) ??
     switchTo(view, green, "forward") ??
     confirm(view, green) ??
     watch(view, green) ??
-    prove(view, run, green)
+    prove(view, green)
+  );
+}
+
+/** Its green is the standby, or else its target built anew. rollback.ts chooses the target. */
+function rollback(view: View, run: Run): Next {
+  const green = greenOf(view.state);
+  if (!green) return preflight(view) ?? intendGreen(view);
+  const isRebuilt = green.role !== "standby";
+  return (
+    (isRebuilt ? (build(view, run, green) ?? sealChecks(view, run, green)) : null) ??
+    check(view, run, green) ??
+    switchTo(view, green, "forward") ??
+    confirm(view, green) ??
+    (isRebuilt ? watch(view, green) : null) ??
+    restore(view, run, green)
+  );
+}
+
+/** A run that failed or was stopped: go back if it had begun to switch, then discard green. */
+function unwind(view: View, run: Run): Next {
+  const green = greenOf(view.state);
+  const hasFailed = green && !wasAborted(run) && green.role !== "standby" && green.stacks.length > 0;
+  return (
+    (green && hasReached(run, "prepared") ? goBack(view, run, green) : null) ??
+    (hasFailed ? hook(view, "onFailure", green) : null) ??
+    discard(view, run)
+  );
+}
+
+function goBack(view: View, run: Run, green: Release): Next {
+  const { state, routing } = view;
+  const blue = withRole(state, "live");
+  const greenServes = hasTraffic(state, green.id);
+  if (!blue) return greenServes ? record(strand(view, "There is no earlier release to go back to.")) : null;
+  if (greenServes && isOneWay(state, run) && !run.stop?.forced) {
+    const hint = `To go back all the same, name the version: \`cutover rollback ${nameOf(blue)}\`.`;
+    return record(strand(view, "It was deployed with --irreversible, so it keeps the address.", hint));
+  }
+  // An address that was unassigned before this run, and still is, is left as it was.
+  if (isUnassigned(state.traffic.seen) && run.reach !== "seen" && routing.kind !== "unknown") return null;
+  const mayHaveMoved = run.reach === "seen" || (state.switch?.purpose === "back" && state.traffic.tries > 0);
+  return (
+    findWayBack(view, blue) ??
+    switchTo(view, blue, "back") ??
+    outlastUnseenMove(view, green, blue) ??
+    (mayHaveMoved ? confirm(view, blue) : null)
+  );
+}
+
+/** A move that was given up for lost has given traffic to a release that should have none, or may have. */
+function repair(view: View, run: Run | null): Next {
+  const { state, seen } = view;
+  const live = withRole(state, "live");
+  if (!live || state.run !== run || seen.epoch.repairFailed) return null;
+  const isRightful = isWithin(state.traffic.seen, allOn(live.id), allOn(run?.outcome === null ? run.green : null));
+  const mustResend = isTrafficUnknown(view) && run?.outcome !== null && run?.outcome !== "attention";
+  if (isRightful && !mustResend && state.switch?.purpose !== "repair") return null;
+  return (
+    findWayBack(view, live) ?? switchTo(view, live, "repair") ?? confirm(view, live) ?? record({ type: "repair-ended" })
   );
 }

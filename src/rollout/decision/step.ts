@@ -1,17 +1,25 @@
+// What the decision can ask for.
 import type { HookName, HookReason } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
+import type { ErrorReport, Outcome } from "../../contracts/results.js";
 import type { Layer } from "../layout.js";
 import type { Entry } from "../model/entries.js";
-import type { Release, StackRecord } from "../model/state.js";
+import { hasReached, wasAborted } from "../model/queries.js";
+import type { Split } from "../model/split.js";
+import type { Release, Run, StackRecord } from "../model/state.js";
+import type { Sending, View } from "./view.js";
 
-export type Action =
+export interface Conclusion {
+  outcome: Outcome;
+  error?: ErrorReport | null;
+}
+
+export type Step =
   | { kind: "record"; entry: Entry }
-  | { kind: "preflight" }
-  | { kind: "address" }
-  | { kind: "compare"; release: Release; layer: Layer }
-  | { kind: "verify-live"; release: Release }
-  | { kind: "create"; release: Release; layer: Layer }
-  | { kind: "gate"; release: Release; layer: Layer }
+  | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" }
+  | { kind: "compare" | "create" | "gate"; release: Release; layer: Layer }
+  | { kind: "verify-live" | "seal" | "check" | "recheck" | "confirm" | "watch"; release: Release }
+  | { kind: "await-holder" | "look-into" | "look-for-adopted"; release: Release }
   | {
       kind: "hook";
       hook: HookName;
@@ -22,39 +30,73 @@ export type Action =
       /** The move goes ahead without it, if it takes longer than the way back can wait. */
       mayBeOvertaken?: boolean;
     }
-  | { kind: "check" | "recheck" | "move" | "confirm" | "watch" | "find-way-back"; release: Release }
-  | { kind: "seal" | "await-holder" | "look-into" | "look-for-adopted"; release: Release }
-  | { kind: "wait"; release: Release; reason: "drain" | "late move"; ms: number }
+  /** Without `mustAnswer`, one that cannot be asked counts as serving. Without `mayRebuild`, one that cannot serve fails. */
+  | { kind: "check-standby"; release: Release; mustAnswer: boolean; mayRebuild: boolean }
+  /** Without `mustPass`, a machine that is not known to be dead will do. */
+  | { kind: "find-way-back"; release: Release; mustPass: boolean }
+  /** Sends what is wanted, once. `release` is the one that gains by it. */
+  | { kind: "route"; release: Release; sending: Sending; isWayBack: boolean; wayBack: Split | undefined }
+  | { kind: "drain"; release: Release; ms: number }
+  /** Where the router cannot be read, the address is probed meanwhile as the release that `expects` names. */
+  | { kind: "await-late-move"; release: Release; ms: number; expects?: Release }
   /** `release` is null for a shared stack. */
   | { kind: "destroy"; release: Release | null; stack: StackRecord }
   | { kind: "sweep"; when: "before" | "after" }
-  | { kind: "look-for-addresses" }
-  | { kind: "destroy-address" }
   /** Stops with the run still open. */
   | { kind: "give-up"; error: CutoverError }
-  | { kind: "finish" };
+  | { kind: "finish"; conclusion: Conclusion };
 
-/** Decides what a failure of the action means. */
+export type StepOf<Kind> = Step & { kind: Kind };
+
+/** Says what a failure of the step means, and whether a request to stop cuts it short. */
 export type Phase = "forward" | "back" | "repair" | "clean-up";
 
-export type Step = Action & { phase: Phase };
+export type Decision = Step & { phase: Phase };
 
 /** Null where this part of the life cycle has nothing left to do. */
-export type Next = Action | null;
+export type Next = Step | null;
 
-export function during(phase: Phase, action: Next): Step | null {
-  return action && { phase, ...action };
+export function during(phase: Phase, step: Next): Decision | null {
+  return step && { phase, ...step };
 }
 
-export function record(entry: Entry): Action {
+export function record(entry: Entry): StepOf<"record"> {
   return { kind: "record", entry };
 }
 
 /** The first thing that is left to do for any of the items. */
 export function firstOf<Item>(items: readonly Item[], next: (item: Item) => Next): Next {
   for (const item of items) {
-    const action = next(item);
-    if (action) return action;
+    const step = next(item);
+    if (step) return step;
   }
   return null;
+}
+
+/** Why things are being done, as hooks are told. */
+export function reasonFor(run: Run | null): HookReason {
+  if (run?.command === "destroy") return "deploy";
+  if (wasAborted(run)) return run?.stop?.command === "rollback" ? "rollback" : "abort";
+  return run?.command === "rollback" || (run?.failure && hasReached(run, "prepared")) ? "rollback" : "deploy";
+}
+
+/** A hook is finished once for its scope: a switch, a run or a release. The scope also makes its key. */
+function scopeOf({ state }: View, name: HookName, release: Release): { id: string; isFinished: boolean } {
+  if (name === "beforeSwitch" || name === "afterSwitch") {
+    return { id: `switch${state.switch?.id ?? 0}`, isFinished: state.switch?.finishedHooks.includes(name) ?? true };
+  }
+  if (name === "migrate") return { id: state.run?.id ?? "", isFinished: state.run?.migrated ?? true };
+  return { id: release.id, isFinished: release.finishedHooks.includes(name) };
+}
+
+/** Runs the hook, if the config has one and it has not finished yet. */
+export function hook(view: View, name: HookName, release: Release): StepOf<"hook"> | null {
+  const { state, config } = view;
+  const scope = scopeOf(view, name, release);
+  if (!config.hooks[name] || scope.isFinished) return null;
+  const move = name.endsWith("Switch") ? state.switch : null;
+  const reason = move?.reason ?? reasonFor(state.run);
+  // No failing hook blocks going back.
+  const mayFail = name === "onFailure" || (move !== null && (move.purpose !== "forward" || reason === "rollback"));
+  return { kind: "hook", hook: name, release, reason, mayFail, key: `${state.environmentId}-${scope.id}-${name}` };
 }

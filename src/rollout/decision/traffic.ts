@@ -1,100 +1,165 @@
-// From a green that exists to one that is proven, and the switch that every move of the address goes through.
-import { pinOn, withRole } from "../model/queries.js";
-import type { Release, Run, State, Switch } from "../model/state.js";
-import { proofFor, proofOf } from "../proof.js";
-import { hook, reasonFor } from "./hooks.js";
-import { record, type Next } from "./step.js";
-import { isInTheDark, type Fact, type View } from "./view.js";
+// The traffic: bringing the journal into line with the router, and the one switch that every move goes through.
+import { hasReached, holderOf, isOneWay, openSendTo, runOf, wasAborted, withRole } from "../model/queries.js";
+import { allOn, isSameSplit, isUnassigned } from "../model/split.js";
+import type { Failure, Release, Run, Send, State, Switch } from "../model/state.js";
+import { proofOf } from "../proof.js";
+import { discard, driftError, failureFrom, finish } from "./outcome.js";
+import { firstOf, hook, reasonFor, record, type Next } from "./step.js";
+import type { Sending, View } from "./view.js";
 
-export function check({ state, seen }: View, green: Release): Next {
-  if (state.holder === green.id) return null;
-  // A standby has been through the full checks, so one passing round shows that it is still well.
-  return seen.facts.has(`checked ${green.id} ${state.moves}`)
-    ? null
-    : { kind: green.role === "standby" ? "recheck" : "check", release: green };
+const WENT_BACK: Failure = {
+  outcome: "rolled-back",
+  code: "failed-under-traffic",
+  message:
+    "The address was found back on the earlier release. Either the run saw green fail while the store was down, or a person moved it.",
+  hint: "The output of that run says why. Mend the release and deploy again.",
+};
+
+/** Journals what the router says, and gives up for lost the moves that can no longer land. */
+export function reconcile(view: View, undecided: Run | null): Next {
+  const { state, routing, config } = view;
+  const { run, traffic } = state;
+  if (routing.kind === "unknown") {
+    if (undecided?.stop?.command === "destroy") return discard(view, undecided);
+    // With no answer, no switch is begun. But one that has begun is seen through, and going back needs no answer.
+    if (!undecided || undecided.failure || hasReached(undecided, "sent") || undecided.command === "rollback")
+      return null;
+    const { error } = routing;
+    return undecided.green === null
+      ? record({ type: "failed", failure: failureFrom(error) })
+      : { kind: "give-up", error };
+  }
+  const drift = driftError(state, routing, true);
+  if (drift && undecided)
+    return record({ type: "stranded", failure: failureFrom(drift), drifted: true, proof: proofOf(config) });
+  if (drift || routing.kind === "stranger") return finish(view);
+  const { split } = routing;
+  const wasOnGreen = run?.outcome === null && !run.failure && holderOf(state) === run.green;
+  if (wasOnGreen && run.mayHaveGoneBack && run.wayBack && isSameSplit(split, run.wayBack))
+    return record({ type: "failed", failure: WENT_BACK });
+  if (!isSameSplit(split, traffic.seen)) return record({ type: "moved", split });
+  return firstOf(traffic.sends, (send) =>
+    sendLeftMs(view, send) > 0 ? null : record({ type: "send-expired", split: send.split }),
+  );
 }
 
-export function stage({ config }: View, run: Run): Next {
-  return run.options.promote ? null : record({ type: "staged", proof: proofOf(config) });
+export function check(view: View, run: Run, green: Release): Next {
+  if (holderOf(view.state) === green.id || view.seen.epoch.checked.has(green.id)) return null;
+  return green.role === "standby" ? recheck(run, green) : { kind: "check", release: green };
 }
 
+/** One passing round, for a release that has been through the full checks. */
+function recheck(run: Run, release: Release): Next {
+  if (release.role !== "standby") return { kind: "recheck", release };
+  const { automatic } = run.options;
+  const hasBegun = hasReached(run, "prepared");
+  // A canary acts only on what it has seen, which it has once it has begun to switch.
+  const mustAnswer = automatic && !hasBegun;
+  return {
+    kind: "check-standby",
+    release,
+    mustAnswer,
+    mayRebuild: !automatic && !hasBegun && release.version !== null,
+  };
+}
+
+/** Going back to a dead machine would end whatever service is left. */
 export function findWayBack({ state, seen }: View, release: Release): Next {
-  const isOpen = state.holder === release.id || seen.facts.has(`can return to ${release.id} ${state.moves}`);
-  return isOpen ? null : { kind: "find-way-back", release };
+  if (holderOf(state) === release.id || seen.epoch.canReturnTo.has(release.id)) return null;
+  // After an abort, green is not known to be bad, so blue has to show that it is no worse.
+  const mustPass = wasAborted(state.run) && release.proven && !isUnassigned(state.traffic.seen);
+  return { kind: "find-way-back", release, mustPass };
 }
 
+/** Forward, back and repair alike: journal what is wanted, and route to it between the two hooks. */
 export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): Next {
-  const { state } = view;
-  if (state.switch?.to !== to.id || state.switch.purpose !== purpose) {
+  const { state, seen } = view;
+  const split = allOn(to.id);
+  if (state.switch?.purpose !== purpose || !isSameSplit(state.traffic.wanted, split)) {
     const other = purpose === "back" ? state.run?.green : withRole(state, "live")?.id;
-    const from = [state.holder, other].find((id) => id && id !== to.id) ?? null;
+    const from = [holderOf(state), other].find((id) => id && id !== to.id) ?? null;
     const reason = purpose === "repair" ? "rollback" : reasonFor(state.run);
-    return record({ type: "switch-begun", from, to: to.id, purpose, reason });
+    return record({ type: "switch-begun", split, from, purpose, reason });
   }
   const before = hook(view, "beforeSwitch", to);
-  const moving = move(view, to, state.switch);
-  if (before?.kind !== "hook" || !before.mayFail || !moving) return before ?? moving ?? hook(view, "afterSwitch", to);
+  const moving = route(view, to, purpose);
+  if (!before?.mayFail || !moving) return before ?? moving ?? hook(view, "afterSwitch", to);
   // A hook that has used up the way back's time goes on beside the move, and is waited for after it.
-  return view.seen.facts.has(`hook overdue in switch ${state.switch.id}`)
-    ? moving
-    : { ...before, mayBeOvertaken: true };
+  return seen.switch.hookOverdue ? moving : { ...before, mayBeOvertaken: true };
 }
 
-/** That this process has sent the switch's move. One sent while green is pinned may be overtaken, so it counts apart. */
-export function sentFact(state: State, { id }: Switch): Fact {
-  return `sent in switch ${id}${pinOn(state, state.run?.green) ? " beside a pin" : ""}`;
+/** The rule: where what is seen differs from what is wanted, or cannot be relied on, route. */
+function route(view: View, to: Release, purpose: Switch["purpose"]): Next {
+  const { state, seen } = view;
+  if (isSameSplit(state.traffic.seen, state.traffic.wanted) && !isUnreliable(view, purpose)) return null;
+  const step = { kind: "route", release: to, sending: sendingIn(state) } as const;
+  if (purpose !== "forward") return { ...step, isWayBack: true, wayBack: undefined };
+  const run = runOf(state);
+  // A hook or an earlier try has taken time, and a share rises only just after the checks have passed.
+  if (seen.epoch.justPassed !== to.id) return recheck(run, to);
+  const blue = isOneWay(state, run) ? undefined : withRole(state, "live");
+  return { ...step, isWayBack: run.command === "rollback", wayBack: blue && allOn(blue.id) };
 }
 
-function move(view: View, to: Release, open: Switch): Next {
-  const { state, seen, router } = view;
-  const { purpose } = open;
-  const isInDoubt =
-    purpose === "repair"
-      ? isInTheDark(view)
-      : purpose === "back" &&
-        state.run?.sent === true &&
-        (router.routesByUp === true || (seen.holder.kind === "unknown" && state.isHolderInDoubt));
-  const mustUndo = isInDoubt && (purpose === "repair" || !seen.facts.has(sentFact(state, open)));
-  const isRetargeted = seen.facts.has(`another machine for switch ${open.id}`);
-  if (state.holder === to.id && !mustUndo && !isRetargeted) return null;
-  // A hook or an earlier try has taken time, and the address goes forward only to a machine that has just passed.
-  const isStale = purpose === "forward" && !seen.facts.has(`just passed ${to.id} ${state.moves}`);
-  return { kind: isStale ? "recheck" : "move", release: to };
+function isUnreliable(view: View, purpose: Switch["purpose"]): boolean {
+  const { state, seen, router, routing } = view;
+  if (seen.switch.retargeted) return true;
+  if (purpose === "repair") return isTrafficUnknown(view);
+  // An `up` can fail half-way, so a move to green is undone once even if it was never seen to land.
+  const mayHaveLanded = router.routesByUp === true || (routing.kind === "unknown" && state.traffic.inDoubt);
+  return (
+    purpose === "back" && hasReached(state.run, "sent") && mayHaveLanded && !seen.switch.sent.has(sendingIn(state))
+  );
 }
 
-export function confirm({ state, seen }: View, release: Release): Next {
-  return seen.facts.has(`confirmed ${release.id} ${state.moves}`) ? null : { kind: "confirm", release };
+export function sendingIn(state: State): Sending {
+  return openSendTo(state, state.run?.green) ? "beside an open send" : "alone";
 }
 
-export function watch({ state, seen, config }: View, green: Release): Next {
-  const isDone =
-    green.role === "standby" || config.watchMs === 0 || seen.facts.has(`watched ${green.id} ${state.moves}`);
-  return isDone ? null : { kind: "watch", release: green };
+/** A move may have landed, and the router cannot be read. Only a new move can settle where the traffic is. */
+export function isTrafficUnknown({ state, router }: View): boolean {
+  return state.traffic.inDoubt && !router.read;
 }
 
-/** Why the release that a rollback leaves is not destroyed, if it is not. */
-function reasonToKeep({ seen }: View, run: Run, green: Release): string | undefined {
-  if (run.command !== "rollback") return undefined;
-  if (run.options.keepFailed) return "Kept by --keep-failed.";
-  return seen.facts.has(`partly checked ${green.id}`)
-    ? "Kept, because a check of the release that replaced it could not be run."
-    : undefined;
+/** Where the router cannot be read, a late move to green would go unnoticed. So it is waited out, and undone once more. */
+export function outlastUnseenMove(view: View, green: Release, blue: Release): Next {
+  return view.router.read ? null : awaitLateMove(view, green, blue);
 }
 
-export function prove(view: View, run: Run, green: Release): Next {
-  const { state, seen, config } = view;
-  // Blue may have passed for green, and only the holder can say that it has not.
-  if (
-    seen.holder.kind === "unknown" &&
-    run.command !== "rollback" &&
-    !seen.facts.has(`told apart ${green.id} ${state.moves}`)
-  )
-    return { kind: "await-holder", release: green };
-  const keepsBlue = config.keepBlueMs > 0 || withRole(state, "live")?.adopted === true;
-  return record({
-    type: "proven",
-    proof: proofFor(config, state, green),
-    standbyUntil: keepsBlue ? new Date(seen.wallTime + config.keepBlueMs).toISOString() : null,
-    keptBecause: reasonToKeep(view, run, green),
-  });
+export function confirm({ seen }: View, release: Release): Next {
+  return seen.epoch.confirmed.has(release.id) ? null : { kind: "confirm", release };
+}
+
+export function watch({ seen, config }: View, green: Release): Next {
+  return config.watchMs === 0 || seen.epoch.watched.has(green.id) ? null : { kind: "watch", release: green };
+}
+
+export function awaitLateMove(view: View, release: Release, expects?: Release): Next {
+  const send = openSendTo(view.state, release.id);
+  return send ? { kind: "await-late-move", release, ms: sendLeftMs(view, send), expects } : null;
+}
+
+export function drain(view: View, release: Release): Next {
+  if (release.lostAddressAt === null || release.adopted) return null;
+  // After going back, a read from before the switch would also show blue. Outlast such reads.
+  const lengthMs = Math.max(view.config.drainMs, release.proven ? 0 : view.router.readLagMs);
+  const ms = leftMs(view, lengthMs, view.seen.lostTrafficAt.get(release.id), release.lostAddressAt);
+  return ms > 0 ? { kind: "drain", release, ms } : null;
+}
+
+function sendLeftMs(view: View, { split, at }: Send): number {
+  const { router, config, seen } = view;
+  const lengthMs = Math.min(config.switchDeadlineMs, router.lateMoveMs) + router.readLagMs;
+  return Math.max(...Object.keys(split).map((id) => leftMs(view, lengthMs, seen.sentAt.get(id), at)));
+}
+
+const SKEW_MARGIN_MS = 10 * 60_000;
+
+/**
+ * A wait runs on this process's monotonic clock, from when it saw the cause or else from when it got the lease. Another
+ * host's wall clock can end one only by a margin far beyond any skew.
+ */
+function leftMs(view: View, lengthMs: number, seenAt: number | undefined, journalledAt: string): number {
+  if (seenAt === undefined && view.wallTime - Date.parse(journalledAt) > lengthMs + SKEW_MARGIN_MS) return 0;
+  return Math.max(0, (seenAt ?? view.leasedAt) + lengthMs - view.now);
 }

@@ -2,49 +2,215 @@
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import type { Router } from "../../contracts/platform.js";
+import { holderIn, type Split } from "../model/split.js";
 import type { Run, State } from "../model/state.js";
 
-export type Holder =
-  /** `machineId` is unset where the holder cannot be read, and the journal stands in for it. */
-  | { kind: "release"; id: string; machineId?: string }
-  | { kind: "nobody" }
+/** Where the router says that the traffic is. */
+export type Routing =
+  /** `machines` is empty where the router cannot be read, and the journal stands in for it. */
+  | { kind: "known"; split: Split; machines: string[] }
   | { kind: "stranger"; machineId: string }
   | { kind: "unknown"; error: CutoverError };
 
-/**
- * What this process has done or seen. Facts are not journalled, which is why an interrupted check or watch starts again.
- * A number is the state's `moves`: the fact lapses when the address moves.
- */
-export type Fact =
-  | "preflight passed"
-  | `repair failed ${number}`
-  | "address attempt looked into"
-  | `${"sealed" | "seen running" | "partly checked"} ${string}`
-  | `swept ${"before" | "after"}`
-  | `${"same" | "differs"} ${string}`
-  | `${"can return to" | "checked" | "just passed" | "confirmed" | "told apart" | "watched"} ${string} ${number}`
-  | `sent in switch ${number}${"" | " beside a pin"}`
-  | `${"another machine for" | "hook overdue in" | "sent again in"} switch ${number}`
-  | `postponed ${string}`;
+export function isAllOn(routing: Routing | null, release: string | null | undefined): boolean {
+  return routing?.kind === "known" && Boolean(release) && holderIn(routing.split) === release;
+}
 
-/** Moments on the monotonic clock that waits are counted from. */
-export type Moment = `${"sent to" | "lost address"} ${string}` | `switch ${number}`;
+/** A move back that is sent while one to green may still land can be overtaken by it, so it counts apart. */
+export type Sending = "alone" | "beside an open send";
 
-export interface Seen {
-  /** Monotonic, and taken just before `holder` was read. */
-  now: number;
-  wallTime: number;
-  /** When this process got the lease. No earlier owner can have begun a step since. */
-  leasedAt: number;
-  holder: Holder;
-  facts: ReadonlySet<Fact>;
-  moments: ReadonlyMap<Moment, number>;
-  /** For each condemned release that has been looked into, the machines that destroying it would delete. */
-  doomed: ReadonlyMap<string, string[]>;
-  /** Ids are made outside, so that the decision stays pure. */
-  random: string;
-  /** The hash of the address program's call, as the config has it today. */
-  addressCall: string;
+/** What a step found. "done" is for one that has put all it has to say in the journal. */
+export type Observation =
+  | { kind: "done" | "addresses-searched" | "repair-failed" | "hook-overdue" }
+  | { kind: "preflight-passed"; mayHaveStrays: boolean }
+  | { kind: "swept"; when: "before" | "after" }
+  /** The release's stack for this layer is as the config would make it. */
+  | { kind: "same"; release: string; layer: string }
+  | { kind: "differs" | "sealed" | "can-return" | "watched" | "told-apart"; release: string }
+  | { kind: "passed"; release: string; slowestMs?: number }
+  | { kind: "cannot-serve"; isDead: boolean }
+  | { kind: "routed"; sending: Sending }
+  | { kind: "confirmed"; release: string; isToldApart?: boolean; isPartly?: boolean }
+  /** The last round through the address, during a wait for a move that may still land. */
+  | { kind: "serving" }
+  | { kind: "stopped-serving"; sending: Sending }
+  | { kind: "located"; release: string; isGone: boolean }
+  | { kind: "would-delete"; release: string; machines: string[] }
+  /** A move landed on a machine while it was being destroyed. */
+  | { kind: "address-lost" }
+  /** `name` is a release's id, a shared stack's name, or "address". */
+  | { kind: "postponed"; name: string }
+  /** The machine had the address on the way back and did not serve, so another of its release is to get it. */
+  | { kind: "retargeted"; ruledOut: string }
+  | { kind: "target-dead"; release: string }
+  | { kind: "failed"; error: CutoverError; isTargetDead: boolean };
+
+/** Holds for one run, or one clean-up. The sets are of releases' ids. */
+class SeenInRun {
+  preflightPassed = false;
+  addressesSearched = false;
+  readonly swept = { before: false, after: false };
+  readonly same: { release: string; layer: string }[] = [];
+  readonly differs = new Set<string>();
+  readonly sealed = new Set<string>();
+  /** A check that it was proven with could not be run. */
+  readonly partlyChecked = new Set<string>();
+  readonly located = new Set<string>();
+  readonly postponed = new Set<string>();
+  /** For a condemned release, the machines that destroying it would delete. */
+  readonly wouldDelete = new Map<string, string[]>();
+  /** Machines that had the address on the way back, and did not serve. */
+  readonly ruledOut: string[] = [];
+}
+
+/** Holds until the traffic moves. */
+class SeenInEpoch {
+  repairFailed = false;
+  /** The release whose checks were the last step. */
+  justPassed: string | null = null;
+  readonly checked = new Set<string>();
+  readonly canReturnTo = new Set<string>();
+  readonly confirmed = new Set<string>();
+  /** It is known to be this release that answers at the address, and not another of its version. */
+  readonly toldApart = new Set<string>();
+  readonly watched = new Set<string>();
+
+  constructor(readonly number: number) {}
+}
+
+/** Holds until another switch begins. */
+class SeenInSwitch {
+  /** `switchDeadline` counts from here. */
+  firstTryAt: number | null = null;
+  hookOverdue = false;
+  /** Another machine of the same release is to get the address. */
+  retargeted = false;
+  /** The move was repeated because the address stopped serving, and the address has not served since. */
+  resent = false;
+  readonly sent = new Set<Sending>();
+
+  constructor(readonly id: number | undefined) {}
+}
+
+/** This process's observations. None is journalled, which is why an interrupted check or watch starts again. */
+export class Seen {
+  run = new SeenInRun();
+  epoch = new SeenInEpoch(0);
+  switch = new SeenInSwitch(undefined);
+  /** By release, on the monotonic clock: when a move to it was last sent, and when it lost its traffic. */
+  readonly sentAt = new Map<string, number>();
+  readonly lostTrafficAt = new Map<string, number>();
+  /** The slowest check that has passed at a new release's own address. */
+  slowestPassMs: number | null = null;
+
+  beginRun(): void {
+    this.run = new SeenInRun();
+    this.epoch.confirmed.clear();
+  }
+
+  /** Any step takes time, so checks that came before it have no longer just passed. */
+  beginStep(isMove: boolean, now: number): void {
+    this.epoch.justPassed = null;
+    if (isMove) this.switch.firstTryAt ??= now;
+  }
+
+  noteSent(split: Split, now: number): void {
+    for (const release of Object.keys(split)) this.sentAt.set(release, now);
+  }
+
+  /** Drops what a record has outdated. */
+  follow(before: State, state: State, now: number): void {
+    const { epoch, seen } = state.traffic;
+    for (const id of Object.keys(before.traffic.seen)) if (!(id in seen)) this.lostTrafficAt.set(id, now);
+    if (this.epoch.number !== epoch) this.epoch = new SeenInEpoch(epoch);
+    if (this.switch.id !== state.switch?.id) this.switch = new SeenInSwitch(state.switch?.id);
+  }
+
+  /** What was seen to pass before a gap or a failure has to be seen again. */
+  forgetPasses(): void {
+    this.epoch.justPassed = null;
+    this.epoch.confirmed.clear();
+    this.epoch.watched.clear();
+  }
+
+  note(observation: Observation): void {
+    const { run, epoch, switch: open } = this;
+    switch (observation.kind) {
+      case "preflight-passed":
+        run.preflightPassed = true;
+        run.swept.before ||= !observation.mayHaveStrays;
+        break;
+      case "swept":
+        run.swept[observation.when] = true;
+        break;
+      case "addresses-searched":
+        run.addressesSearched = true;
+        break;
+      case "same":
+        run.same.push(observation);
+        break;
+      case "differs":
+      case "sealed":
+      case "located":
+        run[observation.kind].add(observation.release);
+        break;
+      case "would-delete":
+        run.wouldDelete.set(observation.release, observation.machines);
+        break;
+      case "postponed":
+        run.postponed.add(observation.name);
+        break;
+      case "passed":
+        epoch.checked.add((epoch.justPassed = observation.release));
+        if (observation.slowestMs !== undefined)
+          this.slowestPassMs = Math.max(this.slowestPassMs ?? 0, observation.slowestMs);
+        break;
+      case "confirmed":
+        epoch.confirmed.add(observation.release);
+        if (observation.isToldApart) epoch.toldApart.add(observation.release);
+        if (observation.isPartly) run.partlyChecked.add(observation.release);
+        break;
+      case "told-apart":
+        epoch.toldApart.add(observation.release);
+        break;
+      case "watched":
+        epoch.watched.add(observation.release);
+        break;
+      case "can-return":
+        epoch.canReturnTo.add(observation.release);
+        break;
+      case "target-dead":
+        epoch.canReturnTo.delete(observation.release);
+        open.firstTryAt = null;
+        break;
+      case "repair-failed":
+        epoch.repairFailed = true;
+        break;
+      case "hook-overdue":
+        open.hookOverdue = true;
+        break;
+      case "retargeted":
+        run.ruledOut.push(observation.ruledOut);
+        Object.assign(open, { retargeted: true, firstTryAt: null });
+        break;
+      case "routed":
+        open.sent.add(observation.sending);
+        open.retargeted = false;
+        break;
+      case "serving":
+        open.resent = false;
+        break;
+      case "stopped-serving":
+        open.resent = true;
+        open.sent.delete(observation.sending);
+        break;
+      // The decision responds to these at once.
+      case "done":
+      case "cannot-serve":
+      case "address-lost":
+      case "failed":
+    }
+  }
 }
 
 export type Goal =
@@ -58,16 +224,21 @@ export type Goal =
   | "prune";
 
 export interface View {
-  state: State;
-  seen: Seen;
   goal: Goal;
+  state: State;
   config: EnvironmentConfig;
   router: Pick<Router, "readLagMs" | "lateMoveMs" | "routesByUp" | "read">;
-}
-
-/** Only a new move can settle where the address is. */
-export function isInTheDark({ state, router }: View): boolean {
-  return state.isHolderInDoubt && !router.read;
+  routing: Routing;
+  seen: Pick<Seen, "run" | "epoch" | "switch" | "sentAt" | "lostTrafficAt">;
+  /** Monotonic, and taken just before `routing` was read. */
+  now: number;
+  wallTime: number;
+  /** When this process got the lease. No earlier owner can have begun a step since. */
+  leasedAt: number;
+  /** Ids are made outside, so that the decision stays pure. */
+  random: string;
+  /** The hash of the address program's call, as the config has it today. */
+  addressCall: string;
 }
 
 /** The open run, unless the goal is to leave it be. */

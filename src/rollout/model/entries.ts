@@ -3,7 +3,8 @@ import type { HookName } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Machine } from "../../contracts/platform.js";
-import type { Actor, Leftover, RunReport } from "../../contracts/results.js";
+import type { Actor, Leftover, Outcome, RunReport } from "../../contracts/results.js";
+import type { Split } from "./split.js";
 import type {
   AddressRecord,
   Failure,
@@ -24,12 +25,15 @@ export interface Adoptee {
   proof: Proof;
 }
 
-export type EnvironmentEntry =
+type EnvironmentEntry =
   | { type: "opened"; environmentId: string }
   /** A new lease owner's first record. The previous owner's next one collides with it. */
   | { type: "fence"; by: Actor }
   | { type: "frozen"; reason: string; by: Actor }
   | { type: "thawed" }
+  | { type: "repair-ended" }
+  /** A rollback found that stopping a run had already done its job. */
+  | { type: "restored" }
   | { type: "address-intended"; stack: string; known: string[] }
   | { type: "address-ready"; record: AddressRecord; holder: Adoptee | null }
   | { type: "address-attempt-settled" }
@@ -60,7 +64,7 @@ export type StackEntry =
   | { type: "stack-removing"; release: string | null; name: string }
   | { type: "stack-removed"; release: string | null; name: string };
 
-export type ReleaseEntry =
+type ReleaseEntry =
   | { type: "condemned"; release: string }
   | { type: "postponed"; release: string; reason: string }
   | { type: "forgotten"; release: string }
@@ -70,15 +74,13 @@ export type ReleaseEntry =
   /** Only format 1 has `diagnostics`. */
   | { type: "hook-finished"; hook: HookName; release: string; diagnostics?: string };
 
-export type SwitchEntry =
-  | ({ type: "switch-begun" } & Pick<Switch, "from" | "to" | "purpose" | "reason">)
-  /** `wayBack` makes it the intent to move back to that release too, should green fail. */
-  | { type: "move-sent"; to: string; wayBack?: string }
-  | { type: "move-refused"; to: string }
-  /** `to` is null for an address that was found unassigned. */
-  | { type: "moved"; to: string | null }
-  | { type: "unpinned"; release: string }
-  | { type: "repair-ended" };
+export type TrafficEntry = { split: Split } & (
+  | ({ type: "switch-begun" } & Pick<Switch, "from" | "purpose" | "reason">)
+  /** `wayBack` makes it the intent to send that too, should green fail. */
+  | { type: "move-sent"; wayBack?: Split }
+  /** "moved" is whatever was seen, with or without a send. "send-expired": it can no longer land. */
+  | { type: "move-refused" | "moved" | "send-expired" }
+);
 
 export type RunEntry =
   | { type: "started"; run: RunIntent; settings: Settings }
@@ -93,17 +95,22 @@ export type RunEntry =
   | { type: "unchanged" }
   | { type: "staged"; proof: Proof }
   /** `keptBecause` keeps the release that a rollback leaves. */
-  | { type: "proven"; proof: Proof; standbyUntil: string | null; keptBecause?: string }
-  | { type: "discarded" }
+  | {
+      type: "proven";
+      outcome: "deployed" | "restored";
+      proof: Proof;
+      standbyUntil: string | null;
+      keptBecause?: string;
+    }
+  /** Green is condemned, unless this `keeps` it. */
+  | { type: "discarded"; outcome: Outcome; keeps: boolean }
   /** Nothing safe can be done: whatever has the address keeps it, and nothing is destroyed. */
   | { type: "stranded"; failure: Failure; drifted: boolean; proof: Proof }
   /** The end of a destroy, however far it got. */
-  | { type: "torn-down"; failure: Failure | null }
-  | { type: "finished"; report: RunReport; previous: number | null }
-  /** A rollback found that stopping a run had already done its job. */
-  | { type: "restored" };
+  | { type: "torn-down"; outcome: Outcome; failure: Failure | null }
+  | { type: "finished"; report: RunReport; previous: number | null };
 
-export type Entry = (EnvironmentEntry | StackEntry | ReleaseEntry | SwitchEntry | RunEntry) & {
+export type Entry = (EnvironmentEntry | StackEntry | ReleaseEntry | TrafficEntry | RunEntry) & {
   /** The steps that ended since the record before. */
   timings?: StepTiming[];
 };

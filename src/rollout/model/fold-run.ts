@@ -1,13 +1,23 @@
 // How a run's entries change the state.
 import type { Stamp } from "../../contracts/journal.js";
 import type { RunEntry } from "./entries.js";
-import { certain, findRelease, greenOf, releaseOf, runOf, withRole } from "./queries.js";
-import { addRelease, assign, replaceLive, setHolder } from "./roles.js";
+import { see } from "./fold-traffic.js";
+import {
+  ABORTED,
+  certain,
+  findRelease,
+  greenOf,
+  hasReached,
+  hasTraffic,
+  releaseOf,
+  runOf,
+  withRole,
+} from "./queries.js";
+import { addRelease, assign, replaceLive } from "./roles.js";
+import { allOn } from "./split.js";
 import type { Release, Run, State } from "./state.js";
 
 type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
-
-export const ABORTED = "aborted";
 
 function start(state: State, { run, settings }: EntryOf<"started">, at: string): void {
   state.settings = settings;
@@ -17,9 +27,7 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
     startedAt: at,
     sharedReady: [],
     migrated: false,
-    handedOver: false,
-    sent: false,
-    moved: false,
+    reach: "none",
     failure: null,
     stop: null,
     outcome: null,
@@ -53,34 +61,29 @@ function avoidWhatIsLeft(state: State, green: Release): void {
   for (const past of state.past.filter(isRejected)) past.avoid = true;
 }
 
-function prove(state: State, run: Run, { proof, standbyUntil, keptBecause }: EntryOf<"proven">, at: string): void {
+function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): void {
+  const { outcome, proof, standbyUntil, keptBecause } = entry;
   const green = certain(greenOf(state), "green release");
-  const isRollback = run.command === "rollback";
   Object.assign(green, { proof, proven: !green.adopted });
-  if (isRollback) avoidWhatIsLeft(state, green);
+  if (outcome === "restored") avoidWhatIsLeft(state, green);
   else state.canaryActed = false;
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
-  replaceLive(state, green, { at, standbyUntil: isRollback ? null : standbyUntil, otherwise, keptBecause });
+  replaceLive(state, green, { at, standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.command;
-  run.outcome = isRollback ? "restored" : "deployed";
+  run.outcome = outcome;
 }
 
-function discard(state: State, run: Run, at: string): void {
-  const failure = certain(run.failure, "failure");
+function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded">, at: string): void {
   const green = greenOf(state);
-  const wasAborted = failure.code === ABORTED;
   // A standby that a rollback could not use is still the last proven release before the live one.
-  if (green?.role !== "standby") {
-    const keep = ((run.options.keepFailed && !wasAborted) || run.stop?.keepFailed) && green?.stacks.length;
-    assign(green, keep ? "kept" : "condemned", at, keep ? "Failed, and kept by --keep-failed." : null);
-  }
-  const isOnEarlier = withRole(state, "live") !== undefined && (run.moved || wasAborted);
-  run.outcome = isOnEarlier ? "rolled-back" : failure.outcome;
+  if (green?.role !== "standby")
+    assign(green, keeps ? "kept" : "condemned", at, keeps ? "Failed, and kept by --keep-failed." : null);
+  run.outcome = outcome;
 }
 
 function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"stranded">, at: string): void {
   const green = greenOf(state);
-  if (green && state.holder === green.id && !drifted) {
+  if (green && hasTraffic(state, green.id) && !drifted) {
     green.proof ??= proof;
     if (run.command === "rollback") avoidWhatIsLeft(state, green);
     // The standby does not expire while the live release is unproven.
@@ -89,12 +92,12 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
   } else if (green?.role === "green") {
     assign(green, "kept", at, "Kept, because its run ended needing attention.");
   }
-  if (drifted) setHolder(state, withRole(state, "live")?.id ?? null, at);
+  if (drifted) see(state, allOn(withRole(state, "live")?.id), at);
   Object.assign(run, { failure, outcome: "attention" });
   state.switch = null;
 }
 
-/** A run that a rollback stopped in full flight has not failed: the operator wanted the live release gone. */
+/** A deploy that a rollback stopped while it was running has not failed: the operator wanted the live release gone. */
 function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run): boolean {
   if ((command !== "deploy" && command !== "promote") || !failure || outcome === "attention") return false;
   return failure.code !== ABORTED || stop?.command !== "rollback" || wasAbandoned === true;
@@ -102,12 +105,11 @@ function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run):
 
 function finish(state: State, run: Run, seq: number): void {
   // A move that was sent may have landed unseen.
-  const moved = run.moved || run.sent;
-  const wasUndone = run.stop?.command === "rollback" && run.outcome === "rolled-back" && moved;
+  const wasUndone = run.stop?.command === "rollback" && run.outcome === "rolled-back" && hasReached(run, "sent");
   if (wasUndone && run.command !== "rollback") state.liveBy = "rollback";
   if (run.outcome === "destroyed") state.settings = null;
   const failedVersion = isFailedDeploy(run) ? run.version : null;
-  Object.assign(state, { run: null, lastRun: { id: run.id, moved, failedVersion }, lastReport: seq });
+  Object.assign(state, { run: null, lastRun: { id: run.id, reach: run.reach, failedVersion }, lastReport: seq });
   if (state.switch?.purpose !== "repair") state.switch = null;
 }
 
@@ -118,10 +120,6 @@ function markIrreversible(state: State, run: Run, id: string | undefined): void 
 
 export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void {
   if (entry.type === "started") return start(state, entry, at);
-  if (entry.type === "restored") {
-    state.liveBy = "rollback";
-    return;
-  }
   const run = runOf(state);
   switch (entry.type) {
     case "green-intended":
@@ -154,11 +152,11 @@ export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void
     case "proven":
       return prove(state, run, entry, at);
     case "discarded":
-      return discard(state, run, at);
+      return discard(state, run, entry, at);
     case "stranded":
       return strand(state, run, entry, at);
     case "torn-down":
-      Object.assign(run, { failure: entry.failure, outcome: entry.failure?.outcome ?? "destroyed" });
+      Object.assign(run, { failure: entry.failure, outcome: entry.outcome });
       return;
     case "finished":
       return finish(state, run, seq);

@@ -1,38 +1,202 @@
-// The fold: the state is nothing but the journal's entries, applied in order.
+// The fold: the state is nothing but the journal's entries, applied in order. It chooses nothing.
+import { CutoverError } from "../../contracts/errors.js";
 import type { Ledger, Stamp } from "../../contracts/journal.js";
-import type { Entry } from "./entries.js";
-import { foldEnvironment, initialState } from "./fold-environment.js";
-import { foldRelease, foldStack } from "./fold-release.js";
+import type { Adoptee, Entry, StackEntry } from "./entries.js";
 import { foldRun } from "./fold-run.js";
-import { foldSwitch } from "./fold-switch.js";
-import { certain } from "./queries.js";
-import type { Run, State } from "./state.js";
+import { allowForWayBack, foldTraffic, reach, see } from "./fold-traffic.js";
+import { upgradeEntry, upgradeState } from "./format-1.js";
+import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
+import { addAdoptee, assign, replaceLive } from "./roles.js";
+import { allOn } from "./split.js";
+import { MACHINE, type State } from "./state.js";
 
 /** A run that is resumed again and again must not grow without bound. */
 const TIMINGS_LIMIT = 100;
+const FORGOTTEN_LIMIT = 100;
+
+export function initialState(environmentId: string): State {
+  return {
+    environmentId,
+    settings: null,
+    address: null,
+    addressAttempt: null,
+    removingAddress: false,
+    shared: [],
+    generation: 0,
+    releases: [],
+    releaseCount: 0,
+    runCount: 0,
+    traffic: { wanted: {}, tries: 0, seen: {}, sends: [], inDoubt: false, epoch: 0 },
+    switch: null,
+    run: null,
+    lastRun: null,
+    forgotten: [],
+    adoptedMachines: [],
+    past: [],
+    liveBy: null,
+    canaryActed: false,
+    strangers: [],
+    strays: [],
+    leftAlone: [],
+    freeze: null,
+    lastReport: null,
+  };
+}
+
+function adopt(state: State, holder: string | Adoptee, at: string): void {
+  const release = typeof holder === "string" ? releaseOf(state, holder) : addAdoptee(state, at, holder);
+  replaceLive(state, release, { at, standbyUntil: at, otherwise: "kept" });
+  see(state, allOn(release.id), at);
+  Object.assign(state, { liveBy: "adopt", switch: null, lastRun: null });
+}
+
+/** To pass over it would be to act on a state that its writer never had. */
+function unknownEntry({ type }: { type: string }, seq: number): CutoverError {
+  const message = `Record ${seq} of the journal is a "${type}", which this cutover does not know. Nothing was changed.`;
+  return new CutoverError("newer-format", message, {
+    hint: "Upgrade cutover on this runner to the release that wrote it.",
+  });
+}
+
+function foldStack(state: State, entry: StackEntry): void {
+  const stacks = stacksOf(state, entry.release);
+  const release = findRelease(state, entry.release);
+  const name = entry.type === "stack-intended" ? entry.record.name : entry.name;
+  const index = stacks.findIndex((record) => record.name === name);
+  // A shared stack that would not go is no leftover once it has gone, or is wanted again.
+  if (!release && (entry.type === "stack-removed" || entry.type === "stack-intended"))
+    state.strays = state.strays.filter((stray) => stray.kind !== "stack" || stray.id !== name);
+  switch (entry.type) {
+    case "stack-intended":
+      stacks[index === -1 ? stacks.length : index] = entry.record;
+      if (release && entry.fingerprint) release.fingerprint = entry.fingerprint;
+      if (release && entry.blueprint) release.blueprint = entry.blueprint;
+      if (release && entry.hasOwnInputs) release.hasOwnInputs = true;
+      return;
+    case "stack-created":
+      Object.assign(certain(stacks[index], `stack ${name}`), { status: "created", outputs: entry.outputs });
+      if (release && entry.machines) release.machines = entry.machines;
+      return;
+    case "stack-ready":
+      certain(stacks[index], `stack ${name}`).status = "ready";
+      if (!release) state.run?.sharedReady.push(`${entry.onBehalfOf}/${name}`);
+      return;
+    case "stack-removing":
+      return;
+    case "stack-removed":
+      if (index !== -1) stacks.splice(index, 1);
+      if (release && name === MACHINE) release.machines = [];
+      if (!release) state.generation++;
+      return;
+  }
+}
+
+function finishHook(state: State, { hook, release, diagnostics }: Extract<Entry, { type: "hook-finished" }>): void {
+  const { run } = state;
+  if (hook === "beforeSwitch" || hook === "afterSwitch") {
+    state.switch?.finishedHooks.push(hook);
+    if (state.switch?.purpose === "forward") reach(state, "prepared", state.traffic.wanted);
+  } else if (hook === "migrate") {
+    if (run) run.migrated = true;
+  } else {
+    releaseOf(state, release).finishedHooks.push(hook);
+  }
+  if (run?.failure && diagnostics) run.failure.diagnostics = diagnostics;
+}
+
+function forget(state: State, id: string, at: string): void {
+  const { traffic } = state;
+  see(state, Object.fromEntries(Object.entries(traffic.seen).filter(([release]) => release !== id)), at);
+  traffic.sends = traffic.sends.filter(({ split }) => !(id in split));
+  if (isSwitchingTo(state, id)) state.switch = null;
+  state.releases = state.releases.filter((release) => release.id !== id);
+  state.forgotten = [...state.forgotten, id].slice(-FORGOTTEN_LIMIT);
+}
 
 function apply(state: State, entry: Entry, stamp: Stamp): void {
+  const { at, seq } = stamp;
   switch (entry.type) {
+    case "opened":
+    case "hook-started":
+      return;
+    case "fence":
+      return allowForWayBack(state, at);
+    case "frozen":
+      state.freeze = { reason: entry.reason, by: entry.by, since: at };
+      return;
+    case "thawed":
+      state.freeze = null;
+      return;
+    case "repair-ended":
+      state.switch = null;
+      return;
+    case "restored":
+      state.liveBy = "rollback";
+      return;
+    case "address-intended": {
+      const { tries = 0, known = entry.known } = state.addressAttempt ?? {};
+      state.addressAttempt = { stack: entry.stack, tries: tries + 1, at, known };
+      return;
+    }
+    case "address-ready":
+      state.address = entry.record;
+      if (state.addressAttempt?.tries === 1) state.addressAttempt = null;
+      if (entry.holder) adopt(state, entry.holder, at);
+      return;
+    case "address-attempt-settled":
+      state.addressAttempt = null;
+      return;
+    case "address-removing":
+      state.removingAddress = true;
+      return;
+    case "address-removed":
+      Object.assign(state, { address: null, removingAddress: false, generation: state.generation + 1 });
+      if (state.addressAttempt) state.addressAttempt.stack = null;
+      state.strays = state.strays.filter(({ kind, id }) => kind !== "stack" || id !== "address");
+      return;
+    case "adopted":
+      Object.assign(state, { settings: entry.settings, address: entry.address });
+      state.strangers = [...new Set([...state.strangers, ...entry.strangers])];
+      if (entry.holder !== null) adopt(state, entry.holder, at);
+      return;
+    case "outputs-dropped":
+      for (const record of allStacks(state)) if (record.stack === entry.stack) record.outputs = null;
+      return;
+    case "strays-found":
+      state.strays = [...state.strays.filter((stray) => stray.kind !== entry.kind), ...entry.strays];
+      return;
+    case "left-alone":
+      state.leftAlone = entry.machines;
+      return;
+    case "noted":
+      state.lastReport = seq;
+      return;
+    case "condemned":
+      return assign(releaseOf(state, entry.release), "condemned", at);
+    case "postponed":
+      releaseOf(state, entry.release).note = entry.reason;
+      return;
+    case "forgotten":
+      return forget(state, entry.release, at);
+    case "machine-chosen":
+      releaseOf(state, entry.release).machines.sort(
+        (a, b) => Number(b.id === entry.machine) - Number(a.id === entry.machine),
+      );
+      return;
+    case "hook-finished":
+      return finishHook(state, entry);
     case "stack-intended":
     case "stack-created":
     case "stack-ready":
     case "stack-removing":
     case "stack-removed":
       return foldStack(state, entry);
-    case "condemned":
-    case "postponed":
-    case "forgotten":
-    case "machine-chosen":
-    case "hook-started":
-    case "hook-finished":
-      return foldRelease(state, entry, stamp);
     case "switch-begun":
     case "move-sent":
     case "move-refused":
     case "moved":
-    case "unpinned":
-    case "repair-ended":
-      return foldSwitch(state, entry, stamp);
+    case "send-expired":
+      return foldTraffic(state, entry, stamp);
     case "started":
     case "green-intended":
     case "green-reused":
@@ -47,10 +211,9 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "stranded":
     case "torn-down":
     case "finished":
-    case "restored":
       return foldRun(state, entry, stamp);
     default:
-      return foldEnvironment(state, entry, stamp);
+      throw unknownEntry(entry, seq);
   }
 }
 
@@ -63,30 +226,15 @@ function copy<T>(value: T): T {
   return copied as T;
 }
 
-type Format1 = Omit<State, "forgotten" | "adoptedMachines" | "leftAlone" | "lastRun"> & {
-  lastRun: Pick<Run, "id" | "moved"> | null;
-};
-
-function fromFormat1(stored: Format1, entry: Entry): State {
-  const report = entry.type === "finished" ? entry.report : null;
-  const isDeploy = report?.command === "deploy" || report?.command === "promote";
-  const hasFailed = isDeploy && report.reason !== null && report.outcome !== "attention";
-  return {
-    ...stored,
-    lastRun: stored.lastRun && { ...stored.lastRun, failedVersion: hasFailed ? report.version : null },
-    forgotten: stored.past.map(({ id }) => id),
-    adoptedMachines: stored.releases.flatMap(({ adopted, machines }) => (adopted ? machines.map(({ id }) => id) : [])),
-    leftAlone: [],
-  };
-}
-
 export const ledger: Ledger<Entry, State> = {
   fold(before, entry, stamp) {
     const state = entry.type === "opened" ? initialState(entry.environmentId) : copy(certain(before, "first record"));
     if (state.run && entry.timings) state.run.steps = [...state.run.steps, ...entry.timings].slice(-TIMINGS_LIMIT);
     apply(state, copy(entry), stamp);
+    if (!state.switch) Object.assign(state.traffic, { wanted: allOn(withRole(state, "live")?.id), tries: 0 });
     return state;
   },
   isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
-  upgrade: (stored, _format, entry) => fromFormat1(stored as Format1, entry),
+  upgradeState,
+  upgradeEntry,
 };

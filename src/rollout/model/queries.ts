@@ -1,7 +1,8 @@
 // Small questions about the state, shared by the fold, the decision and the commands.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Address } from "../../contracts/platform.js";
-import type { Pin, Release, Role, Run, StackRecord, State } from "./state.js";
+import { holderIn, isUnassigned, type Split } from "./split.js";
+import type { Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
 
 /** For what the decision has already made sure of. */
 export function certain<T>(value: T | null | undefined, what: string): T {
@@ -17,7 +18,7 @@ export function releaseOf(state: State, id: string): Release {
   return certain(findRelease(state, id), `release ${id}`);
 }
 
-export function withRole(state: State, role: Role): Release | undefined {
+export function withRole(state: Pick<State, "releases">, role: Role): Release | undefined {
   return state.releases.find((release) => release.role === role);
 }
 
@@ -33,8 +34,36 @@ export function greenOf(state: State): Release | undefined {
   return findRelease(state, state.run?.green);
 }
 
-export function pinOn(state: State, release: string | null | undefined): Pin | undefined {
-  return state.pins.find((pin) => pin.release === release);
+/** The release that was last seen with all the traffic. */
+export function holderOf(state: State): string | null {
+  return holderIn(state.traffic.seen);
+}
+
+export function hasTraffic(state: State, release: string | null | undefined): boolean {
+  return Boolean(release && state.traffic.seen[release]);
+}
+
+/** A move that gives the release traffic, and may still land. */
+export function openSendTo(state: State, release: string | null | undefined): Send | undefined {
+  return state.traffic.sends.find(({ split }) => release && release in split);
+}
+
+/** Whether the open switch gives the release traffic. */
+export function isSwitchingTo(state: State, release: string | null | undefined): boolean {
+  return Boolean(state.switch && release && state.traffic.wanted[release]);
+}
+
+const REACHES: Reach[] = ["none", "prepared", "sent", "seen"];
+
+export function hasReached(run: Pick<Run, "reach"> | null, reach: Reach): boolean {
+  return REACHES.indexOf(run?.reach ?? "none") >= REACHES.indexOf(reach);
+}
+
+export const ABORTED = "aborted";
+
+/** It failed because a command stopped it, which says nothing about its green. */
+export function wasAborted(run: Run | null): boolean {
+  return run?.failure?.code === ABORTED;
 }
 
 /** Whether the run's green must keep the address once it has it. A rollback's need not: what it replaces came later. */
@@ -44,20 +73,38 @@ export function isOneWay(state: State, run: Run): boolean {
 
 /** An irreversible release may have the address, so going back needs the version named. */
 export function hasPassedNoReturn(state: State, run: Run): boolean {
-  return run.outcome === null && run.sent && isOneWay(state, run) && withRole(state, "live") !== undefined;
+  return (
+    run.outcome === null && hasReached(run, "sent") && isOneWay(state, run) && withRole(state, "live") !== undefined
+  );
 }
 
 /** The run has failed after blue began to hand over, and is not unwound yet. */
 export function isGoingBack({ run }: State): boolean {
-  return run?.outcome === null && run.failure !== null && run.handedOver;
+  return run?.outcome === null && run.failure !== null && hasReached(run, "prepared");
+}
+
+/** The open run has sent a move, or is there to send one. */
+export function isTrafficInPlay({ run }: State): boolean {
+  return hasReached(run, "sent") || run?.command === "rollback";
 }
 
 /** The green that has the address or may get it at any moment, while it is unproven and there is a release to go back to. */
 export function greenOnTrial(state: State): Release | undefined {
   const { run } = state;
-  if (run?.outcome !== null || run.failure || !run.sent || isOneWay(state, run) || !withRole(state, "live"))
+  if (
+    run?.outcome !== null ||
+    run.failure ||
+    !hasReached(run, "sent") ||
+    isOneWay(state, run) ||
+    !withRole(state, "live")
+  )
     return undefined;
-  return state.holder === run.green || pinOn(state, run.green) ? greenOf(state) : undefined;
+  return hasTraffic(state, run.green) || openSendTo(state, run.green) ? greenOf(state) : undefined;
+}
+
+/** Whether the release is good enough to go back to. */
+export function isTrusted(release: Release): boolean {
+  return release.proven || release.adopted;
 }
 
 /** An adopted machine may also belong to a condemned release. Then it counts for the one that is not condemned. */
@@ -91,4 +138,12 @@ export function nameOf(release: Pick<Release, "id" | "version"> | undefined): st
 /** For messages: "1.4.2 (r7-1f3a9c)". */
 export function label(release: Pick<Release, "id" | "version">): string {
   return `${release.version ?? "the adopted server"} (${release.id})`;
+}
+
+/** For messages: "on 1.4.2 (r7-1f3a9c)", or "unassigned". */
+export function describeSplit(state: State, split: Split): string {
+  const shares = Object.entries(split).map(
+    ([id, percent]) => `${percent === 100 ? "" : `${percent}% `}on ${label(releaseOf(state, id))}`,
+  );
+  return isUnassigned(split) ? "unassigned" : shares.join(" and ");
 }

@@ -1,6 +1,6 @@
 // How releases come to be and change roles. These change the fold's own copy of the state.
 import type { Adoptee } from "./entries.js";
-import { findRelease, withRole } from "./queries.js";
+import { isTrusted, withRole } from "./queries.js";
 import type { Release, Role, State } from "./state.js";
 
 /** How many earlier releases `rollback` can name. */
@@ -40,19 +40,6 @@ export function addAdoptee(state: State, at: string, { id, version, machine, pro
 /** Condemning is final: a condemned release takes no other role. */
 export function assign(release: Release | undefined, role: Role, at: string, note: string | null = null): void {
   if (release && release.role !== "condemned") Object.assign(release, { role, since: at, expiresAt: null, note });
-}
-
-export function setHolder(state: State, to: string | null, at: string): void {
-  if (state.holder === to) return;
-  const loser = findRelease(state, state.holder);
-  if (loser) loser.lostAddressAt = at;
-  state.holder = to;
-  state.moves++;
-}
-
-/** Whether the release is good enough to go back to. */
-export function isTrusted(release: Release): boolean {
-  return release.proven || release.adopted;
 }
 
 /**

@@ -4,6 +4,7 @@ import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Address, Machine } from "../../contracts/platform.js";
 import type { Actor, ErrorReport, FailedOutcome, Leftover, Outcome } from "../../contracts/results.js";
+import type { Split } from "./split.js";
 
 /** The name, among a release's stacks, of the one that holds its machines. */
 export const MACHINE = "machine";
@@ -110,18 +111,20 @@ export interface RunIntent {
   target: PastRelease | null;
 }
 
+/**
+ * How far a run has got with traffic. "prepared": its `beforeSwitch` has finished, so blue has begun to hand over. "sent": a
+ * move to green was sent. "seen": green was seen with traffic.
+ */
+export type Reach = "none" | "prepared" | "sent" | "seen";
+
 export interface Run extends RunIntent {
   startedAt: string;
   /** "<release>/<name>" for each shared stack that was brought up and passed its gate on that release's behalf. */
   sharedReady: string[];
   migrated: boolean;
-  /** Blue began handing over: its `beforeSwitch` finished, or a move to green was sent. */
-  handedOver: boolean;
-  sent: boolean;
-  /** Green was seen with the address. */
-  moved: boolean;
-  /** The release that an owner may move the address back to while the store is down, with no record of its own. */
-  wayBack?: string;
+  reach: Reach;
+  /** What an owner may send while the store is down, with no record of its own. */
+  wayBack?: Split;
   /** An earlier owner may have done so. */
   mayHaveGoneBack?: boolean;
   /** It was stopped after its own process had ended. */
@@ -133,22 +136,36 @@ export interface Run extends RunIntent {
   steps: StepTiming[];
 }
 
-/** One move of the address, with its hooks. */
+/** Bringing the traffic to what is wanted, with one call of each switch hook. */
 export interface Switch {
   id: number;
   from: string | null;
-  to: string;
   purpose: "forward" | "back" | "repair";
   reason: HookReason;
-  sends: number;
   finishedHooks: HookName[];
 }
 
-/** Moves to a release that were sent and not seen to land. While there are any, the release is not destroyed. */
-export interface Pin {
-  release: string;
-  sends: number;
-  sentAt: string;
+/** Moves to one split that were sent and not seen to land. While they may, no release that it names is destroyed. */
+export interface Send {
+  split: Split;
+  /** Null where they may have gone unrecorded. Then only time accounts for them. */
+  count: number | null;
+  /** When the last was sent. */
+  at: string;
+}
+
+/** Where `seen` differs from `wanted`, the decision routes. */
+export interface Traffic {
+  /** What the open switch is for. Without one, everything on the live release. */
+  wanted: Split;
+  /** How often the open switch has sent it. */
+  tries: number;
+  seen: Split;
+  sends: Send[];
+  /** A move may have landed unseen since the last one that was seen to. It matters where the router cannot be read. */
+  inDoubt: boolean;
+  /** How often `seen` has changed. What was checked before a change says nothing after it. */
+  epoch: number;
 }
 
 export interface AddressRecord {
@@ -189,17 +206,11 @@ export interface State {
   releases: Release[];
   releaseCount: number;
   runCount: number;
-  /** The release that was last seen with the address. */
-  holder: string | null;
-  /** A move may have landed unseen since the last one that was seen to. It matters where the holder cannot be read. */
-  isHolderInDoubt: boolean;
-  /** How often `holder` has changed. What was checked before a change says nothing after it. */
-  moves: number;
+  traffic: Traffic;
   switch: Switch | null;
-  pins: Pin[];
   run: Run | null;
   /** `failedVersion` is set for a deploy or a promote that failed, and left the live release as it was. */
-  lastRun: (Pick<Run, "id" | "moved"> & { failedVersion: string | null }) | null;
+  lastRun: (Pick<Run, "id" | "reach"> & { failedVersion: string | null }) | null;
   /** The newest releases that have left `releases`. A machine that turns up late for one of them is ours to remove. */
   forgotten: string[];
   /** Every machine that was ever adopted. Only `destroy` deletes one, and only if this journal built it. */

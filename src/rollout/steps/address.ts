@@ -1,12 +1,22 @@
-// The address stack: making it, removing it, and finding what a cut-off attempt allocated.
+// The address stack: making it, removing it, finding what a cut-off attempt allocated, and a server that came with it.
+import type { HttpCheck } from "../../contracts/config.js";
+import type { ProgramCall } from "../../contracts/engine.js";
+import type { Address } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
-import { addressStackName, plainHash } from "../layout.js";
-import { certain, findRelease } from "../model/queries.js";
-import type { Reader } from "../reader.js";
-import { examineAdoptee } from "./adoptee.js";
-import { destroyOperation, upOperation, type StepContext } from "./context.js";
+import { isVersion } from "../../system/versions.js";
+import { stray } from "../decision/clean-up.js";
+import type { Observation } from "../decision/view.js";
+import { addressStackName, plainHash, releaseId } from "../layout.js";
+import type { Adoptee } from "../model/entries.js";
+import { certain, findRelease, holderOf } from "../model/queries.js";
+import type { Release } from "../model/state.js";
+import { statusesOf, targetAt } from "../probe.js";
+import { needsSealing, proofOf, sealedForm } from "../proof.js";
+import { sealOrWarn } from "../sealed.js";
+import { DONE, type StepContext } from "../session.js";
+import { destroyOperation, upOperation, type Reader } from "../world.js";
 import { addressIn } from "./outputs.js";
-import { noteStrays, removeStray, stray } from "./sweep.js";
+import { noteStrays, removeStray } from "./sweep.js";
 
 /** For how long an allocation that was cut off is looked for, in case it lands late. */
 const ATTEMPT_MEMORY_MS = 60 * 60_000;
@@ -14,48 +24,50 @@ const ATTEMPT_MEMORY_MS = 60 * 60_000;
 const UNPROVEN =
   "A run that was cut off may have allocated it. Nothing proves that, so release it by hand if it is unused.";
 
+/** With the machine that has the address, for a router that switches by `up`. */
+export function addressCall({ world, state }: Reader): ProgramCall {
+  const target = findRelease(state, holderOf(state))?.machines[0] ?? null;
+  return world.router.addressProgram({ environmentId: state.environmentId, target });
+}
+
 export function addressCallHash({ world, state }: Reader): string {
   return plainHash(world.router.addressProgram({ environmentId: state.environmentId, target: null }));
 }
 
-export async function bringUpAddress(context: StepContext): Promise<void> {
+export function bringUpAddress(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
   const { router, engine, config } = world;
   const { environmentId } = state;
   const stack = addressStackName(config, state);
   const isNew = state.address === null;
-  await session.step("address", isNew ? "Set up the address" : "Update the address", async () => {
+  return session.step("address", isNew ? "Set up the address" : "Update the address", async () => {
     const idle = isNew ? ((await router.idleAddresses?.(environmentId, signal)) ?? []) : [];
     await session.record({ type: "address-intended", stack, known: idle.map(({ host }) => host) });
-    const target = findRelease(state, state.holder)?.machines[0] ?? null;
     const fresh = isNew && !state.addressAttempt?.stack;
-    const address = addressIn(
-      await engine.up(stack, router.addressProgram({ environmentId, target }), { ...upOperation(context), fresh }),
-    );
+    const address = addressIn(await engine.up(stack, addressCall(context), { ...upOperation(context), fresh }));
     // An existing address may come with a server that was built by hand. It is live until a release replaces it.
     const [machineId] = isNew ? Object.keys((await router.read?.(address, signal)) ?? {}) : [];
     const holder = machineId ? await examineAdoptee(context, address, machineId) : null;
     await session.record({ type: "address-ready", record: { address, stack, call: addressCallHash(context) }, holder });
-    return holder ? `${address.host}, now on machine ${holder.machine.id}` : address.host;
+    return [DONE, holder ? `${address.host}, now on machine ${holder.machine.id}` : address.host];
   });
 }
 
-export async function destroyAddress(context: StepContext): Promise<void> {
+export function destroyAddress(context: StepContext): Promise<Observation> {
   const { session, world, state } = context;
   const stack = state.address ? state.address.stack : (state.addressAttempt?.stack ?? null);
-  await session.step("destroy-address", "Remove the address", async () => {
+  return session.step("destroy-address", "Remove the address", async () => {
     await session.record({ type: "address-removing" });
     if (stack) await world.engine.destroy(stack, { ...destroyOperation(context), unprotect: true });
     await session.record({ type: "address-removed" });
-    return stack ? null : "it was adopted, so it stays";
+    return [DONE, stack ? null : "it was adopted, so it stays"];
   });
 }
 
-export async function lookForAddresses(context: StepContext): Promise<void> {
+export async function lookForAddresses(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
   const { router, clock } = world;
   const attempt = certain(state.addressAttempt, "address attempt");
-  session.facts.add("address attempt looked into");
   const isRecent = clock.date().getTime() - Date.parse(attempt.at) < ATTEMPT_MEMORY_MS;
   const strays: Leftover[] = [];
   for (const address of (await router.idleAddresses?.(state.environmentId, signal)) ?? []) {
@@ -71,4 +83,43 @@ export async function lookForAddresses(context: StepContext): Promise<void> {
   const isAccounted = state.address !== null || attempt.stack === null;
   if (strays.length === 0 && isAccounted && (!isRecent || state.address === null))
     await session.record({ type: "address-attempt-settled" });
+  return { kind: "addresses-searched" };
+}
+
+/** For a server that passes none of the checks: it is at least expected to answer. */
+const ANY_ANSWER: HttpCheck = {
+  kind: "http",
+  name: "GET /",
+  path: "/",
+  method: "GET",
+  timeoutMs: 5000,
+  status: [200, 204, 301, 302, 303, 307, 308, 401, 403, 404],
+};
+
+/** Notes what a server that cutover did not build answers through the address. Going back to it expects no more. */
+export async function examineAdoptee(reader: Reader, address: Address, machineId: string): Promise<Adoptee> {
+  const { world, state, signal } = reader;
+  const { config, prober, clock } = world;
+  const { results } = await prober.round(
+    targetAt(config.endpoint, address, { version: null, via: "address" }),
+    config.checks,
+    signal,
+  );
+  const named = results.find((result) => result.passed && result.version !== null)?.version ?? null;
+  const version = named !== null && isVersion(named) ? named : null;
+  const checks = config.checks.filter((_, index) => results[index]?.passed);
+  const suite = { checks: checks.length > 0 ? checks : [ANY_ANSWER], endpoint: config.endpoint };
+  const adoptee = {
+    id: releaseId(state, clock.randomId(6)),
+    machine: { id: machineId, host: null },
+    version,
+    proof: proofOf(suite),
+  };
+  if (needsSealing(adoptee.proof)) await sealOrWarn(reader, adoptee, "checks", sealedForm(suite));
+  return adoptee;
+}
+
+export async function lookForAdopted(context: StepContext, { id, machines }: Release): Promise<Observation> {
+  const statuses = await statusesOf(context, machines);
+  return { kind: "located", release: id, isGone: statuses.every((status) => status?.state === "gone") };
 }

@@ -2,61 +2,53 @@
 import { CutoverError } from "../../contracts/errors.js";
 import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
-import type { Action } from "../decision/step.js";
-import { sentFact } from "../decision/traffic.js";
-import { isGoingBack, label, releaseWithMachine, withRole } from "../model/queries.js";
+import type { StepOf } from "../decision/step.js";
+import { sendingIn } from "../decision/traffic.js";
+import type { Observation } from "../decision/view.js";
+import { hasTraffic, holderOf, label, releaseWithMachine, withRole } from "../model/queries.js";
+import { allOn, isSameSplit, isWithin } from "../model/split.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
-import { observeHolder, readHolder } from "../observe.js";
-import { probeTraffic } from "../outage.js";
-import { locate, probeAddress } from "../probe.js";
-import { examFor } from "../proof.js";
-import { destroyOperation, type StepContext } from "./context.js";
+import { locate, probeAddress, probeTraffic } from "../probe.js";
+import { suiteFor } from "../proof.js";
+import { observeRouting, readRouting } from "../routing.js";
+import { DONE, type StepContext } from "../session.js";
+import { destroyOperation } from "../world.js";
 import { findMachines, removeStrayMachine } from "./sweep.js";
 
 const POLL_MS = 1000;
 
-/**
- * Where the holder cannot be read, a late move to a failed green shows only in the checks. The move back is then sent
- * again, and not a further time until the address has passed in between.
- */
-async function hasLandedUnseen(context: StepContext): Promise<boolean> {
-  const { session, world, state } = context;
-  const blue = withRole(state, "live");
-  if (world.router.read || !blue || state.switch?.purpose !== "back" || !isGoingBack(state)) return false;
-  const sentAgain = `sent again in switch ${state.switch.id}` as const;
-  const hasPassed = (await probeTraffic(context, blue, await examFor(context, blue))).kind === "passed";
-  if (hasPassed) session.facts.delete(sentAgain);
-  if (hasPassed || session.facts.has(sentAgain)) return false;
-  session.facts.add(sentAgain).delete(sentFact(state, state.switch));
-  return true;
-}
-
-export async function wait(
-  context: StepContext,
-  { release, reason, ms }: Extract<Action, { kind: "wait" }>,
-): Promise<void> {
+export function wait(context: StepContext, step: StepOf<"drain" | "await-late-move">): Promise<Observation> {
   const { session, world, state, signal } = context;
   const { clock } = world;
-  const title =
-    reason === "drain" ? `Drain ${label(release)}` : `Wait for a move to ${label(release)} that may still land`;
-  const end = clock.now() + ms;
-  await session.step(reason === "drain" ? "drain" : "late-move", title, async (progress) => {
+  const [name, title] =
+    step.kind === "drain"
+      ? ["drain", `Drain ${label(step.release)}`]
+      : ["late-move", `Wait for a move to ${label(step.release)} that may still land`];
+  const end = clock.now() + step.ms;
+  return session.step(name, title, async (progress) => {
+    // The move back is repeated once for each time that the address stops serving.
+    let wasServing = !session.seen.switch.resent;
     while (clock.now() < end) {
       progress(`${formatDuration(Math.ceil((end - clock.now()) / 1000) * 1000)} left`);
       await clock.sleep(Math.min(POLL_MS, Math.ceil(end - clock.now())), signal);
-      const holder = reason === "drain" ? null : await readHolder(context);
-      if (holder?.kind === "release" && holder.id !== state.holder) return "the address has moved";
-      if (reason === "late move" && (await hasLandedUnseen(context))) return "the address has stopped serving";
+      if (step.kind === "drain") continue;
+      const routing = await readRouting(context);
+      if (routing.kind === "known" && !isWithin(routing.split, state.traffic.seen))
+        return [DONE, "the address has moved"];
+      const round = step.expects && (await probeTraffic(context, step.expects, await suiteFor(context, step.expects)));
+      if (round?.kind === "passed") wasServing = true;
+      else if (round && wasServing)
+        return [{ kind: "stopped-serving", sending: sendingIn(state) }, "the address has stopped serving"];
     }
-    return null;
+    return [wasServing ? { kind: "serving" } : DONE];
   });
 }
 
 /** The journal's list is not enough: a create that was cut off leaves a machine that only its stack or its tags show. */
-export async function lookInto(context: StepContext, release: Release): Promise<void> {
-  const { session, world, state } = context;
+export async function lookInto(context: StepContext, release: Release): Promise<Observation> {
+  const { world, state } = context;
   const record = release.stacks.find(({ name }) => name === MACHINE);
-  if (!record) return void session.doomed.set(release.id, []);
+  if (!record) return { kind: "would-delete", release: release.id, machines: [] };
   await assertNotAnswering(context, release);
   const [{ ids, texts }, tagged] = await Promise.all([
     persistently(world.clock, world.config.leaseMs, context.signal, () =>
@@ -68,12 +60,17 @@ export async function lookInto(context: StepContext, release: Release): Promise<
   const own = tagged.filter((one) => one.environmentId === state.environmentId && one.release === release.id);
   // A program of the user's may know a machine by another name than its resource's id.
   const inStack = ids.length === 0 ? [] : [...ids, ...(listed.length > 0 ? listed : texts)];
-  const doomed: string[] = [];
-  for (const id of new Set([...inStack, ...own.map((one) => one.id)])) {
-    const isGone = state.adoptedMachines.includes(id) && (await locate(context, { id, host: null })).state === "gone";
-    if (!isGone) doomed.push(id);
-  }
-  session.doomed.set(release.id, doomed);
+  const named = [...new Set([...inStack, ...own.map((one) => one.id)])];
+  // An adopted machine that a person has deleted no longer stands in the way.
+  const adopted = named.filter((id) => state.adoptedMachines.includes(id));
+  const statuses = await Promise.all(
+    locate(
+      context,
+      adopted.map((id) => ({ id, host: null })),
+    ),
+  );
+  const machines = named.filter((id) => statuses[adopted.indexOf(id)]?.state !== "gone");
+  return { kind: "would-delete", release: release.id, machines };
 }
 
 /** Where the holder cannot be read, a journal that is stale has only the address itself to contradict it. */
@@ -81,7 +78,7 @@ async function assertNotAnswering(context: StepContext, release: Release): Promi
   const { world, state } = context;
   if (world.router.read || !state.address || state.removingAddress || release.machines.length === 0) return;
   const { results, releases } = await probeAddress(context, null, world.config);
-  const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || id === state.holder);
+  const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || hasTraffic(state, id));
   const isUnique = mayAnswer.every(({ version }) => version !== release.version);
   const isNamed = releases.length > 0 && releases.every((id) => id === release.id);
   if (isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version)))
@@ -99,48 +96,46 @@ async function removeByTag(context: StepContext, release: Release): Promise<void
   }
 }
 
-/** If a move landed on the machine while it was being destroyed, the address is now on nothing. */
-async function askAgain(context: StepContext, release: Release): Promise<void> {
-  const { session, state } = context;
+/** Whether a move landed on the release while it was being destroyed, so that the address now leads nowhere. */
+async function isAddressLost(context: StepContext, release: Release): Promise<boolean> {
+  const { state } = context;
   const live = withRole(state, "live");
-  if (!live || state.holder !== live.id || state.run?.outcome === null) return;
-  const holder = await observeHolder(context);
-  if (holder.kind === "nobody" || (holder.kind === "release" && holder.id === release.id)) {
-    await session.record({ type: "moved", to: null });
-    await session.record({ type: "switch-begun", from: null, to: live.id, purpose: "repair", reason: "rollback" });
-  }
+  if (!live || holderOf(state) !== live.id || state.run?.outcome === null) return false;
+  const routing = await observeRouting(context);
+  return routing.kind === "known" && isWithin(routing.split, allOn(release.id));
 }
 
-/** The store may have kept the step waiting since the decision saw who has the address. */
-async function isHolderAsSeen(context: StepContext): Promise<boolean> {
+/** The store may have kept the step waiting since the decision saw where the traffic is. */
+async function isTrafficAsSeen(context: StepContext): Promise<boolean> {
   const { session, world, state } = context;
-  if (state.run?.command === "destroy" || world.clock.now() - session.holderReadAt < POLL_MS) return true;
-  const holder = await observeHolder(context);
-  return holder.kind === "release" ? holder.id === state.holder : holder.kind === "nobody" && state.holder === null;
+  if (state.run?.command === "destroy" || world.clock.now() - session.routingReadAt < POLL_MS) return true;
+  const routing = await observeRouting(context);
+  return routing.kind === "known" && isSameSplit(routing.split, state.traffic.seen);
 }
 
-export async function destroy(
+export function destroy(
   context: StepContext,
   release: Release | null,
   { name, stack, timeoutMs }: StackRecord,
-): Promise<void> {
+): Promise<Observation> {
   const { session, world, state, signal } = context;
   const machines = name === MACHINE ? release : null;
   const owner = release?.id ?? null;
   const title = machines ? `Destroy ${label(machines)}` : `Destroy the ${release ? "" : "shared "}stack ${name}`;
-  await session.step(machines ? "destroy" : `destroy ${name}`, title, async () => {
+  return session.step(machines ? "destroy" : `destroy ${name}`, title, async () => {
     await session.record({ type: "stack-removing", release: owner, name });
-    if (release && !(await isHolderAsSeen(context))) return "not yet: the address has to be looked at again";
+    if (release && !(await isTrafficAsSeen(context))) return [DONE, "not yet: the address has to be looked at again"];
     // A machine that the stack never recorded would keep the stack's other resources from being deleted.
     if (machines?.machines.length === 0) await removeByTag(context, machines);
     await world.engine.destroy(stack, destroyOperation(context, timeoutMs));
     if (machines) {
       // A provider can take a failed delete for success.
       await removeByTag(context, machines);
-      await askAgain(context, machines);
+      if (await isAddressLost(context, machines))
+        return [{ kind: "address-lost" }, "the address has to be brought back first"];
       await world.compute.removeRemains?.({ environmentId: state.environmentId, release: machines.id }, signal);
     }
     await session.record({ type: "stack-removed", release: owner, name });
-    return null;
+    return [DONE];
   });
 }

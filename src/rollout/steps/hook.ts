@@ -1,21 +1,23 @@
+// Running one of the user's hooks, and what it is told.
 import type { HookContext, Outputs } from "../../contracts/config.js";
 import { toCutoverError, CutoverError } from "../../contracts/errors.js";
 import { isDoneWithin } from "../../system/deadline.js";
-import type { Action } from "../decision/step.js";
+import type { StepOf } from "../decision/step.js";
+import type { Observation } from "../decision/view.js";
 import { outputsOf } from "../inputs.js";
 import { layersBefore, layersOf } from "../layout.js";
 import { certain, findRelease, withRole } from "../model/queries.js";
 import { MACHINE } from "../model/state.js";
 import { reportRelease, urlOf } from "../reports.js";
-import type { StepContext } from "./context.js";
+import { DONE, type StepContext } from "../session.js";
 
-type HookAction = Extract<Action, { kind: "hook" }>;
+type HookStep = StepOf<"hook">;
 
 /** A backend that hangs must not hold up a rollback for as long as an update may take. */
 const OPTIONAL_READ_MS = 30_000;
 
 /** Going back and cleaning up must work while a stack cannot be read, so their hooks get what there is. */
-async function outputsFor(context: StepContext, { hook, release, mayFail }: HookAction): Promise<Outputs> {
+async function outputsFor(context: StepContext, { hook, release, mayFail }: HookStep): Promise<Outputs> {
   const { config } = context.world;
   const layers = hook.endsWith("Create") ? layersBefore(config, MACHINE) : layersOf(config);
   if (!mayFail && hook !== "beforeDestroy") return outputsOf(context, release, layers);
@@ -26,13 +28,13 @@ async function outputsFor(context: StepContext, { hook, release, mayFail }: Hook
   return outputs;
 }
 
-async function contextFor(context: StepContext, action: HookAction): Promise<HookContext> {
+async function contextFor(context: StepContext, step: HookStep): Promise<HookContext> {
   const { world, state, signal } = context;
-  const { hook, reason, key } = action;
+  const { hook, reason, key } = step;
   const counterpart = hook.endsWith("Switch") ? findRelease(state, state.switch?.from) : withRole(state, "live");
   const [release, other] = await Promise.all([
-    reportRelease(context, action.release),
-    counterpart && counterpart.id !== action.release.id ? reportRelease(context, counterpart) : null,
+    reportRelease(context, step.release),
+    counterpart && counterpart.id !== step.release.id ? reportRelease(context, counterpart) : null,
   ]);
   const [from, to] = hook === "beforeDestroy" ? [release, other] : [other, release];
   return {
@@ -48,17 +50,17 @@ async function contextFor(context: StepContext, action: HookAction): Promise<Hoo
     environment: world.config.environment,
     address: state.address?.address.host ?? null,
     url: urlOf(world.config, state),
-    outputs: await outputsFor(context, action),
+    outputs: await outputsFor(context, step),
     error: state.run?.failure ? context.session.diagnostics.inFull(state.run.failure.message) : null,
   };
 }
 
 /** Null if the way back could wait no longer. The hook then runs on, and the next call takes it up again. */
-async function attempt(context: StepContext, action: HookAction): Promise<string | null> {
+async function attempt(context: StepContext, step: HookStep): Promise<string | null> {
   const { session, world } = context;
-  const { hook, release, key, mayBeOvertaken } = action;
+  const { hook, release, key, mayBeOvertaken } = step;
   const start = async (): Promise<string> => {
-    const hookContext = await contextFor(context, action);
+    const hookContext = await contextFor(context, step);
     context.signal.throwIfAborted();
     const onOutput = (line: string): void => world.emit({ type: "hook-output", hook, line });
     return world.hooks.run(certain(world.config.hooks[hook], `${hook} hook`), hookContext, onOutput);
@@ -71,18 +73,18 @@ async function attempt(context: StepContext, action: HookAction): Promise<string
     session.runningHooks.delete(key);
     if (mayBeOvertaken && !(await isDoneWithin(world.clock, session.patience.upTo(Infinity), running))) {
       session.runningHooks.set(key, running);
-      return "the address does not wait for it";
+      return [DONE, "the address does not wait for it"];
     }
     output = await running;
-    return null;
+    return [DONE];
   });
   return output;
 }
 
-export async function runHook(context: StepContext, action: HookAction): Promise<void> {
+export async function runHook(context: StepContext, step: HookStep): Promise<Observation> {
   const { session, world, state } = context;
-  const { hook, release, mayFail } = action;
-  const output = await attempt(context, action).catch((thrown: unknown) => {
+  const { hook, release, mayFail } = step;
+  const output = await attempt(context, step).catch((thrown: unknown) => {
     const { code, message, hint, diagnostics } = toCutoverError(thrown);
     if (code !== "hook-failed") throw thrown;
     // A command's message has its exit code, and a function's whatever it threw.
@@ -92,12 +94,9 @@ export async function runHook(context: StepContext, action: HookAction): Promise
     world.emit({ type: "warning", message });
     return diagnostics ?? "";
   });
-  session.facts.delete(`just passed ${release.id} ${state.moves}`);
-  if (output === null) {
-    session.facts.add(`hook overdue in switch ${certain(state.switch, "switch").id}`);
-    return;
-  }
+  if (output === null) return { kind: "hook-overdue" };
   if (hook === "onFailure" && state.run)
     session.diagnostics.keep(state.run.id, Promise.resolve(output), { replaces: true });
   await session.record({ type: "hook-finished", hook, release: release.id });
+  return DONE;
 }

@@ -2,11 +2,12 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
-import { BRIEF_MS } from "../patience.js";
+import { straysAmong } from "../decision/clean-up.js";
+import type { Observation } from "../decision/view.js";
 import type { State } from "../model/state.js";
+import { BRIEF_MS } from "../patience.js";
+import type { StepContext } from "../session.js";
 import type { World } from "../world.js";
-import type { StepContext } from "./context.js";
-import { straysAmong } from "./sweep.js";
 
 /** Machines with our app and environment names that another store, or a lost one, has built. */
 export function strangersAmong(machines: TaggedMachine[], state: State | null): TaggedMachine[] {
@@ -43,23 +44,23 @@ export async function inspect(world: World, state: State | null, signal: AbortSi
 }
 
 /** A rollback's rebuild goes ahead if the cloud is slow to say, or cannot. What it needs will fail by itself. */
-async function inspectBriefly({ world, state, signal }: StepContext): Promise<void> {
+async function inspectBriefly({ world, state, signal }: StepContext): Promise<null> {
   await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), inspect(world, state, signal), signal).catch(
     (error: unknown) => {
       if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
     },
   );
   await world.engine.preflight(signal);
+  return null;
 }
 
-export async function preflight(context: StepContext): Promise<void> {
+export async function preflight(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
-  await session.step("preflight", "Preflight", async () => {
+  const observation = await session.step("preflight", "Preflight", async () => {
     await world.keyring.passphrase();
-    if (state.run?.command === "rollback") await inspectBriefly(context);
-    else if (straysAmong(await inspect(world, state, signal), state).strays.length === 0)
-      session.facts.add("swept before");
-    return null;
+    const machines =
+      state.run?.command === "rollback" ? await inspectBriefly(context) : await inspect(world, state, signal);
+    return [{ kind: "preflight-passed", mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];
   });
   const isListed = (name: string): boolean =>
     world.config.stacks.some((stack) => stack.name === name && stack.scope === "shared");
@@ -67,5 +68,5 @@ export async function preflight(context: StepContext): Promise<void> {
     const message = `The shared stack "${name}" has left the config, and stays as it is. Deploy with --allow-delete to destroy it.`;
     world.emit({ type: "warning", message });
   }
-  session.facts.add("preflight passed");
+  return observation;
 }

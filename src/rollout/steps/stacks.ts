@@ -1,14 +1,16 @@
-// Creating a release's stacks, bringing up shared ones, and telling whether an existing release would come out the same.
+// Bringing up a release's stacks and the shared ones, and telling whether an existing release would come out the same.
+import type { Check, CheckTarget, ReadyGate, StackContext } from "../../contracts/config.js";
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
-import { planLayer } from "../inputs.js";
-import { layersBefore, layerStackName, type Layer } from "../layout.js";
+import { formatDuration } from "../../system/durations.js";
+import type { Observation } from "../decision/view.js";
+import { planLayer, stackContext } from "../inputs.js";
+import { layersBefore, stackRecordFor, type Layer } from "../layout.js";
 import { label, runOf } from "../model/queries.js";
-import type { Release, StackRecord } from "../model/state.js";
-import { findDeath, firstPass, probeAddress } from "../probe.js";
+import type { Release } from "../model/state.js";
+import { findDeath, quotesOf, targetAt, verdictOf } from "../probe.js";
 import { sealOrWarn } from "../sealed.js";
-import type { Reader } from "../reader.js";
-import { isFatal } from "../session.js";
-import { upOperation, type StepContext } from "./context.js";
+import { DONE, isFatal, type StepContext } from "../session.js";
+import { upOperation, type Reader } from "../world.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
 
 function titleFor(release: Release, layer: Layer): string {
@@ -34,21 +36,14 @@ function withRepairHint(thrown: unknown, name: string): unknown {
   return new CutoverError(error.code, `The shared stack "${name}" failed: ${error.message}`, options);
 }
 
-export async function create(context: StepContext, release: Release, layer: Layer): Promise<void> {
+export function create(context: StepContext, release: Release, layer: Layer): Promise<Observation> {
   const { session, world, state } = context;
   const { config, engine } = world;
   const { name } = layer;
   const isShared = layer.scope === "shared";
   const owner = isShared ? null : release.id;
-  const record: StackRecord = {
-    name,
-    stack: layerStackName(config, state, release.id, layer),
-    above: layersBefore(config, name).map((lower) => lower.name),
-    status: "creating",
-    outputs: null,
-    timeoutMs: ("timeoutMs" in layer ? layer.timeoutMs : null) ?? null,
-  };
-  await session.step(layer.scope === "machine" ? "create" : `stack ${name}`, titleFor(release, layer), async () => {
+  const record = stackRecordFor(config, state, release.id, layer);
+  return session.step(layer.scope === "machine" ? "create" : `stack ${name}`, titleFor(release, layer), async () => {
     const { target, options: flags } = runOf(state);
     const { call, builtFrom, sealed } = await planLayer(context, release, layer, flags.currentConfig ? null : target);
     if (target && builtFrom?.hasOwnInputs) {
@@ -74,9 +69,8 @@ export async function create(context: StepContext, release: Release, layer: Laye
       outputs: machines ? null : journalledOutputs(outputs),
       machines,
     });
-    return machines?.map(({ id }) => `machine ${id}`).join(", ") ?? null;
+    return [{ kind: "same", release: release.id, layer: name }, machines?.map(({ id }) => `machine ${id}`).join(", ")];
   });
-  if (isShared) session.facts.add(`same ${release.id}/${name}`);
 }
 
 async function isDifferent(context: Reader, release: Release, layer: Layer): Promise<boolean> {
@@ -91,24 +85,74 @@ async function isDifferent(context: Reader, release: Release, layer: Layer): Pro
   return !record || (await engine.preview(record.stack, call, upOperation(context, record.timeoutMs))).length > 0;
 }
 
-/** Inputs that cannot be worked out yet, such as an image that `beforeCreate` bakes, are not known to be the same. */
-export function wouldDiffer(reader: Reader, release: Release, layer: Layer): Promise<boolean> {
-  return isDifferent(reader, release, layer).catch((error: unknown) => {
+export async function compare(reader: Reader, release: Release, layer: Layer): Promise<Observation> {
+  const differs = await isDifferent(reader, release, layer).catch((error: unknown) => {
+    // Inputs that cannot be worked out yet, such as an image that `beforeCreate` bakes, are not known to be the same.
     if (error instanceof CutoverError && error.outcome === "invalid") return true;
     throw error;
   });
+  return differs ? { kind: "differs", release: release.id } : { kind: "same", release: release.id, layer: layer.name };
 }
 
-export async function compare(context: StepContext, release: Release, layer: Layer): Promise<void> {
-  const differs = await wouldDiffer(context, release, layer);
-  context.session.facts.add(differs ? `differs ${release.id}` : `same ${release.id}/${layer.name}`);
+const STANDARD_TIMEOUT_MS = 5000;
+
+function checksOf(gate: ReadyGate, context: StackContext, leftMs: number): { target: CheckTarget; checks: Check[] } {
+  const expectation = { version: context.version, via: "stack" as const };
+  if ("run" in gate) {
+    // The prober already knows how to give a function a time limit, and what it means when one throws.
+    const run = ({ signal }: { signal: AbortSignal }): unknown => gate.run({ ...context, signal });
+    const target = targetAt({ protocol: "http", port: 80 }, { host: "localhost" }, expectation);
+    return { target, checks: [{ kind: "function", name: "ready", run, timeoutMs: Math.max(1, leftMs) }] };
+  }
+  const given = typeof gate.url === "string" ? gate.url : gate.url(context);
+  const url = URL.canParse(given) ? new URL(given) : null;
+  if (!url || !/^https?:$/.test(url.protocol))
+    throw new CutoverError("bad-gate", `A \`ready\` gate needs an http or https URL, but got "${given}".`);
+  const protocol = url.protocol === "https:" ? "https" : "http";
+  const port = Number(url.port) || (protocol === "https" ? 443 : 80);
+  const target = targetAt({ protocol, port }, { host: url.hostname.replace(/^\[|\]$/g, "") }, expectation);
+  const plain: Check = {
+    kind: "http",
+    name: "ready",
+    method: "GET",
+    path: url.pathname + url.search,
+    timeoutMs: STANDARD_TIMEOUT_MS,
+  };
+  return { target, checks: gate.checks.length > 0 ? gate.checks : [plain] };
 }
 
-export async function verifyLive(context: StepContext, live: Release): Promise<void> {
-  const { session, world, state } = context;
-  await session.step("verify", `See whether the address serves ${label(live)}`, async () => {
-    const { kind, reason } = await firstPass(context, () => probeAddress(context, live.version, world.config));
-    session.facts.add(kind === "passed" ? `confirmed ${live.id} ${state.moves}` : `differs ${live.id}`);
-    return kind === "passed" ? "it does" : `it does not, so it will be replaced: ${reason}`;
+/** Pulumi waits until a stack is created, and the next stack needs it to be ready. */
+export async function gate(context: StepContext, release: Release, layer: Layer): Promise<Observation> {
+  const { session, world, signal } = context;
+  const { clock, config, prober } = world;
+  const ready = "ready" in layer ? layer.ready : undefined;
+  if (ready) {
+    await session.step(`ready ${layer.name}`, `Wait until ${layer.name} is ready`, async (progress) => {
+      const known = await stackContext(context, release, [...layersBefore(config, layer.name), layer]);
+      const deadline = clock.now() + ready.deadlineMs;
+      for (;;) {
+        const { target, checks } = checksOf(ready, known, deadline - clock.now());
+        const verdict = verdictOf(await prober.round(target, checks, signal));
+        const { kind, reason } = verdict;
+        if (kind === "passed") return [DONE];
+        progress(reason);
+        if (kind === "fatal" || clock.now() + config.intervalMs >= deadline) {
+          const message = `The stack "${layer.name}" was not ready within ${formatDuration(ready.deadlineMs)}. Last failure: ${reason}.`;
+          throw new CutoverError("not-ready", message, {
+            outcome: "rejected",
+            quotes: quotesOf(verdict),
+            hint: "Mend the stack or its `ready` gate, and deploy again.",
+          });
+        }
+        await clock.sleep(config.intervalMs, signal);
+      }
+    });
+  }
+  await session.record({
+    type: "stack-ready",
+    release: layer.scope === "shared" ? null : release.id,
+    name: layer.name,
+    onBehalfOf: release.id,
   });
+  return DONE;
 }

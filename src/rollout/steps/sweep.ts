@@ -3,16 +3,10 @@ import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
 import { ask } from "../deadlines.js";
-import { journalText } from "../decision/failure.js";
-import { findRelease, releaseWithMachine } from "../model/queries.js";
-import { MACHINE, type State } from "../model/state.js";
-import type { Reader } from "../reader.js";
-import { isFatal, type Session } from "../session.js";
-import type { StepContext } from "./context.js";
-
-export function stray(kind: Leftover["kind"], id: string, reason: string): Leftover {
-  return { kind, id, version: null, stacks: [], reason: journalText(reason) };
-}
+import { stray, straysAmong, straysEntry } from "../decision/clean-up.js";
+import type { Observation } from "../decision/view.js";
+import { DONE, isFatal, type Session, type StepContext } from "../session.js";
+import type { Reader } from "../world.js";
 
 /** Empty where the platform cannot find any. */
 export async function findMachines(reader: Reader): Promise<TaggedMachine[]> {
@@ -20,40 +14,9 @@ export async function findMachines(reader: Reader): Promise<TaggedMachine[]> {
   return find ? ask(reader, "find", find) : [];
 }
 
-/** The environment's machines that no release accounts for: those to remove, and those that are not ours to. */
-export function straysAmong(
-  machines: TaggedMachine[],
-  state: State,
-): { strays: TaggedMachine[]; leftAlone: Leftover[] } {
-  const unaccounted = machines.filter(({ id, environmentId, release }) => {
-    // A release whose create was cut off answers for its own machines, when it is destroyed.
-    const isPending = findRelease(state, release)?.stacks.some(
-      ({ name, status }) => name === MACHINE && status === "creating",
-    );
-    return environmentId === state.environmentId && !isPending && !releaseWithMachine(state, id);
-  });
-  const objectionTo = ({ id, release }: TaggedMachine): string | null => {
-    const wasIntended =
-      state.forgotten.includes(release) ||
-      findRelease(state, release) !== undefined ||
-      state.strays.some((one) => one.id === id);
-    if (!wasIntended)
-      return `It is tagged for ${release}, which this journal never intended: the store may be a copy or a restored backup. It is left alone, for you to delete if nothing uses it.`;
-    const isSpared = state.adoptedMachines.includes(id) && state.run?.command !== "destroy";
-    return isSpared ? "It was adopted, so it is left alone, for you to delete if nothing uses it." : null;
-  };
-  return {
-    strays: unaccounted.filter((machine) => objectionTo(machine) === null),
-    leftAlone: unaccounted.flatMap((machine) => {
-      const reason = objectionTo(machine);
-      return reason === null ? [] : [stray("machine", machine.id, reason)];
-    }),
-  };
-}
-
 export async function noteStrays(session: Session, kind: Leftover["kind"], strays: Leftover[]): Promise<void> {
-  const known = session.state.strays.filter((one) => one.kind === kind);
-  if (JSON.stringify(known) !== JSON.stringify(strays)) await session.record({ type: "strays-found", kind, strays });
+  const entry = straysEntry(session.state, kind, strays);
+  if (entry) await session.record(entry);
 }
 
 /** Returns why it could not be removed, or null. */
@@ -75,7 +38,7 @@ export async function removeStray(
       });
       await remove();
       await session.record({ type: "strays-found", kind, strays: others });
-      return null;
+      return [DONE];
     });
     return null;
   } catch (thrown) {
@@ -97,9 +60,8 @@ export async function removeStrayMachine(context: StepContext, machine: TaggedMa
   await compute.removeMachine(machine, signal);
 }
 
-export async function sweep(context: StepContext, when: "before" | "after"): Promise<void> {
+export async function sweep(context: StepContext, when: "before" | "after"): Promise<Observation> {
   const { session } = context;
-  session.facts.add(`swept ${when}`);
   const { strays, leftAlone } = straysAmong(await findMachines(context), session.state);
   if (JSON.stringify(leftAlone) !== JSON.stringify(session.state.leftAlone))
     await session.record({ type: "left-alone", machines: leftAlone });
@@ -109,4 +71,5 @@ export async function sweep(context: StepContext, when: "before" | "after"): Pro
     if (reason !== null) left.push(stray("machine", machine.id, reason));
   }
   await noteStrays(session, "machine", left);
+  return { kind: "swept", when };
 }

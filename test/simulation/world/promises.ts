@@ -12,7 +12,7 @@ export class Promises {
   writer: Process | null = null;
   private condemned = new Set<string>();
   /** Releases that a `destroy` has claimed, address or not. */
-  private readonly doomed = new Set<string>();
+  private readonly claimed = new Set<string>();
   /** Machines that have been live: proven, adopted, or left with the address for want of a way back. */
   private readonly beenLive = new Set<string>();
   /** The releases that this journal, and not a copy of it, has intended. */
@@ -79,7 +79,7 @@ export class Promises {
   onRecord(process: Process, body: string): void {
     const { entry, seq } = JSON.parse(body).record;
     this.simulation.trace(
-      `${process.pid} #${seq} ${entry.type} ${entry.release ?? entry.to ?? ""} ${entry.failure?.message ?? ""}`,
+      `${process.pid} #${seq} ${entry.type} ${entry.release ?? Object.keys(entry.split ?? {})} ${entry.failure?.message ?? ""}`,
     );
     if (entry.type === "fence" || entry.type === "opened") this.writer = process;
     this.must(this.writer === process, `7: process ${process.pid} journalled after ${this.writer?.pid} took over`);
@@ -95,7 +95,7 @@ export class Promises {
       this.must(role === "condemned" || !this.condemned.has(id), `4: ${id} was condemned, and is now ${role}`);
       if (role === "condemned") this.condemned.add(id);
       if (role === "live") for (const machine of machines) this.beenLive.add(machine.id);
-      if (this.state.run?.command === "destroy") this.doomed.add(id);
+      if (this.state.run?.command === "destroy") this.claimed.add(id);
     }
     for (const role of ["live", "staged", "standby"]) {
       this.must(this.state.releases.filter((release) => release.role === role).length <= 1, `two releases are ${role}`);
@@ -168,7 +168,7 @@ export class Promises {
     const owner = this.state.releases.find(({ machines }) => machines.some((machine) => machine.id === id));
     this.must(!owner || owner.role === "condemned", `4: ${id} was deleted while ${owner?.role}`);
     this.must(this.intended.has(release), `8: ${id} was deleted by a journal that never intended ${release}`);
-    if (this.doomed.has(release) || this.state.run?.command === "destroy") return;
+    if (this.claimed.has(release) || this.state.run?.command === "destroy") return;
     this.must(!this.adopted.has(id), `8: ${id} was adopted, and was deleted`);
     this.must(cloud.holder !== id, `1: ${id} had the address, and was deleted`);
     this.must(!cloud.movesInFlight.includes(id), `1: a move to ${id} was in flight, and it was deleted`);

@@ -1,14 +1,14 @@
 // Listens for another process's request to stop the open run.
 import type { StopRequest } from "../contracts/lock.js";
 import { isDoneWithin, persistently } from "../system/deadline.js";
-import type { Phase, Step } from "./decision/step.js";
+import type { Decision, Phase } from "./decision/step.js";
 import { greenOnTrial } from "./model/queries.js";
 import type { Session } from "./session.js";
 
 const POLL_MS = 500;
 
-/** A step, or asking the cloud before one. */
-export type Work = Step | { kind: "look"; phase: Phase };
+/** A step, or reading the router before one. */
+type Work = Decision | { kind: "look"; phase: Phase };
 
 /** Whether the request is worth cutting the step short for. Going back never is. */
 function cutsShort(step: Work, request: StopRequest): boolean {
@@ -39,7 +39,7 @@ export async function newStopRequest(session: Session, signal: AbortSignal): Pro
 }
 
 /** Does the work with a signal that a request to stop aborts, as does the session's alarm. Undefined if it was stopped. */
-export async function withStopWatch<T>(
+export async function stoppable<T>(
   session: Session,
   work: Work,
   body: (signal: AbortSignal) => Promise<T>,

@@ -1,0 +1,153 @@
+// The steps that a deploy would take. The decision itself is asked, of a journal in memory in which every step succeeds.
+import { decide } from "../rollout/decision/decide.js";
+import type { Step } from "../rollout/decision/step.js";
+import { Seen, type Observation, type View } from "../rollout/decision/view.js";
+import { stackRecordFor } from "../rollout/layout.js";
+import { STEP_LIMIT } from "../rollout/loop.js";
+import type { Entry } from "../rollout/model/entries.js";
+import { ledger } from "../rollout/model/ledger.js";
+import { findRelease, label, nameOf, withRole } from "../rollout/model/queries.js";
+import type { Split } from "../rollout/model/split.js";
+import { MACHINE } from "../rollout/model/state.js";
+import { addressCallHash } from "../rollout/steps/address.js";
+import { probeLive } from "../rollout/steps/confirm.js";
+import { compare } from "../rollout/steps/stacks.js";
+import type { Reader } from "../rollout/world.js";
+import { formatDuration } from "../system/durations.js";
+
+type Effect = Entry | Observation;
+
+export interface Rehearsed {
+  step: Step;
+  /** Null for a step that is not worth telling. */
+  words: string | null;
+}
+
+/** What the step would journal and observe. Whether a release can be kept as it is, is really found out. */
+async function imagine(reader: Reader, { state, config, addressCall }: View, step: Step): Promise<Effect[]> {
+  const release = "release" in step ? (step.release?.id ?? "") : "";
+  const owner = "layer" in step && step.layer.scope !== "shared" ? release : null;
+  switch (step.kind) {
+    case "record":
+      return [step.entry];
+    case "compare":
+      return [await compare(reader, step.release, step.layer)];
+    case "verify-live":
+      return [(await probeLive(reader, step.release))[0]];
+    case "preflight":
+      return [{ kind: "preflight-passed", mayHaveStrays: false }];
+    case "destroy-address":
+      return [{ type: "address-removed" }];
+    case "address":
+      return [{ type: "address-ready", record: { address: { host: "" }, stack: "", call: addressCall }, holder: null }];
+    case "create": {
+      const { name } = step.layer;
+      const machines = name === MACHINE ? [{ id: release, host: null }] : undefined;
+      return [
+        { type: "stack-intended", release: owner, record: stackRecordFor(config, state, release, step.layer) },
+        { type: "stack-created", release: owner, name, outputs: null, machines },
+        { kind: "same", release, layer: name },
+      ];
+    }
+    case "gate":
+      return [{ type: "stack-ready", release: owner, name: step.layer.name, onBehalfOf: release }];
+    case "hook":
+      return [{ type: "hook-finished", hook: step.hook, release }];
+    case "seal":
+      return [{ kind: "sealed", release }];
+    case "check":
+    case "recheck":
+      return [{ kind: "passed", release }];
+    case "find-way-back":
+      return [{ kind: "can-return", release }];
+    case "route":
+      return [{ type: "moved", split: state.traffic.wanted }];
+    case "confirm":
+      return [{ kind: "confirmed", release }];
+    case "watch":
+      return [{ kind: "watched", release }];
+    case "look-for-adopted":
+      return [{ kind: "located", release, isGone: false }];
+    case "look-into":
+      return [{ kind: "would-delete", release, machines: step.release.machines.map(({ id }) => id) }];
+    case "destroy":
+      return [{ type: "stack-removed", release: step.release?.id ?? null, name: step.stack.name }];
+    case "sweep":
+      return [{ kind: "swept", when: step.when }];
+    case "look-for-addresses":
+      return [{ kind: "addresses-searched" }];
+    default:
+      return [];
+  }
+}
+
+function describeRecord({ state: before, config }: View, entry: Entry, after: View["state"]): string | null {
+  const blue = findRelease(after, withRole(before, "live")?.id);
+  if (entry.type === "staged") return "Leave it staged, for `cutover promote`";
+  if (entry.type === "unchanged" && blue) return `Keep ${label(blue)}, which is live and unchanged`;
+  if (entry.type !== "proven" || blue?.role !== "standby") return null;
+  return blue.adopted
+    ? `Leave ${label(blue)} running as the standby, since cutover did not build it`
+    : `Keep ${label(blue)} on standby for ${formatDuration(config.keepBlueMs)}`;
+}
+
+function describe({ state, config }: View, step: Step): string | null {
+  switch (step.kind) {
+    case "address":
+      return state.address ? "Update the address" : "Set up the address";
+    case "create": {
+      const { layer } = step;
+      if (layer.scope === "machine") return `Create a machine for ${nameOf(step.release)}`;
+      const gate = "ready" in layer && layer.ready ? ", and wait until it is ready" : "";
+      return `${layer.scope === "shared" ? "Bring up the shared" : "Create the"} stack ${layer.name}${gate}`;
+    }
+    case "hook":
+      return `Run the ${step.hook} hook`;
+    case "check": {
+      const name = step.release.role === "staged" ? `the staged ${label(step.release)}` : nameOf(step.release);
+      return `Check ${name} at its own address, until ${config.passes} rounds in a row pass`;
+    }
+    case "route":
+      return `Move the address ${step.isWayBack ? "back " : ""}to ${nameOf(step.release)}`;
+    case "confirm":
+      return "Confirm it through the address";
+    case "watch":
+      return `Watch it for ${formatDuration(config.watchMs)}`;
+    case "drain":
+      return `Drain ${label(step.release)} for ${formatDuration(step.ms)}`;
+    case "destroy":
+      if (!step.release) return `Destroy the shared stack ${step.stack.name}`;
+      return `Destroy ${step.stack.name === MACHINE ? "" : `the stack ${step.stack.name} of `}${label(step.release)}`;
+    default:
+      return null;
+  }
+}
+
+/** From the `start` of a run, with the traffic as `split` has it. Any run that is open is taken to have ended. */
+export async function rehearse(reader: Reader, start: Entry, split: Split, random: string): Promise<Rehearsed[]> {
+  const { config, router, clock } = reader.world;
+  const stamp = { seq: 0, at: clock.date().toISOString() };
+  const seen = new Seen();
+  const constant = { goal: "run", config, router, seen, leasedAt: 0, wallTime: Date.parse(stamp.at), random } as const;
+  const addressCall = addressCallHash(reader);
+  const rehearsed: Rehearsed[] = [];
+  let state = ledger.fold({ ...reader.state, switch: null }, start, stamp);
+  for (let now = 0; rehearsed.length < STEP_LIMIT;) {
+    seen.follow(state, state, now);
+    const view: View = { ...constant, state, now, addressCall, routing: { kind: "known", split, machines: [] } };
+    const step = decide(view);
+    if (step.kind === "finish" || step.kind === "give-up") break;
+    for (const effect of await imagine(reader, view, step)) {
+      if ("kind" in effect && !("type" in effect)) seen.note(effect);
+      else state = ledger.fold(state, effect, { ...stamp, seq: ++stamp.seq });
+    }
+    seen.follow(view.state, state, now);
+    if (state.traffic.epoch !== view.state.traffic.epoch) split = state.traffic.seen;
+    if ("ms" in step) now += step.ms;
+    rehearsed.push({
+      step,
+      words: step.kind === "record" ? describeRecord(view, step.entry, state) : describe(view, step),
+    });
+  }
+  return rehearsed;
+}

@@ -1,0 +1,113 @@
+// What follows at once from a step's observation, before the router is read again. If the step failed: going forward, the
+// run unwinds; going back, it stays open unless there is no way back; cleaning up, a leftover stays.
+import { CutoverError } from "../../contracts/errors.js";
+import { withoutQuotes } from "../diagnostics.js";
+import { holderOf, isSwitchingTo, releaseOf, withRole } from "../model/queries.js";
+import { allOn } from "../model/split.js";
+import type { Release } from "../model/state.js";
+import { stray, straysEntry } from "./clean-up.js";
+import { strand } from "./outcome.js";
+import { record, type Decision, type StepOf } from "./step.js";
+import type { Observation, View } from "./view.js";
+
+/** Ends the command with the run still open. */
+export const WAY_BACK_BLOCKED = "way-back-blocked";
+
+export type Response =
+  | StepOf<"record" | "give-up">
+  | { kind: "note"; observation: Observation }
+  | { kind: "fail-run"; error: CutoverError }
+  | { kind: "warn"; message: string };
+
+type Known = Pick<View, "state" | "config" | "seen">;
+
+function note(observation: Observation): Response {
+  return { kind: "note", observation };
+}
+
+export function respond(known: Known, step: Decision, observation: Observation): Response[] {
+  const { state } = known;
+  switch (observation.kind) {
+    case "cannot-serve":
+      // With no green, the rollback rebuilds its target.
+      return [record({ type: "green-dropped", condemn: observation.isDead })];
+    case "located": {
+      // An adopted server is the standby for as long as it is there.
+      const { release, isGone } = observation;
+      return isGone && state.run?.green !== release ? [record({ type: "condemned", release })] : [];
+    }
+    case "address-lost": {
+      const split = allOn(withRole(state, "live")?.id);
+      return [
+        record({ type: "moved", split: {} }),
+        record({ type: "switch-begun", split, from: null, purpose: "repair", reason: "rollback" }),
+      ];
+    }
+    case "failed":
+      return afterFailure(known, step, observation.error, observation.isTargetDead);
+    default:
+      return [];
+  }
+}
+
+function afterFailure(known: Known, step: Decision, error: CutoverError, isTargetDead: boolean): Response[] {
+  if (step.kind === "await-holder") return [{ kind: "give-up", error }];
+  if (step.kind === "route" && step.isWayBack && step.phase !== "repair" && !isTargetDead) {
+    const options = { outcome: "attention", transient: error.transient, cause: error } as const;
+    return [
+      { kind: "give-up", error: new CutoverError(WAY_BACK_BLOCKED, error.message.replace(/\.?$/, "."), options) },
+    ];
+  }
+  switch (step.phase) {
+    case "forward":
+      return [{ kind: "fail-run", error }];
+    case "back":
+      return afterFailureGoingBack(known, step, error);
+    case "repair":
+      return [
+        note({ kind: "repair-failed" }),
+        { kind: "warn", message: `A late move could not be undone. ${error.message}` },
+      ];
+    case "clean-up":
+      return leaveBehind(known, step, withoutQuotes(error));
+  }
+}
+
+function afterFailureGoingBack(known: Known, step: Decision, error: CutoverError): Response[] {
+  const stranded = record(strand(known, `Going back failed too. ${withoutQuotes(error)}`));
+  if (step.kind === "route") {
+    const { id } = step.release;
+    // Looking for the way back again finds another of its machines, or that there is none.
+    return holderOf(known.state) === id ? [stranded] : [note({ kind: "target-dead", release: id })];
+  }
+  const isMachineAtFault = step.kind === "confirm" && error.code === "failed-under-traffic";
+  return (isMachineAtFault ? tryAnotherMachine(known, step.release) : null) ?? [stranded];
+}
+
+/** Null once every machine of blue has had the address, and failed. */
+function tryAnotherMachine({ state, seen }: Known, { id, machines: [failed, ...others] }: Release): Response[] | null {
+  const next = others.find((machine) => !seen.run.ruledOut.includes(machine.id));
+  if (!failed || !next || !isSwitchingTo(state, id)) return null;
+  return [
+    note({ kind: "retargeted", ruledOut: failed.id }),
+    record({ type: "machine-chosen", release: id, machine: next.id }),
+  ];
+}
+
+function leaveBehind({ state }: Known, step: Decision, reason: string): Response[] {
+  if ("release" in step && step.release) {
+    const { id, note: known } = releaseOf(state, step.release.id);
+    const postponed = known === reason ? [] : [record({ type: "postponed", release: id, reason })];
+    return [note({ kind: "postponed", name: id }), ...postponed];
+  }
+  if (step.kind === "destroy" || step.kind === "destroy-address") {
+    const [name, stacks] = step.kind === "destroy" ? [step.stack.name, [step.stack.stack]] : ["address", []];
+    const others = state.strays.filter(({ kind, id }) => kind === "stack" && id !== name);
+    const entry = straysEntry(state, "stack", [...others, { ...stray("stack", name, reason), stacks }]);
+    return [note({ kind: "postponed", name }), ...(entry ? [record(entry)] : [])];
+  }
+  return [
+    note(step.kind === "sweep" ? { kind: "swept", when: step.when } : { kind: "addresses-searched" }),
+    { kind: "warn", message: `Could not look for strays: ${reason}` },
+  ];
+}

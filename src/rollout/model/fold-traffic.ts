@@ -1,0 +1,73 @@
+// How moves change the traffic, and how far they take the open run.
+import type { Stamp } from "../../contracts/journal.js";
+import type { TrafficEntry } from "./entries.js";
+import { findRelease, hasReached } from "./queries.js";
+import { isSameSplit, type Split } from "./split.js";
+import type { Reach, Send, State } from "./state.js";
+
+export function see(state: State, split: Split, at: string): void {
+  const { traffic } = state;
+  if (isSameSplit(traffic.seen, split)) return;
+  for (const id of Object.keys(traffic.seen)) {
+    const loser = id in split ? undefined : findRelease(state, id);
+    if (loser) loser.lostAddressAt = at;
+  }
+  traffic.seen = split;
+  traffic.epoch++;
+}
+
+/** The open run gets at least this far, if the split gives its green a share. */
+export function reach({ run }: State, stage: Reach, split: Split): void {
+  if (run?.outcome === null && run.green !== null && run.green in split && !hasReached(run, stage)) run.reach = stage;
+}
+
+function otherSends({ traffic }: State, split: Split): Send[] {
+  return traffic.sends.filter((send) => !isSameSplit(send.split, split));
+}
+
+/** Counts one more send of the split, or with -1 accounts for one. Any other of the same split may still land. */
+function countSend({ traffic }: State, split: Split, change: 1 | -1, at?: string): void {
+  const send = traffic.sends.find((one) => isSameSplit(one.split, split));
+  if (send) Object.assign(send, { count: send.count === null ? null : send.count + change, at: at ?? send.at });
+  else if (at) traffic.sends.push({ split, count: 1, at });
+  traffic.sends = traffic.sends.filter(({ count }) => count !== 0);
+}
+
+/** For a new owner: the last one may have gone back while the store was down, and that move may still land. */
+export function allowForWayBack(state: State, at: string): void {
+  const { run, traffic } = state;
+  if (run?.outcome !== null || !run.wayBack) return;
+  run.mayHaveGoneBack = true;
+  traffic.sends = [...otherSends(state, run.wayBack), { split: run.wayBack, count: null, at }];
+}
+
+export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stamp): void {
+  const { traffic, run } = state;
+  const { split } = entry;
+  switch (entry.type) {
+    case "switch-begun":
+      state.switch = { id: seq, from: entry.from, purpose: entry.purpose, reason: entry.reason, finishedHooks: [] };
+      Object.assign(traffic, { wanted: split, tries: 0 });
+      return;
+    case "move-sent":
+      if (run && entry.wayBack) run.wayBack = entry.wayBack;
+      countSend(state, split, 1, at);
+      Object.assign(traffic, { inDoubt: true, tries: traffic.tries + 1 });
+      return reach(state, "sent", split);
+    case "move-refused":
+      return countSend(state, split, -1);
+    case "moved": {
+      const hadLanded = traffic.tries > 0 && isSameSplit(traffic.seen, traffic.wanted);
+      // To bring traffic back after it has left again is a new switch, with hooks of its own.
+      if (hadLanded && !isSameSplit(split, traffic.wanted)) state.switch = null;
+      countSend(state, split, -1);
+      traffic.inDoubt = false;
+      see(state, split, at);
+      return reach(state, "seen", split);
+    }
+    case "send-expired":
+      traffic.sends = otherSends(state, split);
+      if (!isSameSplit(split, traffic.seen)) traffic.inDoubt = true;
+      return;
+  }
+}

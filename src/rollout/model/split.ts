@@ -1,0 +1,26 @@
+// Who has how much of the traffic. A floating IP is the case of 0 and 100.
+
+/** For each release that has traffic, by id, its share in percent. Empty while the address is unassigned. */
+export type Split = Record<string, number>;
+
+export function allOn(release: string | null | undefined): Split {
+  return release ? { [release]: 100 } : {};
+}
+
+/** The release that has all the traffic, if one has. */
+export function holderIn(split: Split): string | null {
+  return Object.keys(split).find((release) => split[release] === 100) ?? null;
+}
+
+export function isUnassigned(split: Split): boolean {
+  return Object.keys(split).length === 0;
+}
+
+/** Whether no release has more than one of `limits` gives it. A router that is half-way between them reads so. */
+export function isWithin(split: Split, ...limits: Split[]): boolean {
+  return Object.entries(split).every(([release, share]) => limits.some((limit) => share <= (limit[release] ?? 0)));
+}
+
+export function isSameSplit(one: Split, other: Split): boolean {
+  return isWithin(one, other) && isWithin(other, one);
+}

@@ -1,0 +1,162 @@
+// One send of the wanted split, and seeing what came of it. If the traffic has not arrived, the decision asks for another.
+import { CutoverError } from "../../contracts/errors.js";
+import type { MoveAnswer, RouteRequest, Router } from "../../contracts/platform.js";
+import { after, isDoneWithin } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import type { StepOf } from "../decision/step.js";
+import type { Observation, Routing } from "../decision/view.js";
+import { addressStackName } from "../layout.js";
+import { addressOf, certain, describeSplit, holderOf, label, releaseOf, withRole } from "../model/queries.js";
+import { isSameSplit } from "../model/split.js";
+import type { Release, State } from "../model/state.js";
+import { deathsAmong, probeTraffic } from "../probe.js";
+import { suiteFor } from "../proof.js";
+import { readRouting } from "../routing.js";
+import { DONE, type Finding, type Progress, type Session, type StepContext } from "../session.js";
+
+const POLL_MS = 500;
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = { forward: 15_000, back: 2000 };
+
+const HINT = "Check the cloud's status and the credentials, and run the command again.";
+
+/** The wanted split as a router takes it. Throws for one that the router has not declared that it can make. */
+export function targetsFor(state: State, { can }: Pick<Router, "can">): RouteRequest["targets"] {
+  const { wanted } = state.traffic;
+  const [first, ...others] = Object.entries(wanted)
+    .sort(([, a], [, b]) => b - a)
+    .map(([release, percent]): RouteRequest["targets"][0] => {
+      const [machine, ...more] = releaseOf(state, release).machines;
+      return { release, percent, machines: [certain(machine, `machine for ${release}`), ...more] };
+    });
+  if (others.length > 0 && can.weights === "none")
+    throw new CutoverError(
+      "move-failed",
+      `This router has no weights, so traffic cannot be ${describeSplit(state, wanted)}.`,
+    );
+  return [certain(first, "release to route to"), ...others];
+}
+
+async function send({ session, world, state, signal }: StepContext, { wayBack }: StepOf<"route">): Promise<MoveAnswer> {
+  const { router, config, clock } = world;
+  const split = state.traffic.wanted;
+  const request = {
+    environmentId: state.environmentId,
+    address: addressOf(state),
+    addressStack: addressStackName(config, state),
+    targets: targetsFor(state, router),
+  };
+  await session.record({ type: "move-sent", split, wayBack });
+  await session.assertOwner();
+  // The checks that came just before have gone stale if the lease ran out meanwhile.
+  signal.throwIfAborted();
+  // A request to stop waits for the answer. So does a green that fails, if cutting the move short would leave it half done.
+  const cut = router.routesByUp ? session.signal : AbortSignal.any([session.signal, session.alarm]);
+  session.moving = "under way";
+  try {
+    const answer = await router.route(request, cut);
+    session.moving = answer.outcome === "done" ? "done" : null;
+    return answer;
+  } finally {
+    session.seen.noteSent(split, clock.now());
+    session.patience.renewGrace();
+  }
+}
+
+function hasArrived({ session, state }: StepContext, routing: Routing | null): boolean {
+  if (routing?.kind !== "known" || !isSameSplit(routing.split, state.traffic.wanted)) return false;
+  return !routing.machines.some((id) => session.seen.run.ruledOut.includes(id));
+}
+
+/** Reads until the traffic has arrived, or the router does not answer. Null for a router that cannot be read at all. */
+async function readBack(context: StepContext, withinMs: number): Promise<Routing | null> {
+  const { clock, router } = context.world;
+  if (!router.read) return null;
+  for (const leftMs = after(clock, withinMs); ;) {
+    context.patience.renewGrace();
+    const routing = await readRouting(context);
+    if (routing.kind === "unknown" || hasArrived(context, routing) || leftMs() <= 0) return routing;
+    await clock.sleep(Math.min(POLL_MS, leftMs()), context.signal);
+  }
+}
+
+/** Where the cloud will not say, the address itself can show that a move back has landed, or was not needed. */
+async function answersAs(context: StepContext, to: Release, withinMs: number): Promise<boolean> {
+  const { clock } = context.world;
+  const probing = suiteFor(context, to).then((suite) => probeTraffic(context, to, suite, withinMs));
+  if (!(await isDoneWithin(clock, after(clock, withinMs), probing, context.signal))) return false;
+  const { kind, isToldApart } = await probing;
+  return kind === "passed" && (isToldApart || holderOf(context.state) === to.id);
+}
+
+/** Null where trying again is useless. An `up` can fail for any reason, so none of its failures is final for the way back. */
+function retryAfterMs(router: Router, answer: MoveAnswer, earlierTries: number, isWayBack: boolean): number | null {
+  const backoffMs = Math.min(FIRST_RETRY_MS * 2 ** earlierTries, LONGEST_RETRY_MS[isWayBack ? "back" : "forward"]);
+  if (answer.outcome !== "refused") return Math.max(backoffMs, router.readLagMs);
+  return answer.retryAfterMs ?? (isWayBack && router.routesByUp ? backoffMs : null);
+}
+
+export function route(context: StepContext, step: StepOf<"route">): Promise<Observation> {
+  const { session, world, state, signal } = context;
+  const { clock, config, router } = world;
+  const { release: to, isWayBack, sending } = step;
+  const { wanted: split, seen, tries } = state.traffic;
+  const { purpose } = certain(state.switch, "switch");
+  const { firstTryAt, retargeted } = session.seen.switch;
+  const deadline = (firstTryAt ?? clock.now()) + config.switchDeadlineMs;
+  const leftMs = (): number => deadline - clock.now();
+  const arrive = async (detail?: string): Promise<Finding> => {
+    await session.record({ type: "moved", split });
+    return [{ kind: "routed", sending }, detail];
+  };
+
+  const tryOnce = async (progress: Progress): Promise<Finding> => {
+    const answer = await send(context, step);
+    const retryMs = retryAfterMs(router, answer, tries, isWayBack);
+    if (answer.outcome === "done") {
+      const routing = await readBack(context, isWayBack ? Math.min(retryMs ?? 0, leftMs()) : leftMs());
+      if (routing === null || hasArrived(context, routing)) return arrive();
+      if (routing.kind === "unknown") return arrive("reported done, though the holder cannot be read");
+      if (leftMs() > 0) return [DONE, "reported done, but not seen there yet"];
+      const message = `The move to ${label(to)} was reported done, but the address was not seen there within ${formatDuration(config.switchDeadlineMs)}.`;
+      throw new CutoverError("move-not-seen", message, {
+        hint: HINT,
+        outcome: withRole(state, "live") && !isWayBack ? "rolled-back" : "error",
+      });
+    }
+    progress(answer.reason);
+    if (answer.outcome === "refused") await session.record({ type: "move-refused", split });
+    const isLast = retryMs === null || retryMs >= leftMs();
+    const pauseLeftMs = after(clock, Math.min(retryMs ?? 0, leftMs()));
+    const mayBeThere = answer.outcome === "unknown" || purpose !== "forward";
+    const routing = mayBeThere ? await readBack(context, answer.outcome === "unknown" ? pauseLeftMs() : 0) : null;
+    const isUnread = routing === null || routing.kind === "unknown";
+    const isThere =
+      hasArrived(context, routing) ||
+      (isUnread && purpose === "back" && (await answersAs(context, to, LONGEST_RETRY_MS.back)));
+    if (isThere && (!isSameSplit(seen, split) || retargeted)) return arrive();
+    // The traffic was there already, so this send stays open: it may still land.
+    if (isThere) return [{ kind: "routed", sending }, answer.reason];
+    if (isLast) {
+      const transient = answer.outcome === "unknown" || answer.retryAfterMs !== null;
+      throw new CutoverError("move-failed", `The address could not be moved to ${label(to)}: ${answer.reason}`, {
+        hint: HINT,
+        transient,
+      });
+    }
+    await clock.sleep(Math.max(0, pauseLeftMs()), signal);
+    return [DONE, `not yet: ${answer.reason}`];
+  };
+
+  const [name, title] =
+    purpose === "forward" ? ["switch", "Move the address to"] : ["switch-back", "Move the address back to"];
+  return session.step(name, `${title} ${label(to)}`, tryOnce).finally(() => (session.moving = null));
+}
+
+/** The way back had no time to wait for a lookup, so a move that fails may be the first sign that its target is dead. */
+export async function isTargetDead(session: Session, to: Release): Promise<boolean> {
+  session.patience.endHurry();
+  const [death] = await deathsAmong(session, to.machines.slice(0, 1));
+  session.signal.throwIfAborted();
+  return Boolean(death);
+}

@@ -1,0 +1,36 @@
+// `plan` asks the decision, so what it tells is what a deploy then does.
+import { hooks, Simulation, stack } from "../simulation/world/simulation.js";
+
+const HOOKS = ["beforeCreate", "afterCreate", "migrate", "beforeSwitch", "afterSwitch", "beforeDestroy"];
+
+/** A step's words as the simulation logs its side effect, for the steps that have one at a machine or a hook. */
+function effectOf(words: string): string[] {
+  const effect =
+    /^(Create) a machine for (\S+)$/.exec(words) ??
+    /^(Move) the address to (\S+)$/.exec(words) ??
+    /^(Destroy) (v\d) /.exec(words);
+  return effect ? [`${effect[1].toLowerCase()} ${effect[2]}`] : (/^Run the (\w+) hook$/.exec(words)?.slice(1) ?? []);
+}
+
+test.each([
+  ["a first deploy", {}, []],
+  ["a replacement with every hook", { hooks: hooks(...HOOKS) }, [["v1"]]],
+  ["a replacement that retires a standby", { keepBlueMs: 60_000 }, [["v1"], ["v2"]]],
+  ["a deploy over another staged version", {}, [["v1"], ["v2", { promote: false }]]],
+  ["a deploy of the staged version", { stacks: [stack("db", "shared")] }, [["v1"], ["v3", { promote: false }]]],
+])("the plan of %s names what the deploy then does, in order", async (_, config, earlier) => {
+  const sim = new Simulation({ config });
+  for (const [version, options] of earlier) await sim.run("deploy", version, options);
+  sim.log.length = 0;
+
+  const { plan } = await sim.run("plan", "v3");
+  expect(sim.log).toEqual([]);
+  expect((await sim.run("deploy", "v3")).outcome).toBe("deployed");
+
+  const done = sim.log.flatMap((line) => {
+    const [verb] = line.split(" ");
+    return HOOKS.includes(verb) ? verb : /^(create|move|destroy) v\d$/.test(line) ? line : [];
+  });
+  expect(done).toContain("move v3");
+  expect(plan.steps.flatMap(effectOf)).toEqual(done);
+});

@@ -1,0 +1,79 @@
+// Traffic as a split. No built-in router has weights, so these ask the fold and the decision directly.
+import { decide } from "../../src/rollout/decision/decide.js";
+import { driftError } from "../../src/rollout/decision/outcome.js";
+import { Seen } from "../../src/rollout/decision/view.js";
+import { ledger } from "../../src/rollout/model/ledger.js";
+import { targetsFor } from "../../src/rollout/steps/route.js";
+import { Simulation } from "../simulation/world/simulation.js";
+
+const AT = "2030-01-01T00:00:00.000Z";
+const FAILED = { type: "failed", failure: { outcome: "rejected", code: "checks-failed", message: "No.", hint: null } };
+const known = (split) => ({ kind: "known", split, machines: [] });
+
+let config, checked, blue, green;
+
+/** The state of a deploy whose green has passed its checks, after these entries too. */
+const after = (...entries) =>
+  entries.reduce((state, entry, index) => ledger.fold(state, entry, { seq: 100 + index, at: AT }), checked);
+const share = (percent: number) => ({ [blue]: 100 - percent, [green]: percent });
+const sent = (split) => [
+  { type: "switch-begun", split, from: blue, purpose: "forward", reason: "deploy" },
+  { type: "move-sent", split },
+];
+
+function next(state, split, observations = [], now = 0) {
+  const seen = new Seen();
+  seen.follow(state, state, 0);
+  for (const observation of observations) seen.note(observation);
+  const router = { readLagMs: 0, lateMoveMs: 5000, read() {} };
+  const times = { now, leasedAt: 0, wallTime: Date.parse(AT) };
+  return decide({ goal: "run", state, config, router, routing: known(split), seen, ...times });
+}
+
+beforeAll(async () => {
+  const sim = await new Simulation().deployed("v1");
+  await sim.kill(/^after record switch-begun/, "deploy", "v2");
+  ({ config } = sim);
+  checked = sim.promises.state;
+  [blue, green] = checked.releases.map(({ id }) => id);
+});
+
+test("while a send is open, any mix of it and the last split seen is explained, and more than that is drift", () => {
+  const state = after(...sent(share(10)));
+
+  for (const split of [{ [blue]: 100 }, share(4), share(10)]) expect(driftError(state, known(split))).toBeNull();
+  expect(driftError(state, known(share(50))).message).toBe(
+    `The address has drifted: it is 50% on v1 (${blue}) and 50% on v2 (${green}), but cutover left it on v1 (${blue}).`,
+  );
+});
+
+test("a share that has landed is journalled as seen, and a failed run then routes everything back to blue", () => {
+  const moved = { type: "moved", split: share(10) };
+  expect(next(after(...sent(share(10))), share(10)).entry).toEqual(moved);
+
+  const canReturn = [{ kind: "can-return", release: blue }];
+  const failed = [...sent(share(10)), moved, FAILED];
+  const { entry } = next(after(...failed), share(10), canReturn);
+  expect(entry).toMatchObject({ type: "switch-begun", purpose: "back", split: { [blue]: 100 } });
+  expect(next(after(...failed, entry), share(10), canReturn)).toMatchObject({ kind: "route", release: { id: blue } });
+});
+
+test("an open send protects every release that it names, until it can no longer land", () => {
+  const all = { [green]: 100 };
+  const proven = { type: "proven", outcome: "deployed", proof: null, standbyUntil: null };
+  const state = after(...sent(share(10)), ...sent(all), { type: "moved", split: all }, proven);
+
+  expect(next(state, all)).toMatchObject({ kind: "await-late-move", release: { id: blue }, ms: 5000 });
+  expect(next(state, all, [], 5000).entry).toEqual({ type: "send-expired", split: share(10) });
+});
+
+test("a router gets the largest share first, and one without weights is never sent a split", () => {
+  const state = after(...sent(share(75)));
+  const targets = targetsFor(state, { can: { weights: "percent" } });
+
+  expect(targets.map(({ release, percent }) => [release, percent])).toEqual([
+    [green, 75],
+    [blue, 25],
+  ]);
+  expect(() => targetsFor(state, { can: { weights: "none" } })).toThrow("This router has no weights");
+});
