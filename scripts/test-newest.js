@@ -35,6 +35,8 @@ process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
 cpSync(root, copy, { recursive: true, filter: (path) => !NOT_COPIED.includes(relative(root, path)) });
 symlinkSync(join(root, ".tools"), join(copy, ".tools"));
 
+// The engine refuses an SDK outside the peer range, and this run is how a newer one earns its place there.
+runOrExit("npm", ["pkg", "set", "peerDependencies.@pulumi/pulumi=>=3.248.0 <3.9999.0"], copy);
 const quietly = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
 runOrExit("npm", ["install", "--save-dev", "--include=dev", "@pulumi/pulumi@latest", ...quietly], copy);
 runOrExit(

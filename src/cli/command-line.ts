@@ -1,9 +1,7 @@
 // From the arguments to what they ask for.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { CommanderError, type Command } from "commander";
 import type { ErrorReport } from "../contracts/results.js";
-import { packageRoot } from "../system/paths.js";
+import { ownManifest } from "../system/paths.js";
 import { createProgram, type CommandName, type Flags } from "./program.js";
 
 /** What the command line asks for. The command is null where it names none that exists. */
@@ -13,10 +11,6 @@ export interface CommandLine {
   flags: Flags;
   /** The answer, where the command line alone gives it: a usage error, the help or the version. */
   answer?: { error: ErrorReport } | { text: string };
-}
-
-function ownVersion(): string {
-  return (JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8")) as { version: string }).version;
 }
 
 function usageError(complaint: string, command: Command | undefined): ErrorReport {
@@ -67,6 +61,6 @@ export function parse(argv: string[]): CommandLine {
   if (stop && stop.code !== "commander.help") return refuse(stop.message);
   // A pipeline must not take the version's exit code of 0 for a deploy's.
   if (command) return refuse("--version shows cutover's own version, and cannot go with a command");
-  if (version) return { ...commandLine, answer: { text: `${ownVersion()}\n` } };
+  if (version) return { ...commandLine, answer: { text: `${ownManifest().version}\n` } };
   return refuse(`Name a command: ${program.commands.map((one) => one.name()).join(", ")}`);
 }

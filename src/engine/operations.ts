@@ -4,6 +4,7 @@ import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
 import { expectSuccess, isLocked, parsePreview, splitUrn, succeeded, unreadable } from "./cli-output.js";
 import type { Reply } from "./protocol.js";
+import { assertTestedSdk } from "./sdk-version.js";
 import { openStack, readState, type StackState } from "./stack-state.js";
 import { Stack } from "./stack.js";
 import type { StateFiles } from "./state-files.js";
@@ -104,6 +105,7 @@ export async function destroy(stack: Stack, unprotect: boolean): Promise<void> {
 
 /** With the backend inside the store and a passphrase, which have both been checked by now, this starts no CLI. */
 export async function preflight(turn: Turn): Promise<void> {
+  assertTestedSdk();
   const { launch, files } = await ownWorkspace(turn);
   if (files === null) {
     const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: false });

@@ -4,6 +4,7 @@ import type { ProgramCall } from "../contracts/engine.js";
 import { parseJson } from "../system/attempts.js";
 import { expectSuccess, isLocked, succeeded } from "./cli-output.js";
 import type { Reply } from "./protocol.js";
+import { assertTestedSdk } from "./sdk-version.js";
 import type { Workspace } from "./workspace.js";
 
 /** A kill can leave a damaged file and a lock, and each shows only once the other is gone. */
@@ -50,6 +51,7 @@ export class Stack {
   }
 
   runProgram(call: ProgramCall, mode: { preview: boolean; refresh: boolean }): Promise<Reply> {
+    assertTestedSdk();
     const { turn, launch } = this.workspace;
     const run = { launch, cliVersion: turn.cli.version, stack: this.qualifiedName, call, ...mode };
     return this.withRepairs(() => turn.ask({ kind: "program", ...run }));

@@ -2,6 +2,7 @@
 import { resolve } from "node:path";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { OutputListener, Request } from "./protocol.js";
+import { assertTestedSdk } from "./sdk-version.js";
 import { openStack } from "./stack-state.js";
 import { repairStack, type Stack } from "./stack.js";
 
@@ -30,6 +31,7 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
       hint,
     );
   }
+  if (verb === "import") assertTestedSdk();
   const { turn, launch, mayRepair } = stack.workspace;
   if (mayRepair) await repairStack(stack);
   // A damaged state must not stand in the way of the command that would mend it.

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -12,6 +12,15 @@ export function packageRoot(): string {
     directory = dirname(directory);
   }
   return directory;
+}
+
+interface Manifest {
+  version: string;
+  peerDependencies: Record<string, string>;
+}
+
+export function ownManifest(): Manifest {
+  return JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8")) as Manifest;
 }
 
 /** The built form of `<name>.main.ts`, to be run by Node. */
