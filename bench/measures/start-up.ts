@@ -4,7 +4,7 @@ import { ratio, type Row } from "../support/report.js";
 import { newBucket, newSite } from "../support/rig.js";
 import { alternate, timeToExit } from "../support/timing.js";
 
-/** These are short, and so noisy. */
+/** Start-up times are short, and so noisy: each round takes several samples. */
 const RUNS_A_ROUND = 3;
 /** `status` may take this many times a bare Node: more where it has to load the AWS SDK. */
 const TARGETS = { local: 10, DigitalOcean: 10, EC2: 15, "DigitalOcean and S3": 15 };

@@ -71,7 +71,7 @@ async function readBody(stream: AsyncIterable<Buffer>, headers: Record<string, s
 }
 
 /** As much of a reply as arrived. */
-export interface Reply {
+export interface HttpReply {
   status: number | null;
   /** Names are in lower case. */
   headers: Record<string, string>;
@@ -93,9 +93,9 @@ function flatten(headers: Record<string, string | string[] | undefined>): Record
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), join(value)]));
 }
 
-export async function exchange(check: HttpCheck, target: CheckTarget, outer: AbortSignal): Promise<Reply> {
+export async function exchange(check: HttpCheck, target: CheckTarget, outer: AbortSignal): Promise<HttpReply> {
   const [{ Client }, tls] = await Promise.all([import("../system/undici.js"), import("node:tls")]);
-  const reply: Reply = { status: null, headers: {}, body: "", fault: null, latencyMs: 0, certExpiresAt: null };
+  const reply: HttpReply = { status: null, headers: {}, body: "", fault: null, latencyMs: 0, certExpiresAt: null };
   const headers: Record<string, string> = {
     "user-agent": "cutover",
     accept: "*/*",

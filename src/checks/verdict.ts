@@ -9,7 +9,7 @@ import { formatDuration } from "../system/durations.js";
 import { excerpt } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
 import { isVersion } from "../system/versions.js";
-import type { Reply } from "./exchange.js";
+import type { HttpReply } from "./exchange.js";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
@@ -40,7 +40,11 @@ function quote(value: Json): string {
     : excerpt(JSON.stringify(value), LONGEST_QUOTE);
 }
 
-function statusFlaw({ status: expected }: HttpCheck, { status, headers, body }: Reply, fatal: boolean): string | null {
+function statusFlaw(
+  { status: expected }: HttpCheck,
+  { status, headers, body }: HttpReply,
+  fatal: boolean,
+): string | null {
   if (status === null) return null;
   if (!fatal && (expected ? expected.includes(status) : status >= 200 && status < 300)) return null;
   const flaw = fatal
@@ -51,14 +55,14 @@ function statusFlaw({ status: expected }: HttpCheck, { status, headers, body }: 
 }
 
 /** The text in the place where the version should be. */
-function versionText(source: VersionSource, { headers, body }: Reply): string {
+function versionText(source: VersionSource, { headers, body }: HttpReply): string {
   if (source === "body") return body.trim();
   const value =
     "header" in source ? valueAt(headers, source.header.toLowerCase()) : valueAt(parseJsonAsText(body), source.json);
   return typeof value === "string" ? value.trim() : "";
 }
 
-function versionFlaw(source: VersionSource, { body }: Reply, seen: string, expected: string): string | null {
+function versionFlaw(source: VersionSource, { body }: HttpReply, seen: string, expected: string): string | null {
   if (seen === expected) return null;
   const flaw = `expected version "${expected}"`;
   if (seen !== "") return `${flaw}, saw ${quote(seen)}`;
@@ -67,7 +71,7 @@ function versionFlaw(source: VersionSource, { body }: Reply, seen: string, expec
   return `${flaw}, but ${parseJson(body) === undefined ? NOT_JSON : `the reply has none at ${source.json}`}`;
 }
 
-function contentFlaw({ contains, json }: HttpCheck, { body }: Reply): string | null {
+function contentFlaw({ contains, json }: HttpCheck, { body }: HttpReply): string | null {
   if (contains !== undefined && !body.includes(contains)) return `the reply does not contain ${quote(contains)}`;
   if (!json) return null;
   const document = parseJson(body);
@@ -80,12 +84,12 @@ function contentFlaw({ contains, json }: HttpCheck, { body }: Reply): string | n
   return null;
 }
 
-function latencyFlaw({ maxLatencyMs = Infinity }: HttpCheck, { latencyMs }: Reply): string | null {
+function latencyFlaw({ maxLatencyMs = Infinity }: HttpCheck, { latencyMs }: HttpReply): string | null {
   return latencyMs > maxLatencyMs ? `took ${latencyMs}ms, more than the ${maxLatencyMs}ms allowed` : null;
 }
 
 /** Plain HTTP passes, because the same checks also run where there is no certificate yet. */
-function certificateFlaw({ certValidForMs }: HttpCheck, { certExpiresAt }: Reply): string | null {
+function certificateFlaw({ certValidForMs }: HttpCheck, { certExpiresAt }: HttpReply): string | null {
   if (certValidForMs === undefined || certExpiresAt === null) return null;
   const leftMs = certExpiresAt.getTime() - systemClock.date().getTime();
   if (leftMs >= certValidForMs) return null;
@@ -94,7 +98,7 @@ function certificateFlaw({ certValidForMs }: HttpCheck, { certExpiresAt }: Reply
 
 export function judge(
   check: HttpCheck,
-  reply: Reply,
+  reply: HttpReply,
   expected: string | null,
 ): Pick<CheckResult, "reason" | "fatal" | "version"> {
   const fatal = reply.status !== null && (check.fatalStatus?.includes(reply.status) ?? false);

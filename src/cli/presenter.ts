@@ -32,13 +32,13 @@ export class Presenter {
   readonly #stderr = new Channel(process.stderr);
   readonly #progress: Progress = new (this.#stderr.isInteractive ? LiveProgress : PlainProgress)(this.#stderr);
   readonly #overflow = new Overflow(this.#stderr, (message) => this.#progress.note("", message));
-  readonly #strays = { stdout: this.lineBuffer(), stderr: this.lineBuffer() };
+  readonly #divertedWrites = { stdout: this.lineBuffer(), stderr: this.lineBuffer() };
   readonly #steps: FinishedStep[] = [];
   readonly #warned = new Set<string>();
   #hasListedOwned = false;
 
   constructor(private readonly commandLine: CommandLine) {
-    divertWrites((stream, chunk) => this.#strays[stream].add(chunk));
+    divertWrites((stream, chunk) => this.#divertedWrites[stream].add(chunk));
     this.#stderr.setBlocking(false);
   }
 
@@ -80,7 +80,7 @@ export class Presenter {
 
   /** Other code's writes wait until now, because a config may print a value before it marks it as secret. */
   configLoaded(): void {
-    for (const buffer of Object.values(this.#strays)) buffer.release();
+    for (const buffer of Object.values(this.#divertedWrites)) buffer.release();
   }
 
   /** Undefined where there is nobody to ask. */
@@ -103,7 +103,7 @@ export class Presenter {
     // The process may be exiting, and then writes nothing that is queued.
     this.#stderr.setBlocking(this.#stderr.backlog === 0);
     this.#progress.stop();
-    for (const buffer of Object.values(this.#strays)) buffer.end();
+    for (const buffer of Object.values(this.#divertedWrites)) buffer.end();
     this.#overflow.report();
     const report = describeResult(this.#hasListedOwned ? { ...result, owned: [] } : result, this.commandLine);
     const problem = answer && "text" in answer ? null : reportToGithub(result, report, this.#steps);

@@ -9,7 +9,7 @@ import { blankResult, type CommandResult } from "./result.js";
 
 const TERMINATED_EXIT_CODE = 143;
 const RUN_AGAIN = "Run the same command again to finish, or `cutover status` to see how far it got.";
-/** Short commands are spared, because after a change of V8's flags Node compiles its own modules afresh. */
+/** When the heap's growth is limited. Not at once: after a change of V8's flags, Node compiles its own modules afresh. */
 const SMALL_HEAP_AFTER_MS = 1000;
 
 /** GitHub follows SIGINT with SIGTERM after 7.5 s. The engine gets 5 s to stop, and we promise to be gone in 7. */
@@ -123,7 +123,7 @@ class RunningCommand {
   }
 
   async finish(): Promise<void> {
-    const result = await this.perform().catch((error: unknown) => this.failure(toCutoverError(error)));
+    const result = await this.obtainResult().catch((error: unknown) => this.failure(toCutoverError(error)));
     // Node reports a rejection that nothing awaited only once the current turn is over.
     await new Promise(setImmediate);
     await this.#presenter.catchUp();
@@ -132,7 +132,7 @@ class RunningCommand {
     process.exit();
   }
 
-  private async perform(): Promise<CommandResult> {
+  private async obtainResult(): Promise<CommandResult> {
     const { command, flags, answer } = this.commandLine;
     if (answer || command === null) {
       return { ...this.#known, outcome: answer && "text" in answer ? "ok" : "invalid", ...answer };
@@ -220,7 +220,7 @@ class RunningCommand {
   }
 }
 
-/** Ends the process itself. */
+/** Runs the command, shows its result, and exits the process. */
 export function run(commandLine: CommandLine): Promise<void> {
   // On a large machine V8 lets the heap grow to four times what is in use, and a long watch or a flood of output fills it.
   const keepHeapSmall = (): void => process.getBuiltinModule("node:v8").setFlagsFromString("--heap-growing-percent=50");

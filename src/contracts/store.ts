@@ -37,8 +37,6 @@ export interface Archive {
 export interface Backend {
   /** For PULUMI_BACKEND_URL. */
   url(cliVersion: string): string;
-  /** Variables that the CLI needs to reach it. */
-  env: Record<string, string>;
   /** Set when the backend lives inside the store: its files are the store's keys under `prefix`, such as "pulumi/". */
   files: { store: Store; prefix: string } | null;
 }

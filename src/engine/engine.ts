@@ -15,7 +15,7 @@ import { Workers } from "./workers.js";
 import { foreignWorkspace, inheritedVariables, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
 import { unwrapKey, wrapKey } from "./wrap-key.js";
 
-/** Long enough to download the CLI. */
+/** The preflight may have to download the CLI. */
 const PREFLIGHT_TIMEOUT_MS = 10 * 60_000;
 const KEY_TIMEOUT_MS = 2 * 60_000;
 

@@ -1,5 +1,4 @@
 // Finds or installs the Pulumi CLI, and learns its version without asking it on every run.
-import { createHash } from "node:crypto";
 import {
   accessSync,
   constants,
@@ -16,10 +15,11 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory } from "../system/paths.js";
+import { sha256 } from "../system/sha256.js";
 
 const OLDEST_MINOR = 125;
 const VERSION = /^v?(3\.(\d+)\.\d+\S*)$/m;
-/** In bytes. Anything smaller is a launcher. */
+/** In bytes. A smaller `pulumi` is a version manager's launcher. */
 const SMALLEST_REAL_CLI = 10_000_000;
 const HOW_TO_GET = "Install it from https://www.pulumi.com/docs/install/ or with `brew install pulumi`, onto PATH.";
 
@@ -67,8 +67,7 @@ function versionFile(command: string): string | null {
   const path = realpathSync(command);
   const { size, mtimeMs, ino } = statSync(path);
   if (basename(path) !== "pulumi" || size < SMALLEST_REAL_CLI) return null;
-  const key = createHash("sha256").update([path, size, mtimeMs, ino].join("\n")).digest("hex").slice(0, 16);
-  return join(cacheDirectory(), "pulumi-versions", key);
+  return join(cacheDirectory(), "pulumi-versions", sha256([path, size, mtimeMs, ino].join("\n")).slice(0, 16));
 }
 
 async function versionOf(command: string, source: CliSource): Promise<string> {

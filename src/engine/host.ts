@@ -1,5 +1,4 @@
 // What the engine keeps on this host, a temporary folder and processes, and how both are removed, also after a kill.
-import { createHash } from "node:crypto";
 import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -12,6 +11,7 @@ import {
   sendSignal,
   type ProcessIdentity,
 } from "../system/processes.js";
+import { sha256 } from "../system/sha256.js";
 import type { WorkerSetup } from "./protocol.js";
 
 const PREFIX = "cutover-engine-";
@@ -61,12 +61,12 @@ export function removeScratch(scratch: string): void {
  */
 export const MARKER = "CUTOVER_ENGINE";
 
-function hashOf(scope: string): string {
-  return createHash("sha256").update(scope).digest("hex").slice(0, 16);
+function scopeHash(scope: string): string {
+  return sha256(scope).slice(0, 16);
 }
 
 export function markerValue(scope: string, fence: number | null, workerId: string): string {
-  return `${hashOf(scope)}:${fence ?? "none"}:${workerId}`;
+  return `${scopeHash(scope)}:${fence ?? "none"}:${workerId}`;
 }
 
 export function endProcessesOfWorker(workerId: string): Promise<void> {
@@ -74,7 +74,7 @@ export function endProcessesOfWorker(workerId: string): Promise<void> {
 }
 
 export function endProcessesOfEarlierOwners(scope: string, fence: number): Promise<void> {
-  const ours = hashOf(scope);
+  const ours = scopeHash(scope);
   return endMarkedProcesses(MARKER, (value) => {
     const [hash, theirFence] = value.split(":");
     return hash === ours && Number(theirFence) < fence;

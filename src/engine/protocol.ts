@@ -35,7 +35,7 @@ export type Request =
   | ({ kind: "import" } & ImportRun)
   | { kind: "install"; root: string };
 
-/** Gets no reply. */
+/** A message to the worker that gets no reply. */
 export type Notice = { kind: "load"; program: string | null } | { kind: "interrupt" };
 
 export interface ProgramFailure {
@@ -59,7 +59,7 @@ export type Stream = "stdout" | "stderr";
 
 export type OutputListener = (text: string, stream: Stream) => void;
 
-export type Report = { kind: "output"; text: string; stream: Stream } | { kind: "reply"; reply: Reply };
+export type WorkerMessage = { kind: "output"; text: string; stream: Stream } | { kind: "reply"; reply: Reply };
 
 /** Each message brings the secrets that its sender knows, so that none arrives later than the text that holds it. */
 export interface Envelope<Message> {

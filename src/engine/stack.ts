@@ -20,7 +20,7 @@ export class Stack {
     this.qualifiedName = workspace.qualifier + name;
   }
 
-  /** Runs the CLI once, as it is. */
+  /** Runs the CLI on this stack once, and repairs nothing. */
   call(args: string[], { echo = false, input }: { echo?: boolean; input?: string } = {}): Promise<Reply> {
     const { turn, launch } = this.workspace;
     const all = [...args, "--stack", this.qualifiedName, "--non-interactive", "--color", "never"];
@@ -37,13 +37,13 @@ export class Stack {
     return expectSuccess(`${verb} the stack ${this.qualifiedName}`, reply);
   }
 
-  /** False if it exists already. */
+  /** Creates the stack. False if it exists already. */
   async create(secretsProvider: string | undefined): Promise<boolean> {
     const folder = this.workspace.backend?.folder;
     // The CLI refuses a file:// backend whose folder is missing.
     if (folder) mkdirSync(folder, { recursive: true, mode: 0o700 });
     const provider = secretsProvider === undefined ? [] : ["--secrets-provider", secretsProvider];
-    // Selecting it would leave a file in the user's Pulumi home for each of our temporary folders.
+    // Selecting the stack would leave a file in the user's Pulumi home for each of our temporary folders.
     const reply = await this.attempt(["stack", "init", "--no-select", ...provider]);
     if (!succeeded(reply) && /stack .* already exists/.test(reply.stderr)) return false;
     this.expect("create", reply);

@@ -1,15 +1,24 @@
 // The worker as its parent sees it: started, asked, ended and replaced.
 import { fork, type ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
 import { CutoverError } from "../contracts/errors.js";
 import { systemClock } from "../system/clock.js";
+import { waitAtMost } from "../system/deadline.js";
 import { maskedLines, MaskedStream } from "../system/masked-stream.js";
 import { executablePath } from "../system/paths.js";
 import { sendSignal } from "../system/processes.js";
 import { knownSecrets, mask, registerSecret } from "../system/secrets.js";
 import { createScratch, endProcessesOfWorker, MARKER, markerValue, removeScratch } from "./host.js";
-import type { Envelope, Notice, OutputListener, Reply, Report, Request, Stream, WorkerSetup } from "./protocol.js";
+import type {
+  Envelope,
+  Notice,
+  OutputListener,
+  Reply,
+  WorkerMessage,
+  Request,
+  Stream,
+  WorkerSetup,
+} from "./protocol.js";
 import { inheritedVariables, type EngineSettings } from "./workspace.js";
 
 /** How long Pulumi gets to save its state and free its lock before it is killed. */
@@ -47,7 +56,7 @@ class WorkerProcess {
       execArgv: ["--max-semi-space-size=4"],
       stdio: ["ignore", "pipe", "pipe", "ipc"],
     });
-    this.child.on("message", (envelope: Envelope<Report>) => this.receive(envelope));
+    this.child.on("message", (envelope: Envelope<WorkerMessage>) => this.receive(envelope));
     for (const pipe of [this.child.stdout, this.child.stderr] as Socket[]) {
       const lines = maskedLines((line) => {
         this.lastLines = [...this.lastLines, line].slice(-KEPT_LINES);
@@ -82,14 +91,14 @@ class WorkerProcess {
     if (this.child.connected) this.child.send(envelope, () => undefined);
   }
 
-  /** Ends the worker, the CLI and the plugins. */
+  /** Ends the worker, the CLI and the plugins. A CLI that is at work first gets a moment to save its state. */
   async end(): Promise<void> {
     const wasUsable = this.usable;
     this.usable = false;
     this.child.ref();
     if (wasUsable && this.pending) {
       this.send({ kind: "interrupt" });
-      await Promise.race([this.answered, sleep(GRACE_MS, undefined, { ref: false })]);
+      await waitAtMost(GRACE_MS, this.answered);
     }
     this.child.kill("SIGKILL");
     await this.gone;
@@ -99,7 +108,7 @@ class WorkerProcess {
     return new MaskedStream((text) => (this.pending?.onOutput ?? this.onOutput)(text, stream));
   }
 
-  private receive({ message, secrets }: Envelope<Report>): void {
+  private receive({ message, secrets }: Envelope<WorkerMessage>): void {
     secrets.forEach(registerSecret);
     if (message.kind === "output") {
       this.output[message.stream].write(message.text);

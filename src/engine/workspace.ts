@@ -100,7 +100,7 @@ export interface Workspace {
   launch: Launch;
   /** Null for the backend that the user is logged in to. */
   backend: BackendLocation | null;
-  /** Null where they are out of our reach. */
+  /** Null unless the backend is a local folder or lies inside our store. */
   files: StateFiles | null;
   /** Goes in front of a stack's short name. */
   qualifier: string;
@@ -132,7 +132,7 @@ export async function ownWorkspace(turn: Turn): Promise<Workspace> {
   const { app, org, keyring, backend: given } = turn.settings;
   const backend = locateBackend(given.url(turn.cli.version), configDirectory(turn));
   const inherited = inheritedVariables({ ownBackend: given.files !== null });
-  const variables = { ...inherited, ...given.env, PULUMI_BACKEND_URL: backend.url };
+  const variables = { ...inherited, PULUMI_BACKEND_URL: backend.url };
   return {
     turn,
     project: app,
@@ -147,10 +147,10 @@ export async function ownWorkspace(turn: Turn): Promise<Workspace> {
 
 /** An empty backend in the temporary folder, for trying things out. */
 export function throwawayWorkspace(turn: Turn): Workspace {
-  const { app, backend: own } = turn.settings;
+  const { app } = turn.settings;
   const folder = mkdtempSync(join(turn.scratch, "backend-"));
   const backend = locateBackend(pathToFileURL(folder).href, folder);
-  const variables = { ...inheritedVariables({ ownBackend: true }), ...own.env, PULUMI_BACKEND_URL: backend.url };
+  const variables = { ...inheritedVariables({ ownBackend: true }), PULUMI_BACKEND_URL: backend.url };
   const launch = prepare(turn, app, withPassphrase(variables, randomBytes(16).toString("hex")));
   return { turn, project: app, launch, backend, files: null, qualifier: "", mayRepair: false };
 }

@@ -6,7 +6,7 @@ import { setImmediate } from "node:timers/promises";
 import type { HookContext } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
 import type { ReleaseReport } from "../contracts/results.js";
-import { withinTimeLimit } from "../system/deadline.js";
+import { waitAtMost, withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
 import { excerpt } from "../system/printable.js";
 import { sendSignal } from "../system/processes.js";
@@ -25,7 +25,7 @@ function describe(prefix: string, release: ReleaseReport | null): Record<string,
   };
 }
 
-/** All are always set, empty where there is no value, so that `set -u` holds and none is inherited from an outer run. */
+/** A hook's variables. Each is always set, empty where there is no value, so that `set -u` holds and none is inherited from an outer run. */
 export function hookVariables(context: HookContext): Record<string, string> {
   const machine = context.release.machines[0];
   const variables = {
@@ -95,10 +95,6 @@ function listen(pipe: Socket, child: ChildProcess, onLine: (line: string) => voi
     pipe.off("data", receive).resume().unref();
     lines.flush();
   };
-}
-
-async function waitAtMost(limitMs: number, event: Promise<unknown>): Promise<void> {
-  await withinTimeLimit(limitMs, null, () => event).catch(() => undefined);
 }
 
 export async function runCommand(words: string[], context: HookContext, options: CommandOptions): Promise<void> {

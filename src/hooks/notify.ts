@@ -8,14 +8,14 @@ import { mask } from "../system/secrets.js";
 
 const LONGEST_LINE = 600;
 
-interface Notice {
+interface Announcement {
   command: string;
   version: string | null;
   by: Actor;
   result: Result;
 }
 
-function summary({ command, version, by, result }: Notice): string[] {
+function summary({ command, version, by, result }: Announcement): string[] {
   const { app, environment, outcome, serving, url, error, leftovers } = result;
   return [
     `${app ?? "cutover"} ${environment ?? ""}: ${command} ${version ?? ""} → ${outcome}`,
@@ -33,14 +33,14 @@ function escapeForSlack(text: string): string {
 }
 
 /** JSON with `text` for Slack, and the result's fields for programs. */
-function payloadOf(notice: Notice): string {
-  const { result, ...run } = notice;
-  const lines = summary(notice).map((line) => escapeForSlack(excerpt(line, LONGEST_LINE)));
+function payloadOf(announcement: Announcement): string {
+  const { result, ...run } = announcement;
+  const lines = summary(announcement).map((line) => escapeForSlack(excerpt(line, LONGEST_LINE)));
   const masked = (_key: string, value: unknown): unknown => (typeof value === "string" ? mask(value) : value);
   return JSON.stringify({ text: lines.join("\n"), ...run, ...result }, masked);
 }
 
-/** Not sent unless `on` asks for them: a scheduled canary would report every few minutes. */
+/** Outcomes that a webhook gets only if its `on` asks for them: a scheduled canary would report every few minutes. */
 const QUIET_OUTCOMES: Outcome[] = ["unchanged", "healthy", "busy", "ok"];
 const TOTAL_LIMIT_MS = 5000;
 const RETRIES = { retries: 3, minTimeout: 200 };
@@ -88,14 +88,14 @@ async function post(url: URL, body: string): Promise<void> {
   });
 }
 
-/** Posts the notice to each webhook that wants it. Never throws: it returns a warning for each one that failed. */
-export async function notify(notifications: Notification[], notice: Notice): Promise<string[]> {
-  const { outcome } = notice.result;
+/** Posts the announcement to each webhook that wants it. Never throws: it returns a warning for each one that failed. */
+export async function notify(notifications: Notification[], announcement: Announcement): Promise<string[]> {
+  const { outcome } = announcement.result;
   const warnings = await Promise.all(
     notifications.map(async ({ webhook, on, position }, index) => {
       if (on ? !on.includes(outcome) : QUIET_OUTCOMES.includes(outcome)) return [];
       try {
-        await post(new URL(webhook), payloadOf(notice));
+        await post(new URL(webhook), payloadOf(announcement));
         return [];
       } catch (error) {
         // The URL is a credential, so the webhook goes by its place in the config.

@@ -1,7 +1,6 @@
 // What a hook leaves running on this host when cutover is killed. Its process group is noted in a file, because the
 // marker variable can be dropped, and macOS hides that of a system program such as /bin/sh.
 import type { ChildProcess } from "node:child_process";
-import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ifPossible } from "../system/attempts.js";
@@ -14,6 +13,7 @@ import {
   processState,
   type ProcessIdentity,
 } from "../system/processes.js";
+import { sha256 } from "../system/sha256.js";
 
 /** Every process that a hook starts inherits it, with the hook's key as its value. */
 export const MARKER = "CUTOVER_HOOK";
@@ -24,7 +24,7 @@ function folder(): string {
 }
 
 function noteFile(key: string): string {
-  return join(folder(), `${createHash("sha256").update(key).digest("hex").slice(0, 32)}.json`);
+  return join(folder(), `${sha256(key).slice(0, 32)}.json`);
 }
 
 function readNote(file: string): ProcessIdentity[] {

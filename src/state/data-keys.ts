@@ -1,10 +1,11 @@
 // The keys that seal where there is no passphrase. The store has them only as Pulumi's secrets provider wrapped them.
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import type { PulumiConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Store } from "../contracts/store.js";
 import { registerSecret } from "../system/secrets.js";
+import { sha256 } from "../system/sha256.js";
 import { parseObject } from "./write.js";
 
 const FOLDER = "data-keys/";
@@ -20,9 +21,7 @@ export class DataKeys {
     private readonly wrapper: () => KeyWrapper,
     { secretsProvider, org }: PulumiConfig,
   ) {
-    this.currentId = createHash("sha256")
-      .update(JSON.stringify([secretsProvider, org]))
-      .digest("hex");
+    this.currentId = sha256(JSON.stringify([secretsProvider, org]));
   }
 
   /** The key to seal with, which is made at first use. */

@@ -9,7 +9,7 @@ import { FORMAT } from "./record.js";
 import { parseObject } from "./write.js";
 
 const QUEUE_KEY = "queue.json";
-/** Each conflict means that another waiter's write has landed, so only a crowd needs many. */
+/** Each conflict means that another waiter's write has landed, so only a long queue needs many tries. */
 const WRITE_TRIES = 8;
 const LEAVE_LIMIT_MS = 3000;
 const LEAVE_AGAIN_MS = 200;
@@ -45,7 +45,7 @@ export type StoredQueue = z.output<typeof queueSchema> & { version: string | nul
 
 interface Pulse {
   beat: number;
-  /** It has beaten since the look before. */
+  /** The waiter's heartbeat has changed since the queue was last read. */
   isBeating: boolean;
   silentMs: number;
 }
@@ -163,7 +163,7 @@ export class Place {
       } catch {
         return false;
       }
-      // From the second conflict on, the crowd spreads out.
+      // From the second conflict on, waiters pause for a random time, so that they stop colliding.
       const chance = Number.parseInt(clock.randomId(2), 16) / 256;
       if (tries > 0)
         await clock.sleep(Math.min(CONFLICT_PAUSE_MS * 2 ** tries, heartbeatMs(this.claim.leaseMs)) * chance);

@@ -1,7 +1,7 @@
 // One journal record as it is stored. docs/state.md describes the format.
-import { createHash } from "node:crypto";
 import { CutoverError } from "../contracts/errors.js";
 import type { Stamp } from "../contracts/journal.js";
+import { sha256 } from "../system/sha256.js";
 import { parseObject } from "./write.js";
 
 /** What this release writes. It reads every earlier one. */
@@ -20,7 +20,7 @@ export interface JournalRecord<Entry, State> extends Stamp {
   state?: State;
 }
 
-/** As it was read. In an earlier format, its state has yet to be upgraded. */
+/** A record as it was read. In an earlier format, its state has yet to be upgraded. */
 export type ReadRecord<Entry> = JournalRecord<Entry, unknown> & { format: number };
 
 /** A thousand to a folder, so that no folder grows without bound. */
@@ -35,7 +35,7 @@ export function seqOfKey(key: string): number | null {
 }
 
 function checksum(record: unknown): string {
-  return createHash("sha256").update(JSON.stringify(record)).digest("hex");
+  return sha256(JSON.stringify(record));
 }
 
 export function encodeRecord<Entry, State>(record: JournalRecord<Entry, State>): string {

@@ -1,4 +1,4 @@
-// For work whose failure is an answer too.
+// Turns an expected failure, such as a missing file or text that is not JSON, into a value.
 import { codeOf } from "../contracts/errors.js";
 import type { Json } from "../contracts/json.js";
 

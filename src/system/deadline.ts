@@ -1,4 +1,4 @@
-// Time limits. Those of the rollout run on the injected clock, so that the simulation can show what waits for what.
+// Time limits and bounded waits. Those that take a clock serve the rollout, which the simulation runs on a clock of its own.
 import { setMaxListeners } from "node:events";
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError } from "../contracts/errors.js";
@@ -73,6 +73,11 @@ export function withinTimeLimit<T>(
         .then(work)
         .finally(() => signal.throwIfAborted()),
   );
+}
+
+/** Resolves once `event` has settled either way, or else after `limitMs`. */
+export async function waitAtMost(limitMs: number, event: Promise<unknown>): Promise<void> {
+  await withinTimeLimit(limitMs, null, () => event).catch(() => undefined);
 }
 
 /** Whether the promise was fulfilled in time. If not, it is left to itself. A rejection in time is passed on. */

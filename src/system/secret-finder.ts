@@ -28,11 +28,11 @@ const URL_ESCAPES: Decoding = {
 
 /** Text with its escapes or its line wrapping undone, which still knows where each character came from. */
 class DecodedText {
-  #origins: { starts: Uint32Array; ends: Uint32Array } | undefined;
+  #origins: Origins | undefined;
 
   constructor(
     readonly text: string,
-    private readonly source?: { encoded: DecodedText; decoding: Decoding | RegExp },
+    private readonly source?: { encoded: DecodedText; decoding: Decoding },
   ) {}
 
   decode(decoding: Decoding): DecodedText {
@@ -40,7 +40,7 @@ class DecodedText {
   }
 
   without(pattern: RegExp): DecodedText {
-    return new DecodedText(this.text.replace(pattern, ""), { encoded: this, decoding: pattern });
+    return new DecodedText(this.text.replace(pattern, ""), { encoded: this, decoding: { pattern, decode: () => "" } });
   }
 
   /** Where a part of this text, which is not empty, stands in the text that no decoding had touched. */
@@ -53,12 +53,10 @@ class DecodedText {
   }
 }
 
-function originsOf(
-  encoded: string,
-  decoding: Decoding | RegExp,
-  length: number,
-): { starts: Uint32Array; ends: Uint32Array } {
-  const { pattern, decode } = decoding instanceof RegExp ? { pattern: decoding, decode: () => "" } : decoding;
+/** For each character of a decoded text, the span of the encoded text that it came from. */
+type Origins = Record<"starts" | "ends", Uint32Array>;
+
+function originsOf(encoded: string, { pattern, decode }: Decoding, length: number): Origins {
   const [starts, ends] = [new Uint32Array(length), new Uint32Array(length)];
   let [read, written] = [0, 0];
   const copyUpTo = (end: number): void => {

@@ -39,7 +39,7 @@ export async function allowingUnsetSecrets<T>(calls: number[], evaluate: () => P
     for (const [name, value = ""] of Object.entries(process.env)) {
       if (placeholdersIn(value).length > 0) Reflect.deleteProperty(process.env, name);
     }
-    // While it is on, every promise in the process pays for it.
+    // An enabled AsyncLocalStorage slows every promise in the process.
     if (--registry.running === 0) registry.current.disable();
   }
 }
@@ -81,7 +81,7 @@ export function describeUnset(where: string): string {
   return `${where} needs a secret that has an empty value.`;
 }
 
-/** Its code is that of any config that cannot be evaluated. */
+/** The error for secrets that are unset at `places`. Its code is that of any config that cannot be evaluated. */
 export function unsetSecretError(...places: string[]): CutoverError {
   return invalid(
     "config-unloadable",

@@ -47,7 +47,7 @@ test("on Pulumi Cloud, stacks are named with the organisation, and an update tha
     esac
     exit 0`,
   });
-  const { engine } = rig.open({ org: "acme", backend: { url: () => "http://127.0.0.1:9", env: {}, files: null } });
+  const { engine } = rig.open({ org: "acme", backend: { url: () => "http://127.0.0.1:9", files: null } });
   await expect(engine.destroy("web", limits)).rejects.toMatchObject({ code: "stack-locked" });
   expect(rig.newCalls()).toEqual(["version", "stack export", "destroy"]);
   await engine.claim(1);

@@ -116,7 +116,7 @@ test("another project's stack is read from its own backend, which is not written
     network: `() => { new Thing("a"); return { vpc: "vpc-1", db: { key: pulumi.secret(["their", "key"].join("-")) } }; }`,
   });
   const { engine, project } = rig;
-  const backend = { url: () => "file://./their state", env: {}, files: null };
+  const backend = { url: () => "file://./their state", files: null };
   await rig.open({ app: "infra", backend }).up("prod", "network", { fresh: true });
   const snapshot = () => filesUnder(project.path("their state")).map((file) => [file, readFileSync(file, "utf8")]);
   const before = snapshot();

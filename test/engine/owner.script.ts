@@ -4,7 +4,7 @@ import { createEngine } from "../../src/engine/engine.js";
 const { backendUrl, ...settings } = JSON.parse(process.argv[2]);
 const engine = createEngine({
   ...settings,
-  backend: { url: () => backendUrl, env: {}, files: null },
+  backend: { url: () => backendUrl, files: null },
   keyring: { passphrase: async () => "the right passphrase" },
   onOutput: (line) => console.error(line),
 });

@@ -18,7 +18,7 @@ function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["ro
   }[method];
 }
 
-/** For the outcomes that many commands share. */
+/** The headline for "ok" and "unchanged", which mean something else for each command. */
 function quietSuccess(result: CommandResult, { command, args, flags }: CommandLine): string {
   const live = result.live?.version ?? result.live?.id;
   const nothing = live === undefined ? "nothing to do" : `nothing to do, ${live} is live`;
@@ -129,7 +129,7 @@ function adviceOf(result: CommandResult, { command, flags }: CommandLine): Row[]
 }
 
 function rowsOf(result: CommandResult, { command }: CommandLine): Row[] {
-  // After such a failure, an empty field means "not known" and not "none".
+  // If the command failed before it read the state, an empty field means "not known" and not "none".
   const isUnread = result.error !== null && result.url === null && result.live === null && !result.lock;
   if (command === "history" || isUnread) return [];
   return command === "lock" ? lockRows(result) : stateRows(result, command === "status");

@@ -87,7 +87,7 @@ export function lockRows({ lock, running, interrupted }: CommandResult): Row[] {
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
   const { url, live, staged, standby, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;
-  // A failure names what is serving by itself.
+  // An error has its own "Serving now" row.
   const showsLive = inFull || error === null;
   return [
     ...row("Address", showsLive ? url : null),

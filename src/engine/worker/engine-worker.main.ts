@@ -5,7 +5,7 @@ import { messageOf } from "../../contracts/errors.js";
 import { registerSecret } from "../../system/secrets.js";
 import { endOrphan, MARKER } from "../host.js";
 import type { Envelope, Notice, Reply, Request, WorkerSetup } from "../protocol.js";
-import { captureOutput, interruptCli, report, runCli } from "./output.js";
+import { captureOutput, interruptCli, runCli, tellParent } from "./output.js";
 
 const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
 
@@ -49,7 +49,7 @@ process.on("message", ({ message, secrets }: Envelope<Request | Notice>) => {
   else
     void serve(message)
       .catch(failed)
-      .then((reply) => report({ kind: "reply", reply }));
+      .then((reply) => tellParent({ kind: "reply", reply }));
 });
 
 // An uncaught error fails the program that is running. Between programs it comes from one that has ended, and is only shown.

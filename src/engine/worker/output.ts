@@ -1,13 +1,13 @@
 // Runs the CLI, and sends the parent what it and the programs print.
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { waitAtMost } from "../../system/deadline.js";
 import { knownSecrets } from "../../system/secrets.js";
 import { interceptWrites } from "../../system/stdio.js";
-import type { Envelope, Launch, Reply, Report, Stream } from "../protocol.js";
+import type { Envelope, Launch, Reply, WorkerMessage, Stream } from "../protocol.js";
 
-export function report(message: Report): void {
-  const envelope: Envelope<Report> = { message, secrets: knownSecrets() };
+export function tellParent(message: WorkerMessage): void {
+  const envelope: Envelope<WorkerMessage> = { message, secrets: knownSecrets() };
   if (process.connected) process.send?.(envelope, () => undefined);
 }
 
@@ -21,11 +21,11 @@ class LineSender {
     const all = this.rest + text;
     const end = all.lastIndexOf("\n") + 1;
     this.rest = all.slice(end);
-    if (end > 0) report({ kind: "output", text: all.slice(0, end), stream: this.stream });
+    if (end > 0) tellParent({ kind: "output", text: all.slice(0, end), stream: this.stream });
   }
 
   flush(): void {
-    if (this.rest !== "") report({ kind: "output", text: this.rest, stream: this.stream });
+    if (this.rest !== "") tellParent({ kind: "output", text: this.rest, stream: this.stream });
     this.rest = "";
   }
 }
@@ -54,7 +54,7 @@ export async function runCli(
   input?: string,
 ): Promise<Reply> {
   const child = spawn(command, args, { cwd, env, stdio: "pipe" });
-  // A CLI that ends without reading it says why itself.
+  // Writing the input fails if the CLI has already ended, and its own output then says why.
   child.stdin.on("error", () => undefined).end(input);
   running = child;
   const printed = { stdout: "", stderr: "" };
@@ -67,7 +67,7 @@ export async function runCli(
   }
   const closed = new Promise((resolve) => child.once("close", resolve));
   const [exitCode] = (await once(child, "exit")) as [number | null];
-  await Promise.race([closed, sleep(LAST_OUTPUT_MS)]);
+  await waitAtMost(LAST_OUTPUT_MS, closed);
   for (const stream of echoed) senders[stream].flush();
   // A CLI that was killed leaves its plugins running.
   return { exitCode, ...printed, spent: exitCode === null };

@@ -68,10 +68,6 @@ function follow<T>(program: () => T): T {
   return origins.run("body", program);
 }
 
-function currentOrigin(): Origin | undefined {
-  return origins.getStore();
-}
-
 /** What would keep Node from exiting, if the program had a process to itself. */
 function pendingWork(): { name: string; origin: Origin }[] {
   const isReading = process.getActiveResourcesInfo().some((name) => /^(FSReq|Get\w+ReqWrap|CloseReq)/.test(name));
@@ -126,7 +122,7 @@ async function settle(progress: () => number): Promise<void> {
 export const supervise: ProgramHost["supervise"] = async (program, { mayBeEmpty = false } = {}) => {
   const seen: { count: number; returned: boolean; late?: CutoverError } = { count: 0, returned: false };
   pulumi.runtime.registerStackTransformation(({ type, name, opts }) => {
-    if (seen.returned && currentOrigin() !== "apply" && !initializesLate(opts.parent)) {
+    if (seen.returned && origins.getStore() !== "apply" && !initializesLate(opts.parent)) {
       const message = `its program registered ${name} (${type}) after it had returned, in a promise that nobody awaits. Nothing was deleted.`;
       throw (seen.late ??= new CutoverError("program-late", message, { hint: AWAIT_IT }));
     }

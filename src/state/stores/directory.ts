@@ -1,5 +1,5 @@
 // The store as a folder with one file for each key. Its files are private to the user, and last through a power cut.
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
@@ -8,6 +8,7 @@ import type { Store, Stored } from "../../contracts/store.js";
 import { unless } from "../../system/attempts.js";
 import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
+import { sha256 } from "../../system/sha256.js";
 import { PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
 const DRAFTS_FOLDER = ".drafts";
@@ -30,10 +31,6 @@ async function makeFolder(folder: string): Promise<void> {
   const first = await mkdir(folder, { recursive: true, mode: 0o700 });
   if (first === undefined) return;
   for (let made = folder; made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
-}
-
-export function hashOf(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("hex");
 }
 
 /**
@@ -61,7 +58,7 @@ async function removeRivalDrafts(folder: string, group: string, own: string): Pr
   for (const draft of drafts.map((name) => join(folder, name))) if (draft !== own) await rm(draft, { force: true });
 }
 
-/** Removes what killed processes left. */
+/** Removes the drafts that killed processes left. */
 async function removeAbandonedDrafts(folder: string): Promise<void> {
   for (const path of (await readdir(folder)).map((name) => join(folder, name))) {
     const found = await unless("ENOENT", null, stat(path));
@@ -69,7 +66,7 @@ async function removeAbandonedDrafts(folder: string): Promise<void> {
   }
 }
 
-/** The least that proper-lockfile allows. */
+/** When a file lock that is no longer refreshed may be broken: the least that proper-lockfile allows. */
 const STALE_MS = 2000;
 /** proper-lockfile judges by the wall clock, so a lock that is dated in the future would never go stale. */
 const PATIENCE_MS = 4000;
@@ -164,7 +161,7 @@ function directoryError(location: string, error: unknown): CutoverError {
 
 async function read(file: string): Promise<Stored | null> {
   const content = await unless("ENOENT", null, readFile(file));
-  return content && { body: content.toString(), version: hashOf(content) };
+  return content && { body: content.toString(), version: sha256(content) };
 }
 
 async function list(root: string, folder: string, prefix: string): Promise<string[]> {
@@ -185,7 +182,7 @@ async function create(root: string, key: string, body: string, signal: AbortSign
     signal.throwIfAborted();
     if ((await unless("EEXIST", "taken", link(draft, file))) === "taken") return null;
     await syncFolder(dirname(file));
-    return hashOf(body);
+    return sha256(body);
   });
 }
 
@@ -203,7 +200,7 @@ async function swap(
 ): Promise<string | null> {
   const file = join(root, key);
   const drafts = join(root, DRAFTS_FOLDER);
-  const group = hashOf(key);
+  const group = sha256(key);
   const isCurrent = async (): Promise<boolean> => (await read(file))?.version === version;
   const replace = async (draft: string): Promise<boolean> => {
     signal.throwIfAborted();
@@ -213,7 +210,7 @@ async function swap(
   while (await isCurrent()) {
     if (await withFileLock(join(drafts, `${group}.lock`), () => withDraft(drafts, group, body, replace))) {
       await syncFolder(dirname(file));
-      return hashOf(body);
+      return sha256(body);
     }
   }
   return null;

@@ -22,7 +22,7 @@ export async function openStore(
   const { backend: named } = pulumi;
   const backend: Backend =
     named === undefined
-      ? { url: pulumiUrl, env: {}, files: { store, prefix: PULUMI_PREFIX } }
-      : { url: () => named, env: {}, files: null };
+      ? { url: pulumiUrl, files: { store, prefix: PULUMI_PREFIX } }
+      : { url: () => named, files: null };
   return { store, backend, verify };
 }

@@ -16,7 +16,7 @@ async function expectStackInside(state: StateConfig) {
   await verify();
   const cwd = scratchFolder();
   writeFileSync(join(cwd, "Pulumi.yaml"), "name: shop\nruntime: nodejs\n");
-  const env = { ...process.env, ...backend.env, HOME: cwd, PULUMI_CONFIG_PASSPHRASE: "passphrase" };
+  const env = { ...process.env, HOME: cwd, PULUMI_CONFIG_PASSPHRASE: "passphrase" };
   const pulumi = (...args: string[]) => promisify(execFile)("pulumi", args, { cwd, env });
   Object.assign(env, { PULUMI_BACKEND_URL: backend.url((await pulumi("version")).stdout.trim()) });
   await pulumi("stack", "init", "address");

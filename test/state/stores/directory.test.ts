@@ -2,7 +2,8 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { hashOf, openDirectory } from "../../../src/state/stores/directory.js";
+import { openDirectory } from "../../../src/state/stores/directory.js";
+import { sha256 } from "../../../src/system/sha256.js";
 import { buildScript, scratchFolder } from "../../support/scratch.js";
 import { until } from "../../support/until.js";
 import { open } from "./open.js";
@@ -123,7 +124,7 @@ test("a writer that is paused inside a swap until its lock is broken does not wi
 test("a lock that was left before the clock was set back does not block for ever", async () => {
   const { store, drafts } = await newStore();
   const version = await store.create("lease", "first");
-  const [lock, tomorrow] = [join(drafts, `${hashOf("lease")}.lock`), new Date(Date.now() + 86_400_000)];
+  const [lock, tomorrow] = [join(drafts, `${sha256("lease")}.lock`), new Date(Date.now() + 86_400_000)];
   mkdirSync(lock);
   utimesSync(lock, tomorrow, tomorrow);
   expect(await store.swap("lease", version, "next")).not.toBeNull();

@@ -189,13 +189,12 @@ test("a listing follows every page", async () => {
 describe("Pulumi's backend", () => {
   const queryOf = (url: string) => Object.fromEntries(new URL(url).searchParams);
 
-  test("gets the endpoint, region and profile in its URL, in the words of that CLI version, and no variables", async () => {
+  test("gets the endpoint, region and profile in its URL, in the words of that CLI version", async () => {
     const { backend } = await open({ ...stateAt("http://127.0.0.1:9/"), region: "fra1", profile: "spaces" });
     const common = { endpoint: "http://127.0.0.1:9", region: "fra1", profile: "spaces" };
     expect(backend.url("3.244.1")).toMatch(/^s3:\/\/state\/apps\/shop\/prod\/pulumi\?/);
     expect(queryOf(backend.url("3.244.1"))).toEqual({ ...common, s3ForcePathStyle: "true" });
     expect(queryOf(backend.url("v3.245.0"))).toEqual({ ...common, use_path_style: "true" });
-    expect(backend.env).toEqual({});
   });
 
   test("gets the endpoint and region that our client took from the environment", async () => {
