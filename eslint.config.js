@@ -2,6 +2,7 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import ts from "typescript-eslint";
+import { noImportCircles } from "./scripts/no-import-circles.js";
 
 /** For each folder of src/, the other folders that it may import. Imports point inward, to contracts/. */
 const LAYERS = {
@@ -59,7 +60,9 @@ export default defineConfig(
     files: ["src/**/*.ts", "stacks/**/*.ts"],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { cutover: { rules: { "no-import-circles": noImportCircles } } },
     rules: {
+      "cutover/no-import-circles": "error",
       "no-console": "error",
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],

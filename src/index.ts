@@ -12,7 +12,6 @@ export type { Ec2Options } from "./config/platforms/ec2.js";
 export type { Input } from "./config/platforms/inputs.js";
 export type { LocalOptions } from "./config/platforms/local.js";
 export type * from "./config/user-config.js";
-export type { CheckResult } from "./contracts/checks.js";
 export type {
   CheckFunction,
   CheckTarget,

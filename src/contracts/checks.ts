@@ -1,18 +1,7 @@
 import type { Check, CheckTarget } from "./config.js";
+import type { CheckResult } from "./results.js";
 
-export interface CheckResult {
-  name: string;
-  passed: boolean;
-  /** Why it failed, as a masked phrase: `expected version "2", saw "1"`. */
-  reason: string | null;
-  /** The reply had a `fatalStatus`. */
-  fatal: boolean;
-  /** The version in the reply, whether or not it was the expected one. */
-  version: string | null;
-  latencyMs: number;
-  /** ISO time, over HTTPS. */
-  certExpiresAt: string | null;
-}
+export type { CheckResult };
 
 /** A round with no checks never passes. */
 export interface Round {

@@ -1,5 +1,4 @@
 // What commands return, and `--json` prints. Users' pipelines rely on every name here.
-import type { CheckResult } from "./checks.js";
 import type { ResourceChange } from "./engine.js";
 
 export const EXIT_CODES = {
@@ -32,6 +31,20 @@ export interface ErrorReport {
   hint: string | null;
   /** A failed machine's last log lines, or a hook's output. */
   diagnostics?: string | undefined;
+}
+
+export interface CheckResult {
+  name: string;
+  passed: boolean;
+  /** Why it failed, as a masked phrase: `expected version "2", saw "1"`. */
+  reason: string | null;
+  /** The reply had a `fatalStatus`. */
+  fatal: boolean;
+  /** The version in the reply, whether or not it was the expected one. */
+  version: string | null;
+  latencyMs: number;
+  /** ISO time, over HTTPS. */
+  certExpiresAt: string | null;
 }
 
 export interface MachineReport {

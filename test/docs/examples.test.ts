@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { useFolders } from "../cli/harness.js";
 import { filesIn, read, ROOT } from "./pages.js";
 
@@ -16,7 +16,9 @@ test("every TypeScript example type-checks against the real types", () => {
       .map((block, count) => {
         // Padded, so that an error's line number is the page's.
         const padding = "\n".repeat(read(page).slice(0, block.index).split("\n").length);
-        const path = join(project, `${page}.${count + 1}.mts`);
+        // An example of cutover's own source names its file, from which its relative imports start.
+        const folder = dirname(/^\/\/ (src\/\S+)\n/.exec(block[3])?.[1] ?? page);
+        const path = join(project, folder, `${basename(page)}.${count + 1}.mts`);
         mkdirSync(dirname(path), { recursive: true });
         writeFileSync(path, padding + block[3]);
         return path;
@@ -32,6 +34,7 @@ test("every TypeScript example type-checks against the real types", () => {
     strict: true,
     skipLibCheck: true,
     noEmit: true,
+    rootDirs: [project, ROOT],
     paths: { cutover: [join(ROOT, "src/index.ts")] },
   };
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions, files: [...blocks, ...files] }));
