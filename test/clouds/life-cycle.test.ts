@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
-import { matrixTest, matrixTestUnless } from "../support/matrix.js";
+import { matrixTest } from "../support/matrix.js";
 import { code } from "../support/project.js";
 import { until } from "../support/until.js";
 
@@ -11,7 +11,7 @@ function filesUnder(folder: string) {
   return paths.filter((path) => statSync(path).isFile());
 }
 
-describeEachCloud("an environment's life", (start, kind) => {
+describeEachCloud("an environment's life", (start) => {
   const cloud = useCloud(start);
 
   test("a plan creates nothing, a deploy keeps user data and keys out of the state, and destroy leaves nothing", async () => {
@@ -84,7 +84,7 @@ describeEachCloud("an environment's life", (start, kind) => {
     },
   );
 
-  matrixTestUnless(kind === "digitalocean")(
+  matrixTest(
     "a blue that cannot be deleted is a leftover, which prune clears once it has been deleted by hand",
     async () => {
       const { project, deploy, serving, versions } = await projectOn(cloud);

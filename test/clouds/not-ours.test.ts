@@ -1,9 +1,11 @@
 import { rmSync } from "node:fs";
 import { projectOn } from "../support/clouds/cloud-project.js";
-import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
-import { matrixTest } from "../support/matrix.js";
+import { describeDigitalOcean, describeEc2, useCloud } from "../support/clouds/each-cloud.js";
+import { startDigitalOcean } from "../support/digitalocean/start.js";
+import { startEc2 } from "../support/ec2/start.js";
+import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
 
-describeEachCloud("what is not ours", (start) => {
+function declareTests(start: Parameters<typeof useCloud>[0]) {
   const cloud = useCloud(start);
 
   test("a hand-built server and its IP are taken over, gone back to, and outlive the environment", async () => {
@@ -49,4 +51,7 @@ describeEachCloud("what is not ours", (start) => {
       expect([await serving(), versions(), cloud.addresses().length]).toEqual(["v3", ["hotfix", "v2", "v3"], 1]);
     },
   );
-});
+}
+
+describeDigitalOcean("what is not ours", () => declareTests(startDigitalOcean));
+if (IS_FULL_MATRIX) describeEc2("what is not ours", () => declareTests(startEc2));

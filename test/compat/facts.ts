@@ -23,7 +23,7 @@ export async function platformFacts(fixtures: string, environment: string) {
 }
 
 /** Every path in a value, with the type at its end: "live.machines[].id: string". */
-export function keysOf(value: unknown, path = ""): string[] {
+function keysOf(value: unknown, path = ""): string[] {
   if (Array.isArray(value)) return [`${path}: list`, ...new Set(value.flatMap((item) => keysOf(item, `${path}[]`)))];
   if (value === null || typeof value !== "object") return [`${path}: ${value === null ? "null" : typeof value}`];
   return Object.entries(value).flatMap(([key, field]) => keysOf(field, path ? `${path}.${key}` : key));

@@ -39,7 +39,8 @@ test("every released type still fits, and a program, a config and a platform of 
     ...names.flatMap(assertionsOn),
   ];
   writeFileSync(assertions, lines.join("\n"));
-  const files = [assertions, ...["library.ts", "project/program.ts", "project/orchestrator.config.ts"].map(released)];
+  const sources = ["project", "running"].flatMap((name) => [`${name}/program.ts`, `${name}/orchestrator.config.ts`]);
+  const files = [assertions, ...["library.ts", ...sources].map(released)];
 
   const script = buildScript("test/compat/type-errors.script.ts");
   const check = spawnSync(process.execPath, [script, ...files], { cwd: packageRoot(), encoding: "utf8" });

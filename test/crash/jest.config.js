@@ -7,6 +7,7 @@ export default {
   testMatch: [
     "**/test/crash/*.crash.ts",
     "**/test/{clouds,compat,e2e,examples,faults}/*.test.ts",
+    "**/test/simulation/histories.test.ts",
     "**/test/state/race.test.ts",
   ],
   // Kills are aimed at instants, which a busy machine misses.

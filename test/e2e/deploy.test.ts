@@ -4,7 +4,7 @@ import { readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { get } from "../support/load.js";
 import { matrixTest } from "../support/matrix.js";
-import { addressPort, code, createProject } from "../support/project.js";
+import { addressPort, code, createProject, type Project } from "../support/project.js";
 
 const releasesOf = (project) => project.machines().map(({ release }) => release);
 
@@ -46,24 +46,6 @@ test("A, B, A, B under load with slow requests in flight fails none, and destroy
   expect(readdirSync(project.localDirectory, { recursive: true })).toEqual([`cutover-${process.geteuid()}`]);
 });
 
-test("a deploy is unchanged only where the version and the inputs match and the address serves them", async () => {
-  const project = await createProject({ local: { env: { SIZE: "small" } } });
-  const first = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
-  expect((await project.expectOutcome("unchanged", ["deploy", "v1"])).live.id).toBe(first.id);
-
-  project.configure({ local: { env: { SIZE: "large" } } });
-  const resized = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
-  expect(JSON.parse((await get(`${project.url}/env`)).body).env.SIZE).toBe("large");
-  expectOnly(project, resized);
-
-  // What a reboot does.
-  for (const pid of project.processes()) process.kill(pid, "SIGKILL");
-  const mended = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
-  expect(await project.serving()).toBe("v1");
-  expect(new Set([first.id, resized.id, mended.id]).size).toBe(3);
-  expectOnly(project, mended);
-});
-
 matrixTest("a blue whose destroy hangs or fails is a leftover, which prune or the next deploy removes", async () => {
   const project = await createProject();
   const stubborn = (await project.expectOutcome("deployed", ["deploy", "v1-stubborn"])).live;
@@ -88,18 +70,44 @@ matrixTest("a blue whose destroy hangs or fails is a leftover, which prune or th
   expectOnly(project, next.live);
 });
 
-test("a port that is taken is a clear error before anything is created", async () => {
-  const project = await createProject();
-  const squatter = createServer((socket) => socket.destroy()).listen(project.port, "127.0.0.1");
-  await once(squatter, "listening");
-  const { code, result } = await project.run(["deploy", "v1"]).finally(() => squatter.close());
+describe("on one environment", () => {
+  let project: Project;
+  beforeAll(async () => {
+    project = await createProject({ local: { env: { SIZE: "small" } } });
+  });
 
-  expect(code).toBe(1);
-  expect(result.error.message).toContain(`Port ${project.port} on 127.0.0.1 is taken by another program.`);
-  expect(result.error.hint).toContain("choose another `port`");
-  expect([project.stacks(), project.machines()]).toEqual([[], []]);
+  test("a port that is taken is a clear error before anything is created", async () => {
+    const taken = await addressPort();
+    project.configure({ local: { port: taken } });
+    const squatter = createServer((socket) => socket.destroy()).listen(taken, "127.0.0.1");
+    await once(squatter, "listening");
+    const { code, result } = await project.run(["deploy", "v1"]).finally(() => squatter.close());
 
-  // The failure must not tie the environment to that port.
-  project.configure({ local: { port: await addressPort() } });
-  await project.expectOutcome("deployed", ["deploy", "v1"]);
+    expect(code).toBe(1);
+    expect(result.error.message).toContain(`Port ${taken} on 127.0.0.1 is taken by another program.`);
+    expect(result.error.hint).toContain("choose another `port`");
+    expect([project.stacks(), project.machines()]).toEqual([[], []]);
+
+    // The failure must not tie the environment to that port.
+    project.configure({ local: { port: project.port } });
+    await project.expectOutcome("deployed", ["deploy", "v1"]);
+  });
+
+  test("a deploy is unchanged only where the version and the inputs match and the address serves them", async () => {
+    // It is live already, unless this test runs alone.
+    const first = (await project.run(["deploy", "v1"])).result.live;
+    expect((await project.expectOutcome("unchanged", ["deploy", "v1"])).live.id).toBe(first.id);
+
+    project.configure({ local: { env: { SIZE: "large" } } });
+    const resized = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
+    expect(JSON.parse((await get(`${project.url}/env`)).body).env.SIZE).toBe("large");
+    expectOnly(project, resized);
+
+    // What a reboot does.
+    for (const pid of project.processes()) process.kill(pid, "SIGKILL");
+    const mended = (await project.expectOutcome("deployed", ["deploy", "v1"])).live;
+    expect(await project.serving()).toBe("v1");
+    expect(new Set([first.id, resized.id, mended.id]).size).toBe(3);
+    expectOnly(project, mended);
+  });
 });

@@ -90,7 +90,7 @@ describe("on the local platform", () => {
     },
   );
 
-  test("of two deploys that start together one runs and the other names it, and --lock-wait queues", async () => {
+  matrixTest("of two deploys that start together one runs and the other names it, and --lock-wait queues", async () => {
     const drill = current();
     const { project } = drill.site;
     const waits = 'until [ -e go ]; do sleep 0.1; done; echo "$CUTOVER_VERSION" >> created';
@@ -128,7 +128,7 @@ describe("on a stand-in cloud", () => {
     expect(versions()).toEqual([drill.roles.live]);
   });
 
-  test("a machine that shows up after the next run has ended is reported, and pruned", async () => {
+  matrixTest("a machine that shows up after the next run has ended is reported, and pruned", async () => {
     const drill = current();
     const { project } = drill.site;
     const create = cloud.inject("create", "hang");
@@ -142,27 +142,33 @@ describe("on a stand-in cloud", () => {
     expect(drill.site.machines()).toEqual([live.id]);
   });
 
-  test("a move that lands after its sender was killed is waited for, and undone before green is destroyed", async () => {
-    const drill = current();
-    const { project } = drill.site;
-    const store = storeOf(project);
-    drill.site.configure({ switchDeadline: "3m" });
-    const move = cloud.inject("move", "hang");
-    const sent = when(() => move.hits);
-    await runAndKill(project, ["deploy", "unwanted"], sent, "parent");
+  matrixTest(
+    "a move that lands after its sender was killed is waited for, and undone before green is destroyed",
+    async () => {
+      const drill = current();
+      const { project } = drill.site;
+      const store = storeOf(project);
+      drill.site.configure({ switchDeadline: "3m" });
+      const move = cloud.inject("move", "hang");
+      const sent = when(() => move.hits);
+      await runAndKill(project, ["deploy", "unwanted"], sent, "parent");
 
-    const before = store.lastSeq();
-    const abort = project.start(["abort"]);
-    await until("the run is being unwound", () => store.lastSeq() > before + 1);
-    const reads = cloud.calls("holder").length;
-    await until("the holder was read twice more", () => cloud.calls("holder").length > reads + 1 || !abort.isRunning());
-    expect(versions()).toEqual([drill.roles.live, "unwanted"]);
-    const [blue, green] = cloud.machines();
-    await move.release();
+      const before = store.lastSeq();
+      const abort = project.start(["abort"]);
+      await until("the run is being unwound", () => store.lastSeq() > before + 1);
+      const reads = cloud.calls("holder").length;
+      await until(
+        "the holder was read twice more",
+        () => cloud.calls("holder").length > reads + 1 || !abort.isRunning(),
+      );
+      expect(versions()).toEqual([drill.roles.live, "unwanted"]);
+      const [blue, green] = cloud.machines();
+      await move.release();
 
-    const { result } = await abort.finished;
-    expect(result).toMatchObject({ outcome: "aborted", leftovers: [] });
-    expect(cloud.addresses()).toMatchObject([{ previousHolder: green.id, holder: blue.id }]);
-    expect(await findLeaks(drill.site, result)).toEqual([]);
-  });
+      const { result } = await abort.finished;
+      expect(result).toMatchObject({ outcome: "aborted", leftovers: [] });
+      expect(cloud.addresses()).toMatchObject([{ previousHolder: green.id, holder: blue.id }]);
+      expect(await findLeaks(drill.site, result)).toEqual([]);
+    },
+  );
 });

@@ -5,7 +5,7 @@ import { request as forward } from "node:http";
 import { openStore } from "../../src/state/stores/open.js";
 import { sendSignal } from "../../src/system/processes.js";
 import { freePort, serve } from "../support/loopback.js";
-import { matrixTest } from "../support/matrix.js";
+import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
 import { useMinio } from "../support/minio.js";
 import { createProject, type Project } from "../support/project.js";
 import { describeWith } from "../support/tools.js";
@@ -63,7 +63,7 @@ describeWith("minio", "with the state in S3", () => {
     await until("the runner is gone", () => runner.strays().map((pid) => sendSignal(pid, "SIGKILL")).length === 0);
   }
 
-  test("a deploy that is cancelled or killed inside a Pulumi operation is finished by another runner", async () => {
+  test("a deploy that is cut off inside a Pulumi operation is finished by another runner", async () => {
     const { url: endpoint, leaseRequests, deployUntilHeld, letGo } = await relay();
     const { store, newRunner, pulumiFiles } = await newEnvironment(endpoint);
     const first = await newRunner();
@@ -80,16 +80,21 @@ describeWith("minio", "with the state in S3", () => {
       expect(existsSync(runner.path(".cutover"))).toBe(false);
     }
 
-    // As GitHub Actions cancels a job.
-    const cancelled = await deployUntilHeld(first, "v2");
-    cancelled.kill("SIGINT");
-    const later = [setTimeout(cancelled.kill, 7500, "SIGTERM"), setTimeout(cancelled.killGroup, 10_000, "SIGKILL")];
-    expect((await cancelled.finished).code).not.toBe(0);
-    later.forEach(clearTimeout);
-    await discard(first);
-    const second = await newRunner(first);
-    await expectFinishedBy(second, "v2");
+    /** As GitHub Actions cancels a job. Returns the runner that finished it. */
+    async function cancelAndFinish() {
+      const cancelled = await deployUntilHeld(first, "v2");
+      cancelled.kill("SIGINT");
+      const later = [setTimeout(cancelled.kill, 7500, "SIGTERM"), setTimeout(cancelled.killGroup, 10_000, "SIGKILL")];
+      expect((await cancelled.finished).code).not.toBe(0);
+      later.forEach(clearTimeout);
+      await discard(first);
+      const next = await newRunner(first);
+      await expectFinishedBy(next, "v2");
+      return next;
+    }
 
+    // signals.test.ts also has a signal inside a Pulumi operation.
+    const second = IS_FULL_MATRIX ? await cancelAndFinish() : first;
     const killed = await deployUntilHeld(second, "v3");
     killed.killGroup("SIGKILL");
     await killed.finished;
@@ -106,7 +111,10 @@ describeWith("minio", "with the state in S3", () => {
     const [firstLook, takeover] = ["GET", "PUT"].map((kind) => leaseRequests.find(({ method }) => method === kind));
     expect(takeover.at - firstLook.at).toBeGreaterThanOrEqual(LEASE_MS);
 
-    expect(await load.stop()).toMatchObject({ failures: [], versions: ["v1", "v2", "v3"] });
+    expect(await load.stop()).toMatchObject({
+      failures: [],
+      versions: IS_FULL_MATRIX ? ["v1", "v2", "v3"] : ["v1", "v3"],
+    });
     const objects = await Promise.all((await store.list("")).map((key) => store.read(key)));
     expect(objects.filter(({ body }) => body.includes(PASSPHRASE))).toEqual([]);
   });

@@ -4,6 +4,7 @@ import { findLeaks } from "../crash/audit.js";
 import { localSite, type Site } from "../crash/sites.js";
 import { storeOf } from "../crash/store.js";
 import type { Running } from "../support/cli-run.js";
+import { matrixTest } from "../support/matrix.js";
 import { usePlugin } from "../support/plugins/shim.js";
 import { code, type Project } from "../support/project.js";
 import { until } from "../support/until.js";
@@ -84,7 +85,7 @@ test("a second signal exits without waiting for the hook or the lease, and the s
   expect(await findLeaks(site, await deployUndisturbed("v2"))).toEqual([]);
 });
 
-test("an owner that is frozen past its lease is taken over, and changes nothing when it wakes", async () => {
+matrixTest("an owner that is frozen past its lease is taken over, and changes nothing when it wakes", async () => {
   const sleeper = await deployUntilHung("create-slow", "v3", "2s");
   sleeper.kill("SIGSTOP");
   const result = await deployUndisturbed("v4");

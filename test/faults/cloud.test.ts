@@ -17,16 +17,19 @@ describeDigitalOcean("going back while the cloud fails", () => {
   });
 
   for (const [call, pattern] of Object.entries({ "the move back": MOVE, "a read of the holder": HOLDER })) {
-    test(`a proxy's 403 page for ${call} is not the cloud's final word`, async (site) => {
-      let page;
-      const { blue, run, backInTime } = await site.failInWatch(
-        () => (page = site.api.inject(pattern, PAGES.forbidden, 1)),
-      );
-      await backInTime();
-      await expectExit(run, 4);
-      await site.expectSettledOn(blue);
-      expect([page.hits, site.ids()]).toEqual([1, [blue.id]]);
-    });
+    (pattern === MOVE ? test : test.matrix)(
+      `a proxy's 403 page for ${call} is not the cloud's final word`,
+      async (site) => {
+        let page;
+        const { blue, run, backInTime } = await site.failInWatch(
+          () => (page = site.api.inject(pattern, PAGES.forbidden, 1)),
+        );
+        await backInTime();
+        await expectExit(run, 4);
+        await site.expectSettledOn(blue);
+        expect([page.hits, site.ids()]).toEqual([1, [blue.id]]);
+      },
+    );
   }
 
   // test/rollout/bad-day.test.ts has each of the four.
@@ -50,7 +53,7 @@ describeDigitalOcean("going back while the cloud fails", () => {
     });
   }
 
-  test("a healthy standby that cannot be looked up is restored by one switch", async (site) => {
+  test.matrix("a healthy standby that cannot be looked up is restored by one switch", async (site) => {
     const { cloud, project } = site;
     const standby = site.holder();
     site.configure({ environment: { keepBlue: "1h" } });

@@ -57,7 +57,7 @@ describeDigitalOcean("going back on a custom platform", () => {
     expect([faults[0].hits > 0, site.ids()]).toEqual([true, before]);
   });
 
-  test("blue is gone back to although its machine without the address has died", async (site) => {
+  test.matrix("blue is gone back to although its machine without the address has died", async (site) => {
     const [blue, before] = [site.holder(), site.ids()];
     const spare = site.cloud.machines().find((machine) => machine !== blue);
     const { run } = await site.failInWatch(() => (spare.state = "stopped"));

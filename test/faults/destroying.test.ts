@@ -7,7 +7,7 @@ import { expectExit, useSite } from "./site.js";
 describeDigitalOcean("what prune leaves alone", () => {
   const test = useSite();
 
-  test("a release that only another copy of the store intended is reported, and stays", async (site) => {
+  test.matrix("a release that only another copy of the store intended is reported, and stays", async (site) => {
     const { project, cloud } = site;
     const { DIGITALOCEAN_API_URL } = project.env;
     const copy = await createProject({ config: null, env: { ...cloud.env, DIGITALOCEAN_API_URL } });

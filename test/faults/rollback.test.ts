@@ -18,6 +18,7 @@ const OTHER_ENVIRONMENT = `other: {
   checks: [{ path: "/", version: "body" }],
 },`;
 
+// test/rollout/restoring.test.ts has each of the cases that run only in `test:crash`.
 describeDigitalOcean("rollback", () => {
   const test = useSite(() => ({
     config: { options: booting("serve"), environment: { checks: checksAt("/up") } },
@@ -60,7 +61,7 @@ describeDigitalOcean("rollback", () => {
     blue.failsOn = () => false;
   });
 
-  test("does not restore a standby that fails its own check and passes today's", async (site) => {
+  test.matrix("does not restore a standby that fails its own check and passes today's", async (site) => {
     const sick = site.holder();
     site.configure(movedOn);
     await site.deploy();
@@ -99,27 +100,30 @@ describeDigitalOcean("rollback", () => {
     expect(site.holder().userData).toBe(green.userData.replace("crash", "serve"));
   });
 
-  test("rebuilds with today's secrets where only they differ, acts once with --from, and can keep what it leaves", async (site) => {
-    const { project } = site;
-    const [blue, token] = [site.holder(), project.env.APP_TOKEN];
-    project.env.APP_TOKEN = "the-rotated-token";
-    const green = await site.deploy();
-    const { rollback } = await project.expectOutcome("ok", ["rollback", "--dry-run"]);
-    expect(rollback).toMatchObject({ version: blue.version, inputs: "current" });
-    await project.expectOutcome("unchanged", ["rollback", "--from", blue.version]);
+  test.matrix(
+    "rebuilds with today's secrets where only they differ, acts once with --from, and can keep what it leaves",
+    async (site) => {
+      const { project } = site;
+      const [blue, token] = [site.holder(), project.env.APP_TOKEN];
+      project.env.APP_TOKEN = "the-rotated-token";
+      const green = await site.deploy();
+      const { rollback } = await project.expectOutcome("ok", ["rollback", "--dry-run"]);
+      expect(rollback).toMatchObject({ version: blue.version, inputs: "current" });
+      await project.expectOutcome("unchanged", ["rollback", "--from", blue.version]);
 
-    await project.expectOutcome("restored", ["rollback", "--from", green.version, "--keep-failed"]);
+      await project.expectOutcome("restored", ["rollback", "--from", green.version, "--keep-failed"]);
 
-    expect(site.holder().userData).toBe(blue.userData.replace(token, "the-rotated-token"));
-    expect(site.ids()).toContain(green.id);
-    await project.expectOutcome("unchanged", ["rollback", "--from", green.version]);
-    const { standby } = await project.expectOutcome("ok", ["prune"]);
-    // An earlier test may have left a standby that has not expired.
-    expect(site.ids()).toEqual([...(standby?.machines ?? []), site.holder()].map(({ id }) => id));
-    expect(site.ids()).not.toContain(green.id);
-  });
+      expect(site.holder().userData).toBe(blue.userData.replace(token, "the-rotated-token"));
+      expect(site.ids()).toContain(green.id);
+      await project.expectOutcome("unchanged", ["rollback", "--from", green.version]);
+      const { standby } = await project.expectOutcome("ok", ["prune"]);
+      // An earlier test may have left a standby that has not expired.
+      expect(site.ids()).toEqual([...(standby?.machines ?? []), site.holder()].map(({ id }) => id));
+      expect(site.ids()).not.toContain(green.id);
+    },
+  );
 
-  test("after a deploy that went back by itself changes nothing, and says how to go further", async (site) => {
+  test.matrix("after a deploy that went back by itself changes nothing, and says how to go further", async (site) => {
     const { project } = site;
     const live = await site.deploy();
     const before = site.ids();

@@ -4,6 +4,7 @@ import type { StandInMachine } from "../support/clouds/machine.js";
 import { startDigitalOcean } from "../support/digitalocean/start.js";
 import { startFaultProxy, type FaultProxy } from "../support/fault-proxy.js";
 import { get } from "../support/load.js";
+import { matrixTest } from "../support/matrix.js";
 import { code, Project } from "../support/project.js";
 import { until } from "../support/until.js";
 
@@ -99,14 +100,14 @@ class Site {
 
 /**
  * Returns a `test` whose body gets the suite's site, with one release live. Each body leaves it so. After one that fails,
- * the next gets a new site.
+ * the next gets a new site. Its `matrix` is the same for a case that runs only in `test:crash`.
  */
 export function useSite(setting: () => Setting = () => ({})) {
   let site: Site | undefined;
   let isSound = false;
   afterAll(() => site?.close());
-  return (name: string, body: (site: Site) => Promise<void>) =>
-    test(name, async () => {
+  const onSite = (declare: typeof matrixTest) => (name: string, body: (site: Site) => Promise<void>) =>
+    declare(name, async () => {
       const isNew = !isSound;
       isSound = false;
       if (isNew) {
@@ -121,6 +122,7 @@ export function useSite(setting: () => Setting = () => ({})) {
       await body(site);
       isSound = true;
     });
+  return Object.assign(onSite(test), { matrix: onSite(matrixTest) });
 }
 
 /** Fails with all that the command printed. */

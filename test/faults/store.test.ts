@@ -24,23 +24,26 @@ describeDigitalOcean("going back", () =>
       env: { PULUMI_CONFIG_PASSPHRASE: "the passphrase of the store" },
     }));
 
-    for (const [what, answer, leastMs] of [
-      ["503", SLOW_DOWN, 12_000],
-      ["a proxy's 403 page", PAGES.forbidden, 3000],
+    for (const [declare, what, answer, leastMs] of [
+      [test, "503", SLOW_DOWN, 12_000],
+      [test.matrix, "a proxy's 403 page", PAGES.forbidden, 3000],
     ] as const) {
-      test(`with ${what} for every call, the address goes back at once, and the run ends when the store returns`, async (site) => {
-        const { blue, green, run, backInTime } = await site.failInWatch(() => store.inject(/./, answer));
+      declare(
+        `with ${what} for every call, the address goes back at once, and the run ends when the store returns`,
+        async (site) => {
+          const { blue, green, run, backInTime } = await site.failInWatch(() => store.inject(/./, answer));
 
-        await Promise.all([backInTime(), sleep(leastMs)]);
+          await Promise.all([backInTime(), sleep(leastMs)]);
 
-        await site.expectServing(blue);
-        // Destroying green must be journalled first.
-        expect(site.ids()).toEqual([blue.id, green.id]);
-        store.heal();
-        await expectExit(run, 4);
-        await site.expectSettledOn(blue);
-        expect(site.ids()).toEqual([blue.id]);
-      });
+          await site.expectServing(blue);
+          // Destroying green must be journalled first.
+          expect(site.ids()).toEqual([blue.id, green.id]);
+          store.heal();
+          await expectExit(run, 4);
+          await site.expectSettledOn(blue);
+          expect(site.ids()).toEqual([blue.id]);
+        },
+      );
     }
   }),
 );

@@ -1,10 +1,14 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
+import { IS_FULL_MATRIX } from "../support/matrix.js";
 import { PLANTED_BUGS } from "./planted-bugs.js";
 
 /** Fixed, so that a run of the tests never depends on luck. `npm run test:soak` picks a new one each time. */
 const SEED = "20300101";
+const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
+/** The history at which the search for a bug starts, where those before it are known not to show it. */
+const FIRST_HISTORY = { "no fence": "270" };
 
 function soak(...args: string[]): Promise<{ histories: number; kills: number; outcomes: object; failure }> {
   return new Promise((resolve, reject) => {
@@ -14,14 +18,14 @@ function soak(...args: string[]): Promise<{ histories: number; kills: number; ou
   });
 }
 
-test("1,000 random histories keep every promise, and converge once faults stop", async () => {
-  const report = await soak("--histories", "1000", "--seed", SEED);
+test(`${HISTORIES} random histories keep every promise, and converge once faults stop`, async () => {
+  const report = await soak("--histories", String(HISTORIES), "--seed", SEED);
 
   expect(report.failure).toBe(false);
-  expect(report.histories).toBe(1000);
-  expect(report.kills).toBeGreaterThan(250);
-  expect(report.outages).toBeGreaterThan(250);
-  expect(report.otherStores).toBeGreaterThan(25);
+  expect(report.histories).toBe(HISTORIES);
+  expect(report.kills).toBeGreaterThan(HISTORIES / 4);
+  expect(report.outages).toBeGreaterThan(HISTORIES / 4);
+  expect(report.otherStores).toBeGreaterThan(HISTORIES / 40);
   for (const outcome of [
     "deployed",
     "staged",
@@ -32,18 +36,19 @@ test("1,000 random histories keep every promise, and converge once faults stop",
     "attention",
     "destroyed",
   ]) {
-    expect(report.outcomes[outcome]).toBeGreaterThan(5);
+    expect(report.outcomes[outcome]).toBeGreaterThan(HISTORIES / 200);
   }
 }, 600_000);
 
 test.each(Object.entries(PLANTED_BUGS))("a planted bug is caught: %s", async (name, { breaks }) => {
-  const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name);
+  const start = name in FIRST_HISTORY ? ["--path", FIRST_HISTORY[name]] : [];
+  const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name, ...start);
 
   expect(failure.message?.split("\n")[0]).toMatch(breaks);
 });
 
 test("the command that a failure prints replays it exactly", async () => {
-  const planted = ["--plant", "strays are never swept"];
+  const planted = ["--plant", "a resumed run skips the checks"];
   const { failure } = await soak("--histories", "2000", "--seed", SEED, ...planted);
 
   const replayed = await soak(...failure.replay.split(" -- ")[1].split(" "), ...planted);

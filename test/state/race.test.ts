@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { StateConfig } from "../../src/contracts/config.js";
-import { matrixTest } from "../support/matrix.js";
+import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
 import { startMinio } from "../support/minio.js";
 import { buildScript, scratchFolder } from "../support/scratch.js";
 import { describeWith } from "../support/tools.js";
 import { until } from "../support/until.js";
 
-const RACERS = 20;
-const PROMISE = "twenty processes that race for the lease, half of them dying with it, never yield two owners";
+const RACERS = IS_FULL_MATRIX ? 20 : 8;
+const PROMISE = `${RACERS} processes that race for the lease, half of them dying with it, never yield two owners`;
 
 /** Each racer takes two turns, and prints the number of each. */
 async function race(state: StateConfig, env = {}) {

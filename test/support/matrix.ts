@@ -6,6 +6,3 @@ export const IS_FULL_MATRIX = Reflect.get(globalThis, "FULL_MATRIX") === true;
 export function matrixTest(title: string, body: () => Promise<void>): void {
   if (IS_FULL_MATRIX) test(title, body);
 }
-
-/** For a test that is declared once for each setting: `npm test` has it only where the condition holds. */
-export const matrixTestUnless = (condition: boolean) => (condition ? test : matrixTest);
