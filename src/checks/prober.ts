@@ -1,6 +1,7 @@
-import type { CheckResult, Prober } from "../contracts/checks.js";
+import type { Prober } from "../contracts/checks.js";
 import type { CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
 import { messageOf } from "../contracts/errors.js";
+import type { CheckResult } from "../contracts/results.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";

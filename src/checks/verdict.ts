@@ -1,8 +1,8 @@
 // Whether a reply is what a check expects.
 import { isDeepStrictEqual } from "node:util";
-import type { CheckResult } from "../contracts/checks.js";
 import type { HttpCheck, VersionSource } from "../contracts/config.js";
 import type { Json } from "../contracts/json.js";
+import type { CheckResult } from "../contracts/results.js";
 import { parseJson } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
 import { formatDuration } from "../system/durations.js";

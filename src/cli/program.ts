@@ -1,33 +1,22 @@
 // The commands, their flags and their help.
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
-import type { CommandOptions, Environment } from "../contracts/environment.js";
+import type { Commands } from "../contracts/blank-results.js";
+import type { CanaryOptions, DeployOptions, HistoryOptions, LockOptions } from "../contracts/environment.js";
+import type { RollbackOptions } from "../contracts/environment.js";
 import { parseDuration } from "../system/durations.js";
 
 export const INIT_PLATFORMS = ["local", "digitalocean", "ec2"] as const;
 
 export type InitPlatform = (typeof INIT_PLATFORMS)[number];
 
-export type CommandName = Exclude<keyof Environment, "app" | "name"> | "init";
+export type CommandName = keyof Commands | "init";
 
-/** Every command's flags, under the names that commander gives them. */
-export interface Flags extends Pick<CommandOptions, "lockWait"> {
+/** Every command's flags, under the names that commander gives them, which are those of the library's options. */
+export interface Flags extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions {
   config?: string;
   env?: string;
   json?: boolean;
   verbose?: boolean;
-  promote?: boolean;
-  replace?: boolean;
-  keepFailed?: boolean;
-  irreversible?: boolean;
-  allowDelete?: boolean;
-  dryRun?: boolean;
-  from?: string;
-  currentConfig?: boolean;
-  rollback?: boolean;
-  viaDns?: boolean;
-  metricsFile?: string;
-  limit?: number;
-  message?: string;
   yes?: boolean;
   platform?: InitPlatform;
   ci?: "github";

@@ -1,4 +1,5 @@
 // What a command answers with.
+import { blankFields, NO_RELEASES } from "../contracts/blank-results.js";
 import type * as results from "../contracts/results.js";
 import type { CommandName } from "./program.js";
 
@@ -22,36 +23,17 @@ export type CommandResult = results.Result &
       InitResult & { text: string }
   >;
 
-const LOCK_FIELDS = { lock: null, interrupted: null, running: null };
-
-const OWN_FIELDS: Partial<Record<CommandName, Partial<CommandResult>>> = {
-  init: { files: [], next: [] },
-  plan: { plan: null },
-  rollback: { rollback: null },
-  canary: { checks: [], drifted: false, interrupted: null },
-  status: LOCK_FIELDS,
-  lock: LOCK_FIELDS,
-  history: { runs: [] },
-  pulumi: { exitCode: null, stdout: "" },
-  prune: { pruned: [] },
-  destroy: { owned: [] },
-};
-
-const NOTHING_KNOWN: results.Result = {
-  outcome: "ok",
-  app: null,
-  environment: null,
-  url: null,
-  live: null,
-  staged: null,
-  standby: null,
-  serving: null,
-  leftovers: [],
-  warnings: [],
-  error: null,
-};
-
-/** The base of a result that the library did not make, so that a pipeline finds every field on failure too. */
+/** The base of a result that the library did not make. */
 export function blankResult(command: CommandName | null): CommandResult {
-  return { ...NOTHING_KNOWN, ...(command === null ? {} : OWN_FIELDS[command]) };
+  const own = command === "init" ? { files: [], next: [] } : command && blankFields(command);
+  return {
+    outcome: "ok",
+    app: null,
+    environment: null,
+    ...NO_RELEASES,
+    leftovers: [],
+    warnings: [],
+    error: null,
+    ...own,
+  };
 }

@@ -64,37 +64,23 @@ export function dispatch(
   environment: Environment,
   command: Exclude<CommandName, "init">,
   { args, flags }: CommandLine,
-  { signal, confirm }: Pick<DestroyOptions, "signal" | "confirm">,
+  given: Pick<DestroyOptions, "signal" | "confirm">,
 ): Promise<CommandResult> {
   const [first = "", ...rest] = args;
-  const common = { signal, lockWait: flags.lockWait };
-  const { promote, replace, keepFailed, irreversible, allowDelete } = flags;
-  const { dryRun, from, currentConfig, rollback, viaDns, metricsFile } = flags;
+  const options = { ...flags, ...given };
   switch (command) {
     case "plan":
     case "deploy":
-      return environment[command](first, { ...common, promote, replace, keepFailed, irreversible, allowDelete });
+      return environment[command](first, options);
     case "promote":
-      return environment.promote(args[0], common);
     case "rollback":
-      return environment.rollback(args[0], { ...common, dryRun, keepFailed, from, currentConfig });
-    case "abort":
-    case "status":
-    case "resume":
-    case "adopt":
-      return environment[command](common);
-    case "canary":
-      return environment.canary({ ...common, rollback, viaDns, metricsFile });
-    case "history":
-      return environment.history({ ...common, limit: flags.limit });
+      return environment[command](args[0], options);
     case "pulumi":
-      return environment.pulumi(first, rest, common);
-    case "prune":
-      return environment.prune({ ...common, dryRun });
+      return environment.pulumi(first, rest, options);
     case "lock":
-      return environment.lock(first as Parameters<Environment["lock"]>[0], { ...common, message: flags.message });
-    case "destroy":
-      return environment.destroy({ ...common, yes: flags.yes, confirm });
+      return environment.lock(first as Parameters<Environment["lock"]>[0], options);
+    default:
+      return environment[command](options);
   }
 }
 

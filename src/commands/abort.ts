@@ -1,4 +1,4 @@
-import { CutoverError } from "../contracts/errors.js";
+import { attention, CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { reasonInFull } from "../rollout/diagnostics.js";
 import type { Conclusion } from "../rollout/decision/step.js";
@@ -6,7 +6,7 @@ import { drive } from "../rollout/loop.js";
 import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
-import { note, type CommandContext } from "./command.js";
+import { conclusionOf, note, type CommandContext } from "./command.js";
 import { finishedRuns } from "./history.js";
 import { describeRun, Stopper, stopRun } from "./runs.js";
 
@@ -46,10 +46,7 @@ function verdictOn(run: RunReport): Conclusion | null {
   if (isProven(run)) throw tooLate(run);
   if (run.outcome === "staged" || run.outcome === "unchanged") return null;
   if (run.outcome !== "attention") return { outcome: "aborted" };
-  return {
-    outcome: "attention",
-    error: { code: "no-way-back", message: run.reason ?? "", hint: "Run `cutover status`." },
-  };
+  return conclusionOf(attention("no-way-back", run.reason ?? "", "Run `cutover status`."));
 }
 
 async function discardStaged(session: Session): Promise<Conclusion> {

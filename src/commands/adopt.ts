@@ -8,10 +8,10 @@ import type { Adoptee } from "../rollout/model/entries.js";
 import { addressOf, certain, findRelease, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
-import { observeRouting } from "../rollout/routing.js";
+import { requireRouting } from "../rollout/routing.js";
 import type { Reader } from "../rollout/world.js";
 import type { Session } from "../rollout/session.js";
-import { examineAdoptee } from "../rollout/steps/address.js";
+import { probeAdoptee } from "../rollout/steps/address.js";
 import { strangersAmong } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { note, settingsOf, type CommandContext } from "./command.js";
@@ -28,8 +28,7 @@ async function endOpenRun(session: Session): Promise<void> {
   const { state, world } = session;
   const { run } = state;
   if (!run) return;
-  const routing = await observeRouting(session);
-  if (routing.kind === "unknown") throw routing.error;
+  const routing = await requireRouting(session);
   if (isGoingBack(state) && isAllOn(routing, run.green) && holderOf(state) === run.green) {
     await session.record(strand({ state, config: world.config }, "Its holder was adopted instead of going back."));
   } else if (run.command === "destroy" || (run.outcome === null && !driftError(state, routing, true))) {
@@ -47,9 +46,8 @@ async function endOpenRun(session: Session): Promise<void> {
 /** Null where nobody has the address, or the live release does. */
 async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
   const { state } = reader;
-  const routing = await observeRouting(reader);
-  if (routing.kind === "unknown") throw routing.error;
-  const adopted = (machineId: string): Promise<Adoptee> => examineAdoptee(reader, addressOf(state), machineId);
+  const routing = await requireRouting(reader);
+  const adopted = (machineId: string): Promise<Adoptee> => probeAdoptee(reader, addressOf(state), machineId);
   if (routing.kind === "stranger") return adopted(routing.machineId);
   const release = findRelease(state, holderIn(routing.split));
   if (!release || release.role === "live") return null;

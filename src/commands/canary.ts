@@ -1,6 +1,6 @@
 // Checks production through the address. It takes the lock only to act.
 import type { CanaryOptions } from "../contracts/environment.js";
-import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
+import { attention, invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
@@ -26,10 +26,6 @@ const TRIES = 3;
 type Answer = Conclusion &
   Partial<Pick<CanaryResult, "checks" | "drifted" | "interrupted">> & { strays?: CanaryResult["leftovers"] };
 
-function attention(code: string, message: string, hint: string): CutoverError {
-  return new CutoverError(code, message, { outcome: "attention", hint });
-}
-
 async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResult["leftovers"]> {
   const { world, state } = reader;
   const warn = (message: string): void => world.emit({ type: "warning", message });
@@ -48,7 +44,7 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   return strays;
 }
 
-interface Examination {
+interface Findings {
   /** The release that should be answering. */
   serving: Release;
   verdict: Verdict;
@@ -57,7 +53,7 @@ interface Examination {
   hasGoneBack: boolean;
 }
 
-async function examine(reader: Reader, host: string | undefined): Promise<Examination> {
+async function lookAtProduction(reader: Reader, host: string | undefined): Promise<Findings> {
   const { world, state } = reader;
   const routing = await observeRouting(reader);
   if (routing.kind === "unknown")
@@ -73,7 +69,7 @@ async function examine(reader: Reader, host: string | undefined): Promise<Examin
   return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
 }
 
-function troubleWith({ serving, verdict, misplaced }: Examination, state: State): CutoverError | null {
+function troubleWith({ serving, verdict, misplaced }: Findings, state: State): CutoverError | null {
   if (misplaced) return misplaced;
   if (verdict.kind !== "passed") {
     const hint = state.run ? "Run `cutover abort` or `cutover rollback`." : "Run `cutover rollback`, or deploy a fix.";
@@ -95,7 +91,7 @@ function troubleWith({ serving, verdict, misplaced }: Examination, state: State)
 async function act(
   context: CommandContext,
   reader: Reader,
-  found: Examination,
+  found: Findings,
   trouble: CutoverError | null,
 ): Promise<Conclusion | null> {
   if (found.hasGoneBack) return finishGoingBack(context, reader.state);
@@ -124,7 +120,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
       return { ...(await finishGoingBack(context, state)), interrupted: reportOpenRun(state) };
     assertSecretsSet(config, "checks");
     const reader = context.reader(state, { isBrief: options.rollback });
-    const found = await examine(reader, host);
+    const found = await lookAtProduction(reader, host);
     const trouble = troubleWith(found, state);
     if (trouble && tries < TRIES && (await context.hasRunAdvanced(state))) continue;
 

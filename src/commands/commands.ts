@@ -1,21 +1,10 @@
 // Every command, bound to a world, and whatever happens in one turned into a masked result.
 // The library and the simulation differ only in the world that they supply.
-import type { CommandOptions, Environment } from "../contracts/environment.js";
+import { blankFields, NO_RELEASES, type Commands, type OwnFields } from "../contracts/blank-results.js";
+import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
-import type {
-  CanaryResult,
-  DestroyResult,
-  ErrorReport,
-  HistoryResult,
-  Leftover,
-  PlanResult,
-  PruneResult,
-  PulumiResult,
-  Result,
-  RollbackResult,
-  StatusResult,
-} from "../contracts/results.js";
+import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
 import { withDeadlines } from "../rollout/deadlines.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { findRelease, greenOf, hasTraffic, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
@@ -40,61 +29,45 @@ import { rollback } from "./rollback.js";
 import { waysToEnd } from "./runs.js";
 import { status } from "./status.js";
 
-export type Commands = Omit<Environment, "app" | "name">;
-
-type Own<R> = Omit<R, keyof Result>;
-
 /** Makes the world for one command. A read-only one writes nothing, not even a key. */
 export type WorldSource = (options: { readOnly: boolean }) => Promise<World>;
 
 export function bindCommands(newWorld: WorldSource): Commands {
-  const run = async <Fields extends object>(
+  const run = async <Name extends keyof Commands>(
+    name: Name,
     options: CommandOptions,
-    blank: Fields,
-    command: Command<Fields>,
-    readOnly = false,
-  ): Promise<Result & Fields> => {
-    const world = await newWorld({ readOnly });
-    try {
-      return await runToResult(world, options, blank, command);
-    } finally {
-      await world.engine.close();
-    }
+    command: Command<OwnFields<Name>>,
+  ): Promise<Result & OwnFields<Name>> => {
+    const world = await newWorld({ readOnly: name === "plan" });
+    const blank = blankFields(name) as OwnFields<Name>;
+    return runToResult(world, options, blank, command).finally(() => world.engine.close());
   };
-  const noLock = { lock: null, interrupted: null, running: null };
   return {
-    plan: (version, options = {}) =>
-      run<Own<PlanResult>>(options, { plan: null }, (context) => plan(context, version, options), true),
-    deploy: (version, options = {}) => run(options, {}, (context) => deploy(context, version, options)),
-    promote: (version, options = {}) => run(options, {}, (context) => promote(context, version)),
-    abort: (options = {}) => run(options, {}, (context) => context.outlastingStore(() => abort(context))),
+    plan: (version, options = {}) => run("plan", options, (context) => plan(context, version, options)),
+    deploy: (version, options = {}) => run("deploy", options, (context) => deploy(context, version, options)),
+    promote: (version, options = {}) => run("promote", options, (context) => promote(context, version)),
+    abort: (options = {}) => run("abort", options, (context) => context.outlastingStore(() => abort(context))),
     rollback: (version, options = {}) =>
-      run<Own<RollbackResult>>(options, { rollback: null }, (context) =>
+      run("rollback", options, (context) =>
         options.dryRun
           ? rollback(context, version, options)
           : context.outlastingStore(() => rollback(context, version, options)),
       ),
-    canary: (options = {}) =>
-      run<Own<CanaryResult>>(options, { checks: [], drifted: false, interrupted: null }, (context) =>
-        canary(context, options),
-      ),
-    status: (options = {}) => run<Own<StatusResult>>(options, noLock, status),
-    history: (options = {}) => run<Own<HistoryResult>>(options, { runs: [] }, (context) => history(context, options)),
-    resume: (options = {}) => run(options, {}, resume),
-    adopt: (options = {}) => run(options, {}, adopt),
-    pulumi: (stack, args, options = {}) =>
-      run<Own<PulumiResult>>(options, { exitCode: null, stdout: "" }, (context) => pulumi(context, stack, args)),
-    prune: (options = {}) => run<Own<PruneResult>>(options, { pruned: [] }, (context) => prune(context, options)),
-    lock: (action, options = {}) =>
-      run<Own<StatusResult>>(options, noLock, (context) => lock(context, action, options)),
-    destroy: (options = {}) => run<Own<DestroyResult>>(options, { owned: [] }, (context) => destroy(context, options)),
+    canary: (options = {}) => run("canary", options, (context) => canary(context, options)),
+    status: (options = {}) => run("status", options, status),
+    history: (options = {}) => run("history", options, (context) => history(context, options)),
+    resume: (options = {}) => run("resume", options, resume),
+    adopt: (options = {}) => run("adopt", options, adopt),
+    pulumi: (stack, args, options = {}) => run("pulumi", options, (context) => pulumi(context, stack, args)),
+    prune: (options = {}) => run("prune", options, (context) => prune(context, options)),
+    lock: (action, options = {}) => run("lock", options, (context) => lock(context, action, options)),
+    destroy: (options = {}) => run("destroy", options, (context) => destroy(context, options)),
   };
 }
 
 /** `strays` are leftovers that the command has found and the journal does not know. */
 type Command<Fields> = (context: CommandContext) => Promise<Conclusion & Partial<Fields> & { strays?: Leftover[] }>;
 
-/** `blank` has the command's own fields, as they are when it fails before it can fill them in. */
 async function runToResult<Fields extends object>(
   outer: World,
   options: CommandOptions,
@@ -182,9 +155,9 @@ function interruption(context: CommandContext): Conclusion {
 async function describe(
   context: CommandContext,
   hasDrifted: boolean,
-): Promise<Pick<Result, "url" | "live" | "staged" | "standby" | "serving" | "leftovers">> {
+): Promise<Pick<Result, keyof typeof NO_RELEASES | "leftovers">> {
   const { state, world } = context;
-  if (!state) return { url: null, live: null, staged: null, standby: null, serving: null, leftovers: [] };
+  if (!state) return { ...NO_RELEASES, leftovers: [] };
   // Looking up machines' present addresses is a courtesy, and must not hold up a result.
   const reader = context.reader(state, { isBrief: true });
   const report = async (release: Release | undefined): Promise<Result["live"]> =>

@@ -1,5 +1,5 @@
 // Starting a run, carrying an interrupted one on, and stopping one, be it interrupted or in another process.
-import { CutoverError, messageOf } from "../contracts/errors.js";
+import { attention, CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
 import { driftError, strand } from "../rollout/decision/outcome.js";
@@ -115,10 +115,11 @@ export async function assertServing(reader: Reader): Promise<void> {
   const verdict = live && holder === live.id ? await probeProven(reader, live) : null;
   if (verdict?.kind === "passed") return;
   const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
-  throw new CutoverError("not-serving", message, {
-    outcome: "attention",
-    hint: "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
-  });
+  throw attention(
+    "not-serving",
+    message,
+    "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
+  );
 }
 
 /** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
@@ -132,9 +133,8 @@ export async function hasSameInputs(reader: Reader, release: Release): Promise<b
 const RUNS_SOON = /^(deploy|promote|resume)\b/;
 
 /**
- * Asks the process that has the lease to stop its run. It keeps to the first command that it meets, and never stops
- * another. That command may first unwind an interrupted run and
- * then start its own, so each run that it has open is asked to stop.
+ * Asks the process that has the lease to stop its run. It keeps to the first command that it meets, and never stops another.
+ * That command may first unwind an interrupted run and then start its own, so each run that it has open is asked to stop.
  */
 export class Stopper {
   /** The id of the last run that was asked to stop. */

@@ -1,4 +1,4 @@
-import { CutoverError, toCutoverError } from "../contracts/errors.js";
+import { attention, toCutoverError, type CutoverError } from "../contracts/errors.js";
 import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import { isAllOn, type Routing } from "../rollout/decision/view.js";
@@ -6,7 +6,7 @@ import type { Conclusion } from "../rollout/decision/step.js";
 import { describeSplit, greenOf, isGoingBack, label, ownsAnything, withRole } from "../rollout/model/queries.js";
 import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
 import type { State } from "../rollout/model/state.js";
-import { observeRouting } from "../rollout/routing.js";
+import { requireRouting } from "../rollout/routing.js";
 import { findDeath } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import { isFatal } from "../rollout/session.js";
@@ -38,33 +38,23 @@ export function addressTrouble(state: State, routing: Routing): CutoverError | n
   if (drift || routing.kind !== "known" || !live) return drift;
   if (isUnassigned(routing.split)) {
     const hint = `Run \`cutover deploy ${live.version ?? "<version>"}\` to give it a machine, or assign it by hand.`;
-    return new CutoverError("unassigned", `The address is unassigned. It should be on ${label(live)}.`, {
-      outcome: "attention",
-      hint,
-    });
+    return attention("unassigned", `The address is unassigned. It should be on ${label(live)}.`, hint);
   }
   if (isWithin(routing.split, allOn(live.id), allOn(state.run?.outcome === null ? state.run.green : null))) return null;
   const message = `A late move has put the address ${describeSplit(state, routing.split)}. It should be on ${label(live)}.`;
-  return new CutoverError("address-misplaced", message, {
-    outcome: "attention",
-    hint: "Run `cutover resume` to bring it back.",
-  });
+  return attention("address-misplaced", message, "Run `cutover resume` to bring it back.");
 }
 
 async function findTrouble(context: CommandContext, isRunning: boolean): Promise<CutoverError | null> {
   const state = await context.readExisting();
   if (!state || !ownsAnything(state) || state.run?.command === "destroy") return null;
   const reader = context.reader(state);
-  const routing = await observeRouting(reader);
-  if (routing.kind === "unknown") throw routing.error;
+  const routing = await requireRouting(reader);
   const live = withRole(state, "live");
   const green = greenOf(state);
   if (!isRunning && isGoingBack(state) && green && isAllOn(routing, green.id)) {
     const message = `${label(green)} has the address, although its run has failed or was stopped: going back is unfinished.`;
-    return new CutoverError(WAY_BACK_BLOCKED, message, {
-      outcome: "attention",
-      hint: "Finish it with `cutover resume`.",
-    });
+    return attention(WAY_BACK_BLOCKED, message, "Finish it with `cutover resume`.");
   }
   const death = live && isAllOn(routing, live.id) ? await findDeath(reader, live) : null;
   const trouble = addressTrouble(state, routing);
@@ -72,10 +62,7 @@ async function findTrouble(context: CommandContext, isRunning: boolean): Promise
   context.hasDrifted = trouble !== null;
   if (trouble || !live || !death) return trouble;
   const hint = "Replace it with `cutover deploy <version>`, or go back with `cutover rollback`.";
-  return new CutoverError("machine-died", `${label(live)} has the address, but its ${death}.`, {
-    outcome: "attention",
-    hint,
-  });
+  return attention("machine-died", `${label(live)} has the address, but its ${death}.`, hint);
 }
 
 export async function status(context: CommandContext): Promise<Conclusion & LockFields> {

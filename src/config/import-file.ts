@@ -1,11 +1,12 @@
 // Finds the config file and evaluates it, whether the user's project is CommonJS or ESM.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
-import { createHash } from "node:crypto";
 import { dirname, join, resolve } from "node:path";
 import { createJiti } from "jiti";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
 import { containsSecret } from "../system/secrets.js";
+import { sha256 } from "../system/sha256.js";
 import { allowingUnsetSecrets, perhapsFromUnset, siteOf } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
 
@@ -27,13 +28,9 @@ export function findConfigFile(given: string | undefined, cwd: string): string {
 
 /** A private folder for the file's compiled form, which saves loading the compiler. Null if none can be made. */
 function compileCache(file: string): string | null {
-  const directory = join(cacheDirectory(), "config", createHash("sha256").update(file).digest("hex").slice(0, 16));
-  try {
-    mkdirSync(directory, { recursive: true, mode: 0o700 });
-    return directory;
-  } catch {
-    return null;
-  }
+  const directory = join(cacheDirectory(), "config", sha256(file).slice(0, 16));
+  ifPossible(() => mkdirSync(directory, { recursive: true, mode: 0o700 }));
+  return existsSync(directory) ? directory : null;
 }
 
 /**
@@ -46,13 +43,9 @@ function maySpellOutSecret(code: string): boolean {
 
 /** A secret that is written out in the config, or in a file that it imports, must not stay behind in the cache. */
 function scrubCache(directory: string): void {
-  try {
-    for (const path of readdirSync(directory).map((name) => join(directory, name))) {
-      const code = readFileSync(path, "utf8");
-      if (containsSecret(code) || maySpellOutSecret(code)) rmSync(path, { force: true });
-    }
-  } catch {
-    // Another command is scrubbing the same folder.
+  for (const path of readdirSync(directory).map((name) => join(directory, name))) {
+    const code = readFileSync(path, "utf8");
+    if (containsSecret(code) || maySpellOutSecret(code)) rmSync(path, { force: true });
   }
 }
 
@@ -98,7 +91,8 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
       );
     throw invalid("config-unloadable", message, hint ?? "Correct the config, and run the command again.");
   } finally {
-    if (cache) scrubCache(cache);
+    // Another command may be scrubbing the same folder.
+    if (cache) ifPossible(() => scrubCache(cache));
   }
   if (typeof exported === "object" && exported !== null && ("app" in exported || "environments" in exported))
     return { exported, calls };

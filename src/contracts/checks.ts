@@ -1,8 +1,6 @@
 import type { Check, CheckTarget } from "./config.js";
 import type { CheckResult } from "./results.js";
 
-export type { CheckResult };
-
 /** A round with no checks never passes. */
 export interface Round {
   passed: boolean;

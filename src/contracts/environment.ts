@@ -1,15 +1,6 @@
 import type { EventListener } from "./events.js";
-import type {
-  CanaryResult,
-  DestroyResult,
-  HistoryResult,
-  PlanResult,
-  PruneResult,
-  PulumiResult,
-  Result,
-  RollbackResult,
-  StatusResult,
-} from "./results.js";
+import type { CanaryResult, DestroyResult, HistoryResult, PlanResult, PruneResult } from "./results.js";
+import type { PulumiResult, Result, RollbackResult, StatusResult } from "./results.js";
 
 export interface OpenOptions {
   /** Default: the nearest orchestrator.config.ts, .mts, .js or .mjs, from `cwd` upward. */

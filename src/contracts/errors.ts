@@ -47,6 +47,11 @@ export function invalid(code: string, message: string, hint?: string): CutoverEr
   return new CutoverError(code, message, { outcome: "invalid", hint });
 }
 
+/** Production is, or may be, in a state that a person has to look at: exit code 6. */
+export function attention(code: string, message: string, hint: string): CutoverError {
+  return new CutoverError(code, message, { outcome: "attention", hint });
+}
+
 export function messageOf(error: unknown): string {
   const hasMessage = typeof error === "object" && error !== null && "message" in error;
   return hasMessage && typeof error.message === "string" && error.message !== "" ? error.message : String(error);

@@ -100,14 +100,14 @@ function plainTexts(value: unknown): string[] {
 /** What a destroy of the stack would delete. */
 export function contentsOf(state: StackState | null): StackContents {
   const resources = state?.resources ?? [];
-  const doomed = resources.filter(
+  const deleted = resources.filter(
     ({ custom, external, retainOnDelete, type }) =>
       custom && !external && !retainOnDelete && !type.startsWith("pulumi:providers:"),
   );
   const roots = resources.filter(({ type }) => type === "pulumi:pulumi:Stack");
   return {
-    ids: [...new Set(doomed.flatMap(({ id }) => (id ? [id] : [])))],
-    texts: [...new Set([...doomed, ...roots].flatMap(({ outputs }) => plainTexts(outputs)))],
+    ids: [...new Set(deleted.flatMap(({ id }) => (id ? [id] : [])))],
+    texts: [...new Set([...deleted, ...roots].flatMap(({ outputs }) => plainTexts(outputs)))],
   };
 }
 

@@ -1,9 +1,8 @@
 // A canary's result in Prometheus's text format, for node_exporter's textfile collector or a Pushgateway.
 import { mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import type { CheckResult } from "../contracts/checks.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
-import type { CanaryResult } from "../contracts/results.js";
+import type { CanaryResult, CheckResult } from "../contracts/results.js";
 import { systemClock } from "../system/clock.js";
 import { mask } from "../system/secrets.js";
 

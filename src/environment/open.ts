@@ -1,90 +1,58 @@
 // The library's entry point: the commands on the real world, and what follows a command once it has its result.
 import { resolve } from "node:path";
-import { bindCommands, type Commands } from "../commands/commands.js";
+import { bindCommands } from "../commands/commands.js";
 import { loadConfig } from "../config/load.js";
-import type { Environment, OpenOptions } from "../contracts/environment.js";
+import type { Commands } from "../contracts/blank-results.js";
+import type { CanaryOptions, DryRunOptions, Environment, OpenOptions } from "../contracts/environment.js";
 import { messageOf } from "../contracts/errors.js";
 import type { EventListener } from "../contracts/events.js";
-import type { Result } from "../contracts/results.js";
+import type { CanaryResult, Result } from "../contracts/results.js";
 import { openStore } from "../state/stores/open.js";
+import { ifPossible } from "../system/attempts.js";
 import { mask } from "../system/secrets.js";
 import { describeUnset } from "../system/unset-secrets.js";
 import { currentActor } from "./actor.js";
 import { writeMetrics } from "./metrics.js";
 import { realWorld } from "./real-world.js";
 
-function afterEach(commands: Commands, amend: (result: Result) => void): Commands {
-  const amended = Object.entries(commands).map(([name, command]: [string, (...args: never[]) => Promise<Result>]) => [
-    name,
-    async (...args: never[]) => {
-      const result = await command(...args);
-      amend(result);
-      return result;
-    },
-  ]);
-  return Object.fromEntries(amended) as Commands;
-}
+type Command = (...args: unknown[]) => Promise<Result>;
+
+/** The commands that webhooks are told of. */
+const ANNOUNCED = ["deploy", "promote", "rollback", "prune", "abort", "resume", "adopt", "destroy", "canary"];
 
 /** Rejects with a CutoverError if the config is bad. It touches nothing. */
 export async function openEnvironment(options: OpenOptions = {}): Promise<Environment> {
   const config = await loadConfig(options);
   const store = await openStore(config);
-  const emit: EventListener = (event) => {
-    try {
-      options.onEvent?.(event);
-    } catch {
-      // Whoever only watches a deploy must not be able to break it.
+  // Whoever only watches a deploy must not be able to break it.
+  const emit: EventListener = (event) => ifPossible(() => options.onEvent?.(event));
+
+  async function followUp(command: string, args: unknown[], result: Result): Promise<void> {
+    const warn = (warning: string): void => {
+      result.warnings.push(mask(warning));
+      emit({ type: "warning", message: mask(warning) });
+    };
+    const { dryRun, metricsFile } = (args.at(-1) ?? {}) as DryRunOptions & CanaryOptions;
+    for (const { where } of config.unsetSecrets) warn(describeUnset(where));
+    if (command === "canary" && metricsFile !== undefined) {
+      const path = resolve(options.cwd ?? ".", metricsFile);
+      await writeMetrics(path, result as CanaryResult).catch((error: unknown) => warn(messageOf(error)));
     }
-  };
-  const commands = afterEach(
-    bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly)),
-    (result) => config.unsetSecrets.forEach(({ where }) => warn(result, describeUnset(where))),
-  );
-
-  function warn(result: Result, warning: string): void {
-    const message = mask(warning);
-    result.warnings.push(message);
-    emit({ type: "warning", message });
-  }
-
-  async function announce<R extends Result>(
-    command: string,
-    version: string | undefined,
-    running: Promise<R>,
-    isDryRun = false,
-  ): Promise<R> {
-    const result = await running;
-    if (config.notify.length === 0 || isDryRun) return result;
+    const isDryRun = dryRun && (command === "rollback" || command === "prune");
+    if (config.notify.length === 0 || isDryRun || !ANNOUNCED.includes(command)) return;
     const { notify } = await import("../hooks/notify.js");
-    for (const warning of await notify(config.notify, {
-      command,
-      version: version ?? null,
-      by: currentActor(),
-      result,
-    }))
-      warn(result, warning);
-    return result;
+    const version = typeof args[0] === "string" ? args[0] : null;
+    (await notify(config.notify, { command, version, by: currentActor(), result })).forEach(warn);
   }
 
-  return {
-    ...commands,
-    app: config.app,
-    name: config.environment,
-    deploy: (version, given) => announce("deploy", version, commands.deploy(version, given)),
-    promote: (version, given) => announce("promote", version, commands.promote(version, given)),
-    rollback: (version, given) => announce("rollback", version, commands.rollback(version, given), given?.dryRun),
-    prune: (given) => announce("prune", undefined, commands.prune(given), given?.dryRun),
-    abort: (given) => announce("abort", undefined, commands.abort(given)),
-    resume: (given) => announce("resume", undefined, commands.resume(given)),
-    adopt: (given) => announce("adopt", undefined, commands.adopt(given)),
-    destroy: (given) => announce("destroy", undefined, commands.destroy(given)),
-    async canary(given = {}) {
-      const result = await commands.canary(given);
-      if (given.metricsFile !== undefined) {
-        const path = resolve(options.cwd ?? ".", given.metricsFile);
-        await writeMetrics(path, result).catch((error: unknown) => warn(result, messageOf(error)));
-      }
-      return announce("canary", undefined, Promise.resolve(result));
+  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly));
+  const followed = Object.entries(commands as Record<string, Command>).map(([name, command]) => [
+    name,
+    async (...args: unknown[]) => {
+      const result = await command(...args);
+      await followUp(name, args, result);
+      return result;
     },
-  };
+  ]);
+  return { ...(Object.fromEntries(followed) as Commands), app: config.app, name: config.environment };
 }

@@ -3,9 +3,8 @@ import pRetry from "p-retry";
 import { CutoverError, messageOf, type ErrorOptions } from "../contracts/errors.js";
 import type { MoveAnswer, TaggedMachine } from "../contracts/platform.js";
 import { systemClock } from "../system/clock.js";
-import { after, byDeadline } from "../system/deadline.js";
 
-const CALL_TIMEOUT_MS = 20_000;
+export const CALL_TIMEOUT_MS = 20_000;
 const RETRIES = 4;
 /** A per-minute rate limit is waited out. An hourly one is reported. */
 const LONGEST_WAIT_MS = 65_000;
@@ -50,16 +49,6 @@ export function foreignReply(cloud: string, action: string, status: number): Clo
     // What redirects or turns away a request has not passed it on. A gateway that fails, or claims success, may have.
     mayHaveActed: status < 300 || status >= 500,
   });
-}
-
-/** Ends at the time limit or the signal, even where `call` waits for something that ignores signals. */
-export function withinCallLimit<T>(
-  call: (signal: AbortSignal) => Promise<T>,
-  signal: AbortSignal,
-  limitMs = CALL_TIMEOUT_MS,
-): Promise<T> {
-  const overdue = (): Error => new Error(`no reply within ${limitMs / 1000}s`);
-  return byDeadline(systemClock, { leftMs: after(systemClock, limitMs), overdue, signal }, call);
 }
 
 /** For calls that are safe to repeat. */

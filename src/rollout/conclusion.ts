@@ -1,6 +1,6 @@
 // What a command says of its run: when that has ended, and when it has to be left open with traffic in play.
 import { CutoverError } from "../contracts/errors.js";
-import { after, isDoneWithin } from "../system/deadline.js";
+import { isDoneWithin } from "../system/deadline.js";
 import { WAY_BACK_BLOCKED } from "./decision/respond.js";
 import type { Conclusion } from "./decision/step.js";
 import { runInHand, type View } from "./decision/view.js";
@@ -20,15 +20,13 @@ export async function finishRun(session: Session, view: View, conclusion: Conclu
   const run = runInHand(view.state, view.goal);
   if (!run) return conclusion;
   const finishedAt = world.clock.date().toISOString();
-  const steps = [...run.steps, ...session.pendingTimings()];
+  const steps = [...run.steps, ...session.timings];
   const { outcome, error } = conclusion;
   const report = { ...reportRun(run), steps, finishedAt, outcome, reason: error?.message ?? null };
   await session.record({ type: "finished", report, previous: view.state.lastReport });
   // A command that is waiting for this run to be out of its way has a result of its own.
   if (view.goal === "settle" || run.stop?.command === "rollback") return conclusion;
-  await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), discardSealed(world, session.state), lifetime).catch(
-    () => false,
-  );
+  await isDoneWithin(world.clock, BRIEF_MS, discardSealed(world, session.state), lifetime).catch(() => false);
   if (!error) return conclusion;
   diagnostics.recall(run.id);
   await diagnostics.settled(lifetime).catch(() => undefined);
@@ -46,8 +44,7 @@ export async function withStateOfProduction(session: Session, error: CutoverErro
 
   patience.endHurry();
   patience.isBrief = true;
-  if (isBlocked)
-    await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), session.catchUp(), lifetime).catch(() => false);
+  if (isBlocked) await isDoneWithin(world.clock, BRIEF_MS, session.catchUp(), lifetime).catch(() => false);
   const holder = findRelease(state, holderOf(state));
   const verdict = holder && (await probeProven(withSignal(session, lifetime), holder));
   const isFailing = verdict?.kind !== "passed";

@@ -10,11 +10,11 @@ import type { Reader, World } from "./world.js";
 const CALL_MS = 3 * 60_000;
 const LONG_CALL_MS = 15 * 60_000;
 
+export const CHECK_THE_CLOUD = "Check the cloud's status and the credentials, and run the command again.";
+
 function overdue(what: string, ms: number): CutoverError {
-  return new CutoverError("cloud-timeout", `The platform did not answer ${what} within ${formatDuration(ms)}.`, {
-    hint: "Check the cloud's status, and run the command again.",
-    transient: true,
-  });
+  const message = `The platform did not answer ${what} within ${formatDuration(ms)}.`;
+  return new CutoverError("cloud-timeout", message, { hint: CHECK_THE_CLOUD, transient: true });
 }
 
 export function withDeadlines({ compute, router, clock }: World): Pick<World, "compute" | "router"> {

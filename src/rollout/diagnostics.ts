@@ -2,7 +2,8 @@
 // for the newest few failures, and can be deleted.
 import * as z from "zod";
 import type { CutoverError } from "../contracts/errors.js";
-import { after, isDoneWithin } from "../system/deadline.js";
+import { parseJson } from "../system/attempts.js";
+import { isDoneWithin } from "../system/deadline.js";
 import { mask } from "../system/secrets.js";
 import { plainHash } from "./layout.js";
 import type { World } from "./world.js";
@@ -37,12 +38,7 @@ const stored = z.object({ quotes: z.record(z.string(), z.string()), output: z.st
 type Saved = z.output<typeof stored>;
 
 async function readSaved({ archive }: World, run: string): Promise<Saved | null> {
-  const text = await archive.read("diagnostics", run);
-  try {
-    return stored.parse(JSON.parse(text ?? ""));
-  } catch {
-    return null;
-  }
+  return stored.safeParse(parseJson((await archive.read("diagnostics", run)) ?? "")).data ?? null;
 }
 
 function fillIn(text: string, quotes: Saved["quotes"]): string {
@@ -101,7 +97,7 @@ export class Diagnostics {
   /** Waits, within bounds, for what is still being fetched or saved. */
   async settled(signal: AbortSignal): Promise<void> {
     const { work, world } = this;
-    if (work) await isDoneWithin(world.clock, after(world.clock, WAIT_MS), work, signal);
+    if (work) await isDoneWithin(world.clock, WAIT_MS, work, signal);
     if (this.work === work) this.work = null;
   }
 

@@ -1,7 +1,7 @@
 // The order and the names of an environment's stacks.
-import { createHash } from "node:crypto";
 import type { EnvironmentConfig, StackConfig } from "../contracts/config.js";
 import { maskForHash } from "../system/secrets.js";
+import { sha256 } from "../system/sha256.js";
 import { MACHINE, type Release, type StackRecord, type State } from "./model/state.js";
 
 export type Layer = StackConfig | { scope: "machine"; name: typeof MACHINE };
@@ -78,8 +78,5 @@ export function canonicalJson(value: unknown): string {
 
 /** For telling whether something has changed. Secrets are left out, because this hash has no key. */
 export function plainHash(value: unknown): string {
-  return createHash("sha256")
-    .update(maskForHash(canonicalJson(value)))
-    .digest("hex")
-    .slice(0, 16);
+  return sha256(maskForHash(canonicalJson(value))).slice(0, 16);
 }

@@ -1,9 +1,9 @@
 // One round of checks, at a release's own machines or through the address.
-import type { CheckResult, Round } from "../contracts/checks.js";
+import type { Round } from "../contracts/checks.js";
 import type { Check, CheckTarget, Connection } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
-import type { FailedOutcome } from "../contracts/results.js";
+import type { CheckResult, FailedOutcome } from "../contracts/results.js";
 import { ask } from "./deadlines.js";
 import { addressOf, certain, label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
@@ -91,10 +91,6 @@ export function locate(reader: Reader, machines: Machine[]): Promise<MachineStat
   signal.addEventListener("abort", () => ended.abort(signal.reason), { signal: ended.signal });
   void Promise.allSettled(statuses).then(() => ended.abort("nothing waits for it any more"));
   return statuses;
-}
-
-export function locateOne(reader: Reader, machine: Machine): Promise<MachineStatus> {
-  return certain(locate(reader, [machine])[0], `status of machine ${machine.id}`);
 }
 
 /** Null for each machine that the cloud says nothing about. */

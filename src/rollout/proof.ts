@@ -63,17 +63,15 @@ export function proofFor(config: EnvironmentConfig, { run }: State, green: Relea
   return green.hasOwnInputs ? own : { ...proofOf(config), checks: own.checks };
 }
 
+/** A GET that only has to be answered, by default with a 2xx. */
+export function plainCheck(name: string, path: string, status?: number[]): HttpCheck {
+  return { kind: "http", name, path, method: "GET", timeoutMs: 5000, status };
+}
+
 /** In place of a check that cannot be run: whatever that asked for, a server error or silence is a failure. */
-function anyAnswerAt({ method, path }: Pick<HttpCheck, "method" | "path">): HttpCheck {
-  const where = method === "GET" ? path : "/";
-  return {
-    kind: "http",
-    name: `any answer at ${where}`,
-    method: "GET",
-    path: where,
-    timeoutMs: 5000,
-    status: BELOW_500,
-  };
+function anyAnswerAt(spec?: HttpCheck | null): HttpCheck {
+  const path = spec?.method === "GET" ? spec.path : "/";
+  return plainCheck(`any answer at ${path}`, path, BELOW_500);
 }
 
 function differOnlyInSecrets(own: Check, current: Check): boolean {
@@ -97,9 +95,9 @@ function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): 
     const check = own ?? current;
     if (own && current && differOnlyInSecrets(own, current)) suite.rotated.set(own, current);
     if (!check) suite.missing.push(name ?? spec?.name ?? `check number ${index + 1}`);
-    if (check ?? spec) suite.checks.push(check ?? anyAnswerAt(spec ?? { method: "GET", path: "/" }));
+    if (check ?? spec) suite.checks.push(check ?? anyAnswerAt(spec));
   }
-  if (suite.checks.length === 0) suite.checks.push(anyAnswerAt({ method: "GET", path: "/" }));
+  if (suite.checks.length === 0) suite.checks.push(anyAnswerAt());
   return suite;
 }
 

@@ -4,7 +4,7 @@ import { ask } from "./deadlines.js";
 import type { Routing } from "./decision/view.js";
 import { releaseWithMachine, withRole } from "./model/queries.js";
 import { allOn, isSameSplit, isWithin, type Split } from "./model/split.js";
-import { locateOne } from "./probe.js";
+import { statusesOf } from "./probe.js";
 import type { Reader } from "./world.js";
 
 const REREAD_MS = 500;
@@ -21,7 +21,7 @@ export async function readRouting(reader: Reader): Promise<Routing> {
     const split: Split = {};
     for (const [machineId, percent] of Object.entries(shares)) {
       const release = releaseWithMachine(state, machineId);
-      const status = release ? null : await locateOne(reader, { id: machineId, host: null }).catch(() => null);
+      const [status] = release ? [] : await statusesOf(reader, [{ id: machineId, host: null }]);
       signal.throwIfAborted();
       if (release) split[release.id] = (split[release.id] ?? 0) + percent;
       else if (status?.state !== "gone") return { kind: "stranger", machineId };
@@ -54,4 +54,11 @@ export async function observeRouting(reader: Reader): Promise<Routing> {
     }
     await clock.sleep(Math.min(REREAD_MS, doubtMs), signal);
   }
+}
+
+/** For a command that cannot go on without the answer. */
+export async function requireRouting(reader: Reader): Promise<Exclude<Routing, { kind: "unknown" }>> {
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown") throw routing.error;
+  return routing;
 }

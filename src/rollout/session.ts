@@ -53,10 +53,11 @@ export class Session implements Reader {
   moving: "under way" | "done" | null = null;
   /** It is taking the open run to its end, and not only cleaning up beside it. */
   isDriving = false;
+  /** Of the steps that no record has yet. */
+  timings: StepTiming[] = [];
   private alarmed = new AbortController();
   private readonly ended = new AbortController();
   private readonly writer: JournalWriter;
-  private timings: StepTiming[] = [];
   private hurriedFor: string | null = null;
   private waitsForStore: boolean;
   private regainedAt: number | null = null;
@@ -141,10 +142,10 @@ export class Session implements Reader {
       const { clock } = this.world;
       const writing = this.writer.catchUp();
       const cut = AbortSignal.any([this.signal, this.alarm]);
-      await isDoneWithin(clock, () => Infinity, writing, cut).catch(async (error: unknown) => {
+      await isDoneWithin(clock, Infinity, writing, cut).catch(async (error: unknown) => {
         if (!this.lifetime.aborted) await this.outlastLapse(error);
         // The result of a step that was interrupted is worth a moment, since it spares the next command a repair.
-        else if (!(await isDoneWithin(clock, after(clock, STORE_WAIT_MS), writing))) throw error;
+        else if (!(await isDoneWithin(clock, STORE_WAIT_MS, writing))) throw error;
       });
     }
   }
@@ -155,7 +156,7 @@ export class Session implements Reader {
     if (!this.mayGoWithoutStore()) {
       const cut = AbortSignal.any([this.signal, this.alarm]);
       const renewing = persistently(world.clock, world.config.switchDeadlineMs, cut, () => lease.renew());
-      await isDoneWithin(world.clock, () => Infinity, renewing, cut);
+      await isDoneWithin(world.clock, Infinity, renewing, cut);
     } else if (!writer.isBehind) {
       await this.tryStore(lease.renew(), false);
     }
@@ -218,11 +219,6 @@ export class Session implements Reader {
     await isDoneWithin(this.world.clock, leftMs, call).catch((error: unknown) => {
       if (codeOf(error) === "lease-lost" && !toCutoverError(error).transient) throw error;
     });
-  }
-
-  /** The timings that are in no record yet. */
-  pendingTimings(): StepTiming[] {
-    return this.timings;
   }
 
   /** Shows and times one step. */

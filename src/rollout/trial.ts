@@ -1,5 +1,5 @@
 // Watching an unproven green whenever no step does, so that nothing which the run waits for can hide an outage.
-import { after, isDoneWithin } from "../system/deadline.js";
+import { isDoneWithin } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { isAllOn } from "./decision/view.js";
 import { greenOnTrial, hasTraffic, label, withRole } from "./model/queries.js";
@@ -48,7 +48,7 @@ class Blame {
       if (verdict && !wasNotAsked(verdict)) this.findings.blue = verdict.kind === "passed" ? "passes" : "fails";
     });
     const waitMs = Math.max(SHORTEST_PAUSE_MS, Math.min(outage.pauseMs(), outage.leftMs));
-    await isDoneWithin(clock, after(clock, waitMs), Promise.all(this.asking.values()), reader.signal);
+    await isDoneWithin(clock, waitMs, Promise.all(this.asking.values()), reader.signal);
     const { findings } = this;
     this.findings = {};
     if (findings.holder) return findings.holder === "green";

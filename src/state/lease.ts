@@ -102,7 +102,7 @@ export class HeldLease implements Lease {
 
   async release(): Promise<void> {
     this.stop.abort("released");
-    await isDoneWithin(this.clock, after(this.clock, RELEASE_WAIT_MS), this.write(null)).catch(() => false);
+    await isDoneWithin(this.clock, RELEASE_WAIT_MS, this.write(null)).catch(() => false);
   }
 
   private async extend(): Promise<void> {

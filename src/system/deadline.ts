@@ -83,10 +83,11 @@ export async function waitAtMost(limitMs: number, event: Promise<unknown>): Prom
 /** Whether the promise was fulfilled in time. If not, it is left to itself. A rejection in time is passed on. */
 export async function isDoneWithin(
   clock: Clock,
-  leftMs: Deadline["leftMs"],
+  limit: number | Deadline["leftMs"],
   work: Promise<unknown>,
   signal?: AbortSignal,
 ): Promise<boolean> {
+  const leftMs = typeof limit === "number" ? after(clock, limit) : limit;
   let late: Error | undefined;
   work.catch(() => undefined);
   try {

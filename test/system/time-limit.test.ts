@@ -1,14 +1,11 @@
 import { getEventListeners } from "node:events";
 import { jest } from "@jest/globals";
-import { withinCallLimit as withinCloudLimit } from "../../src/platforms/cloud.js";
 import { TimeLimitError, withinTimeLimit } from "../../src/system/deadline.js";
 
 afterEach(() => jest.restoreAllMocks());
 
-test.each([
-  ["a time limit", (outer, work) => withinTimeLimit(60_000, outer, work)],
-  ["a call to a cloud", (outer, work) => withinCloudLimit(work, outer)],
-])("%s follows a long-lived signal, and leaves nothing on it", async (_, limited) => {
+test("a time limit follows a long-lived signal, and leaves nothing on it", async () => {
+  const limited = (outer, work) => withinTimeLimit(60_000, outer, work);
   const any = jest.spyOn(AbortSignal, "any");
   const outer = new AbortController();
   await limited(outer.signal, async () => "done");

@@ -80,10 +80,6 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
   }
 }
 
-function headlineOf(result: CommandResult, commandLine: CommandLine): string {
-  return `${[result.app ?? "cutover", result.environment].filter(Boolean).join("/")}: ${verdict(result, commandLine)}`;
-}
-
 /** Adds this run's --config and --env to each suggested command, so that a pasted one reaches the same environment. */
 function withScope(advice: string, { config, env }: Flags): string {
   return advice.replace(/`(cutover [^`]*?)( -- [^`]*)?`/g, (whole, command: string, rest: string | undefined) => {
@@ -136,10 +132,11 @@ function rowsOf(result: CommandResult, { command }: CommandLine): Row[] {
 }
 
 export function describeResult(result: CommandResult, commandLine: CommandLine): Report {
+  const subject = [result.app ?? "cutover", result.environment].filter(Boolean).join("/");
   const tone = toneOf(result.outcome);
   const hasLooseEnds = Boolean(result.interrupted) || result.leftovers.length > 0;
   return {
-    headline: headlineOf(result, commandLine),
+    headline: `${subject}: ${verdict(result, commandLine)}`,
     tone: tone === "good" && hasLooseEnds ? "notice" : tone,
     rows: rowsOf(result, commandLine),
     sections: sectionsOf(result, commandLine.flags.dryRun ?? false),

@@ -1,15 +1,6 @@
 // The rows of a report: what stands after a command, and the sections that belong to one command.
-import type { CheckResult } from "../../contracts/checks.js";
-import type {
-  Actor,
-  Leftover,
-  LockReport,
-  OpenRunReport,
-  Outcome,
-  ReleaseReport,
-  RunReport,
-  StackPreview,
-} from "../../contracts/results.js";
+import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
+import type { ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
 import type { CommandResult } from "../result.js";
 import { toneOf, type Row, type Section, type Tone } from "./report.js";

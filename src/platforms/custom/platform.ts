@@ -11,6 +11,7 @@ import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { mask } from "../../system/secrets.js";
+import { requireSameTags } from "../cloud.js";
 import { ADDRESS, checkAnswer, HOLDER, LOGS, STATUS, TAGGED, type Answer } from "./answers.js";
 
 const READ_LIMIT_MS = 60_000;
@@ -68,12 +69,7 @@ function lookups(options: CustomSettings, { app, environment }: PlatformContext)
       (await find?.(signal))?.find(({ id }) => id === machine.id);
     const found = await look();
     if (!found) return;
-    if (found.environmentId !== machine.environmentId || found.release !== machine.release) {
-      throw new CutoverError(
-        "not-ours",
-        `The machine ${machine.id} was not removed, because its tags name another release or environment.`,
-      );
-    }
+    requireSameTags(machine, found);
     await removeMachine?.({ app, environment, machine: found, signal });
     while (await look()) await systemClock.sleep(POLL_MS, signal);
   }

@@ -3,9 +3,10 @@ import type { Dispatcher } from "undici";
 import * as z from "zod";
 import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
 import { parseJson } from "../../system/attempts.js";
+import { withinTimeLimit } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { registerSecret } from "../../system/secrets.js";
-import { CloudFault, foreignReply, noReply, retrying, withinCallLimit } from "../cloud.js";
+import { CALL_TIMEOUT_MS, CloudFault, foreignReply, noReply, retrying } from "../cloud.js";
 
 interface ApiCall<T> {
   method: "GET" | "POST" | "DELETE";
@@ -87,7 +88,8 @@ export function connect(env: NodeJS.ProcessEnv): Send {
       throw new CloudFault("invalid-config", "DIGITALOCEAN_API_URL is not a URL.", { hint, outcome: "invalid" });
     }
     const action = `${call.method} ${call.path.replace(/\?.*/, "")}`;
-    const reply = await withinCallLimit((limit) => exchange(call, limit), signal).catch((error: unknown) => {
+    const sending = withinTimeLimit(CALL_TIMEOUT_MS, signal, (limit) => exchange(call, limit));
+    const reply = await sending.catch((error: unknown) => {
       signal.throwIfAborted();
       const refusal = NO_TUNNEL.exec(messageOf(error))?.[1];
       if (refusal) throw foreignReply("DigitalOcean", action, Number(refusal));

@@ -5,8 +5,9 @@ import type { Account } from "../../config/platforms/ec2.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { BEFORE_PARSING, ForeignReply, isPassingCredentialFault, screenReplies } from "../../system/aws-faults.js";
 import type { AwsReply } from "../../system/aws-faults.js";
+import { withinTimeLimit } from "../../system/deadline.js";
 import { registerSecret } from "../../system/secrets.js";
-import { CloudFault, foreignReply, noReply, retrying, withinCallLimit } from "../cloud.js";
+import { CALL_TIMEOUT_MS, CloudFault, foreignReply, noReply, retrying } from "../cloud.js";
 
 /** Reads are eventually consistent, so a new instance or address can be unknown for this long. */
 export const APPEARANCE_WAIT_MS = 4000;
@@ -119,10 +120,10 @@ export class Ec2Client {
   }
 
   /** Sends exactly one request. `action` is its name in IAM. */
-  async once<T>(action: string, call: Call<T>, signal: AbortSignal, limitMs?: number): Promise<T> {
+  async once<T>(action: string, call: Call<T>, signal: AbortSignal, limitMs = CALL_TIMEOUT_MS): Promise<T> {
     const ec2 = await (this.sdk ??= this.load());
     try {
-      return await withinCallLimit((abortSignal) => call(ec2, { abortSignal }), signal, limitMs);
+      return await withinTimeLimit(limitMs, signal, (abortSignal) => call(ec2, { abortSignal }));
     } catch (error) {
       signal.throwIfAborted();
       throw faultOf(error, action);

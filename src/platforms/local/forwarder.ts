@@ -1,9 +1,9 @@
 // A forwarder on a fixed loopback port as the router. The forwarder, local-forwarder.main.ts, reads its target for each new
 // connection, so a move is one atomic write.
-import { createHash } from "node:crypto";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Address, Router } from "../../contracts/platform.js";
 import { endMarkedProcesses, sendSignal } from "../../system/processes.js";
+import { sha256 } from "../../system/sha256.js";
 import { heldBy, ONE_MACHINE_AT_A_TIME, poll } from "../common.js";
 import { isAlive, listenError, LOOPBACK, STARTED, startDetached } from "./host.js";
 import { isDead } from "./machines.js";
@@ -54,7 +54,7 @@ async function requirePort(site: Site, signal: AbortSignal): Promise<void> {
 }
 
 function markerOf(site: Site): string {
-  return createHash("sha256").update(siteFolder(site)).digest("hex").slice(0, 16);
+  return sha256(siteFolder(site)).slice(0, 16);
 }
 
 async function ensureForwarder(site: Site, signal?: AbortSignal): Promise<void> {

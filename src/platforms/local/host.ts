@@ -7,6 +7,7 @@ import { createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { ifPossible } from "../../system/attempts.js";
 import { executablePath } from "../../system/paths.js";
 import { processState, type ProcessIdentity } from "../../system/processes.js";
 
@@ -104,10 +105,7 @@ export function receiveOrders(): Promise<unknown> {
   return json(process.stdin);
 }
 
+/** If the parent was killed, the records tell the next run about this process. */
 export function answerParent(answer: string): void {
-  try {
-    writeSync(1, answer);
-  } catch {
-    // The parent was killed. The records tell the next run about this process.
-  }
+  ifPossible(() => writeSync(1, answer));
 }

@@ -3,6 +3,7 @@
 import * as fs from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import { ifPossible } from "../../system/attempts.js";
 import type { ProcessIdentity } from "../../system/processes.js";
 
 export const MACHINE_PREFIX = "local-";
@@ -63,11 +64,7 @@ export function makeFolder(folder: string): void {
 /** Removes a folder of a site, and the site's own with the last of them. */
 export function removeFolder(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
-  try {
-    fs.rmdirSync(dirname(folder));
-  } catch {
-    // The site has more in it, or is gone already.
-  }
+  ifPossible(() => fs.rmdirSync(dirname(folder)));
 }
 
 /** The files of one folder, by name. `Files` says what each holds. */
@@ -96,13 +93,8 @@ class Records<Files> {
 
   /** Keeps this process running, and the files young: many systems delete old ones from /var/tmp. */
   keepFresh(): void {
-    setInterval(() => {
-      try {
-        for (const name of listFolder(this.folder)) fs.utimesSync(join(this.folder, name), new Date(), new Date());
-      } catch {
-        // The next turn will do.
-      }
-    }, TOUCH_INTERVAL_MS);
+    const touch = (name: string): void => fs.utimesSync(join(this.folder, name), new Date(), new Date());
+    setInterval(() => ifPossible(() => listFolder(this.folder).forEach(touch)), TOUCH_INTERVAL_MS);
   }
 
   get name(): string {

@@ -1,5 +1,5 @@
 // How a run ends, and what its command then reports.
-import { CutoverError } from "../../contracts/errors.js";
+import { attention, type CutoverError } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
 import { journalText, withoutQuotes } from "../diagnostics.js";
 import type { Entry } from "../model/entries.js";
@@ -92,10 +92,11 @@ function misplacement(state: State, claimsLive: boolean): CutoverError | null {
   if (isSameSplit(seen, allOn(withRole(state, "live")?.id)) || state.run?.outcome === null) return null;
   if (isUnassigned(seen) && !claimsLive) return null;
   const message = `The address is ${describeSplit(state, seen)}${isUnassigned(seen) ? "" : ", which is not the live release"}.`;
-  return new CutoverError("address-misplaced", message, {
-    outcome: "attention",
-    hint: "Run `cutover deploy <version>` to give it a release, or `cutover adopt` to accept its holder.",
-  });
+  return attention(
+    "address-misplaced",
+    message,
+    "Run `cutover deploy <version>` to give it a release, or `cutover adopt` to accept its holder.",
+  );
 }
 
 /**
@@ -114,8 +115,9 @@ export function driftError(state: State, routing: Routing, isOwner = false): Cut
   }
   const found = routing.kind === "known" ? describeSplit(state, routing.split) : `on machine ${routing.machineId}`;
   const message = `The address has drifted: it is ${found}, but cutover left it ${describeSplit(state, seen)}.`;
-  return new CutoverError("drift", message, {
-    outcome: "attention",
-    hint: "Move the address back, or run `cutover adopt` to accept its holder as live. Until then, nothing is deployed or destroyed.",
-  });
+  return attention(
+    "drift",
+    message,
+    "Move the address back, or run `cutover adopt` to accept its holder as live. Until then, nothing is deployed or destroyed.",
+  );
 }

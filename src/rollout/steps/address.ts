@@ -1,5 +1,4 @@
 // The address stack: making it, removing it, finding what a cut-off attempt allocated, and a server that came with it.
-import type { HttpCheck } from "../../contracts/config.js";
 import type { ProgramCall } from "../../contracts/engine.js";
 import type { Address } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
@@ -11,7 +10,7 @@ import type { Adoptee } from "../model/entries.js";
 import { certain, findRelease, holderOf } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { statusesOf, targetAt } from "../probe.js";
-import { needsSealing, proofOf, sealedForm } from "../proof.js";
+import { needsSealing, plainCheck, proofOf, sealedForm } from "../proof.js";
 import { sealOrWarn } from "../sealed.js";
 import { DONE, type StepContext } from "../session.js";
 import { destroyOperation, upOperation, type Reader } from "../world.js";
@@ -47,7 +46,7 @@ export function bringUpAddress(context: StepContext): Promise<Observation> {
     const address = addressIn(await engine.up(stack, addressCall(context), { ...upOperation(context), fresh }));
     // An existing address may come with a server that was built by hand. It is live until a release replaces it.
     const [machineId] = isNew ? Object.keys((await router.read?.(address, signal)) ?? {}) : [];
-    const holder = machineId ? await examineAdoptee(context, address, machineId) : null;
+    const holder = machineId ? await probeAdoptee(context, address, machineId) : null;
     await session.record({ type: "address-ready", record: { address, stack, call: addressCallHash(context) }, holder });
     return [DONE, holder ? `${address.host}, now on machine ${holder.machine.id}` : address.host];
   });
@@ -87,17 +86,10 @@ export async function lookForAddresses(context: StepContext): Promise<Observatio
 }
 
 /** For a server that passes none of the checks: it is at least expected to answer. */
-const ANY_ANSWER: HttpCheck = {
-  kind: "http",
-  name: "GET /",
-  path: "/",
-  method: "GET",
-  timeoutMs: 5000,
-  status: [200, 204, 301, 302, 303, 307, 308, 401, 403, 404],
-};
+const ANY_ANSWER = plainCheck("GET /", "/", [200, 204, 301, 302, 303, 307, 308, 401, 403, 404]);
 
 /** Notes what a server that cutover did not build answers through the address. Going back to it expects no more. */
-export async function examineAdoptee(reader: Reader, address: Address, machineId: string): Promise<Adoptee> {
+export async function probeAdoptee(reader: Reader, address: Address, machineId: string): Promise<Adoptee> {
   const { world, state, signal } = reader;
   const { config, prober, clock } = world;
   const { results } = await prober.round(

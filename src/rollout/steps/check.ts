@@ -3,6 +3,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
+import { CHECK_THE_CLOUD } from "../deadlines.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { label, nameOf, withRole } from "../model/queries.js";
@@ -36,13 +37,8 @@ export async function sealChecks(context: StepContext, green: Release): Promise<
 }
 
 function unaskable(release: Release, reason: string): CutoverError {
-  return new CutoverError(
-    "cloud-unreachable",
-    `${label(release)} could not be checked, because the cloud did not say where it is: ${reason}.`,
-    {
-      hint: "Check the cloud's status and the credentials, and run the command again.",
-    },
-  );
+  const message = `${label(release)} could not be checked, because the cloud did not say where it is: ${reason}.`;
+  return new CutoverError("cloud-unreachable", message, { hint: CHECK_THE_CLOUD });
 }
 
 export async function check(context: StepContext, green: Release): Promise<Observation> {

@@ -1,5 +1,5 @@
 // Rounds through the address after a switch: until it answers as the new holder, and then for the whole watch.
-import { after, isDoneWithin, persistently } from "../../system/deadline.js";
+import { isDoneWithin, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { isAllOn, type Observation } from "../decision/view.js";
 import { label, withRole } from "../model/queries.js";
@@ -37,7 +37,7 @@ class Rounds {
     const { world, signal } = this.context;
     const ms = Math.min(this.outage.pauseMs(), atMostMs);
     if (!this.death || ms <= 0) await world.clock.sleep(ms, signal);
-    else await isDoneWithin(world.clock, after(world.clock, ms), this.death, signal);
+    else await isDoneWithin(world.clock, ms, this.death, signal);
     if (this.causeOfDeath && this.last) throw this.failure(`failed under traffic: ${this.causeOfDeath}`, this.last);
   }
 

@@ -1,7 +1,7 @@
 // What must hold before anything is created.
-import { CutoverError } from "../../contracts/errors.js";
+import { attention, CutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
-import { after, isDoneWithin } from "../../system/deadline.js";
+import { isDoneWithin } from "../../system/deadline.js";
 import { straysAmong } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
 import type { State } from "../model/state.js";
@@ -22,10 +22,11 @@ export function assertNoStrangers(machines: TaggedMachine[], state: State | null
   );
   if (strangers.length === 0) return;
   const message = `This app and environment have machines that the journal does not know: ${strangers.join(", ")}. They belong to another store, or to one that was lost.`;
-  throw new CutoverError("foreign-machines", message, {
-    outcome: "attention",
-    hint: "Point `state` at the store that built them. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
-  });
+  throw attention(
+    "foreign-machines",
+    message,
+    "Point `state` at the store that built them. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
+  );
 }
 
 /** Creates nothing. Returns the environment's machines. */
@@ -45,11 +46,9 @@ export async function inspect(world: World, state: State | null, signal: AbortSi
 
 /** A rollback's rebuild goes ahead if the cloud is slow to say, or cannot. What it needs will fail by itself. */
 async function inspectBriefly({ world, state, signal }: StepContext): Promise<null> {
-  await isDoneWithin(world.clock, after(world.clock, BRIEF_MS), inspect(world, state, signal), signal).catch(
-    (error: unknown) => {
-      if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
-    },
-  );
+  await isDoneWithin(world.clock, BRIEF_MS, inspect(world, state, signal), signal).catch((error: unknown) => {
+    if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
+  });
   await world.engine.preflight(signal);
   return null;
 }

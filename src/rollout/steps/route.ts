@@ -3,6 +3,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { MoveAnswer, RouteRequest, Router } from "../../contracts/platform.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
+import { CHECK_THE_CLOUD } from "../deadlines.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation, Routing } from "../decision/view.js";
 import { addressStackName } from "../layout.js";
@@ -17,8 +18,6 @@ import { DONE, type Finding, type Progress, type Session, type StepContext } fro
 const POLL_MS = 500;
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = { forward: 15_000, back: 2000 };
-
-const HINT = "Check the cloud's status and the credentials, and run the command again.";
 
 /** The wanted split as a router takes it. Throws for one that the router has not declared that it can make. */
 export function targetsFor(state: State, { can }: Pick<Router, "can">): RouteRequest["targets"] {
@@ -84,7 +83,7 @@ async function readBack(context: StepContext, withinMs: number): Promise<Routing
 async function answersAs(context: StepContext, to: Release, withinMs: number): Promise<boolean> {
   const { clock } = context.world;
   const probing = suiteFor(context, to).then((suite) => probeTraffic(context, to, suite, withinMs));
-  if (!(await isDoneWithin(clock, after(clock, withinMs), probing, context.signal))) return false;
+  if (!(await isDoneWithin(clock, withinMs, probing, context.signal))) return false;
   const { kind, isToldApart } = await probing;
   return kind === "passed" && (isToldApart || holderOf(context.state) === to.id);
 }
@@ -120,7 +119,7 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
       if (leftMs() > 0) return [DONE, "reported done, but not seen there yet"];
       const message = `The move to ${label(to)} was reported done, but the address was not seen there within ${formatDuration(config.switchDeadlineMs)}.`;
       throw new CutoverError("move-not-seen", message, {
-        hint: HINT,
+        hint: CHECK_THE_CLOUD,
         outcome: withRole(state, "live") && !isWayBack ? "rolled-back" : "error",
       });
     }
@@ -140,7 +139,7 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
     if (isLast) {
       const transient = answer.outcome === "unknown" || answer.retryAfterMs !== null;
       throw new CutoverError("move-failed", `The address could not be moved to ${label(to)}: ${answer.reason}`, {
-        hint: HINT,
+        hint: CHECK_THE_CLOUD,
         transient,
       });
     }

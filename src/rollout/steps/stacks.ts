@@ -8,6 +8,7 @@ import { layersBefore, stackRecordFor, type Layer } from "../layout.js";
 import { label, runOf } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { findDeath, quotesOf, targetAt, verdictOf } from "../probe.js";
+import { plainCheck } from "../proof.js";
 import { sealOrWarn } from "../sealed.js";
 import { DONE, isFatal, type StepContext } from "../session.js";
 import { upOperation, type Reader } from "../world.js";
@@ -94,8 +95,6 @@ export async function compare(reader: Reader, release: Release, layer: Layer): P
   return differs ? { kind: "differs", release: release.id } : { kind: "same", release: release.id, layer: layer.name };
 }
 
-const STANDARD_TIMEOUT_MS = 5000;
-
 function checksOf(gate: ReadyGate, context: StackContext, leftMs: number): { target: CheckTarget; checks: Check[] } {
   const expectation = { version: context.version, via: "stack" as const };
   if ("run" in gate) {
@@ -111,14 +110,7 @@ function checksOf(gate: ReadyGate, context: StackContext, leftMs: number): { tar
   const protocol = url.protocol === "https:" ? "https" : "http";
   const port = Number(url.port) || (protocol === "https" ? 443 : 80);
   const target = targetAt({ protocol, port }, { host: url.hostname.replace(/^\[|\]$/g, "") }, expectation);
-  const plain: Check = {
-    kind: "http",
-    name: "ready",
-    method: "GET",
-    path: url.pathname + url.search,
-    timeoutMs: STANDARD_TIMEOUT_MS,
-  };
-  return { target, checks: gate.checks.length > 0 ? gate.checks : [plain] };
+  return { target, checks: gate.checks.length > 0 ? gate.checks : [plainCheck("ready", url.pathname + url.search)] };
 }
 
 /** Pulumi waits until a stack is created, and the next stack needs it to be ready. */

@@ -1,0 +1,26 @@
+// A result's fields as they are when a command fails before it can fill them in, so that a pipeline finds every one.
+import type { Environment } from "./environment.js";
+import type { Result } from "./results.js";
+
+export type Commands = Omit<Environment, "app" | "name">;
+
+/** The fields that a command's result has besides those of every result. */
+export type OwnFields<Name extends keyof Commands> = Omit<Awaited<ReturnType<Commands[Name]>>, keyof Result>;
+
+export function blankFields<Name extends keyof Commands>(command: Name): Partial<OwnFields<Name>> {
+  const noLock = { lock: null, interrupted: null, running: null };
+  const fields: { [Each in keyof Commands]?: OwnFields<Each> } = {
+    plan: { plan: null },
+    rollback: { rollback: null },
+    canary: { checks: [], drifted: false, interrupted: null },
+    status: noLock,
+    lock: noLock,
+    history: { runs: [] },
+    pulumi: { exitCode: null, stdout: "" },
+    prune: { pruned: [] },
+    destroy: { owned: [] },
+  };
+  return fields[command] ?? {};
+}
+
+export const NO_RELEASES = { url: null, live: null, staged: null, standby: null, serving: null };
