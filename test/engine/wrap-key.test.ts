@@ -52,7 +52,8 @@ test("on Pulumi Cloud, the key of an empty stack wraps it, and unwrapping create
     return response.writeHead(404).end('{"code": 404, "message": "not found"}');
   });
   const rig = await createRig({});
-  const backend = { url: () => service.url, env: { PULUMI_ACCESS_TOKEN: "token" }, files: null };
+  process.env.PULUMI_ACCESS_TOKEN = "token";
+  const backend = { url: () => service.url, files: null };
   const settings = { keyring, backend, org: "acme", secretsProvider: "default" };
   const wrapped = await rig.open(settings).engine.wrapKey(KEY, limits.signal);
   rig.newCalls();

@@ -151,8 +151,8 @@ export const PLANTED_BUGS = {
     breaks: /gave up going back/,
     focus: failingGreen(["move"], "denies"),
     file: "src/rollout/decision/respond.ts",
-    from: 'if (step.kind === "route" && step.isWayBack &&',
-    to: "if (false &&",
+    from: "const options = {",
+    to: "return [record(strand(known, 'It was refused.'))]; const options = {",
   },
   "going back needs every machine": {
     breaks: /promise 11/,

@@ -23,7 +23,8 @@ export class WayBack {
     const owner = promises.writer;
     if (!owner?.isAtWork() || !owner.drivesRuns || scheduler.now >= this.leases.get(owner.pid)) return null;
     const { run, releases } = owner.folded ?? promises.state;
-    if (run?.outcome !== null || !hasReached(run, "sent") || cloud.serving() !== null || cloud.wasMovedByHand) return null;
+    if (run?.outcome !== null || !hasReached(run, "sent") || cloud.serving() !== null || cloud.wasMovedByHand)
+      return null;
     const green = releases.find(({ id }) => id === run.green);
     const blue = releases.find(({ role }) => role === "live");
     if (!green?.machines.some(({ id }) => id === cloud.holder) || green.irreversible) return null;
