@@ -6,7 +6,7 @@ import { greenOf, withRole } from "../rollout/model/queries.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import { findDeath } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
-import type { World } from "../rollout/world.js";
+import type { Reader, World } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
@@ -38,15 +38,15 @@ async function tryInputs({ config, compute, clock }: World, state: State | null,
   });
 }
 
-async function isSameDeploy(session: Session, run: Run, version: string, flags: Flags): Promise<boolean> {
+export async function isSameDeploy(reader: Reader, run: Run, version: string, flags: Flags): Promise<boolean> {
   const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
     (flag) => run.options[flag] === flags[flag],
   );
   if (run.command !== "deploy" || run.version !== version || !hasSameFlags || (flags.replace && !run.options.replace))
     return false;
-  const green = greenOf(session.state);
+  const green = greenOf(reader.state);
   if (!green) return run.green === null;
-  return hasSameInputs(session, green).catch((error: unknown) => {
+  return hasSameInputs(reader, green).catch((error: unknown) => {
     if (error instanceof CutoverError && error.outcome === "invalid") return false;
     throw error;
   });

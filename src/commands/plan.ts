@@ -16,7 +16,7 @@ import { upOperation, type Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { CommandContext } from "./command.js";
-import { flagsOf } from "./deploy.js";
+import { flagsOf, isSameDeploy } from "./deploy.js";
 import { rehearse } from "./rehearsal.js";
 import { describeRun, startOfRun } from "./runs.js";
 
@@ -81,8 +81,9 @@ export async function plan(
 
   emit({ type: "info", message: "Preflight passed. Asking Pulumi for previews." });
   const random = clock.randomId(6);
-  const start = startOfRun(world, state, { command: "deploy", version, options: flags }, random);
-  const split = routing.kind === "known" && !trouble && !state.run ? routing.split : state.traffic.seen;
+  const isResumed = state.run !== null && (await isSameDeploy(reader, state.run, version, flags));
+  const start = isResumed ? null : startOfRun(world, state, { command: "deploy", version, options: flags }, random);
+  const split = routing.kind === "known" && !trouble ? routing.split : state.traffic.seen;
   const all = await rehearse(reader, start, split, random);
   // A shared stack is brought up for each release that might be kept, and told of once.
   const last = all.flatMap(({ step }) => (step.kind === "create" ? step.release : [])).at(-1);
@@ -107,8 +108,7 @@ export async function plan(
     stacks.push(preview);
   }
   const steps = [
-    state.run &&
-      `Resume the unfinished \`${describeRun(state.run)}\` if this is the same deploy, and otherwise unwind it`,
+    state.run && `${isResumed ? "Resume" : "Unwind"} the unfinished \`${describeRun(state.run)}\``,
     ...config.stacks.map((stack) => (stack.scope === "ref" ? `Read the outputs of ${stack.ref}` : null)),
     ...rehearsed.map(({ words }) => words),
   ].filter((words) => words !== null);

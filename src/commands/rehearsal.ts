@@ -1,7 +1,7 @@
 // The steps that a deploy would take. The decision itself is asked, of a journal in memory in which every step succeeds.
 import { decide } from "../rollout/decision/decide.js";
 import type { Step } from "../rollout/decision/step.js";
-import { Seen, type Observation, type View } from "../rollout/decision/view.js";
+import { Seen, type Goal, type Observation, type View } from "../rollout/decision/view.js";
 import { stackRecordFor } from "../rollout/layout.js";
 import { STEP_LIMIT } from "../rollout/loop.js";
 import type { Entry } from "../rollout/model/entries.js";
@@ -123,19 +123,31 @@ function describe({ state, config }: View, step: Step): string | null {
   }
 }
 
-/** From the `start` of a run, with the traffic as `split` has it. Any run that is open is taken to have ended. */
-export async function rehearse(reader: Reader, start: Entry, split: Split, random: string): Promise<Rehearsed[]> {
-  const { config, router, clock } = reader.world;
+/** From the `start` of a run, which first unwinds any that is open. Without one, it carries the open run on. */
+export async function rehearse(
+  reader: Reader,
+  start: Entry | null,
+  split: Split,
+  random: string,
+): Promise<Rehearsed[]> {
+  const { config, router, clock, actor } = reader.world;
   const stamp = { seq: 0, at: clock.date().toISOString() };
   const seen = new Seen();
-  const constant = { goal: "run", config, router, seen, leasedAt: 0, wallTime: Date.parse(stamp.at), random } as const;
+  const constant = { config, router, seen, leasedAt: 0, wallTime: Date.parse(stamp.at), random };
   const addressCall = addressCallHash(reader);
   const rehearsed: Rehearsed[] = [];
-  let state = ledger.fold({ ...reader.state, switch: null }, start, stamp);
+  const stop: Entry = { type: "stop-requested", request: { command: "deploy", forced: false, by: actor } };
+  let goal: Goal = start && reader.state.run ? "settle" : "run";
+  let state = start ? ledger.fold(reader.state, goal === "run" ? start : stop, stamp) : reader.state;
   for (let now = 0; rehearsed.length < STEP_LIMIT;) {
     seen.follow(state, state, now);
-    const view: View = { ...constant, state, now, addressCall, routing: { kind: "known", split, machines: [] } };
+    const view: View = { ...constant, goal, state, now, addressCall, routing: { kind: "known", split, machines: [] } };
     const step = decide(view);
+    if (step.kind === "finish" && goal === "settle" && start) {
+      [state, goal] = [ledger.fold(state, start, stamp), "run"];
+      seen.beginRun();
+      continue;
+    }
     if (step.kind === "finish" || step.kind === "give-up") break;
     for (const effect of await imagine(reader, view, step)) {
       if ("kind" in effect && !("type" in effect)) seen.note(effect);

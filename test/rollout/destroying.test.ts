@@ -152,3 +152,18 @@ test("a store that fails as a stack's contents are read does not fail the deploy
 
   expect(await sim.run("deploy", "v2", { outage })).toMatchObject({ outcome: "deployed", leftovers: [] });
 });
+
+test.each([
+  ["unassigns it", false],
+  ["goes on naming that machine", true],
+])("an address that lands on blue as it is destroyed is brought back, where the router %s", async (_, goesOnNaming) => {
+  const sim = await new Simulation().deployed("v1");
+  const { cloud } = sim;
+  cloud.delete = (id) => {
+    cloud.machines.delete(id);
+    cloud.holder = goesOnNaming ? id : null;
+  };
+
+  expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", leftovers: [] });
+  expect([cloud.serving(), sim.log.slice(-2)]).toEqual(["v2", ["destroy v1", "move v2"]]);
+});

@@ -7,10 +7,12 @@ const HOOKS = ["beforeCreate", "afterCreate", "migrate", "beforeSwitch", "afterS
 function effectOf(words: string): string[] {
   const effect =
     /^(Create) a machine for (\S+)$/.exec(words) ??
-    /^(Move) the address to (\S+)$/.exec(words) ??
+    /^(Move) the address (?:back )?to (\S+)$/.exec(words) ??
     /^(Destroy) (v\d) /.exec(words);
   return effect ? [`${effect[1].toLowerCase()} ${effect[2]}`] : (/^Run the (\w+) hook$/.exec(words)?.slice(1) ?? []);
 }
+
+const killed = (at: RegExp) => ({ fault: { kind: "kill", at } });
 
 test.each([
   ["a first deploy", {}, []],
@@ -18,6 +20,15 @@ test.each([
   ["a replacement that retires a standby", { keepBlueMs: 60_000 }, [["v1"], ["v2"]]],
   ["a deploy over another staged version", {}, [["v1"], ["v2", { promote: false }]]],
   ["a deploy of the staged version", { stacks: [stack("db", "shared")] }, [["v1"], ["v3", { promote: false }]]],
+  ["a deploy that was killed after its move", {}, [["v1"], ["v3", killed(/^after record moved/)]]],
+  ["a deploy over one that was killed while it built", {}, [["v1"], ["v2", killed(/^after record stack-ready/)]]],
+  ["a deploy over one whose move has no record", {}, [["v1"], ["v2", killed(/^after move/)]]],
+  ["a deploy over a killed first one", {}, [["v1", killed(/^after record moved/)]]],
+  [
+    "a deploy over a killed irreversible one",
+    {},
+    [["v1"], ["v2", { ...killed(/^after record moved/), irreversible: true }]],
+  ],
 ])("the plan of %s names what the deploy then does, in order", async (_, config, earlier) => {
   const sim = new Simulation({ config });
   for (const [version, options] of earlier) await sim.run("deploy", version, options);
@@ -31,6 +42,6 @@ test.each([
     const [verb] = line.split(" ");
     return HOOKS.includes(verb) ? verb : /^(create|move|destroy) v\d$/.test(line) ? line : [];
   });
-  expect(done).toContain("move v3");
+  expect([sim.cloud.serving(), done.length > 0]).toEqual(["v3", true]);
   expect(plan.steps.flatMap(effectOf)).toEqual(done);
 });

@@ -36,13 +36,10 @@ export function respond(known: Known, step: Decision, observation: Observation):
       const { release, isGone } = observation;
       return isGone && state.run?.green !== release ? [record({ type: "condemned", release })] : [];
     }
-    case "address-lost": {
-      const split = allOn(withRole(state, "live")?.id);
+    case "address-lost":
       return [
-        record({ type: "moved", split: {} }),
-        record({ type: "switch-begun", split, from: null, purpose: "repair", reason: "rollback" }),
+        record({ type: "address-lost", release: observation.release, split: allOn(withRole(state, "live")?.id) }),
       ];
-    }
     case "failed":
       return afterFailure(known, step, observation.error, observation.isTargetDead);
     default:

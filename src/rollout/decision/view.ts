@@ -37,7 +37,7 @@ export type Observation =
   | { kind: "located"; release: string; isGone: boolean }
   | { kind: "would-delete"; release: string; machines: string[] }
   /** A move landed on a machine while it was being destroyed. */
-  | { kind: "address-lost" }
+  | { kind: "address-lost"; release: string }
   /** `name` is a release's id, a shared stack's name, or "address". */
   | { kind: "postponed"; name: string }
   /** The machine had the address on the way back and did not serve, so another of its release is to get it. */

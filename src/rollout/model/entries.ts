@@ -31,6 +31,8 @@ type EnvironmentEntry =
   | { type: "fence"; by: Actor }
   | { type: "frozen"; reason: string; by: Actor }
   | { type: "thawed" }
+  /** A move landed on the release's machines as they were destroyed. Bringing the traffic to `split` begins. */
+  | { type: "address-lost"; release: string; split: Split }
   | { type: "repair-ended" }
   /** A rollback found that stopping a run had already done its job. */
   | { type: "restored" }

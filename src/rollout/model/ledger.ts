@@ -127,6 +127,15 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "thawed":
       state.freeze = null;
       return;
+    case "address-lost":
+      // A router may go on naming them, which must not look like drift.
+      releaseOf(state, entry.release).machines = [];
+      foldTraffic(state, { type: "moved", split: {} }, stamp);
+      return foldTraffic(
+        state,
+        { ...entry, type: "switch-begun", from: null, purpose: "repair", reason: "rollback" },
+        stamp,
+      );
     case "repair-ended":
       state.switch = null;
       return;

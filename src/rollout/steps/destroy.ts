@@ -132,7 +132,7 @@ export function destroy(
       // A provider can take a failed delete for success.
       await removeByTag(context, machines);
       if (await isAddressLost(context, machines))
-        return [{ kind: "address-lost" }, "the address has to be brought back first"];
+        return [{ kind: "address-lost", release: machines.id }, "the address has to be brought back first"];
       await world.compute.removeRemains?.({ environmentId: state.environmentId, release: machines.id }, signal);
     }
     await session.record({ type: "stack-removed", release: owner, name });
