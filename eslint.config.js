@@ -16,6 +16,7 @@ const LAYERS = {
   config: ["contracts", "system", "platforms"],
   platforms: ["contracts", "system", "config"],
   engine: ["contracts", "system", "config"],
+  remote: ["contracts", "system", "config"],
   environment: [
     "contracts",
     "system",
@@ -27,6 +28,7 @@ const LAYERS = {
     "config",
     "platforms",
     "engine",
+    "remote",
   ],
   cli: ["contracts", "system", "environment"],
 };

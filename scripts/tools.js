@@ -11,6 +11,9 @@ const PACKAGES = {
   minio: ["minio-server"],
   actionlint: ["actionlint"],
   node24: ["nodejs=24"],
+  caddy: ["caddy"],
+  redis: ["redis-server"],
+  "aws-provider": ["--no-deps", "terraform-provider-aws"],
 };
 
 const prefixOf = (tool) => fileURLToPath(new URL(`../.tools/${tool}`, import.meta.url));

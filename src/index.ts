@@ -11,6 +11,7 @@ export type { DigitalOceanOptions } from "./config/platforms/digitalocean.js";
 export type { Ec2Options } from "./config/platforms/ec2.js";
 export type { Input } from "./config/platforms/inputs.js";
 export type { LocalOptions } from "./config/platforms/local.js";
+export type { ServiceOptions, SshOptions } from "./config/service.js";
 export type * from "./config/user-config.js";
 export type {
   CheckFunction,

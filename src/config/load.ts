@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Connection, Endpoint, EnvironmentConfig, Notification, StateConfig } from "../contracts/config.js";
+import type { Check, Connection, Endpoint, EnvironmentConfig, Notification, StateConfig } from "../contracts/config.js";
 import type { OpenOptions } from "../contracts/environment.js";
 import { invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
@@ -12,6 +12,7 @@ import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.
 import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
+import { serviceConfig, sshSchema } from "./service.js";
 import type { Remainder } from "./set-aside.js";
 
 type ParsedConfig = ReturnType<typeof configSchema.parse>;
@@ -73,6 +74,35 @@ function resolveEndpoint(
   };
 }
 
+/** The proxy names the version, so the app need not. */
+function withVersionHeader(checks: Check[]): Check[] {
+  if (checks.some((check) => check.kind === "http" && check.version)) return checks;
+  const version = { header: "x-cutover-version" };
+  const first = checks.find((check) => check.kind === "http");
+  if (first) return checks.map((check) => (check === first ? { ...first, version } : check));
+  const status = Array.from({ length: 300 }, (_, index) => 200 + index);
+  return [...checks, { kind: "http", name: "version", method: "GET", path: "/", timeoutMs: 5000, status, version }];
+}
+
+/** The keys that `service` has a say in. */
+function resolveService(
+  { service, ssh, endpoint: given }: ParsedEnvironment,
+  checks: Check[],
+  directory: string,
+  key: string,
+): Pick<EnvironmentConfig, "service" | "ssh" | "endpoint" | "checks"> {
+  const [host] = service?.domain ?? [];
+  const https = host === undefined ? {} : { protocol: "https" as const, host: given.host ?? host };
+  const endpoint = resolveEndpoint({ ...given, ...https }, directory, `${key}.endpoint`);
+  if (!service) return { endpoint, checks, ssh: ssh || undefined };
+  return {
+    endpoint,
+    checks: withVersionHeader(checks),
+    ssh: ssh || sshSchema.parse(true) || undefined,
+    service: serviceConfig(service, endpoint, readAuthority(service.acme.ca, directory, `${key}.service.acme.ca`)),
+  };
+}
+
 /** The whole file, checked, less what needs a secret that is unset. */
 async function readConfig(
   file: string,
@@ -123,10 +153,10 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   for (const stack of stacks) if (stack.scope === "ref" && stack.passphrase?.trim()) secret(stack.passphrase);
 
   return {
-    ...{ file, directory, app, environment, pulumi, platform, checks, autoPromote, hooks, notify, stacks },
+    ...{ file, directory, app, environment, pulumi, platform, autoPromote, hooks, notify, stacks },
     ...timingOf(parsed),
     unsetSecrets,
     state: resolveState(state, directory),
-    endpoint: resolveEndpoint(parsed.endpoint, directory, `environments.${environment}.endpoint`),
+    ...resolveService(parsed, checks, directory, `environments.${environment}`),
   };
 }

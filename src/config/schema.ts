@@ -18,6 +18,7 @@ import { customKeys } from "./platforms/custom.js";
 import { digitaloceanKeys } from "./platforms/digitalocean.js";
 import { ec2Keys } from "./platforms/ec2.js";
 import { localKeys } from "./platforms/local.js";
+import { APP_PORT, serviceKeys, sshSchema } from "./service.js";
 
 const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a valid header name");
 const headerValue = z.string().regex(/^[\t\x20-\x7e\x80-\xff]*$/, "must be Latin-1 text on one line");
@@ -221,6 +222,8 @@ const notification = keys({ webhook, on: z.array(z.enum(Object.keys(EXIT_CODES) 
 
 export const environmentKeys = keys({
   platform,
+  service: serviceKeys.optional(),
+  ssh: sshSchema.optional(),
   endpoint: endpointSchema.default({}),
   checks: checksSchema,
   interval: duration.prefault("2s"),
@@ -243,9 +246,33 @@ export const environmentKeys = keys({
 
 export type ParsedEnvironment = z.output<typeof environmentKeys>;
 
+type Complain = (key: string, message: string) => void;
+
+/** What does not go with `service` or `ssh`. */
+function checkService({ platform, service, ssh, endpoint }: ParsedEnvironment, complain: Complain): void {
+  if ((service ?? ssh) && platform.kind !== "digitalocean" && platform.kind !== "ec2")
+    complain(service ? "service" : "ssh", "needs the platform digitalocean({…}) or ec2({…})");
+  if (!service) return;
+  if (ssh === false) complain("ssh", "cannot be false with `service`, which is set up over SSH");
+  const { domain = [] } = service;
+  if (endpoint.direct)
+    complain("endpoint.direct", "does not go with `service`, whose proxy answers alike at every address");
+  if (endpoint.protocol === (domain.length > 0 ? "http" : "https"))
+    complain("endpoint.protocol", "follows from `service`: it is https with a domain, and http without one");
+  if (domain.length > 0 && endpoint.host !== undefined && !domain.includes(endpoint.host))
+    complain("endpoint.host", "must be one of the names in service.domain");
+  if ([22, APP_PORT, ...(domain.length > 0 ? [80] : [])].includes(endpoint.port ?? 0))
+    complain("endpoint.port", "is a port that `service` needs for something else");
+}
+
 const environment = environmentKeys.transform((parsed, context) => {
-  const complain = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
-  if (parsed.versionProof && !parsed.checks.some((check) => check.kind === "http" && check.version)) {
+  const complain: Complain = (key, message) => context.addIssue({ code: "custom", path: [key], message });
+  checkService(parsed, complain);
+  if (
+    parsed.versionProof &&
+    !parsed.service &&
+    !parsed.checks.some((check) => check.kind === "http" && check.version)
+  ) {
     complain(
       "checks",
       'has no check that reads the version, so an old build could pass for the new one. Add one, such as { path: "/version", version: "body" }, or set versionProof: false',

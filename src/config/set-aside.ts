@@ -150,6 +150,12 @@ function setAsideIn(environment: unknown, prefix: string, needs: Needs): unknown
             ? needs.replaceByRefusal(option, `${key}.${optionName}`, "build")
             : required(option, `${key}.${optionName}`),
         );
+      case "service":
+        return mapFields(value, (field, fieldName) =>
+          ["domain", "acme", "stopTimeout"].includes(fieldName)
+            ? required(field, `${key}.${fieldName}`)
+            : needs.replaceByRefusal(field, `${key}.${fieldName}`, "build"),
+        );
       case "stacks":
         return mapItems(value, (stack, index) =>
           mapFields(stack, (field, fieldName) => {

@@ -12,6 +12,7 @@ import type {
 } from "../contracts/config.js";
 import type { Outcome } from "../contracts/results.js";
 import type { Json } from "../contracts/json.js";
+import type { ServiceOptions, SshOptions } from "./service.js";
 
 /** With a unit: "500ms", "30s", "1.5m", "2 hours". */
 export type Duration = string;
@@ -95,6 +96,10 @@ export interface NotificationOptions {
 
 export interface EnvironmentOptions {
   platform: PlatformDefinition;
+  /** A container image that cutover runs on each machine, behind a proxy. */
+  service?: ServiceOptions;
+  /** Lets cutover in, to see why a boot failed and for `logs` and `ssh`. Default: on with `service`. */
+  ssh?: boolean | SshOptions;
   endpoint?: EndpointOptions;
   /** One round runs them all, each on a new connection. */
   checks: CheckOptions[];
@@ -118,7 +123,7 @@ export interface EnvironmentOptions {
   keepBlue?: Duration;
   /** false stages every deploy. */
   autoPromote?: boolean;
-  /** Some check must carry `version`, unless this is false. */
+  /** Some check must carry `version`, unless this is false or there is a `service`. */
   versionProof?: boolean;
   /** Silence after which the lock's owner counts as dead. Default: "30s". */
   lease?: Duration;

@@ -1,6 +1,7 @@
 // The config after loading: checked, with defaults filled in and durations in milliseconds.
 // src/config/user-config.ts has the shapes that users write.
 import type { Json, JsonObject } from "./json.js";
+import type { Access, RegistryLogin, ServiceSpec } from "./remote.js";
 import type { Outcome, ReleaseReport } from "./results.js";
 
 /** Earlier stacks' outputs, by the stack's name in the config. */
@@ -167,6 +168,14 @@ export interface Notification {
   position?: number;
 }
 
+export interface ServiceConfig {
+  domains: string[];
+  /** Calls the user's input functions and checks their results. Throws "invalid". */
+  spec(context: MachineContext): Promise<ServiceSpec>;
+  /** Not an input: a new password replaces nothing, and a rollback uses today's. */
+  login(context: MachineContext): Promise<RegistryLogin | null>;
+}
+
 export type PlatformKind = "local" | "digitalocean" | "ec2" | "custom";
 
 /** What `local()`, `digitalocean()`, `ec2()` and `custom()` return. */
@@ -227,6 +236,9 @@ export interface EnvironmentConfig extends Timing {
   state: StateConfig;
   pulumi: PulumiConfig;
   platform: PlatformDefinition;
+  service?: ServiceConfig | undefined;
+  /** Set where there is a `service`. */
+  ssh?: Access | undefined;
   endpoint: Endpoint;
   checks: Check[];
   autoPromote: boolean;

@@ -1,7 +1,7 @@
 // A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
 // faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
 // docs/platforms.md says which promises weaken without the optional methods.
-import type { Endpoint, MachineContext } from "./config.js";
+import type { Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Engine, ProgramCall } from "./engine.js";
 import type { JsonObject } from "./json.js";
 
@@ -69,6 +69,9 @@ export interface Compute {
   preflight?: (signal: AbortSignal) => Promise<void>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
+  /** Warnings about inputs that are allowed, and are likely to be a mistake. */
+  doubts?: (inputs: JsonObject) => string[];
+  /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */
   releaseProgram: (request: ReleaseRequest) => ProgramCall;
 
   /**
@@ -132,6 +135,8 @@ export interface Router {
   route: (request: RouteRequest, signal: AbortSignal) => Promise<MoveAnswer>;
   read?: (address: Address, signal: AbortSignal) => Promise<MachineShares>;
 
+  /** Whether a destroy of the address stack failed only because the cloud had not finished with the address yet. */
+  wasBusy?: (failure: string) => boolean;
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
   findAddress?: (signal: AbortSignal) => Promise<Address | null>;
   /** Unassigned addresses that a cut-off address program could have made. `ours` only where tags prove it. */
@@ -165,7 +170,7 @@ export interface Platform
 }
 
 /** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */
-export interface PlatformContext {
+export interface PlatformContext extends Pick<EnvironmentConfig, "ssh" | "service"> {
   app: string;
   environment: string;
   /** The config file's folder. */

@@ -1,38 +1,11 @@
 // What the engine keeps on this host, a temporary folder and processes, and how both are removed, also after a kill.
-import { lstatSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { ifPossible } from "../system/attempts.js";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { shellWord } from "../system/printable.js";
-import {
-  endMarkedProcesses,
-  identifyProcess,
-  processState,
-  sendSignal,
-  type ProcessIdentity,
-} from "../system/processes.js";
+import { endMarkedProcesses, sendSignal } from "../system/processes.js";
+import { newScratch, removeAbandonedScratch, removeScratch } from "../system/scratch.js";
 import { sha256 } from "../system/sha256.js";
 import type { WorkerSetup } from "./protocol.js";
-
-const PREFIX = "cutover-engine-";
-const OWNER_FILE = "owner.json";
-/** For a folder whose owner cannot be asked after, such as one from before a reboot. */
-const LONGEST_LIFE_MS = 7 * 24 * 3600 * 1000;
-
-/** Ignores failures: another command may be removing the same folder, and one that needs no engine needs no temporary folder. */
-export function removeAbandonedScratch(): void {
-  const names = ifPossible(() => readdirSync(tmpdir())) ?? [];
-  for (const name of names.filter((one) => one.startsWith(PREFIX)))
-    ifPossible(() => removeIfAbandoned(join(tmpdir(), name)));
-}
-
-function removeIfAbandoned(folder: string): void {
-  const { uid, mtimeMs } = lstatSync(folder);
-  if (uid !== process.getuid?.()) return;
-  const owner = (): ProcessIdentity => JSON.parse(readFileSync(join(folder, OWNER_FILE), "utf8")) as ProcessIdentity;
-  const state = ifPossible(() => processState(owner())) ?? "unknown";
-  if (state === "dead" || (state === "unknown" && Date.now() - mtimeMs > LONGEST_LIFE_MS)) removeScratch(folder);
-}
 
 export function shimFolder(scratch: string): string {
   return join(scratch, "bin");
@@ -40,8 +13,7 @@ export function shimFolder(scratch: string): string {
 
 /** Makes the folder for Pulumi's project files and our plugins' shims, and removes those that killed runs left. */
 export function createScratch(plugins: Record<string, string>): string {
-  const scratch = mkdtempSync(resolve(tmpdir(), PREFIX));
-  writeFileSync(join(scratch, OWNER_FILE), JSON.stringify(identifyProcess(process.pid)));
+  const scratch = newScratch();
   mkdirSync(shimFolder(scratch));
   for (const [name, script] of Object.entries(plugins)) {
     const shim = `#!/bin/sh\nexec ${shellWord(process.execPath)} ${shellWord(script)} "$@"\n`;
@@ -49,10 +21,6 @@ export function createScratch(plugins: Record<string, string>): string {
   }
   removeAbandonedScratch();
   return scratch;
-}
-
-export function removeScratch(scratch: string): void {
-  rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
 }
 
 /**

@@ -7,8 +7,9 @@ import { waitAtMost } from "../system/deadline.js";
 import { maskedLines, MaskedStream } from "../system/masked-stream.js";
 import { executablePath } from "../system/paths.js";
 import { sendSignal } from "../system/processes.js";
+import { removeScratch } from "../system/scratch.js";
 import { knownSecrets, mask, registerSecret } from "../system/secrets.js";
-import { createScratch, endProcessesOfWorker, MARKER, markerValue, removeScratch } from "./host.js";
+import { createScratch, endProcessesOfWorker, MARKER, markerValue } from "./host.js";
 import type {
   Envelope,
   Notice,

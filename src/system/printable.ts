@@ -18,3 +18,16 @@ export function excerpt(text: string, length: number): string {
 export function shellWord(text: string): string {
   return /^[\w./@:+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+const LONGEST_LINE = 1000;
+
+/** The end of some output, printable and bounded. It is masked before it is cut. */
+export function lastLines(text: string, count: number): string {
+  const lines = mask(text)
+    .trimEnd()
+    .split(/\r\n?|\n/);
+  return lines
+    .slice(-count)
+    .map((line) => printable(line).slice(0, LONGEST_LINE))
+    .join("\n");
+}

@@ -4,7 +4,7 @@ import type { MachineContext } from "../../contracts/config.js";
 import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
-import { callable, either, isJson, keys, parseConfig } from "../fields.js";
+import { callable, either, isJson, keys, parseConfig, port, refuse } from "../fields.js";
 
 /** A value, or a function that is called for it when a machine is planned, built or promoted. */
 export type Input<T> = T | ((context: MachineContext) => T | Promise<T>);
@@ -20,13 +20,14 @@ export function inputFields<Shape extends Record<string, z.ZodType>>(shape: Shap
   return Object.fromEntries(loosened) as InputShape<Shape>;
 }
 
-/** Picks the fields of `shape` from a platform's options, calls those that are functions, and checks the results. */
+/** Picks the fields of `shape` from a section of the config, calls those that are functions, and checks the results. */
 export async function resolveInputs<Shape extends z.ZodRawShape>(
   shape: Shape,
   options: Partial<Record<keyof Shape, unknown>>,
   context: MachineContext,
+  section = "platform",
 ): Promise<z.output<z.ZodObject<Shape>>> {
-  const path = ["environments", context.environment, "platform"];
+  const path = ["environments", context.environment, section];
   const values: Record<string, unknown> = {};
   for (const key of Object.keys(shape)) {
     const input = options[key];
@@ -44,6 +45,24 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
   return inputs;
 }
 
+const word = z.string().refine((given) => !given.includes("\0"), "must not contain a NUL character");
+
+export const commandWords = either<string[]>((value) =>
+  typeof value === "string"
+    ? refuse('must be a list such as ["node", "server.js"]: no shell is used')
+    : z.array(word).refine((words) => Boolean(words[0]), "must name a command"),
+);
+
+export const variableName = z.string().regex(/^[^=\0]+$/, "is not a valid name for a variable");
+
+export function variables(name = variableName): z.ZodType<Record<string, string | undefined> | undefined> {
+  return z.preprocess(
+    // A record must be a plain object, which process.env is not.
+    (value) => (value === process.env ? { ...process.env } : value),
+    z.record(name, word.optional()).optional(),
+  );
+}
+
 export type Probe = "public" | "private";
 
 export interface CloudOptions {
@@ -51,11 +70,18 @@ export interface CloudOptions {
   address?: string | undefined;
   /** Which of a machine's own addresses the checks use. "private" needs a runner in its network. Default: "public". */
   probe?: Probe | undefined;
+  /** Closes all but the endpoint's ports, SSH where it is on, and the TCP ports in `allow`. Default: on with `service`. */
+  firewall?: boolean | { allow?: number[] } | undefined;
 }
 
 export const cloudFields = {
   address: z.ipv4('must be an IPv4 address, such as "203.0.113.7"').optional(),
   probe: z.enum(["public", "private"]).default("public"),
+  firewall: either<{ allow: number[] } | false>((value) =>
+    value === false
+      ? z.literal(false)
+      : z.preprocess((given) => (given === true ? {} : given), keys({ allow: z.array(port).max(40).default([]) })),
+  ).optional(),
 };
 
 export function userData(kibibytes: number): z.ZodType<string | undefined> {
@@ -64,6 +90,10 @@ export function userData(kibibytes: number): z.ZodType<string | undefined> {
     .refine((script) => Buffer.byteLength(script) <= kibibytes * 1024, {
       error: `is larger than the cloud's limit of ${kibibytes} KiB. Have it download the rest`,
     })
+    .refine(
+      (script) => !/^\s+#!/.test(script),
+      "has a blank line, an indent or a byte order mark before its #!, so cloud-init would never run it. Write it with the `sh` tag, which removes them",
+    )
     .optional();
 }
 

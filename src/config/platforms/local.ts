@@ -1,7 +1,7 @@
-import * as z from "zod";
+import type * as z from "zod";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import { either, keys, port, refuse } from "../fields.js";
-import { inputFields, type Input } from "./inputs.js";
+import { keys, port } from "../fields.js";
+import { commandWords, inputFields, variableName, variables, type Input } from "./inputs.js";
 
 export interface LocalOptions {
   /** The address: a port on 127.0.0.1 that stays the same across releases. */
@@ -17,23 +17,13 @@ export function local(options: LocalOptions): PlatformDefinition {
   return { kind: "local", options };
 }
 
-const word = z.string().refine((given) => !given.includes("\0"), "must not contain a NUL character");
-
-const variableName = z
-  .string()
-  .regex(/^[^=\0]+$/, "is not a valid name for a variable")
-  .refine((name) => name !== "PORT", "cannot be set: each machine gets a port of its own. The address is `port`");
-
 export const processFields = {
-  command: either<string[]>((value) =>
-    typeof value === "string"
-      ? refuse('must be a list such as ["node", "server.js"]: no shell is used')
-      : z.array(word).refine((words) => Boolean(words[0]), "must name a command"),
-  ),
-  env: z.preprocess(
-    // A record must be a plain object, which process.env is not.
-    (value) => (value === process.env ? { ...process.env } : value),
-    z.record(variableName, word.optional()).optional(),
+  command: commandWords,
+  env: variables(
+    variableName.refine(
+      (name) => name !== "PORT",
+      "cannot be set: each machine gets a port of its own. The address is `port`",
+    ),
   ),
 };
 

@@ -91,7 +91,7 @@ function masking(resolve: Source): Source {
   };
 }
 
-function credentialsFor(account: Account): Source {
+export function credentialsFor(account: Account): Source {
   return masking(async () => {
     try {
       const resolve = await source(account);

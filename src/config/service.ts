@@ -1,0 +1,173 @@
+// The `service` and `ssh` keys. docs/service.md describes them.
+import { domainToASCII } from "node:url";
+import * as z from "zod";
+import type { Endpoint, ServiceConfig } from "../contracts/config.js";
+import type { Access } from "../contracts/remote.js";
+import { containsSecret, registerSecret } from "../system/secrets.js";
+import { duration, either, keys, port, text } from "./fields.js";
+import { commandWords, inputFields, resolveInputs, variables, type Input } from "./platforms/inputs.js";
+
+export interface ServiceOptions {
+  /** Such as "ghcr.io/acme/shop:1.4.2". A release keeps to the digest that it first pulled. */
+  image: Input<string>;
+  /** Where the app listens in its container, on every interface. It gets this as PORT. */
+  port: Input<number>;
+  /** In place of the image's own. */
+  command?: Input<string[] | undefined>;
+  /** For the app, its migration and its workers. An undefined value is left out. */
+  env?: Input<Record<string, string | undefined>>;
+  /** For a private image. One in ECR needs none. */
+  registry?: Input<{ username: string; password: string } | undefined>;
+  /** Turns HTTPS on, with certificates that outlive releases. */
+  domain?: string | string[] | undefined;
+  /** Default: Let's Encrypt. `ca` is for a `directory` with a private certificate: PEM text, or the path of a file. */
+  acme?: { email?: string | undefined; directory?: string | undefined; ca?: string | undefined };
+  /** Runs once for each new release, from its image, before it starts. */
+  migrate?: Input<string[] | undefined>;
+  /** By name. They run only on the release that has the traffic. */
+  workers?: Input<Record<string, string[]>>;
+  /** Between SIGTERM and SIGKILL. Default: "10s". */
+  stopTimeout?: string;
+  /** An image with Caddy 2.7 or later. Default: "caddy:2". */
+  proxyImage?: Input<string>;
+}
+
+export interface SshOptions {
+  /** The IPv4 addresses or networks that may connect. Default: any. */
+  from?: string[];
+  /** Made if it is missing, and allowed to use sudo. Default: "cutover". */
+  user?: string;
+}
+
+/** On the machine's loopback, where the proxy finds the app. */
+export const APP_PORT = 28080;
+
+/** Linux passes no longer variable to a program. */
+const LONGEST_VARIABLE = 128 * 1024 - 1;
+
+const IMAGE = /^(?:[\w.-]+(?::\d+)?\/)?[a-z\d]+(?:[._/-]+[a-z\d]+)*(?::\w[\w.-]{0,127})?(?:@sha256:[\da-f]{64})?$/;
+
+export const imageName = z
+  .string()
+  .trim()
+  .regex(
+    IMAGE,
+    'must be an image such as "ghcr.io/acme/shop:1.4.2": a name in lower case with no scheme, and a tag of letters, digits, dots, dashes and underscores',
+  );
+
+const command = commandWords.refine(
+  (words) => !words.some(containsSecret),
+  "holds a secret, which `ps` would show to every user. Pass it in `env` instead",
+);
+
+const fitsProgram = (env: Record<string, string | undefined> = {}): boolean =>
+  Object.entries(env).every((entry) => Buffer.byteLength(entry.join("=")) <= LONGEST_VARIABLE);
+
+const specFields = {
+  image: imageName,
+  port,
+  command: command.optional(),
+  env: variables().refine(fitsProgram, "has a variable of more than 128 KiB, which no program can be given"),
+  migrate: command.optional(),
+  workers: z
+    .record(
+      z.string().regex(/^[A-Za-z\d][\w-]{0,39}$/, "must be 1 to 40 letters, digits, dashes and underscores"),
+      command,
+    )
+    .optional(),
+  proxyImage: imageName.optional(),
+};
+
+const loginFields = { image: imageName, registry: keys({ username: text, password: text }).optional() };
+
+export const domainName = z
+  .string()
+  .transform((given) => domainToASCII(given.trim().replace(/\.$/, "")) || given)
+  .refine(
+    (name) => /^([a-z\d]([a-z\d-]{0,61}[a-z\d])?\.)+[a-z][a-z\d-]+$/.test(name),
+    'must be a bare host name, such as "shop.example.com", with no scheme, port or wildcard',
+  );
+
+export const acmeKeys = keys({
+  email: z.email("must be an email address").optional(),
+  directory: z
+    .url({ protocol: /^https$/, error: "must be an https URL" })
+    // The proxy would take these for placeholders.
+    .refine((url) => !/[{}]/.test(url), "must have no braces")
+    .optional(),
+  ca: text.optional(),
+});
+
+export const serviceKeys = keys({
+  ...inputFields({ ...specFields, ...loginFields }),
+  domain: either<string[]>((value) =>
+    Array.isArray(value) ? z.array(domainName) : domainName.transform((name) => [name]),
+  ).optional(),
+  acme: acmeKeys.default({}),
+  stopTimeout: duration.prefault("10s"),
+});
+
+export type ParsedService = z.output<typeof serviceKeys>;
+
+/** sshd refuses every key whose list has a network with bits set beyond its length. */
+function isWholeNetwork(network: string): boolean {
+  const [a = 0, b = 0, c = 0, d = 0, length = 32] = network.split(/[./]/).map(Number);
+  return (((a * 256 + b) * 256 + c) * 256 + d) % 2 ** (32 - length) === 0;
+}
+
+const network = z
+  .string()
+  .trim()
+  .transform((given) => (given.includes("/") ? given : `${given}/32`))
+  .pipe(z.cidrv4('must be an IPv4 address or network, such as "203.0.113.0/24"'))
+  .refine(isWholeNetwork, 'must be the first address of its network, as "203.0.113.0/24" is, or an address alone');
+
+export const sshKeys = keys({
+  from: z
+    .array(network)
+    .min(1, "must name a network, or be left out")
+    .max(50, "must have at most 50 networks")
+    .optional(),
+  user: z
+    .string()
+    .regex(/^[a-z_][a-z\d_-]{0,31}$/, "must be a user's name, in lower case")
+    .default("cutover"),
+});
+
+/** False where it is turned off. */
+export const sshSchema = either<Access | false>((value) =>
+  value === false
+    ? z.literal(false)
+    : z
+        .preprocess((given) => (given === true ? {} : given), sshKeys)
+        .transform(({ user, from = [] }) => ({ user, from })),
+);
+
+/** `endpoint` and `acme.ca` have been resolved. */
+export function serviceConfig(parsed: ParsedService, endpoint: Endpoint, ca: string | undefined): ServiceConfig {
+  const domains = parsed.domain?.length ? [...new Set([endpoint.host ?? "", ...parsed.domain])] : [];
+  return {
+    domains,
+    async spec(context) {
+      const {
+        env = {},
+        workers = {},
+        proxyImage = "caddy:2",
+        ...rest
+      } = await resolveInputs(specFields, parsed, context, "service");
+      const set = Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined);
+      return {
+        ...{ ...rest, env: Object.fromEntries(set), workers, proxyImage, domains },
+        stopTimeoutMs: parsed.stopTimeout,
+        publicPort: endpoint.port,
+        acme: domains.length > 0 ? { ...parsed.acme, ca } : {},
+      };
+    },
+    async login(context) {
+      const { image, registry } = await resolveInputs(loginFields, parsed, context, "service");
+      if (!registry) return null;
+      registerSecret(registry.password);
+      return { image, ...registry };
+    },
+  };
+}

@@ -1,0 +1,130 @@
+// What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
+// One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
+
+/** Who may log in, and from where. */
+export type Access = {
+  user: string;
+  /** IPv4 networks. Empty: anywhere. */
+  from: string[];
+};
+
+/** What a release runs. It is a machine input, so a change in it makes a deploy a replacement. */
+export type ServiceSpec = {
+  image: string;
+  port: number;
+  command?: string[] | undefined;
+  env: Record<string, string>;
+  migrate?: string[] | undefined;
+  workers: Record<string, string[]>;
+  stopTimeoutMs: number;
+  proxyImage: string;
+  /** The proxy's. With domains it speaks HTTPS there, and port 80 redirects. */
+  publicPort: number;
+  /** The first is the one that checks use. */
+  domains: string[];
+  acme: { email?: string | undefined; directory?: string | undefined; ca?: string | undefined };
+};
+
+export interface RegistryLogin {
+  /** The image that the config gives it for. It is sent to no other image's registry. */
+  image: string;
+  username: string;
+  password: string;
+}
+
+/** A machine, and the keys by which it is known. */
+export interface Host {
+  release: string;
+  machine: string;
+  ip: string;
+  user: string;
+  /** The public key that it made for itself, once it has. */
+  ownKey: string | null;
+  /** The key in its user data, which any process on it can read, is still accepted. */
+  isFirstContact: boolean;
+}
+
+/** For each image as the config names it, the same by its digest. */
+export type PinnedImages = Record<string, string>;
+
+export interface Launch {
+  spec: ServiceSpec;
+  images: PinnedImages;
+  version: string;
+  /** Names the certificate authority, whose certificates are kept apart from any other's. */
+  issuer: string;
+}
+
+export interface Condition {
+  /** cloud-init has finished. */
+  isBooted: boolean;
+  /** What a machine that is not ready yet is doing. The machine may have worded it. */
+  doing: string | null;
+  /** Why it will never serve. `message` continues "1.4.2 failed: ". */
+  fault: { code: string; message: string; hint: string; lastLines: string } | null;
+}
+
+export interface Migration {
+  /** Null while it runs, and where none has begun. */
+  exitCode: number | null;
+  isRunning: boolean;
+  lastLines: string;
+}
+
+/** Until a release has its certificate, checks reach it under this name, which its own authority vouches for. */
+export const PREVIEW_HOST = "preview.cutover.invalid";
+
+export interface Terminal {
+  signal: AbortSignal;
+  /** Gets masked text. */
+  onOutput: (text: string, stream: "stdout" | "stderr") => void;
+  /** Pass on this process's standard input, and its terminal if it has one. */
+  attach?: boolean | undefined;
+}
+
+/** The calls that change a machine. Each needs a `claim` first. */
+export interface Changes {
+  /** Installs Docker where it is missing, and pulls the images: by digest where `images` has one. */
+  install(
+    host: Host,
+    order: { spec: ServiceSpec; images: PinnedImages; login: RegistryLogin | null; onProgress: (line: string) => void },
+    signal: AbortSignal,
+  ): Promise<PinnedImages>;
+  /** Starts the migration unless this machine has, and does not wait for it. */
+  beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
+  /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */
+  start(host: Host, launch: Launch, signal: AbortSignal): Promise<{ covered: string[]; previewCa: string | null }>;
+  /** Has the proxy get a certificate for each domain that lacks one, and does not wait for it. */
+  requestCertificates(host: Host, issuer: string, signal: AbortSignal): Promise<void>;
+  /** A reboot leaves them as they were set. */
+  setWorkers(host: Host, areRunning: boolean, signal: AbortSignal): Promise<void>;
+  /** Stops every container but the proxy, each within its `stopTimeout`. */
+  shutDown(host: Host, signal: AbortSignal): Promise<void>;
+}
+
+export interface Remote extends Changes {
+  /** The user's own user data, with what lets cutover in. */
+  userData(release: string, access: Access, own: string | undefined, signal: AbortSignal): Promise<string>;
+  /** Has the machine make a host key, unless it has, and returns its public half. */
+  makeHostKey(host: Host, signal: AbortSignal): Promise<string>;
+  useHostKey(host: Host, signal: AbortSignal): Promise<void>;
+  /** From now on the machine refuses any change that another process sent, or that a later one of ours has overtaken. */
+  claim(host: Host, signal: AbortSignal): Promise<void>;
+
+  inspect(host: Host, signal: AbortSignal): Promise<Condition>;
+  /** Waits a few seconds for one that is running. */
+  migration(host: Host, signal: AbortSignal): Promise<Migration>;
+  /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */
+  saveCertificates(host: Host, issuer: string, signal: AbortSignal): Promise<string[]>;
+  /** The proxy's last complaints. */
+  proxyErrors(host: Host, signal: AbortSignal): Promise<string>;
+  /** The addresses that DNS gives for a name, as this runner sees it. Empty if it gives none. */
+  resolve(domain: string): Promise<string[]>;
+
+  logs(host: Host, options: { lines: number; follow: boolean }, terminal: Terminal): Promise<void>;
+  /** Runs a command in a container of its own, with the app's image and variables. Returns its exit code. */
+  exec(host: Host, command: string[], terminal: Terminal): Promise<number>;
+  shell(host: Host, terminal: Terminal): Promise<number>;
+  /** Ends the helper that holds the client key. */
+  close(): Promise<void>;
+}

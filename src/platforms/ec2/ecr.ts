@@ -1,0 +1,34 @@
+// A login for Amazon's registry, from this runner's credentials. It lasts 12 hours, and the machine needs no role for it.
+import type { Account } from "../../config/platforms/ec2.js";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { registerSecret } from "../../system/secrets.js";
+import { credentialsFor } from "./client.js";
+
+const REGISTRY = /^\d{12}\.dkr\.ecr(?:-fips)?\.([a-z\d-]+)\.amazonaws\.com(?:\.cn)?$/;
+
+/** Null for a registry that is not ECR. */
+export async function ecrLogin(
+  registry: string,
+  account: Omit<Account, "region">,
+  abortSignal: AbortSignal,
+): Promise<{ username: string; password: string } | null> {
+  const region = REGISTRY.exec(registry)?.[1];
+  if (region === undefined) return null;
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+  const { ECR } = await import("@aws-sdk/client-ecr");
+  const ecr = new ECR({ region, credentials: credentialsFor({ ...account, region }) });
+  try {
+    const { authorizationData = [] } = await ecr.getAuthorizationToken({}, { abortSignal });
+    const token = Buffer.from(authorizationData[0]?.authorizationToken ?? "", "base64").toString();
+    const password = token.slice(token.indexOf(":") + 1);
+    registerSecret(password);
+    return { username: token.slice(0, token.indexOf(":")), password };
+  } catch (cause) {
+    abortSignal.throwIfAborted();
+    const hint =
+      "Use credentials that allow ecr:GetAuthorizationToken, ecr:BatchGetImage and ecr:GetDownloadUrlForLayer.";
+    throw new CutoverError("login-refused", `ECR gave no login for ${registry}: ${messageOf(cause)}`, { hint, cause });
+  } finally {
+    ecr.destroy();
+  }
+}

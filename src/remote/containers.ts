@@ -1,0 +1,107 @@
+// A release's containers. They are made through Docker's API, because its command takes no variable with a line break
+// other than on a command line. Every script is safe to repeat.
+import { APP_PORT } from "../config/service.js";
+import { sh } from "../system/sh.js";
+import type { JsonObject } from "../contracts/json.js";
+import type { Launch } from "../contracts/remote.js";
+
+export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
+/** Such a container returns after a reboot, unless it was stopped or never started. */
+export const UNLESS_STOPPED = { Name: "unless-stopped" };
+
+/** `create NAME` takes the container's settings on standard input. */
+const CREATE = sh`
+  create() {
+    reply=$(curl -sS --unix-socket /var/run/docker.sock --noproxy '*' -H 'Content-Type: application/json' --data-binary @- "http://localhost/containers/create?name=$1")
+    case $reply in *'"Id"'*) ;; *) echo "$reply" >&2; exit 1 ;; esac
+  }
+`;
+
+export function create(name: string, settings: JsonObject): string {
+  return CREATE + sh`printf %s ${JSON.stringify(settings)} | create ${name}`;
+}
+
+type Role = "app" | "worker" | "migration";
+
+function settingsFor({ spec, images, version }: Launch, release: string, role: Role, command?: string[]): JsonObject {
+  const env = { PORT: spec.port, CUTOVER_VERSION: version, CUTOVER_RELEASE: release, ...spec.env };
+  const port = `${spec.port}/tcp`;
+  return {
+    Image: images[spec.image],
+    Cmd: command,
+    Env: Object.entries(env).map((entry) => entry.join("=")),
+    Labels: { "cutover.role": role, "cutover.port": String(spec.port) },
+    StopTimeout: Math.ceil(spec.stopTimeoutMs / 1000),
+    ExposedPorts: { [port]: {} },
+    HostConfig: {
+      LogConfig: LOG_ROTATION,
+      RestartPolicy: role === "migration" ? undefined : UNLESS_STOPPED,
+      // Only on loopback: Docker's rules would open any other address to everyone.
+      PortBindings: role === "app" ? { [port]: [{ HostIp: "127.0.0.1", HostPort: String(APP_PORT) }] } : undefined,
+    },
+  };
+}
+
+const withRole = (...roles: string[]): string =>
+  `names=$(${roles.map((role) => `docker ps -aq --filter label=cutover.role=${role}`).join(" && ")})\n`;
+
+/** Workers are made now, so that starting them later needs neither the store's secrets nor the registry. */
+export function startApp(launch: Launch, release: string): string {
+  const { command, workers } = launch.spec;
+  return [
+    withRole("app", "worker", "proxy"),
+    '[ -z "$names" ] || docker rm -f $names >/dev/null\n',
+    create("cutover-app", settingsFor(launch, release, "app", command)),
+    ...Object.entries(workers).map(([name, words]) =>
+      create(`cutover-worker-${name}`, settingsFor(launch, release, "worker", words)),
+    ),
+    "docker start cutover-app >/dev/null\n",
+  ].join("");
+}
+
+export function beginMigration(launch: Launch, release: string): string {
+  return [
+    withRole("migration"),
+    `if [ -z "$names" ]; then\n${create("cutover-migration", settingsFor(launch, release, "migration", launch.spec.migrate))}fi\n`,
+    sh`[ "$(docker inspect --format '{{.State.Status}}' cutover-migration)" != created ] || docker start cutover-migration`,
+  ].join("");
+}
+
+/** Prints the migration's status and exit code, and then its last lines. Nothing, if none has been made. */
+export const AWAIT_MIGRATION =
+  withRole("migration") +
+  sh`
+    [ -n "$names" ] || exit 0
+    timeout 3 docker wait cutover-migration >/dev/null || true
+    docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration
+    docker logs --tail 40 cutover-migration 2>&1
+  `;
+
+/** Docker's command would give each container 10 s, unless it has a limit of its own. */
+function stop(...roles: Role[]): string {
+  return `${withRole(...roles)}[ -z "$names" ] || docker stop $names >/dev/null\n`;
+}
+
+export function setWorkers(areRunning: boolean): string {
+  return areRunning ? `${withRole("worker")}docker start $names >/dev/null\n` : stop("worker");
+}
+
+export const SHUT_DOWN = stop("app", "worker", "migration");
+
+/** The image and the variables are read from the app's own container, and so never leave the machine. */
+export function createOneOff(name: string, command: string[], hasTerminal: boolean): string {
+  const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true, OpenStdin: true, StdinOnce: true };
+  const settings = {
+    Cmd: command,
+    Tty: hasTerminal,
+    ...streams,
+    HostConfig: { AutoRemove: true, LogConfig: LOG_ROTATION },
+  };
+  return (
+    CREATE +
+    sh`
+      own=$(docker inspect --format '{"Image":{{json .Image}},"Env":{{json .Config.Env}},' cutover-app)
+      printf %s "$own" ${JSON.stringify(settings).slice(1)} | create ${name}
+    `
+  );
+}

@@ -1,0 +1,130 @@
+// Getting Docker and a release's images onto a machine, and naming what went wrong.
+import { sh } from "../system/sh.js";
+import { CutoverError } from "../contracts/errors.js";
+import type { RegistryLogin } from "../contracts/remote.js";
+import { DISK_FULL } from "./verdict.js";
+
+/** apt has no option to wait for the lock on its lists, which a machine's own first update holds. */
+export const INSTALL_DOCKER = sh`
+  umask 022
+  again() {
+    for _ in $(seq 100); do
+      if said=$("$@" 2>&1); then return; fi
+      echo "$said" | grep -Eqi 'could not get lock|unable to (lock|acquire)|lock.* another process' || break
+      echo "Waiting for the package manager's lock"
+      sleep 3
+    done
+    echo "$said" >&2
+    return 1
+  }
+  if [ -e /etc/cutover/installing ] || ! command -v docker >/dev/null || ! command -v curl >/dev/null; then
+    echo "Installing Docker"
+    if [ -e /etc/cutover/installing ] || ! command -v docker >/dev/null; then wanted=yes; else wanted=; fi
+    [ -z "$wanted" ] || touch /etc/cutover/installing
+    if command -v apt-get >/dev/null; then
+      export DEBIAN_FRONTEND=noninteractive
+      again dpkg --configure -a
+      again apt-get -q update
+      # Since Debian 13 the command is a package of its own.
+      client=$(apt-cache search --names-only '^docker-cli$' | cut -d ' ' -f 1)
+      again apt-get -q -y --no-install-recommends install curl ca-certificates \${wanted:+docker.io $client}
+    else
+      again "$(command -v dnf || echo yum)" -y install /usr/bin/curl \${wanted:+docker}
+    fi
+    rm -f /etc/cutover/installing
+  fi
+  systemctl -q is-enabled docker || systemctl -q enable docker
+  systemctl start docker
+  umask 077
+`;
+
+/** Undefined for Docker Hub. */
+export function registryOf(image: string): string | undefined {
+  return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1]?.replace(/^(index\.)?docker\.io$/, "") || undefined;
+}
+
+/** The login is kept in memory, and only for this script. Prints "pulled <index> <digest>" for each image. */
+export function pull(images: { name: string; login: Omit<RegistryLogin, "image"> | null }[]): string {
+  const functions = sh`
+    rm -rf /run/cutover-pull
+    mkdir /run/cutover-pull
+    trap 'rm -rf /run/cutover-pull' EXIT
+    failed() { echo "failed $1 $2"; cat "/run/cutover-pull/$1.log" >&2; exit 1; }
+    pull() {
+      log=/run/cutover-pull/$1.log
+      if [ -n "$3" ]; then
+        export DOCKER_CONFIG=/run/cutover-pull/$1
+        printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
+      fi
+      echo "Pulling $2"
+      docker pull "$2" >"$log" 2>&1 || failed "$1" pull
+      built=$(docker image inspect --format '{{.Architecture}}' "$2")
+      own=$(docker version --format '{{.Server.Arch}}')
+      [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
+      echo "pulled $1 $(sed -n 's/^Digest: //p' "$log")"
+    }
+  `;
+  const pulls = images.map(
+    ({ name, login }, index) =>
+      sh`pull ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""} &`,
+  );
+  return `${functions}${pulls.join("")}wait\n`;
+}
+
+/** "registry/name:tag" by its digest. Null unless `stdout` says that the image at this index was pulled. */
+export function pinned(name: string, index: number, stdout: string): string | null {
+  const digest = new RegExp(`^pulled ${index} (sha256:[\\da-f]{64})$`, "m").exec(stdout)?.[1];
+  return digest ? `${name.replace(/@.*/, "").replace(/:[^/]*$/, "")}@${digest}` : null;
+}
+
+function causeOf(
+  name: string | undefined,
+  stage: string,
+  stderr: string,
+): [code: string, message: string, hint: string] {
+  if (/no space left on device|enough free space/i.test(stderr))
+    return [DISK_FULL.code, DISK_FULL.message, DISK_FULL.hint];
+  if (name === undefined)
+    return [
+      "docker-failed",
+      "Docker could not be installed or started",
+      "Use a machine image with apt or dnf, or one that has Docker.",
+    ];
+  const [, built, own] = stage.split(" ");
+  if (built !== undefined || /no matching manifest/.test(stderr)) {
+    const message = `${name} is built for ${built ?? "another architecture"}${own ? `, and the machine is ${own}` : " than the machine's"}`;
+    return [
+      "wrong-architecture",
+      message,
+      "Build the image for the machine, as with `docker build --platform`, or choose a machine that fits.",
+    ];
+  }
+  const registry = registryOf(name) ?? "Docker Hub";
+  const isDenied = /unauthorized|denied|no basic auth|authentication required|\b40[13]\b/i.test(stderr);
+  if (isDenied && stage === "login")
+    return ["login-refused", `${registry} refused the login`, "Check service.registry."];
+  if (isDenied)
+    return [
+      "login-refused",
+      `${registry} refused to give ${name}, which is private or does not exist`,
+      "Check the image's name, and give a login that may pull it in service.registry.",
+    ];
+  if (/manifest unknown|not found/i.test(stderr))
+    return [
+      "image-not-found",
+      `the image ${name} does not exist`,
+      "Check the image's name, and that this version has been pushed.",
+    ];
+  return [
+    "pull-failed",
+    `${name} could not be pulled`,
+    `Check that the machine can reach ${registry}, and deploy again.`,
+  ];
+}
+
+/** For a run of INSTALL_DOCKER and `pull` that did not get every image. The message continues "1.4.2 failed: ". */
+export function installFailure(names: string[], stdout: string, stderr: string, diagnostics: string): CutoverError {
+  const [, index, stage = ""] = /^failed (\d+) (.*)$/m.exec(stdout) ?? [];
+  const [code, message, hint] = causeOf(names[Number(index)], stage, stderr);
+  return new CutoverError(code, message, { outcome: "rejected", hint, diagnostics });
+}

@@ -1,0 +1,105 @@
+// The environment's SSH keys, which all follow from one sealed secret, and the user data that lets cutover in.
+import { createHmac, randomBytes } from "node:crypto";
+import type { Access } from "../contracts/remote.js";
+import type { Archive, Keyring } from "../contracts/store.js";
+import { sh } from "../system/sh.js";
+import { registerSecret } from "../system/secrets.js";
+
+const NAME = "ssh";
+
+export interface Vault {
+  archive: Archive;
+  keyring: Pick<Keyring, "seal" | "unseal">;
+}
+
+export interface KeyPair {
+  /** "ssh-ed25519 AAAA…" */
+  publicKey: string;
+  privateKey: string;
+}
+
+export class Keys {
+  private secret: string | null = null;
+
+  constructor(
+    private readonly vault: Vault,
+    /** Writes nothing, and uses a throwaway secret where there is none yet. */
+    private readonly readOnly: boolean,
+  ) {}
+
+  /** Makes the secret, unless there is one. Only the lease's owner may. */
+  async prepare(signal: AbortSignal): Promise<void> {
+    if (await this.find(signal)) return;
+    const { archive, keyring } = this.vault;
+    const secret = randomBytes(32).toString("hex");
+    registerSecret(secret);
+    if (!this.readOnly) await archive.write("sealed", NAME, await keyring.seal(secret, signal));
+    this.secret = secret;
+  }
+
+  /** Null if the store has no secret. */
+  client(signal: AbortSignal): Promise<KeyPair | null> {
+    return this.derive("client", signal);
+  }
+
+  /** The host key that a release's machines boot with. It reveals nothing about the other keys. */
+  firstContact(release: string, signal: AbortSignal): Promise<KeyPair | null> {
+    return this.derive(`host ${release}`, signal);
+  }
+
+  private async find(signal: AbortSignal): Promise<string | null> {
+    if (this.secret !== null) return this.secret;
+    const sealed = await this.vault.archive.read("sealed", NAME);
+    this.secret = sealed === null ? null : await this.vault.keyring.unseal(sealed, signal);
+    registerSecret(this.secret ?? "");
+    return this.secret;
+  }
+
+  private async derive(purpose: string, signal: AbortSignal): Promise<KeyPair | null> {
+    const secret = await this.find(signal);
+    if (secret === null) return null;
+    const { getKeys } = await import("micro-key-producer/ssh.js");
+    const seed = createHmac("sha256", secret).update(purpose).digest();
+    const { publicKey, privateKey } = getKeys(new Uint8Array(seed), "", new Uint8Array(4));
+    return { publicKey: publicKey.trim(), privateKey };
+  }
+}
+
+/** It runs at every boot, before sshd, and leaves the image's own users alone. */
+function admission({ user, from }: Access, clientKey: string): string {
+  const line = `${from.length > 0 ? `from="${from.join(",")}" ` : ""}${clientKey} cutover`;
+  return sh`
+    [ ! -e /etc/cutover/admitted ] || exit 0
+    id ${user} >/dev/null 2>&1 || useradd -m -s /bin/bash -p '*' ${user}
+    cd "$(getent passwd ${user} | cut -d: -f6)"
+    umask 077
+    mkdir -p .ssh /etc/cutover /etc/sudoers.d
+    echo ${line} >>.ssh/authorized_keys
+    chown -R ${user}: .ssh
+    echo '${user} ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/cutover
+    touch /etc/cutover/admitted
+  `;
+}
+
+const BOUNDARY = "=_cutover_=";
+
+function part(type: string, content: string): string {
+  const base64 = Buffer.from(content).toString("base64").replace(/.{76}/g, "$&\n");
+  return `Content-Type: ${type}; charset="utf-8"\nContent-Transfer-Encoding: base64\n\n${base64}`;
+}
+
+/** The user's own comes first, so that ours adds to its lists. cloud-init tells the kind of a plain part by its first line. */
+export function userDataFor(access: Access, client: KeyPair, host: KeyPair, own: string | undefined): string {
+  const config = {
+    merge_how: "list(append)+dict(no_replace,recurse_list)+str()",
+    bootcmd: [["sh", "-ec", admission(access, client.publicKey)]],
+    ssh_keys: { ed25519_private: host.privateKey, ed25519_public: host.publicKey },
+  };
+  const isMime = /^(content-type|mime-version):/i.test(own ?? "");
+  const parts = [
+    ...(own ? [isMime ? own : part("text/plain", own)] : []),
+    part("text/cloud-config", `#cloud-config\n${JSON.stringify(config)}\n`),
+  ];
+  const head = `Content-Type: multipart/mixed; boundary="${BOUNDARY}"\nMIME-Version: 1.0\n`;
+  return `${[head, ...parts].join(`\n--${BOUNDARY}\n`)}\n--${BOUNDARY}--\n`;
+}

@@ -1,0 +1,94 @@
+// Scripts for any machine: its host key, the guard on changes, and its last lines of output.
+import { sh } from "../system/sh.js";
+
+/** Only root can open it. */
+export const HOME = "/etc/cutover";
+
+/** A script's exit code where another has overtaken it. */
+export const OVERTAKEN = 75;
+
+/** One change at a time, so that a repeat waits for a script that outlived its connection. */
+const LOCK = "exec 9>/run/cutover.lock\nflock 9\n";
+
+export const MAKE_HOST_KEY =
+  LOCK +
+  sh`
+    cd ${HOME}
+    if [ ! -e host-key ]; then
+      rm -f draft draft.pub
+      ssh-keygen -q -t ed25519 -N '' -C '' -f draft
+      mv draft.pub host-key.pub
+      mv draft host-key
+    fi
+    cat host-key.pub
+  `;
+
+/** Newer versions of sshd read their keys only when they start. */
+export const USE_HOST_KEY =
+  LOCK +
+  sh`
+    for suffix in .pub ''; do
+      cp ${HOME}/host-key$suffix /etc/ssh/cutover-draft
+      mv /etc/ssh/cutover-draft /etc/ssh/ssh_host_ed25519_key$suffix
+    done
+    chmod 644 /etc/ssh/ssh_host_ed25519_key.pub
+    systemctl try-reload-or-restart sshd.service 2>/dev/null || systemctl try-reload-or-restart ssh.service
+  `;
+
+/** A reboot forgets the claim, and whoever had it claims again. */
+export function claim(owner: string): string {
+  return LOCK + sh`grep -qs '^${owner} ' /run/cutover.claim || echo '${owner} 0' >/run/cutover.claim`;
+}
+
+/** Runs the script only if `owner` has the claim, and has not sent a later one that came first. */
+export function guarded(owner: string, number: number, script: string): string {
+  const guard = sh`
+    [ -e /run/cutover.claim ] || exit ${OVERTAKEN}
+    read -r owner last </run/cutover.claim
+    [ "$owner" = ${owner} ] && [ "$last" -lt ${number} ] || exit ${OVERTAKEN}
+    echo '${owner} ${number}' >/run/cutover.claim
+  `;
+  return LOCK + guard + script;
+}
+
+export const BOOT_LOG = "/var/log/cloud-init-output.log";
+
+/** Defines `units` and `containers`, which list what the boot script or cutover has set up. */
+export const LISTINGS = sh`
+  units() { find /etc/systemd/system -maxdepth 1 -type f -name '*.service' ! -name '*@.service' -newer ${HOME}/admitted -printf '%f\n'; }
+  containers() {
+    if systemctl -q is-active docker; then timeout 10 docker ps -a --format '{{.Names}}' | grep -v '^cutover-exec-' | sort; fi
+  }
+`;
+
+export type Source = { kind: "boot" } | { kind: "unit" | "container"; name: string };
+
+export function linesOf(source: Source, count: number): string {
+  if (source.kind === "boot") return sh`tail -n ${count} ${BOOT_LOG}`;
+  return source.kind === "unit"
+    ? sh`journalctl --no-pager -q -o cat -n ${count} -u ${source.name}`
+    : sh`docker logs --tail ${count} ${source.name} 2>&1`;
+}
+
+/** The app and its workers where there is a service, and otherwise all that the boot script has set up. */
+export function logs(count: number, follow: boolean): string {
+  const script = sh`
+    follow=${follow ? "-f" : ""}
+    show() {
+      echo "==> $1 <=="
+      shift
+      if [ -n "$follow" ]; then "$@" 2>&1 & else "$@" 2>&1 || true; fi
+    }
+    names=$(containers | grep -vx cutover-proxy || true)
+    if ! echo "$names" | grep -qx cutover-app; then
+      show boot tail $follow -n ${count} ${BOOT_LOG}
+      for name in $(units); do show "$name" journalctl $follow --no-pager -q -o cat -n ${count} -u "$name"; done
+    fi
+    for name in $(echo "$names" | sort -r); do
+      [ "$(docker inspect --format '{{.State.Status}}' "$name")" = created ] ||
+        show "\${name#cutover-}" docker logs $follow --tail ${count} "$name"
+    done
+    wait
+  `;
+  return LISTINGS + script;
+}

@@ -1,0 +1,117 @@
+// Caddy, before the app: it names the release in every reply, and ends TLS.
+import { APP_PORT } from "../config/service.js";
+import { sh } from "../system/sh.js";
+import type { JsonObject } from "../contracts/json.js";
+import { PREVIEW_HOST, type Launch } from "../contracts/remote.js";
+import { create, LOG_ROTATION, UNLESS_STOPPED } from "./containers.js";
+
+/** On the machine, and at the same path in the proxy's container. Only root can open it. */
+const FOLDER = "/var/lib/cutover";
+
+/** Caddy's own storage. Certificates from another authority are in another. */
+export function storageOf(issuer: string): string {
+  return `${FOLDER}/${issuer}`;
+}
+
+function toApp(release: string, version: string, host?: string): JsonObject {
+  return {
+    handler: "reverse_proxy",
+    upstreams: [{ dial: `127.0.0.1:${APP_PORT}` }],
+    headers: {
+      request: host === undefined ? undefined : { set: { Host: [host], "X-Forwarded-Host": [host] } },
+      response: { set: { "X-Cutover-Release": [release], "X-Cutover-Version": [version] } },
+    },
+  };
+}
+
+/** `managed` are the domains that it has certificates for, or is to get them for. */
+function configFor(
+  { spec, version, issuer }: Launch,
+  release: string,
+  managed: string[],
+  hasPreview: boolean,
+): JsonObject {
+  const { domains, publicPort, acme } = spec;
+  // HTTP/3 would need UDP, which no firewall here opens.
+  const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
+  const app = { handle: [toApp(release, version)] };
+  const common = {
+    admin: { listen: `unix/${FOLDER}/admin.sock`, config: { persist: false } },
+    storage: { module: "file_system", root: storageOf(issuer) },
+  };
+  if (domains.length === 0) return { ...common, apps: { http: { servers: { app: { ...server, routes: [app] } } } } };
+
+  const preview = { match: [{ host: [PREVIEW_HOST] }], handle: [toApp(release, version, domains[0])] };
+  const location = `https://{http.request.host}${publicPort === 443 ? "" : `:${publicPort}`}{http.request.uri}`;
+  const redirect = { handle: [{ handler: "static_response", status_code: 308, headers: { Location: [location] } }] };
+  const authority = {
+    module: "acme",
+    ca: acme.directory,
+    email: acme.email,
+    trusted_roots_pem_files: acme.ca === undefined ? undefined : [`${FOLDER}/acme.pem`],
+  };
+  const servers = {
+    app: { ...server, routes: hasPreview ? [preview, app] : [app], tls_connection_policies: [{}] },
+    redirect: { ...server, listen: [":80"], routes: [redirect] },
+  };
+  const previewed = hasPreview ? [PREVIEW_HOST] : [];
+  const policies = [
+    ...previewed.map((name) => ({ subjects: [name], issuers: [{ module: "internal" }] })),
+    { issuers: [authority] },
+  ];
+  return {
+    ...common,
+    apps: {
+      http: { servers },
+      tls: { certificates: { automate: [...previewed, ...managed] }, automation: { policies } },
+      pki: hasPreview ? { certificate_authorities: { local: { install_trust: false } } } : undefined,
+    },
+  };
+}
+
+/**
+ * It starts with only the `covered` domains, because a challenge for any other would fail until the machine has the address.
+ * Without the first domain, the script prints the root of the authority that vouches for PREVIEW_HOST.
+ */
+export function startProxy(launch: Launch, release: string, covered: string[]): string {
+  const { domains, proxyImage, acme } = launch.spec;
+  const hasPreview = domains[0] !== undefined && !covered.includes(domains[0]);
+  const config = (managed: string[]): string => JSON.stringify(configFor(launch, release, managed, hasPreview));
+  const root = `${storageOf(launch.issuer)}/pki/authorities/local/root.crt`;
+  return [
+    sh`
+      mkdir -p ${FOLDER}
+      printf %s ${config(covered)} >${FOLDER}/proxy.json
+      printf %s ${config(domains)} >${FOLDER}/all-domains.json
+      printf %s ${acme.ca ?? ""} >${FOLDER}/acme.pem
+    `,
+    create("cutover-proxy", {
+      Image: launch.images[proxyImage],
+      User: "0",
+      Entrypoint: ["caddy"],
+      Cmd: ["run", "--config", `${FOLDER}/proxy.json`],
+      Labels: { "cutover.role": "proxy" },
+      HostConfig: {
+        NetworkMode: "host",
+        Binds: [`${FOLDER}:${FOLDER}`],
+        LogConfig: LOG_ROTATION,
+        RestartPolicy: UNLESS_STOPPED,
+      },
+    }),
+    "docker start cutover-proxy >/dev/null\n",
+    hasPreview
+      ? sh`
+          for _ in $(seq 100); do [ -s ${root} ] || sleep 0.1; done
+          cat ${root} || { docker logs --tail 20 cutover-proxy >&2; exit 1; }
+        `
+      : "",
+  ].join("");
+}
+
+/** A reload also makes Caddy try at once where it was waiting to try again. */
+export const SERVE_ALL_DOMAINS = sh`
+  cp ${FOLDER}/all-domains.json ${FOLDER}/proxy.json
+  docker exec cutover-proxy caddy reload --force --config ${FOLDER}/proxy.json
+`;
+
+export const PROXY_ERRORS = sh`docker logs --tail 200 cutover-proxy 2>&1 | grep '"level":"error"' | tail -n 3`;

@@ -1,0 +1,209 @@
+// Each thing that cutover does on a machine, as one script over SSH and what its reply means.
+import { lookup } from "node:dns/promises";
+import { sh } from "../system/sh.js";
+import { CutoverError } from "../contracts/errors.js";
+import type { Host, RegistryLogin, Remote } from "../contracts/remote.js";
+import { systemClock } from "../system/clock.js";
+import { withinTimeLimit } from "../system/deadline.js";
+import { excerpt, lastLines } from "../system/printable.js";
+import { coveredBy, loadFiles, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
+import { AWAIT_MIGRATION, beginMigration, createOneOff, setWorkers, SHUT_DOWN, startApp } from "./containers.js";
+import { INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
+import { Keys, userDataFor, type Vault } from "./keys.js";
+import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
+import { PROXY_ERRORS, SERVE_ALL_DOMAINS, startProxy } from "./proxy.js";
+import { hasTerminal, Ssh, type Reply } from "./ssh.js";
+import { DISK_FULL, judge, LOOK } from "./verdict.js";
+
+const QUOTED_LINES = 40;
+const DNS_LIMIT_MS = 5000;
+const CLEAN_UP_MS = 4000;
+
+export interface RemoteSettings extends Vault {
+  readOnly: boolean;
+  /** For a registry that the cloud's own credentials open. Null for any other. */
+  cloudLogin: (registry: string, signal: AbortSignal) => Promise<Omit<RegistryLogin, "image"> | null>;
+}
+
+/** `what` completes "… failed: ". */
+function expectSuccess({ code, stdout, stderr }: Reply, what: string): string {
+  if (code === 0) return stdout;
+  const fault = /no space left on device/i.test(stderr)
+    ? DISK_FULL
+    : {
+        code: "machine-refused",
+        message: `${what} failed on its machine`,
+        hint: "Its last lines say why. Mend that, and run the command again.",
+      };
+  throw new CutoverError(fault.code, fault.message, {
+    outcome: "rejected",
+    hint: fault.hint,
+    diagnostics: lastLines(stderr, QUOTED_LINES),
+  });
+}
+
+export function createRemote(settings: RemoteSettings): Remote {
+  const keys = new Keys(settings, settings.readOnly);
+  const ssh = new Ssh(keys);
+  const owner = systemClock.randomId(16);
+  const claimed = new Set<string>();
+  let changes = 0;
+
+  async function ask(host: Host, what: string, script: string, signal: AbortSignal): Promise<string> {
+    return expectSuccess(await ssh.run(host, script, { signal }), what);
+  }
+
+  async function change(host: Host, script: string, call: Parameters<Ssh["run"]>[2]): Promise<Reply> {
+    const reply = await ssh.run(host, guarded(owner, ++changes, script), call);
+    if (reply.code !== OVERTAKEN) return reply;
+    claimed.delete(host.machine);
+    throw new CutoverError("ssh-unreachable", `Machine ${host.machine} has been rebooted, or claimed by another run.`, {
+      transient: true,
+    });
+  }
+
+  async function loginFor(
+    image: string,
+    given: RegistryLogin | null,
+    signal: AbortSignal,
+  ): ReturnType<RemoteSettings["cloudLogin"]> {
+    const registry = registryOf(image);
+    if (given && registryOf(given.image) === registry) return given;
+    return registry === undefined ? null : settings.cloudLogin(registry, signal);
+  }
+
+  return {
+    async userData(release, access, own, signal) {
+      await keys.prepare(signal);
+      const [client, host] = [await keys.client(signal), await keys.firstContact(release, signal)];
+      if (!client || !host) throw new CutoverError("unexpected", "The SSH key that was just made is missing.");
+      return userDataFor(access, client, host, own);
+    },
+
+    async makeHostKey(host, signal) {
+      const [key] = /^ssh-ed25519 [\w+/=]+/m.exec(await ask(host, "making a host key", MAKE_HOST_KEY, signal)) ?? [];
+      return key ?? expectSuccess({ code: 1, stdout: "", stderr: "ssh-keygen gave no key." }, "making a host key");
+    },
+
+    useHostKey: async (host, signal) => void (await ask(host, "changing the host key", USE_HOST_KEY, signal)),
+
+    async claim(host, signal) {
+      if (!claimed.has(host.machine)) await ask(host, "taking cutover's lock", claim(owner), signal);
+      claimed.add(host.machine);
+    },
+
+    async inspect(host, signal) {
+      const { fault, ...condition } = judge((await ssh.run(host, LOOK, { signal })).stdout);
+      if (!fault) return { ...condition, fault };
+      const { source, ...cause } = fault;
+      const { stdout } = await ssh.run(host, linesOf(source, QUOTED_LINES), { signal });
+      return { ...condition, fault: { ...cause, lastLines: lastLines(stdout, QUOTED_LINES) } };
+    },
+
+    async install(host, { spec, images, login, onProgress }, signal) {
+      const named = [...new Set([spec.image, spec.proxyImage])];
+      const wanted = await Promise.all(
+        named.map(async (name) => ({ name: images[name] ?? name, login: await loginFor(name, login, signal) })),
+      );
+      const onOutput = (text: string): void =>
+        text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
+      const { stdout, stderr } = await change(host, INSTALL_DOCKER + pull(wanted), { signal, onOutput });
+      const digests = named.map((name, index): [string, string] => {
+        const image = pinned(name, index, stdout);
+        if (image === null) throw installFailure(named, stdout, stderr, lastLines(stderr, QUOTED_LINES));
+        return [name, image];
+      });
+      return Object.fromEntries(digests);
+    },
+
+    async beginMigration(host, launch, signal) {
+      expectSuccess(await change(host, beginMigration(launch, host.release), { signal }), "starting the migration");
+    },
+
+    async migration(host, signal) {
+      const output = await ask(host, "asking about the migration", AWAIT_MIGRATION, signal);
+      const [, status = "", code, lines = ""] = /^(\w+) (-?\d+)\n(.*)/s.exec(output) ?? [];
+      const hasEnded = status === "exited" || status === "dead";
+      return {
+        isRunning: !hasEnded && !["", "created"].includes(status),
+        exitCode: hasEnded ? Number(code) : null,
+        lastLines: lastLines(lines, QUOTED_LINES),
+      };
+    },
+
+    async start(host, launch, signal) {
+      const { issuer, spec } = launch;
+      const files = spec.domains.length > 0 ? await loadFiles(settings, issuer, signal) : {};
+      const covered = coveredBy(files).filter((domain) => spec.domains.includes(domain));
+      const script =
+        startApp(launch, host.release) + writeFiles(issuer, files) + startProxy(launch, host.release, covered);
+      const stdout = expectSuccess(await change(host, script, { signal }), "starting the containers");
+      return {
+        covered,
+        previewCa: /-----BEGIN CERTIFICATE-----[\s\w+/=]+-----END CERTIFICATE-----/.exec(stdout)?.[0] ?? null,
+      };
+    },
+
+    async requestCertificates(host, issuer, signal) {
+      const script = writeFiles(issuer, await loadFiles(settings, issuer, signal)) + SERVE_ALL_DOMAINS;
+      expectSuccess(await change(host, script, { signal }), "reloading the proxy");
+    },
+
+    async saveCertificates(host, issuer, signal) {
+      const found = parseFiles(await ask(host, "reading the certificates", readFiles(issuer), signal));
+      await saveFiles(settings, issuer, found, signal);
+      return coveredBy(found);
+    },
+
+    async proxyErrors(host, signal) {
+      const { stdout } = await ssh.run(host, PROXY_ERRORS, { signal });
+      return stdout
+        .trim()
+        .split("\n")
+        .map((line) => excerpt(line, 1000))
+        .join("\n");
+    },
+
+    async setWorkers(host, areRunning, signal) {
+      expectSuccess(
+        await change(host, setWorkers(areRunning), { signal }),
+        `${areRunning ? "starting" : "stopping"} the workers`,
+      );
+    },
+
+    shutDown: async (host, signal) =>
+      void expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers"),
+
+    resolve: (domain) =>
+      withinTimeLimit(DNS_LIMIT_MS, null, () => lookup(domain, { all: true, family: 4 })).then(
+        (found) => found.map(({ address }) => address),
+        () => [],
+      ),
+
+    async logs(host, { lines, follow }, terminal) {
+      await ssh.run(host, logs(lines, follow), { ...terminal, endsWithUs: follow });
+    },
+
+    async exec(host, command, terminal) {
+      const name = `cutover-exec-${systemClock.randomId(8)}`;
+      await ask(host, "making the container", createOneOff(name, command, hasTerminal(terminal)), terminal.signal);
+      try {
+        return await ssh.attach(host, ["docker", "start", "--attach", "--interactive", name], terminal);
+      } finally {
+        // Docker leaves a container running when its client goes.
+        if (terminal.signal.aborted)
+          await ssh
+            .run(host, sh`docker rm -f ${name}`, { signal: AbortSignal.timeout(CLEAN_UP_MS) })
+            .catch(() => undefined);
+      }
+    },
+
+    async shell(host, terminal) {
+      // A shell may exit with any code, so this first call tells a connection that fails from one that ended.
+      await ssh.run(host, "true", { signal: terminal.signal });
+      return ssh.attach(host, ["bash", "--login"], terminal);
+    },
+
+    close: () => ssh.close(),
+  };
+}

@@ -1,0 +1,194 @@
+// Stock OpenSSH, with none of the runner's own settings. The client key is in an agent of our own, and never in a file.
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { codeOf, CutoverError } from "../contracts/errors.js";
+import type { Host, Terminal } from "../contracts/remote.js";
+import { MaskedStream } from "../system/masked-stream.js";
+import { excerpt, shellWord } from "../system/printable.js";
+import { newScratch, removeScratch } from "../system/scratch.js";
+import { sha256 } from "../system/sha256.js";
+import { roomToPrint } from "../system/stdio.js";
+import type { Keys } from "./keys.js";
+
+/** What ssh exits with when the fault is its own. */
+const SSH_FAILED = 255;
+const LONGEST_OUTPUT = 2 ** 20;
+
+/** Its input ends when cutover does, however that happens, and then it ends the agent. */
+const KEEPER = 'ssh-agent -D -a agent & exec >&-; read -r _; kill $!; wait; cd /; rm -rf "$1"';
+
+/** Paths are relative to the scratch folder, because ssh gives spaces and percent signs in them a meaning. */
+const OPTIONS = [
+  ...["BatchMode=yes", "LogLevel=ERROR", "ConnectTimeout=5", "ServerAliveInterval=3", "ServerAliveCountMax=5"],
+  ...["IdentityFile=client.pub", "IdentitiesOnly=yes", "PreferredAuthentications=publickey"],
+  ...["StrictHostKeyChecking=yes", "HostKeyAlias=machine", "HostKeyAlgorithms=ssh-ed25519", "CheckHostIP=no"],
+  ...["GlobalKnownHostsFile=/dev/null", "UpdateHostKeys=no"],
+];
+
+const PRELUDE =
+  "set -eu\numask 077\nexport LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n";
+
+export interface Reply {
+  code: number;
+  /** Not masked, and only its end where it is long. */
+  stdout: string;
+  stderr: string;
+}
+
+interface Call {
+  signal: AbortSignal;
+  onOutput?: Terminal["onOutput"] | undefined;
+}
+
+function sshMissing(cause?: unknown): CutoverError {
+  const hint = "Install OpenSSH's client, such as with `apt-get install openssh-client`.";
+  return new CutoverError("ssh-missing", "`ssh`, `ssh-agent` and `ssh-add` are needed, and one of them does not run.", {
+    hint,
+    cause,
+  });
+}
+
+function unreachable({ machine, ip }: Host, stderr: string): CutoverError {
+  const said = /host key verification failed/i.test(stderr)
+    ? "it has another host key than the one that cutover knows"
+    : excerpt(stderr.trim().split("\n").at(-1) ?? "", 200).replace(/^ssh: |\.$/g, "") || "the connection was lost";
+  return new CutoverError("ssh-unreachable", `SSH to machine ${machine} at ${ip} failed: ${said}.`, {
+    hint: "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
+    transient: true,
+  });
+}
+
+/** Returns what has been read so far. */
+function collect(pipe: Readable | null, onText: ((text: string) => void) | undefined): () => string {
+  let kept = "";
+  const masked = onText && new MaskedStream(onText);
+  pipe?.setEncoding("utf8").on("end", () => masked?.flush());
+  pipe?.on("data", (chunk: string) => {
+    kept = (kept + chunk).slice(-LONGEST_OUTPUT);
+    if (!masked) return;
+    masked.write(chunk);
+    pipe.pause();
+    void roomToPrint(undefined, Infinity).then(() => pipe.resume());
+  });
+  return () => kept;
+}
+
+async function finish(child: ChildProcess, { signal, onOutput }: Call): Promise<Reply> {
+  const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")));
+  const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
+  try {
+    const [code] = (await once(child, "close", { signal })) as [number | null];
+    return { code: code ?? SSH_FAILED, stdout: stdout(), stderr: stderr() };
+  } catch (error) {
+    child.kill();
+    signal.throwIfAborted();
+    throw codeOf(error) === "ENOENT" ? sshMissing(error) : error;
+  }
+}
+
+/** A pipe's other end that has gone shows in the exit code. */
+function send(child: ChildProcess, input: string, { keepsOpen = false } = {}): ChildProcess {
+  child.stdin?.on("error", () => undefined)[keepsOpen ? "write" : "end"](input);
+  return child;
+}
+
+export class Ssh {
+  private agent: { folder: string; keeper: ChildProcess; ready: Promise<void> } | null = null;
+
+  constructor(private readonly keys: Keys) {}
+
+  /**
+   * Runs a script as root. It travels on standard input, so its values are on no command line as long as only the shell's
+   * own commands get them. With `endsWithUs`, it is ended when the connection is.
+   */
+  async run(host: Host, script: string, call: Call & { endsWithUs?: boolean }): Promise<Reply> {
+    const { args, options } = await this.prepare(host, call.signal);
+    const child = spawn("ssh", ["-T", ...args, asRoot(host, "sh -s")], options);
+    const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
+    const reply = await finish(
+      send(child, `${PRELUDE}main() {\n${script}\n}\n${main}\n`, { keepsOpen: call.endsWithUs }),
+      call,
+    );
+    if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
+    return reply;
+  }
+
+  /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
+  async attach(host: Host, words: string[], terminal: Terminal): Promise<number> {
+    const { args, options } = await this.prepare(host, terminal.signal);
+    const isLive = hasTerminal(terminal);
+    const child = spawn("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, words.map(shellWord).join(" "))], {
+      ...options,
+      stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", "pipe", "pipe"],
+    });
+    return (await finish(child, terminal)).code;
+  }
+
+  async close(): Promise<void> {
+    if (!this.agent) return;
+    const { folder, keeper } = this.agent;
+    this.agent = null;
+    if (keeper.exitCode === null && keeper.signalCode === null && keeper.pid !== undefined)
+      await once(send(keeper, ""), "exit");
+    removeScratch(folder);
+  }
+
+  private async prepare(
+    host: Host,
+    signal: AbortSignal,
+  ): Promise<{ args: string[]; options: ReturnType<typeof optionsIn> }> {
+    const [client, first] = [await this.keys.client(signal), await this.keys.firstContact(host.release, signal)];
+    if (!client || !first) {
+      const hint =
+        "Restore sealed/ssh.json from a backup. Otherwise `cutover deploy <version> --replace` makes a machine with a new key.";
+      throw new CutoverError("ssh-key-missing", "The store has no SSH key for this environment.", { hint });
+    }
+    signal.throwIfAborted();
+    const { folder, ready } = (this.agent ??= startAgent(client.privateKey, client.publicKey));
+    await ready;
+    signal.throwIfAborted();
+    const known = [host.ownKey, host.isFirstContact && first.publicKey]
+      .flatMap((key) => (key ? `machine ${key}\n` : []))
+      .join("");
+    const file = `known-${sha256(known).slice(0, 16)}`;
+    if (!existsSync(join(folder, file))) writeFileSync(join(folder, file), known);
+    const settings = [...OPTIONS, `UserKnownHostsFile=${file}`].flatMap((option) => ["-o", option]);
+    return { args: ["-F", "/dev/null", ...settings, "-l", host.user, "--", host.ip], options: optionsIn(folder) };
+  }
+}
+
+export function hasTerminal({ attach }: Terminal): boolean {
+  return attach === true && process.stdin.isTTY && process.stdout.isTTY;
+}
+
+function asRoot({ user }: Host, command: string): string {
+  return user === "root" ? command : `sudo -n ${command}`;
+}
+
+function optionsIn(folder: string): { cwd: string; env: NodeJS.ProcessEnv } {
+  return { cwd: folder, env: { ...process.env, SSH_AUTH_SOCK: "agent" } };
+}
+
+function startAgent(
+  privateKey: string,
+  publicKey: string,
+): { folder: string; keeper: ChildProcess; ready: Promise<void> } {
+  const folder = newScratch();
+  writeFileSync(join(folder, "client.pub"), `${publicKey}\n`);
+  const keeper = spawn("sh", ["-c", KEEPER, "cutover-ssh", folder], {
+    ...optionsIn(folder),
+    detached: true,
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  const load = async (): Promise<void> => {
+    // The agent prints its address once it listens.
+    await Promise.race([once(keeper.stdout, "data"), once(keeper.stdout, "end"), once(keeper, "exit")]);
+    const adding = send(spawn("ssh-add", ["-q", "-"], optionsIn(folder)), privateKey);
+    const { code, stderr } = await finish(adding, { signal: AbortSignal.timeout(30_000) });
+    if (code !== 0) throw sshMissing(stderr);
+  };
+  return { folder, keeper, ready: load() };
+}
