@@ -32,7 +32,7 @@ export async function realWorld(
   emit: EventListener,
   readOnly: boolean,
 ): Promise<World> {
-  const { app, environment, directory, endpoint, upTimeoutMs, leaseMs } = config;
+  const { app, environment, directory, endpoint, upTimeoutMs, leaseMs, ssh, service } = config;
   const actor = currentActor();
   const keyring = createKeyring({ store, config, readOnly, wrapper: (): KeyWrapper => engine });
   const engine = createEngine({
@@ -59,7 +59,16 @@ export async function realWorld(
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
     archive: new StoredArchive(store, clock),
     mailbox: new StoredMailbox(store, clock),
-    ...(await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs })),
+    ...(await openPlatform(config.platform, {
+      app,
+      environment,
+      directory,
+      endpoint,
+      engine,
+      upTimeoutMs,
+      ssh,
+      service,
+    })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,
   };

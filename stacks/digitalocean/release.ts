@@ -1,12 +1,37 @@
 import { Droplet } from "@pulumi/digitalocean/droplet.js";
+import { Firewall } from "@pulumi/digitalocean/firewall.js";
+import { Tag } from "@pulumi/digitalocean/tag.js";
 import { secret, type Output } from "@pulumi/pulumi";
 import type { OtherDropletArguments } from "../../src/config/platforms/digitalocean.js";
 import type { ReleaseArgs } from "../../src/platforms/digitalocean/compute.js";
+import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
 
-export function program({ region, probe, name, tags, inputs }: ReleaseArgs): {
+const ANYWHERE = ["0.0.0.0/0", "::/0"];
+
+/** It goes by tag and not by the droplet's id, so that it can be there before the droplet, and stay until that has gone. */
+function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openings: Openings): Firewall {
+  // A firewall's tag has to exist. Deleting it would hide a droplet that the stack does not know.
+  const existing = new Tag("release", { name: tag }, { retainOnDelete: true });
+  return new Firewall("firewall", {
+    name,
+    tags: [existing.name],
+    inboundRules: inboundRules(openings, ANYWHERE).map(({ port, from }) => ({
+      protocol: "tcp",
+      portRange: String(port),
+      sourceAddresses: from,
+    })),
+    outboundRules: [
+      { protocol: "tcp", portRange: "1-65535", destinationAddresses: ANYWHERE },
+      { protocol: "udp", portRange: "1-65535", destinationAddresses: ANYWHERE },
+      { protocol: "icmp", destinationAddresses: ANYWHERE },
+    ],
+  });
+}
+
+export function program({ region, probe, name, tags, inputs, firewall }: ReleaseArgs): {
   machines: { id: Output<string>; host: Output<string | null> }[];
 } {
-  const { size, image, sshKeys, vpcUuid, userData } = inputs;
+  const { size, image, sshKeys, vpcUuid, userData, openPorts = [], sshFrom } = inputs;
   const other = (inputs.droplet ?? {}) as OtherDropletArguments;
   const droplet = new Droplet(
     "machine",
@@ -17,8 +42,12 @@ export function program({ region, probe, name, tags, inputs }: ReleaseArgs): {
       tags: [...tags, ...(inputs.tags ?? [])],
       userData: userData ? secret(userData) : undefined,
     },
-    // The provider sleeps through a third of its default minute for a delete.
-    { additionalSecretOutputs: ["userData"], customTimeouts: { delete: "10m" } },
+    {
+      additionalSecretOutputs: ["userData"],
+      dependsOn: firewall && firewallFor(firewall, { openPorts, sshFrom }),
+      // The provider sleeps through a third of its default minute for a delete.
+      customTimeouts: { delete: "10m" },
+    },
   );
   const host = probe === "private" ? droplet.ipv4AddressPrivate : droplet.ipv4Address;
   return { machines: [{ id: droplet.id, host: host.apply((ip) => ip || null) }] };

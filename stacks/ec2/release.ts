@@ -6,7 +6,11 @@ import { getParameterOutput } from "@pulumi/aws/ssm/getParameter.js";
 import { secret, unsecret, type Input, type Output } from "@pulumi/pulumi";
 import type { OtherInstanceArguments } from "../../src/config/platforms/ec2.js";
 import type { ReleaseArgs } from "../../src/platforms/ec2/compute.js";
+import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
 import { providerFor } from "./provider.js";
+
+/** A lack of capacity is a server error, which the provider's default of 25 tries would hide for many minutes. */
+const MAX_RETRIES = 5;
 
 function imageId(ami: string, provider: Provider): Input<string> {
   if (ami.startsWith("ami-")) return ami;
@@ -14,7 +18,7 @@ function imageId(ami: string, provider: Provider): Input<string> {
 }
 
 /** Each release has its own, so that none waits for another. cutover deletes it once the release's instances are gone. */
-function defaultGroup({ groupName, tags, inputs }: ReleaseArgs, ports: number[], provider: Provider): SecurityGroup {
+function ownGroup({ groupName, tags, inputs }: ReleaseArgs, openings: Openings, provider: Provider): SecurityGroup {
   const cidrBlocks = ["0.0.0.0/0"];
   return new SecurityGroup(
     "endpoint",
@@ -22,7 +26,12 @@ function defaultGroup({ groupName, tags, inputs }: ReleaseArgs, ports: number[],
       name: groupName,
       description: "Opens the ports of the endpoint",
       vpcId: inputs.subnetId && getSubnetOutput({ id: inputs.subnetId }, { provider }).vpcId,
-      ingress: ports.map((port) => ({ protocol: "tcp", fromPort: port, toPort: port, cidrBlocks })),
+      ingress: inboundRules(openings, cidrBlocks).map(({ port, from }) => ({
+        protocol: "tcp",
+        fromPort: port,
+        toPort: port,
+        cidrBlocks: from,
+      })),
       egress: [{ protocol: "-1", fromPort: 0, toPort: 0, cidrBlocks, ipv6CidrBlocks: ["::/0"] }],
       tags: { ...inputs.tags, ...tags },
     },
@@ -30,24 +39,49 @@ function defaultGroup({ groupName, tags, inputs }: ReleaseArgs, ports: number[],
   );
 }
 
+/**
+ * The provider sets a device's own tags by a later call, and keeps quiet if that is denied. `volumeTags` go in the call
+ * that creates the instance, but it refuses those beside any device's own.
+ */
+function volumeArguments(
+  other: OtherInstanceArguments,
+): Pick<OtherInstanceArguments, "rootBlockDevice" | "volumeTags"> {
+  const { tags, ...root } = { encrypted: true, ...other.rootBlockDevice };
+  if (!tags) return { rootBlockDevice: root };
+  if (other.ebsBlockDevices?.some((device) => device.tags)) return { rootBlockDevice: { ...root, tags } };
+  return { rootBlockDevice: root, volumeTags: { ...other.volumeTags, ...tags } };
+}
+
+/** Without a subnet the provider does not ask for a public IP, and leaves it to the default subnet's own setting. */
+function requirePublicIp(ip: string | undefined): string {
+  if (ip) return ip;
+  throw new Error(
+    'The instance got no public IP, so the checks cannot reach it. Set subnetId to a public subnet, or have the default subnets assign public IPs. From a runner in the VPC, set probe: "private".',
+  );
+}
+
 export function program(args: ReleaseArgs): { machines: { id: Output<string>; host: Output<string | null> }[] } {
   const { account, probe, name, tags, inputs } = args;
-  const { instanceType, subnetId, keyName, userData, openPorts } = inputs;
+  const { instanceType, subnetId, keyName, userData, securityGroupIds, openPorts, sshFrom } = inputs;
   const other = (inputs.instance ?? {}) as OtherInstanceArguments;
-  const provider = providerFor(account);
+  const provider = providerFor(account, MAX_RETRIES);
   const hasOwnInterface = "networkInterfaces" in other || "primaryNetworkInterface" in other;
+  const wantsPublicIp = other.associatePublicIpAddress ?? (probe === "public" && !hasOwnInterface ? true : undefined);
+  const group = openPorts && ownGroup(args, { openPorts, sshFrom }, provider);
 
   const instance = new Instance(
     "machine",
     {
-      associatePublicIpAddress: probe === "public" && !hasOwnInterface ? true : undefined,
       ...other,
+      ...volumeArguments(other),
+      associatePublicIpAddress: wantsPublicIp,
+      // Protection is against everyone else: a release that cutover could not retire would run for ever.
+      forceDestroy: other.forceDestroy ?? (other.disableApiTermination || other.disableApiStop || undefined),
       ...{ instanceType, subnetId, keyName },
       ami: imageId(inputs.ami, provider),
       iamInstanceProfile: inputs.instanceProfile,
-      vpcSecurityGroupIds: openPorts ? [defaultGroup(args, openPorts, provider).id] : inputs.securityGroupIds,
+      vpcSecurityGroupIds: group ? [...(securityGroupIds ?? []), group.id] : securityGroupIds,
       metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", ...other.metadataOptions },
-      rootBlockDevice: { encrypted: true, ...other.rootBlockDevice },
       userData: userData ? secret(userData) : undefined,
       userDataBase64: other.userDataBase64 && secret(other.userDataBase64),
       tags: { Name: name, ...inputs.tags, ...tags },
@@ -60,5 +94,6 @@ export function program(args: ReleaseArgs): { machines: { id: Output<string>; ho
     },
   );
   const host = probe === "private" ? instance.privateIp : instance.publicIp;
-  return { machines: [{ id: instance.id, host: host.apply((ip) => ip || null) }] };
+  const isRequired = probe === "public" && wantsPublicIp;
+  return { machines: [{ id: instance.id, host: host.apply((ip) => (isRequired ? requirePublicIp(ip) : ip || null)) }] };
 }

@@ -29,6 +29,17 @@ describeEc2("instances", () => {
     expect([cloud.machines(), await cloud.otherResources()]).toEqual([[], []]);
   });
 
+  test("an instance with no public IP is named at once, and one that fails its checks shows its console", async () => {
+    const { project, deploy } = await projectOn(cloud, { environment: { healthyDeadline: "10m" } });
+    cloud.settings.launchesWithPublicIp = false;
+    expect((await deploy("v1", "error")).error.message).toMatch(/got no public IP.*subnetId/);
+
+    cloud.settings.launchesWithPublicIp = true;
+    project.configure({ config: cloud.config({ environment: { healthyDeadline: "1s" } }) });
+    expect((await deploy("v2-sick", "rejected")).error.diagnostics).toContain("started v2-sick, which is sick");
+    expect([cloud.machines(), await cloud.otherResources()]).toEqual([[], []]);
+  });
+
   test("an instance gets safe defaults, and a new image behind its parameter does not spoil promote", async () => {
     const publish = (Value: string) =>
       cloud.ssm("PutParameter", { Name: "/shop/ami", Type: "String", Overwrite: true, Value });

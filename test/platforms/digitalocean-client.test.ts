@@ -1,5 +1,12 @@
 import { createServer } from "node:http";
-import { buildTagged, describeDigitalOcean, ENVIRONMENT_ID, openOn, useCloud } from "../support/clouds/each-cloud.js";
+import {
+  buildTagged,
+  describeDigitalOcean,
+  ENVIRONMENT_ID,
+  machineContext,
+  openOn,
+  useCloud,
+} from "../support/clouds/each-cloud.js";
 import { listen } from "../support/clouds/sockets.js";
 import { hasSpec, specBreaches } from "../support/digitalocean/spec.js";
 import { startDigitalOcean } from "../support/digitalocean/start.js";
@@ -129,6 +136,49 @@ describeDigitalOcean("the client", () => {
     await until("the droplet was looked for again", () => cloud.calls("locate").length >= 3);
     await cloud.byHand.delete(machine.id);
     expect(await removal).toEqual([]);
+  });
+
+  describe("a release's firewall", () => {
+    const release = { environmentId: ENVIRONMENT_ID, release: "r1-a" };
+
+    async function createFirewall(id: string, environmentId = ENVIRONMENT_ID, names = {}) {
+      const request = { environmentId, context: machineContext(id), inputs: { openPorts: [80] } };
+      const { name } = (await openOn(cloud, {}, names)).releaseProgram(request).args.firewall as { name: string };
+      await cloud.api("POST", "/v2/firewalls", { name, inbound_rules: [] });
+      return name;
+    }
+
+    test.each([true, undefined])(
+      "is removed from any page, and no other is, with `firewall` now %s",
+      async (firewall) => {
+        const others = [
+          await createFirewall("r1-a", "ffffffff"),
+          await createFirewall("r1-a", ENVIRONMENT_ID, { app: "_b" }),
+        ];
+        for (let count = 2; count < 202; count++) others.push(await createFirewall(`r${count}-a`));
+        for (let count = 0; count < 2; count++) await createFirewall("r1-a");
+
+        await (await openOn(cloud, { firewall })).removeRemains(release, signal);
+
+        expect(await cloud.otherResources()).toEqual(others);
+      },
+    );
+
+    test("needs its scope, from the preflight on, only where the config has one", async () => {
+      cloud.settings.missingScopes = ["firewall:read"];
+      const [plain, walled] = [await openOn(cloud), await openOn(cloud, { firewall: true })];
+      await plain.compute.preflight(signal);
+      await plain.removeRemains(release, signal);
+      await expect(walled.compute.preflight(signal)).rejects.toThrow("firewall:read");
+      await expect(walled.removeRemains(release, signal)).rejects.toThrow("firewall:read");
+    });
+  });
+
+  test("only a 422 from the delete of the IP counts as its being busy", async () => {
+    const { wasBusy } = await openOn(cloud);
+    const failure = "Error deleting reserved IP: DELETE https://api.digitalocean.com/v2/reserved_ips/203.0.113.7:";
+    expect(wasBusy(`${failure} 422 (request "a1") The floating IP already has a pending event.`)).toBe(true);
+    expect(wasBusy(`${failure} 403 (request "422") You are not authorized.`)).toBe(false);
   });
 
   test("preflight refuses a reserved IP in another datacenter", async () => {

@@ -1,6 +1,8 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { ecrLogin } from "../../src/platforms/ec2/ecr.js";
+import { mask, registerSecret } from "../../src/system/secrets.js";
 import {
   buildTagged,
   describeEc2,
@@ -10,10 +12,12 @@ import {
   useCloud,
 } from "../support/clouds/each-cloud.js";
 import { tagSpecification, valueOf } from "../support/ec2/client.js";
+import { ec2Error } from "../support/ec2/layer.js";
 import { startEc2 } from "../support/ec2/start.js";
 import { get } from "../support/load.js";
 import { freePort } from "../support/loopback.js";
 import { PAGES } from "../support/pages.js";
+import { until } from "../support/until.js";
 
 const signal = new AbortController().signal;
 
@@ -155,6 +159,126 @@ describeEc2("the client", () => {
     expect(await cloud.otherResources()).toEqual(["cutover-shop-production-r2-b", "a-copy"]);
     await platform.removeRemains({ environmentId: ENVIRONMENT_ID, release: "r2-b" }, signal);
     expect(await cloud.otherResources()).toEqual(["a-copy"]);
+  });
+
+  describe("a security group that something depends on", () => {
+    const release = { environmentId: ENVIRONMENT_ID, release: "r1-aaaaaa" };
+
+    async function heldGroup(times: number) {
+      const platform = await openOn(cloud);
+      const { groupName, tags } = platform.releaseProgram({ ...release, context: machineContext(), inputs: {} }).args;
+      const TagSpecification = tagSpecification("security-group", tags as object);
+      const reply = await cloud.api("CreateSecurityGroup", {
+        GroupName: groupName,
+        GroupDescription: "-",
+        TagSpecification,
+      });
+      const held = cloud.inject("firewall", ec2Error(400, "DependencyViolation", "It has a dependent object"), times);
+      return { platform, held, GroupId: valueOf(reply, "groupId") };
+    }
+
+    test("is waited for, for longer than a call is retried", async () => {
+      await (await heldGroup(6)).platform.removeRemains(release, signal);
+      expect(await cloud.otherResources()).toEqual([]);
+    });
+
+    test("is waited for only until the command is stopped", async () => {
+      const [{ platform, held }, stop] = [await heldGroup(Infinity), new AbortController()];
+      const removal = platform.removeRemains(release, stop.signal);
+      await until("it was tried again", () => held.hits > 1);
+      stop.abort(new Error("stopped"));
+      await expect(removal).rejects.toThrow("stopped");
+    });
+
+    test("is not waited for where another group's rule names it", async () => {
+      const { platform, GroupId } = await heldGroup(Infinity);
+      const database = valueOf(
+        await cloud.api("CreateSecurityGroup", { GroupName: "db", GroupDescription: "-" }),
+        "groupId",
+      );
+      const rule = { IpProtocol: "tcp", FromPort: 5432, ToPort: 5432, Groups: [{ GroupId }] };
+      await cloud.api("AuthorizeSecurityGroupIngress", { GroupId: database, IpPermissions: [rule] });
+      await expect(platform.removeRemains(release, AbortSignal.timeout(20_000))).rejects.toThrow(
+        `a rule of ${database}`,
+      );
+    });
+  });
+
+  test("a protected instance is removed if it is ours, and keeps its protection if it is not", async () => {
+    const platform = await openOn(cloud);
+    const [ours, theirs] = [await buildTagged(cloud, platform), await cloud.byHand.build("v1")];
+    for (const InstanceId of [ours.id, theirs])
+      await cloud.api("ModifyInstanceAttribute", { InstanceId, DisableApiTermination: { Value: true } });
+
+    await platform.removeMachine(ours, signal);
+    await expect(platform.removeMachine({ ...ours, id: theirs }, signal)).rejects.toMatchObject({ code: "not-ours" });
+
+    await expect(cloud.byHand.delete(theirs)).rejects.toThrow("disableApiTermination");
+    expect(cloud.machines()).toMatchObject([{ id: theirs }]);
+  });
+
+  describe("an instance's console", () => {
+    async function logsOf(output: string, created = {}) {
+      const machine = cloud.machine(await cloud.byHand.build("v1"));
+      Object.assign(machine, { consoleOutput: () => output });
+      Object.assign(machine.created, created);
+      return (await openOn(cloud)).logs(machine.id);
+    }
+
+    test("gives its last lines, without colours or the host's keys", async () => {
+      const boot = Array.from({ length: 500 }, (_, line) => `line ${line}`);
+      const keys = [
+        "<14>cloud-init: -----BEGIN SSH HOST KEY FINGERPRINTS-----",
+        "256 SHA256:a",
+        "<14>cloud-init: -----END SSH HOST KEY FINGERPRINTS-----",
+      ];
+      const lines = (await logsOf([...boot, "\u001b[31mfailed\u001b[0m", ...keys, "login:"].join("\r\n"))).split("\n");
+      expect(lines.slice(1)).toEqual([...boot.slice(-48), "failed", "login:"]);
+      expect(cloud.calls()).toHaveLength(1);
+    });
+
+    test("is bounded, and the cut leaves no part of a secret", async () => {
+      registerSecret("first-half\nsecond-half-of-a-key");
+      const logs = await logsOf(`${"x".repeat(60_000)}first-half\r\nsecond-half-of-a-key${"y".repeat(3785)}`);
+      expect([logs.length < 4000, logs.includes("a-key"), logs.includes("[secret]y")]).toEqual([true, false, true]);
+    });
+
+    test("is read without Latest where the instance's type has none", async () => {
+      expect(await logsOf("booted", { InstanceType: "t2.micro" })).toMatch(/\nbooted$/);
+    });
+
+    test("says so when it is empty, or may not be read", async () => {
+      expect(await logsOf("")).toMatch(/no console output for i-\w+ yet/);
+      cloud.inject("other", "forbidden");
+      expect(await logsOf("booted")).toMatch(/could not be read.*ec2:GetConsoleOutput/);
+    });
+  });
+
+  describe("a login for ECR", () => {
+    const registry = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
+
+    test("comes from the platform's credentials, and is masked", async () => {
+      const assumeRole = { roleArn: "arn:aws:iam::123456789012:role/deploy", sessionName: "cutover" };
+      const login = await ecrLogin(registry, { assumeRole }, signal);
+      expect(login).toEqual({ username: "AWS", password: "123456789012-auth-token" });
+      expect(mask(login!.password)).toBe("[secret]");
+      expect(cloud.calls().at(-1)).toMatchObject({ credential: expect.stringMatching(/^ASIA/) });
+    });
+
+    test("is not asked for another registry", async () => {
+      for (const other of ["ghcr.io", "public.ecr.aws", `${registry}.example.com`])
+        expect(await ecrLogin(other, {}, signal)).toBeNull();
+      expect(cloud.calls()).toEqual([]);
+    });
+
+    test("that is refused names the actions that it needs", async () => {
+      cloud.inject("other", { status: 400, body: '{"__type":"AccessDeniedException","message":"Not authorized"}' });
+      await expect(ecrLogin(registry, {}, signal)).rejects.toMatchObject({
+        code: "login-refused",
+        message: expect.stringContaining("Not authorized"),
+        hint: expect.stringContaining("ecr:GetAuthorizationToken"),
+      });
+    });
   });
 
   describe("credentials", () => {

@@ -167,3 +167,30 @@ test.each([
   expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", leftovers: [] });
   expect([cloud.serving(), sim.log.slice(-2)]).toEqual(["v2", ["destroy v1", "move v2"]]);
 });
+
+describe("an address that the cloud is still busy with", () => {
+  /** Its stack cannot be destroyed until that has failed so many times. */
+  async function busyFor(failures: number, isBusy = true) {
+    const sim = await new Simulation().deployed("v1");
+    const asked: number[] = [];
+    sim.failing.add("destroy address");
+    sim.platform = {
+      wasBusy() {
+        if (asked.push(sim.scheduler.now) === failures) sim.failing.clear();
+        return isBusy;
+      },
+    };
+    const { outcome } = await sim.run("destroy", undefined, { yes: true });
+    return { outcome, waitedMs: asked.at(-1)! - asked[0]! };
+  }
+
+  test("is waited for", async () => {
+    expect(await busyFor(100)).toMatchObject({ outcome: "destroyed" });
+  });
+
+  test("is given up on after three minutes, and at once where the failure is another", async () => {
+    const { outcome, waitedMs } = await busyFor(Infinity);
+    expect([outcome, Math.round(waitedMs / 60_000)]).toEqual(["error", 3]);
+    expect(await busyFor(Infinity, false)).toEqual({ outcome: "error", waitedMs: 0 });
+  });
+});

@@ -8,6 +8,8 @@ import { cloudFields, inputFields, passThrough, userData, type CloudOptions, typ
 /** Of the tags that cutover itself gives a droplet. */
 export const TAG_PREFIX = "cutover-";
 
+export const USER_DATA_KIBIBYTES = 64;
+
 const OTHER_ARGUMENTS = [
   "backupPolicy",
   "backups",
@@ -35,7 +37,7 @@ export interface DigitalOceanOptions extends CloudOptions {
   image: Input<string | number>;
   /** A boot script or cloud-config, of at most 64 KiB. It is always stored as a Pulumi secret. */
   userData?: Input<string | undefined>;
-  /** Ids or fingerprints. */
+  /** Ids or fingerprints. Without one, DigitalOcean mails a root password for each release. */
   sshKeys?: Input<(string | number)[] | undefined>;
   vpcUuid?: Input<string | undefined>;
   /** Besides cutover's own. Letters, digits, colons, dashes and underscores. */
@@ -58,7 +60,7 @@ function isDropletName(name: unknown): boolean {
 export const dropletFields = {
   size: text,
   image: idOrName,
-  userData: userData(64),
+  userData: userData(USER_DATA_KIBIBYTES),
   sshKeys: z.array(idOrName).optional(),
   vpcUuid: text.optional(),
   tags: z.array(tag).optional(),

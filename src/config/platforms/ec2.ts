@@ -49,6 +49,8 @@ const OTHER_ARGUMENTS = [
   "volumeTags",
 ] satisfies (keyof InstanceArgs)[];
 
+export const USER_DATA_KIBIBYTES = 16;
+
 /** Of EC2's 50, after Name and cutover's four. */
 const MOST_TAGS = 45;
 
@@ -65,7 +67,7 @@ export interface Ec2Options extends CloudOptions {
   userData?: Input<string | undefined>;
   /** Default: a subnet of the default VPC. */
   subnetId?: Input<string | undefined>;
-  /** Default: a group for each release, which opens only the endpoint's ports. */
+  /** Default: a group for each release, which opens only what `firewall` would. With `firewall`, it is added to these. */
   securityGroupIds?: Input<string[] | undefined>;
   keyName?: Input<string | undefined>;
   /** The name of an IAM instance profile. */
@@ -92,7 +94,7 @@ export const instanceFields = {
       /^(ami-[\da-f]+|(resolve:)?ssm:\S+|\/\S+|arn:[\w-]+:ssm:\S+)$/,
       'must be an id such as "ami-0abc1234", or an SSM parameter such as "/aws/service/…" or "ssm:name"',
     ),
-  userData: userData(16),
+  userData: userData(USER_DATA_KIBIBYTES),
   subnetId: text.optional(),
   securityGroupIds: z.array(text).min(1, "must name a group, or be left out").optional(),
   keyName: text.optional(),

@@ -124,12 +124,15 @@ const reservedIp = z.object({
   locked: z.boolean().default(false),
 });
 
+const firewall = z.object({ id: z.string(), name: z.string() });
+
 const actionReply = z.object({ action: z.object({ id, status: z.string() }) }).transform((reply) => reply.action);
 
 const links = z.object({ pages: z.object({ next: z.string().optional() }).optional() }).optional();
 
 export type Droplet = z.output<typeof droplet>;
 export type ReservedIp = z.output<typeof reservedIp>;
+type Firewall = z.output<typeof firewall>;
 export type Action = z.output<typeof actionReply>;
 
 /** Null stands for "not found". Everything is retried, apart from `assign` and `action`. */
@@ -153,6 +156,18 @@ export class DigitalOceanApi {
 
   async deleteDroplet(dropletId: string, signal: AbortSignal): Promise<void> {
     const call = { path: `/v2/droplets/${dropletId}`, scope: "droplet:delete", reply: null };
+    await retrying(() => this.send({ method: "DELETE", ...call }, signal), signal);
+  }
+
+  firewalls(signal: AbortSignal): Promise<Firewall[]> {
+    const page = z
+      .object({ firewalls: z.array(firewall).nullable(), links })
+      .transform((it) => ({ ...it, items: it.firewalls ?? [] }));
+    return this.list("/v2/firewalls", {}, "firewall:read", page, signal);
+  }
+
+  async deleteFirewall(firewallId: string, signal: AbortSignal): Promise<void> {
+    const call = { path: `/v2/firewalls/${encodeURIComponent(firewallId)}`, scope: "firewall:delete", reply: null };
     await retrying(() => this.send({ method: "DELETE", ...call }, signal), signal);
   }
 

@@ -1,10 +1,16 @@
 // Machines as droplets. Pulumi creates them. They are found, located and removed through the API.
-import { dropletFields, TAG_PREFIX } from "../../config/platforms/digitalocean.js";
-import type { DigitalOceanSettings, DropletInputs } from "../../config/platforms/digitalocean.js";
+import { dropletFields, TAG_PREFIX, USER_DATA_KIBIBYTES } from "../../config/platforms/digitalocean.js";
+import type {
+  DigitalOceanSettings,
+  DropletInputs,
+  OtherDropletArguments,
+} from "../../config/platforms/digitalocean.js";
 import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
 import { locateEach, poll } from "../common.js";
+import { hasFirewall, openings, type Openings } from "../firewall.js";
+import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
 
 const LONGEST_HOSTNAME = 63;
@@ -22,7 +28,9 @@ export interface ReleaseArgs {
   name: string;
   /** cutover's own. */
   tags: string[];
-  inputs: DropletInputs;
+  inputs: DropletInputs & Partial<Openings>;
+  /** It covers the droplets that have `tag`. */
+  firewall?: { name: string; tag: string };
 }
 
 /**
@@ -65,6 +73,24 @@ function dropletName({ app, environment }: Names, release: string): string {
   return `${stem}-${release}`.replace(/[^a-z\d]+/gi, "-");
 }
 
+/** A firewall cannot be tagged, so its name has to tell it from every other. */
+function firewallName(names: Names, environmentId: string, release: string): string {
+  return `cutover-${dropletName(names, release)}-${environmentId}`;
+}
+
+function doubtsAbout({ userData, sshKeys = [], droplet }: DropletInputs): string[] {
+  const { volumeIds } = (droplet ?? {}) as OtherDropletArguments;
+  const volume =
+    "A volume attaches to one droplet at a time, and blue and green run at once. Unless each release gets its own in droplet.volumeIds, the next one cannot be built.";
+  const password =
+    "The droplet has no sshKeys, so DigitalOcean mails a root password for each release. Add a key's id or fingerprint: `doctl compute ssh-key list` shows them.";
+  return [
+    ...userDataDoubts(userData),
+    ...(volumeIds?.length ? [volume] : []),
+    ...(sshKeys.length > 0 ? [] : [password]),
+  ];
+}
+
 /** GPU droplets are only in a listing of their own, which takes no tag. */
 function listings(names: Names): Parameters<DigitalOceanApi["droplets"]>[0][] {
   return [{ tag_name: environmentTag(names) }, { type: "gpus" }];
@@ -76,8 +102,14 @@ export async function findDroplets(api: DigitalOceanApi, names: Names, signal: A
   return [...unique.values()].flatMap((droplet) => readTags(names, droplet) ?? []);
 }
 
-export function dropletCompute(api: DigitalOceanApi, settings: DigitalOceanSettings, names: Names): Compute {
+export function dropletCompute(
+  api: DigitalOceanApi,
+  settings: DigitalOceanSettings,
+  context: PlatformContext,
+): Compute {
   const { region, probe } = settings;
+  const names = { app: context.app, environment: context.environment };
+  const wantsFirewall = hasFirewall(settings, context);
 
   async function listedDroplets(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
     const listed = new Map<string, Droplet>();
@@ -91,18 +123,35 @@ export function dropletCompute(api: DigitalOceanApi, settings: DigitalOceanSetti
   return {
     inputsAreComplete: true,
     keepsOwnAddress: true,
-    machineInputs: (context) => resolveInputs(dropletFields, settings, context),
 
-    releaseProgram: ({ environmentId, context: { release }, inputs }) => ({
-      program: "digitalocean/release",
-      args: {
-        region,
-        probe,
-        name: dropletName(names, release),
-        tags: releaseTags(names, environmentId, release),
-        inputs: inputs as DropletInputs,
-      } satisfies ReleaseArgs,
-    }),
+    async preflight(signal) {
+      if (wantsFirewall) await api.firewalls(signal);
+    },
+
+    async machineInputs(machineContext) {
+      const inputs = await resolveInputs(dropletFields, settings, machineContext);
+      requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
+      return wantsFirewall ? { ...inputs, ...openings(settings, context) } : inputs;
+    },
+
+    doubts: (inputs) => doubtsAbout(inputs as DropletInputs),
+
+    releaseProgram({ environmentId, context: { release }, inputs }) {
+      const hasOpenings = "openPorts" in inputs;
+      return {
+        program: "digitalocean/release",
+        args: {
+          region,
+          probe,
+          name: dropletName(names, release),
+          tags: releaseTags(names, environmentId, release),
+          inputs: inputs as ReleaseArgs["inputs"],
+          ...(hasOpenings && {
+            firewall: { name: firewallName(names, environmentId, release), tag: RELEASE_TAG + release },
+          }),
+        } satisfies ReleaseArgs,
+      };
+    },
 
     locate(ids, address, signal) {
       const listed = listedDroplets(ids, signal);
@@ -136,6 +185,18 @@ export function dropletCompute(api: DigitalOceanApi, settings: DigitalOceanSetti
       await api.deleteDroplet(machine.id, signal);
       const isGone = async (): Promise<boolean> => (await api.droplet(machine.id, signal)) === null;
       if (!(await poll("cloud", REMOVAL_WAIT_MS, isGone, signal))) throw stillThere(machine.id);
+    },
+
+    // Pulumi deletes the firewall that it knows. A create that was cut off, or was sent twice, leaves one that it does not.
+    async removeRemains({ environmentId, release }, signal) {
+      const firewalls = await api.firewalls(signal).catch((error: unknown) => {
+        // The release may be from before `firewall` was turned off. More likely there is none, nor the scope to see one.
+        if (wantsFirewall || signal.aborted) throw error;
+        return [];
+      });
+      for (const { id, name } of firewalls) {
+        if (name === firewallName(names, environmentId, release)) await api.deleteFirewall(id, signal);
+      }
     },
   };
 }

@@ -135,6 +135,9 @@ export function reservedIpRouter(api: DigitalOceanApi, settings: DigitalOceanSet
       return heldBy(droplet?.id ?? null);
     },
 
+    // Deleting the holder unassigns the IP, and until that event is over the IP's own delete gets 422.
+    wasBusy: (failure) => /\/v2\/(reserved|floating)_ips\/[\d.]+: 422\b/.test(failure),
+
     async findAddress(signal) {
       if (existing !== undefined) return { host: (await reservedIp(existing, signal)).ip };
       const [machines, addresses] = await Promise.all([findDroplets(api, names, signal), api.reservedIps(signal)]);

@@ -15,8 +15,8 @@ export const APPEARANCE_WAIT_MS = 4000;
 const DENIED =
   /^(UnauthorizedOperation|AuthFailure|AccessDenied|InvalidClientTokenId|ExpiredToken|RequestExpired|SignatureDoesNotMatch|OptInRequired|Blocked)/;
 const THROTTLED = /^(RequestLimitExceeded|Throttling)/;
-/** Errors that pass by themselves: an instance is still pending, or one that is terminating still holds its group. */
-const NOT_YET = ["InvalidInstanceID", "IncorrectInstanceState", "IncorrectState", "DependencyViolation"];
+/** Errors that pass by themselves: an instance is still pending. */
+const NOT_YET = ["InvalidInstanceID", "IncorrectInstanceState", "IncorrectState"];
 
 const serviceError = z.object({
   name: z.string(),

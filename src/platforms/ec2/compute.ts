@@ -1,19 +1,27 @@
 // Machines as EC2 instances. Pulumi creates them. They are found, located and removed through the API.
-import type { Address as ElasticIp, Filter, Instance, Tag } from "@aws-sdk/client-ec2";
-import { instanceFields, type Account, type Ec2Settings, type InstanceInputs } from "../../config/platforms/ec2.js";
+import type { Address as ElasticIp, Instance } from "@aws-sdk/client-ec2";
+import { instanceFields, USER_DATA_KIBIBYTES } from "../../config/platforms/ec2.js";
+import type { Account, Ec2Settings, InstanceInputs, OtherInstanceArguments } from "../../config/platforms/ec2.js";
 import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
+import { invalid, messageOf } from "../../contracts/errors.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
 import { locateEach, poll } from "../common.js";
+import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
+import { consoleOutput } from "./console.js";
+import { groupInputs, groupName, removeGroups, type GroupInputs } from "./security-group.js";
+import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
 
 const REMOVAL_WAIT_MS = 300_000;
 /** EC2 refuses a request with more. */
 const MOST_FILTER_VALUES = 200;
 /** A terminated instance stays in the list for about an hour. */
 const PRESENT_STATES = ["pending", "running", "stopping", "stopped"];
-/** The arguments of an instance that bring their own security groups. */
-const GROUP_ARGUMENTS = ["securityGroups", "networkInterfaces", "primaryNetworkInterface"];
+/** The attributes that can make EC2 refuse to terminate an instance. */
+const PROTECTIONS = ["DisableApiTermination", "DisableApiStop"];
+/** The arguments of an instance that name something which only one instance can have. */
+const EXCLUSIVE_ARGUMENTS = ["networkInterfaces", "primaryNetworkInterface", "privateIp"] as const;
 
 export interface ReleaseArgs {
   account: Account;
@@ -22,49 +30,7 @@ export interface ReleaseArgs {
   groupName: string;
   /** cutover's own. */
   tags: Record<string, string>;
-  /** `openPorts` is null where the user gave security groups. */
-  inputs: InstanceInputs & { openPorts: number[] | null };
-}
-
-/** Whose a resource is, as far as its tags must say. */
-interface Owner {
-  app: string;
-  environment: string;
-  environmentId?: string;
-  release?: string;
-}
-
-const TAG_KEYS = {
-  app: "cutover:app",
-  environment: "cutover:environment",
-  environmentId: "cutover:environment-id",
-  release: "cutover:release",
-} as const;
-
-export function tagsOf(owner: Owner): Record<string, string> {
-  const tags: Record<string, string> = {};
-  for (const [field, key] of Object.entries(TAG_KEYS)) {
-    const value = owner[field as keyof Owner];
-    if (value !== undefined) tags[key] = value;
-  }
-  return tags;
-}
-
-export function filtersFor(owner: Owner): Filter[] {
-  return Object.entries(tagsOf(owner)).map(([key, value]) => ({ Name: `tag:${key}`, Values: [value] }));
-}
-
-function tagValue(tags: Tag[] | undefined, field: keyof Owner): string | undefined {
-  return tags?.find((tag) => tag.Key === TAG_KEYS[field])?.Value;
-}
-
-export function belongsTo(owner: Owner, tags: Tag[] = []): boolean {
-  return Object.entries(tagsOf(owner)).every(([key, value]) => tags.some((it) => it.Key === key && it.Value === value));
-}
-
-function readTags(owner: Owner, { InstanceId: id, Tags: tags }: Instance): TaggedMachine | null {
-  const [environmentId, release] = [tagValue(tags, "environmentId"), tagValue(tags, "release")];
-  return id && environmentId && release && belongsTo(owner, tags) ? { id, environmentId, release } : null;
+  inputs: InstanceInputs & GroupInputs;
 }
 
 /** An Elastic IP can also be held by a bare network interface, such as a NAT gateway's. Its id then stands for a machine's. */
@@ -105,6 +71,20 @@ function lookUp(
   };
 }
 
+/** Lifts each protection that a refusal names, as the release's program has Pulumi do. */
+async function terminate(client: Ec2Client, id: string, signal: AbortSignal, protections = PROTECTIONS): Promise<void> {
+  try {
+    await client.retried("TerminateInstances", (ec2, it) => ec2.terminateInstances({ InstanceIds: [id] }, it), signal);
+  } catch (error) {
+    const named = protections.find((name) => new RegExp(name, "i").test(messageOf(error)));
+    if (named === undefined) throw error;
+    const input = { InstanceId: id, [named]: { Value: false } };
+    await client.retried("ModifyInstanceAttribute", (ec2, it) => ec2.modifyInstanceAttribute(input, it), signal);
+    const others = protections.filter((name) => name !== named);
+    await terminate(client, id, signal, others);
+  }
+}
+
 async function removeInstance(
   client: Ec2Client,
   owner: Owner,
@@ -119,37 +99,33 @@ async function removeInstance(
   const instance = await remaining(APPEARANCE_WAIT_MS);
   if (!instance) return;
   requireSameTags(machine, readTags(owner, instance));
-  await client.retried("TerminateInstances", (ec2, it) => ec2.terminateInstances({ InstanceIds: [id] }, it), signal);
+  await terminate(client, id, signal);
   if (!(await poll("cloud", REMOVAL_WAIT_MS, async () => !(await remaining(0)), signal))) throw stillThere(id);
 }
 
-function needsDefaultGroup({ securityGroupIds, instance }: InstanceInputs): boolean {
-  return !securityGroupIds && GROUP_ARGUMENTS.every((name) => instance?.[name] === undefined);
-}
-
-/**
- * Deletes a release's default security group. Pulumi is told to leave it, because an instance that a cut-off create
- * left outside the state would hold the group, and so block the stack's destroy.
- */
-async function removeGroups(client: Ec2Client, owner: Required<Owner>, signal: AbortSignal): Promise<void> {
-  const input = { Filters: [...filtersFor(owner), { Name: "group-name", Values: [groupName(owner)] }] };
-  const reply = await client.retried(
-    "DescribeSecurityGroups",
-    (ec2, it) => ec2.describeSecurityGroups(input, it),
-    signal,
-  );
-  for (const { GroupId, Tags } of reply?.SecurityGroups ?? []) {
-    if (!belongsTo(owner, Tags)) continue;
-    await client.retried("DeleteSecurityGroup", (ec2, it) => ec2.deleteSecurityGroup({ GroupId }, it), signal);
+function doubtsAbout({ userData, instance }: InstanceInputs, probe: Probe): string[] {
+  const other = (instance ?? {}) as OtherInstanceArguments;
+  const doubts = userDataDoubts(userData);
+  if (/\bec2\s+attach-volume\b/.test(userData ?? "")) {
+    doubts.push(
+      "A volume attaches to one instance at a time, and blue and green run at once. Unless userData attaches another for each release, the next one cannot start.",
+    );
   }
-}
-
-function groupName({ app, environment, release }: Required<Owner>): string {
-  return `cutover-${app}-${environment}-${release}`;
+  for (const name of EXCLUSIVE_ARGUMENTS.filter((argument) => other[argument] !== undefined)) {
+    doubts.push(
+      `Only one instance can have what instance.${name} names, and blue and green run at once. Unless each release gets its own, the next one cannot be built.`,
+    );
+  }
+  if (probe === "public" && other.associatePublicIpAddress === false) {
+    doubts.push(
+      'instance.associatePublicIpAddress is false, so the checks have no public IP to go to. From a runner in the VPC, set probe: "private".',
+    );
+  }
+  return doubts;
 }
 
 export function instanceCompute(client: Ec2Client, settings: Ec2Settings, context: PlatformContext): Compute {
-  const { app, environment, endpoint } = context;
+  const { app, environment } = context;
   const { probe } = settings;
   const names = { app, environment };
   return {
@@ -159,9 +135,15 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
     // An SSM parameter stays a name here, so a new image behind it does not make a staged or live release differ.
     async machineInputs(machineContext) {
       const inputs = await resolveInputs(instanceFields, settings, machineContext);
-      const ports = [...new Set([endpoint.port, endpoint.direct.port])];
-      return { ...inputs, openPorts: needsDefaultGroup(inputs) ? ports : null };
+      if (context.ssh && inputs.instance?.userDataBase64 !== undefined) {
+        const message = `environments.${environment}.platform.instance.userDataBase64 cannot be used with \`ssh\` or \`service\`, which add cutover's SSH keys to the user data.`;
+        throw invalid("invalid-config", message, "Give it as text, in `userData`.");
+      }
+      requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
+      return { ...inputs, ...groupInputs(inputs, settings, context) };
     },
+
+    doubts: (inputs) => doubtsAbout(inputs as InstanceInputs, probe),
 
     releaseProgram: ({ environmentId, context: { release }, inputs }) => ({
       program: "ec2/release",
@@ -195,6 +177,8 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
         return { state: "running", host: elastic.some(({ PublicIp }) => PublicIp === host) ? null : host };
       });
     },
+
+    logs: (id) => consoleOutput(client, id),
 
     findMachines: (signal) => findInstances(client, names, signal),
 

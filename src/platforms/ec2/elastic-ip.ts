@@ -6,7 +6,8 @@ import type { Address, PlatformContext, Router } from "../../contracts/platform.
 import { addressNotFound, CloudFault, failedMove, sharedAddressWarning } from "../cloud.js";
 import { heldBy, ONE_MACHINE_AT_A_TIME, poll } from "../common.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
-import { belongsTo, filtersFor, findInstances, isInterface, tagsOf } from "./compute.js";
+import { findInstances, isInterface } from "./compute.js";
+import { belongsTo, filtersFor, tagsOf } from "./tags.js";
 
 /** For the read of the instance before a move. Going back needs only what a move needs, so that read may not hold it up. */
 const QUICK_READ_MS = 1000;
@@ -105,6 +106,9 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
     },
 
     read: async (address, signal) => heldBy(holderOf(await elasticIp(address.host, signal))),
+
+    // The association can outlast its instance for a moment.
+    wasBusy: (failure) => failure.includes("InvalidIPAddress.InUse"),
 
     async findAddress(signal) {
       if (existing !== undefined) return toAddress(await elasticIp(existing, signal));

@@ -2,6 +2,7 @@
 import type { ProgramCall } from "../../contracts/engine.js";
 import type { Address } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
+import { persistently } from "../../system/deadline.js";
 import { isVersion } from "../../system/versions.js";
 import { stray } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
@@ -19,6 +20,9 @@ import { noteStrays, removeStray } from "./sweep.js";
 
 /** For how long an allocation that was cut off is looked for, in case it lands late. */
 const ATTEMPT_MEMORY_MS = 60 * 60_000;
+
+/** For how long the cloud may still be busy with an address whose machine has just gone. */
+const BUSY_WAIT_MS = 3 * 60_000;
 
 const UNPROVEN =
   "A run that was cut off may have allocated it. Nothing proves that, so release it by hand if it is unused.";
@@ -53,11 +57,19 @@ export function bringUpAddress(context: StepContext): Promise<Observation> {
 }
 
 export function destroyAddress(context: StepContext): Promise<Observation> {
-  const { session, world, state } = context;
+  const { session, world, state, signal } = context;
+  const { clock, engine, router } = world;
   const stack = state.address ? state.address.stack : (state.addressAttempt?.stack ?? null);
-  return session.step("destroy-address", "Remove the address", async () => {
+  return session.step("destroy-address", "Remove the address", async (progress) => {
     await session.record({ type: "address-removing" });
-    if (stack) await world.engine.destroy(stack, { ...destroyOperation(context), unprotect: true });
+    if (stack) {
+      const destroy = (): Promise<void> => engine.destroy(stack, { ...destroyOperation(context), unprotect: true });
+      await persistently(clock, BUSY_WAIT_MS, signal, destroy, ({ message }) => {
+        const wasBusy = router.wasBusy?.(message) ?? false;
+        if (wasBusy) progress("the cloud is still busy with it");
+        return wasBusy;
+      });
+    }
     await session.record({ type: "address-removed" });
     return [DONE, stack ? null : "it was adopted, so it stays"];
   });

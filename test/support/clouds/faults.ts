@@ -12,6 +12,8 @@ export type Operation =
   | "holder"
   /** DigitalOcean's poll of a move's action. */
   | "action"
+  /** DigitalOcean's create of a firewall, and EC2's delete of a security group. */
+  | "firewall"
   | "other";
 
 /** The call is answered with an error, and has no effect. "busy" is a pending event (422), or a pending instance. */

@@ -36,6 +36,7 @@ export class StandInMachine {
   closesConnections = false;
   /** Requests that it answers with 500, whatever its behaviour. */
   failsOn: (request: IncomingMessage) => boolean = () => false;
+  consoleOutput = () => `cloud-init: started ${this.version}, which is ${this.behaviour}\r\n`;
   private readonly sides = new Map<Side, { server: Server; listener: Listener }>();
 
   constructor(

@@ -20,7 +20,7 @@ const STATUS = { starting: "new", running: "active", stopped: "off" };
 const regionJson = (slug: string) => ({ slug, name: slug, features: [], available: true, sizes: [] });
 const orderOf = (machine: StandInMachine) => machine.created as unknown as NewDroplet;
 
-function page(url: URL, key: string, all: unknown[]): Answer {
+export function page(url: URL, key: string, all: unknown[]): Answer {
   const size = Math.min(Number(url.searchParams.get("per_page") ?? 20), 200);
   const number = Number(url.searchParams.get("page") ?? 1);
   const next = new URL(url);

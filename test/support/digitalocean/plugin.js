@@ -73,9 +73,35 @@ const reservedIp = {
   },
 };
 
+const tag = {
+  create: async ({ name }) => ({ id: (await api("POST", "/v2/tags", { name })).tag.name }),
+  read: async (name) => (await api("GET", `/v2/tags/${name}`)) && {},
+  delete: (name) => api("DELETE", `/v2/tags/${name}`),
+};
+
+const rule = ({ protocol, portRange = "0" }) => ({ protocol, ports: portRange });
+
+const firewall = {
+  async create({ name, tags, inboundRules, outboundRules }) {
+    const reply = await api("POST", "/v2/firewalls", {
+      ...{ name, tags },
+      inbound_rules: inboundRules.map((one) => ({ ...rule(one), sources: { addresses: one.sourceAddresses } })),
+      outbound_rules: outboundRules.map((one) => ({
+        ...rule(one),
+        destinations: { addresses: one.destinationAddresses },
+      })),
+    });
+    return { id: reply.firewall.id };
+  },
+  read: async (id) => (await api("GET", `/v2/firewalls/${id}`)) && {},
+  delete: (id) => api("DELETE", `/v2/firewalls/${id}`),
+};
+
 await servePlugin({
   resources: {
     "digitalocean:index/droplet:Droplet": droplet,
     "digitalocean:index/reservedIp:ReservedIp": reservedIp,
+    "digitalocean:index/tag:Tag": tag,
+    "digitalocean:index/firewall:Firewall": firewall,
   },
 });

@@ -1,6 +1,7 @@
 import type { Router } from "../clouds/api-server.js";
 import type { Injection, Operation, Refusal } from "../clouds/faults.js";
 import { NOT_FOUND, unprocessable, type Account, type Answer } from "./account.js";
+import type { Firewalls } from "./firewalls.js";
 import { specBreaches } from "./spec.js";
 
 export const TOKEN = "dop_v1_stand_in_token_5f2c9e";
@@ -28,7 +29,12 @@ type Route = [
   (id: string, injection?: Injection) => Answer | Promise<Answer>,
 ];
 
-export function digitalOceanRouter(account: Account, settings: Settings, problems: string[]): Router {
+export function digitalOceanRouter(
+  account: Account,
+  firewalls: Firewalls,
+  settings: Settings,
+  problems: string[],
+): Router {
   return (request, text) => {
     const method = request.method!;
     const url = new URL(request.url!, `http://${request.headers.host}`);
@@ -49,6 +55,12 @@ export function digitalOceanRouter(account: Account, settings: Settings, problem
       ["DELETE /v2/reserved_ips/([\\d.]+)", "release", "reserved_ip:delete", (ip) => account.releaseIp(ip)],
       ["POST /v2/reserved_ips/([\\d.]+)/actions", "move", "reserved_ip:update", (ip, injection) => account.move(ip, body, injection)],
       ["GET /v2/reserved_ips/[\\d.]+/actions/(\\d+)", "action", "reserved_ip:read", (id) => account.action(Number(id))],
+      ["POST /v2/tags", "other", "tag:create", () => firewalls.createTag(body.name)],
+      ["GET /v2/tags/([\\w:-]+)", "other", "tag:read", (tag) => firewalls.tag(tag)],
+      ["POST /v2/firewalls", "firewall", "firewall:create", () => firewalls.create(body)],
+      ["GET /v2/firewalls", "other", "firewall:read", () => firewalls.list(url)],
+      ["GET /v2/firewalls/([\\w-]+)", "other", "firewall:read", (id) => firewalls.get(id)],
+      ["DELETE /v2/firewalls/([\\w-]+)", "other", "firewall:delete", (id) => firewalls.delete(id)],
     ];
     const route = routes.find(([pattern]) => new RegExp(`^${pattern}$`).test(name));
     if (!route) throw new Error("The stand-in has no such route");

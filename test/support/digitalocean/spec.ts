@@ -21,7 +21,7 @@ export interface Exchange {
 
 const file = process.env.DIGITALOCEAN_SPEC;
 const paths: Record<string, Record<string, Described>> = file ? JSON.parse(readFileSync(file, "utf8")).paths : {};
-const ajv = new Ajv({ strict: false, logger: false });
+const ajv = new Ajv({ strict: false, logger: false, unicodeRegExp: false });
 addFormats.default(ajv);
 
 export const hasSpec = Boolean(file);

@@ -5,6 +5,7 @@ import { Faults } from "../clouds/faults.js";
 import { Network } from "../clouds/network.js";
 import { Account } from "./account.js";
 import { digitalOceanClient } from "./client.js";
+import { Firewalls } from "./firewalls.js";
 import { digitalOceanRouter, TOKEN, type Settings } from "./routes.js";
 
 const defaults = (): Settings => ({ missingScopes: [], rateLimit: { "retry-after": "1" } });
@@ -15,7 +16,9 @@ export async function startDigitalOcean() {
   const faults = new Faults();
   const problems: string[] = [];
   const settings = defaults();
-  const server = await startApi(digitalOceanRouter(new Account(network), settings, problems), faults, problems);
+  const firewalls = new Firewalls();
+  const router = digitalOceanRouter(new Account(network), firewalls, settings, problems);
+  const server = await startApi(router, faults, problems);
   const variables = { DIGITALOCEAN_API_URL: server.url, DIGITALOCEAN_TOKEN: TOKEN };
   const options = { region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64" };
   const api = digitalOceanClient(variables, "hand");
@@ -23,8 +26,11 @@ export async function startDigitalOcean() {
   const cloud = assembleCloud({
     ...{ kind: "digitalocean", options, variables, network, faults, problems, close: server.close },
     pluginDirectory: fileURLToPath(new URL("bin", import.meta.url)),
-    otherResources: async () => [],
-    reset: async () => void Object.assign(settings, defaults()),
+    otherResources: async () => firewalls.all().map(({ name }) => name),
+    async reset() {
+      Object.assign(settings, defaults());
+      firewalls.reset();
+    },
     byHand: {
       async build(version, { tags } = {}) {
         const order = { ...options, name: "by-hand", tags, user_data: userDataFor({ version }) };
@@ -38,5 +44,5 @@ export async function startDigitalOcean() {
       },
     },
   });
-  return { ...cloud, api, settings };
+  return { ...cloud, api, settings, firewalls: () => firewalls.all() };
 }

@@ -6,6 +6,8 @@ import { valueOf, valuesOf, type ec2Client } from "./client.js";
 export interface Settings {
   /** Whether an instance that loses its Elastic IP gets a new public IP at once. If not, see `grantPublicIps`. */
   grantsPublicIps: boolean;
+  /** Whether a new instance has a public IP, as a default subnet gives unless it is told not to. */
+  launchesWithPublicIp: boolean;
   /** The most instances on a page. EC2 may send fewer than were asked for. */
   pageSize: number;
 }
@@ -38,10 +40,17 @@ export class Layer {
     if (action === "AllocateAddress") form.set("Address", this.network.newHost());
     if (action === "DescribeInstances" && form.has("MaxResults"))
       form.set("MaxResults", String(this.settings.pageSize));
+    // AWS takes the image's size, where moto wants to be told.
+    const size = "BlockDeviceMapping.1.Ebs.VolumeSize";
+    if (form.has("BlockDeviceMapping.1.DeviceName") && !form.has(size)) form.set(size, "8");
     const reply = await forward(form);
     if (reply.status >= 400) return reply;
     await this.mirror(form, reply.body, injection);
     const isStale = injection?.fault === "stale";
+    if (action === "GetConsoleOutput") {
+      const output = (await this.network.machines.get(form.get("InstanceId")!)?.consoleOutput()) ?? "";
+      return { ...reply, body: setElement(reply.body, "output", Buffer.from(output).toString("base64")) };
+    }
     if (action === "DescribeAddresses") return { ...reply, body: this.correctAddresses(reply.body, isStale) };
     if (action !== "DescribeInstances" && action !== "RunInstances") return reply;
     return { ...reply, body: isStale ? "<DescribeInstancesResponse/>" : this.correctInstances(reply.body) };
@@ -73,6 +82,10 @@ export class Layer {
         return ec2Error(400, "InvalidInstanceID", `The instance '${id}' is not in a valid state for this operation.`);
       }
     }
+    const isXen = String(this.network.machines.get(id ?? "")?.created.InstanceType).startsWith("t2.");
+    if (action === "GetConsoleOutput" && form.has("Latest") && isXen) {
+      return ec2Error(400, "UnsupportedOperation", "This instance type does not support the latest console output.");
+    }
     const users = [...this.network.machines.values()].filter((one) => Object.values(one.created).includes(group));
     if (action === "DeleteSecurityGroup" && users.length > 0) {
       return ec2Error(400, "DependencyViolation", `resource ${group} has a dependent object`);
@@ -91,7 +104,10 @@ export class Layer {
         const userData = Buffer.from(form.get("UserData") ?? "", "base64").toString();
         const id = valueOf(xml, "instanceId");
         this.interfaces.set(valueOf(xml, "networkInterfaceId"), id);
-        return network.addMachine({ id, userData, release, created });
+        if (form.get("DisableApiTermination") === "true")
+          await this.moto("ModifyInstanceAttribute", { InstanceId: id, DisableApiTermination: { Value: true } });
+        const machine = await network.addMachine({ id, userData, release, created });
+        return this.settings.launchesWithPublicIp || machine.detach("public");
       }
       case "AttachNetworkInterface":
         return this.interfaces.set(form.get("NetworkInterfaceId")!, form.get("InstanceId")!);

@@ -11,6 +11,7 @@ const OPERATIONS: Record<string, Operation> = {
   ReleaseAddress: "release",
   AssociateAddress: "move",
   DescribeAddresses: "holder",
+  DeleteSecurityGroup: "firewall",
 };
 
 const REFUSED: Record<Refusal, Reply> = {

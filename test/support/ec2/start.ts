@@ -9,7 +9,7 @@ import { Layer, type Settings } from "./layer.js";
 import { startMoto } from "./moto.js";
 import { ec2Router } from "./routes.js";
 
-const defaults = (): Settings => ({ grantsPublicIps: true, pageSize: 1000 });
+const defaults = (): Settings => ({ grantsPublicIps: true, launchesWithPublicIp: true, pageSize: 1000 });
 
 /** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. In jest, use it inside `describeEc2`. */
 export async function startEc2() {

@@ -1,0 +1,48 @@
+// The last lines of an instance's console, where cloud-init also writes what a boot script prints.
+import { stripVTControlCharacters } from "node:util";
+import { codeOf, messageOf } from "../../contracts/errors.js";
+import { withinTimeLimit } from "../../system/deadline.js";
+import { mask } from "../../system/secrets.js";
+import type { Ec2Client } from "./client.js";
+
+const WAIT_MS = 15_000;
+const MOST_LINES = 50;
+const MOST_CHARACTERS = 3800;
+/** cloud-init prints the host's public keys after the boot script, and they would crowd its last lines out. */
+const HOST_KEYS = /^.*-----BEGIN SSH HOST KEY (\w+)-----$[^]*?-----END SSH HOST KEY \1-----$/gm;
+
+async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal): Promise<string> {
+  const ask = async (Latest: true | undefined): Promise<string> => {
+    const input = { InstanceId, Latest };
+    const reply = await client.retried("GetConsoleOutput", (ec2, it) => ec2.getConsoleOutput(input, it), signal);
+    return Buffer.from(reply?.Output ?? "", "base64").toString();
+  };
+  // Only Nitro instances have the latest output. The others have what EC2 posted some minutes after their start.
+  return ask(true).catch((error: unknown) => {
+    if (codeOf(error) === "cloud-error" && messageOf(error).includes("Unsupported")) return ask(undefined);
+    throw error;
+  });
+}
+
+function lastLines(output: string): string {
+  // Masked before it is cut, because half a secret would not be recognised.
+  const text = mask(stripVTControlCharacters(mask(output)).replace(/\r+\n?/g, "\n"));
+  const lines = text.replace(HOST_KEYS, "").split("\n");
+  return lines
+    .filter((line) => line.trim() !== "")
+    .slice(-MOST_LINES)
+    .join("\n")
+    .slice(-MOST_CHARACTERS);
+}
+
+/** It does not fail: where there is no output, it says why. */
+export async function consoleOutput(client: Ec2Client, id: string): Promise<string> {
+  try {
+    const lines = lastLines(await withinTimeLimit(WAIT_MS, null, (signal) => read(client, id, signal)));
+    return lines
+      ? `The console of ${id} ends with:\n${lines}`
+      : `EC2 has no console output for ${id} yet. It can take some minutes to appear.`;
+  } catch (error) {
+    return `The console of ${id} could not be read: ${messageOf(error)}`;
+  }
+}

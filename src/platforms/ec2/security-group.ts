@@ -1,0 +1,80 @@
+// A release's own security group: whether it has one, and its removal. Pulumi creates it, and is told to leave it,
+// because an instance that a cut-off create left outside the state would hold the group, and so block the stack's destroy.
+import type { Filter, SecurityGroup } from "@aws-sdk/client-ec2";
+import type { Ec2Settings, InstanceInputs } from "../../config/platforms/ec2.js";
+import { CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import type { PlatformContext } from "../../contracts/platform.js";
+import { formatDuration } from "../../system/durations.js";
+import { poll } from "../common.js";
+import { hasFirewall, openings, type Openings } from "../firewall.js";
+import type { Ec2Client } from "./client.js";
+import { belongsTo, filtersFor, type Owner } from "./tags.js";
+
+/** The arguments of an instance that bring their own security groups, and take no ids beside them. */
+const GROUP_ARGUMENTS = ["securityGroups", "networkInterfaces", "primaryNetworkInterface"];
+/** A terminated instance's network interface can hold the group for minutes. */
+const HELD_WAIT_MS = 8 * 60_000;
+
+/** `openPorts` is null for a release with no group of its own. */
+export type GroupInputs = Omit<Openings, "openPorts"> & { openPorts: number[] | null };
+
+/** An instance has to have some group. So where the user gives none, it gets its own, with or without `firewall`. */
+export function groupInputs(inputs: InstanceInputs, settings: Ec2Settings, context: PlatformContext): GroupInputs {
+  const argument = GROUP_ARGUMENTS.find((name) => inputs.instance?.[name] !== undefined);
+  const wantsFirewall = hasFirewall(settings, context);
+  if (wantsFirewall && argument) {
+    throw invalid(
+      "invalid-config",
+      `environments.${context.environment}.platform.instance.${argument} brings its own security groups, so the group of \`firewall\`, which \`service\` turns on, cannot be added.`,
+      "Use `securityGroupIds` in its place. Or set `firewall: false`, and open the ports in your own groups.",
+    );
+  }
+  return wantsFirewall || !(argument || inputs.securityGroupIds) ? openings(settings, context) : { openPorts: null };
+}
+
+export function groupName({ app, environment, release }: Required<Owner>): string {
+  return `cutover-${app}-${environment}-${release}`;
+}
+
+async function findGroups(client: Ec2Client, Filters: Filter[], signal: AbortSignal): Promise<SecurityGroup[]> {
+  const reply = await client.retried(
+    "DescribeSecurityGroups",
+    (ec2, it) => ec2.describeSecurityGroups({ Filters }, it),
+    signal,
+  );
+  return reply?.SecurityGroups ?? [];
+}
+
+/** False while something depends on the group. */
+async function deleteGroup(client: Ec2Client, GroupId: string, signal: AbortSignal): Promise<boolean> {
+  try {
+    await client.retried("DeleteSecurityGroup", (ec2, it) => ec2.deleteSecurityGroup({ GroupId }, it), signal);
+    return true;
+  } catch (error) {
+    if (messageOf(error).includes("DependencyViolation")) return false;
+    throw error;
+  }
+}
+
+async function removeGroup(client: Ec2Client, id: string, signal: AbortSignal): Promise<void> {
+  if (await deleteGroup(client, id, signal)) return;
+  // No wait would end this, and every later deploy would wait again.
+  const admitting = await findGroups(client, [{ Name: "ip-permission.group-id", Values: [id] }], signal);
+  const others = admitting.map(({ GroupId }) => GroupId).filter((other) => other !== id);
+  if (others.length > 0) {
+    throw new CutoverError("group-in-use", `The security group ${id} is named in a rule of ${others.join(", ")}.`, {
+      hint: "Delete that rule, and run `cutover prune`. To admit every release, name a group from `securityGroupIds`.",
+    });
+  }
+  if (await poll("cloud", HELD_WAIT_MS, () => deleteGroup(client, id, signal), signal)) return;
+  const message = `The security group ${id} is still in use, ${formatDuration(HELD_WAIT_MS)} after its instance went.`;
+  const hint = "Detach it from the network interface that has it, and run `cutover prune`.";
+  throw new CutoverError("group-in-use", message, { hint, transient: true });
+}
+
+export async function removeGroups(client: Ec2Client, owner: Required<Owner>, signal: AbortSignal): Promise<void> {
+  const filters = [...filtersFor(owner), { Name: "group-name", Values: [groupName(owner)] }];
+  for (const { GroupId, Tags } of await findGroups(client, filters, signal)) {
+    if (GroupId && belongsTo(owner, Tags)) await removeGroup(client, GroupId, signal);
+  }
+}
