@@ -1,0 +1,100 @@
+// The EC2 stacks under Terraform's real AWS provider, on moto, with no more than the IAM policy in the docs.
+import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { installCommand, installTool } from "../../scripts/tools.js";
+import { read } from "../docs/pages.js";
+import { projectOn } from "../support/clouds/cloud-project.js";
+import { describeEc2, useCloud } from "../support/clouds/each-cloud.js";
+import { valueOf, valuesOf } from "../support/ec2/client.js";
+import { ec2Error } from "../support/ec2/layer.js";
+import { startEc2 } from "../support/ec2/start.js";
+import { until } from "../support/until.js";
+import { enforcePolicy } from "./provider/policy.js";
+
+const POLICY = JSON.parse(/^```json\n(.*?)^```/ms.exec(read("docs/ec2.md"))![1]!);
+
+function providerBinary() {
+  const bin = installTool("aws-provider");
+  const plugins = bin && join(dirname(bin), "plugins");
+  if (!plugins || !existsSync(plugins)) throw new Error(`Run: ${installCommand("aws-provider").join(" ")}`);
+  const paths = readdirSync(plugins, { recursive: true, encoding: "utf8" });
+  return join(
+    plugins,
+    paths.find((path) => basename(path).startsWith("terraform-provider-aws"))!,
+  );
+}
+
+describeEc2("Terraform's AWS provider", () => {
+  const cloud = useCloud(startEc2);
+  const folder = mkdtempSync(join(tmpdir(), "cutover-test-"));
+  let binary: string;
+  let iam: Awaited<ReturnType<typeof enforcePolicy>>;
+
+  beforeAll(() => void (binary = providerBinary()));
+  afterAll(() => rmSync(folder, { recursive: true }));
+  beforeEach(async () => void (iam = await enforcePolicy(POLICY.Statement, cloud.env.AWS_ENDPOINT_URL)));
+  afterEach(() => iam.close());
+
+  async function projectWith(options: object) {
+    const ami = valueOf(await cloud.api("RegisterImage", { Name: "shop" }), "imageId");
+    await cloud.ssm("PutParameter", { Name: "/shop/ami", Type: "String", Value: ami });
+    const env = {
+      ...cloud.env,
+      PATH: [fileURLToPath(new URL("provider/bin", import.meta.url)), cloud.env.PATH].join(delimiter),
+      AWS_ENDPOINT_URL: iam.url,
+      TERRAFORM_PROVIDER: binary,
+      TERRAFORM_SCHEMAS: join(folder, "schemas.json"),
+    };
+    return projectOn({ ...cloud, env }, { options: { ami: "ssm:/shop/ami", ...options } });
+  }
+
+  test("a protected instance with a firewall and a tagged volume is replaced and destroyed, and no call is denied", async () => {
+    const subnetId = valueOf(await cloud.api("DescribeSubnets"), "subnetId");
+    const theirs = valueOf(
+      await cloud.api("CreateSecurityGroup", { GroupName: "db", GroupDescription: "-" }),
+      "groupId",
+    );
+    const { project, deploy, serving, versions } = await projectWith({
+      subnetId,
+      securityGroupIds: [theirs],
+      firewall: { allow: [9100] },
+      instance: { disableApiTermination: true, rootBlockDevice: { tags: { backup: "daily" } } },
+    });
+
+    await deploy("v1");
+    const [blue] = cloud.machines();
+    await expect(cloud.byHand.delete(blue!.id)).rejects.toThrow("disableApiTermination");
+    const { leftovers } = await deploy("v2");
+    expect([await serving(), versions(), leftovers]).toEqual(["v2", ["v2"], []]);
+
+    const { id, created } = cloud.machines()[0]!;
+    const groups = Object.values(created).filter((value) => String(value).startsWith("sg-"));
+    const ours = await cloud.api("DescribeSecurityGroups", { GroupId: groups.filter((group) => group !== theirs) });
+    const ingress = /<ipPermissions>.*<\/ipPermissions>/s.exec(ours)![0];
+    expect([groups.length, valuesOf(ingress, "fromPort").sort()]).toEqual([2, [`${cloud.port}`, "9100"].sort()]);
+    expect(created["NetworkInterface.1.AssociatePublicIpAddress"]).toBe("true");
+    const volume = await cloud.api("DescribeVolumes", { Filter: [{ Name: "attachment.instance-id", Value: [id] }] });
+    expect(["key", "value", "encrypted"].map((name) => valueOf(volume, name))).toEqual(["backup", "daily", "true"]);
+
+    await project.expectOutcome("destroyed", ["destroy", "--yes"]);
+    expect([await cloud.inventory(), project.stacks(), iam.denied]).toEqual([["db"], [], []]);
+    expect(valuesOf(await cloud.api("DescribeVolumes"), "volumeId")).toEqual([]);
+  });
+
+  test("a lack of capacity is reported in AWS's words within a minute", async () => {
+    const { project } = await projectWith({ address: await cloud.byHand.allocate() });
+    const said = "We currently do not have sufficient t3.micro capacity in the Availability Zone you requested.";
+    cloud.inject("create", ec2Error(500, "InsufficientInstanceCapacity", said), Infinity);
+
+    const run = project.start(["deploy", "v1"]);
+    await until("an instance is asked for", () => cloud.calls("create").length > 0, 90_000);
+    const askedAt = performance.now();
+    const { result } = await run.finished;
+
+    expect(result).toMatchObject({ outcome: "error", error: { message: expect.stringContaining(said) } });
+    expect(performance.now() - askedAt).toBeLessThan(60_000);
+    expect([cloud.machines(), await cloud.otherResources(), iam.denied]).toEqual([[], [], []]);
+  });
+});

@@ -1,0 +1,124 @@
+// Serves Terraform's AWS provider, which Pulumi's own wraps, to the real engine. It creates, reads and deletes, since
+// cutover never updates these resources. TERRAFORM_PROVIDER is the binary, and TERRAFORM_SCHEMAS a file to keep its schemas in.
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { Server, ServerCredentials, status } from "@grpc/grpc-js";
+import { startTerraformProvider } from "./terraform.js";
+import { asSecret, reveal, toPulumi, toTerraform } from "./values.js";
+
+// The messages have to be of the SDK's own copy of the library.
+const fromSdk = createRequire(createRequire(import.meta.url).resolve("@pulumi/pulumi"));
+const { ResourceProviderService } = fromSdk("./proto/provider_grpc_pb.js");
+const messages = fromSdk("./proto/provider_pb.js");
+const { PluginInfo } = fromSdk("./proto/plugin_pb.js");
+const { Struct } = fromSdk("google-protobuf/google/protobuf/struct_pb.js");
+const { Empty } = fromSdk("google-protobuf/google/protobuf/empty_pb.js");
+
+const RESOURCES = {
+  "aws:ec2/eip:Eip": "aws_eip",
+  "aws:ec2/instance:Instance": "aws_instance",
+  "aws:ec2/securityGroup:SecurityGroup": "aws_security_group",
+};
+const FUNCTIONS = {
+  "aws:ec2/getElasticIp:getElasticIp": "aws_eip",
+  "aws:ec2/getSubnet:getSubnet": "aws_subnet",
+  "aws:ssm/getParameter:getParameter": "aws_ssm_parameter",
+};
+
+const terraform = startTerraformProvider(process.env.TERRAFORM_PROVIDER);
+process.on("exit", terraform.stop);
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
+process.stdin.resume().on("end", () => process.exit(0));
+
+let schemas;
+
+/** The provider takes some ten seconds to list them. */
+async function loadSchemas(file) {
+  if (!existsSync(file))
+    writeFileSync(file, JSON.stringify(await terraform.schemas(Object.values(RESOURCES), Object.values(FUNCTIONS))));
+  return JSON.parse(readFileSync(file, "utf8"));
+}
+
+const plain = (struct) => reveal(struct?.toJavaScript() ?? {});
+const typeOf = (request) => RESOURCES[request.getUrn().split("::")[2].split("$").pop()];
+const configOf = (request, struct) => toTerraform(schemas.resources[typeOf(request)], plain(struct));
+
+/** Terraform's state is kept whole, in one secret output. */
+function outputsOf({ state, private: bytes }) {
+  const terraformState = asSecret(JSON.stringify({ state, private: bytes?.toString("base64") }));
+  return Struct.fromJavaScript({ ...toPulumi(state), terraformState });
+}
+
+function priorOf(request) {
+  const kept = JSON.parse(plain(request.getProperties()).terraformState);
+  return { state: kept.state, private: kept.private && Buffer.from(kept.private, "base64") };
+}
+
+/** In a provider's config, all but text arrives as JSON. */
+const parsed = (value) => (/^([[{]|\d+$|true$|false$)/.test(value) ? JSON.parse(value) : value);
+
+const methods = {
+  getPluginInfo: () => new PluginInfo().setVersion("0.0.0"),
+  cancel: () => new Empty(),
+
+  async configure(request) {
+    schemas = await loadSchemas(process.env.TERRAFORM_SCHEMAS);
+    const given = Object.entries(plain(request.getArgs())).filter(([key]) => key !== "version");
+    const config = Object.fromEntries(given.map(([key, value]) => [key, parsed(value)]));
+    await terraform.configure(toTerraform(schemas.provider, config));
+    return new messages.ConfigureResponse().setAcceptsecrets(true);
+  },
+
+  async check(request) {
+    await terraform.validate(typeOf(request), configOf(request, request.getNews()));
+    return new messages.CheckResponse().setInputs(request.getNews());
+  },
+
+  // With no answer of the provider's, the engine compares the inputs itself.
+  diff: () => new messages.DiffResponse(),
+
+  async create(request) {
+    const result = await terraform.apply(typeOf(request), null, configOf(request, request.getProperties()));
+    if (result.error) throw new Error(result.error);
+    return new messages.CreateResponse().setId(result.state.id).setProperties(outputsOf(result));
+  },
+
+  async read(request) {
+    const result = await terraform.read(typeOf(request), priorOf(request));
+    const response = new messages.ReadResponse();
+    return result.state ? response.setId(request.getId()).setProperties(outputsOf(result)) : response;
+  },
+
+  async delete(request) {
+    const { error } = await terraform.apply(typeOf(request), priorOf(request), null);
+    if (error) throw new Error(error);
+    return new Empty();
+  },
+
+  async invoke(request) {
+    const type = FUNCTIONS[request.getTok()];
+    const state = await terraform.readDataSource(
+      type,
+      toTerraform(schemas.dataSources[type], plain(request.getArgs())),
+    );
+    return new messages.InvokeResponse().setReturn(Struct.fromJavaScript(toPulumi(state)));
+  },
+};
+
+const handlerFor = (method) => async (call, reply) => {
+  try {
+    reply(null, await method(call.request));
+  } catch (error) {
+    reply({ code: status.UNKNOWN, details: error.message });
+  }
+};
+
+const server = new Server();
+server.addService(
+  ResourceProviderService,
+  Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, handlerFor(method)])),
+);
+server.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (error, port) => {
+  if (error) throw error;
+  console.log(port);
+});

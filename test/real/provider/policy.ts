@@ -1,0 +1,68 @@
+// A proxy before the stand-in AWS that lets through only what an IAM policy allows. It knows actions, and the two
+// conditions that the documented policy has. It does not look at resources' ARNs.
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { send } from "../../support/clouds/send.js";
+import { listen } from "../../support/clouds/sockets.js";
+import { ec2Client, valuesOf } from "../../support/ec2/client.js";
+import { ec2Error } from "../../support/ec2/layer.js";
+
+interface Statement {
+  Action: string | string[];
+  Condition?: { StringEquals: Record<string, string | string[]> };
+}
+
+/** An action, and the values of the condition keys. */
+type Need = [action: string, context: Record<string, string | undefined>];
+
+const SUBJECTS = ["GroupId", "InstanceId", "InstanceId.1", "AllocationId", "ResourceId.1"];
+const APP_TAG = "cutover:app";
+
+function allows({ Action, Condition }: Statement, [action, context]: Need) {
+  const isNamed = [Action].flat().some((name) => new RegExp(`^${name.replace("*", ".*")}$`).test(action));
+  const conditions = Object.entries(Condition?.StringEquals ?? {});
+  return isNamed && conditions.every(([key, values]) => [values].flat().includes(context[key]!));
+}
+
+export async function enforcePolicy(statements: Statement[], upstream: string) {
+  const api = ec2Client(upstream, "hand");
+  const [allowed, denied] = [new Set<string>(), [] as string[]];
+
+  async function appOf(id: string | undefined) {
+    const Filter = [
+      { Name: "resource-id", Value: [id] },
+      { Name: "key", Value: [APP_TAG] },
+    ];
+    return id && valuesOf(await api("DescribeTags", { Filter }), "value")[0];
+  }
+
+  async function needsOf(service: string, name: string, form: URLSearchParams): Promise<Need[]> {
+    // AWS answers this one for anybody.
+    if (name === "GetCallerIdentity") return [];
+    const subject = name.startsWith("Describe") ? undefined : SUBJECTS.map((key) => form.get(key)).find(Boolean);
+    const needs: Need[] = [[`${service}:${name}`, { [`aws:ResourceTag/${APP_TAG}`]: await appOf(subject) }]];
+    if (form.has("TagSpecification.1.ResourceType")) needs.push(["ec2:CreateTags", { "ec2:CreateAction": name }]);
+    if (form.get("IamInstanceProfile.Name")) needs.push(["iam:PassRole", {}]);
+    return needs;
+  }
+
+  const server = createServer(async (request, response) => {
+    const body = await text(request).catch(() => null);
+    if (body === null) return;
+    const form = new URLSearchParams(body);
+    const service = /Credential=[^/]+\/\d+\/[^/]+\/(\w+)/.exec(request.headers.authorization ?? "")?.[1] ?? "";
+    const name = form.get("Action") ?? String(request.headers["x-amz-target"]).split(".").at(-1)!;
+    const needs = await needsOf(service, name, form);
+    const lacking = needs.filter((need) => !statements.some((statement) => allows(statement, need)));
+    denied.push(...lacking.map(([action]) => action));
+    if (lacking.length === 0) for (const [action] of needs) allowed.add(action);
+    const reply =
+      lacking.length > 0
+        ? ec2Error(403, "UnauthorizedOperation", "You are not authorized to perform this operation.")
+        : await send(upstream, { method: "POST", headers: request.headers, body });
+    response.writeHead(reply.status).end(reply.body);
+  });
+  server.keepAliveTimeout = 600_000;
+  const { port, close } = await listen(server, "127.0.0.1");
+  return { url: `http://127.0.0.1:${port}`, allowed, denied, close };
+}
