@@ -1,14 +1,17 @@
-// What the test bed needs, installed once and kept in .tools/real. It imports only Node's own modules.
-import { execFileSync } from "node:child_process";
+// What the test bed needs, installed once and kept in .tools. It imports only Node's own modules.
+import { execFileSync, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { onPath } from "../../../scripts/tools.js";
+import { installDependencies, root as repository, runOrExit } from "../../../scripts/set-up.js";
+import { installCommand, installTool, onPath } from "../../../scripts/tools.js";
 
-const tools = fileURLToPath(new URL("../../../.tools", import.meta.url));
+const tools = join(repository, ".tools");
 
 export const bedPath = (...parts) => join(realpathSync(tools), "real", ...parts);
+export const APP_SOURCE = join(repository, "test/real/app/app.py");
 
 /** Programs of the host, with the Debian package of each. */
 const HOST_PACKAGES = {
@@ -16,93 +19,125 @@ const HOST_PACKAGES = {
   "systemd-nspawn": "systemd-container",
   "apt-ftparchive": "apt-utils",
   ip: "iproute2",
-  nft: "nftables",
   ssh: "openssh-client",
-  openssl: "openssl",
 };
 
 /** Servers are unpacked and not installed, which would start them on the host's network. */
-const SERVERS = ["pebble", "docker-registry"];
+const UNPACKED = ["pebble", "docker-registry", "busybox-static"];
 
 const GUEST_PACKAGES = [
-  ...["systemd", "systemd-sysv", "dbus", "udev", "cloud-init", "python3", "iproute2", "curl", "ca-certificates"],
+  ...["systemd", "systemd-sysv", "dbus", "cloud-init", "python3", "iproute2", "curl", "ca-certificates"],
   ...["openssh-server", "sudo", "procps"],
 ];
 
-const GUEST_FILES = {
-  "etc/machine-id": "",
-  "etc/resolv.conf": "",
-  // With any other datasource, cloud-init would ask a metadata address.
-  "etc/cloud/cloud.cfg.d/99-bed.cfg": `datasource_list: [NoCloud]
-network: { config: disabled }
-growpart: { mode: "off" }
-resize_rootfs: false
-locale: false
-manage_etc_hosts: false
-apt: { preserve_sources_list: true }
-ssh_genkeytypes: [ed25519]
-`,
-  "etc/apt/sources.list": "deb [trusted=yes] file:/srv/packages ./\n",
-};
+/** What a guest can install, from a repository on its own disk. */
+const INSTALLABLE = ["docker.io", "nodejs", "nftables"];
 
-function run(program, args, cwd) {
-  const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
+function run(program, args, options) {
+  const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive", LC_ALL: "C" };
   try {
-    return execFileSync(program, args, { cwd, env, stdio: "pipe", encoding: "utf8", maxBuffer: 2 ** 26 });
+    return execFileSync(program, args, { env, stdio: "pipe", encoding: "utf8", maxBuffer: 2 ** 26, ...options });
   } catch (error) {
     throw new Error(`${program} ${args.join(" ")} failed:\n${error.stdout}${error.stderr}`, { cause: error });
   }
 }
 
-/** Builds a folder, unless it was built whole by this very file. */
-function cached(name, build) {
+/** Builds a folder, unless it was built whole by this very function, from the same inputs. Returns their digest. */
+function cached(name, build, inputs) {
   const [folder, receipt] = [bedPath(name), bedPath(`${name}.installed`)];
-  const recipe = createHash("sha256")
-    .update(readFileSync(fileURLToPath(import.meta.url)))
-    .digest("hex");
-  if (existsSync(receipt) && readFileSync(receipt, "utf8") === recipe) return;
+  const recipe = createHash("sha256").update(`${build} ${inputs}`).digest("hex");
+  if (existsSync(receipt) && readFileSync(receipt, "utf8") === recipe) return recipe;
   console.error(`Building ${name} for the test bed`);
   for (const path of [receipt, folder]) rmSync(path, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
   build(folder);
   writeFileSync(receipt, recipe);
+  return recipe;
 }
 
 /** A root without Docker, and with an apt repository from which it can be installed. */
 function buildBareRoot(root) {
-  const fetchDocker = `mkdir -p "$1/srv/packages/partial" && chroot "$1" apt-get install --yes --download-only --no-install-recommends -o Dir::Cache::archives=/srv/packages docker.io`;
-  const options = ["--variant=minbase", `--include=${GUEST_PACKAGES}`, `--customize-hook=${fetchDocker}`];
-  run("mmdebstrap", [...options, "bookworm", root, "http://deb.debian.org/debian"]);
+  const download = `apt-get install --yes --download-only --no-install-recommends -o Dir::Cache::archives="$1/srv/packages" ${INSTALLABLE.join(" ")}`;
+  const options = [
+    ...["--variant=apt", `--include=${GUEST_PACKAGES}`, "--dpkgopt=force-unsafe-io"],
+    ...["doc", "man", "locale", "info"].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`),
+    `--customize-hook=mkdir -p "$1/srv/packages/partial" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG ${download}`,
+  ];
+  // Its mounts then end with it, even if it is killed.
+  run("unshare", ["--mount", "mmdebstrap", ...options, "bookworm", root, "http://deb.debian.org/debian"]);
   const packages = join(root, "srv/packages");
-  writeFileSync(join(packages, "Packages"), run("apt-ftparchive", ["packages", "."], packages));
-  for (const [path, text] of Object.entries(GUEST_FILES)) {
-    rmSync(join(root, path), { force: true });
-    mkdirSync(dirname(join(root, path)), { recursive: true });
-    writeFileSync(join(root, path), text);
-  }
+  writeFileSync(join(packages, "Packages"), run("apt-ftparchive", ["packages", "."], { cwd: packages }));
+  writeFileSync(join(root, "etc/apt/sources.list"), "deb [trusted=yes] file:/srv/packages ./\n");
 }
 
 function buildDockerRoot(root) {
   run("cp", ["-a", `${bedPath("bare-root")}/.`, root]);
   const install = "apt-get update && apt-get install --yes --no-install-recommends docker.io";
-  run("unshare", ["--net", "chroot", root, "sh", "-c", install]);
+  run("unshare", ["--net", "--pid", "--fork", "chroot", root, "sh", "-c", install]);
 }
 
 function unpackServers(folder) {
-  run("apt-get", ["update"]);
-  run("apt-get", ["download", ...SERVERS], folder);
-  for (const file of readdirSync(folder)) run("dpkg", ["--extract", file, "."], folder);
+  run("apt-get", ["download", ...UNPACKED], { cwd: folder });
+  for (const file of readdirSync(folder)) run("dpkg", ["--extract", file, "."], { cwd: folder });
 }
 
-export function installBed() {
-  const missing = Object.entries(HOST_PACKAGES).flatMap(([program, name]) => (onPath(program) ? [] : name));
-  if (missing.length > 0) {
-    console.error(`Installing ${missing.join(", ")} with apt`);
-    run("apt-get", ["update"]);
-    run("apt-get", ["install", "--yes", "--no-install-recommends", ...missing]);
-  }
-  mkdirSync(tools, { recursive: true });
-  cached("servers", unpackServers);
-  cached("bare-root", buildBareRoot);
-  cached("docker-root", buildDockerRoot);
+const appImports = () =>
+  readFileSync(APP_SOURCE, "utf8")
+    .match(/^import .*/gm)
+    .join("\n");
+
+/** An image's layer with a shell, and with as much of the guests' Python as the app imports. */
+function buildRuntime(folder) {
+  const inRoot = (...words) => run("chroot", [bedPath("bare-root"), ...words]);
+  const list = `for m in list(sys.modules.values()): print(getattr(m, "__file__", ""), getattr(m, "__cached__", ""))`;
+  const program = `import sys\nsys.modules["ssl"] = None\n${appImports()}\n${list}`;
+  const files = ["/usr/bin/python3", ...inRoot("python3", "-ISc", program).match(/\/\S+/g)];
+  const libraries = inRoot("ldd", ...files.filter((file) => !/\.pyc?$/.test(file))).match(/\/\S+(?= \()/g);
+  const tree = join(folder, "tree");
+  for (const path of ["bin", "tmp"]) mkdirSync(join(tree, path), { recursive: true });
+  const paths = [...new Set([...files, ...libraries])].map((path) => path.slice(1));
+  run("cp", ["--parents", "--dereference", "--preserve=timestamps", ...paths, tree], { cwd: bedPath("bare-root") });
+  run("cp", [bedPath("servers/bin/busybox"), join(tree, "bin")]);
+  run("chroot", [tree, "/bin/busybox", "--install", "-s", "/bin"]);
+  run("tar", ["-cf", "../layer.tar", "."], { cwd: tree });
+  rmSync(tree, { recursive: true });
 }
+
+function installHostPackages() {
+  const missing = Object.entries(HOST_PACKAGES).flatMap(([program, name]) => (onPath(program) ? [] : name));
+  if (missing.length > 0 || !existsSync(bedPath("servers.installed"))) run("apt-get", ["update"]);
+  if (missing.length === 0) return;
+  console.error(`Installing ${missing.join(", ")} with apt`);
+  run("apt-get", ["install", "--yes", "--no-install-recommends", ...missing]);
+}
+
+/** They run side by side, each in a process of its own. */
+const JOBS = {
+  debian() {
+    installHostPackages();
+    const servers = cached("servers", unpackServers, UNPACKED);
+    const bare = cached("bare-root", buildBareRoot, [GUEST_PACKAGES, INSTALLABLE]);
+    cached("docker-root", buildDockerRoot, bare);
+    cached("runtime", buildRuntime, [servers, bare, appImports()]);
+  },
+  conda() {
+    for (const tool of ["pulumi", "moto", "caddy", "redis", "aws-provider"])
+      if (!installTool(tool)) throw new Error(`${tool} is missing. Install it with: ${installCommand(tool).join(" ")}`);
+  },
+  npm() {
+    installDependencies();
+    runOrExit("npm", ["run", "--silent", "bundle"]);
+  },
+};
+
+const self = fileURLToPath(import.meta.url);
+
+/** Also installs the npm dependencies, and bundles the CLI. Another run that is installing is waited for. */
+export async function installBed() {
+  mkdirSync(join(tools, "real"), { recursive: true });
+  const start = (job) => spawn("flock", [bedPath(`${job}.lock`), process.execPath, self, job], { stdio: "inherit" });
+  const ends = await Promise.all(Object.keys(JOBS).map((job) => once(start(job), "exit")));
+  if (ends.some(([code]) => code !== 0)) throw new Error("The test bed could not be installed.");
+}
+
+if (process.argv[1] === self) JOBS[process.argv[2]]();

@@ -2,6 +2,7 @@
 import { delimiter } from "node:path";
 import { code, configText, source, type ConfigParts } from "../config-text.js";
 import type { Fault, Faults, Operation } from "./faults.js";
+import type { Machine, StandInMachine } from "./machine.js";
 import type { Network } from "./network.js";
 
 export interface ByHand {
@@ -14,14 +15,14 @@ export interface ByHand {
   move(host: string, machineId: string): Promise<void>;
 }
 
-export interface CloudParts {
+export interface CloudParts<M extends Machine> {
   kind: "digitalocean" | "ec2";
   /** The least that the platform needs, apart from `userData`. */
   options: Record<string, unknown>;
   /** Endpoint and credentials. */
   variables: Record<string, string>;
   pluginDirectory: string;
-  network: Network;
+  network: Network<M>;
   faults: Faults;
   problems: string[];
   byHand: ByHand;
@@ -39,7 +40,7 @@ export interface CloudConfigParts extends Omit<ConfigParts, "local"> {
 
 export const userDataFor = ({ version }: { version: string }) => `#!/bin/sh\nVERSION=${version}\n`;
 
-export function assembleCloud(parts: CloudParts) {
+export function assembleCloud<M extends Machine>(parts: CloudParts<M>) {
   const { kind, options, network, faults, problems } = parts;
   return {
     kind,
@@ -96,4 +97,4 @@ export function assembleCloud(parts: CloudParts) {
   };
 }
 
-export type StandInCloud = ReturnType<typeof assembleCloud>;
+export type StandInCloud = ReturnType<typeof assembleCloud<StandInMachine>>;

@@ -12,7 +12,7 @@ const BEHAVIOURS = ["dead", "sick", "stale", "unrouted", "fragile"] as const;
 export type Behaviour = (typeof BEHAVIOURS)[number] | "healthy";
 
 /** "anchor" is where the floating IP's traffic arrives. */
-type Side = "public" | "private" | "anchor";
+export type Side = "public" | "private" | "anchor";
 
 export interface MachineSpec {
   id: string;
@@ -23,7 +23,16 @@ export interface MachineSpec {
   created: Record<string, unknown>;
 }
 
-export class StandInMachine {
+/** What a cloud's API needs of a machine, whether it is a stand-in or a real guest. */
+export interface Machine extends Readonly<MachineSpec> {
+  readonly hosts: Partial<Record<Side, string>>;
+  state: "starting" | "running" | "stopped";
+  attach(side: Side, host: string): Promise<void>;
+  detach(side: Side): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export class StandInMachine implements Machine {
   readonly id: string;
   readonly userData: string;
   readonly release: string | null;
@@ -32,7 +41,7 @@ export class StandInMachine {
   readonly hosts: Partial<Record<Side, string>> = {};
   behaviour: Behaviour;
   /** What the cloud's API reports. */
-  state: "starting" | "running" | "stopped" = "running";
+  state: Machine["state"] = "running";
   closesConnections = false;
   /** Requests that it answers with 500, whatever its behaviour. */
   failsOn: (request: IncomingMessage) => boolean = () => false;

@@ -1,10 +1,16 @@
 // The machines and floating IPs of one stand-in cloud. They live in the process that started it, so they outlast any CLI.
 import { randomInt } from "node:crypto";
 import { connect, createServer, type Socket } from "node:net";
-import { StandInMachine, type MachineSpec } from "./machine.js";
+import { StandInMachine, type Machine, type MachineSpec } from "./machine.js";
 import { listen, type Listener } from "./sockets.js";
 
-/** Forwards TCP to a machine's anchor address. */
+/** What takes a floating IP's traffic to a machine. */
+interface Carrier {
+  /** Called when `routedTo` has changed. */
+  reroute(): void;
+  close(): Promise<void>;
+}
+
 export class FloatingIp {
   /** Whom the API reports. */
   holder: string | null = null;
@@ -12,7 +18,7 @@ export class FloatingIp {
   previousHolder: string | null = null;
   /** Who gets the traffic. */
   routedTo: string | null = null;
-  listener!: Listener;
+  carrier!: Carrier;
   onCut?: () => void;
 
   constructor(readonly host: string) {}
@@ -24,39 +30,26 @@ export class FloatingIp {
 
   /** Brings the traffic in line with the API. As on a real cloud, that breaks the connections that are open. */
   route() {
-    if (this.routedTo !== this.holder) {
-      this.onCut?.();
-      this.listener.cut();
-    }
+    if (this.routedTo === this.holder) return;
+    this.onCut?.();
     this.routedTo = this.holder;
+    this.carrier.reroute();
   }
 }
 
-export class Network {
-  readonly machines = new Map<string, StandInMachine>();
+export abstract class Network<M extends Machine = Machine> {
+  readonly machines = new Map<string, M>();
   readonly addresses = new Map<string, FloatingIp>();
-  private readonly subnet = `127.${randomInt(1, 255)}`;
-  private hostCount = 0;
 
-  /** Everything listens on one port. It is held on 127.0.0.1 meanwhile, so no other cloud or test can be given it. */
-  static async start() {
-    return new Network(await listen(createServer(), "127.0.0.1"));
-  }
-
-  private constructor(private readonly reservation: Listener) {}
-
-  get port() {
-    return this.reservation.port;
-  }
-
-  newHost() {
-    const count = this.hostCount++;
-    return `${this.subnet}.${Math.floor(count / 250)}.${(count % 250) + 1}`;
-  }
+  /** The endpoint's, on every machine and address. */
+  abstract readonly port: number;
+  /** A public address that nothing has. */
+  abstract newHost(): string;
+  protected abstract startMachine(spec: MachineSpec): Promise<M>;
+  protected abstract carry(address: FloatingIp): Promise<Carrier>;
 
   async addMachine(spec: MachineSpec) {
-    const machine = new StandInMachine(spec, this.port);
-    for (const side of ["public", "private", "anchor"] as const) await machine.attach(side, this.newHost());
+    const machine = await this.startMachine(spec);
     this.machines.set(spec.id, machine);
     return machine;
   }
@@ -74,8 +67,7 @@ export class Network {
 
   async addAddress(host = this.newHost()) {
     const address = new FloatingIp(host);
-    const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => this.forward(client, address));
-    address.listener = await listen(server, host, this.port);
+    address.carrier = await this.carry(address);
     this.addresses.set(host, address);
     return address;
   }
@@ -83,13 +75,53 @@ export class Network {
   async removeAddress(host: string) {
     const address = this.addresses.get(host);
     this.addresses.delete(host);
-    await address?.listener.close();
+    await address?.carrier.close();
   }
 
   async stop() {
     await Promise.all([...this.addresses.keys()].map((host) => this.removeAddress(host)));
     await Promise.all([...this.machines.keys()].map((id) => this.removeMachine(id)));
+  }
+}
+
+/** Its machines are HTTP servers, and its floating IPs forward TCP to a machine's anchor address. */
+export class LoopbackNetwork extends Network<StandInMachine> {
+  private readonly subnet = `127.${randomInt(1, 255)}`;
+  private hostCount = 0;
+
+  /** Everything listens on one port. It is held on 127.0.0.1 meanwhile, so no other cloud or test can be given it. */
+  static async start() {
+    return new LoopbackNetwork(await listen(createServer(), "127.0.0.1"));
+  }
+
+  private constructor(private readonly reservation: Listener) {
+    super();
+  }
+
+  get port() {
+    return this.reservation.port;
+  }
+
+  newHost() {
+    const count = this.hostCount++;
+    return `${this.subnet}.${Math.floor(count / 250)}.${(count % 250) + 1}`;
+  }
+
+  override async stop() {
+    await super.stop();
     await this.reservation.close();
+  }
+
+  protected async startMachine(spec: MachineSpec) {
+    const machine = new StandInMachine(spec, this.port);
+    for (const side of ["public", "private", "anchor"] as const) await machine.attach(side, this.newHost());
+    return machine;
+  }
+
+  protected async carry(address: FloatingIp) {
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => this.forward(client, address));
+    const { cut, close } = await listen(server, address.host, this.port);
+    return { reroute: cut, close };
   }
 
   private forward(client: Socket, address: FloatingIp) {

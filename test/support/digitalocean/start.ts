@@ -2,7 +2,8 @@ import { fileURLToPath } from "node:url";
 import { startApi } from "../clouds/api-server.js";
 import { assembleCloud, userDataFor } from "../clouds/cloud.js";
 import { Faults } from "../clouds/faults.js";
-import { Network } from "../clouds/network.js";
+import type { Machine, StandInMachine } from "../clouds/machine.js";
+import { LoopbackNetwork, type Network } from "../clouds/network.js";
 import { Account } from "./account.js";
 import { digitalOceanClient } from "./client.js";
 import { Firewalls } from "./firewalls.js";
@@ -11,8 +12,8 @@ import { digitalOceanRouter, TOKEN, type Settings } from "./routes.js";
 const defaults = (): Settings => ({ missingScopes: [], rateLimit: { "retry-after": "1" } });
 
 /** A stand-in DigitalOcean account: a fake API, and a provider plugin that calls it. Call `stop` when done. */
-export async function startDigitalOcean() {
-  const network = await Network.start();
+export async function startDigitalOcean<M extends Machine = StandInMachine>(given?: Network<M>) {
+  const network = given ?? ((await LoopbackNetwork.start()) as Network as Network<M>);
   const faults = new Faults();
   const problems: string[] = [];
   const settings = defaults();

@@ -2,7 +2,8 @@ import { fileURLToPath } from "node:url";
 import { startApi } from "../clouds/api-server.js";
 import { assembleCloud, userDataFor } from "../clouds/cloud.js";
 import { Faults } from "../clouds/faults.js";
-import { Network } from "../clouds/network.js";
+import type { Machine, StandInMachine } from "../clouds/machine.js";
+import { LoopbackNetwork, type Network } from "../clouds/network.js";
 import { send } from "../clouds/send.js";
 import { ec2Client, REGION, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
 import { Layer, type Settings } from "./layer.js";
@@ -12,9 +13,9 @@ import { ec2Router } from "./routes.js";
 const defaults = (): Settings => ({ grantsPublicIps: true, launchesWithPublicIp: true, pageSize: 1000 });
 
 /** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. In jest, use it inside `describeEc2`. */
-export async function startEc2() {
+export async function startEc2<M extends Machine = StandInMachine>(given?: Network<M>) {
   const moto = await startMoto();
-  const network = await Network.start();
+  const network = given ?? ((await LoopbackNetwork.start()) as Network as Network<M>);
   const faults = new Faults();
   const problems: string[] = [];
   const settings = defaults();

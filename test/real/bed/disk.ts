@@ -1,0 +1,88 @@
+// A guest's disk: an overlay on a cached root, with what makes that root this machine. It is in memory, and outlasts reboots.
+import { mkdirSync, rmSync, statfsSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { bedPath } from "./install.js";
+import { runNow } from "./programs.js";
+
+export interface DiskOptions {
+  /** On "bare", Docker is missing, and apt can install docker.io, nodejs and nftables. */
+  root: "docker" | "bare";
+  /** What the guest can write. Caddy's image takes 60 MiB and the app's 20, and twice that while they are pulled. */
+  freeMiB: number;
+  /** More files, by their absolute path. One that starts with #! is executable. */
+  files: Record<string, string>;
+}
+
+/** They cost time at each boot, or start work at a random moment. */
+const MASKED_UNITS = [
+  ...["console-getty.service", "ldconfig.service", "systemd-journal-catalog-update.service", "e2scrub_reap.service"],
+  ...["apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer"],
+];
+
+const CLOUD_INIT = {
+  // With any other datasource, cloud-init would ask a metadata address.
+  datasource_list: ["NoCloud"],
+  network: { config: "disabled" },
+  growpart: { mode: "off" },
+  resize_rootfs: false,
+  manage_etc_hosts: false,
+  apt: { preserve_sources_list: true },
+  ssh_genkeytypes: ["ed25519"],
+};
+
+/** The generator that looks for a datasource reads YAML line by line. */
+const yaml = (object: object) =>
+  Object.entries(object)
+    .map(([key, value]) => `${key}: ${JSON.stringify(value)}\n`)
+    .join("");
+
+export class Disk {
+  readonly root: string;
+  /** Docker's overlays cannot be on another overlay. */
+  readonly docker: string;
+
+  constructor(
+    private readonly folder: string,
+    { name, userData }: { name: string; userData: string },
+    { root, freeMiB, files }: DiskOptions,
+  ) {
+    [this.root, this.docker] = [join(folder, "root"), join(folder, "docker")];
+    mkdirSync(folder);
+    runNow("mount", ["-t", "tmpfs", "-o", "mode=755", "disk", folder]);
+    for (const part of ["root", "docker", "upper", "work"]) mkdirSync(join(folder, part));
+    const layers = `lowerdir=${bedPath(`${root}-root`)},upperdir=${folder}/upper,workdir=${folder}/work`;
+    runNow("mount", ["-t", "overlay", "-o", layers, "overlay", this.root]);
+    for (const unit of MASKED_UNITS) symlinkSync("/dev/null", join(this.root, "etc/systemd/system", unit));
+    this.write({
+      "/etc/machine-id": "",
+      "/etc/default/locale": "LANG=C.UTF-8\n",
+      "/etc/hostname": `${name}\n`,
+      "/etc/cloud/cloud.cfg.d/99-bed.cfg": yaml(CLOUD_INIT),
+      "/var/lib/cloud/seed/nocloud/meta-data": yaml({ "instance-id": name, "local-hostname": name }),
+      "/var/lib/cloud/seed/nocloud/user-data": userData,
+      ...files,
+    });
+    this.leaveFree(freeMiB);
+  }
+
+  /** Resizes the disk. With 0 it is full. */
+  leaveFree(mebibytes: number) {
+    const { blocks, bfree, bsize } = statfsSync(this.folder);
+    runNow("mount", ["-o", `remount,size=${(blocks - bfree) * bsize + mebibytes * 2 ** 20}`, this.folder]);
+  }
+
+  remove() {
+    runNow("umount", ["--lazy", this.folder]);
+    rmSync(this.folder, { recursive: true });
+  }
+
+  private write(files: Record<string, string>) {
+    for (const [name, text] of Object.entries(files)) {
+      const path = join(this.root, name);
+      mkdirSync(dirname(path), { recursive: true });
+      // It may be a link, which from here would lead out of the guest.
+      rmSync(path, { force: true });
+      writeFileSync(path, text, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
+    }
+  }
+}

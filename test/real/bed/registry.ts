@@ -1,0 +1,115 @@
+// Two real registries, one open and one behind a login. Guests know them by the names below, and by no other.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { appImage, blobOf, caddyImage, type AppOptions, type Blob, type Image } from "./images.js";
+import { bedPath } from "./install.js";
+import { runNow, startServer } from "./programs.js";
+import type { Site } from "./site.js";
+
+const ACCOUNT = "123456789012";
+
+const NAMES = {
+  open: "registry.example.com",
+  private: "private.example.com",
+  /** The private one again. It accepts the token that moto gives. */
+  ecr: `${ACCOUNT}.dkr.ecr.us-east-1.amazonaws.com`,
+};
+const OPEN_NAMES = [NAMES.open, "ghcr.io"];
+const PRIVATE_NAMES = [NAMES.private, NAMES.ecr];
+
+const LOGIN = { username: "deployer", password: "pull $ecret'4f1c" };
+const ECR_LOGIN = { username: "AWS", password: `${ACCOUNT}-auth-token` };
+const OCI = "application/vnd.oci.image";
+
+/** The registry takes only bcrypt, which Node lacks. */
+const bcrypt = (password: string) => runNow("perl", ["-e", "print crypt(<STDIN>, '$2b$04$' . '.' x 22)"], password);
+
+function serve(folder: string, host: string, auth?: object) {
+  const config = {
+    version: "0.1",
+    storage: { filesystem: { rootdirectory: join(folder, host) }, delete: { enabled: true } },
+    http: { addr: `${host}:80` },
+    auth,
+  };
+  writeFileSync(join(folder, `${host}.yml`), JSON.stringify(config));
+  return startServer(
+    bedPath("servers/usr/bin/docker-registry"),
+    ["serve", join(folder, `${host}.yml`)],
+    /listening on/,
+  );
+}
+
+async function call(method: string, url: string, body?: Buffer, type = "application/octet-stream") {
+  const authorization = `Basic ${btoa(`${LOGIN.username}:${LOGIN.password}`)}`;
+  const response = await fetch(url, {
+    method,
+    body,
+    headers: { authorization, "content-type": type, connection: "close" },
+  });
+  const text = await response.text();
+  if (!response.ok && method !== "HEAD") throw new Error(`${method} ${url} gave ${response.status}: ${text}`);
+  return response;
+}
+
+async function upload(repository: string, tag: string, { config, layers }: Image): Promise<string> {
+  for (const { content, digest } of [config, ...layers]) {
+    if ((await call("HEAD", `${repository}/blobs/${digest}`)).ok) continue;
+    const { headers } = await call("POST", `${repository}/blobs/uploads/`);
+    await call("PUT", `${headers.get("location")}&digest=${digest}`, content);
+  }
+  const entry = (kind: string, { content, digest }: Blob) => ({
+    mediaType: `${OCI}.${kind}`,
+    size: content.length,
+    digest,
+  });
+  const manifest = {
+    schemaVersion: 2,
+    mediaType: `${OCI}.manifest.v1+json`,
+    config: entry("config.v1+json", config),
+    layers: layers.map((layer) => entry("layer.v1.tar", layer)),
+  };
+  const { content, digest } = blobOf(Buffer.from(JSON.stringify(manifest)));
+  await call("PUT", `${repository}/manifests/${tag}`, content, manifest.mediaType);
+  return digest;
+}
+
+export async function startRegistry({ folder, hosts, publicPrefix }: Site) {
+  const path = join(folder, "htpasswd");
+  writeFileSync(path, [LOGIN, ECR_LOGIN].map(({ username, password }) => `${username}:${bcrypt(password)}\n`).join(""));
+  const servers = await Promise.all([
+    serve(folder, hosts.openRegistry),
+    serve(folder, hosts.privateRegistry, { htpasswd: { realm: "bed", path } }),
+  ]);
+
+  /** A name without a registry is Docker Hub's, of which the open one is a mirror. */
+  function locate(name: string): [repository: string, tag: string] {
+    const [, registry, path, tag = "latest"] = /^(?:([^/]*\.[^/]*)\/)?([^:]+)(?::(.+))?$/.exec(name)!;
+    if (registry && ![...OPEN_NAMES, ...PRIVATE_NAMES].includes(registry))
+      throw new Error(`The bed has no ${registry}`);
+    const host = PRIVATE_NAMES.includes(registry) ? hosts.privateRegistry : hosts.openRegistry;
+    return [`http://${host}/v2/${registry || path.includes("/") ? "" : "library/"}${path}`, tag];
+  }
+
+  await upload(...locate("caddy:2"), caddyImage());
+  return {
+    ...NAMES,
+    login: LOGIN,
+    /** Pushes the test app, and returns the image's digest. Its build is the tag, unless one is given. */
+    push(name: string, options: Partial<AppOptions> = {}) {
+      const [repository, tag] = locate(name);
+      return upload(repository, tag, appImage({ build: tag, ...options }, hosts.visitor));
+    },
+    /** Deletes an image, with every tag that it has. */
+    remove: async (name: string, digest: string) =>
+      void (await call("DELETE", `${locate(name)[0]}/manifests/${digest}`)),
+    /** What leads a guest's Docker here. */
+    guestFiles: {
+      "/etc/hosts": `${hosts.openRegistry} ${OPEN_NAMES.join(" ")}\n${hosts.privateRegistry} ${PRIVATE_NAMES.join(" ")}\n`,
+      "/etc/docker/daemon.json": JSON.stringify({
+        "registry-mirrors": [`http://${hosts.openRegistry}`],
+        "insecure-registries": [`${publicPrefix}.0/24`],
+      }),
+    },
+    stop: async () => void (await Promise.all(servers.map((server) => server.stop()))),
+  };
+}
