@@ -10,6 +10,9 @@ import type { CommandResult } from "./result.js";
 import { Channel, divertWrites, LineBuffer, Overflow } from "./streams.js";
 import { clean, hang, oneLine, toJson } from "./text.js";
 
+/** Their standard output is another program's. */
+const PASS_OUTPUT_ON: CommandLine["command"][] = ["pulumi", "logs", "exec", "ssh"];
+
 /** Lists what would go, and asks. Anything but a yes, such as Ctrl-C or the end of input, is a no. */
 async function confirmDestroy(name: string, owned: string[], terminal: Channel, signal: AbortSignal): Promise<boolean> {
   const { createInterface } = await import("node:readline");
@@ -112,7 +115,7 @@ export class Presenter {
     }
 
     const isBareRefusal = result.outcome === "invalid" && report.sections.length === 0;
-    const hasReport = !flags.json && command !== "pulumi" && !isBareRefusal;
+    const hasReport = !flags.json && !PASS_OUTPUT_ON.includes(command) && !isBareRefusal;
     if (this.#steps.length > 0) this.#stderr.write("\n");
     if (flags.json) this.#stdout.write(`${toJson(result)}\n`);
     if (hasReport) this.#stdout.write(renderReport(report, this.#stdout));

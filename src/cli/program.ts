@@ -2,7 +2,7 @@
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import type { Commands } from "../contracts/blank-results.js";
 import type { CanaryOptions, DeployOptions, HistoryOptions, LockOptions } from "../contracts/environment.js";
-import type { RollbackOptions } from "../contracts/environment.js";
+import type { ExecOptions, LogsOptions, RollbackOptions } from "../contracts/environment.js";
 import { parseDuration } from "../system/durations.js";
 
 export const INIT_PLATFORMS = ["local", "digitalocean", "ec2"] as const;
@@ -12,7 +12,7 @@ export type InitPlatform = (typeof INIT_PLATFORMS)[number];
 export type CommandName = keyof Commands | "init";
 
 /** Every command's flags, under the names that commander gives them, which are those of the library's options. */
-export interface Flags extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions {
+export interface Flags extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions, LogsOptions, ExecOptions {
   config?: string;
   env?: string;
   json?: boolean;
@@ -20,6 +20,8 @@ export interface Flags extends DeployOptions, RollbackOptions, CanaryOptions, Hi
   yes?: boolean;
   platform?: InitPlatform;
   ci?: "github";
+  image?: string;
+  domain?: string;
 }
 
 const EXIT_CODES_HELP = `
@@ -81,9 +83,11 @@ export function createProgram(): Command {
       .description(`${summary}. ${more}`)
       .addHelpText("after", examples(...uses));
 
-  add("init", "Write a config that works", "It overwrites nothing.", "init", "init --platform ec2 --ci github")
+  add("init", "Write a config that works", "It overwrites nothing.", "init", "init --platform ec2 --ci github", "init --platform digitalocean --image ghcr.io/acme/shop --domain shop.example.com")
     .addOption(new Option("--platform <name>", "where machines run (default: local)").choices(INIT_PLATFORMS))
-    .addOption(new Option("--ci <system>", "also write release, operations and canary workflows").choices(["github"]));
+    .addOption(new Option("--ci <system>", "also write release, operations and canary workflows").choices(["github"]))
+    .option("--image <ref>", "run this container image; without a tag, the version is its tag")
+    .option("--domain <name>", "with --image: serve HTTPS at this name");
   addDeployOptions(
     add(
       "plan",
@@ -146,6 +150,20 @@ export function createProgram(): Command {
     "how many runs (default: 20)",
     count,
   );
+  const release = "live (the default), staged, standby, a release's id or its version";
+  const machine = ["--machine <id>", "which of the release's machines (default: the first)"] as const;
+  add("logs", "Show a release's last lines of output", "Those of the newest failed one outlast its machine.", "logs --follow", "logs failed")
+    .argument("[release]", `${release}; or failed`)
+    .option("-f, --follow", "go on until interrupted")
+    .option(...machine);
+  add("exec", "Run a command beside the app", "It gets a container of its own, with the release's image and variables.", "exec -- npm run report", "exec --release staged -- sh")
+    .usage("[options] -- <command...>")
+    .argument("<command...>", "the program and its arguments, after --")
+    .option("--release <release>", release)
+    .option(...machine);
+  add("ssh", "Open a shell on a release's machine", "It is root's.", "ssh", "ssh standby")
+    .argument("[release]", release)
+    .option(...machine);
   add("resume", "Finish an interrupted run", "You need not know what it was.", "resume");
   add(
     "adopt",

@@ -19,7 +19,7 @@ export type CommandResult = results.Result &
       results.PruneResult &
       results.DestroyResult &
       results.CanaryResult &
-      results.PulumiResult &
+      results.MachineResult &
       InitResult & { text: string }
   >;
 

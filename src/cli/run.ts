@@ -74,7 +74,12 @@ export function dispatch(
       return environment[command](first, options);
     case "promote":
     case "rollback":
+    case "logs":
       return environment[command](args[0], options);
+    case "ssh":
+      return environment.ssh(args[0], { ...options, attach: true });
+    case "exec":
+      return environment.exec(args, { ...options, attach: true });
     case "pulumi":
       return environment.pulumi(first, rest, options);
     case "lock":

@@ -16,6 +16,7 @@ import { strangersAmong } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { note, settingsOf, type CommandContext } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
+import { hasMisplacedWorkers } from "../rollout/model/service.js";
 
 async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
   if (state.address) return state.address;
@@ -90,6 +91,7 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
       const message = `cutover will never destroy ${strangers.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
       world.emit({ type: "warning", message });
     }
+    if (hasMisplacedWorkers(session.state)) await drive(session, "workers");
     const live = withRole(session.state, "live");
     await note(session, "adopt", startedAt, "ok", live ? `Accepted ${label(live)} as live.` : null);
     return { outcome: "ok" };

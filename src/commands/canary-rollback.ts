@@ -4,6 +4,7 @@ import type { Conclusion } from "../rollout/decision/step.js";
 import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
 import { drive, failRun } from "../rollout/loop.js";
 import { greenOnTrial, label, withRole } from "../rollout/model/queries.js";
+import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { probeProven, probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
@@ -89,6 +90,14 @@ export function undoLateMove(context: CommandContext, trouble: CutoverError): Pr
       return tidied.error ? tidied : { outcome: "restored" };
     }),
   );
+}
+
+/** A machine that did not answer when the traffic moved may do so by now. What stays wrong is listed as a leftover. */
+export async function tendWorkers(context: CommandContext, seen: State): Promise<void> {
+  if (seen.run || !hasMisplacedWorkers(seen)) return;
+  await context
+    .locked("canary --rollback", (session) => drive(session, "workers"))
+    .catch(() => context.signal.throwIfAborted());
 }
 
 export function rollBackAutomatically(

@@ -5,15 +5,18 @@ import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
 import { findRelease, holderOf, label, withRole } from "../rollout/model/queries.js";
+import { previewAuthority } from "../rollout/model/service.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { observeRouting } from "../rollout/routing.js";
 import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
+import { previewed } from "../rollout/proof.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
+import { pointsAtAddress, saveCertificates } from "../rollout/steps/certify.js";
 import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { finishGoingBack, rollBackAutomatically, undoLateMove } from "./canary-rollback.js";
+import { finishGoingBack, rollBackAutomatically, tendWorkers, undoLateMove } from "./canary-rollback.js";
 import { conclusionOf, type CommandContext } from "./command.js";
 import { findStrays } from "./prune.js";
 import { describeRun, waysToEnd } from "./runs.js";
@@ -53,6 +56,14 @@ interface Findings {
   hasGoneBack: boolean;
 }
 
+/** Until its domain points at the address, no visitor reaches the release, and no issuer does. */
+async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean> {
+  const [domain] = previewAuthority(release) === null ? [] : (release.service?.domains ?? []);
+  if (domain === undefined || (await pointsAtAddress(reader, domain))) return false;
+  reader.world.emit({ type: "warning", message: `${domain} does not point at the address yet.` });
+  return true;
+}
+
 async function lookAtProduction(reader: Reader, host: string | undefined): Promise<Findings> {
   const { world, state } = reader;
   const routing = await observeRouting(reader);
@@ -61,7 +72,8 @@ async function lookAtProduction(reader: Reader, host: string | undefined): Promi
   const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
   const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : withRole(state, "live");
   if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, world.config, { host }));
+  const suite = host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
+  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, suite, { host }));
   const hasGoneBack =
     state.run?.outcome === null &&
     holderOf(state) === state.run.green &&
@@ -131,6 +143,8 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
       interrupted: reportOpenRun(state),
     };
     const acted = options.rollback ? await act(context, reader, found, trouble) : null;
+    if (!trouble) await saveCertificates(reader, found.serving);
+    if (!trouble && options.rollback) await tendWorkers(context, state);
     const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
     return { ...(acted ?? (trouble ? conclusionOf(trouble) : { outcome: "healthy" })), ...fields, strays };
   }

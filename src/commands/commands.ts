@@ -20,6 +20,7 @@ import { deploy } from "./deploy.js";
 import { destroy } from "./destroy.js";
 import { history } from "./history.js";
 import { lock } from "./lock.js";
+import { exec, logs, ssh } from "./machines.js";
 import { plan } from "./plan.js";
 import { promote } from "./promote.js";
 import { prune } from "./prune.js";
@@ -40,7 +41,7 @@ export function bindCommands(newWorld: WorldSource): Commands {
   ): Promise<Result & OwnFields<Name>> => {
     const world = await newWorld({ readOnly: name === "plan" });
     const blank = blankFields(name) as OwnFields<Name>;
-    return runToResult(world, options, blank, command).finally(() => world.engine.close());
+    return runToResult(world, options, blank, command).finally(() => Promise.all([world.engine.close(), world.remote.close()]));
   };
   return {
     plan: (version, options = {}) => run("plan", options, (context) => plan(context, version, options)),
@@ -59,6 +60,9 @@ export function bindCommands(newWorld: WorldSource): Commands {
     resume: (options = {}) => run("resume", options, resume),
     adopt: (options = {}) => run("adopt", options, adopt),
     pulumi: (stack, args, options = {}) => run("pulumi", options, (context) => pulumi(context, stack, args)),
+    logs: (release, options = {}) => run("logs", options, (context) => logs(context, release, options)),
+    exec: (command, options = {}) => run("exec", options, (context) => exec(context, command, options)),
+    ssh: (release, options = {}) => run("ssh", options, (context) => ssh(context, release, options)),
     prune: (options = {}) => run("prune", options, (context) => prune(context, options)),
     lock: (action, options = {}) => run("lock", options, (context) => lock(context, action, options)),
     destroy: (options = {}) => run("destroy", options, (context) => destroy(context, options)),

@@ -1,5 +1,6 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
+import { machineInputs } from "../rollout/inputs.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { greenOf, withRole } from "../rollout/model/queries.js";
@@ -26,16 +27,13 @@ export function flagsOf({ config }: World, options: DeployOptions): Flags {
 }
 
 /** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
-async function tryInputs({ config, compute, clock }: World, state: State | null, version: string): Promise<void> {
+async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
+  const { config, clock } = world;
   if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
   const { app, environment } = config;
-  await compute.machineInputs({
-    app,
-    environment,
-    version,
-    release: releaseId(state, clock.randomId(6)),
-    outputs: {},
-  });
+  const context = { app, environment, version, release: releaseId(state, clock.randomId(6)), outputs: {} };
+  await machineInputs(world, context);
+  await config.service?.login(context);
 }
 
 export async function isSameDeploy(reader: Reader, run: Run, version: string, flags: Flags): Promise<boolean> {

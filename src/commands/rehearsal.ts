@@ -2,11 +2,13 @@
 import { decide } from "../rollout/decision/decide.js";
 import type { Step } from "../rollout/decision/step.js";
 import { Seen, type Goal, type Observation, type View } from "../rollout/decision/view.js";
+import { planMachine } from "../rollout/inputs.js";
 import { stackRecordFor } from "../rollout/layout.js";
 import { STEP_LIMIT } from "../rollout/loop.js";
 import type { Entry } from "../rollout/model/entries.js";
 import { ledger } from "../rollout/model/ledger.js";
 import { findRelease, label, nameOf, withRole } from "../rollout/model/queries.js";
+import { uncoveredDomains } from "../rollout/model/service.js";
 import type { Split } from "../rollout/model/split.js";
 import { MACHINE } from "../rollout/model/state.js";
 import { addressCallHash } from "../rollout/steps/address.js";
@@ -43,8 +45,11 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
     case "create": {
       const { name } = step.layer;
       const machines = name === MACHINE ? [{ id: release, host: null }] : undefined;
+      const planning = machines && config.ssh && planMachine(reader, { ...step.release, stacks: [] });
+      // Inputs that rest on a stack or a hook are not known yet.
+      const { builtFrom } = (await planning?.catch(() => null)) ?? {};
       return [
-        { type: "stack-intended", release: owner, record: stackRecordFor(config, state, release, step.layer) },
+        { type: "stack-intended", release: owner, record: stackRecordFor(config, state, release, step.layer), ...builtFrom },
         { type: "stack-created", release: owner, name, outputs: null, machines },
         { kind: "same", release, layer: name },
       ];
@@ -53,6 +58,23 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       return [{ type: "stack-ready", release: owner, name: step.layer.name, onBehalfOf: release }];
     case "hook":
       return [{ type: "hook-finished", hook: step.hook, release }];
+    case "connect":
+      return step.release.machines.map(({ id }) => ({ type: "host-key", release, machine: id, key: "", isInUse: true }));
+    case "install":
+    case "await-migration":
+      return [{ type: "service-changed", release, changes: { stage: "installed" } }];
+    case "migrate":
+      return [{ type: "service-changed", release, changes: { stage: "migrated" } }];
+    case "start": {
+      const covered = withRole(state, "live")?.service?.covered ?? [];
+      return [{ type: "service-changed", release, changes: { stage: "started", covered } }];
+    }
+    case "workers":
+      return [{ type: "service-changed", release, changes: { workers: step.areRunning ? "running" : "stopped" } }];
+    case "certify":
+      return [{ kind: "certified", release }];
+    case "shut-down":
+      return [{ kind: "shut-down", release }];
     case "seal":
       return [{ kind: "sealed", release }];
     case "check":
@@ -103,6 +125,16 @@ function describe({ state, config }: View, step: Step): string | null {
     }
     case "hook":
       return `Run the ${step.hook} hook`;
+    case "install":
+      return "Pull its image, over SSH";
+    case "migrate":
+      return "Run its migration";
+    case "start":
+      return "Start the app and its proxy";
+    case "certify":
+      return `Get a certificate for ${uncoveredDomains(step.release.service).join(", ")}`;
+    case "workers":
+      return `${step.areRunning ? "Start" : "Stop"} the workers of ${nameOf(step.release)}`;
     case "check": {
       const name = step.release.role === "staged" ? `the staged ${label(step.release)}` : nameOf(step.release);
       return `Check ${name} at its own address, until ${config.passes} rounds in a row pass`;

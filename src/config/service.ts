@@ -1,8 +1,8 @@
 // The `service` and `ssh` keys. docs/service.md describes them.
-import { domainToASCII } from "node:url";
 import * as z from "zod";
 import type { Endpoint, ServiceConfig } from "../contracts/config.js";
 import type { Access } from "../contracts/remote.js";
+import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../system/names.js";
 import { containsSecret, registerSecret } from "../system/secrets.js";
 import { duration, either, keys, port, text } from "./fields.js";
 import { commandWords, inputFields, resolveInputs, variables, type Input } from "./platforms/inputs.js";
@@ -45,15 +45,7 @@ export const APP_PORT = 28080;
 /** Linux passes no longer variable to a program. */
 const LONGEST_VARIABLE = 128 * 1024 - 1;
 
-const IMAGE = /^(?:[\w.-]+(?::\d+)?\/)?[a-z\d]+(?:[._/-]+[a-z\d]+)*(?::\w[\w.-]{0,127})?(?:@sha256:[\da-f]{64})?$/;
-
-export const imageName = z
-  .string()
-  .trim()
-  .regex(
-    IMAGE,
-    'must be an image such as "ghcr.io/acme/shop:1.4.2": a name in lower case with no scheme, and a tag of letters, digits, dots, dashes and underscores',
-  );
+const imageName = z.string().trim().regex(IMAGE, IMAGE_RULE);
 
 const command = commandWords.refine(
   (words) => !words.some(containsSecret),
@@ -80,15 +72,9 @@ const specFields = {
 
 const loginFields = { image: imageName, registry: keys({ username: text, password: text }).optional() };
 
-export const domainName = z
-  .string()
-  .transform((given) => domainToASCII(given.trim().replace(/\.$/, "")) || given)
-  .refine(
-    (name) => /^([a-z\d]([a-z\d-]{0,61}[a-z\d])?\.)+[a-z][a-z\d-]+$/.test(name),
-    'must be a bare host name, such as "shop.example.com", with no scheme, port or wildcard',
-  );
+const domainName = z.string().transform(plainDomain).pipe(z.string().regex(DOMAIN, DOMAIN_RULE));
 
-export const acmeKeys = keys({
+const acmeKeys = keys({
   email: z.email("must be an email address").optional(),
   directory: z
     .url({ protocol: /^https$/, error: "must be an https URL" })

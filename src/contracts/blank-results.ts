@@ -9,6 +9,7 @@ export type OwnFields<Name extends keyof Commands> = Omit<Awaited<ReturnType<Com
 
 export function blankFields<Name extends keyof Commands>(command: Name): Partial<OwnFields<Name>> {
   const noLock = { lock: null, interrupted: null, running: null };
+  const noOutput = { release: null, exitCode: null, stdout: "" };
   const fields: { [Each in keyof Commands]?: OwnFields<Each> } = {
     plan: { plan: null },
     rollback: { rollback: null },
@@ -17,6 +18,9 @@ export function blankFields<Name extends keyof Commands>(command: Name): Partial
     lock: noLock,
     history: { runs: [] },
     pulumi: { exitCode: null, stdout: "" },
+    logs: noOutput,
+    exec: noOutput,
+    ssh: noOutput,
     prune: { pruned: [] },
     destroy: { owned: [] },
   };

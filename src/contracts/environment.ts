@@ -1,6 +1,6 @@
 import type { EventListener } from "./events.js";
 import type { CanaryResult, DestroyResult, HistoryResult, PlanResult, PruneResult } from "./results.js";
-import type { PulumiResult, Result, RollbackResult, StatusResult } from "./results.js";
+import type { MachineResult, PulumiResult, Result, RollbackResult, StatusResult } from "./results.js";
 
 export interface OpenOptions {
   /** Default: the nearest orchestrator.config.ts, .mts, .js or .mjs, from `cwd` upward. */
@@ -56,6 +56,23 @@ export interface LockOptions extends CommandOptions {
   message?: string | undefined;
 }
 
+export interface LogsOptions extends CommandOptions {
+  /** Goes on until the signal is aborted. */
+  follow?: boolean | undefined;
+  /** Default: the release's first. */
+  machine?: string | undefined;
+}
+
+export interface SshCommandOptions extends CommandOptions, Pick<LogsOptions, "machine"> {
+  /** Passes on this process's standard input. If that and its output are a terminal, output goes straight there. */
+  attach?: boolean | undefined;
+}
+
+export interface ExecOptions extends SshCommandOptions {
+  /** Default: "live". */
+  release?: string | undefined;
+}
+
 export interface DestroyOptions extends CommandOptions {
   yes?: boolean | undefined;
   /** Without `yes`: is shown what would go, and answers whether to go on. With neither, `destroy` refuses. */
@@ -78,6 +95,10 @@ export interface Environment {
   adopt(options?: CommandOptions): Promise<Result>;
   /** `stack` is a full name, or "address", "live", "staged", "standby", a release's id, or a name from `stacks`. */
   pulumi(stack: string, args: string[], options?: CommandOptions): Promise<PulumiResult>;
+  /** `release` is "live" (the default), "staged", "standby", an id, a version, or "failed". */
+  logs(release?: string, options?: LogsOptions): Promise<MachineResult>;
+  exec(command: string[], options?: ExecOptions): Promise<MachineResult>;
+  ssh(release?: string, options?: SshCommandOptions): Promise<MachineResult>;
   prune(options?: DryRunOptions): Promise<PruneResult>;
   lock(action: "status" | "acquire" | "release", options?: LockOptions): Promise<StatusResult>;
   destroy(options?: DestroyOptions): Promise<DestroyResult>;

@@ -44,7 +44,7 @@ export interface Host {
   isFirstContact: boolean;
 }
 
-/** For each image as the config names it, the same by its digest. */
+/** For each image as the config names it, its digest: "sha256:…". */
 export type PinnedImages = Record<string, string>;
 
 export interface Launch {

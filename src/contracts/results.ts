@@ -193,3 +193,8 @@ export interface PulumiResult extends Result {
   exitCode: number | null;
   stdout: string;
 }
+
+/** Of `logs`, `exec` and `ssh`. `stdout` is the last MiB. */
+export interface MachineResult extends PulumiResult {
+  release: Pick<ReleaseReport, "id" | "version"> | null;
+}

@@ -1,4 +1,5 @@
 // The one place where the rollout's interfaces meet their implementations.
+import type { Ec2Settings } from "../config/platforms/ec2.js";
 import type { Prober } from "../contracts/checks.js";
 import type { EnvironmentConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
@@ -6,6 +7,7 @@ import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
+import { createRemote, type RemoteSettings } from "../remote/remote.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
 import { StoredArchive } from "../state/archive.js";
@@ -47,6 +49,12 @@ export async function realWorld(
     plugins: { cutover: executablePath("local-plugin") },
     onOutput: (line) => emit({ type: "engine-output", line }),
   });
+  const archive = new StoredArchive(store, clock);
+  const cloudLogin: RemoteSettings["cloudLogin"] = async (registry, signal) => {
+    const { kind, options } = config.platform;
+    const { ecrLogin } = await import("../platforms/ec2/ecr.js");
+    return ecrLogin(registry, kind === "ec2" ? (options as Ec2Settings) : {}, signal);
+  };
   return {
     config,
     actor,
@@ -57,18 +65,10 @@ export async function realWorld(
     emit,
     journal: new StoredJournal(store, clock, ledger),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
-    archive: new StoredArchive(store, clock),
+    archive,
+    remote: createRemote({ archive, keyring, readOnly, cloudLogin }),
     mailbox: new StoredMailbox(store, clock),
-    ...(await openPlatform(config.platform, {
-      app,
-      environment,
-      directory,
-      endpoint,
-      engine,
-      upTimeoutMs,
-      ssh,
-      service,
-    })),
+    ...(await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs, ssh, service })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,
   };

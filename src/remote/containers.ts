@@ -4,6 +4,7 @@ import { APP_PORT } from "../config/service.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Launch } from "../contracts/remote.js";
+import { pinned } from "./images.js";
 
 export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
 /** Such a container returns after a reboot, unless it was stopped or never started. */
@@ -27,7 +28,7 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
   const env = { PORT: spec.port, CUTOVER_VERSION: version, CUTOVER_RELEASE: release, ...spec.env };
   const port = `${spec.port}/tcp`;
   return {
-    Image: images[spec.image],
+    Image: pinned(spec.image, images),
     Cmd: command,
     Env: Object.entries(env).map((entry) => entry.join("=")),
     Labels: { "cutover.role": role, "cutover.port": String(spec.port) },

@@ -1,7 +1,7 @@
 // Getting Docker and a release's images onto a machine, and naming what went wrong.
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
-import type { RegistryLogin } from "../contracts/remote.js";
+import type { PinnedImages, RegistryLogin } from "../contracts/remote.js";
 import { DISK_FULL } from "./verdict.js";
 
 /** apt has no option to wait for the lock on its lists, which a machine's own first update holds. */
@@ -71,10 +71,14 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
   return `${functions}${pulls.join("")}wait\n`;
 }
 
-/** "registry/name:tag" by its digest. Null unless `stdout` says that the image at this index was pulled. */
-export function pinned(name: string, index: number, stdout: string): string | null {
-  const digest = new RegExp(`^pulled ${index} (sha256:[\\da-f]{64})$`, "m").exec(stdout)?.[1];
-  return digest ? `${name.replace(/@.*/, "").replace(/:[^/]*$/, "")}@${digest}` : null;
+/** Undefined unless `stdout` says that the image at this index was pulled. */
+export function digestIn(stdout: string, index: number): string | undefined {
+  return new RegExp(`^pulled ${index} (sha256:[\\da-f]{64})$`, "m").exec(stdout)?.[1];
+}
+
+/** "registry/name:tag" by its digest, where that is known. */
+export function pinned(name: string, images: PinnedImages): string {
+  return images[name] ? `${name.replace(/@.*/, "").replace(/:[^/]*$/, "")}@${images[name]}` : name;
 }
 
 function causeOf(

@@ -4,6 +4,7 @@ import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import { PREVIEW_HOST, type Launch } from "../contracts/remote.js";
 import { create, LOG_ROTATION, UNLESS_STOPPED } from "./containers.js";
+import { pinned } from "./images.js";
 
 /** On the machine, and at the same path in the proxy's container. Only root can open it. */
 const FOLDER = "/var/lib/cutover";
@@ -86,7 +87,7 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
       printf %s ${acme.ca ?? ""} >${FOLDER}/acme.pem
     `,
     create("cutover-proxy", {
-      Image: launch.images[proxyImage],
+      Image: pinned(proxyImage, launch.images),
       User: "0",
       Entrypoint: ["caddy"],
       Cmd: ["run", "--config", `${FOLDER}/proxy.json`],

@@ -8,7 +8,7 @@ import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
 import { coveredBy, loadFiles, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
 import { AWAIT_MIGRATION, beginMigration, createOneOff, setWorkers, SHUT_DOWN, startApp } from "./containers.js";
-import { INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
+import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
 import { PROXY_ERRORS, SERVE_ALL_DOMAINS, startProxy } from "./proxy.js";
@@ -103,15 +103,15 @@ export function createRemote(settings: RemoteSettings): Remote {
     async install(host, { spec, images, login, onProgress }, signal) {
       const named = [...new Set([spec.image, spec.proxyImage])];
       const wanted = await Promise.all(
-        named.map(async (name) => ({ name: images[name] ?? name, login: await loginFor(name, login, signal) })),
+        named.map(async (name) => ({ name: pinned(name, images), login: await loginFor(name, login, signal) })),
       );
       const onOutput = (text: string): void =>
         text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
       const { stdout, stderr } = await change(host, INSTALL_DOCKER + pull(wanted), { signal, onOutput });
       const digests = named.map((name, index): [string, string] => {
-        const image = pinned(name, index, stdout);
-        if (image === null) throw installFailure(named, stdout, stderr, lastLines(stderr, QUOTED_LINES));
-        return [name, image];
+        const digest = digestIn(stdout, index);
+        if (!digest) throw installFailure(wanted.map((image) => image.name), stdout, stderr, lastLines(stderr, QUOTED_LINES));
+        return [name, digest];
       });
       return Object.fromEntries(digests);
     },

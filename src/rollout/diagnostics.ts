@@ -4,8 +4,10 @@ import * as z from "zod";
 import type { CutoverError } from "../contracts/errors.js";
 import { parseJson } from "../system/attempts.js";
 import { isDoneWithin } from "../system/deadline.js";
+import { lastLines } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
 import { plainHash } from "./layout.js";
+import type { Release } from "./model/state.js";
 import type { World } from "./world.js";
 
 /** Records are read whole by every command, so one failure must not make them large. */
@@ -31,14 +33,35 @@ export function withoutQuotes({ message, quotes }: CutoverError): string {
 }
 
 const KEPT_FAILURES = 20;
+const SHOWN_LINES = 40;
 const WAIT_MS = 20_000;
 
-const stored = z.object({ quotes: z.record(z.string(), z.string()), output: z.string().optional() });
+/** For `logs failed`. */
+const LOG_LIMIT = 64 * 1024;
+
+const stored = z.object({
+  quotes: z.record(z.string(), z.string()),
+  output: z.string().optional(),
+  failure: z.object({ release: z.object({ id: z.string(), version: z.string().nullable() }), log: z.string() }).optional(),
+});
 
 type Saved = z.output<typeof stored>;
 
 async function readSaved({ archive }: World, run: string): Promise<Saved | null> {
   return stored.safeParse(parseJson((await archive.read("diagnostics", run)) ?? "")).data ?? null;
+}
+
+/** The runs that have anything saved, oldest first. */
+async function savedRuns({ archive }: World): Promise<string[]> {
+  return (await archive.names("diagnostics")).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+}
+
+export async function newestFailure(world: World): Promise<Saved["failure"]> {
+  for (const run of (await savedRuns(world)).reverse()) {
+    const failure = (await readSaved(world, run))?.failure;
+    if (failure) return failure;
+  }
+  return undefined;
 }
 
 function fillIn(text: string, quotes: Saved["quotes"]): string {
@@ -55,6 +78,7 @@ export async function reasonInFull(world: World, run: string, reason: string | n
 export class Diagnostics {
   private quotes: Saved["quotes"] = {};
   private readonly outputs = new Map<string, string>();
+  private readonly failures = new Map<string, Saved["failure"]>();
   private readonly recalled = new Set<string>();
   private work: Promise<unknown> | null = null;
 
@@ -83,6 +107,18 @@ export class Diagnostics {
     this.later(() => set.finally(() => this.save(run)));
   }
 
+  /** `cause` is the output that the error came with, and `log` the last lines of green's machines. */
+  keepFailure(run: string, green: Release | undefined, cause: string | undefined, log: Promise<string>): void {
+    const output = log.then((text) => {
+      // An install that failed has left nothing in a machine's own logs.
+      const whole = mask([text, cause && !text.includes(cause) ? `==> cause <==\n${cause}` : ""].join("\n").trim());
+      const release = green && { id: green.id, version: green.version };
+      if (release && whole) this.failures.set(run, { release, log: whole.slice(-LOG_LIMIT) });
+      return cause || (green?.ssh ? lastLines(text, SHOWN_LINES) : text);
+    });
+    this.keep(run, output);
+  }
+
   /** Loads what an earlier process kept for the run. */
   recall(run: string): void {
     if (this.recalled.has(run)) return;
@@ -91,6 +127,7 @@ export class Diagnostics {
       const saved = await readSaved(this.world, run);
       this.quotes = { ...saved?.quotes, ...this.quotes };
       if (saved?.output && !this.outputs.has(run)) this.outputs.set(run, saved.output);
+      if (saved?.failure && !this.failures.has(run)) this.failures.set(run, saved.failure);
     });
   }
 
@@ -107,10 +144,9 @@ export class Diagnostics {
 
   private async save(run: string): Promise<void> {
     const { archive } = this.world;
-    const saved: Saved = { quotes: this.quotes, output: this.outputs.get(run) };
+    const saved: Saved = { quotes: this.quotes, output: this.outputs.get(run), failure: this.failures.get(run) };
     if (saved.output === undefined && Object.keys(saved.quotes).length === 0) return;
     await archive.write("diagnostics", run, JSON.stringify(saved));
-    const names = (await archive.names("diagnostics")).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    for (const name of names.slice(0, -KEPT_FAILURES)) await archive.remove("diagnostics", name);
+    for (const name of (await savedRuns(this.world)).slice(0, -KEPT_FAILURES)) await archive.remove("diagnostics", name);
   }
 }

@@ -4,13 +4,14 @@ import type { MachineContext, Outputs, StackContext } from "../contracts/config.
 import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
+import type { Access, ServiceSpec } from "../contracts/remote.js";
 import { mask } from "../system/secrets.js";
-import { canonicalJson, layersBefore, layersOf, type Layer } from "./layout.js";
-import { certain, label } from "./model/queries.js";
+import { canonicalJson, layersBefore, layersOf, plainHash, type Layer } from "./layout.js";
+import { certain, label, runOf } from "./model/queries.js";
 import { unseal, type Sealed } from "./sealed.js";
 import type { BuiltFrom } from "./model/entries.js";
-import { MACHINE, type PastRelease, type Release } from "./model/state.js";
-import type { Reader } from "./world.js";
+import { MACHINE, type PastRelease, type Release, type ServiceRecord } from "./model/state.js";
+import type { Reader, World } from "./world.js";
 
 /** A release as far as its programs care, so that one which is only planned will do. */
 export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines">;
@@ -61,7 +62,7 @@ export async function outputsOf(
   return outputs;
 }
 
-async function machineContext(reader: Reader, release: Subject, layers: Layer[]): Promise<MachineContext> {
+export async function machineContext(reader: Reader, release: Subject, layers: Layer[]): Promise<MachineContext> {
   const { app, environment } = reader.world.config;
   const version = certain(release.version, `version for ${release.id}`);
   return { app, environment, version, release: release.id, outputs: await outputsOf(reader, release, layers) };
@@ -80,6 +81,26 @@ export async function stackContext(reader: Reader, release: Subject, layers: Lay
   };
 }
 
+/** Among a release's inputs, those that are for cutover and not for the platform. */
+const ON_MACHINE = "cutover:machine";
+
+type Inputs = JsonObject & { [ON_MACHINE]?: { ssh: Access; service?: ServiceSpec | undefined } };
+
+/** Today's. Throws "invalid". */
+export async function machineInputs({ compute, config }: World, context: MachineContext): Promise<Inputs> {
+  const inputs = await compute.machineInputs(context);
+  const { ssh, service } = config;
+  return ssh ? { ...inputs, [ON_MACHINE]: { ssh, service: await service?.spec(context) } } : inputs;
+}
+
+function recordOf({ migrate, stopTimeoutMs, domains, acme, workers }: ServiceSpec): ServiceRecord {
+  return {
+    ...{ stage: "created", hasMigration: migrate !== undefined, stopTimeoutMs, digests: {}, obstacle: null },
+    ...{ domains, covered: [], issuer: plainHash(acme.directory ?? ""), previewCa: null },
+    workers: Object.keys(workers).length > 0 ? "stopped" : "none",
+  };
+}
+
 export interface MachinePlan {
   call: ProgramCall;
   builtFrom: BuiltFrom;
@@ -92,19 +113,37 @@ export async function planMachine(
   release: Subject,
   restores: PastRelease | null = null,
 ): Promise<MachinePlan> {
-  const { compute, keyring, config } = reader.world;
+  const { world, signal } = reader;
+  const { compute, keyring, config, remote } = world;
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
   const own = restores && (await ownInputsOf(reader, restores));
-  const inputs = restores && own ? carryOver(reader, restores, own, context) : await compute.machineInputs(context);
+  const inputs: Inputs = restores && own ? carryOver(reader, restores, own, context) : await machineInputs(world, context);
+  const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
+  for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
+  if (ssh) forPlatform.userData = await remote.userData(release.id, ssh, forPlatform.userData as string | undefined, signal);
   return {
-    call: compute.releaseProgram({ environmentId: reader.state.environmentId, context, inputs }),
+    call: compute.releaseProgram({ environmentId: reader.state.environmentId, context, inputs: forPlatform }),
     builtFrom: {
+      ssh: ssh && { user: ssh.user, hostKeys: {} },
+      service: service && recordOf(service),
       fingerprint: await keyring.digest(canonicalJson(inputs)),
       blueprint: (await keyring.digest(blueprintOf(inputs, context))).slice(0, 16),
       hasOwnInputs: own ? true : undefined,
     },
     sealed: { inputs, outputs: context.outputs },
   };
+}
+
+/** What the open run's green was built to run, which a config that has been edited since may no longer say. */
+export async function serviceOf(reader: Reader, green: Release): Promise<ServiceSpec> {
+  let sealed = await unseal(reader, green.id, "inputs");
+  if (sealed instanceof CutoverError) {
+    const { target, options } = runOf(reader.state);
+    const plan = sealed.transient ? null : await planMachine(reader, green, options.currentConfig ? null : target);
+    if (plan?.builtFrom.fingerprint !== green.fingerprint) throw sealed;
+    ({ sealed } = plan);
+  }
+  return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
 }
 
 export async function planLayer(
@@ -152,7 +191,7 @@ function blueprintOf(inputs: JsonObject, origin: Origin): string {
 
 /** What a rollback rebuilds `target` from: its sealed inputs, or null if today's differ only in their secrets. */
 export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<Sealed["inputs"] | null> {
-  const { compute, config, emit } = reader.world;
+  const { config, emit } = reader.world;
   const sealed = await unseal(reader, target.id, "inputs");
   if (sealed instanceof CutoverError) {
     if (sealed.transient || sealed.outcome === "invalid") throw sealed;
@@ -162,8 +201,7 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
   }
   const { app, environment } = config;
   const version = certain(target.version, `version for ${target.id}`);
-  const today = await compute
-    .machineInputs({ app, environment, version, release: target.id, outputs: sealed.outputs })
+  const today = await machineInputs(reader.world, { app, environment, version, release: target.id, outputs: sealed.outputs })
     .catch(() => null);
   return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;
 }

@@ -10,25 +10,29 @@ import { greenOf, greenOnTrial, isTrafficInPlay } from "./model/queries.js";
 import type { Run } from "./model/state.js";
 import { OutageClock } from "./outage-clock.js";
 import { BRIEF_MS } from "./patience.js";
+import { lastOutput } from "./reach.js";
 import { observeRouting } from "./routing.js";
 import { isFatal, type Session, type StepContext } from "./session.js";
 import { addressCallHash, bringUpAddress, destroyAddress, lookForAddresses, lookForAdopted } from "./steps/address.js";
+import { certify } from "./steps/certify.js";
 import { check, checkStandby, findWayBack, recheck, sealChecks } from "./steps/check.js";
 import { awaitHolder, confirm, verifyLive, watch } from "./steps/confirm.js";
 import { destroy, lookInto, wait } from "./steps/destroy.js";
 import { runHook } from "./steps/hook.js";
 import { preflight } from "./steps/preflight.js";
 import { isTargetDead, route } from "./steps/route.js";
+import { awaitMigration, connect, install, migrate, start } from "./steps/service.js";
 import { compare, create, gate } from "./steps/stacks.js";
 import { sweep } from "./steps/sweep.js";
+import { setWorkers, shutDown } from "./steps/workers.js";
 import { newStopRequest, stoppable } from "./stop-requests.js";
 import { watchBetweenSteps } from "./trial.js";
-import { withSignal } from "./world.js";
+import { aside, withSignal } from "./world.js";
 
 /** Far more than any run takes. It turns a fault in the decision into an error instead of an endless loop. */
 export const STEP_LIMIT = 5000;
 
-const RELEASE_FAULTS = ["checks-failed", "machine-died", "failed-under-traffic", "switch-not-seen"];
+const RELEASE_FAULTS = ["checks-failed", "machine-died", "failed-under-traffic", "switch-not-seen", "ssh-unreachable", "machine-timeout", "boot-failed"];
 
 type SideEffect = Exclude<Decision, { kind: "record" | "finish" | "give-up" }>;
 
@@ -200,7 +204,7 @@ async function observe(session: Session, step: SideEffect): Promise<Observation 
   try {
     return await stoppable(session, step, async (own) => {
       // A failed machine's last output is fetched before the machine goes.
-      if (step.kind === "destroy" || (step.kind === "hook" && step.hook === "onFailure"))
+      if (step.kind === "destroy" || step.kind === "shut-down" || (step.kind === "hook" && step.hook === "onFailure"))
         await diagnostics.settled(own);
       return perform(Object.assign(withSignal(session, own), { session }), step);
     });
@@ -231,6 +235,22 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
       return gate(context, step.release, step.layer);
     case "hook":
       return runHook(context, step);
+    case "connect":
+      return connect(context, step.release);
+    case "install":
+      return install(context, step.release);
+    case "await-migration":
+      return awaitMigration(context, step.release);
+    case "migrate":
+      return migrate(context, step.release);
+    case "start":
+      return start(context, step.release);
+    case "certify":
+      return certify(context, step);
+    case "workers":
+      return setWorkers(context, step);
+    case "shut-down":
+      return shutDown(context, step.release);
     case "seal":
       return sealChecks(context, step.release);
     case "check":
@@ -269,14 +289,11 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
 
 /** The run unwinds from here. Green's last output is fetched meanwhile. */
 export function failRun(session: Session, error: CutoverError): Promise<void> {
-  const { state, world, diagnostics } = session;
-  const machines = RELEASE_FAULTS.includes(error.code) ? (greenOf(state)?.machines ?? []) : [];
-  const logs = Promise.all(machines.map(async ({ id }) => world.compute.logs?.(id).catch(() => "")));
+  const { state, diagnostics, lifetime } = session;
+  const green = greenOf(state);
+  const isAtFault = green && (RELEASE_FAULTS.includes(error.code) || (green.ssh && error.outcome === "rejected"));
+  const log = isAtFault ? lastOutput(aside(session, lifetime), green) : Promise.resolve("");
   diagnostics.noteQuotes(error);
-  if (state.run)
-    diagnostics.keep(
-      state.run.id,
-      logs.then((texts) => error.diagnostics ?? texts.join("\n").trim()),
-    );
+  if (state.run) diagnostics.keepFailure(state.run.id, green, error.diagnostics, log);
   return session.record({ type: "failed", failure: failureFrom(error) });
 }

@@ -102,7 +102,7 @@ function asCreated({ host, port }: Machine): MachineStatus {
   return { state: "running", host, port };
 }
 
-function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
+export function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
   if (status.state === "gone") return `machine ${machine.id} is gone`;
   return status.state === "stopped" ? `machine ${machine.id} ${status.reason}` : null;
 }

@@ -2,9 +2,11 @@
 // rest is sealed.
 import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../contracts/config.js";
 import { CutoverError } from "../contracts/errors.js";
+import { PREVIEW_HOST } from "../contracts/remote.js";
 import { containsSecret, mask } from "../system/secrets.js";
 import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
+import { previewAuthority } from "./model/service.js";
 import type { Proof, ProvenCheck, Release, State } from "./model/state.js";
 import { unseal, type Sealed } from "./sealed.js";
 import type { Reader } from "./world.js";
@@ -122,8 +124,20 @@ async function provenSuite(reader: Reader, release: Proven): Promise<CheckSuite>
   return { ...suite, endpoint: { ...proof.endpoint, ca, direct: { ...proof.direct, ca: direct.ca } } };
 }
 
-/** A new version faces today's checks, and any other its own. */
+/** Until the release has a certificate for its domain, it is checked under a name that its own authority vouches for. */
+export function previewed(suite: CheckSuite, release: Pick<Release, "service">): CheckSuite {
+  const ca = previewAuthority(release);
+  if (ca === null) return suite;
+  const connection = { ...suite.endpoint, host: PREVIEW_HOST, ca };
+  return { ...suite, endpoint: { ...connection, direct: connection } };
+}
+
 export async function suiteFor(reader: Reader, release: Release): Promise<CheckSuite> {
+  return previewed(await lastingSuite(reader, release), release);
+}
+
+/** A new version faces today's checks, and any other its own. */
+export async function lastingSuite(reader: Reader, release: Release): Promise<CheckSuite> {
   const { config } = reader.world;
   const { run } = reader.state;
   const isUnderTest = run?.green === release.id && run.outcome === null && release.role !== "standby";

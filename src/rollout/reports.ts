@@ -3,6 +3,7 @@ import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
 import { greenOf, hasReached, hasTraffic, label } from "./model/queries.js";
+import { misplacedWorkers, type ServiceRelease } from "./model/service.js";
 import type { Release, Run, State } from "./model/state.js";
 import { originOf, statusesOf } from "./probe.js";
 import type { Reader } from "./world.js";
@@ -40,9 +41,25 @@ export function leftoverOf({ id, version, stacks, note }: Release, reason = "Its
   return { kind: "release", id, version, stacks: stacks.map(({ stack }) => stack), reason: note ?? reason };
 }
 
+/** In the middle of a run they are on their way, unless something has stood in it. */
+function workerLeftovers(state: State): Leftover[] {
+  const { toStop, toStart } = misplacedWorkers(state);
+  const isAtWork = state.run?.command === "destroy" || state.run?.outcome === null;
+  if (isAtWork && ![...toStop, toStart].some((release) => release?.service.obstacle)) return [];
+  const leftover = ({ id, version, service }: ServiceRelease, news: string): Leftover => {
+    const reason = [news, service.obstacle].filter(Boolean).join(" ");
+    return { kind: "release", id: `${id}/workers`, version, stacks: [], reason };
+  };
+  const idle = toStop.length > 0 ? `Its workers wait until those of ${toStop.map(label).join(" and ")} have stopped, or that machine is deleted.` : "Its workers may not be running.";
+  return [
+    ...toStop.map((release) => leftover(release, "Its workers may still be running, although it has no traffic.")),
+    ...(toStart ? [leftover(toStart, idle)] : []),
+  ];
+}
+
 export function leftoversOf(state: State): Leftover[] {
   const releases = state.releases.filter(({ role, adopted }) => (role === "condemned" || role === "kept") && !adopted);
-  return [...releases.map((release) => leftoverOf(release)), ...state.strays, ...state.leftAlone];
+  return [...releases.map((release) => leftoverOf(release)), ...workerLeftovers(state), ...state.strays, ...state.leftAlone];
 }
 
 function phaseOf(state: State, run: Run): string {

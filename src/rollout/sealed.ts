@@ -1,7 +1,8 @@
-// Each release's machine inputs and checks, secrets and all, sealed in the store so that a rollback restores what ran.
+// Each release's machine inputs, checks and registry login, secrets and all, sealed in the store so that a rollback restores what ran.
 import type { Endpoint, HttpCheck, Outputs } from "../contracts/config.js";
 import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
+import type { RegistryLogin } from "../contracts/remote.js";
 import { after, byDeadline, persistently } from "../system/deadline.js";
 import { SecretFinder } from "../system/secret-finder.js";
 import { knownSecrets, registerSecret } from "../system/secrets.js";
@@ -17,6 +18,7 @@ export interface Sealed {
   inputs: { inputs: JsonObject; outputs: Outputs };
   /** By the key that the journal has for each. */
   checks: { checks: { key: string; check: HttpCheck }[]; endpoint: Endpoint };
+  login: RegistryLogin;
 }
 
 interface Envelope {
@@ -96,7 +98,7 @@ export async function unseal<Part extends keyof Sealed>(
 export async function discardSealed({ archive }: Reader["world"], state: State): Promise<void> {
   const needed = [...state.releases, ...state.past].map(({ id }) => id);
   for (const name of await archive.names("sealed")) {
-    const [, release = "", number] = /^(r(\d+)-\w+)\.(?:inputs|checks)$/.exec(name) ?? [];
+    const [, release = "", number] = /^(r(\d+)-\w+)\.(?:inputs|checks|login)$/.exec(name) ?? [];
     // A higher number is a successor's, if this process has lost its lease.
     if (Number(number) <= state.releaseCount && !needed.includes(release)) await archive.remove("sealed", name);
   }

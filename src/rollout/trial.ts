@@ -5,12 +5,11 @@ import { isAllOn } from "./decision/view.js";
 import { greenOnTrial, hasTraffic, label, withRole } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import type { OutageClock } from "./outage-clock.js";
-import { Patience } from "./patience.js";
 import { probeForAny, rejection, wasNotAsked } from "./probe.js";
 import { suiteFor } from "./proof.js";
 import { readRouting } from "./routing.js";
 import type { Session } from "./session.js";
-import { withSignal, type Reader } from "./world.js";
+import { aside, type Reader } from "./world.js";
 
 const SHORTEST_PAUSE_MS = 50;
 
@@ -74,10 +73,7 @@ class Blame {
 export async function watchBetweenSteps(session: Session, outage: OutageClock, signal: AbortSignal): Promise<void> {
   const { clock } = session.world;
   const { release } = outage;
-  // It holds nothing up, so its lookups have no part in the way back's allowance.
-  const reader = Object.assign(withSignal(session, signal), {
-    patience: Object.assign(new Patience(clock), { isBrief: true }),
-  });
+  const reader = aside(session, signal);
   const blame = new Blame(session, reader, outage);
   const suite = await suiteFor(reader, release);
   for (;;) {

@@ -7,11 +7,12 @@ import type { HookRunner } from "../contracts/hooks.js";
 import type { Journal } from "../contracts/journal.js";
 import type { Lock, Mailbox } from "../contracts/lock.js";
 import type { PlatformParts } from "../contracts/platform.js";
+import type { Remote } from "../contracts/remote.js";
 import type { Actor } from "../contracts/results.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
-import type { Patience } from "./patience.js";
+import { Patience } from "./patience.js";
 
 /** Everything outside that one command can see or touch. The simulation supplies its own. */
 export interface World extends PlatformParts {
@@ -26,6 +27,7 @@ export interface World extends PlatformParts {
   engine: Engine;
   prober: Prober;
   hooks: HookRunner;
+  remote: Remote;
   emit: EventListener;
   /** Makes sure that the store can be trusted with a write. */
   prepareStore(): Promise<void>;
@@ -51,6 +53,12 @@ export function withSignal(reader: Reader, signal: AbortSignal): Reader {
       return reader.state;
     },
   };
+}
+
+/** For work beside the loop. It holds nothing up, so its lookups have no part in the way back's allowance. */
+export function aside(reader: Reader, signal = reader.signal): Reader {
+  const patience = Object.assign(new Patience(reader.world.clock), { isBrief: true });
+  return Object.assign(withSignal(reader, signal), { patience });
 }
 
 export function upOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {

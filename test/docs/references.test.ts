@@ -5,6 +5,7 @@ import { reportToGithub } from "../../src/cli/report/github.js";
 import { createProgram } from "../../src/cli/program.js";
 import { configSchema, endpointSchema, environmentKeys, pulumiKeys, stateKeys } from "../../src/config/schema.js";
 import { httpCheckKeys, ownStackKeys, PLATFORM_KEYS, referencedStackKeys } from "../../src/config/schema.js";
+import { serviceKeys, sshKeys } from "../../src/config/service.js";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { EXIT_CODES } from "../../src/contracts/results.js";
 import { writeMetrics } from "../../src/environment/metrics.js";
@@ -57,6 +58,8 @@ describe("docs/config.md", () => {
     ["State", stateKeys],
     ["Pulumi", pulumiKeys],
     ["Environment", environmentKeys],
+    ["Service", serviceKeys],
+    ["SSH", sshKeys],
     ["Endpoint", endpointSchema],
     ["Checks", httpCheckKeys],
     ["Notifications", environmentKeys.shape.notify.unwrap().element],

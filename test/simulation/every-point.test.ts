@@ -1,6 +1,7 @@
 // Not random: each command is killed before and after every one of its side effects, and again while it recovers.
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
+import { DOMAIN, service } from "./world/remote.js";
 import { hooks, Simulation, stack } from "./world/simulation.js";
 
 const STANDBY = { keepBlueMs: 3_600_000 };
@@ -25,6 +26,11 @@ const CASES = [
     ends: ["deployed", "unchanged"],
     left: ["v2"],
   },
+  ...[
+    { title: "a first deploy of a service", before: [], run: ["deploy", "v1"], ends: ["deployed", "unchanged"], left: ["v1"] },
+    { title: "a deploy of a service", run: ["deploy", "v2"], ends: ["deployed", "unchanged"], left: ["v2"] },
+    { title: "a rollback of a service", before: ["v1", "v2"], run: ["rollback"], ends: ["restored", "unchanged"], left: ["v1"] },
+  ].map((one) => ({ ...one, config: service({ domains: [DOMAIN] }) })),
   { title: "a deploy of a broken green", run: ["deploy", "sick"], ends: ["rejected"], left: ["v1"] },
   { title: "a deploy that fails under traffic", run: ["deploy", "fragile"], ends: ["rolled-back"], left: ["v1"] },
   { title: "staging", run: ["deploy", "v2", { promote: false }], ends: ["staged"], left: ["v1", "v2"] },
@@ -95,6 +101,7 @@ test.each(CASES)("$title, killed at any point, is finished by the same command",
 
     const seen = { at, isExpected: ends.includes(result.outcome) || result, serving: sim.cloud.serving() };
     expect(seen).toEqual({ at, isExpected: true, serving: serves });
+    expect({ at, working: sim.services.working() }).toEqual({ at, working: config.service ? left : [] });
     await sim.scheduler.advance(LATEST_EFFECT_MS);
     expect({ at, left: sim.versions(), leftovers: result.leftovers }).toEqual({ at, left, leftovers: [] });
     expect({

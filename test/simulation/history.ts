@@ -3,12 +3,15 @@ import fc from "fast-check";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { befall, MISHAPS } from "./mishaps.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
+import { DOMAIN, service, SSH, SSH_NOISES } from "./world/remote.js";
 import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulation.js";
 
 /** Past the lease, but short enough that a move sent on waking still lands within `switchDeadline` of the takeover. */
 const LONGEST_PAUSE_MS = 6000;
 
 const PLATFORMS = { "built-in": {}, custom: CUSTOM, blind: BLIND };
+
+const ON_MACHINES = { nothing: {}, ssh: SSH, service: service(), https: service({ domains: [DOMAIN] }) };
 
 const CRITICAL_POINTS = [
   /^before move/,
@@ -19,6 +22,8 @@ const CRITICAL_POINTS = [
   /^after record (proven|discarded|staged)/,
   /^after record stack-ready/,
   /^after record hook-finished/,
+  /^after ssh (migrate|start workers|stop workers)/,
+  /^before ssh (migrate|start workers|shut down)/,
 ];
 
 const version = fc.constantFrom("v1", "v2", "v2", "v3", "v3", "dead", "sick", "stale", "shy", "shy", "fragile");
@@ -75,8 +80,8 @@ const LOOKUPS = ["holder", "locate", "find", "logs"];
 const outage = fc.option(
   fc.record({
     services: fc.oneof(
-      fc.constantFrom(["store"], ["store"], ["move"], LOOKUPS, [...LOOKUPS, "store"], [...LOOKUPS, "move"]),
-      fc.subarray([...LOOKUPS, "move", "store"], { minLength: 1 }),
+      fc.constantFrom(["store"], ["store"], ["move"], ["ssh"], LOOKUPS, [...LOOKUPS, "store"], [...LOOKUPS, "move"]),
+      fc.subarray([...LOOKUPS, "move", "store", "ssh"], { minLength: 1 }),
     ),
     manner: fc.constantFrom("hangs", "hangs", "fails", "page", "denies", "slow", "stalls"),
     lastsMs: fc.oneof(...[1500, 12_000, 300_000].map((max) => fc.integer({ min: 50, max }))),
@@ -120,7 +125,9 @@ export const history = fc.noBias(
     keepsBlue: fc.boolean(),
     hasHooks: seldom,
     hasStacks: seldom,
+    onMachines: fc.constantFrom("nothing", "nothing", "nothing", "nothing", "ssh", "service", "service", "https"),
     noises: fc.subarray(NOISES, { maxLength: 5 }),
+    sshNoises: fc.subarray(SSH_NOISES, { maxLength: 3 }),
     turns: fc.array(turn, { minLength: 1, maxLength: 4 }),
   }),
 );
@@ -128,7 +135,7 @@ export const history = fc.noBias(
 /** Faults in what is done often must be rare, or no run would get anywhere. */
 function rateOf(noise: string): number {
   if (noise.startsWith("store") || noise === "readFails") return 0.02;
-  return /^(move(?!Forbidden)|readIsStale|createIsLate|hookIsSlow)/.test(noise) ? 0.5 : 0.12;
+  return /^(move(?!Forbidden)|readIsStale|createIsLate|hookIsSlow|migrationIsSlow|tagMoves)/.test(noise) ? 0.5 : 0.12;
 }
 
 async function play(
@@ -161,6 +168,15 @@ async function removeWhatIsLeftAlone(sim: Simulation, { live, standby, leftovers
   return spared.length > 0;
 }
 
+/** The workers of a machine that is powered off cannot be stopped, so a person is told to delete it. */
+function removeWhatHoldsWorkersUp(sim: Simulation, { leftovers }): boolean {
+  const dead = [...sim.cloud.machines.values()].filter(
+    ({ ailment, release }) => ailment === "dead" && leftovers.some(({ id }) => id === `${release}/workers`),
+  );
+  for (const { id } of dead) sim.cloud.delete(id);
+  return dead.length > 0;
+}
+
 /** Once faults stop, one deploy and one prune leave exactly what the journal lists, and nothing else. */
 async function converge(sim: Simulation): Promise<void> {
   await sim.until(() => sim.processes.every(({ state }) => state !== "running"));
@@ -174,7 +190,7 @@ async function converge(sim: Simulation): Promise<void> {
     result = await sim.run("deploy", "final");
   }
   must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
-  if (await removeWhatIsLeftAlone(sim, result)) result = await sim.run("prune");
+  if ([await removeWhatIsLeftAlone(sim, result), removeWhatHoldsWorkersUp(sim, result)].includes(true)) result = await sim.run("prune");
   if (result.leftovers.length > 0) {
     must(
       result.leftovers.every(({ reason }) => /^(Kept|Failed, and kept)/.test(reason)),
@@ -184,6 +200,8 @@ async function converge(sim: Simulation): Promise<void> {
   }
   must(result.leftovers.length === 0, `leftovers after a prune: ${JSON.stringify(result.leftovers)}`);
   must(sim.cloud.serving() === "final", `the address serves ${sim.cloud.serving()}`);
+  const working = [...new Set(sim.services.working())].join();
+  must(working === (sim.config.service ? "final" : "") || sim.wasRestored, `workers run on ${working}`);
   const listed = [result.live, result.standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
   const leaked = [...sim.cloud.machines.values()].filter(({ id, release }) => release !== null && !listed.includes(id));
   must(leaked.length === 0, `leaked ${leaked.map(({ id }) => id)}`);
@@ -222,7 +240,10 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
     ...fixed,
   };
   const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
+  // Only the built-in clouds take a service.
+  const onMachines = ON_MACHINES[platform === "built-in" ? (fixed.onMachines ?? plan.onMachines) : "nothing"];
   const config = {
+    ...onMachines,
     keepBlueMs: keepsBlue ? 3_600_000 : 0,
     hooks: hasHooks ? hooks(...HOOK_NAMES) : {},
     stacks: hasStacks ? stacks : [],
@@ -232,7 +253,7 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
     sim.continueFrom(await prelude(start, config, count));
     sim.backup = sim.copyStore({ stacks: seed % 2 === 0 });
     sim.platform = PLATFORMS[platform];
-    sim.noise = Object.fromEntries([...noises, ...always].map((noise) => [noise, rateOf(noise)]));
+    sim.noise = Object.fromEntries([...noises, ...plan.sshNoises, ...always].map((noise) => [noise, rateOf(noise)]));
     for (const one of [...first.map((given) => ({ ...QUIET_TURN, ...given })), ...turns]) await play(sim, one);
     await converge(sim);
     return sim;

@@ -22,7 +22,51 @@ const LOSES_STORE = failingGreen(["store"], "fails", { leaseMs: 9000 }, /^after 
 
 const OTHER_STORE = "the other copy of the store is used";
 
+const ON_A_SERVICE = { platform: "built-in", onMachines: "service", start: "live" };
+
 export const PLANTED_BUGS = {
+  "workers start although others could not be stopped": {
+    breaks: /promise 12: the workers/,
+    focus: { ...ON_A_SERVICE, noises: ["sshDrops"], turns: [run("deploy", "v2", { outage: { services: ["ssh"], manner: "fails", lastsMs: 18_000, at: /^before ssh inspect/, afterMs: 700 } })] },
+    file: "src/rollout/decision/service.ts",
+    from: "if (toStop.length > 0) return firstOf(toStop, (release) => stopWorkers(view, release));",
+    to: "const stop = firstOf(toStop, (release) => stopWorkers(view, release)); if (stop) return stop;",
+  },
+  "workers start with no intent": {
+    breaks: /promise 12: the workers/,
+    focus: { ...ON_A_SERVICE, turns: [run("deploy", "v2", { fault: { kind: "kill", at: /^after ssh start workers/ } }), run("abort", undefined), run("deploy", "v3")], noises: ["destroyFails"] },
+    file: "src/rollout/steps/workers.ts",
+    from: 'if (release.service.workers !== "unsure") await note("unsure");',
+    to: "",
+  },
+  "an owner that has been taken over claims a machine": {
+    breaks: /promise 12/,
+    focus: { ...ON_A_SERVICE, leaseMs: 2000, turns: [run("deploy", "v2", { fault: { kind: "pause", at: /^before ssh claim/, pauseMs: 6000 }, overlapMs: 3000 })] },
+    file: "src/rollout/reach.ts",
+    from: "await context.session.assertOwner();\n    signal.throwIfAborted();",
+    to: "",
+  },
+  "a migration does not wait for an earlier one": {
+    breaks: /promise 12: the migration/,
+    focus: { ...ON_A_SERVICE, noises: ["migrationIsSlow", "sshDrops"], turns: [run("deploy", "v2", { fault: { kind: "kill", at: /^after ssh migrate/ } }, { keepFailed: true }), run("deploy", "v3")] },
+    file: "src/rollout/decision/build.ts",
+    from: "outlastMigrations(view, green) ?? next",
+    to: "next",
+  },
+  "a rollback pulls by tag": {
+    breaks: /promise 12: .* was started from/,
+    focus: { ...ON_A_SERVICE, start: "replaced", keepsBlue: false, noises: ["tagMoves"], turns: [run("rollback")] },
+    file: "src/rollout/steps/service.ts",
+    from: "runOf(state).target?.digests",
+    to: "{}",
+  },
+  "the way back stops green's workers first": {
+    breaks: /promise 11/,
+    focus: { ...ON_A_SERVICE, turns: [run("deploy", "fragile", { outage: { services: ["ssh"], manner: "hangs", lastsMs: 60_000, at: /^after ssh start workers/ } })] },
+    file: "src/rollout/decision/decide.ts",
+    from: "findWayBack(view, blue) ??",
+    to: '(green.service?.workers === "running" && !view.seen.epoch.workersStuck.has(green.id) ? { kind: "workers", release: green } : null) ?? findWayBack(view, blue) ??',
+  },
   "no fence": {
     breaks: /promise 7/,
     file: "src/state/journal.ts",

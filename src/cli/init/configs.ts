@@ -55,7 +55,7 @@ export default defineConfig({
 }
 
 const MACHINES = {
-  digitalocean: ['region: "nyc3"', 'size: "s-1vcpu-1gb"', 'image: "ubuntu-24-04-x64"'],
+  digitalocean: ['region: "nyc3"', 'size: "s-1vcpu-1gb"', 'image: "ubuntu-24-04-x64"', '// Without a key of your account, DigitalOcean mails a root password for each machine.\n        // sshKeys: ["its id or fingerprint"]'],
   ec2: [
     'region: "us-east-1"',
     'instanceType: "t3.micro"',
@@ -109,6 +109,45 @@ ${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
       checks: [{ path: "/healthz" }, { path: "/version", version: { json: "version" } }],
       // To roll back in one switch, keep the old machine for a while. It is billed until a deploy or prune removes it.
       // keepBlue: "1h",
+    },
+  },
+});
+`;
+}
+
+export interface ServiceChoice {
+  image: string;
+  domain: string | undefined;
+}
+
+export function serviceConfig(
+  platform: keyof typeof MACHINES,
+  app: string,
+  environment: string,
+  { image, domain }: ServiceChoice,
+): string {
+  const byVersion = `({ version }) => \`${image.replace(/:[^/]*$/, "")}:\${version}\``;
+  return `import { defineConfig, ${platform} } from "cutover";
+
+export default defineConfig({
+  app: "${app}",
+  // "s3://bucket/prefix", so that every runner shares it. Unset: .cutover beside this file.
+  state: process.env.DEPLOY_STATE,
+  environments: {
+    ${propertyName(environment)}: {
+      platform: ${platform}({
+${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
+      }),
+      service: {
+        image: ${image.includes("@") ? `"${image}"` : byVersion},
+        // Where the app listens in its container. It gets this as PORT.
+        port: 3000,
+        ${domain === undefined ? '// domain: "shop.example.com",' : `domain: "${domain}",`}
+        // These need \`secret\` from "cutover". docs/service.md in that package has every key.
+        // env: () => ({ DATABASE_URL: secret(process.env.DATABASE_URL) }),
+        // registry: () => ({ username: "deploy", password: secret(process.env.REGISTRY_PASSWORD) }),
+      },
+      checks: [{ path: "/" }],
     },
   },
 });

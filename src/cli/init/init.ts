@@ -4,10 +4,11 @@ import { createServer, type AddressInfo } from "node:net";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
 import { ifPossible } from "../../system/attempts.js";
+import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../../system/names.js";
 import { CONFIG_FILE_NAMES } from "../../system/paths.js";
 import { INIT_PLATFORMS, type Flags, type InitPlatform } from "../program.js";
 import type { InitResult } from "../result.js";
-import { cloudConfig, localConfig, SERVER_FILE, SERVER_SOURCE } from "./configs.js";
+import { cloudConfig, localConfig, SERVER_FILE, SERVER_SOURCE, serviceConfig, type ServiceChoice } from "./configs.js";
 import { workflows } from "./workflows.js";
 
 const USUAL_PORT = 8080;
@@ -76,7 +77,7 @@ function guessEnvironment(source: string): string {
 
 const CREDENTIALS = {
   local: [],
-  digitalocean: ["Set DIGITALOCEAN_TOKEN, and choose the region and size in the config."],
+  digitalocean: ["Set DIGITALOCEAN_TOKEN, and choose the region and size in the config.", "Name an SSH key of the account in sshKeys, or DigitalOcean mails a root password for each machine."],
   ec2: ["Have AWS credentials at hand, and choose the region and instance type in the config."],
 };
 
@@ -98,10 +99,21 @@ function configPath(given: string | undefined, cwd: string): string {
   return CONFIG_FILE_NAMES.map((name) => join(cwd, name)).find(existsSync) ?? join(cwd, "orchestrator.config.ts");
 }
 
-async function newConfig(platform: InitPlatform, app: string, environment: string): Promise<string> {
-  return platform === "local"
-    ? localConfig(app, environment, await freePort())
-    : cloudConfig(platform, app, environment);
+function chosenService(flags: Flags, platform: InitPlatform): ServiceChoice | null {
+  const [image, domain] = [flags.image?.trim(), flags.domain && plainDomain(flags.domain)];
+  const refuse = (message: string): CutoverError =>
+    invalid("usage", message, "For example: `cutover init --platform ec2 --image ghcr.io/acme/shop --domain shop.example.com`.");
+  if (image === undefined && domain === undefined) return null;
+  if (image === undefined) throw refuse("--domain needs --image.");
+  if (platform === "local") throw refuse("--image needs --platform digitalocean or --platform ec2.");
+  if (!IMAGE.test(image)) throw refuse(`--image ${IMAGE_RULE}.`);
+  if (domain !== undefined && !DOMAIN.test(domain)) throw refuse(`--domain ${DOMAIN_RULE}.`);
+  return { image, domain };
+}
+
+async function newConfig(platform: InitPlatform, app: string, environment: string, service: ServiceChoice | null): Promise<string> {
+  if (platform === "local") return localConfig(app, environment, await freePort());
+  return service ? serviceConfig(platform, app, environment, service) : cloudConfig(platform, app, environment);
 }
 
 export async function init(
@@ -129,11 +141,12 @@ export async function init(
   const environment =
     flags.env ?? (existing === null ? (platform === "local" ? "dev" : "production") : guessEnvironment(existing));
   const app = appName(directory);
+  const service = chosenService(flags, platform);
 
   const wanted = new Map<string, string>();
   if (existing === null ? platform === "local" : existing.includes(SERVER_FILE))
     wanted.set(join(directory, SERVER_FILE), SERVER_SOURCE);
-  wanted.set(config, existing ?? (await newConfig(platform, app, environment)));
+  wanted.set(config, existing ?? (await newConfig(platform, app, environment, service)));
   if (flags.ci) {
     const root = repositoryRoot(directory);
     const file = CONFIG_FILE_NAMES.includes(basename(config)) ? null : basename(config);
@@ -146,7 +159,7 @@ export async function init(
   const files = [...wanted].map(([path, content]) => ({ path: relative(cwd, path), written: create(path, content) }));
 
   const warnings = [
-    existing !== null && flags.platform && `${basename(config)} exists and was kept, so --platform did not change it.`,
+    existing !== null && (service ?? flags.platform) && `${basename(config)} exists and was kept, so --${service ? "image" : "platform"} did not change it.`,
     flags.ci &&
       platform === "local" &&
       "A local environment ends with the runner. Add a cloud environment before you use the workflows.",
@@ -154,7 +167,8 @@ export async function init(
   const next = [
     ...(existing === null ? CREDENTIALS[platform] : []),
     flags.ci && "Give the repository the variables and secrets that the workflows name under `env`.",
-    "Run `cutover deploy v1` to release a version.",
+    service && existing === null && "Set service.port to the port that the image listens on.",
+    `Run \`cutover deploy ${/:([^/@]+)$/.exec(service?.image.replace(/@.*/, "") ?? "")?.[1] ?? "v1"}\` to release a version.`,
   ];
   const sentences = (list: unknown[]): string[] => list.filter((item) => typeof item === "string");
   return { app: existing === null ? app : null, files, next: sentences(next), warnings: sentences(warnings) };

@@ -44,6 +44,10 @@ function quietSuccess(result: CommandResult, { command, args, flags }: CommandLi
       return live === undefined || result.outcome === "unchanged" ? nothing : `${live} is accepted as live`;
     case "pulumi":
       return "Pulumi has finished";
+    case "logs":
+    case "exec":
+    case "ssh":
+      return `${command} has finished`;
     default:
       return nothing;
   }

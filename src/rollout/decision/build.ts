@@ -4,6 +4,7 @@ import { hasReached, holderOf, withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { needsSealing, proofFor } from "../proof.js";
 import { makeRoom } from "./clean-up.js";
+import { connect, outlastMigrations, runMigration } from "./service.js";
 import { during, firstOf, hook, record, type Next } from "./step.js";
 import type { View } from "./view.js";
 
@@ -57,14 +58,15 @@ export function build(view: View, run: Run, green: Release): Next {
     (green.stacks.length === 0 ? during("clean-up", makeRoom(view, run)) : null) ??
     firstOf(layersOf(view.config), (layer) =>
       layer.scope === "machine"
-        ? (hook(view, "beforeCreate", green) ?? bringUp(view, run, green, layer) ?? hook(view, "afterCreate", green))
+        ? (hook(view, "beforeCreate", green) ?? bringUp(view, run, green, layer) ?? connect(run, green) ?? hook(view, "afterCreate", green))
         : bringUp(view, run, green, layer),
     )
   );
 }
 
 export function migrate(view: View, run: Run, green: Release): Next {
-  return isBeingBuilt(run, green) ? hook(view, "migrate", green) : null;
+  const next = isBeingBuilt(run, green) ? (hook(view, "migrate", green) ?? runMigration(green)) : null;
+  return next && (outlastMigrations(view, green) ?? next);
 }
 
 /** Blue's are unsealed at the same time, so that going back to it will need neither the store nor the keyring. */

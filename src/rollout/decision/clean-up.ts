@@ -15,6 +15,7 @@ import {
 } from "../model/queries.js";
 import { MACHINE, type Failure, type Release, type Run, type StackRecord, type State } from "../model/state.js";
 import { driftError, endTearDown, failureFrom } from "./outcome.js";
+import { alignWorkers, certify, shutDown } from "./service.js";
 import { firstOf, hook, record, type Next } from "./step.js";
 import { awaitLateMove, drain, isTrafficUnknown } from "./traffic.js";
 import type { View } from "./view.js";
@@ -23,7 +24,9 @@ export function cleanUp(view: View, run: Run | null): Next {
   const { state, seen, goal, wallTime } = view;
   // A rollback that is waiting for the lock cleans up after itself, once traffic is safe.
   if (goal === "settle" || (run?.stop?.command === "rollback" && goal === "run")) return null;
-  if (run?.failure && (run.green === null || run.outcome === "attention")) return null;
+  if (goal === "workers") return alignWorkers(view);
+  const serving = certify(view, withRole(state, "live")) ?? alignWorkers(view);
+  if (serving || (run?.failure && (run.green === null || run.outcome === "attention"))) return serving;
   const expires = goal === "prune" || run?.command === "deploy";
   const due = (expires ? dueReleases(state, wallTime, goal === "prune") : [])[0];
   const standby = withRole(state, "standby");
@@ -115,7 +118,7 @@ function retire(view: View, release: Release): Next {
 function destroyStack(view: View, release: Release, stack: StackRecord): Next {
   // A release with no machine has nothing for the hook to act on.
   return (
-    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ?? { kind: "destroy", release, stack }
+    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ?? (stack.name === MACHINE ? shutDown(view, release) : null) ?? { kind: "destroy", release, stack }
   );
 }
 

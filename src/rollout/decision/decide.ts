@@ -6,6 +6,7 @@ import type { Release, Run } from "../model/state.js";
 import { build, intendGreen, migrate, preflight, reuse, sealChecks, setUpAddress } from "./build.js";
 import { cleanUp, tearDown } from "./clean-up.js";
 import { discard, finish, prove, restore, stage, strand } from "./outcome.js";
+import { alignWorkers, certify, install, startService, stopBluesWorkers } from "./service.js";
 import { during, hook, record, type Decision, type Next } from "./step.js";
 import {
   check,
@@ -42,12 +43,17 @@ function deploy(view: View, run: Run): Next {
   if (!green) return preflight(view) ?? setUpAddress(view) ?? reuse(view, run) ?? intendGreen(view);
   return (
     build(view, run, green) ??
+    install(green) ??
     migrate(view, run, green) ??
+    startService(green) ??
     sealChecks(view, run, green) ??
     check(view, run, green) ??
     (run.options.promote ? null : stage(view)) ??
+    stopBluesWorkers(view, green) ??
     switchTo(view, green, "forward") ??
+    certify(view, green, true) ??
     confirm(view, green) ??
+    alignWorkers(view, true) ??
     watch(view, green) ??
     prove(view, green)
   );
@@ -59,11 +65,12 @@ function rollback(view: View, run: Run): Next {
   if (!green) return preflight(view) ?? intendGreen(view);
   const isRebuilt = green.role !== "standby";
   return (
-    (isRebuilt ? (build(view, run, green) ?? sealChecks(view, run, green)) : null) ??
+    (isRebuilt ? (build(view, run, green) ?? install(green) ?? startService(green) ?? sealChecks(view, run, green)) : null) ??
     check(view, run, green) ??
     switchTo(view, green, "forward") ??
+    (isRebuilt ? certify(view, green) : null) ??
     confirm(view, green) ??
-    (isRebuilt ? watch(view, green) : null) ??
+    (isRebuilt ? (alignWorkers(view) ?? watch(view, green)) : null) ??
     restore(view, run, green)
   );
 }

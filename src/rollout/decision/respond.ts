@@ -55,6 +55,9 @@ function afterFailure(known: Known, step: Decision, error: CutoverError, isTarge
       { kind: "give-up", error: new CutoverError(WAY_BACK_BLOCKED, error.message.replace(/\.?$/, "."), options) },
     ];
   }
+  if (step.kind === "shut-down") return [note({ kind: "shut-down", release: step.release.id })];
+  // A machine that does not answer over SSH may well serve, and is no reason to give up a run.
+  if (step.kind === "workers" && !(step.isOnTrial && error.outcome === "rejected")) return leaveWorkers(known, step.release, error);
   switch (step.phase) {
     case "forward":
       return [{ kind: "fail-run", error }];
@@ -68,6 +71,17 @@ function afterFailure(known: Known, step: Decision, error: CutoverError, isTarge
     case "clean-up":
       return leaveBehind(known, step, withoutQuotes(error));
   }
+}
+
+function leaveWorkers({ state }: Known, { id, role, machines }: Release, error: CutoverError): Response[] {
+  // It cannot serve, and its workers would return with it, so the live release's would wait for as long as it is kept.
+  const isInTheWay = role === "standby" && machines.length === 1 && error.code === "machine-died";
+  const isSpare = withRole(state, "live")?.proven === true && state.run?.outcome !== null;
+  return [
+    note({ kind: "workers-stuck", release: id }),
+    record({ type: "service-changed", release: id, changes: { obstacle: withoutQuotes(error) } }),
+    ...(isInTheWay && isSpare ? [record({ type: "condemned", release: id })] : []),
+  ];
 }
 
 function afterFailureGoingBack(known: Known, step: Decision, error: CutoverError): Response[] {

@@ -5,6 +5,7 @@ import type { ErrorReport, Outcome } from "../../contracts/results.js";
 import type { Layer } from "../layout.js";
 import type { Entry } from "../model/entries.js";
 import { hasReached, wasAborted } from "../model/queries.js";
+import type { ServiceRelease } from "../model/service.js";
 import type { Split } from "../model/split.js";
 import type { Release, Run, StackRecord } from "../model/state.js";
 import type { Sending, View } from "./view.js";
@@ -19,7 +20,12 @@ export type Step =
   | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" }
   | { kind: "compare" | "create" | "gate"; release: Release; layer: Layer }
   | { kind: "verify-live" | "seal" | "check" | "recheck" | "confirm" | "watch"; release: Release }
-  | { kind: "await-holder" | "look-into" | "look-for-adopted"; release: Release }
+  | { kind: "await-holder" | "look-into" | "look-for-adopted" | "connect"; release: Release }
+  | { kind: "install" | "migrate" | "await-migration" | "start" | "shut-down"; release: ServiceRelease }
+  /** `secured` are the domains at which visitors have had HTTPS until now. */
+  | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; secured: string[] }
+  /** `isOnTrial`: a worker that cannot start fails the release. */
+  | { kind: "workers"; release: ServiceRelease; areRunning: boolean; isOnTrial: boolean }
   | {
       kind: "hook";
       hook: HookName;

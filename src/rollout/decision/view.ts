@@ -27,6 +27,7 @@ export type Observation =
   /** The release's stack for this layer is as the config would make it. */
   | { kind: "same"; release: string; layer: string }
   | { kind: "differs" | "sealed" | "can-return" | "watched" | "told-apart"; release: string }
+  | { kind: "certified" | "shut-down" | "workers-stuck"; release: string }
   | { kind: "passed"; release: string; slowestMs?: number }
   | { kind: "cannot-serve"; isDead: boolean }
   | { kind: "routed"; sending: Sending }
@@ -57,6 +58,9 @@ class SeenInRun {
   readonly partlyChecked = new Set<string>();
   readonly located = new Set<string>();
   readonly postponed = new Set<string>();
+  /** These two were tried, with whatever result. */
+  readonly certified = new Set<string>();
+  readonly shutDown = new Set<string>();
   /** For a condemned release, the machines that destroying it would delete. */
   readonly wouldDelete = new Map<string, string[]>();
   /** Machines that had the address on the way back, and did not serve. */
@@ -74,6 +78,8 @@ class SeenInEpoch {
   /** It is known to be this release that answers at the address, and not another of its version. */
   readonly toldApart = new Set<string>();
   readonly watched = new Set<string>();
+  /** Its workers could not be started or stopped. */
+  readonly workersStuck = new Set<string>();
 
   constructor(readonly number: number) {}
 }
@@ -106,6 +112,7 @@ export class Seen {
   beginRun(): void {
     this.run = new SeenInRun();
     this.epoch.confirmed.clear();
+    this.epoch.workersStuck.clear();
   }
 
   /** Any step takes time, so checks that came before it have no longer just passed. */
@@ -123,6 +130,8 @@ export class Seen {
     const { epoch, seen } = state.traffic;
     for (const id of Object.keys(before.traffic.seen)) if (!(id in seen)) this.lostTrafficAt.set(id, now);
     if (this.epoch.number !== epoch) this.epoch = new SeenInEpoch(epoch);
+    // A machine may answer by the end of a run that did not in its middle.
+    if (before.run?.outcome === null && state.run?.outcome !== null) this.epoch.workersStuck.clear();
     if (this.switch.id !== state.switch?.id) this.switch = new SeenInSwitch(state.switch?.id);
   }
 
@@ -152,7 +161,14 @@ export class Seen {
       case "differs":
       case "sealed":
       case "located":
+      case "certified":
         run[observation.kind].add(observation.release);
+        break;
+      case "shut-down":
+        run.shutDown.add(observation.release);
+        break;
+      case "workers-stuck":
+        epoch.workersStuck.add(observation.release);
         break;
       case "would-delete":
         run.wouldDelete.set(observation.release, observation.machines);
@@ -220,6 +236,8 @@ export type Goal =
   | "settle"
   /** Only clean up, leaving any open run as it is. */
   | "tidy"
+  /** Only bring the workers to the release that has the traffic. */
+  | "workers"
   /** Also remove kept failures and an expired standby. */
   | "prune";
 

@@ -11,6 +11,7 @@ import type {
   Proof,
   Release,
   RunIntent,
+  ServiceRecord,
   Settings,
   StackRecord,
   StepTiming,
@@ -56,7 +57,7 @@ type EnvironmentEntry =
   /** A command other than a run, for the history. `previous` links the history's records. */
   | { type: "noted"; report: RunReport; previous: number | null };
 
-export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs">;
+export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs" | "ssh" | "service">;
 
 /** `release` is null for a shared stack. */
 export type StackEntry =
@@ -72,6 +73,8 @@ type ReleaseEntry =
   | { type: "forgotten"; release: string }
   /** The release's first machine cannot serve, so this one takes its place as the one that gets the address. */
   | { type: "machine-chosen"; release: string; machine: string }
+  | { type: "host-key"; release: string; machine: string; key: string; isInUse: boolean }
+  | { type: "service-changed"; release: string; changes: Partial<ServiceRecord> }
   | { type: "hook-started"; hook: HookName; release: string }
   /** Only format 1 has `diagnostics`. */
   | { type: "hook-finished"; hook: HookName; release: string; diagnostics?: string };

@@ -72,6 +72,8 @@ function foldStack(state: State, entry: StackEntry): void {
       if (release && entry.fingerprint) release.fingerprint = entry.fingerprint;
       if (release && entry.blueprint) release.blueprint = entry.blueprint;
       if (release && entry.hasOwnInputs) release.hasOwnInputs = true;
+      if (release && entry.ssh) release.ssh = entry.ssh;
+      if (release && entry.service) release.service = entry.service;
       return;
     case "stack-created":
       Object.assign(certain(stacks[index], `stack ${name}`), { status: "created", outputs: entry.outputs });
@@ -191,6 +193,14 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
       releaseOf(state, entry.release).machines.sort(
         (a, b) => Number(b.id === entry.machine) - Number(a.id === entry.machine),
       );
+      return;
+    case "host-key": {
+      const { hostKeys } = certain(releaseOf(state, entry.release).ssh, `SSH user for ${entry.release}`);
+      hostKeys[entry.machine] = { key: entry.key, isInUse: entry.isInUse };
+      return;
+    }
+    case "service-changed":
+      Object.assign(certain(releaseOf(state, entry.release).service, `service for ${entry.release}`), entry.changes);
       return;
     case "hook-finished":
       return finishHook(state, entry);

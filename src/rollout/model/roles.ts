@@ -68,12 +68,13 @@ export function replaceLive(
   } else {
     assign(blue, otherwise, at, note);
   }
-  const { id, version, fingerprint, blueprint, proof, irreversible } = next;
+  const { id, version, fingerprint, blueprint, proof, irreversible, service } = next;
   const entry = {
     id,
     version,
     fingerprint,
     ...(blueprint && { blueprint }),
+    ...(service && { digests: service.digests }),
     proof,
     irreversible,
     avoid: !isTrusted(next),

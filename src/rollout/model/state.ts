@@ -42,6 +42,31 @@ export interface Proof {
   hasAuthority?: boolean;
 }
 
+export interface SshRecord {
+  user: string;
+  /** By machine: the public key that it made for itself. Until that is in use, the one in its user data is accepted too. */
+  hostKeys: Record<string, { key: string; isInUse: boolean }>;
+}
+
+export interface ServiceRecord {
+  /** "migrating" is an intent: the migration may be running. */
+  stage: "created" | "installed" | "migrating" | "migrated" | "started";
+  hasMigration: boolean;
+  stopTimeoutMs: number;
+  /** Each image's digest, by a hash of its name. */
+  digests: Record<string, string>;
+  domains: string[];
+  /** Those that its proxy has a certificate for. */
+  covered: string[];
+  /** A hash of the certificate authority's URL. */
+  issuer: string;
+  previewCa: string | null;
+  /** "unsure" is the intent to start or to stop them. */
+  workers: "none" | "stopped" | "unsure" | "running";
+  /** Why the last try to do so failed. */
+  obstacle: string | null;
+}
+
 export type Role = "green" | "staged" | "live" | "standby" | "kept" | "condemned";
 
 export interface Release {
@@ -59,6 +84,9 @@ export interface Release {
   blueprint?: string;
   /** A rollback rebuilt it from the inputs that an earlier release ran on. */
   hasOwnInputs?: boolean;
+  /** Set where it was built with these keys of the config. */
+  ssh?: SshRecord;
+  service?: ServiceRecord;
   proof: Proof | null;
   /** In order of creation. */
   stacks: StackRecord[];
@@ -74,6 +102,7 @@ export interface Release {
 export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "blueprint" | "proof" | "irreversible"> & {
   /** It was rolled back from, or never proven, so it is not picked unless it is named. */
   avoid: boolean;
+  digests?: ServiceRecord["digests"];
 };
 
 export interface RunOptions {

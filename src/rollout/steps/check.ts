@@ -6,6 +6,7 @@ import { formatDuration } from "../../system/durations.js";
 import { CHECK_THE_CLOUD } from "../deadlines.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
+import { whileInspecting } from "../inspection.js";
 import { label, nameOf, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
@@ -19,14 +20,14 @@ import {
   rejection,
   type Verdict,
 } from "../probe.js";
-import { suiteFor, needsSealing, proofFor, sealedForm } from "../proof.js";
+import { lastingSuite, suiteFor, needsSealing, proofFor, sealedForm, type CheckSuite } from "../proof.js";
 import { sealOrWarn, unseal } from "../sealed.js";
-import type { StepContext } from "../session.js";
+import type { Finding, Progress, StepContext } from "../session.js";
 
 export async function sealChecks(context: StepContext, green: Release): Promise<Observation> {
   const { world, state } = context;
   if (needsSealing(proofFor(world.config, state, green))) {
-    const { checks, endpoint, rotated } = await suiteFor(context, green);
+    const { checks, endpoint, rotated } = await lastingSuite(context, green);
     // A release that is rebuilt with today's secrets answers to today's.
     const own = green.hasOwnInputs ? checks : checks.map((check) => rotated?.get(check) ?? check);
     await sealOrWarn(context, green, "checks", sealedForm({ checks: own, endpoint }));
@@ -41,40 +42,48 @@ function unaskable(release: Release, reason: string): CutoverError {
   return new CutoverError("cloud-unreachable", message, { hint: CHECK_THE_CLOUD });
 }
 
-export async function check(context: StepContext, green: Release): Promise<Observation> {
-  const { session, world, signal } = context;
-  const { clock, config, router } = world;
+/** `doing` gives what its machines are busy with, where they have said. */
+async function checkUntilPassed(
+  context: StepContext,
+  green: Release,
+  suite: CheckSuite,
+  progress: Progress,
+  doing: () => string | null,
+): Promise<Finding> {
+  const { clock, config, router } = context.world;
   const { passes, healthyDeadlineMs, intervalMs } = config;
-  const suite = await suiteFor(context, green);
-  return session.step("check", `Check ${label(green)} at its own address`, async (progress) => {
-    const startedAt = clock.now();
-    let lastFailure: Verdict | undefined;
-    for (let streak = 0, slowestMs = 0; ;) {
-      const verdict = await probeMachines(context, green, suite);
-      const { kind, reason } = verdict;
-      const elapsedMs = clock.now() - startedAt;
-      if (kind === "passed") slowestMs = Math.max(slowestMs, ...verdict.results.map(({ latencyMs }) => latencyMs));
-      if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
-      if (streak >= passes)
-        return [{ kind: "passed", release: green.id, slowestMs }, `${streak}/${passes} rounds passed`];
-      if (kind !== "passed") lastFailure = verdict;
-      progress(kind === "passed" ? `${streak}/${passes} rounds passed` : reason);
-      // A cloud may not yet list a machine that it has just created.
-      if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
-        throw rejection(
-          kind === "dead" ? "machine-died" : "checks-failed",
-          `${label(green)} failed: ${reason}.`,
-          verdict,
-        );
-      if (elapsedMs >= healthyDeadlineMs) {
-        if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure.reason);
-        const last = lastFailure?.reason ?? "too few rounds were completed";
-        const message = `${label(green)} did not pass its checks within ${formatDuration(healthyDeadlineMs)}. Last failure: ${last}.`;
-        throw rejection("checks-failed", message, lastFailure ?? verdict);
-      }
-      await clock.sleep(intervalMs, signal);
+  const startedAt = clock.now();
+  let lastFailure: Verdict | undefined;
+  for (let streak = 0, slowestMs = 0; ; ) {
+    const verdict = await probeMachines(context, green, suite);
+    const { kind, reason } = verdict;
+    const elapsedMs = clock.now() - startedAt;
+    if (kind === "passed") slowestMs = Math.max(slowestMs, ...verdict.results.map(({ latencyMs }) => latencyMs));
+    if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
+    if (streak >= passes) return [{ kind: "passed", release: green.id, slowestMs }, `${streak}/${passes} rounds passed`];
+    if (kind !== "passed") lastFailure = verdict;
+    const news = doing();
+    progress(kind === "passed" ? `${streak}/${passes} rounds passed` : (news ?? reason));
+    // A cloud may not yet list a machine that it has just created.
+    if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
+      throw rejection(kind === "dead" ? "machine-died" : "checks-failed", `${label(green)} failed: ${reason}.`, verdict);
+    if (elapsedMs >= healthyDeadlineMs) {
+      if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure.reason);
+      const last = lastFailure?.reason ?? "too few rounds were completed";
+      const message = `${label(green)} did not pass its checks within ${formatDuration(healthyDeadlineMs)}. Last failure: ${last}.${news ? ` On its machine: ${news}.` : ""}`;
+      const error = rejection("checks-failed", message, lastFailure ?? verdict);
+      if (news) error.quotes.push(news);
+      throw error;
     }
-  });
+    await clock.sleep(intervalMs, context.signal);
+  }
+}
+
+export async function check(context: StepContext, green: Release): Promise<Observation> {
+  const suite = await suiteFor(context, green);
+  return context.session.step("check", `Check ${label(green)} at its own address`, (progress) =>
+    whileInspecting(context, green, (inspected, doing) => checkUntilPassed(inspected, green, suite, progress, doing)),
+  );
 }
 
 /** The address goes to a release's first machine. */

@@ -2,13 +2,14 @@
 import { isDoneWithin, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { isAllOn, type Observation } from "../decision/view.js";
+import { whileInspecting } from "../inspection.js";
 import { label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { OutageClock } from "../outage-clock.js";
 import { findDeath, firstPass, probeAddress, rejection, type TrafficRound } from "../probe.js";
-import { suiteFor, type CheckSuite } from "../proof.js";
+import { previewed, suiteFor, type CheckSuite } from "../proof.js";
 import { readRouting } from "../routing.js";
-import { DONE, type Finding, type StepContext } from "../session.js";
+import { DONE, type Finding, type Progress, type StepContext } from "../session.js";
 import { withSignal, type Reader } from "../world.js";
 
 /** One step's rounds. A failure has the machines looked up on the side, since a dead one is not worth waiting for. */
@@ -122,10 +123,10 @@ export function confirm(context: StepContext, release: Release): Promise<Observa
 }
 
 export function watch(context: StepContext, green: Release): Promise<Observation> {
-  const { session, world } = context;
+  const { session, world, state } = context;
   const { clock, config } = world;
-  return session.step("watch", `Watch ${label(green)} for ${formatDuration(config.watchMs)}`, (progress) =>
-    withRounds(context, green, async (rounds) => {
+  const watchThrough = (within: StepContext, progress: Progress): Promise<Finding> =>
+    withRounds(within, green, async (rounds) => {
       const { outage } = rounds;
       const end = clock.now() + config.watchMs;
       for (let count = 1, failures = 0, unbroken = 0; ; count++) {
@@ -141,7 +142,12 @@ export function watch(context: StepContext, green: Release): Promise<Observation
         if (failures > config.failureLimit || (unbroken > 1 && outage.leftMs <= 0))
           throw rounds.failure(`failed ${failures} of ${count} rounds under traffic. Last failure: ${reason}`, round);
       }
-    }),
+    });
+  return session.step("watch", `Watch ${label(green)} for ${formatDuration(config.watchMs)}`, (progress) =>
+    // A rollback that serves is not given up for a worker that fails.
+    state.run?.command === "rollback"
+      ? watchThrough(context, progress)
+      : whileInspecting(context, green, (inspected) => watchThrough(inspected, progress)),
   );
 }
 
@@ -160,8 +166,10 @@ export function awaitHolder(context: StepContext, green: Release): Promise<Obser
 }
 
 /** For a deploy that would leave the live release as it is. */
-export async function probeLive(reader: Reader, { id, version }: Release): Promise<Finding> {
-  const { kind, reason } = await firstPass(reader, () => probeAddress(reader, version, reader.world.config));
+export async function probeLive(reader: Reader, live: Release): Promise<Finding> {
+  const { id, version } = live;
+  const suite = previewed(reader.world.config, live);
+  const { kind, reason } = await firstPass(reader, () => probeAddress(reader, version, suite));
   return kind === "passed"
     ? [{ kind: "confirmed", release: id }, "it does"]
     : [{ kind: "differs", release: id }, `it does not, so it will be replaced: ${reason}`];

@@ -15,6 +15,17 @@ export interface CloudMachine {
   inputs?: { size: string; token: string; key?: string };
   hasOwnAddress: boolean;
   heldSince: number | null;
+  /** What has been done on it over SSH. */
+  inside: {
+    /** False for a service that has not been started, or was shut down. */
+    isServing: boolean;
+    hostKey?: "made" | "in use";
+    claim?: { pid: number; last: number } | null;
+    migration?: { endsAt: number; exitCode: number };
+    workers?: boolean;
+    domains?: string[];
+    covered?: string[];
+  };
 }
 
 export const ADDRESS = "203.0.113.7";
@@ -37,9 +48,9 @@ export class Cloud {
 
   constructor(private readonly scheduler: Scheduler) {}
 
-  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">): CloudMachine {
+  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">, isServing = true): CloudMachine {
     const ailment = (/^(dead|sick|shy|stale|fragile)/.exec(fields.version)?.[1] as Ailment) ?? null;
-    const machine = { id: `m${++this.created}`, ailment, hasOwnAddress: true, heldSince: null, ...fields };
+    const machine = { id: `m${++this.created}`, ailment, hasOwnAddress: true, heldSince: null, inside: { isServing }, ...fields };
     this.machines.set(machine.id, machine);
     this.mostMachines = Math.max(this.mostMachines, this.machines.size);
     return machine;
@@ -70,6 +81,7 @@ export class Cloud {
   /** The version that a machine answers with, or null if it fails. */
   answer(machine: CloudMachine | undefined, via: "machine" | "address"): string | null {
     if (!machine || machine.ailment === "dead" || machine.ailment === "sick") return null;
+    if (machine.inside?.isServing === false) return null;
     if (machine.ailment === "shy" && via === "address") return null;
     if (machine.ailment === "fragile" && this.scheduler.now > (machine.heldSince ?? Infinity) + 400) return null;
     return machine.ailment === "stale" ? "old-build" : machine.version;

@@ -13,13 +13,14 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
 
   async function createMachine(stack: string, { environmentId, release, version, inputs }, signal: AbortSignal) {
     const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
+    const hasService = process.folded.releases.some(({ id, service }) => id === release && service);
     let machines;
     await process.effect("create", () => {
       promises.onCreate(process, release, inputs);
       simulation.log.push(`create ${version}`);
       cloud.stacks.set(stack, { machines: [], program: "release", outputs: {} });
       scheduler.after(takesMs, () => {
-        const create = () => cloud.create({ environmentId, release, version, inputs }).id;
+        const create = () => cloud.create({ environmentId, release, version, inputs }, !hasService).id;
         machines = Array.from({ length: simulation.count }, create);
         if (simulation.chance("createMakesTwo")) create();
       });

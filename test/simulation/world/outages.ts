@@ -3,7 +3,7 @@ import { CutoverError } from "../../../src/contracts/errors.js";
 import type { Process } from "./process.js";
 import type { Scheduler } from "./scheduler.js";
 
-export type Service = "holder" | "locate" | "find" | "logs" | "move" | "store";
+export type Service = "holder" | "locate" | "find" | "logs" | "move" | "store" | "ssh";
 
 /**
  * hangs: no answer until it is over. fails: the service's own 503. page: somebody else's error page. denies: the service's
@@ -60,7 +60,7 @@ export class Outages {
     await process.sleep(manner === "hangs" ? hangMs : ["slow", "stalls"].includes(manner) ? delayMs : 5, signal);
     if (manner === "slow") return;
     const [code, said, transient] = FAULTS[manner];
-    const part = service === "store" ? "store" : "cloud";
+    const part = service === "store" || service === "ssh" ? service : "cloud";
     throw new CutoverError(`${part}-${code}`, `The ${part} ${said}.`, { transient });
   }
 }

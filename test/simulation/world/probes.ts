@@ -14,7 +14,9 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       await process.sleep(isHung ? Math.max(...checks.map(({ timeoutMs }) => timeoutMs)) : 5, signal);
       const machine = cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
-      const version = simulation.chance("probeFails") ? null : answer;
+      const { domains, covered } = machine?.inside ?? {};
+      const lacksCertificate = domains?.includes(target.host) && !covered.includes(target.host);
+      const version = simulation.chance("probeFails") || lacksCertificate ? null : answer;
       const results = checks.map((check) => {
         const isFailing = [`check ${check.name} ${version}`, `check ${check.name}`, `path ${check.path}`].some((one) =>
           simulation.failing.has(one),

@@ -60,6 +60,10 @@ export class Promises {
     return this.intended.has(release);
   }
 
+  wasClaimed(release: string): boolean {
+    return this.claimed.has(release);
+  }
+
   wasAdopted(machine: string): boolean {
     return this.adopted.has(machine);
   }
@@ -70,7 +74,7 @@ export class Promises {
     this.must(breach === null, breach);
   }
 
-  private must(holds: unknown, promise: string): void {
+  must(holds: unknown, promise: string): void {
     if (holds) return;
     this.broken.push(promise);
     this.simulation.trace(`BROKEN: ${promise}`);
@@ -123,7 +127,8 @@ export class Promises {
     }
   }
 
-  onCreate(process: Process, release: string, { size }): void {
+  onCreate(process: Process, release: string, { size, ...others }): void {
+    this.must(!JSON.stringify(others).includes('"TOKEN"'), "10: a service's variables reached the cloud");
     const { target, options } = process.folded.run ?? {};
     const own = options?.currentConfig ? size : (this.sizes.get(target?.id) ?? size);
     const hasSaid = process.events.some(

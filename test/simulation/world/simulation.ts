@@ -23,7 +23,9 @@ import { connectPlatform } from "./platform.js";
 import { connectHooks, connectProber } from "./probes.js";
 import { Process, type Fault } from "./process.js";
 import { Promises } from "./promises.js";
+import { connectRemote } from "./remote.js";
 import { Scheduler } from "./scheduler.js";
+import { Services } from "./services.js";
 import { connectStore } from "./store.js";
 import { WayBack } from "./way-back.js";
 
@@ -71,6 +73,7 @@ export class Simulation {
   readonly cloud: Cloud;
   readonly outages: Outages;
   readonly promises = new Promises(this);
+  readonly services = new Services(this);
   readonly wayBack = new WayBack(this);
   readonly objects = new Map<string, Stored>();
   readonly processes: Process[] = [];
@@ -177,7 +180,7 @@ export class Simulation {
       `${process.pid} starts ${title} ${JSON.stringify({ ...options, fault: fault && { ...fault, at: String(fault.at) } })}`,
     );
     const commands = bindCommands(async () => this.worldOf(process));
-    const takesArgument = ["deploy", "plan", "promote", "rollback", "lock", "pulumi"].includes(command);
+    const takesArgument = ["deploy", "plan", "promote", "rollback", "lock", "pulumi", "logs", "ssh"].includes(command);
     const args = [...(takesArgument ? [argument] : []), ...(command === "pulumi" ? [["stack", "output"]] : [])];
     void commands[command](...args, { ...options, signal: process.interruption.signal }).then((result) => {
       if (process.state === "killed") return;
@@ -233,8 +236,11 @@ export class Simulation {
   continueFrom(other: Simulation): void {
     const { machines, stacks, addressStack, holder, created, wasMovedByHand } = other.cloud;
     Object.assign(this.cloud, structuredClone({ machines, stacks, addressStack, holder, created, wasMovedByHand }));
+    // Process ids begin again.
+    for (const { inside } of this.cloud.machines.values()) if (inside) inside.claim = null;
     for (const [key, stored] of other.objects) this.objects.set(key, stored);
     this.promises.continueFrom(other.promises);
+    for (const [release, digest] of other.services.digests) this.services.digests.set(release, digest);
     this.writes = other.writes;
     this.scheduler.now = other.scheduler.now;
   }
@@ -243,6 +249,7 @@ export class Simulation {
     const { clock, pid, host } = process;
     const { config } = this;
     const store = connectStore(this, process);
+    const archive = new StoredArchive(store, clock);
     const actor = { user: "runner", host: `host${host}`, job: null };
     const self = { pid, started: "0", space: actor.host };
     const processState = (other) =>
@@ -261,7 +268,8 @@ export class Simulation {
         },
       }),
       lock: new StoredLock({ store, clock, leaseMs: config.leaseMs, actor, self, processState }),
-      archive: new StoredArchive(store, clock),
+      archive,
+      remote: connectRemote(this, process, archive),
       mailbox: new StoredMailbox(store, clock),
       keyring: {
         passphrase: async () => null,

@@ -1,0 +1,128 @@
+// `logs`, `exec` and `ssh`: a person on a release's machine. They take no lock, and write nothing to the store.
+import type { ExecOptions, LogsOptions, SshCommandOptions } from "../contracts/environment.js";
+import { CutoverError, invalid } from "../contracts/errors.js";
+import type { Machine } from "../contracts/platform.js";
+import type { Host, Terminal } from "../contracts/remote.js";
+import type { MachineResult } from "../contracts/results.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { newestFailure } from "../rollout/diagnostics.js";
+import { isNamed, label } from "../rollout/model/queries.js";
+import type { Release } from "../rollout/model/state.js";
+import { blame, hostOf, learnSecrets } from "../rollout/reach.js";
+import type { Reader } from "../rollout/world.js";
+import { mask } from "../system/secrets.js";
+import type { CommandContext } from "./command.js";
+
+type Answer = Conclusion & Pick<MachineResult, "release" | "exitCode" | "stdout">;
+
+const LINES = 200;
+const LONGEST_STDOUT = 2 ** 20;
+
+interface Place {
+  reader: Reader;
+  release: Release;
+  machine: Machine;
+}
+
+/** Without `machineId`, the release's first machine, which is the one that gets the address. */
+async function find(context: CommandContext, name: string | undefined, machineId: string | undefined): Promise<Place> {
+  const state = await context.readCompatible();
+  const releases = state?.releases.filter(({ machines }) => machines.length > 0) ?? [];
+  const hasMachine = ({ machines }: Release): boolean => machines.some(({ id }) => id === machineId);
+  const release =
+    (name === undefined ? releases.find(hasMachine) : undefined) ??
+    releases.find(({ role }) => role === (name ?? "live")) ??
+    releases.findLast((one) => isNamed(one, name ?? ""));
+  if (!state || !release) {
+    const names = releases.map(({ id, role }) => `${id} (${role})`);
+    const hint = names.length > 0 ? `Choose from: ${names.join(", ")}.` : "Run `cutover deploy <version>`.";
+    throw invalid("unknown-release", `There is no release "${name ?? "live"}" with a machine.`, hint);
+  }
+  const machine = release.machines.find(({ id }) => id === (machineId ?? id));
+  if (!machine) {
+    const hint = `Choose from: ${release.machines.map(({ id }) => id).join(", ")}.`;
+    throw invalid("unknown-machine", `${label(release)} has no machine ${machineId ?? ""}.`, hint);
+  }
+  return { reader: context.reader(state), release, machine };
+}
+
+function needs(key: "ssh" | "service", what: string, release: Release): CutoverError {
+  const hint = `On DigitalOcean or EC2, set ${key === "ssh" ? "`ssh: true`" : "`service`"} in the config, and deploy.`;
+  return invalid(`needs-${key}`, `${what} needs a release that was built with \`${key}\`, and ${label(release)} was not.`, hint);
+}
+
+async function open({ reader, release, machine }: Place): Promise<Host> {
+  await learnSecrets(reader, release);
+  return hostOf(reader, release, machine).catch((error: unknown) => {
+    const blamed = blame(release, error);
+    throw blamed instanceof CutoverError ? new CutoverError(blamed.code, blamed.message) : blamed;
+  });
+}
+
+/** Shows what `body` prints, and keeps the end of it for the result. */
+async function show(
+  { world, signal }: CommandContext,
+  release: MachineResult["release"],
+  attach: boolean | undefined,
+  body: (terminal: Terminal) => Promise<number | null>,
+): Promise<Answer> {
+  let stdout = "";
+  const onOutput: Terminal["onOutput"] = (text, stream) => {
+    if (stream === "stdout") stdout = (stdout + text).slice(-LONGEST_STDOUT);
+    world.emit({ type: "command-output", stream, text });
+  };
+  const exitCode = await body({ signal, attach, onOutput });
+  const hint = "Its own output says why.";
+  const error = exitCode ? { code: "command-failed", message: `The command exited with code ${exitCode}.`, hint } : null;
+  return { outcome: error ? "error" : "ok", error, exitCode, stdout, release: release && { id: release.id, version: release.version } };
+}
+
+function print(context: CommandContext, release: MachineResult["release"], text: string): Promise<Answer> {
+  return show(context, release, false, ({ onOutput }) => {
+    onOutput(mask(text).replace(/\n?$/, "\n"), "stdout");
+    return Promise.resolve(null);
+  });
+}
+
+async function logsOfFailure(context: CommandContext, { follow, machine }: LogsOptions): Promise<Answer> {
+  if (follow || machine !== undefined)
+    throw invalid("usage", "The lines of a failed release are saved ones, so --follow and --machine do not apply.");
+  await context.read();
+  const failure = await newestFailure(context.world);
+  if (!failure) throw new CutoverError("no-failed-release", "No failed release has saved lines.", { hint: "`cutover history` lists the runs." });
+  context.world.emit({ type: "info", message: `The last lines of ${label(failure.release)}:` });
+  return print(context, failure.release, failure.log);
+}
+
+export async function logs(context: CommandContext, name: string | undefined, options: LogsOptions): Promise<Answer> {
+  if (name === "failed") return logsOfFailure(context, options);
+  const { remote, compute } = context.world;
+  const { follow = false } = options;
+  const place = await find(context, name, options.machine);
+  const { release, machine, reader } = place;
+  if (!release.ssh) {
+    if (follow || !compute.logs) throw needs("ssh", follow ? "--follow" : "On this platform, `logs`", release);
+    await learnSecrets(reader, release);
+    return print(context, release, await compute.logs(machine.id));
+  }
+  const host = await open(place);
+  return show(context, release, false, (terminal) => remote.logs(host, { lines: LINES, follow }, terminal).then(() => null));
+}
+
+export async function exec(context: CommandContext, command: string[], options: ExecOptions): Promise<Answer> {
+  if (!command[0]) throw invalid("usage", "There is no command to run.", "Put it after two dashes: `cutover exec -- ls`.");
+  const place = await find(context, options.release, options.machine);
+  const { release } = place;
+  if (!release.service) throw needs("service", "`exec`", release);
+  if (release.service.stage !== "started")
+    throw invalid("not-started", `${label(release)} was never started.`, `Look at its machine with \`cutover ssh ${release.id}\`.`);
+  const host = await open(place);
+  return show(context, release, options.attach, (terminal) => context.world.remote.exec(host, command, terminal));
+}
+
+export async function ssh(context: CommandContext, name: string | undefined, options: SshCommandOptions): Promise<Answer> {
+  const place = await find(context, name, options.machine);
+  if (!place.release.ssh) throw needs("ssh", "`ssh`", place.release);
+  const host = await open(place);
+  return show(context, place.release, options.attach, (terminal) => context.world.remote.shell(host, terminal));
+}

@@ -1,0 +1,43 @@
+// Questions about the releases that run a service.
+import { holderOf, withRole } from "./queries.js";
+import type { Release, ServiceRecord, State } from "./state.js";
+
+export type ServiceRelease = Release & { service: ServiceRecord };
+
+/** It has a service, and machines to run it on. */
+export function hasService(release: Release | undefined): release is ServiceRelease {
+  return release?.service !== undefined && release.machines.length > 0;
+}
+
+/** The release that has the traffic. While the address is unassigned, the one that should have it. */
+function servingRelease(state: State): Release | undefined {
+  return state.releases.find(({ id }) => id === holderOf(state)) ?? withRole(state, "live");
+}
+
+export function mayRunWorkers(release: Release | undefined): release is ServiceRelease {
+  return hasService(release) && (release.service.workers === "running" || release.service.workers === "unsure");
+}
+
+/** The releases whose workers are not known to be as they should. Those that are to stop come first. */
+export function misplacedWorkers(state: State): { toStop: ServiceRelease[]; toStart: ServiceRelease | undefined } {
+  const serving = servingRelease(state);
+  const isIdle = hasService(serving) && ["stopped", "unsure"].includes(serving.service.workers);
+  return {
+    toStop: state.releases.filter(mayRunWorkers).filter(({ id }) => id !== serving?.id),
+    toStart: isIdle && serving.service.stage === "started" ? serving : undefined,
+  };
+}
+
+export function hasMisplacedWorkers(state: State): boolean {
+  const { toStop, toStart } = misplacedWorkers(state);
+  return toStop.length > 0 || toStart !== undefined;
+}
+
+export function uncoveredDomains({ domains, covered }: ServiceRecord): string[] {
+  return domains.filter((domain) => !covered.includes(domain));
+}
+
+/** The authority that vouches for the release under PREVIEW_HOST, for as long as its first domain has no certificate. */
+export function previewAuthority({ service }: Pick<Release, "service">): string | null {
+  return service && !service.covered.includes(service.domains[0] ?? "") ? service.previewCa : null;
+}

@@ -1,0 +1,198 @@
+// From a machine that has just been created to a service that runs on it.
+import { codeOf, CutoverError } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
+import type { Launch, Migration, PinnedImages, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
+import { after, persistently } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import { mask } from "../../system/secrets.js";
+import type { Observation } from "../decision/view.js";
+import { machineContext, serviceOf } from "../inputs.js";
+import { faultError } from "../inspection.js";
+import { layersBefore, plainHash } from "../layout.js";
+import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
+import type { ServiceRelease } from "../model/service.js";
+import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
+import { blame, change, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
+import { sealOrWarn, unseal } from "../sealed.js";
+import { DONE, type Progress, type StepContext } from "../session.js";
+import { saveCertificates } from "./certify.js";
+
+const BOOT_POLL_MS = 500;
+/** For how long a machine that has answered before may be silent. */
+const SILENCE_MS = 60_000;
+
+function allowance({ world }: StepContext, progress: Progress, limitMs = world.config.healthyDeadlineMs): Allowance {
+  return { limitMs, progress };
+}
+
+function note({ session }: StepContext, { id }: Release, changes: Partial<ServiceRecord>): Promise<void> {
+  return session.record({ type: "service-changed", release: id, changes });
+}
+
+function blaming(release: Release): (error: unknown) => never {
+  return (error) => {
+    throw blame(release, error);
+  };
+}
+
+/** The key in the user data is replaced by one that never leaves the machine. Both are accepted in between. */
+export function connect(context: StepContext, green: Release): Promise<Observation> {
+  const { session, world, signal } = context;
+  const { remote, clock, router } = world;
+  return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
+    const within = allowance(context, progress);
+    for (const machine of green.machines) {
+      const entry = { type: "host-key", release: green.id, machine: machine.id } as const;
+      const now = (): Release => releaseOf(session.state, green.id);
+      const makeKey = (): Promise<string> =>
+        reach(context, now(), machine, within, (host, own) => remote.makeHostKey(host, own));
+      // A cloud may not yet list a machine that it has just created.
+      const key = await persistently(clock, router.readLagMs, signal, makeKey, ({ code }) => code === MACHINE_GONE).catch(blaming(green));
+      await session.record({ ...entry, key, isInUse: false });
+      await reach(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)).catch(blaming(green));
+      await session.record({ ...entry, key, isInUse: true });
+    }
+    return [DONE];
+  });
+}
+
+/** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
+async function awaitBoot(context: StepContext, green: Release, machine: Machine, progress: Progress): Promise<void> {
+  const { clock, config, remote } = context.world;
+  for (const leftMs = after(clock, config.healthyDeadlineMs); ; ) {
+    const { isBooted, doing, fault } = await reach(context, green, machine, allowance(context, progress), (host, signal) =>
+      remote.inspect(host, signal),
+    ).catch(blaming(green));
+    if (fault) throw faultError(green, fault);
+    if (isBooted) return;
+    const news = doing ?? "still booting";
+    progress(news);
+    if (leftMs() <= 0) {
+      const message = `${label(green)} did not finish booting within ${formatDuration(config.healthyDeadlineMs)}: ${news}.`;
+      const hint = "Let the boot script end, or raise healthyDeadline.";
+      throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
+    }
+    await clock.sleep(BOOT_POLL_MS, context.signal);
+  }
+}
+
+/** Today's, since a password may have changed. A rollback that lacks it has the one that its target was pulled with. */
+async function loginFor(context: StepContext, green: Release): Promise<RegistryLogin | null> {
+  const { config } = context.world;
+  const { target } = runOf(context.state);
+  const today = await config.service
+    ?.login(await machineContext(context, green, layersBefore(config, MACHINE)))
+    .catch((error: unknown) => {
+      if (!target) throw error;
+    });
+  const own = !today && target ? await unseal(context, target.id, "login") : null;
+  const login = today ?? (own instanceof CutoverError ? null : own);
+  if (login) await sealOrWarn(context, green, "login", login);
+  return login;
+}
+
+/** An image's name may hold a secret, so the journal has only its hash. */
+function keyOf(image: string): string {
+  return plainHash(mask(image));
+}
+
+function pinsFor({ image, proxyImage }: ServiceSpec, digests: ServiceRecord["digests"] = {}): PinnedImages {
+  const pins = [image, proxyImage].map((name) => [name, digests[keyOf(name)]]);
+  return Object.fromEntries(pins.filter(([, digest]) => digest)) as PinnedImages;
+}
+
+/** The first machine settles what a tag stands for, unless the release that a rollback restores has. */
+export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
+  const { session, world, state } = context;
+  return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
+    const spec = await serviceOf(context, green);
+    const login = await loginFor(context, green);
+    const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
+      await awaitBoot(context, green, machine, progress);
+      return change(context, green, machine, allowance(context, progress), (host, signal) =>
+        world.remote.install(host, { spec, images, login, onProgress: progress }, signal),
+      ).catch(blaming(green));
+    };
+    const [first, ...others] = green.machines;
+    const images = await pull(certain(first, "machine"), pinsFor(spec, runOf(state).target?.digests));
+    await onEach({ ...green, machines: others }, (machine) => pull(machine, images));
+    const digests = Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
+    await note(context, green, { stage: "installed", digests });
+    return [DONE, images[spec.image]];
+  });
+}
+
+async function launchOf(context: StepContext, green: ServiceRelease): Promise<Launch> {
+  const spec = await serviceOf(context, green);
+  const { digests, issuer } = green.service;
+  return { spec, images: pinsFor(spec, digests), version: certain(green.version, "version"), issuer };
+}
+
+/** It runs on the release's first machine, and does not need the connection. */
+async function outlast(context: StepContext, release: Release, progress: Progress): Promise<Migration> {
+  const { clock, config, remote } = context.world;
+  const machine = certain(release.machines[0], "machine");
+  for (const leftMs = after(clock, config.upTimeoutMs); ; ) {
+    const migration = await change(context, release, machine, allowance(context, progress, SILENCE_MS), (host, signal) =>
+      remote.migration(host, signal),
+    );
+    if (!migration.isRunning || leftMs() <= 0) return migration;
+    progress(migration.lastLines.split("\n").at(-1) || "it is running");
+    await clock.sleep(BOOT_POLL_MS, context.signal);
+  }
+}
+
+export function migrate(context: StepContext, green: ServiceRelease): Promise<Observation> {
+  const { session, world } = context;
+  return session.step("migration", `Run the migration of ${label(green)}`, async (progress) => {
+    const launch = await launchOf(context, green);
+    await note(context, green, { stage: "migrating" });
+    await change(context, green, certain(green.machines[0], "machine"), allowance(context, progress), (host, signal) =>
+      world.remote.beginMigration(host, launch, signal),
+    ).catch(blaming(green));
+    const { exitCode, isRunning, lastLines } = await outlast(context, green, progress).catch(blaming(green));
+    if (exitCode !== 0) {
+      const how = isRunning
+        ? `did not end within ${formatDuration(world.config.upTimeoutMs)}`
+        : `exited with code ${exitCode ?? "unknown"}`;
+      const hint = isRunning ? "If it needs longer, raise timeouts.up." : "Mend the migration, and deploy again.";
+      const options = { outcome: "rejected", hint, diagnostics: lastLines } as const;
+      throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${how}.`, options);
+    }
+    await note(context, green, { stage: "migrated" });
+    return [DONE];
+  });
+}
+
+export function awaitMigration(context: StepContext, earlier: ServiceRelease): Promise<Observation> {
+  return context.session.step("await-migration", `Wait for the migration of ${label(earlier)}`, async (progress) => {
+    const mayRun = await outlast(context, earlier, progress).then(
+      ({ isRunning }) => isRunning,
+      (error: unknown) => {
+        if (/^(machine|ssh)-/.test(codeOf(error) ?? "")) return ![MACHINE_GONE, "machine-died"].includes(codeOf(error) ?? "");
+        throw error;
+      },
+    );
+    if (mayRun) {
+      const message = `The migration of ${label(earlier)} may still be running, so no other was begun.`;
+      const hint = "Remove that release with `cutover prune`, and deploy again.";
+      throw new CutoverError("migration-running", message, { hint });
+    }
+    await note(context, earlier, { stage: "installed" });
+    return [DONE];
+  });
+}
+
+export function start(context: StepContext, green: ServiceRelease): Promise<Observation> {
+  const { session, world, state } = context;
+  return session.step("start", `Start ${label(green)}`, async (progress) => {
+    const launch = await launchOf(context, green);
+    // The live machine may have renewed one. A rollback does not wait for the machine that it is leaving.
+    if (state.run?.command !== "rollback") await saveCertificates(context, withRole(state, "live"));
+    const [first] = await onEach(green, (machine) =>
+      change(context, green, machine, allowance(context, progress), (host, signal) => world.remote.start(host, launch, signal)),
+    ).catch(blaming(green));
+    await note(context, green, { stage: "started", ...first });
+    return [DONE];
+  });
+}

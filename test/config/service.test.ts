@@ -1,0 +1,92 @@
+import { init } from "../../src/cli/init/init.js";
+import { loadConfig } from "../../src/config/load.js";
+import { code, createProject } from "../support/project.js";
+
+const original = { ...process.env };
+afterEach(() => void (process.env = { ...original }));
+
+const CLOUD = 'digitalocean({ region: "nyc3", size: "s-1vcpu-1gb", image: "debian-12-x64" })';
+const RELEASE = { app: "shop", environment: "test", version: "1.4.2", release: "r1-abcdef", outputs: {} };
+
+async function load(service, environment = {}, platform = CLOUD) {
+  const keys = { service: { image: "shop:1", port: 3000, ...service }, checks: [{ path: "/up" }], ...environment };
+  const project = await createProject({ platform, environment: keys });
+  process.env = { ...project.env };
+  const config = await loadConfig({ cwd: project.directory });
+  return { ...config, spec: await config.service.spec(RELEASE) };
+}
+
+test("a service turns SSH on, and has its first check read the proxy's header", async () => {
+  const { ssh, checks, endpoint, spec } = await load({ env: { SET: "a\nb", UNSET: code("undefined") } });
+
+  expect(ssh).toEqual({ user: "cutover", from: [] });
+  expect(checks).toMatchObject([{ path: "/up", version: { header: "x-cutover-version" } }]);
+  expect(endpoint).toMatchObject({ protocol: "http", port: 80 });
+  expect(spec).toMatchObject({ proxyImage: "caddy:2", stopTimeoutMs: 10_000, publicPort: 80, domains: [] });
+  expect(spec.env).toEqual({ SET: "a\nb" });
+});
+
+test("domains and networks are taken as people type them", async () => {
+  const { endpoint, spec, ssh } = await load(
+    { domain: [" Shop.Example.COM. ", "bücher.example", "shop.example.com"], image: " shop:1\n" },
+    { ssh: { from: ["203.0.113.9 ", "10.0.0.0/8"] } },
+  );
+
+  expect(spec).toMatchObject({ image: "shop:1", domains: ["shop.example.com", "xn--bcher-kva.example"] });
+  expect(endpoint).toMatchObject({ protocol: "https", port: 443, host: "shop.example.com", direct: { port: 443 } });
+  expect(ssh.from).toEqual(["203.0.113.9/32", "10.0.0.0/8"]);
+});
+
+test.each([
+  [{ image: "https://ghcr.io/acme/shop" }, {}, /service\.image must be an image/],
+  [{ image: code("({ version }) => `shop:${version}+7`") }, {}, /service\.image must be an image/],
+  [{ domain: "https://shop.example.com" }, {}, /service\.domain must be a bare host name/],
+  [{ domain: "shop.example.com/shop" }, {}, /service\.domain must be a bare host name/],
+  [{ domain: "*.example.com" }, {}, /wildcard/],
+  [{ migrate: "npm run migrate" }, {}, /service\.migrate must be a list/],
+  [{ command: code('["run", secret("a-long-token")]') }, {}, /holds a secret/],
+  [{ env: { BIG: code('"x".repeat(2 ** 17)') } }, {}, /128 KiB/],
+  [{ workers: { "a b": ["run"] } }, {}, /service\.workers/],
+  [{ prot: 80 }, {}, /prot/],
+  [{}, { ssh: false }, /ssh cannot be false/],
+  [{}, { ssh: { from: ["10.1.2.3/8"] } }, /first address of its network/],
+  [{}, { endpoint: { protocol: "https" } }, /endpoint\.protocol/],
+])("%j with %j is refused", async (service, environment, message) => {
+  await expect(load(service, environment)).rejects.toMatchObject({ outcome: "invalid", message: expect.stringMatching(message) });
+});
+
+test("a service needs a cloud", async () => {
+  await expect(load({}, {}, 'local({ port: 8080, command: ["x"] })')).rejects.toThrow(/needs the platform digitalocean/);
+});
+
+describe("init --image", () => {
+  const DIGEST = `shop@sha256:${"a".repeat(64)}`;
+
+  test.each([
+    ["digitalocean", "ghcr.io/acme/shop", "ghcr.io/acme/shop:1.4.2", "v1"],
+    ["ec2", "localhost:5000/shop:2.0", "localhost:5000/shop:1.4.2", "2.0"],
+    ["ec2", DIGEST, DIGEST, "v1"],
+  ] as const)("on %s, %s gives a config that runs %s", async (platform, image, expected, version) => {
+    const { directory: cwd, env } = await createProject({ config: null });
+    process.env = { ...env };
+
+    const { next } = await init({ platform, image, domain: "Shop.example.com" }, cwd);
+
+    const { service } = await loadConfig({ cwd });
+    expect(await service.spec(RELEASE)).toMatchObject({ image: expected, domains: ["shop.example.com"] });
+    expect(next.at(-1)).toContain(`cutover deploy ${version}\``);
+  });
+
+  test.each([
+    [{ image: "shop" }, /needs --platform/],
+    [{ platform: "ec2", domain: "shop.example.com" }, /needs --image/],
+    [{ platform: "ec2", image: "shop`id`" }, /--image must be an image/],
+    [{ platform: "ec2", image: "shop", domain: 'a"b.example' }, /--domain must be/],
+  ] as const)("%j is refused, and writes nothing", async (flags, message) => {
+    const project = await createProject({ config: null });
+
+    await expect(init(flags, project.directory)).rejects.toThrow(message);
+
+    expect(project.read("orchestrator.config.ts")).toBe("");
+  });
+});

@@ -1,0 +1,204 @@
+import { APP_OUTPUT } from "../simulation/world/cloud.js";
+import { DOMAIN, service, SSH } from "../simulation/world/remote.js";
+import { hooks, Simulation } from "../simulation/world/simulation.js";
+
+const STANDBY = { keepBlueMs: 3_600_000 };
+const withService = (config = {}, spec = {}) => new Simulation({ config: { ...service(spec), ...config } });
+const ids = ({ leftovers }) => leftovers.map(({ id }) => id.replace(/-\w+/, ""));
+const timeOf = (sim: Simulation, pattern: RegExp) => parseInt(sim.traced.findLast((line) => pattern.test(line)));
+
+describe("a service", () => {
+  test("is migrated once before the switch, and its workers change over with the traffic", async () => {
+    const sim = await withService({ hooks: hooks("migrate") }).deployed("v1");
+
+    await sim.run("deploy", "v2");
+
+    expect(sim.log).toEqual([
+      ...["create v2", "migrate v2", "migration v2"],
+      ...["stop workers v1", "move v2", "start workers v2", "destroy v1"],
+    ]);
+  });
+
+  test("is planned with each of those steps", async () => {
+    const sim = await withService().deployed("v1");
+
+    const { plan } = await sim.run("plan", "v2");
+
+    expect(plan.steps.filter((step) => /Pull|migration|Start|Stop/.test(step))).toEqual([
+      ...["Pull its image, over SSH", "Run its migration", "Start the app and its proxy"],
+      ...["Stop the workers of v1", "Start the workers of v2"],
+    ]);
+  });
+
+  test("that is staged has no workers until it is promoted, and is not migrated again", async () => {
+    const sim = await withService().deployed("v1");
+
+    await sim.run("deploy", "v2", { promote: false });
+    const before = sim.services.working();
+    await sim.run("promote");
+
+    expect([before, sim.services.working()]).toEqual([["v1"], ["v2"]]);
+    expect(sim.log.filter((line) => line.startsWith("migration"))).toEqual(["migration v2"]);
+  });
+
+  test.each([
+    ["migration", "migration-failed", "rejected"],
+    ["boot", "boot-failed", "rejected"],
+    ["app", "container-failed", "rejected"],
+    ["worker", "container-failed", "rolled-back"],
+  ])("whose %s fails says so, and leaves its last lines for `logs failed`", async (part, code, outcome) => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add(`${part} v2`);
+
+    const result = await sim.run("deploy", "v2");
+    const saved = await sim.run("logs", "failed");
+
+    expect(result).toMatchObject({ outcome, leftovers: [], error: { code, diagnostics: expect.stringContaining(APP_OUTPUT) } });
+    expect([sim.versions(), sim.services.working()]).toEqual([["v1"], ["v1"]]);
+    expect(saved).toMatchObject({ release: { version: "v2" }, stdout: `${APP_OUTPUT} of m2\n` });
+  });
+
+  test("begins no migration while that of a release which could not be destroyed may be running", async () => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add("slow migration v2").add("destroy release");
+    await sim.kill(/^after ssh migrate/, "deploy", "v2");
+    sim.failing.add("ssh v2");
+
+    const refused = await sim.run("deploy", "v3");
+    sim.failing.delete("ssh v2");
+    const deployed = await sim.run("deploy", "v3");
+
+    expect([refused.error.code, deployed.outcome]).toEqual(["migration-running", "deployed"]);
+  });
+
+  test("is rolled back to the image that it ran, wherever its tag points by then, and is not migrated", async () => {
+    const sim = withService();
+    sim.noise = { tagMoves: 1 };
+    await sim.deployed("v1", "v2");
+
+    const { outcome } = await sim.run("rollback");
+
+    const [first, , rebuilt] = sim.services.digests.values();
+    expect([outcome, rebuilt]).toEqual(["restored", first]);
+    expect(sim.log).toEqual(["create v1", "move v1", "stop workers v2", "start workers v1", "destroy v2"]);
+  });
+});
+
+describe.each(["ssh", "hang ssh"])("where sshd is gone (%s)", (fault) => {
+  test.each(["v1", "v2"])("on %s, a rollback moves the traffic at once, and a canary mends the workers", async (version) => {
+    const sim = await withService(STANDBY).deployed("v1", "v2");
+    sim.failing.add(`${fault} ${version}`);
+    const startedAt = sim.scheduler.now;
+
+    const result = await sim.run("rollback", undefined, { keepFailed: true });
+    const whileGone = sim.services.working();
+    sim.failing.clear();
+    const mended = await sim.run("canary", undefined, { rollback: true });
+
+    expect(timeOf(sim, /a move lands/) - startedAt).toBeLessThan(300);
+    expect([result.outcome, whileGone]).toEqual(["restored", version === "v2" ? ["v2"] : []]);
+    expect(ids(result)).toEqual(version === "v2" ? ["r2", "r2/workers", "r1/workers"] : ["r2", "r1/workers"]);
+    expect([ids(mended), sim.services.working()]).toEqual([["r2"], ["v1"]]);
+  });
+
+  test("on blue, a deploy replaces it, and starts the new workers once it is destroyed", async () => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add(`${fault} v1`);
+
+    const result = await sim.run("deploy", "v2");
+
+    expect(result).toMatchObject({ outcome: "deployed", leftovers: [] });
+    expect(sim.log.slice(-3)).toEqual(["move v2", "destroy v1", "start workers v2"]);
+  });
+
+  test("a rollback rebuilds a release that has only `ssh`", async () => {
+    const sim = await new Simulation({ config: SSH }).deployed("v1", "v2");
+    sim.failing.add(`${fault} v1`).add(`${fault} v2`);
+    const startedAt = sim.scheduler.now;
+
+    const { outcome } = await sim.run("rollback");
+
+    expect([outcome, timeOf(sim, /a move lands/) - startedAt < 1500]).toEqual(["restored", true]);
+  });
+});
+
+test("a blue that is powered off is not kept on standby, where its workers would return beside the new ones", async () => {
+  const sim = await withService(STANDBY).deployed("v1");
+  sim.machine("v1").ailment = "dead";
+
+  const result = await sim.run("deploy", "v2");
+
+  expect(result).toMatchObject({ outcome: "deployed", standby: null, leftovers: [] });
+  expect(sim.services.working()).toEqual(["v2"]);
+});
+
+test("`adopt` brings the workers to the release that a person has moved the address to", async () => {
+  const sim = await withService(STANDBY).deployed("v1", "v2");
+  sim.cloud.moveByHand(sim.machine("v1").id);
+
+  await sim.run("adopt");
+
+  expect(sim.services.working()).toEqual(["v1"]);
+});
+
+describe("certificates", () => {
+  const withDomain = (config = {}) => withService(config, { domains: [DOMAIN] });
+  const issued = (sim: Simulation) => sim.log.filter((line) => line.startsWith("issue"));
+
+  test("ten releases ask the issuer once", async () => {
+    const sim = withDomain();
+
+    for (let number = 1; number <= 10; number++) expect((await sim.run("deploy", `v${number}`)).outcome).toBe("deployed");
+
+    expect(issued(sim)).toEqual([`issue ${DOMAIN}`]);
+  });
+
+  test("before DNS points at the address, a deploy prints the record, and the same deploy later gets the certificate", async () => {
+    const sim = withDomain();
+    sim.failing.add("dns");
+
+    const first = await sim.run("deploy", "v1");
+    const canary = await sim.run("canary");
+    sim.failing.clear();
+    const second = await sim.run("deploy", "v1");
+
+    expect(first).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining(`"${DOMAIN}. A 203.0.113.7"`)] });
+    expect(canary).toMatchObject({ outcome: "healthy", warnings: [expect.stringContaining("does not point")] });
+    expect([second.outcome, second.warnings, issued(sim)]).toEqual(["unchanged", [], [`issue ${DOMAIN}`]]);
+  });
+
+  test("a release that turns HTTPS on, and gets no certificate, is rolled back", async () => {
+    const sim = await withService().deployed("v1");
+    sim.config = withDomain().config;
+    sim.failing.add("issuer");
+
+    const result = await sim.run("deploy", "v2");
+
+    expect(result).toMatchObject({ outcome: "rolled-back", error: { code: "no-certificate", diagnostics: "the issuer said no" } });
+    expect([sim.cloud.serving(), sim.services.working()]).toEqual(["v1", ["v1"]]);
+  });
+
+  test("a standby from before the certificate gets it from the store", async () => {
+    const sim = withDomain(STANDBY);
+    sim.failing.add("dns");
+    await sim.deployed("v1");
+    sim.failing.clear();
+    await sim.deployed("v2");
+
+    await sim.run("rollback");
+
+    expect([sim.machine("v1").inside.covered, issued(sim)]).toEqual([[DOMAIN], []]);
+  });
+});
+
+test.each([
+  ["logs", "standby", {}, "unknown-release"],
+  ["logs", "live", { machine: "m9" }, "unknown-machine"],
+  ["logs", "live", { follow: true }, "needs-ssh"],
+  ["logs", "failed", {}, "no-failed-release"],
+  ["ssh", "live", {}, "needs-ssh"],
+])("without `ssh`, `%s %s` with %j is refused as %s", async (command, release, options, code) => {
+  const sim = await new Simulation().deployed("v1");
+
+  expect((await sim.run(command, release, options)).error.code).toBe(code);
+});

@@ -1,0 +1,174 @@
+// Machines as they are over SSH: calls that are lost, hang or land late, reboots, tags that move, and a certificate issuer.
+import type { ServiceConfig } from "../../../src/contracts/config.js";
+import { CutoverError } from "../../../src/contracts/errors.js";
+import type { Host, Remote } from "../../../src/contracts/remote.js";
+import type { Archive } from "../../../src/contracts/store.js";
+import { ADDRESS, APP_OUTPUT, type CloudMachine } from "./cloud.js";
+import { LATEST_EFFECT_MS } from "./platform.js";
+import type { Process } from "./process.js";
+import type { Simulation } from "./simulation.js";
+
+export const SSH_NOISES = ["sshDrops", "sshLosesReply", "sshIsLate", "reboots", "migrationFails", "migrationIsSlow", "tagMoves"];
+
+export const DOMAIN = "shop.example.com";
+export const SSH = { ssh: { user: "cutover", from: [] } };
+
+/** The keys of a config with a service. `more` is laid over its spec. */
+export function service(more = {}) {
+  const { domains = [] } = more as { domains?: string[] };
+  const config: ServiceConfig = {
+    domains,
+    login: async () => null,
+    spec: async ({ version }) => ({
+      ...{ image: `shop:${version}`, proxyImage: "caddy:2", port: 3000, publicPort: 80, stopTimeoutMs: 1000, acme: {} },
+      ...{ env: { TOKEN: "simulated-secret-token" }, migrate: ["migrate"], workers: { jobs: ["work"] }, domains, ...more },
+    }),
+  };
+  const connection = { protocol: "https", port: 443, host: domains[0] };
+  return { ...SSH, service: config, ...(domains.length > 0 && { endpoint: { ...connection, direct: connection } }) };
+}
+
+const lost = (why: string) => new CutoverError("ssh-unreachable", `SSH failed: ${why}.`, { transient: true });
+
+export function connectRemote(simulation: Simulation, process: Process, archive: Archive): Remote {
+  const { cloud, scheduler, outages, services, failing } = simulation;
+  const claimed = new Set<string>();
+  let changes = 0;
+
+  async function call<T>(name: string, host: Host, signal: AbortSignal, act: (machine: CloudMachine) => T): Promise<T> {
+    if (outages.of("ssh")) await outages.meet("ssh", process, signal);
+    if (failing.has(`hang ssh ${cloud.machines.get(host.machine)?.version}`)) await process.sleep(600_000, signal);
+    await process.sleep(1, signal);
+    const land = () => {
+      const machine = cloud.machines.get(host.ip === ADDRESS ? cloud.holder : host.ip);
+      if (!machine || machine.ailment === "dead" || failing.has(`ssh ${machine.version}`)) throw lost("connection refused");
+      const { hostKey } = machine.inside;
+      const isKnown = hostKey === "in use" ? host.ownKey === `key of ${machine.id}` : host.isFirstContact;
+      if (machine.id !== host.machine || !isKnown) throw lost("it has another host key");
+      if (simulation.chance("reboots")) machine.inside.claim = null;
+      return act(machine);
+    };
+    if (simulation.chance("sshDrops")) throw lost("connection reset");
+    if (simulation.chance("sshIsLate")) {
+      scheduler.after(scheduler.between(1, LATEST_EFFECT_MS), () => void (async () => land())().catch(() => {}));
+      throw lost("timed out");
+    }
+    const value = await process.effect(`ssh ${name}`, land);
+    if (simulation.chance("sshLosesReply")) throw lost("connection closed");
+    return value;
+  }
+
+  function change<T>(name: string, host: Host, signal: AbortSignal, act: (machine: CloudMachine) => T): Promise<T> {
+    const number = ++changes;
+    return call(name, host, signal, (machine) => {
+      const { claim } = machine.inside;
+      if (claim?.pid !== process.pid || claim.last >= number) {
+        claimed.delete(machine.id);
+        throw lost("claimed by another run");
+      }
+      claim.last = number;
+      simulation.trace(`${process.pid} ssh ${name} on ${machine.id}`);
+      return act(machine);
+    });
+  }
+
+  const stored = async (): Promise<string[]> => JSON.parse((await archive.read("sealed", "certificates")) ?? "[]");
+  const unused = () => Promise.reject(new Error("The simulation has no terminal."));
+
+  return {
+    userData: async (_release, _access, own) => `${own ?? ""} and a way in`,
+    makeHostKey: (host, signal) =>
+      call("make key", host, signal, ({ id, inside }) => {
+        inside.hostKey ??= "made";
+        return `key of ${id}`;
+      }),
+    useHostKey: (host, signal) => call("use key", host, signal, ({ inside }) => void (inside.hostKey = "in use")),
+    async claim(host, signal) {
+      if (claimed.has(host.machine)) return;
+      await call("claim", host, signal, ({ inside }) => {
+        if (inside.claim?.pid !== process.pid) inside.claim = { pid: process.pid, last: 0 };
+      });
+      claimed.add(host.machine);
+    },
+
+    inspect: (host, signal) =>
+      call("inspect", host, signal, ({ version, inside }) => {
+        const isCrashing = failing.has(`app ${version}`) ? inside.isServing : failing.has(`worker ${version}`) && inside.workers;
+        const fault = { code: "container-failed", message: "a container exited", hint: "Mend it.", lastLines: APP_OUTPUT };
+        const isBooted = !failing.has(`boot ${version}`);
+        return { isBooted, doing: isBooted ? null : `still booting: ${APP_OUTPUT}`, fault: isCrashing ? fault : null };
+      }),
+
+    install: (host, { spec, images }, signal) =>
+      change("install", host, signal, () => {
+        const digest = `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
+        return { [spec.image]: digest, [spec.proxyImage]: "sha256:caddy", ...images };
+      }),
+
+    beginMigration: (host, _launch, signal) =>
+      change("migrate", host, signal, (machine) => {
+        if (machine.inside.migration) return;
+        services.onMigration(process, machine);
+        const isSlow = simulation.chance("migrationIsSlow") || failing.has(`slow migration ${machine.version}`);
+        const fails = simulation.chance("migrationFails") || failing.has(`migration ${machine.version}`);
+        machine.inside.migration = { endsAt: scheduler.now + (isSlow ? 20_000 : 100), exitCode: Number(fails) };
+        simulation.log.push(`migration ${machine.version}`);
+      }),
+
+    migration: (host, signal) =>
+      call("migration", host, signal, ({ inside: { migration } }) => {
+        const isRunning = migration?.endsAt > scheduler.now;
+        return { isRunning, exitCode: isRunning ? null : (migration?.exitCode ?? null), lastLines: APP_OUTPUT };
+      }),
+
+    async start(host, { spec, images }, signal) {
+      const covered = spec.domains.length > 0 ? (await stored()).filter((domain) => spec.domains.includes(domain)) : [];
+      return change("start", host, signal, (machine) => {
+        services.onStart(process, machine, images[spec.image]);
+        Object.assign(machine.inside, { isServing: true, workers: false, domains: spec.domains, covered });
+        return { covered, previewCa: spec.domains.length > covered.length ? "its own authority" : null };
+      });
+    },
+
+    async requestCertificates(host, _issuer, signal) {
+      const known = await stored();
+      await change("request certificates", host, signal, ({ id, inside }) => {
+        const isReached = cloud.holder === id && !failing.has("dns") && !failing.has("issuer");
+        const issued = inside.domains.filter((domain) => isReached && !known.includes(domain) && !inside.covered.includes(domain));
+        simulation.log.push(...issued.map((domain) => `issue ${domain}`));
+        inside.covered = [...new Set([...inside.covered, ...known, ...issued])];
+      });
+    },
+
+    async saveCertificates(host, _issuer, signal) {
+      const found = await call("read certificates", host, signal, ({ inside }) => inside.covered);
+      const known = await stored();
+      if (found.some((domain) => !known.includes(domain)))
+        await archive.write("sealed", "certificates", JSON.stringify([...new Set([...known, ...found])]));
+      return found;
+    },
+
+    proxyErrors: async () => "the issuer said no",
+    resolve: async () => (failing.has("dns") ? [] : [ADDRESS]),
+
+    setWorkers: (host, areRunning, signal) =>
+      change(areRunning ? "start workers" : "stop workers", host, signal, (machine) => {
+        if (areRunning) services.onWorkers(machine);
+        if (machine.inside.workers !== areRunning) simulation.log.push(`${areRunning ? "start" : "stop"} workers ${machine.version}`);
+        machine.inside.workers = areRunning;
+      }),
+
+    shutDown: (host, signal) =>
+      change("shut down", host, signal, (machine) => {
+        services.onShutDown(machine);
+        Object.assign(machine.inside, { isServing: false, workers: false });
+        if (machine.inside.migration) machine.inside.migration.endsAt = 0;
+      }),
+
+    logs: (host, _options, { signal, onOutput }) =>
+      call("logs", host, signal, ({ id }) => onOutput(`${APP_OUTPUT} of ${id}\n`, "stdout")),
+    exec: unused,
+    shell: unused,
+    close: async () => {},
+  };
+}

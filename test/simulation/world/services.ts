@@ -1,0 +1,54 @@
+// The promises about what runs on the machines.
+import type { CloudMachine } from "./cloud.js";
+import type { Process } from "./process.js";
+import type { Simulation } from "./simulation.js";
+
+export class Services {
+  /** The image that each release was started from. */
+  readonly digests = new Map<string, string>();
+
+  constructor(private readonly simulation: Simulation) {}
+
+  /** A store that was restored does not know what the other copy has started. */
+  private must(holds: unknown, promise: string): void {
+    this.simulation.promises.must(holds || this.simulation.wasRestored, promise);
+  }
+
+  private machines(): CloudMachine[] {
+    return [...this.simulation.cloud.machines.values()].filter(({ ailment }) => ailment !== "dead");
+  }
+
+  /** The versions of the machines whose workers run. */
+  working(): string[] {
+    return this.machines().flatMap(({ inside, version }) => (inside.workers ? version : []));
+  }
+
+  onWorkers({ release }: CloudMachine): void {
+    const other = this.machines().find((machine) => machine.inside.workers && machine.release !== release);
+    this.must(!other, `12: the workers of ${release} were started beside those of ${other?.release}`);
+  }
+
+  onMigration(process: Process, { release }: CloudMachine): void {
+    const other = this.machines().find(({ inside }) => inside.migration?.endsAt > this.simulation.scheduler.now);
+    this.must(!other, `12: the migration of ${release} began beside that of ${other?.release}`);
+    const isRepeat = this.machines().some((machine) => machine.release === release && machine.inside.migration);
+    this.must(!isRepeat, `12: ${release} was migrated twice`);
+    const { run } = process.folded;
+    this.must(run?.green !== release || run.command !== "rollback", "12: a rollback migrated");
+  }
+
+  onStart(process: Process, { id, release }: CloudMachine, digest: string | undefined): void {
+    const { run } = process.folded;
+    const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
+    this.must(digest && digest === (own ?? digest), `12: ${release} was started from ${digest}, and not from ${own}`);
+    this.must(this.simulation.cloud.holder !== id || this.simulation.cloud.wasMovedByHand, `1: ${id} had the address, and was restarted`);
+    this.digests.set(release, digest);
+  }
+
+  onShutDown({ id, release }: CloudMachine): void {
+    const { cloud, promises } = this.simulation;
+    // A person may move the address while a call is on its way.
+    const isExcused = promises.wasClaimed(release) || cloud.wasMovedByHand;
+    this.must(cloud.holder !== id || isExcused, `1: ${id} had the address, and was shut down`);
+  }
+}
