@@ -26,6 +26,7 @@ async function probe(host) {
 const green = await up(version, async () => {
   const userData = `#!/bin/sh\nVERSION=${version}\n`;
   const droplet = new digitalocean.Droplet("machine", {
+    name: `plain-${version}`,
     region,
     size: "s-1vcpu-1gb",
     image: "ubuntu-24-04-x64",

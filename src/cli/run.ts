@@ -67,7 +67,7 @@ export function dispatch(
   given: Pick<DestroyOptions, "signal" | "confirm">,
 ): Promise<CommandResult> {
   const [first = "", ...rest] = args;
-  const options = { ...flags, ...given };
+  const options = { ...flags, ...given, config: undefined, env: undefined, json: undefined, verbose: undefined };
   switch (command) {
     case "plan":
     case "deploy":
