@@ -9,7 +9,32 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const dist = join(root, "dist");
 
 /** Nearly every command loads these, so the parts that are used go into dist/. The other packages stay external. */
-const INLINED = ["commander", "fastest-levenshtein", "p-retry", "picocolors", "undici", "zod"];
+const INLINED = [
+  "@aws-sdk/client-ec2",
+  "@aws-sdk/client-s3",
+  "commander",
+  "fastest-levenshtein",
+  "p-retry",
+  "picocolors",
+  "undici",
+  "zod",
+];
+
+/**
+ * Loads jiti and Node's own modules by `require`. To `import` the first, Node parses it three times: for its format, for its
+ * exports, and to run it. To `import` one of its own, it loads all that this would have loaded on demand.
+ */
+const required = {
+  name: "required",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(jiti$|node:)/ }, ({ path, kind }) =>
+      kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
+    );
+    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
+      contents: `module.exports = require("${path}");`,
+    }));
+  },
+};
 
 const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
 
@@ -17,8 +42,11 @@ function licenceNotices(inputs) {
   const folders = inputs.map((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0]).filter(Boolean);
   const notices = [...new Set(folders)].sort().map((relative) => {
     const folder = join(root, relative);
-    const { name, version } = manifestIn(folder);
+    const { name, version, license } = manifestIn(folder);
     const licence = readdirSync(folder).find((file) => /^licen[cs]e/i.test(file));
+    // A few of the AWS SDK's packages lack the file that the others have.
+    if (!licence && name.startsWith("@aws-sdk/") && license === "Apache-2.0")
+      return `${name} ${version}\n\nUnder the Apache License 2.0, as given for @aws-sdk/client-s3.\n`;
     if (!licence) throw new Error(`${name} has no licence file, so it cannot be bundled.`);
     return `${name} ${version}\n\n${readFileSync(join(folder, licence), "utf8").trim()}\n`;
   });
@@ -40,6 +68,11 @@ const common = {
   target: "node20",
   external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
   preserveSymlinks: true,
+  // Only the ES build of the AWS SDK lets its unused commands be left out.
+  mainFields: ["module", "main"],
+  plugins: [required],
+  // Unused here, and reading it makes Node load its own copy of undici.
+  define: { "globalThis.Headers": "undefined" },
   metafile: true,
   logLevel: "warning",
   // The CommonJS packages among the inlined ones require Node's own modules.
@@ -62,6 +95,8 @@ const builds = await Promise.all([
       { in: join(root, "src/cli/run.ts"), out: "run" },
       ...executables.filter((entry) => !isCommandLine(entry)),
     ],
+    minifyWhitespace: true,
+    lineLimit: 120,
     chunkNames: "chunks/[name]-[hash]",
     splitting: true,
   }),

@@ -2,6 +2,7 @@
 import type { DestroyOptions, Environment } from "../contracts/environment.js";
 import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
 import { EXIT_CODES } from "../contracts/results.js";
+import { ownProcess } from "../system/stdio.js";
 import type { CommandLine } from "./command-line.js";
 import { Presenter } from "./presenter.js";
 import type { CommandName } from "./program.js";
@@ -211,5 +212,6 @@ export function run(commandLine: CommandLine): Promise<void> {
   // On a large machine V8 lets the heap grow to four times what is in use, and a long watch or a flood of output fills it.
   const keepHeapSmall = (): void => process.getBuiltinModule("node:v8").setFlagsFromString("--heap-growing-percent=50");
   setTimeout(keepHeapSmall, SMALL_HEAP_AFTER_MS).unref();
+  ownProcess.isCli = true;
   return new RunningCommand(commandLine).finish();
 }

@@ -73,11 +73,8 @@ export async function plan(
   const routing = await observeRouting(reader);
   const trouble = routing.kind === "unknown" ? routing.error : driftError(state, routing);
   if (trouble && !(await context.hasRunAdvanced(state))) throw trouble;
-  if (state.freeze)
-    emit({
-      type: "warning",
-      message: `The environment is frozen, so a deploy would be refused: ${state.freeze.reason}`,
-    });
+  const warn = (message: string): void => emit({ type: "warning", message });
+  if (state.freeze) warn(`The environment is frozen, so a deploy would be refused: ${state.freeze.reason}`);
 
   emit({ type: "info", message: "Preflight passed. Asking Pulumi for previews." });
   const random = clock.randomId(6);
@@ -93,18 +90,11 @@ export async function plan(
     if (step.kind === "address") stacks.push(await previewAddress(reader));
     if (step.kind !== "create") continue;
     const { layer, release } = step;
-    const preview = await previewLayer(
-      reader,
-      findRelease(state, release.id) ?? { ...release, stacks: [], machines: [] },
-      layer,
-    );
+    const subject = findRelease(state, release.id) ?? { ...release, stacks: [], machines: [] };
+    const preview = await previewLayer(reader, subject, layer);
     const losses = preview.changes.filter(({ operation }) => operation === "delete" || operation === "replace");
-    if (losses.length > 0 && !flags.allowDelete) {
-      emit({
-        type: "warning",
-        message: `The shared stack "${layer.name}" would lose resources, so the deploy needs --allow-delete.`,
-      });
-    }
+    if (losses.length > 0 && !flags.allowDelete)
+      warn(`The shared stack "${layer.name}" would lose resources, so the deploy needs --allow-delete.`);
     stacks.push(preview);
   }
   const steps = [

@@ -121,10 +121,8 @@ async function endHere(session: Session, outcome: "restored" | "unchanged"): Pro
 }
 
 function notInPlay({ world }: CommandContext, { from }: RollbackRequest): Conclusion {
-  world.emit({
-    type: "info",
-    message: `${from ?? ""} is not live and has no traffic, so there is nothing to roll back from.`,
-  });
+  const message = `${from ?? ""} is not live and has no traffic, so there is nothing to roll back from.`;
+  world.emit({ type: "info", message });
   return { outcome: "unchanged" };
 }
 

@@ -72,10 +72,8 @@ export async function status(context: CommandContext): Promise<Conclusion & Lock
     context.signal.throwIfAborted();
     const error = toCutoverError(thrown);
     if (isFatal(error) || error.code === "settings-changed" || error.outcome === "attention") return error;
-    emit({
-      type: "warning",
-      message: `This is the journal's word alone, because the cloud could not be asked: ${error.message}`,
-    });
+    const message = `This is the journal's word alone, because the cloud could not be asked: ${error.message}`;
+    emit({ type: "warning", message });
     return null;
   });
   const live = context.state && withRole(context.state, "live");

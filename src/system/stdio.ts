@@ -43,3 +43,6 @@ export function interceptWrites(receive: (stream: "stdout" | "stderr", chunk: Bu
     };
   }
 }
+
+/** Only the CLI may tune the process. A program that uses the library has its own needs. */
+export const ownProcess = { isCli: false };

@@ -1,5 +1,5 @@
 // Calls to EC2 through the AWS SDK, whose own retries are off: it would repeat a move whose reply was lost.
-import type { Address as ElasticIp, EC2, EC2ClientConfig, Filter, Instance } from "@aws-sdk/client-ec2";
+import type { Address as ElasticIp, EC2Client, EC2ClientConfig, Filter, Instance } from "@aws-sdk/client-ec2";
 import * as z from "zod";
 import type { Account } from "../../config/platforms/ec2.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
@@ -8,6 +8,7 @@ import type { AwsReply } from "../../system/aws-faults.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CALL_TIMEOUT_MS, CloudFault, foreignReply, noReply, retrying } from "../cloud.js";
+import type * as Sdk from "./sdk.js";
 
 /** Reads are eventually consistent, so a new instance or address can be unknown for this long. */
 export const APPEARANCE_WAIT_MS = 4000;
@@ -24,7 +25,11 @@ const serviceError = z.object({
   $metadata: z.object({ httpStatusCode: z.number().min(300) }),
 });
 
-type Call<T> = (ec2: EC2, options: { abortSignal: AbortSignal }) => Promise<T>;
+/** Its name in IAM. */
+type Action = { [Name in keyof typeof Sdk]: Name extends `${infer Stem}Command` ? Stem : never }[keyof typeof Sdk];
+type Command<A extends Action> = InstanceType<(typeof Sdk)[`${A}Command`]>;
+type Input<A extends Action> = Command<A>["input"];
+type Output<A extends Action> = Awaited<ReturnType<ReturnType<Command<A>["resolveMiddleware"]>>>["output"];
 
 function isFromEc2({ action, status, text, root }: AwsReply): boolean {
   return status < 300 ? root === `${action}Response` : /<Errors>\s*<Error>.*<Code>/s.test(text);
@@ -113,17 +118,21 @@ function credentialsFor(account: Account): Source {
 
 export class Ec2Client {
   readonly account: Account;
-  private sdk: Promise<EC2> | undefined;
+  private ec2: EC2Client | undefined;
 
   constructor({ region, profile, assumeRole }: Account) {
     this.account = { region, profile, assumeRole };
   }
 
-  /** Sends exactly one request. `action` is its name in IAM. */
-  async once<T>(action: string, call: Call<T>, signal: AbortSignal, limitMs = CALL_TIMEOUT_MS): Promise<T> {
-    const ec2 = await (this.sdk ??= this.load());
+  /** Sends exactly one request. */
+  async once<A extends Action>(action: A, input: Input<A>, signal: AbortSignal, limitMs?: number): Promise<Output<A>> {
+    const sdk = await import("./sdk.js");
+    const ec2 = (this.ec2 ??= this.connect(sdk));
+    const Command = sdk[`${action}Command`] as new (input: unknown) => Parameters<EC2Client["send"]>[0];
     try {
-      return await withinTimeLimit(limitMs, signal, (abortSignal) => call(ec2, { abortSignal }));
+      return await withinTimeLimit(limitMs ?? CALL_TIMEOUT_MS, signal, (own) =>
+        ec2.send(new Command(input), { abortSignal: own }),
+      );
     } catch (error) {
       signal.throwIfAborted();
       throw faultOf(error, action);
@@ -131,9 +140,9 @@ export class Ec2Client {
   }
 
   /** For calls that are safe to repeat. Null stands for "not found". */
-  async retried<T>(action: string, call: Call<T>, signal: AbortSignal): Promise<T | null> {
+  async retried<A extends Action>(action: A, input: Input<A>, signal: AbortSignal): Promise<Output<A> | null> {
     try {
-      return await retrying(() => this.once(action, call, signal), signal);
+      return await retrying(() => this.once(action, input, signal), signal);
     } catch (error) {
       if (codeOf(error) === "cloud-not-found") return null;
       throw error;
@@ -142,8 +151,7 @@ export class Ec2Client {
 
   /** With no filters, every Elastic IP of the region. */
   async addresses(Filters: Filter[] | undefined, signal: AbortSignal): Promise<ElasticIp[]> {
-    const reply = await this.retried("DescribeAddresses", (ec2, it) => ec2.describeAddresses({ Filters }, it), signal);
-    return reply?.Addresses ?? [];
+    return (await this.retried("DescribeAddresses", { Filters }, signal))?.Addresses ?? [];
   }
 
   /** Reads every page: one may be short, or even empty, without being the last. */
@@ -151,20 +159,18 @@ export class Ec2Client {
     const instances: Instance[] = [];
     let NextToken: string | undefined;
     do {
-      const input = { Filters, NextToken, MaxResults: 1000 };
-      const page = await this.retried("DescribeInstances", (ec2, it) => ec2.describeInstances(input, it), signal);
+      const page = await this.retried("DescribeInstances", { Filters, NextToken, MaxResults: 1000 }, signal);
       instances.push(...(page?.Reservations ?? []).flatMap((reservation) => reservation.Instances ?? []));
       NextToken = page?.NextToken;
     } while (NextToken);
     return instances;
   }
 
-  private async load(): Promise<EC2> {
+  private connect({ EC2Client }: typeof Sdk): EC2Client {
     // On Node 20 the SDK would print a notice about its own future into every command's output.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-    const { EC2 } = await import("@aws-sdk/client-ec2");
     const { region, profile } = this.account;
-    const ec2 = new EC2({ region, profile, credentials: credentialsFor(this.account), maxAttempts: 1 });
+    const ec2 = new EC2Client({ region, profile, credentials: credentialsFor(this.account), maxAttempts: 1 });
     ec2.middlewareStack.add(screenReplies(isFromEc2), BEFORE_PARSING);
     return ec2;
   }

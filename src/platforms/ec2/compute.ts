@@ -119,7 +119,7 @@ async function removeInstance(
   const instance = await remaining(APPEARANCE_WAIT_MS);
   if (!instance) return;
   requireSameTags(machine, readTags(owner, instance));
-  await client.retried("TerminateInstances", (ec2, it) => ec2.terminateInstances({ InstanceIds: [id] }, it), signal);
+  await client.retried("TerminateInstances", { InstanceIds: [id] }, signal);
   if (!(await poll("cloud", REMOVAL_WAIT_MS, async () => !(await remaining(0)), signal))) throw stillThere(id);
 }
 
@@ -133,14 +133,10 @@ function needsDefaultGroup({ securityGroupIds, instance }: InstanceInputs): bool
  */
 async function removeGroups(client: Ec2Client, owner: Required<Owner>, signal: AbortSignal): Promise<void> {
   const input = { Filters: [...filtersFor(owner), { Name: "group-name", Values: [groupName(owner)] }] };
-  const reply = await client.retried(
-    "DescribeSecurityGroups",
-    (ec2, it) => ec2.describeSecurityGroups(input, it),
-    signal,
-  );
+  const reply = await client.retried("DescribeSecurityGroups", input, signal);
   for (const { GroupId, Tags } of reply?.SecurityGroups ?? []) {
     if (!belongsTo(owner, Tags)) continue;
-    await client.retried("DeleteSecurityGroup", (ec2, it) => ec2.deleteSecurityGroup({ GroupId }, it), signal);
+    await client.retried("DeleteSecurityGroup", { GroupId }, signal);
   }
 }
 

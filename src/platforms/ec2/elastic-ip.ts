@@ -60,14 +60,12 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
   async function readTarget(id: string, signal: AbortSignal): Promise<Target> {
     if (isInterface(id)) return { NetworkInterfaceId: id };
     const [input, limitMs] = [{ InstanceIds: [id] }, withSeveralInterfaces.has(id) ? undefined : QUICK_READ_MS];
-    const reply = await client
-      .once("DescribeInstances", (ec2, it) => ec2.describeInstances(input, it), signal, limitMs)
-      .catch((error: unknown) => {
-        // Reads are eventually consistent, so a new instance can be unknown for a moment.
-        if (codeOf(error) === "cloud-not-found")
-          throw new CloudFault("cloud-error", messageOf(error), { transient: true });
-        return null;
-      });
+    const reply = await client.once("DescribeInstances", input, signal, limitMs).catch((error: unknown) => {
+      // Reads are eventually consistent, so a new instance can be unknown for a moment.
+      if (codeOf(error) === "cloud-not-found")
+        throw new CloudFault("cloud-error", messageOf(error), { transient: true });
+      return null;
+    });
     return reply ? targetOf(id, reply.Reservations?.[0]?.Instances?.[0]) : { InstanceId: id };
   }
 
@@ -96,7 +94,7 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
       const { id } = targets[0].machines[0];
       try {
         const input = { ...(await readTarget(id, signal)), AllocationId: address.id, AllowReassociation: true };
-        await client.once("AssociateAddress", (ec2, it) => ec2.associateAddress(input, it), signal);
+        await client.once("AssociateAddress", input, signal);
         return { outcome: "done" };
       } catch (error) {
         if (/multiple interfaces/i.test(messageOf(error))) withSeveralInterfaces.add(id);
@@ -129,8 +127,7 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
           hint: "If it is no longer needed, release it in the EC2 console.",
         });
       }
-      const input = { AllocationId: found.AllocationId };
-      await client.retried("ReleaseAddress", (ec2, it) => ec2.releaseAddress(input, it), signal);
+      await client.retried("ReleaseAddress", { AllocationId: found.AllocationId }, signal);
     },
   };
 }
