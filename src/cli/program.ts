@@ -12,7 +12,8 @@ export type InitPlatform = (typeof INIT_PLATFORMS)[number];
 export type CommandName = keyof Commands | "init";
 
 /** Every command's flags, under the names that commander gives them, which are those of the library's options. */
-export interface Flags extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions, LogsOptions, ExecOptions {
+export interface Flags
+  extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions, LogsOptions, ExecOptions {
   config?: string;
   env?: string;
   json?: boolean;
@@ -83,7 +84,14 @@ export function createProgram(): Command {
       .description(`${summary}. ${more}`)
       .addHelpText("after", examples(...uses));
 
-  add("init", "Write a config that works", "It overwrites nothing.", "init", "init --platform ec2 --ci github", "init --platform digitalocean --image ghcr.io/acme/shop --domain shop.example.com")
+  add(
+    "init",
+    "Write a config that works",
+    "It overwrites nothing.",
+    "init",
+    "init --platform ec2 --ci github",
+    "init --platform digitalocean --image ghcr.io/acme/shop --domain shop.example.com",
+  )
     .addOption(new Option("--platform <name>", "where machines run (default: local)").choices(INIT_PLATFORMS))
     .addOption(new Option("--ci <system>", "also write release, operations and canary workflows").choices(["github"]))
     .option("--image <ref>", "run this container image; without a tag, the version is its tag")
@@ -152,11 +160,23 @@ export function createProgram(): Command {
   );
   const release = "live (the default), staged, standby, a release's id or its version";
   const machine = ["--machine <id>", "which of the release's machines (default: the first)"] as const;
-  add("logs", "Show a release's last lines of output", "Those of the newest failed one outlast its machine.", "logs --follow", "logs failed")
+  add(
+    "logs",
+    "Show a release's last lines of output",
+    "Those of the newest failed one outlast its machine.",
+    "logs --follow",
+    "logs failed",
+  )
     .argument("[release]", `${release}; or failed`)
     .option("-f, --follow", "go on until interrupted")
     .option(...machine);
-  add("exec", "Run a command beside the app", "It gets a container of its own, with the release's image and variables.", "exec -- npm run report", "exec --release staged -- sh")
+  add(
+    "exec",
+    "Run a command beside the app",
+    "It gets a container of its own, with the release's image and variables.",
+    "exec -- npm run report",
+    "exec --release staged -- sh",
+  )
     .usage("[options] -- <command...>")
     .argument("<command...>", "the program and its arguments, after --")
     .option("--release <release>", release)

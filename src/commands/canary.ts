@@ -72,7 +72,8 @@ async function lookAtProduction(reader: Reader, host: string | undefined): Promi
   const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
   const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : withRole(state, "live");
   if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-  const suite = host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
+  const suite =
+    host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
   const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, suite, { host }));
   const hasGoneBack =
     state.run?.outcome === null &&

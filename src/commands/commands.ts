@@ -41,7 +41,9 @@ export function bindCommands(newWorld: WorldSource): Commands {
   ): Promise<Result & OwnFields<Name>> => {
     const world = await newWorld({ readOnly: name === "plan" });
     const blank = blankFields(name) as OwnFields<Name>;
-    return runToResult(world, options, blank, command).finally(() => Promise.all([world.engine.close(), world.remote.close()]));
+    return runToResult(world, options, blank, command).finally(() =>
+      Promise.all([world.engine.close(), world.remote.close()]),
+    );
   };
   return {
     plan: (version, options = {}) => run("plan", options, (context) => plan(context, version, options)),

@@ -48,7 +48,11 @@ async function find(context: CommandContext, name: string | undefined, machineId
 
 function needs(key: "ssh" | "service", what: string, release: Release): CutoverError {
   const hint = `On DigitalOcean or EC2, set ${key === "ssh" ? "`ssh: true`" : "`service`"} in the config, and deploy.`;
-  return invalid(`needs-${key}`, `${what} needs a release that was built with \`${key}\`, and ${label(release)} was not.`, hint);
+  return invalid(
+    `needs-${key}`,
+    `${what} needs a release that was built with \`${key}\`, and ${label(release)} was not.`,
+    hint,
+  );
 }
 
 async function open({ reader, release, machine }: Place): Promise<Host> {
@@ -73,8 +77,16 @@ async function show(
   };
   const exitCode = await body({ signal, attach, onOutput });
   const hint = "Its own output says why.";
-  const error = exitCode ? { code: "command-failed", message: `The command exited with code ${exitCode}.`, hint } : null;
-  return { outcome: error ? "error" : "ok", error, exitCode, stdout, release: release && { id: release.id, version: release.version } };
+  const error = exitCode
+    ? { code: "command-failed", message: `The command exited with code ${exitCode}.`, hint }
+    : null;
+  return {
+    outcome: error ? "error" : "ok",
+    error,
+    exitCode,
+    stdout,
+    release: release && { id: release.id, version: release.version },
+  };
 }
 
 function print(context: CommandContext, release: MachineResult["release"], text: string): Promise<Answer> {
@@ -89,7 +101,10 @@ async function logsOfFailure(context: CommandContext, { follow, machine }: LogsO
     throw invalid("usage", "The lines of a failed release are saved ones, so --follow and --machine do not apply.");
   await context.read();
   const failure = await newestFailure(context.world);
-  if (!failure) throw new CutoverError("no-failed-release", "No failed release has saved lines.", { hint: "`cutover history` lists the runs." });
+  if (!failure)
+    throw new CutoverError("no-failed-release", "No failed release has saved lines.", {
+      hint: "`cutover history` lists the runs.",
+    });
   context.world.emit({ type: "info", message: `The last lines of ${label(failure.release)}:` });
   return print(context, failure.release, failure.log);
 }
@@ -106,21 +121,32 @@ export async function logs(context: CommandContext, name: string | undefined, op
     return print(context, release, await compute.logs(machine.id));
   }
   const host = await open(place);
-  return show(context, release, false, (terminal) => remote.logs(host, { lines: LINES, follow }, terminal).then(() => null));
+  return show(context, release, false, (terminal) =>
+    remote.logs(host, { lines: LINES, follow }, terminal).then(() => null),
+  );
 }
 
 export async function exec(context: CommandContext, command: string[], options: ExecOptions): Promise<Answer> {
-  if (!command[0]) throw invalid("usage", "There is no command to run.", "Put it after two dashes: `cutover exec -- ls`.");
+  if (!command[0])
+    throw invalid("usage", "There is no command to run.", "Put it after two dashes: `cutover exec -- ls`.");
   const place = await find(context, options.release, options.machine);
   const { release } = place;
   if (!release.service) throw needs("service", "`exec`", release);
   if (release.service.stage !== "started")
-    throw invalid("not-started", `${label(release)} was never started.`, `Look at its machine with \`cutover ssh ${release.id}\`.`);
+    throw invalid(
+      "not-started",
+      `${label(release)} was never started.`,
+      `Look at its machine with \`cutover ssh ${release.id}\`.`,
+    );
   const host = await open(place);
   return show(context, release, options.attach, (terminal) => context.world.remote.exec(host, command, terminal));
 }
 
-export async function ssh(context: CommandContext, name: string | undefined, options: SshCommandOptions): Promise<Answer> {
+export async function ssh(
+  context: CommandContext,
+  name: string | undefined,
+  options: SshCommandOptions,
+): Promise<Answer> {
   const place = await find(context, name, options.machine);
   if (!place.release.ssh) throw needs("ssh", "`ssh`", place.release);
   const host = await open(place);

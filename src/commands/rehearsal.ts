@@ -49,7 +49,12 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       // Inputs that rest on a stack or a hook are not known yet.
       const { builtFrom } = (await planning?.catch(() => null)) ?? {};
       return [
-        { type: "stack-intended", release: owner, record: stackRecordFor(config, state, release, step.layer), ...builtFrom },
+        {
+          type: "stack-intended",
+          release: owner,
+          record: stackRecordFor(config, state, release, step.layer),
+          ...builtFrom,
+        },
         { type: "stack-created", release: owner, name, outputs: null, machines },
         { kind: "same", release, layer: name },
       ];
@@ -59,7 +64,13 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
     case "hook":
       return [{ type: "hook-finished", hook: step.hook, release }];
     case "connect":
-      return step.release.machines.map(({ id }) => ({ type: "host-key", release, machine: id, key: "", isInUse: true }));
+      return step.release.machines.map(({ id }) => ({
+        type: "host-key",
+        release,
+        machine: id,
+        key: "",
+        isInUse: true,
+      }));
     case "install":
     case "await-migration":
       return [{ type: "service-changed", release, changes: { stage: "installed" } }];

@@ -5,9 +5,10 @@ import type { EnvironmentConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
+import type { Remote } from "../contracts/remote.js";
 import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
-import { createRemote, type RemoteSettings } from "../remote/remote.js";
+import type { RemoteSettings } from "../remote/remote.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
 import { StoredArchive } from "../state/archive.js";
@@ -26,6 +27,21 @@ const prober: Prober = { round: async (...args) => (await import("../checks/prob
 
 function lazyHookRunner(directory: string): HookRunner {
   return { run: async (...args) => (await import("../hooks/runner.js")).createHookRunner(directory).run(...args) };
+}
+
+function lazyRemote(settings: RemoteSettings): Remote {
+  let loading: Promise<Remote> | undefined;
+  const call = async (name: keyof Remote, args: unknown[]): Promise<unknown> => {
+    if (name === "close" && !loading) return undefined;
+    const remote = await (loading ??= import("../remote/remote.js").then(({ createRemote }) => createRemote(settings)));
+    return (remote[name] as (...given: unknown[]) => unknown)(...args);
+  };
+  return new Proxy({} as Remote, {
+    get:
+      (_, name: keyof Remote) =>
+      (...args: unknown[]) =>
+        call(name, args),
+  });
 }
 
 export async function realWorld(
@@ -66,9 +82,18 @@ export async function realWorld(
     journal: new StoredJournal(store, clock, ledger),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
     archive,
-    remote: createRemote({ archive, keyring, readOnly, cloudLogin }),
+    remote: lazyRemote({ archive, keyring, readOnly, cloudLogin }),
     mailbox: new StoredMailbox(store, clock),
-    ...(await openPlatform(config.platform, { app, environment, directory, endpoint, engine, upTimeoutMs, ssh, service })),
+    ...(await openPlatform(config.platform, {
+      app,
+      environment,
+      directory,
+      endpoint,
+      engine,
+      upTimeoutMs,
+      ssh,
+      service,
+    })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,
   };

@@ -110,7 +110,13 @@ export function createRemote(settings: RemoteSettings): Remote {
       const { stdout, stderr } = await change(host, INSTALL_DOCKER + pull(wanted), { signal, onOutput });
       const digests = named.map((name, index): [string, string] => {
         const digest = digestIn(stdout, index);
-        if (!digest) throw installFailure(wanted.map((image) => image.name), stdout, stderr, lastLines(stderr, QUOTED_LINES));
+        if (!digest)
+          throw installFailure(
+            wanted.map((image) => image.name),
+            stdout,
+            stderr,
+            lastLines(stderr, QUOTED_LINES),
+          );
         return [name, digest];
       });
       return Object.fromEntries(digests);

@@ -42,7 +42,9 @@ const LOG_LIMIT = 64 * 1024;
 const stored = z.object({
   quotes: z.record(z.string(), z.string()),
   output: z.string().optional(),
-  failure: z.object({ release: z.object({ id: z.string(), version: z.string().nullable() }), log: z.string() }).optional(),
+  failure: z
+    .object({ release: z.object({ id: z.string(), version: z.string().nullable() }), log: z.string() })
+    .optional(),
 });
 
 type Saved = z.output<typeof stored>;
@@ -147,6 +149,7 @@ export class Diagnostics {
     const saved: Saved = { quotes: this.quotes, output: this.outputs.get(run), failure: this.failures.get(run) };
     if (saved.output === undefined && Object.keys(saved.quotes).length === 0) return;
     await archive.write("diagnostics", run, JSON.stringify(saved));
-    for (const name of (await savedRuns(this.world)).slice(0, -KEPT_FAILURES)) await archive.remove("diagnostics", name);
+    for (const name of (await savedRuns(this.world)).slice(0, -KEPT_FAILURES))
+      await archive.remove("diagnostics", name);
   }
 }

@@ -117,10 +117,12 @@ export async function planMachine(
   const { compute, keyring, config, remote } = world;
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
   const own = restores && (await ownInputsOf(reader, restores));
-  const inputs: Inputs = restores && own ? carryOver(reader, restores, own, context) : await machineInputs(world, context);
+  const inputs: Inputs =
+    restores && own ? carryOver(reader, restores, own, context) : await machineInputs(world, context);
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
   for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
-  if (ssh) forPlatform.userData = await remote.userData(release.id, ssh, forPlatform.userData as string | undefined, signal);
+  if (ssh)
+    forPlatform.userData = await remote.userData(release.id, ssh, forPlatform.userData as string | undefined, signal);
   return {
     call: compute.releaseProgram({ environmentId: reader.state.environmentId, context, inputs: forPlatform }),
     builtFrom: {
@@ -201,8 +203,13 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
   }
   const { app, environment } = config;
   const version = certain(target.version, `version for ${target.id}`);
-  const today = await machineInputs(reader.world, { app, environment, version, release: target.id, outputs: sealed.outputs })
-    .catch(() => null);
+  const today = await machineInputs(reader.world, {
+    app,
+    environment,
+    version,
+    release: target.id,
+    outputs: sealed.outputs,
+  }).catch(() => null);
   return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;
 }
 

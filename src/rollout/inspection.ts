@@ -39,7 +39,9 @@ async function look(reader: Reader, release: Release): Promise<string | null> {
 export async function lookOnce(reader: Reader, release: Release): Promise<void> {
   const ended = new AbortController();
   const looking = look(aside(reader, AbortSignal.any([reader.signal, ended.signal])), release);
-  await isDoneWithin(reader.world.clock, BRIEF_MS, looking, reader.signal).finally(() => ended.abort("it is not needed"));
+  await isDoneWithin(reader.world.clock, BRIEF_MS, looking, reader.signal).finally(() =>
+    ended.abort("it is not needed"),
+  );
 }
 
 /**
@@ -57,7 +59,7 @@ export async function whileInspecting<T>(
   const within = AbortSignal.any([signal, ended.signal]);
   let doing: string | null = null;
   const inspect = async (): Promise<never> => {
-    for (const reader = aside(context, within); ; ) {
+    for (const reader = aside(context, within); ;) {
       await world.clock.sleep(doing === null ? PAUSE_MS / 2 : PAUSE_MS, within);
       doing = await look(reader, release);
     }

@@ -32,7 +32,15 @@ import { aside, withSignal } from "./world.js";
 /** Far more than any run takes. It turns a fault in the decision into an error instead of an endless loop. */
 export const STEP_LIMIT = 5000;
 
-const RELEASE_FAULTS = ["checks-failed", "machine-died", "failed-under-traffic", "switch-not-seen", "ssh-unreachable", "machine-timeout", "boot-failed"];
+const RELEASE_FAULTS = [
+  "checks-failed",
+  "machine-died",
+  "failed-under-traffic",
+  "switch-not-seen",
+  "ssh-unreachable",
+  "machine-timeout",
+  "boot-failed",
+];
 
 type SideEffect = Exclude<Decision, { kind: "record" | "finish" | "give-up" }>;
 

@@ -33,14 +33,31 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
   const death = status && causeOfDeath(machine, status);
   if (death) {
     const code = status.state === "gone" ? MACHINE_GONE : "machine-died";
-    throw new CutoverError(code, death, { outcome: "rejected", hint: "Look at it in the cloud's console, and deploy again." });
+    throw new CutoverError(code, death, {
+      outcome: "rejected",
+      hint: "Look at it in the cloud's console, and deploy again.",
+    });
   }
-  const own = status ? (status.state === "running" ? status.host : null) : world.compute.keepsOwnAddress && machine.host;
+  const own = status
+    ? status.state === "running"
+      ? status.host
+      : null
+    : world.compute.keepsOwnAddress && machine.host;
   // An Elastic IP takes the place of its holder's own address.
   const ip = own || (hasTraffic(state, release.id) && addressOf(state).host);
-  if (!ip) throw new CutoverError("ssh-unreachable", `Machine ${machine.id} has no address to reach it at.`, { transient: true });
+  if (!ip)
+    throw new CutoverError("ssh-unreachable", `Machine ${machine.id} has no address to reach it at.`, {
+      transient: true,
+    });
   const known = hostKeys[machine.id];
-  return { release: release.id, machine: machine.id, ip, user, ownKey: known?.key ?? null, isFirstContact: !known?.isInUse };
+  return {
+    release: release.id,
+    machine: machine.id,
+    ip,
+    user,
+    ownKey: known?.key ?? null,
+    isFirstContact: !known?.isInUse,
+  };
 }
 
 /** The machine is located for each try, since a move may change its address. */

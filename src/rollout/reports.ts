@@ -50,7 +50,10 @@ function workerLeftovers(state: State): Leftover[] {
     const reason = [news, service.obstacle].filter(Boolean).join(" ");
     return { kind: "release", id: `${id}/workers`, version, stacks: [], reason };
   };
-  const idle = toStop.length > 0 ? `Its workers wait until those of ${toStop.map(label).join(" and ")} have stopped, or that machine is deleted.` : "Its workers may not be running.";
+  const idle =
+    toStop.length > 0
+      ? `Its workers wait until those of ${toStop.map(label).join(" and ")} have stopped, or that machine is deleted.`
+      : "Its workers may not be running.";
   return [
     ...toStop.map((release) => leftover(release, "Its workers may still be running, although it has no traffic.")),
     ...(toStart ? [leftover(toStart, idle)] : []),
@@ -59,7 +62,12 @@ function workerLeftovers(state: State): Leftover[] {
 
 export function leftoversOf(state: State): Leftover[] {
   const releases = state.releases.filter(({ role, adopted }) => (role === "condemned" || role === "kept") && !adopted);
-  return [...releases.map((release) => leftoverOf(release)), ...workerLeftovers(state), ...state.strays, ...state.leftAlone];
+  return [
+    ...releases.map((release) => leftoverOf(release)),
+    ...workerLeftovers(state),
+    ...state.strays,
+    ...state.leftAlone,
+  ];
 }
 
 function phaseOf(state: State, run: Run): string {

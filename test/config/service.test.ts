@@ -52,11 +52,16 @@ test.each([
   [{}, { ssh: { from: ["10.1.2.3/8"] } }, /first address of its network/],
   [{}, { endpoint: { protocol: "https" } }, /endpoint\.protocol/],
 ])("%j with %j is refused", async (service, environment, message) => {
-  await expect(load(service, environment)).rejects.toMatchObject({ outcome: "invalid", message: expect.stringMatching(message) });
+  await expect(load(service, environment)).rejects.toMatchObject({
+    outcome: "invalid",
+    message: expect.stringMatching(message),
+  });
 });
 
 test("a service needs a cloud", async () => {
-  await expect(load({}, {}, 'local({ port: 8080, command: ["x"] })')).rejects.toThrow(/needs the platform digitalocean/);
+  await expect(load({}, {}, 'local({ port: 8080, command: ["x"] })')).rejects.toThrow(
+    /needs the platform digitalocean/,
+  );
 });
 
 describe("init --image", () => {

@@ -53,7 +53,11 @@ describe("a service", () => {
     const result = await sim.run("deploy", "v2");
     const saved = await sim.run("logs", "failed");
 
-    expect(result).toMatchObject({ outcome, leftovers: [], error: { code, diagnostics: expect.stringContaining(APP_OUTPUT) } });
+    expect(result).toMatchObject({
+      outcome,
+      leftovers: [],
+      error: { code, diagnostics: expect.stringContaining(APP_OUTPUT) },
+    });
     expect([sim.versions(), sim.services.working()]).toEqual([["v1"], ["v1"]]);
     expect(saved).toMatchObject({ release: { version: "v2" }, stdout: `${APP_OUTPUT} of m2\n` });
   });
@@ -85,21 +89,24 @@ describe("a service", () => {
 });
 
 describe.each(["ssh", "hang ssh"])("where sshd is gone (%s)", (fault) => {
-  test.each(["v1", "v2"])("on %s, a rollback moves the traffic at once, and a canary mends the workers", async (version) => {
-    const sim = await withService(STANDBY).deployed("v1", "v2");
-    sim.failing.add(`${fault} ${version}`);
-    const startedAt = sim.scheduler.now;
+  test.each(["v1", "v2"])(
+    "on %s, a rollback moves the traffic at once, and a canary mends the workers",
+    async (version) => {
+      const sim = await withService(STANDBY).deployed("v1", "v2");
+      sim.failing.add(`${fault} ${version}`);
+      const startedAt = sim.scheduler.now;
 
-    const result = await sim.run("rollback", undefined, { keepFailed: true });
-    const whileGone = sim.services.working();
-    sim.failing.clear();
-    const mended = await sim.run("canary", undefined, { rollback: true });
+      const result = await sim.run("rollback", undefined, { keepFailed: true });
+      const whileGone = sim.services.working();
+      sim.failing.clear();
+      const mended = await sim.run("canary", undefined, { rollback: true });
 
-    expect(timeOf(sim, /a move lands/) - startedAt).toBeLessThan(300);
-    expect([result.outcome, whileGone]).toEqual(["restored", version === "v2" ? ["v2"] : []]);
-    expect(ids(result)).toEqual(version === "v2" ? ["r2", "r2/workers", "r1/workers"] : ["r2", "r1/workers"]);
-    expect([ids(mended), sim.services.working()]).toEqual([["r2"], ["v1"]]);
-  });
+      expect(timeOf(sim, /a move lands/) - startedAt).toBeLessThan(300);
+      expect([result.outcome, whileGone]).toEqual(["restored", version === "v2" ? ["v2"] : []]);
+      expect(ids(result)).toEqual(version === "v2" ? ["r2", "r2/workers", "r1/workers"] : ["r2", "r1/workers"]);
+      expect([ids(mended), sim.services.working()]).toEqual([["r2"], ["v1"]]);
+    },
+  );
 
   test("on blue, a deploy replaces it, and starts the new workers once it is destroyed", async () => {
     const sim = await withService().deployed("v1");
@@ -148,7 +155,8 @@ describe("certificates", () => {
   test("ten releases ask the issuer once", async () => {
     const sim = withDomain();
 
-    for (let number = 1; number <= 10; number++) expect((await sim.run("deploy", `v${number}`)).outcome).toBe("deployed");
+    for (let number = 1; number <= 10; number++)
+      expect((await sim.run("deploy", `v${number}`)).outcome).toBe("deployed");
 
     expect(issued(sim)).toEqual([`issue ${DOMAIN}`]);
   });
@@ -162,7 +170,10 @@ describe("certificates", () => {
     sim.failing.clear();
     const second = await sim.run("deploy", "v1");
 
-    expect(first).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining(`"${DOMAIN}. A 203.0.113.7"`)] });
+    expect(first).toMatchObject({
+      outcome: "deployed",
+      warnings: [expect.stringContaining(`"${DOMAIN}. A 203.0.113.7"`)],
+    });
     expect(canary).toMatchObject({ outcome: "healthy", warnings: [expect.stringContaining("does not point")] });
     expect([second.outcome, second.warnings, issued(sim)]).toEqual(["unchanged", [], [`issue ${DOMAIN}`]]);
   });
@@ -174,7 +185,10 @@ describe("certificates", () => {
 
     const result = await sim.run("deploy", "v2");
 
-    expect(result).toMatchObject({ outcome: "rolled-back", error: { code: "no-certificate", diagnostics: "the issuer said no" } });
+    expect(result).toMatchObject({
+      outcome: "rolled-back",
+      error: { code: "no-certificate", diagnostics: "the issuer said no" },
+    });
     expect([sim.cloud.serving(), sim.services.working()]).toEqual(["v1", ["v1"]]);
   });
 

@@ -27,9 +27,21 @@ const CASES = [
     left: ["v2"],
   },
   ...[
-    { title: "a first deploy of a service", before: [], run: ["deploy", "v1"], ends: ["deployed", "unchanged"], left: ["v1"] },
+    {
+      title: "a first deploy of a service",
+      before: [],
+      run: ["deploy", "v1"],
+      ends: ["deployed", "unchanged"],
+      left: ["v1"],
+    },
     { title: "a deploy of a service", run: ["deploy", "v2"], ends: ["deployed", "unchanged"], left: ["v2"] },
-    { title: "a rollback of a service", before: ["v1", "v2"], run: ["rollback"], ends: ["restored", "unchanged"], left: ["v1"] },
+    {
+      title: "a rollback of a service",
+      before: ["v1", "v2"],
+      run: ["rollback"],
+      ends: ["restored", "unchanged"],
+      left: ["v1"],
+    },
   ].map((one) => ({ ...one, config: service({ domains: [DOMAIN] }) })),
   { title: "a deploy of a broken green", run: ["deploy", "sick"], ends: ["rejected"], left: ["v1"] },
   { title: "a deploy that fails under traffic", run: ["deploy", "fragile"], ends: ["rolled-back"], left: ["v1"] },

@@ -190,7 +190,8 @@ async function converge(sim: Simulation): Promise<void> {
     result = await sim.run("deploy", "final");
   }
   must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
-  if ([await removeWhatIsLeftAlone(sim, result), removeWhatHoldsWorkersUp(sim, result)].includes(true)) result = await sim.run("prune");
+  if ([await removeWhatIsLeftAlone(sim, result), removeWhatHoldsWorkersUp(sim, result)].includes(true))
+    result = await sim.run("prune");
   if (result.leftovers.length > 0) {
     must(
       result.leftovers.every(({ reason }) => /^(Kept|Failed, and kept)/.test(reason)),

@@ -4,7 +4,21 @@ import { sh } from "../../src/system/sh.js";
 
 const run = (script: string) => execFileSync("sh", ["-e"], { input: script, encoding: "utf8" });
 
-const TEXTS = ["k3$Rt9 x", "it's", 'a "b"', "`id`", "$(id)", "two\nlines\n\n  indented", "back\\slash\\", "*", "~", "a=b", "#", "", "é☃"];
+const TEXTS = [
+  "k3$Rt9 x",
+  "it's",
+  'a "b"',
+  "`id`",
+  "$(id)",
+  "two\nlines\n\n  indented",
+  "back\\slash\\",
+  "*",
+  "~",
+  "a=b",
+  "#",
+  "",
+  "é☃",
+];
 
 test.each(TEXTS)("%j stays text, wherever it stands", (text) => {
   const script = sh`
@@ -16,7 +30,9 @@ test.each(TEXTS)("%j stays text, wherever it stands", (text) => {
     printf '[%s]' ${text} "a ${text} b" 'a ${text} b' "$NAME" "$(printf %s. ${text})" ${[text, text]}
   `;
 
-  expect(run(script)).toBe([text, `a ${text} b`, `a ${text} b`, text, `${text}.`, text, text].map((one) => `[${one}]`).join(""));
+  expect(run(script)).toBe(
+    [text, `a ${text} b`, `a ${text} b`, text, `${text}.`, text, text].map((one) => `[${one}]`).join(""),
+  );
 });
 
 test("the first blank line and the common indent go, and the shell keeps its backslashes", () => {

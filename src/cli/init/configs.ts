@@ -55,7 +55,12 @@ export default defineConfig({
 }
 
 const MACHINES = {
-  digitalocean: ['region: "nyc3"', 'size: "s-1vcpu-1gb"', 'image: "ubuntu-24-04-x64"', '// Without a key of your account, DigitalOcean mails a root password for each machine.\n        // sshKeys: ["its id or fingerprint"]'],
+  digitalocean: [
+    'region: "nyc3"',
+    'size: "s-1vcpu-1gb"',
+    'image: "ubuntu-24-04-x64"',
+    '// Without a key of your account, DigitalOcean mails a root password for each machine.\n        // sshKeys: ["its id or fingerprint"]',
+  ],
   ec2: [
     'region: "us-east-1"',
     'instanceType: "t3.micro"',

@@ -77,7 +77,10 @@ function guessEnvironment(source: string): string {
 
 const CREDENTIALS = {
   local: [],
-  digitalocean: ["Set DIGITALOCEAN_TOKEN, and choose the region and size in the config.", "Name an SSH key of the account in sshKeys, or DigitalOcean mails a root password for each machine."],
+  digitalocean: [
+    "Set DIGITALOCEAN_TOKEN, and choose the region and size in the config.",
+    "Name an SSH key of the account in sshKeys, or DigitalOcean mails a root password for each machine.",
+  ],
   ec2: ["Have AWS credentials at hand, and choose the region and instance type in the config."],
 };
 
@@ -102,7 +105,11 @@ function configPath(given: string | undefined, cwd: string): string {
 function chosenService(flags: Flags, platform: InitPlatform): ServiceChoice | null {
   const [image, domain] = [flags.image?.trim(), flags.domain && plainDomain(flags.domain)];
   const refuse = (message: string): CutoverError =>
-    invalid("usage", message, "For example: `cutover init --platform ec2 --image ghcr.io/acme/shop --domain shop.example.com`.");
+    invalid(
+      "usage",
+      message,
+      "For example: `cutover init --platform ec2 --image ghcr.io/acme/shop --domain shop.example.com`.",
+    );
   if (image === undefined && domain === undefined) return null;
   if (image === undefined) throw refuse("--domain needs --image.");
   if (platform === "local") throw refuse("--image needs --platform digitalocean or --platform ec2.");
@@ -111,7 +118,12 @@ function chosenService(flags: Flags, platform: InitPlatform): ServiceChoice | nu
   return { image, domain };
 }
 
-async function newConfig(platform: InitPlatform, app: string, environment: string, service: ServiceChoice | null): Promise<string> {
+async function newConfig(
+  platform: InitPlatform,
+  app: string,
+  environment: string,
+  service: ServiceChoice | null,
+): Promise<string> {
   if (platform === "local") return localConfig(app, environment, await freePort());
   return service ? serviceConfig(platform, app, environment, service) : cloudConfig(platform, app, environment);
 }
@@ -159,7 +171,9 @@ export async function init(
   const files = [...wanted].map(([path, content]) => ({ path: relative(cwd, path), written: create(path, content) }));
 
   const warnings = [
-    existing !== null && (service ?? flags.platform) && `${basename(config)} exists and was kept, so --${service ? "image" : "platform"} did not change it.`,
+    existing !== null &&
+      (service ?? flags.platform) &&
+      `${basename(config)} exists and was kept, so --${service ? "image" : "platform"} did not change it.`,
     flags.ci &&
       platform === "local" &&
       "A local environment ends with the runner. Add a cloud environment before you use the workflows.",

@@ -74,12 +74,12 @@ function lookUp(
 /** Lifts each protection that a refusal names, as the release's program has Pulumi do. */
 async function terminate(client: Ec2Client, id: string, signal: AbortSignal, protections = PROTECTIONS): Promise<void> {
   try {
-    await client.retried("TerminateInstances", (ec2, it) => ec2.terminateInstances({ InstanceIds: [id] }, it), signal);
+    await client.retried("TerminateInstances", { InstanceIds: [id] }, signal);
   } catch (error) {
     const named = protections.find((name) => new RegExp(name, "i").test(messageOf(error)));
     if (named === undefined) throw error;
     const input = { InstanceId: id, [named]: { Value: false } };
-    await client.retried("ModifyInstanceAttribute", (ec2, it) => ec2.modifyInstanceAttribute(input, it), signal);
+    await client.retried("ModifyInstanceAttribute", input, signal);
     const others = protections.filter((name) => name !== named);
     await terminate(client, id, signal, others);
   }

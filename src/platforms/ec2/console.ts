@@ -14,7 +14,7 @@ const HOST_KEYS = /^.*-----BEGIN SSH HOST KEY (\w+)-----$[^]*?-----END SSH HOST 
 async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal): Promise<string> {
   const ask = async (Latest: true | undefined): Promise<string> => {
     const input = { InstanceId, Latest };
-    const reply = await client.retried("GetConsoleOutput", (ec2, it) => ec2.getConsoleOutput(input, it), signal);
+    const reply = await client.retried("GetConsoleOutput", input, signal);
     return Buffer.from(reply?.Output ?? "", "base64").toString();
   };
   // Only Nitro instances have the latest output. The others have what EC2 posted some minutes after their start.

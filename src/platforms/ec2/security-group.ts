@@ -37,18 +37,14 @@ export function groupName({ app, environment, release }: Required<Owner>): strin
 }
 
 async function findGroups(client: Ec2Client, Filters: Filter[], signal: AbortSignal): Promise<SecurityGroup[]> {
-  const reply = await client.retried(
-    "DescribeSecurityGroups",
-    (ec2, it) => ec2.describeSecurityGroups({ Filters }, it),
-    signal,
-  );
+  const reply = await client.retried("DescribeSecurityGroups", { Filters }, signal);
   return reply?.SecurityGroups ?? [];
 }
 
 /** False while something depends on the group. */
 async function deleteGroup(client: Ec2Client, GroupId: string, signal: AbortSignal): Promise<boolean> {
   try {
-    await client.retried("DeleteSecurityGroup", (ec2, it) => ec2.deleteSecurityGroup({ GroupId }, it), signal);
+    await client.retried("DeleteSecurityGroup", { GroupId }, signal);
     return true;
   } catch (error) {
     if (messageOf(error).includes("DependencyViolation")) return false;

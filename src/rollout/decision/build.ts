@@ -58,7 +58,10 @@ export function build(view: View, run: Run, green: Release): Next {
     (green.stacks.length === 0 ? during("clean-up", makeRoom(view, run)) : null) ??
     firstOf(layersOf(view.config), (layer) =>
       layer.scope === "machine"
-        ? (hook(view, "beforeCreate", green) ?? bringUp(view, run, green, layer) ?? connect(run, green) ?? hook(view, "afterCreate", green))
+        ? (hook(view, "beforeCreate", green) ??
+          bringUp(view, run, green, layer) ??
+          connect(run, green) ??
+          hook(view, "afterCreate", green))
         : bringUp(view, run, green, layer),
     )
   );

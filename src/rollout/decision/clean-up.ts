@@ -118,7 +118,8 @@ function retire(view: View, release: Release): Next {
 function destroyStack(view: View, release: Release, stack: StackRecord): Next {
   // A release with no machine has nothing for the hook to act on.
   return (
-    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ?? (stack.name === MACHINE ? shutDown(view, release) : null) ?? { kind: "destroy", release, stack }
+    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ??
+    (stack.name === MACHINE ? shutDown(view, release) : null) ?? { kind: "destroy", release, stack }
   );
 }
 

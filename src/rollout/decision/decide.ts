@@ -65,7 +65,9 @@ function rollback(view: View, run: Run): Next {
   if (!green) return preflight(view) ?? intendGreen(view);
   const isRebuilt = green.role !== "standby";
   return (
-    (isRebuilt ? (build(view, run, green) ?? install(green) ?? startService(green) ?? sealChecks(view, run, green)) : null) ??
+    (isRebuilt
+      ? (build(view, run, green) ?? install(green) ?? startService(green) ?? sealChecks(view, run, green))
+      : null) ??
     check(view, run, green) ??
     switchTo(view, green, "forward") ??
     (isRebuilt ? certify(view, green) : null) ??

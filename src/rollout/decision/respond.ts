@@ -57,7 +57,8 @@ function afterFailure(known: Known, step: Decision, error: CutoverError, isTarge
   }
   if (step.kind === "shut-down") return [note({ kind: "shut-down", release: step.release.id })];
   // A machine that does not answer over SSH may well serve, and is no reason to give up a run.
-  if (step.kind === "workers" && !(step.isOnTrial && error.outcome === "rejected")) return leaveWorkers(known, step.release, error);
+  if (step.kind === "workers" && !(step.isOnTrial && error.outcome === "rejected"))
+    return leaveWorkers(known, step.release, error);
   switch (step.phase) {
     case "forward":
       return [{ kind: "fail-run", error }];

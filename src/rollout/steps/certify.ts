@@ -53,14 +53,17 @@ async function obtain(
     await change(context, release, machine, BRIEFLY, (host, signal) =>
       remote.requestCertificates(host, release.service.issuer, signal),
     );
-    for (const leftMs = after(clock, waitMs); leftMs() > 0; ) {
+    for (const leftMs = after(clock, waitMs); leftMs() > 0;) {
       covered = await fetchCertificates(context, release);
       const awaited = due.filter((domain) => !covered.includes(domain));
       if (awaited.length === 0) return { covered, why: "" };
       progress(`waiting for the issuer: ${awaited.join(", ")}`);
       await clock.sleep(POLL_MS, context.signal);
     }
-    return { covered, why: await reach(context, release, machine, BRIEFLY, (host, signal) => remote.proxyErrors(host, signal)) };
+    return {
+      covered,
+      why: await reach(context, release, machine, BRIEFLY, (host, signal) => remote.proxyErrors(host, signal)),
+    };
   } catch (error) {
     context.signal.throwIfAborted();
     if (isFatal(toCutoverError(error))) throw error;
@@ -68,7 +71,10 @@ async function obtain(
   }
 }
 
-export function certify(context: StepContext, { release, isOnTrial, secured }: StepOf<"certify">): Promise<Observation> {
+export function certify(
+  context: StepContext,
+  { release, isOnTrial, secured }: StepOf<"certify">,
+): Promise<Observation> {
   const { session, world, state } = context;
   const { domains } = release.service;
   const wanted = uncoveredDomains(release.service);
@@ -80,7 +86,10 @@ export function certify(context: StepContext, { release, isOnTrial, secured }: S
     const needed = due.filter((domain) => secured.includes(domain) || domain === domains[0]);
     // Where there is a release to go back to, this wait is an outage.
     const isOutage = isOnTrial && needed.length > 0 && withRole(state, "live") !== undefined;
-    const waitMs = Math.max(SHORTEST_WAIT_MS, isOutage ? world.config.maxOutageMs : Math.min(LONGEST_WAIT_MS, world.config.switchDeadlineMs));
+    const waitMs = Math.max(
+      SHORTEST_WAIT_MS,
+      isOutage ? world.config.maxOutageMs : Math.min(LONGEST_WAIT_MS, world.config.switchDeadlineMs),
+    );
     const { covered: found, why } = await obtain(context, release, { due, waitMs }, progress);
     const covered = domains.filter((domain) => found.includes(domain));
     if (wanted.some((domain) => covered.includes(domain)))
@@ -90,12 +99,16 @@ export function certify(context: StepContext, { release, isOnTrial, secured }: S
     for (const domain of missing) {
       const hint = `Check that ports 80 and 443 are open, and that the name has no other A or AAAA record. Then ${again}.`;
       const failure = `${label(release)} got no certificate for ${domain}.`;
-      if (isOnTrial && needed.includes(domain)) throw new CutoverError("no-certificate", failure, { outcome: "rejected", hint, diagnostics: why });
+      if (isOnTrial && needed.includes(domain))
+        throw new CutoverError("no-certificate", failure, { outcome: "rejected", hint, diagnostics: why });
       const message = due.includes(domain)
         ? `${failure} ${hint} ${why}`.trim()
         : `${domain} does not point at the address yet, so it has no certificate, and visitors cannot use it. Add the DNS record "${domain}. A ${addressOf(state).host}", and ${again}, which replaces nothing.`;
       world.emit({ type: "warning", message });
     }
-    return [{ kind: "certified", release: release.id }, missing.length > 0 ? `none yet for ${missing.join(", ")}` : null];
+    return [
+      { kind: "certified", release: release.id },
+      missing.length > 0 ? `none yet for ${missing.join(", ")}` : null,
+    ];
   });
 }

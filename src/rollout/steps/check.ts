@@ -54,19 +54,24 @@ async function checkUntilPassed(
   const { passes, healthyDeadlineMs, intervalMs } = config;
   const startedAt = clock.now();
   let lastFailure: Verdict | undefined;
-  for (let streak = 0, slowestMs = 0; ; ) {
+  for (let streak = 0, slowestMs = 0; ;) {
     const verdict = await probeMachines(context, green, suite);
     const { kind, reason } = verdict;
     const elapsedMs = clock.now() - startedAt;
     if (kind === "passed") slowestMs = Math.max(slowestMs, ...verdict.results.map(({ latencyMs }) => latencyMs));
     if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
-    if (streak >= passes) return [{ kind: "passed", release: green.id, slowestMs }, `${streak}/${passes} rounds passed`];
+    if (streak >= passes)
+      return [{ kind: "passed", release: green.id, slowestMs }, `${streak}/${passes} rounds passed`];
     if (kind !== "passed") lastFailure = verdict;
     const news = doing();
     progress(kind === "passed" ? `${streak}/${passes} rounds passed` : (news ?? reason));
     // A cloud may not yet list a machine that it has just created.
     if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
-      throw rejection(kind === "dead" ? "machine-died" : "checks-failed", `${label(green)} failed: ${reason}.`, verdict);
+      throw rejection(
+        kind === "dead" ? "machine-died" : "checks-failed",
+        `${label(green)} failed: ${reason}.`,
+        verdict,
+      );
     if (elapsedMs >= healthyDeadlineMs) {
       if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure.reason);
       const last = lastFailure?.reason ?? "too few rounds were completed";

@@ -47,7 +47,13 @@ export function connect(context: StepContext, green: Release): Promise<Observati
       const makeKey = (): Promise<string> =>
         reach(context, now(), machine, within, (host, own) => remote.makeHostKey(host, own));
       // A cloud may not yet list a machine that it has just created.
-      const key = await persistently(clock, router.readLagMs, signal, makeKey, ({ code }) => code === MACHINE_GONE).catch(blaming(green));
+      const key = await persistently(
+        clock,
+        router.readLagMs,
+        signal,
+        makeKey,
+        ({ code }) => code === MACHINE_GONE,
+      ).catch(blaming(green));
       await session.record({ ...entry, key, isInUse: false });
       await reach(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)).catch(blaming(green));
       await session.record({ ...entry, key, isInUse: true });
@@ -59,9 +65,13 @@ export function connect(context: StepContext, green: Release): Promise<Observati
 /** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
 async function awaitBoot(context: StepContext, green: Release, machine: Machine, progress: Progress): Promise<void> {
   const { clock, config, remote } = context.world;
-  for (const leftMs = after(clock, config.healthyDeadlineMs); ; ) {
-    const { isBooted, doing, fault } = await reach(context, green, machine, allowance(context, progress), (host, signal) =>
-      remote.inspect(host, signal),
+  for (const leftMs = after(clock, config.healthyDeadlineMs); ;) {
+    const { isBooted, doing, fault } = await reach(
+      context,
+      green,
+      machine,
+      allowance(context, progress),
+      (host, signal) => remote.inspect(host, signal),
     ).catch(blaming(green));
     if (fault) throw faultError(green, fault);
     if (isBooted) return;
@@ -132,9 +142,13 @@ async function launchOf(context: StepContext, green: ServiceRelease): Promise<La
 async function outlast(context: StepContext, release: Release, progress: Progress): Promise<Migration> {
   const { clock, config, remote } = context.world;
   const machine = certain(release.machines[0], "machine");
-  for (const leftMs = after(clock, config.upTimeoutMs); ; ) {
-    const migration = await change(context, release, machine, allowance(context, progress, SILENCE_MS), (host, signal) =>
-      remote.migration(host, signal),
+  for (const leftMs = after(clock, config.upTimeoutMs); ;) {
+    const migration = await change(
+      context,
+      release,
+      machine,
+      allowance(context, progress, SILENCE_MS),
+      (host, signal) => remote.migration(host, signal),
     );
     if (!migration.isRunning || leftMs() <= 0) return migration;
     progress(migration.lastLines.split("\n").at(-1) || "it is running");
@@ -169,7 +183,8 @@ export function awaitMigration(context: StepContext, earlier: ServiceRelease): P
     const mayRun = await outlast(context, earlier, progress).then(
       ({ isRunning }) => isRunning,
       (error: unknown) => {
-        if (/^(machine|ssh)-/.test(codeOf(error) ?? "")) return ![MACHINE_GONE, "machine-died"].includes(codeOf(error) ?? "");
+        if (/^(machine|ssh)-/.test(codeOf(error) ?? ""))
+          return ![MACHINE_GONE, "machine-died"].includes(codeOf(error) ?? "");
         throw error;
       },
     );
@@ -190,7 +205,9 @@ export function start(context: StepContext, green: ServiceRelease): Promise<Obse
     // The live machine may have renewed one. A rollback does not wait for the machine that it is leaving.
     if (state.run?.command !== "rollback") await saveCertificates(context, withRole(state, "live"));
     const [first] = await onEach(green, (machine) =>
-      change(context, green, machine, allowance(context, progress), (host, signal) => world.remote.start(host, launch, signal)),
+      change(context, green, machine, allowance(context, progress), (host, signal) =>
+        world.remote.start(host, launch, signal),
+      ),
     ).catch(blaming(green));
     await note(context, green, { stage: "started", ...first });
     return [DONE];

@@ -20,7 +20,10 @@ function unlessGone(error: unknown): void {
   if (codeOf(error) !== MACHINE_GONE) throw error;
 }
 
-export function setWorkers(context: StepContext, { release, areRunning, isOnTrial }: StepOf<"workers">): Promise<Observation> {
+export function setWorkers(
+  context: StepContext,
+  { release, areRunning, isOnTrial }: StepOf<"workers">,
+): Promise<Observation> {
   const { session, world, signal } = context;
   const note = (workers: ServiceRecord["workers"]): Promise<void> =>
     session.record({ type: "service-changed", release: release.id, changes: { workers, obstacle: null } });
@@ -29,7 +32,9 @@ export function setWorkers(context: StepContext, { release, areRunning, isOnTria
     if (release.service.workers !== "unsure") await note("unsure");
     const allowance = { ...timeToStop(release, 8000), progress };
     await onEach(release, (machine) =>
-      change(context, release, machine, allowance, (host, own) => world.remote.setWorkers(host, areRunning, own)).catch(unlessGone),
+      change(context, release, machine, allowance, (host, own) => world.remote.setWorkers(host, areRunning, own)).catch(
+        unlessGone,
+      ),
     ).catch((error: unknown) => {
       throw blame(release, error);
     });
@@ -43,7 +48,9 @@ export function shutDown(context: StepContext, release: ServiceRelease): Promise
   const { session, world } = context;
   return session.step("shut-down", `Stop the containers of ${label(release)}`, async () => {
     await onEach(release, (machine) =>
-      change(context, release, machine, timeToStop(release, 0), (host, own) => world.remote.shutDown(host, own)).catch(unlessGone),
+      change(context, release, machine, timeToStop(release, 0), (host, own) => world.remote.shutDown(host, own)).catch(
+        unlessGone,
+      ),
     );
     return [{ kind: "shut-down", release: release.id }];
   });

@@ -48,9 +48,19 @@ export class Cloud {
 
   constructor(private readonly scheduler: Scheduler) {}
 
-  create(fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">, isServing = true): CloudMachine {
+  create(
+    fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">,
+    isServing = true,
+  ): CloudMachine {
     const ailment = (/^(dead|sick|shy|stale|fragile)/.exec(fields.version)?.[1] as Ailment) ?? null;
-    const machine = { id: `m${++this.created}`, ailment, hasOwnAddress: true, heldSince: null, inside: { isServing }, ...fields };
+    const machine = {
+      id: `m${++this.created}`,
+      ailment,
+      hasOwnAddress: true,
+      heldSince: null,
+      inside: { isServing },
+      ...fields,
+    };
     this.machines.set(machine.id, machine);
     this.mostMachines = Math.max(this.mostMachines, this.machines.size);
     return machine;

@@ -8,7 +8,15 @@ import { LATEST_EFFECT_MS } from "./platform.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
-export const SSH_NOISES = ["sshDrops", "sshLosesReply", "sshIsLate", "reboots", "migrationFails", "migrationIsSlow", "tagMoves"];
+export const SSH_NOISES = [
+  "sshDrops",
+  "sshLosesReply",
+  "sshIsLate",
+  "reboots",
+  "migrationFails",
+  "migrationIsSlow",
+  "tagMoves",
+];
 
 export const DOMAIN = "shop.example.com";
 export const SSH = { ssh: { user: "cutover", from: [] } };
@@ -21,7 +29,13 @@ export function service(more = {}) {
     login: async () => null,
     spec: async ({ version }) => ({
       ...{ image: `shop:${version}`, proxyImage: "caddy:2", port: 3000, publicPort: 80, stopTimeoutMs: 1000, acme: {} },
-      ...{ env: { TOKEN: "simulated-secret-token" }, migrate: ["migrate"], workers: { jobs: ["work"] }, domains, ...more },
+      ...{
+        env: { TOKEN: "simulated-secret-token" },
+        migrate: ["migrate"],
+        workers: { jobs: ["work"] },
+        domains,
+        ...more,
+      },
     }),
   };
   const connection = { protocol: "https", port: 443, host: domains[0] };
@@ -41,7 +55,8 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     await process.sleep(1, signal);
     const land = () => {
       const machine = cloud.machines.get(host.ip === ADDRESS ? cloud.holder : host.ip);
-      if (!machine || machine.ailment === "dead" || failing.has(`ssh ${machine.version}`)) throw lost("connection refused");
+      if (!machine || machine.ailment === "dead" || failing.has(`ssh ${machine.version}`))
+        throw lost("connection refused");
       const { hostKey } = machine.inside;
       const isKnown = hostKey === "in use" ? host.ownKey === `key of ${machine.id}` : host.isFirstContact;
       if (machine.id !== host.machine || !isKnown) throw lost("it has another host key");
@@ -93,8 +108,15 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
 
     inspect: (host, signal) =>
       call("inspect", host, signal, ({ version, inside }) => {
-        const isCrashing = failing.has(`app ${version}`) ? inside.isServing : failing.has(`worker ${version}`) && inside.workers;
-        const fault = { code: "container-failed", message: "a container exited", hint: "Mend it.", lastLines: APP_OUTPUT };
+        const isCrashing = failing.has(`app ${version}`)
+          ? inside.isServing
+          : failing.has(`worker ${version}`) && inside.workers;
+        const fault = {
+          code: "container-failed",
+          message: "a container exited",
+          hint: "Mend it.",
+          lastLines: APP_OUTPUT,
+        };
         const isBooted = !failing.has(`boot ${version}`);
         return { isBooted, doing: isBooted ? null : `still booting: ${APP_OUTPUT}`, fault: isCrashing ? fault : null };
       }),
@@ -134,7 +156,9 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       const known = await stored();
       await change("request certificates", host, signal, ({ id, inside }) => {
         const isReached = cloud.holder === id && !failing.has("dns") && !failing.has("issuer");
-        const issued = inside.domains.filter((domain) => isReached && !known.includes(domain) && !inside.covered.includes(domain));
+        const issued = inside.domains.filter(
+          (domain) => isReached && !known.includes(domain) && !inside.covered.includes(domain),
+        );
         simulation.log.push(...issued.map((domain) => `issue ${domain}`));
         inside.covered = [...new Set([...inside.covered, ...known, ...issued])];
       });
@@ -154,7 +178,8 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     setWorkers: (host, areRunning, signal) =>
       change(areRunning ? "start workers" : "stop workers", host, signal, (machine) => {
         if (areRunning) services.onWorkers(machine);
-        if (machine.inside.workers !== areRunning) simulation.log.push(`${areRunning ? "start" : "stop"} workers ${machine.version}`);
+        if (machine.inside.workers !== areRunning)
+          simulation.log.push(`${areRunning ? "start" : "stop"} workers ${machine.version}`);
         machine.inside.workers = areRunning;
       }),
 

@@ -41,7 +41,10 @@ export class Services {
     const { run } = process.folded;
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
     this.must(digest && digest === (own ?? digest), `12: ${release} was started from ${digest}, and not from ${own}`);
-    this.must(this.simulation.cloud.holder !== id || this.simulation.cloud.wasMovedByHand, `1: ${id} had the address, and was restarted`);
+    this.must(
+      this.simulation.cloud.holder !== id || this.simulation.cloud.wasMovedByHand,
+      `1: ${id} had the address, and was restarted`,
+    );
     this.digests.set(release, digest);
   }
 
