@@ -1,0 +1,92 @@
+// From `init --image` to production, as a new user would go.
+import { readFileSync } from "node:fs";
+import { executablePath } from "../../src/system/paths.js";
+import { createProject, filesUnder } from "../support/project.js";
+import { until } from "../support/until.js";
+import { useBed } from "./bed/use-bed.js";
+import { buildAt, workersAreOn } from "./shop.js";
+
+const GREETING = `it's "two"\nlines $HOME \`id\` \\ ☃ {env.HOME}\n`;
+
+describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
+  const bed = useBed(kind);
+
+  test("an app goes from init through v1, v2, a broken v3 and a rollback, over HTTPS and with no shell", async () => {
+    const { registry, database, pebble, domain, cloud } = bed;
+    const image = `${kind === "ec2" ? registry.ecr : registry.private}/shop`;
+    const site = `https://${domain}`;
+    const [digest] = [await registry.push(`${image}:v1`), await registry.push(`${image}:v2`)];
+    await registry.push(`${image}:v3`, { fault: "exits" });
+    const variables = { REDIS_URL: database.url, REGISTRY_PASSWORD: registry.login.password };
+    const project = await createProject({ config: null, env: { ...cloud.env, ...variables } });
+    const run = project.expectOutcome.bind(project);
+
+    await run("ok", ["init", "--platform", kind, "--image", image, "--domain", domain]);
+    const login = `registry: () => ({ username: "${registry.login.username}", password: secret(process.env.REGISTRY_PASSWORD) }),`;
+    const service = `port: 8080, migrate: ["app", "migrate"], workers: { jobs: ["app", "worker"] },
+      env: () => ({ REDIS_URL: secret(process.env.REDIS_URL), GREETING: ${JSON.stringify(GREETING)} }),
+      acme: ${JSON.stringify(pebble.acme)}, ${kind === "ec2" ? "" : login}`;
+    const pace = `endpoint: { ca: ${JSON.stringify(pebble.root)} }, interval: "250ms", passes: 2, watch: "0s", drain: "0s",`;
+    const config = project
+      .read("orchestrator.config.ts")
+      .replace("defineConfig,", "defineConfig, secret,")
+      .replace("port: 3000,", () => service)
+      .replace(/ami: .*/, `ami: "${cloud.options.ami}",`)
+      .replace("checks:", `${pace} checks:`);
+    project.write("orchestrator.config.ts", config);
+
+    // The first machine has no Docker, and DNS knows nothing yet.
+    bed.nextDisk.root = kind === "ec2" ? "docker" : "bare";
+    const first = await run("deployed", ["deploy", "v1"]);
+    bed.nextDisk.root = "docker";
+    expect(first.warnings).toContainEqual(expect.stringContaining(`"${domain}. A ${bed.address()}"`));
+    bed.dns.point(domain, bed.address());
+    await run("unchanged", ["deploy", "v1"]);
+    const { serial, headers } = await bed.request(`${site}/note`, { method: "PUT", body: "milk" });
+    expect(headers).toMatchObject({ "x-cutover-release": first.live.id, "x-cutover-version": "v1" });
+    expect(JSON.parse((await bed.request(`${site}/env/GREETING`)).body).value).toBe(GREETING);
+    expect(await bed.request(`http://${domain}/a?b`)).toMatchObject({ status: 308, headers: { location: `${site}/a?b` } });
+
+    const second = await run("deployed", ["deploy", "v2"]);
+    await workersAreOn(bed, second.live);
+
+    const broken = await run("rejected", ["deploy", "v3"]);
+    expect(broken.error).toMatchObject({ code: "container-failed", diagnostics: expect.stringContaining("SHOP_CURRENCY") });
+    expect([await buildAt(bed, site), bed.guests().length]).toEqual(["v2", 1]);
+    expect((await project.run(["logs", "failed"], { json: false })).stdout).toContain("SHOP_CURRENCY is missing");
+
+    // The tag has moved, and this runner has none of the app's secrets.
+    await registry.push(`${image}:v1`, { build: "other code" });
+    const env = { REDIS_URL: undefined, REGISTRY_PASSWORD: undefined };
+    const { live, leftovers } = await run("restored", ["rollback"], { env });
+    await workersAreOn(bed, live);
+    expect([await buildAt(bed, site), leftovers]).toEqual(["v1", []]);
+    expect(await bed.live().exec("docker inspect --format '{{.Config.Image}}' cutover-app")).toContain(digest);
+    expect(await bed.request(`${site}/note`)).toMatchObject({ body: "milk", serial });
+    expect((await database.runs("migration")).map(({ build }) => build).sort()).toEqual(["v1", "v2", "v3"]);
+    expect([pebble.issued(), await database.overlaps()]).toEqual([1, []]);
+
+    const guest = bed.live();
+    const secrets = [database.password, registry.login.password];
+    const stored = filesUnder(project.root).map((file) => (/node_modules$/.test(file) ? "" : readFileSync(file, "latin1")));
+    const seenByAnyone = await guest.exec(`cat /proc/[0-9]*/cmdline 2>/dev/null; cat /var/lib/cloud/instance/user-data.txt
+      setpriv --reuid 65534 --regid 65534 --clear-groups grep -rsaF -e ${secrets.join(" -e ")} /etc /var /run /tmp /home || true`);
+    for (const secret of secrets) expect([...stored, seenByAnyone].filter((text) => text.includes(secret))).toEqual([]);
+    const listening = await guest.exec("ss -Hltn | awk '{ print $4 }' | grep -v '^127' | sed 's/.*://' | sort -un");
+    expect(listening.split("\n").filter(Boolean)).toEqual(["22", "80", "443"]);
+
+    await bed.request(`${site}/log/${encodeURIComponent(`connecting to ${database.url}`)}`);
+    const following = project.start(["logs", "--follow"], { json: false, env });
+    await until("the line shows", () => following.output.stdout.includes("connecting to"));
+    following.kill("SIGINT");
+    const shown = await run("error", ["exec", "--", "sh", "-c", 'echo "$CUTOVER_VERSION $REDIS_URL"; exit 7'], { env });
+    const shell = await project.spawn(["sh", "-c", `echo 'id -un' | "$0" "$1" ssh`, process.execPath, executablePath("cutover")]).finished;
+    expect(shown).toMatchObject({ exitCode: 7, stdout: expect.stringMatching(/^v1 /) });
+    expect([shell.code, shell.stdout]).toEqual([0, "root\n"]);
+    expect((await following.finished).stdout + shown.stdout).not.toContain(database.password);
+    await until("the follower ends", async () => (await guest.attempt("pgrep -f '^docker logs'")).code === 1);
+
+    await run("destroyed", ["destroy", "--yes"]);
+    expect(await cloud.inventory()).toEqual([]);
+  });
+});

@@ -1,0 +1,74 @@
+// A release that cannot start says why, and soon.
+import { CHECKS, code } from "../support/project.js";
+import { useBed } from "./bed/use-bed.js";
+import { buildAt, IMAGE, openShop, workersAreOn } from "./shop.js";
+
+const bed = useBed("digitalocean");
+
+/** Only a verdict can end these deploys within a test's time. */
+const PATIENT = { healthyDeadline: "30m" };
+
+test("each way in which an image cannot start is named, and production is untouched", async () => {
+  const shop = await openShop(bed, {}, { environment: PATIENT });
+  const { live } = await shop.deploy("v1");
+  const failures = {};
+  const note = (name: string, { error }) => (failures[name] = `${error.code}: ${error.message}\n${error.diagnostics}`);
+  const fail = async (name: string, image = {}) => note(name, await shop.deploy(name, "rejected", image));
+
+  note("missing", await shop.project.expectOutcome("rejected", ["deploy", "missing"]));
+  await fail("arm", { architecture: "arm64" });
+  await fail("migration", { fault: "bad-migration" });
+  await fail("port", { fault: "other-port", exposes: [9090] });
+  bed.nextDisk.freeMiB = 20;
+  await fail("full");
+  bed.nextDisk.freeMiB = 2048;
+  await bed.registry.push(`${bed.registry.private}/shop:v2`);
+  shop.change({ image: `${bed.registry.private}/shop:v2`, registry: { username: "deploy", password: "not-the-password" } });
+  await fail("login");
+
+  expect(failures).toEqual({
+    missing: expect.stringMatching(/^image-not-found: .*shop:missing does not exist/),
+    arm: expect.stringMatching(/^wrong-architecture: .*built for arm64/),
+    migration: expect.stringMatching(/^migration-failed: .*exited with code 4.*"price" already exists/s),
+    port: expect.stringMatching(/^wrong-port: .*listens on port 9090, but service.port is 8080/),
+    full: expect.stringMatching(/^disk-full: /),
+    login: expect.stringMatching(/^login-refused: .*refused the login/),
+  });
+  expect([await buildAt(bed), bed.guests().length]).toEqual(["v1", 1]);
+  expect(await bed.database.runs("worker")).toMatchObject([{ release: live.id }]);
+  expect(bed.cloud.calls("move")).toHaveLength(1);
+
+  shop.change({});
+  const { error } = await shop.deploy("worker", "rolled-back", { fault: "bad-worker" });
+  expect(error.message).toMatch(/the worker jobs exited/);
+  await workersAreOn(bed, live);
+});
+
+test("with `ssh`, a boot script of the user's own gets a verdict, and its logs", async () => {
+  const scripts = {
+    script: "echo no such package; exit 100",
+    unit: `printf '[Service]\\nExecStart=/bin/sh -c "echo no config; exit 3"\\nRestart=always\\n' >/etc/systemd/system/app.service; systemctl start app`,
+    v1: `echo all is well; docker run -d --name mine -p 80:8080 ${IMAGE}:v1`,
+  };
+  await bed.registry.push(`${IMAGE}:v1`);
+  const userData = code(`({ version }) => "#!/bin/sh\\n" + ${JSON.stringify(scripts)}[version]`);
+  const ssh = { from: [bed.runnerNetwork], user: "deployer" };
+  const project = await bed.project({ options: { userData }, environment: { ...PATIENT, checks: CHECKS, ssh } });
+
+  const script = await project.expectOutcome("rejected", ["deploy", "script"]);
+  const unit = await project.expectOutcome("rejected", ["deploy", "unit"]);
+  await project.expectOutcome("deployed", ["deploy", "v1"]);
+  const { stdout } = await project.expectOutcome("ok", ["logs"]);
+
+  expect(script.error).toMatchObject({ code: "boot-failed", diagnostics: expect.stringContaining("no such package") });
+  expect(unit.error).toMatchObject({ code: "unit-failed", diagnostics: expect.stringContaining("no config") });
+  expect(stdout).toMatch(/all is well.*==> mine <==/s);
+
+  // Whoever has read the user data cannot pass for the machine.
+  await bed.live().exec(`python3 -c "
+import email, json, sys
+part = list(email.message_from_file(open('/var/lib/cloud/instance/user-data.txt')).walk())[-1]
+print(json.loads(part.get_payload(decode=True).split(b'\\n')[1])['ssh_keys']['ed25519_private'])
+" >/etc/ssh/ssh_host_ed25519_key && rm /etc/ssh/ssh_host_ed25519_key.pub && systemctl restart ssh`);
+  expect((await project.expectOutcome("error", ["logs"])).error.message).toMatch(/another host key/);
+});

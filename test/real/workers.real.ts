@@ -1,0 +1,57 @@
+// Workers and certificates, through reboots, dead machines and an sshd that does not answer.
+import { until } from "../support/until.js";
+import { useBed } from "./bed/use-bed.js";
+import { buildAt, openShop, workersAreOn } from "./shop.js";
+
+const bed = useBed("digitalocean", { certificateSeconds: 45 });
+
+test("workers follow the traffic through reboots, and a rollback does not wait for a hung sshd", async () => {
+  const shop = await openShop(bed, { stopTimeout: "1s" }, { environment: { keepBlue: "1h" } });
+  const blue = (await shop.deploy("v1")).live;
+  const green = (await shop.deploy("v2")).live;
+
+  await Promise.all(bed.guests().map((guest) => guest.reboot()));
+  await until("the app is back", async () => (await buildAt(bed).catch(() => null)) === "v2");
+  await workersAreOn(bed, green);
+  await until("the standby is back", async () => (await bed.guest(blue.id).attempt("curl -fs localhost")).code === 0);
+
+  for (const guest of bed.guests()) await guest.exec("systemctl kill -s STOP ssh");
+  const rollingBack = shop.project.start(["rollback", "--keep-failed"]);
+  await rollingBack.waitFor(/Stop the workers/);
+  expect(await buildAt(bed)).toBe("v1");
+  const { result } = await rollingBack.finished;
+  expect(result.outcome).toBe("restored");
+  expect(result.leftovers.map(({ id }) => id)).toEqual([green.id, `${green.id}/workers`, `${blue.id}/workers`]);
+  await workersAreOn(bed, green);
+
+  for (const guest of bed.guests()) await guest.exec("systemctl kill -s CONT ssh");
+  const { leftovers } = await shop.project.expectOutcome("ok", ["resume"]);
+  expect(leftovers.map(({ id }) => id)).toEqual([green.id]);
+  await workersAreOn(bed, blue);
+  expect(await bed.database.overlaps()).toEqual([]);
+  const rotation = "docker inspect --format '{{.HostConfig.LogConfig.Config}}' $(docker ps -aq) | sort -u";
+  expect(await bed.live().exec(rotation)).toBe("map[max-file:3 max-size:10m]\n");
+});
+
+test("a certificate that the live machine renewed reaches the next release, although that machine died after a canary", async () => {
+  const { domain, pebble } = bed;
+  const address = await bed.cloud.byHand.allocate();
+  bed.dns.point(domain, address);
+  const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined };
+  const shop = await openShop(bed, service, { options: { address }, environment: { endpoint: { ca: pebble.root } } });
+  const serial = () => bed.request(`https://${domain}/`).then((reply) => reply.serial, () => null);
+  await shop.deploy("v1");
+  const first = await serial();
+
+  await pebble.setLifetime?.(90 * 86_400);
+  const renewed = await until("the certificate is renewed", async () => {
+    await bed.live().exec("docker restart cutover-proxy; sleep 4");
+    const now = await serial();
+    return now !== first && now;
+  });
+  await shop.project.expectOutcome("healthy", ["canary"]);
+  await bed.live().powerOff();
+  await shop.deploy("v2");
+
+  expect([await serial(), await buildAt(bed, `https://${domain}/`)]).toEqual([renewed, "v2"]);
+});
