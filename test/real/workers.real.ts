@@ -3,7 +3,7 @@ import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
 import { buildAt, openShop, workersAreOn } from "./shop.js";
 
-const bed = useBed("digitalocean", { certificateSeconds: 45 });
+const bed = useBed("digitalocean");
 
 test("workers follow the traffic through reboots, and a rollback does not wait for a hung sshd", async () => {
   const shop = await openShop(bed, { stopTimeout: "1s" }, { environment: { keepBlue: "1h" } });
@@ -43,12 +43,10 @@ test("a certificate that the live machine renewed reaches the next release, alth
   await shop.deploy("v1");
   const first = await serial();
 
-  await pebble.setLifetime?.(90 * 86_400);
-  const renewed = await until("the certificate is renewed", async () => {
-    await bed.live().exec("docker restart cutover-proxy; sleep 4");
-    const now = await serial();
-    return now !== first && now;
-  });
+  // Caddy gets a new one when it starts without any, and stores it as it does a renewal.
+  await bed.live().exec("rm -r /var/lib/cutover/*/certificates && docker restart cutover-proxy");
+  const renewed = await until("there is a new certificate", serial);
+  expect(renewed).not.toBe(first);
   await shop.project.expectOutcome("healthy", ["canary"]);
   await bed.live().powerOff();
   await shop.deploy("v2");
