@@ -265,6 +265,12 @@ describeEc2("the client", () => {
       expect(cloud.calls().at(-1)).toMatchObject({ credential: expect.stringMatching(/^ASIA/) });
     });
 
+    test("is also given for a dual-stack name, and is never made of a reply with no token", async () => {
+      expect(await ecrLogin("123456789012.dkr-ecr.eu-west-1.on.aws", {}, signal)).toMatchObject({ username: "AWS" });
+      cloud.inject("other", PAGES.json);
+      await expect(ecrLogin(registry, {}, signal)).rejects.toThrow("no token");
+    });
+
     test("is not asked for another registry", async () => {
       for (const other of ["ghcr.io", "public.ecr.aws", `${registry}.example.com`])
         expect(await ecrLogin(other, {}, signal)).toBeNull();

@@ -4,9 +4,10 @@ import { tmpdir } from "node:os";
 import { basename, delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { installCommand, installTool } from "../../scripts/tools.js";
+import { ecrLogin } from "../../src/platforms/ec2/ecr.js";
 import { read } from "../docs/pages.js";
 import { projectOn } from "../support/clouds/cloud-project.js";
-import { describeEc2, useCloud } from "../support/clouds/each-cloud.js";
+import { buildTagged, describeEc2, openOn, useCloud } from "../support/clouds/each-cloud.js";
 import { valueOf, valuesOf } from "../support/ec2/client.js";
 import { ec2Error } from "../support/ec2/layer.js";
 import { startEc2 } from "../support/ec2/start.js";
@@ -83,6 +84,17 @@ describeEc2("Terraform's AWS provider", () => {
     expect(valuesOf(await cloud.api("DescribeVolumes"), "volumeId")).toEqual([]);
   });
 
+  test("the policy allows a login for ECR, and the console of this app's instances alone", async () => {
+    process.env.AWS_ENDPOINT_URL = iam.url;
+    const platform = await openOn(cloud);
+    const [ours, theirs] = [await buildTagged(cloud, platform), await cloud.byHand.build("v1")];
+
+    await ecrLogin("123456789012.dkr.ecr.us-east-1.amazonaws.com", {}, new AbortController().signal);
+    expect([await platform.logs(ours.id), iam.denied]).toEqual([expect.stringContaining("started v1"), []]);
+    await platform.logs(theirs);
+    expect(iam.denied).toEqual(["ec2:GetConsoleOutput"]);
+  });
+
   test("a lack of capacity is reported in AWS's words within a minute", async () => {
     const { project } = await projectWith({ address: await cloud.byHand.allocate() });
     const said = "We currently do not have sufficient t3.micro capacity in the Availability Zone you requested.";
@@ -95,6 +107,7 @@ describeEc2("Terraform's AWS provider", () => {
 
     expect(result).toMatchObject({ outcome: "error", error: { message: expect.stringContaining(said) } });
     expect(performance.now() - askedAt).toBeLessThan(60_000);
+    expect(cloud.calls("create")).toHaveLength(5);
     expect([cloud.machines(), await cloud.otherResources(), iam.denied]).toEqual([[], [], []]);
   });
 });

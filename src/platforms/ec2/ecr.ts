@@ -1,16 +1,18 @@
 // A login for Amazon's registry, from this runner's credentials. It lasts 12 hours, and the machine needs no role for it.
 import type { Account } from "../../config/platforms/ec2.js";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { withinTimeLimit } from "../../system/deadline.js";
 import { registerSecret } from "../../system/secrets.js";
+import { CALL_TIMEOUT_MS } from "../cloud.js";
 import { credentialsFor } from "./client.js";
 
-const REGISTRY = /^\d{12}\.dkr\.ecr(?:-fips)?\.([a-z\d-]+)\.amazonaws\.com(?:\.cn)?$/;
+const REGISTRY = /^\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z\d-]+)\.(?:amazonaws\.com(?:\.cn)?|on\.aws)$/;
 
 /** Null for a registry that is not ECR. */
 export async function ecrLogin(
   registry: string,
   account: Omit<Account, "region">,
-  abortSignal: AbortSignal,
+  signal: AbortSignal,
 ): Promise<{ username: string; password: string } | null> {
   const region = REGISTRY.exec(registry)?.[1];
   if (region === undefined) return null;
@@ -18,13 +20,16 @@ export async function ecrLogin(
   const { ECR } = await import("@aws-sdk/client-ecr");
   const ecr = new ECR({ region, credentials: credentialsFor({ ...account, region }) });
   try {
-    const { authorizationData = [] } = await ecr.getAuthorizationToken({}, { abortSignal });
+    const { authorizationData = [] } = await withinTimeLimit(CALL_TIMEOUT_MS, signal, (abortSignal) =>
+      ecr.getAuthorizationToken({}, { abortSignal }),
+    );
     const token = Buffer.from(authorizationData[0]?.authorizationToken ?? "", "base64").toString();
+    if (!token.includes(":")) throw new Error("the reply holds no token.");
     const password = token.slice(token.indexOf(":") + 1);
     registerSecret(password);
     return { username: token.slice(0, token.indexOf(":")), password };
   } catch (cause) {
-    abortSignal.throwIfAborted();
+    signal.throwIfAborted();
     const hint =
       "Use credentials that allow ecr:GetAuthorizationToken, ecr:BatchGetImage and ecr:GetDownloadUrlForLayer.";
     throw new CutoverError("login-refused", `ECR gave no login for ${registry}: ${messageOf(cause)}`, { hint, cause });

@@ -26,7 +26,7 @@ function allows({ Action, Condition }: Statement, [action, context]: Need) {
 
 export async function enforcePolicy(statements: Statement[], upstream: string) {
   const api = ec2Client(upstream, "hand");
-  const [allowed, denied] = [new Set<string>(), [] as string[]];
+  const denied: string[] = [];
 
   async function appOf(id: string | undefined) {
     const Filter = [
@@ -55,7 +55,6 @@ export async function enforcePolicy(statements: Statement[], upstream: string) {
     const needs = await needsOf(service, name, form);
     const lacking = needs.filter((need) => !statements.some((statement) => allows(statement, need)));
     denied.push(...lacking.map(([action]) => action));
-    if (lacking.length === 0) for (const [action] of needs) allowed.add(action);
     const reply =
       lacking.length > 0
         ? ec2Error(403, "UnauthorizedOperation", "You are not authorized to perform this operation.")
@@ -64,5 +63,5 @@ export async function enforcePolicy(statements: Statement[], upstream: string) {
   });
   server.keepAliveTimeout = 600_000;
   const { port, close } = await listen(server, "127.0.0.1");
-  return { url: `http://127.0.0.1:${port}`, allowed, denied, close };
+  return { url: `http://127.0.0.1:${port}`, denied, close };
 }
