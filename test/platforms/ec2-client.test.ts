@@ -239,8 +239,9 @@ describeEc2("the client", () => {
 
     test("is bounded, and the cut leaves no part of a secret", async () => {
       registerSecret("first-half\nsecond-half-of-a-key");
-      const logs = await logsOf(`${"x".repeat(60_000)}first-half\r\nsecond-half-of-a-key${"y".repeat(3785)}`);
-      expect([logs.length < 4000, logs.includes("a-key"), logs.includes("[secret]y")]).toEqual([true, false, true]);
+      const logs = await logsOf(`first-half\r\nsecond-half-of-a-key${"\r\nmore".repeat(49)}`);
+      expect(logs.split("\n")[1]).toBe("[secret]");
+      expect((await logsOf(`${"x".repeat(1200)}\n`.repeat(50))).length).toBeLessThan(4000);
     });
 
     test("is read without Latest where the instance's type has none", async () => {

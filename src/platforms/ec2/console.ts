@@ -1,7 +1,7 @@
 // The last lines of an instance's console, where cloud-init also writes what a boot script prints.
-import { stripVTControlCharacters } from "node:util";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { withinTimeLimit } from "../../system/deadline.js";
+import { lastLines } from "../../system/printable.js";
 import { mask } from "../../system/secrets.js";
 import type { Ec2Client } from "./client.js";
 
@@ -24,21 +24,17 @@ async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal):
   });
 }
 
-function lastLines(output: string): string {
-  // Masked before it is cut, because half a secret would not be recognised.
-  const text = mask(stripVTControlCharacters(mask(output)).replace(/\r+\n?/g, "\n"));
-  const lines = text.replace(HOST_KEYS, "").split("\n");
-  return lines
-    .filter((line) => line.trim() !== "")
-    .slice(-MOST_LINES)
-    .join("\n")
-    .slice(-MOST_CHARACTERS);
+function ending(output: string): string {
+  // A console ends its lines with CR LF, in which a secret of several lines would not be recognised.
+  const text = mask(mask(output).replace(/\r+\n?/g, "\n"));
+  const withoutBlanks = text.replace(HOST_KEYS, "").replace(/^\s*\n/gm, "");
+  return lastLines(withoutBlanks, MOST_LINES).slice(-MOST_CHARACTERS);
 }
 
 /** It does not fail: where there is no output, it says why. */
 export async function consoleOutput(client: Ec2Client, id: string): Promise<string> {
   try {
-    const lines = lastLines(await withinTimeLimit(WAIT_MS, null, (signal) => read(client, id, signal)));
+    const lines = ending(await withinTimeLimit(WAIT_MS, null, (signal) => read(client, id, signal)));
     return lines
       ? `The console of ${id} ends with:\n${lines}`
       : `EC2 has no console output for ${id} yet. It can take some minutes to appear.`;

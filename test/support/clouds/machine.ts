@@ -30,6 +30,7 @@ export interface Machine extends Readonly<MachineSpec> {
   attach(side: Side, host: string): Promise<void>;
   detach(side: Side): Promise<void>;
   stop(): Promise<void>;
+  consoleOutput(): string;
 }
 
 export class StandInMachine implements Machine {

@@ -48,7 +48,7 @@ export class Layer {
     await this.mirror(form, reply.body, injection);
     const isStale = injection?.fault === "stale";
     if (action === "GetConsoleOutput") {
-      const output = (await this.network.machines.get(form.get("InstanceId")!)?.consoleOutput()) ?? "";
+      const output = this.network.machines.get(form.get("InstanceId")!)?.consoleOutput() ?? "";
       return { ...reply, body: setElement(reply.body, "output", Buffer.from(output).toString("base64")) };
     }
     if (action === "DescribeAddresses") return { ...reply, body: this.correctAddresses(reply.body, isStale) };
