@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { defineConfig, digitalocean, ec2, local, type MachineContext } from "cutover";
+import { defineConfig, digitalocean, ec2, local, sh, type MachineContext } from "cutover";
 
 const checks = [
   { path: "/healthz", fatalStatus: 500 },
@@ -9,26 +9,30 @@ const checks = [
 /** Runs the example app on a stock Ubuntu machine. */
 function userData({ version }: MachineContext): string {
   const server = readFileSync(new URL("examples/app/server.js", import.meta.url), "base64");
-  return `#!/bin/sh
-set -eu
-apt-get -o DPkg::Lock::Timeout=300 update
-apt-get -o DPkg::Lock::Timeout=300 install -y nodejs
-echo ${server} | base64 -d > /opt/server.mjs
+  return sh`
+    #!/bin/sh
+    set -eu
+    # At first boot, the machine's own updates may hold apt's locks.
+    for _ in $(seq 100); do
+      apt-get update && apt-get install -y nodejs && break
+      sleep 3
+    done
+    echo ${server} | base64 -d > /opt/server.mjs
 
-cat > /etc/systemd/system/app.service <<'UNIT'
-[Service]
-ExecStart=/usr/bin/node /opt/server.mjs
-Environment=LISTEN_ON=0.0.0.0 PORT=80 CUTOVER_VERSION=${version}
-DynamicUser=yes
-AmbientCapabilities=CAP_NET_BIND_SERVICE
-Restart=always
+    cat > /etc/systemd/system/app.service <<'UNIT'
+    [Service]
+    ExecStart=/usr/bin/node /opt/server.mjs
+    Environment=LISTEN_ON=0.0.0.0 PORT=80 CUTOVER_VERSION=${version}
+    DynamicUser=yes
+    AmbientCapabilities=CAP_NET_BIND_SERVICE
+    Restart=always
 
-[Install]
-WantedBy=multi-user.target
-UNIT
+    [Install]
+    WantedBy=multi-user.target
+    UNIT
 
-systemctl enable --now app.service
-`;
+    systemctl enable --now app.service
+  `;
 }
 
 export default defineConfig({

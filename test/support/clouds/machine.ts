@@ -29,6 +29,7 @@ export interface Machine extends Readonly<MachineSpec> {
   state: "starting" | "running" | "stopped";
   attach(side: Side, host: string): Promise<void>;
   detach(side: Side): Promise<void>;
+  consoleOutput(): string;
   stop(): Promise<void>;
   consoleOutput(): string;
 }
