@@ -239,8 +239,9 @@ describeEc2("the client", () => {
 
     test("is bounded, and the cut leaves no part of a secret", async () => {
       registerSecret("first-half\nsecond-half-of-a-key");
-      const logs = await logsOf(`${"x".repeat(60_000)}first-half\r\nsecond-half-of-a-key${"y".repeat(3785)}`);
-      expect([logs.length < 4000, logs.includes("a-key"), logs.includes("[secret]y")]).toEqual([true, false, true]);
+      const logs = await logsOf(`first-half\r\nsecond-half-of-a-key${"\r\nmore".repeat(49)}`);
+      expect(logs.split("\n")[1]).toBe("[secret]");
+      expect((await logsOf(`${"x".repeat(1200)}\n`.repeat(50))).length).toBeLessThan(4000);
     });
 
     test("is read without Latest where the instance's type has none", async () => {
@@ -263,6 +264,12 @@ describeEc2("the client", () => {
       expect(login).toEqual({ username: "AWS", password: "123456789012-auth-token" });
       expect(mask(login!.password)).toBe("[secret]");
       expect(cloud.calls().at(-1)).toMatchObject({ credential: expect.stringMatching(/^ASIA/) });
+    });
+
+    test("is also given for a dual-stack name, and is never made of a reply with no token", async () => {
+      expect(await ecrLogin("123456789012.dkr-ecr.eu-west-1.on.aws", {}, signal)).toMatchObject({ username: "AWS" });
+      cloud.inject("other", PAGES.json);
+      await expect(ecrLogin(registry, {}, signal)).rejects.toThrow("no token");
     });
 
     test("is not asked for another registry", async () => {

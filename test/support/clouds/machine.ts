@@ -29,7 +29,9 @@ export interface Machine extends Readonly<MachineSpec> {
   state: "starting" | "running" | "stopped";
   attach(side: Side, host: string): Promise<void>;
   detach(side: Side): Promise<void>;
+  consoleOutput(): string;
   stop(): Promise<void>;
+  consoleOutput(): string;
 }
 
 export class StandInMachine implements Machine {
