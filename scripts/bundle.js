@@ -28,7 +28,7 @@ const required = {
   name: "required",
   setup(bundler) {
     bundler.onResolve({ filter: /^(jiti$|node:)/ }, ({ path, kind }) =>
-      kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
+      kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
     );
     bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
       contents: `module.exports = require("${path}");`,
