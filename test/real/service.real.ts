@@ -58,7 +58,7 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     // The tag has moved, and this runner has none of the app's secrets.
     await registry.push(`${image}:v1`, { build: "other code" });
     const env = { REDIS_URL: undefined, REGISTRY_PASSWORD: undefined };
-    const { live, leftovers } = await run("restored", ["rollback"], { env });
+    const { live, leftovers } = await run("restored", ["rollback", "--from", "v2"], { env });
     await workersAreOn(bed, live);
     expect([await buildAt(bed, site), leftovers]).toEqual(["v1", []]);
     expect(await bed.live().exec("docker inspect --format '{{.Config.Image}}' cutover-app")).toContain(digest);
