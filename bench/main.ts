@@ -7,6 +7,7 @@ import { load } from "./measures/load.js";
 import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
 import { replacement } from "./measures/replacement.js";
+import { service } from "./measures/service.js";
 import { standby } from "./measures/standby.js";
 import { startUp } from "./measures/start-up.js";
 import { cleanUp } from "./support/rig.js";
@@ -15,6 +16,7 @@ import { hardware, holds, table, type Row } from "./support/report.js";
 const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   replacement,
   standby,
+  service,
   "start-up": startUp,
   history,
   memory,

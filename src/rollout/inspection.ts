@@ -36,7 +36,7 @@ async function look(reader: Reader, release: Release): Promise<string | null> {
 }
 
 /** One look, which is not waited for if it is slow. */
-export async function lookOnce(reader: Reader, release: Release): Promise<void> {
+async function lookOnce(reader: Reader, release: Release): Promise<void> {
   const ended = new AbortController();
   const looking = look(aside(reader, AbortSignal.any([reader.signal, ended.signal])), release);
   await isDoneWithin(reader.world.clock, BRIEF_MS, looking, reader.signal).finally(() =>

@@ -1,5 +1,6 @@
 // `npm run test:crash`: kills real commands, and sums up what became of each kill. Arguments go to Jest, so
-// `npm run test:crash -- ec2` picks a file and `-- -t promote` a test. CRASH_SEED repeats an earlier run's choices.
+// `npm run test:crash -- ec2` picks a file and `-- -t promote` a test. `-- guests` picks the kills on real guests, which need
+// root on Linux. CRASH_SEED repeats an earlier run's choices.
 import { spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -35,11 +36,14 @@ function printSummary(kills) {
 const folder = mkdtempSync(join(tmpdir(), "cutover-crash-"));
 const env = { CRASH_SEED: String(randomInt(1e6)), ...process.env, CRASH_REPORT: join(folder, "kills.jsonl") };
 writeFileSync(env.CRASH_REPORT, "");
-const args = ["scripts/test.js", "--config", "test/crash/jest.config.js", ...process.argv.slice(2)];
-const { status } = spawnSync(process.execPath, args, { cwd: root, env, stdio: "inherit" });
+const given = process.argv.slice(2);
+const onGuests = ["test/real/run.js", "--testMatch", "**/test/real/*.crash.ts"];
+const others = ["scripts/test.js", "--config", "test/crash/jest.config.js", ...given];
+const parts = given[0] === "guests" ? [onGuests] : given.length > 0 ? [others] : [others, onGuests];
+const statuses = parts.map((args) => spawnSync(process.execPath, args, { cwd: root, env, stdio: "inherit" }).status);
 const lines = readFileSync(env.CRASH_REPORT, "utf8").split("\n").filter(Boolean);
 rmSync(folder, { recursive: true });
 
 printSummary(lines.map((line) => JSON.parse(line)));
 console.log(`CRASH_SEED=${env.CRASH_SEED}, ${Math.round(process.uptime())} s`);
-process.exitCode = status ?? 1;
+process.exitCode = statuses.every((status) => status === 0) ? 0 : 1;

@@ -16,13 +16,15 @@ export function storeOf(project: Project, state = ".cutover") {
     return seqOfKey(keys.at(-1) ?? "") ?? 0;
   }
 
-  const typeAt = (seq: number): string => json(recordKey(seq)).record.entry.type;
+  const entryAt = (seq: number) => json(recordKey(seq)).record.entry;
+  const entriesAfter = (seq: number) => Array.from({ length: lastSeq() - seq }, (_, index) => entryAt(seq + 1 + index));
   return {
     path,
     lastSeq,
-    typeAt,
+    typeAt: (seq: number): string => entryAt(seq).type,
+    entriesAfter,
     /** The types of the records after that one. */
-    typesAfter: (seq: number) => Array.from({ length: lastSeq() - seq }, (_, index) => typeAt(seq + 1 + index)),
+    typesAfter: (seq: number) => entriesAfter(seq).map(({ type }): string => type),
     stackLocks: () => filesUnder(path("pulumi/.pulumi/locks")).filter((file) => file.endsWith(".json")),
     /** Null while the lease is free. */
     leaseOwner: () => json("lease.json").claim?.owner ?? null,

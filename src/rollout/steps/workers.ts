@@ -2,14 +2,13 @@
 import { codeOf } from "../../contracts/errors.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
-import { lookOnce } from "../inspection.js";
 import { label } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import type { ServiceRecord } from "../model/state.js";
 import { blame, BRIEFLY, change, MACHINE_GONE, onEach, type Allowance } from "../reach.js";
 import { DONE, type StepContext } from "../session.js";
 
-/** A worker that cannot start has usually exited by then. */
+/** A worker that cannot start has usually exited by then, so even a short watch sees it. */
 const FIRST_MOMENTS_MS = 2000;
 
 function timeToStop({ service }: ServiceRelease, retryMs: number): Allowance {
@@ -39,7 +38,8 @@ export function setWorkers(
       throw blame(release, error);
     });
     await note(areRunning ? "running" : "stopped");
-    if (isOnTrial) await world.clock.sleep(FIRST_MOMENTS_MS, signal).then(() => lookOnce(context, release));
+    const { watchMs } = world.config;
+    if (isOnTrial && watchMs > 0) await world.clock.sleep(Math.max(0, FIRST_MOMENTS_MS - watchMs), signal);
     return [DONE];
   });
 }

@@ -1,0 +1,49 @@
+// The part of the `service` measure that runs in the test bed's namespaces. It writes its rows to a file.
+import { writeFileSync } from "node:fs";
+import { startBed } from "../../test/real/bed/bed.js";
+import { IMAGE, openShop } from "../../test/real/shop.js";
+import { CHECKS, code } from "../../test/support/project.js";
+import { ratio } from "./report.js";
+import { atEnd, cleanUp } from "./rig.js";
+import { alternate, timeToExit } from "./timing.js";
+
+const [rounds, file] = process.argv.slice(2);
+const NO_WAITS = { interval: "100ms", passes: 1, watch: "0s", drain: "0s", lease: undefined };
+
+const BY_HAND = code(`({ version }) => \`#!/bin/sh
+set -e
+command -v docker || { apt-get update && apt-get install -y --no-install-recommends docker.io; }
+export REDIS_URL=\${process.env.REDIS_URL}
+docker run --rm -e REDIS_URL ${IMAGE}:\${version} app migrate
+docker run -d --restart always -e REDIS_URL -p 80:8080 ${IMAGE}:\${version}
+docker run -d --restart always -e REDIS_URL ${IMAGE}:\${version} app worker\``);
+
+async function side(isService: boolean) {
+  const bed = await startBed("digitalocean");
+  atEnd(bed.stop);
+  const project = isService
+    ? (await openShop(bed, {}, { environment: NO_WAITS })).project
+    : await bed.project({ options: { userData: BY_HAND }, environment: { ...NO_WAITS, checks: CHECKS } });
+  atEnd(() => project.cleanUp());
+  project.env.REDIS_URL = bed.database.url;
+  let count = 0;
+  return async (root: "docker" | "bare") => {
+    bed.nextDisk.root = root;
+    await bed.registry.push(`${IMAGE}:v${++count}`);
+    return timeToExit(() => project.start(["deploy", `v${count}`]));
+  };
+}
+
+try {
+  const [ours, byHand] = [await side(true), await side(false)];
+  await Promise.all([ours("docker"), byHand("docker")]);
+  const on = (root: "docker" | "bare") => alternate(Number(rounds), { ours: () => ours(root), byHand: () => byHand(root) });
+  const [withDocker, stock] = [await on("docker"), await on("bare")];
+  const rows = [
+    ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),
+    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand, 1.3),
+  ];
+  writeFileSync(file, JSON.stringify(rows));
+} finally {
+  await cleanUp();
+}

@@ -1,0 +1,107 @@
+// Real kills in the steps of a service. Each is followed by the same command, which the next kill may cut short in turn.
+import { appendFileSync } from "node:fs";
+import { findLeaks } from "../crash/audit.js";
+import { runAndKill, VICTIMS, when } from "../crash/kill.js";
+import { storeOf } from "../crash/store.js";
+import { until } from "../support/until.js";
+import { useBed } from "./bed/use-bed.js";
+import { buildAt, IMAGE, openShop, workersAreOn } from "./shop.js";
+
+const { CRASH_SEED = "1", CRASH_REPORT } = process.env;
+const bed = useBed("digitalocean");
+
+/** A kill comes that long after the first record whose text has a match. */
+type Aim = [name: string, record: RegExp, afterMs?: number];
+
+const workersOf = (release: string, state: string) => new RegExp(`"${release}-\\w+","changes":\\{"workers":"${state}"`);
+
+test("a service's deploys and rollbacks are killed in each step, and never overlap workers or migrations", async () => {
+  const environment = { keepBlue: "1h", switchDeadline: "5s" };
+  const { project, deploy } = await openShop(bed, { migrate: ["app", "migrate", "--seconds", "3"] }, { environment });
+  const store = storeOf(project);
+  let kills = 0;
+
+  async function strike(args: string[], [aim, record, afterMs = 0]: Aim) {
+    const before = store.lastSeq();
+    let dueAt = Infinity;
+    const trigger = when(() => {
+      if (dueAt === Infinity && store.entriesAfter(before).some((entry) => record.test(JSON.stringify(entry))))
+        dueAt = performance.now() + afterMs;
+      return performance.now() >= dueAt;
+    });
+    const victim = VICTIMS[(Number(CRASH_SEED) + kills++) % VICTIMS.length];
+    const { killed, stderr } = await runAndKill(project, args, trigger, victim);
+    if (!killed) throw new Error(`\`${args.join(" ")}\` ended before it could be killed ${aim}:\n${stderr}`);
+    return { platform: "guests", kind: args[0], victim, aim, landed: aim };
+  }
+
+  async function drill(args: string[], aims: Aim[], outcome: string, build: string) {
+    const rows = [];
+    for (const aim of aims) rows.push(await strike(args, aim));
+    const result = await project.expectOutcome(outcome, args);
+    await workersAreOn(bed, result.live);
+    const site = { project, machines: () => bed.guests().map(({ id }) => id), addresses: () => [bed.address()] };
+    const leaks = await findLeaks({ ...site, attachments: bed.cloud.otherResources }, result);
+    expect([await buildAt(bed), result.leftovers, leaks, await bed.database.overlaps()]).toEqual([build, [], [], []]);
+    const clean = { faults: [], leaks, byHand: [], requests: 0, failed: [], cut: 0 };
+    if (CRASH_REPORT) for (const row of rows) appendFileSync(CRASH_REPORT, `${JSON.stringify({ ...row, ...clean })}\n`);
+  }
+
+  await deploy("v1");
+  for (const version of ["v2", "v4", "v5"]) await bed.registry.push(`${IMAGE}:${version}`);
+  await bed.registry.push(`${IMAGE}:v3`, { fault: "bad-worker" });
+
+  await drill(
+    ["deploy", "v2"],
+    [
+      ["before the first connection", /"stack-ready"/],
+      ["while the host key changes", /"isInUse":false/, 60],
+      ["during the pull", /"isInUse":true/, 1500],
+      ["as the migration begins", /"stage":"migrating"/, 150],
+      ["during the migration", /"stage":"migrating"/, 1200],
+      ["as the containers start", /"stage":"migrated"/, 700],
+      ["as blue's workers stop", workersOf("r1", "unsure"), 150],
+      ["after the move", /"moved"/],
+      ["as green's workers start", workersOf("r2", "unsure"), 250],
+    ],
+    "deployed",
+    "v2",
+  );
+  await drill(
+    ["deploy", "v3"],
+    [
+      ["after blue's workers have stopped", workersOf("r2", "stopped")],
+      ["after green's workers have started", workersOf("r3", "running")],
+      ["on the way back", /"type":"failed"/],
+      ["as green's workers stop", workersOf("r3", "unsure"), 150],
+      ["as blue's workers start again", workersOf("r2", "unsure"), 250],
+    ],
+    "rolled-back",
+    "v2",
+  );
+  await drill(
+    ["rollback", "v1"],
+    [
+      ["after the move", /"moved"/],
+      ["as the workers that are left stop", workersOf("r2", "unsure"), 150],
+      ["as the standby's workers start", workersOf("r1", "unsure"), 250],
+      ["as the release that is left shuts down", workersOf("r1", "running"), 300],
+    ],
+    "restored",
+    "v1",
+  );
+
+  // Another version follows a deploy whose migration is still running.
+  await bed.database.holdMigrations();
+  const migrations = async () => (await bed.database.runs("migration")).map(({ build }) => build);
+  const killed = project.start(["deploy", "v4"]);
+  await until("its migration runs", async () => (await migrations()).includes("v4"));
+  killed.kill();
+  await killed.finished;
+  const next = drill(["deploy", "v5"], [], "deployed", "v5");
+  await until("the next migration runs", async () => (await migrations()).includes("v5"), 240_000);
+  await bed.database.holdMigrations(false);
+  await next;
+
+  expect(await migrations()).toEqual(["v1", "v2", "v3", "v4", "v5"]);
+}, 1_800_000);
