@@ -61,7 +61,9 @@ export const PLANTED_BUGS = {
       ...ON_A_SERVICE,
       leaseMs: 2000,
       turns: [
-        run("deploy", "v2", { fault: { kind: "pause", at: /^before ssh claim/, pauseMs: 6000 }, overlapMs: 3000 }),
+        run("deploy", "v2", { fault: { kind: "kill", at: /^after record moved/ } }),
+        run("deploy", "v2", { fault: { kind: "pause", at: /^before ssh claim/, pauseMs: 6000 }, overlapMs: 1000 }),
+        run("rollback", undefined, { host: 1 }, { keepFailed: true }),
       ],
     },
     file: "src/rollout/reach.ts",
@@ -72,9 +74,10 @@ export const PLANTED_BUGS = {
     breaks: /promise 12: the migration/,
     focus: {
       ...ON_A_SERVICE,
-      noises: ["migrationIsSlow", "sshDrops"],
+      noises: ["migrationIsSlow"],
       turns: [
-        run("deploy", "v2", { fault: { kind: "kill", at: /^after ssh migrate/ } }, { keepFailed: true }),
+        run("deploy", "v2", { fault: { kind: "kill", at: /^after ssh migrate/ } }),
+        run("rollback", undefined, {}, { keepFailed: true }),
         run("deploy", "v3"),
       ],
     },
