@@ -180,6 +180,7 @@ export function createProgram(): Command {
     .usage("[options] -- <command...>")
     .argument("<command...>", "the program and its arguments, after --")
     .option("--release <release>", release)
+    .option("--raw", "pass its output on byte for byte, with no secret masked")
     .option(...machine);
   add("ssh", "Open a shell on a release's machine", "It is root's.", "ssh", "ssh standby")
     .argument("[release]", release)

@@ -1,6 +1,6 @@
 // One command from start to exit. However it ends, there is exactly one result, and an exit code that agrees with it.
 import type { DestroyOptions, Environment } from "../contracts/environment.js";
-import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
+import { CutoverError, invalid, messageOf, toCutoverError } from "../contracts/errors.js";
 import { EXIT_CODES } from "../contracts/results.js";
 import { ownProcess } from "../system/stdio.js";
 import type { CommandLine } from "./command-line.js";
@@ -133,6 +133,10 @@ class RunningCommand {
       const { init } = await import("./init/init.js");
       return { ...this.#known, ...(await init(flags, process.cwd())) };
     }
+    if (flags.raw && flags.json)
+      throw invalid("usage", "--raw and --json both need standard output.", "Leave one out.");
+    // These only show output, so they end with its reader, as after `| head`.
+    if (["logs", "exec", "ssh"].includes(command)) process.stdout.once("error", () => this.#signals.stop());
     const { signal } = this.#signals;
     const { openEnvironment } = await import("../environment/open.js");
     const environment = await openEnvironment({

@@ -4,6 +4,7 @@ import { attention, invalid, messageOf, type CutoverError } from "../contracts/e
 import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
+import { warnOfFault } from "../rollout/inspection.js";
 import { findRelease, holderOf, label, withRole } from "../rollout/model/queries.js";
 import { previewAuthority } from "../rollout/model/service.js";
 import { holderIn } from "../rollout/model/split.js";
@@ -145,6 +146,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     };
     const acted = options.rollback ? await act(context, reader, found, trouble) : null;
     if (!trouble) await saveCertificates(reader, found.serving);
+    if (!trouble && found.serving.service) await warnOfFault(reader, found.serving);
     if (!trouble && options.rollback) await tendWorkers(context, state);
     const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
     return { ...(acted ?? (trouble ? conclusionOf(trouble) : { outcome: "healthy" })), ...fields, strays };

@@ -139,7 +139,9 @@ export async function exec(context: CommandContext, command: string[], options: 
       `Look at its machine with \`cutover ssh ${release.id}\`.`,
     );
   const host = await open(place);
-  return show(context, release, options.attach, (terminal) => context.world.remote.exec(host, command, terminal));
+  return show(context, release, options.attach, (terminal) =>
+    context.world.remote.exec(host, command, { ...terminal, raw: options.raw }),
+  );
 }
 
 export async function ssh(

@@ -12,6 +12,8 @@ export interface ServiceOptions {
   image: Input<string>;
   /** Where the app listens in its container, on every interface. It gets this as PORT. */
   port: Input<number>;
+  /** In place of the image's own, which is otherwise put before every command. `[]` for none. */
+  entrypoint?: Input<string[] | undefined>;
   /** In place of the image's own. */
   command?: Input<string[] | undefined>;
   /** For the app, its migration and its workers. An undefined value is left out. */
@@ -58,6 +60,9 @@ const fitsProgram = (env: Record<string, string | undefined> = {}): boolean =>
 const specFields = {
   image: imageName,
   port,
+  entrypoint: either<string[]>((value) =>
+    Array.isArray(value) && value.length === 0 ? z.tuple([]) : command,
+  ).optional(),
   command: command.optional(),
   env: variables().refine(fitsProgram, "has a variable of more than 128 KiB, which no program can be given"),
   migrate: command.optional(),

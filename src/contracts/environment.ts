@@ -71,6 +71,8 @@ export interface SshCommandOptions extends CommandOptions, Pick<LogsOptions, "ma
 export interface ExecOptions extends SshCommandOptions {
   /** Default: "live". */
   release?: string | undefined;
+  /** The command's standard output goes straight to this process's own, byte for byte and not masked. */
+  raw?: boolean | undefined;
 }
 
 export interface DestroyOptions extends CommandOptions {

@@ -69,6 +69,8 @@ export interface Compute {
   preflight?: (signal: AbortSignal) => Promise<void>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
+  /** An earlier release's inputs, with SSH open to where today's config has it open. */
+  withTodaysSsh?: (inputs: JsonObject) => JsonObject;
   /** Warnings about inputs that are allowed, and are likely to be a mistake. */
   doubts?: (inputs: JsonObject) => string[];
   /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */

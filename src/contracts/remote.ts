@@ -12,6 +12,7 @@ export type Access = {
 export type ServiceSpec = {
   image: string;
   port: number;
+  entrypoint?: string[] | undefined;
   command?: string[] | undefined;
   env: Record<string, string>;
   migrate?: string[] | undefined;
@@ -80,6 +81,8 @@ export interface Terminal {
   onOutput: (text: string, stream: "stdout" | "stderr") => void;
   /** Pass on this process's standard input, and its terminal if it has one. */
   attach?: boolean | undefined;
+  /** Standard output goes straight to this process's own, byte for byte and not masked. */
+  raw?: boolean | undefined;
 }
 
 /** The calls that change a machine. Each needs a `claim` first. */
@@ -94,8 +97,11 @@ export interface Changes {
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
   /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */
   start(host: Host, launch: Launch, signal: AbortSignal): Promise<{ covered: string[]; previewCa: string | null }>;
-  /** Has the proxy get a certificate for each domain that lacks one, and does not wait for it. */
-  requestCertificates(host: Host, issuer: string, signal: AbortSignal): Promise<void>;
+  /**
+   * Gives the proxy the stored certificates, has it get one for each domain that lacks one, and does not wait for it.
+   * `isDue`: it is to try now, even if it was waiting to try again.
+   */
+  requestCertificates(host: Host, issuer: string, isDue: boolean, signal: AbortSignal): Promise<void>;
   /** A reboot leaves them as they were set. */
   setWorkers(host: Host, areRunning: boolean, signal: AbortSignal): Promise<void>;
   /** Stops every container but the proxy, each within its `stopTimeout`. */
@@ -103,6 +109,8 @@ export interface Changes {
 }
 
 export interface Remote extends Changes {
+  /** Throws "ssh-missing" unless this runner has OpenSSH's client. */
+  preflight(signal: AbortSignal): Promise<void>;
   /** The user's own user data, with what lets cutover in. */
   userData(release: string, access: Access, own: string | undefined, signal: AbortSignal): Promise<string>;
   /** Has the machine make a host key, unless it has, and returns its public half. */

@@ -1,4 +1,5 @@
 // What a release's firewall lets in, in the same terms for both clouds.
+import type { JsonObject } from "../contracts/json.js";
 import type { PlatformContext } from "../contracts/platform.js";
 
 const SSH_PORT = 22;
@@ -30,6 +31,13 @@ export function openings({ firewall }: FirewallSettings, { endpoint, ssh, servic
   ];
   const openPorts = [...new Set([endpoint.port, endpoint.direct.port, ...others.sort((a, b) => a - b)])];
   return ssh && !openPorts.includes(SSH_PORT) ? { openPorts, sshFrom: [...new Set(ssh.from)].sort() } : { openPorts };
+}
+
+export function withTodaysSsh(inputs: JsonObject, settings: FirewallSettings, context: PlatformContext): JsonObject {
+  if (!Array.isArray(inputs.openPorts)) return inputs;
+  const { sshFrom } = openings(settings, context);
+  const others = (inputs.openPorts as number[]).filter((port) => port !== SSH_PORT);
+  return { ...inputs, openPorts: sshFrom ? others : [...others, SSH_PORT], sshFrom };
 }
 
 export function inboundRules({ openPorts, sshFrom }: Openings, anywhere: string[]): { port: number; from: string[] }[] {

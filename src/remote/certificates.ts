@@ -56,15 +56,15 @@ export function coveredBy(files: Files): string[] {
   return certificatesIn(files).flatMap(({ domain, endsAt }) => (endsAt > Date.now() ? domain : []));
 }
 
-/** What is stored, with the machine's certificates where they last longer. */
-export function merge(stored: Files, found: Files): Files {
-  const known = certificatesIn(stored);
+/** `base`, with the certificates of `found` where they last longer. */
+export function merge(base: Files, found: Files): Files {
+  const known = certificatesIn(base);
   const newer = certificatesIn(found).filter(
     ({ folder, endsAt }) => !known.some((one) => one.folder === folder && one.endsAt >= endsAt),
   );
   const isNews = (path: string): boolean =>
     path.startsWith("acme/") ? newer.length > 0 : newer.some(({ folder }) => folder === posix.dirname(path));
-  return { ...stored, ...Object.fromEntries(Object.entries(found).filter(([path]) => isNews(path))) };
+  return { ...base, ...Object.fromEntries(Object.entries(found).filter(([path]) => isNews(path))) };
 }
 
 export async function loadFiles({ archive, keyring }: Vault, issuer: string, signal: AbortSignal): Promise<Files> {

@@ -29,6 +29,7 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
   const port = `${spec.port}/tcp`;
   return {
     Image: pinned(spec.image, images),
+    Entrypoint: spec.entrypoint,
     Cmd: command,
     Env: Object.entries(env).map((entry) => entry.join("=")),
     Labels: { "cutover.role": role, "cutover.port": String(spec.port) },
@@ -89,7 +90,7 @@ export function setWorkers(areRunning: boolean): string {
 
 export const SHUT_DOWN = stop("app", "worker", "migration");
 
-/** The image and the variables are read from the app's own container, and so never leave the machine. */
+/** The image, its entry point and the variables are read from the app's own container, and so never leave the machine. */
 export function createOneOff(name: string, command: string[], hasTerminal: boolean): string {
   const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true, OpenStdin: true, StdinOnce: true };
   const settings = {
@@ -101,7 +102,7 @@ export function createOneOff(name: string, command: string[], hasTerminal: boole
   return (
     CREATE +
     sh`
-      own=$(docker inspect --format '{"Image":{{json .Image}},"Env":{{json .Config.Env}},' cutover-app)
+      own=$(docker inspect --format '{"Image":{{json .Image}},"Env":{{json .Config.Env}},"Entrypoint":{{with .Config.Entrypoint}}{{json .}}{{else}}[]{{end}},' cutover-app)
       printf %s "$own" ${JSON.stringify(settings).slice(1)} | create ${name}
     `
   );

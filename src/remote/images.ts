@@ -43,6 +43,8 @@ export function registryOf(image: string): string | undefined {
   return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1]?.replace(/^(index\.)?docker\.io$/, "") || undefined;
 }
 
+const PASSING_FAULT = "timeout|connection re(set|fused)|EOF|status: 5[0-9][0-9]|temporary failure|server misbehaving";
+
 /** The login is kept in memory, and only for this script. Prints "pulled <index> <digest>" for each image. */
 export function pull(images: { name: string; login: Omit<RegistryLogin, "image"> | null }[]): string {
   const functions = sh`
@@ -57,7 +59,11 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
         printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
       fi
       echo "Pulling $2"
-      docker pull "$2" >"$log" 2>&1 || failed "$1" pull
+      for try in 1 2 3; do
+        if docker pull "$2" >"$log" 2>&1; then break; fi
+        [ $try != 3 ] && grep -Eqi ${PASSING_FAULT} "$log" || failed "$1" pull
+        sleep $try
+      done
       built=$(docker image inspect --format '{{.Architecture}}' "$2")
       own=$(docker version --format '{{.Server.Arch}}')
       [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
@@ -104,7 +110,15 @@ function causeOf(
     ];
   }
   const registry = registryOf(name) ?? "Docker Hub";
-  const isDenied = /unauthorized|denied|no basic auth|authentication required|\b40[13]\b/i.test(stderr);
+  // Docker repeats the image's name and URL, in which any word may stand.
+  const said = stderr.replace(/\S*[/@]\S*|\S+:\S+/g, "");
+  if (/toomanyrequests|too many requests/i.test(said))
+    return [
+      "pull-failed",
+      `${registry} did not give ${name}, because its limit on pulls has been reached`,
+      "Wait, give a login in service.registry, or use another registry. The proxy's image is set by service.proxyImage.",
+    ];
+  const isDenied = /unauthorized|denied|no basic auth|authentication required|\b40[13]\b/i.test(said);
   if (isDenied && stage === "login")
     return ["login-refused", `${registry} refused the login`, "Check service.registry."];
   if (isDenied)
@@ -113,7 +127,7 @@ function causeOf(
       `${registry} refused to give ${name}, which is private or does not exist`,
       "Check the image's name, and give a login that may pull it in service.registry.",
     ];
-  if (/manifest unknown|not found/i.test(stderr))
+  if (/manifest unknown|not found/i.test(said))
     return [
       "image-not-found",
       `the image ${name} does not exist`,

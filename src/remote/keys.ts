@@ -65,12 +65,12 @@ export class Keys {
   }
 }
 
-/** It runs at every boot, before sshd, and leaves the image's own users alone. */
+/** It runs at every boot, before sshd, and leaves the image's own users alone: as a system user, ours takes no id from them. */
 function admission({ user, from }: Access, clientKey: string): string {
   const line = `${from.length > 0 ? `from="${from.join(",")}" ` : ""}${clientKey} cutover`;
   return sh`
     [ ! -e /etc/cutover/admitted ] || exit 0
-    id ${user} >/dev/null 2>&1 || useradd -m -s /bin/bash -p '*' ${user}
+    id ${user} >/dev/null 2>&1 || useradd -r -m -s /bin/bash -p '*' ${user}
     cd "$(getent passwd ${user} | cut -d: -f6)"
     umask 077
     mkdir -p .ssh /etc/cutover /etc/sudoers.d

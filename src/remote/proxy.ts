@@ -75,7 +75,7 @@ function configFor(
  * Without the first domain, the script prints the root of the authority that vouches for PREVIEW_HOST.
  */
 export function startProxy(launch: Launch, release: string, covered: string[]): string {
-  const { domains, proxyImage, acme } = launch.spec;
+  const { domains, proxyImage, publicPort, acme } = launch.spec;
   const hasPreview = domains[0] !== undefined && !covered.includes(domains[0]);
   const config = (managed: string[]): string => JSON.stringify(configFor(launch, release, managed, hasPreview));
   const root = `${storageOf(launch.issuer)}/pki/authorities/local/root.crt`;
@@ -85,6 +85,9 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
       printf %s ${config(covered)} >${FOLDER}/proxy.json
       printf %s ${config(domains)} >${FOLDER}/all-domains.json
       printf %s ${acme.ca ?? ""} >${FOLDER}/acme.pem
+      if ufw status 2>/dev/null | grep -qx 'Status: active'; then
+        for port in ${domains.length > 0 ? [publicPort, 80] : [publicPort]}; do ufw allow $port/tcp >/dev/null; done
+      fi
     `,
     create("cutover-proxy", {
       Image: pinned(proxyImage, launch.images),
@@ -109,10 +112,12 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
   ].join("");
 }
 
-/** A reload also makes Caddy try at once where it was waiting to try again. */
-export const SERVE_ALL_DOMAINS = sh`
-  cp ${FOLDER}/all-domains.json ${FOLDER}/proxy.json
-  docker exec cutover-proxy caddy reload --force --config ${FOLDER}/proxy.json
-`;
+/** A forced reload makes Caddy read its storage, and try at once where it was waiting to. It also ends WebSockets. */
+export function serveAllDomains(isForced: boolean): string {
+  return sh`
+    cp ${FOLDER}/all-domains.json ${FOLDER}/proxy.json
+    docker exec cutover-proxy caddy reload ${isForced ? ["--force"] : []} --config ${FOLDER}/proxy.json
+  `;
+}
 
 export const PROXY_ERRORS = sh`docker logs --tail 200 cutover-proxy 2>&1 | grep '"level":"error"' | tail -n 3`;

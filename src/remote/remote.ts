@@ -6,13 +6,13 @@ import type { Host, RegistryLogin, Remote } from "../contracts/remote.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
-import { coveredBy, loadFiles, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
+import { coveredBy, loadFiles, merge, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
 import { AWAIT_MIGRATION, beginMigration, createOneOff, setWorkers, SHUT_DOWN, startApp } from "./containers.js";
 import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
-import { PROXY_ERRORS, SERVE_ALL_DOMAINS, startProxy } from "./proxy.js";
-import { hasTerminal, Ssh, type Reply } from "./ssh.js";
+import { PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
+import { assertInstalled, hasTerminal, Ssh, type Reply } from "./ssh.js";
 import { DISK_FULL, judge, LOOK } from "./verdict.js";
 
 const QUOTED_LINES = 40;
@@ -73,6 +73,8 @@ export function createRemote(settings: RemoteSettings): Remote {
   }
 
   return {
+    preflight: assertInstalled,
+
     async userData(release, access, own, signal) {
       await keys.prepare(signal);
       const [client, host] = [await keys.client(signal), await keys.firstContact(release, signal)];
@@ -150,8 +152,11 @@ export function createRemote(settings: RemoteSettings): Remote {
       };
     },
 
-    async requestCertificates(host, issuer, signal) {
-      const script = writeFiles(issuer, await loadFiles(settings, issuer, signal)) + SERVE_ALL_DOMAINS;
+    async requestCertificates(host, issuer, isDue, signal) {
+      const own = parseFiles(await ask(host, "reading the certificates", readFiles(issuer), signal));
+      const merged = Object.entries(merge(own, await loadFiles(settings, issuer, signal)));
+      const news = merged.filter(([path, text]) => own[path] !== text);
+      const script = writeFiles(issuer, Object.fromEntries(news)) + serveAllDomains(isDue || news.length > 0);
       expectSuccess(await change(host, script, { signal }), "reloading the proxy");
     },
 
@@ -194,7 +199,9 @@ export function createRemote(settings: RemoteSettings): Remote {
       const name = `cutover-exec-${systemClock.randomId(8)}`;
       await ask(host, "making the container", createOneOff(name, command, hasTerminal(terminal)), terminal.signal);
       try {
-        return await ssh.attach(host, ["docker", "start", "--attach", "--interactive", name], terminal);
+        return await ssh.attach(host, sh`docker start --attach --interactive ${name}`, terminal, {
+          lostHint: `The command may still be running. In \`cutover ssh\`, \`docker logs ${name}\` shows it, and \`docker rm -f ${name}\` ends it.`,
+        });
       } finally {
         // Docker leaves a container running when its client goes.
         if (terminal.signal.aborted)
@@ -204,11 +211,7 @@ export function createRemote(settings: RemoteSettings): Remote {
       }
     },
 
-    async shell(host, terminal) {
-      // A shell may exit with any code, so this first call tells a connection that fails from one that ended.
-      await ssh.run(host, "true", { signal: terminal.signal });
-      return ssh.attach(host, ["bash", "--login"], terminal);
-    },
+    shell: (host, terminal) => ssh.attach(host, "bash --login\n", terminal),
 
     close: () => ssh.close(),
   };

@@ -1,14 +1,18 @@
 // Stock OpenSSH, with none of the runner's own settings. The client key is in an agent of our own, and never in a file.
 import { spawn, type ChildProcess } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
+import { ifPossible } from "../system/attempts.js";
 import { MaskedStream } from "../system/masked-stream.js";
 import { excerpt, shellWord } from "../system/printable.js";
 import { newScratch, removeScratch } from "../system/scratch.js";
+import { sh } from "../system/sh.js";
 import { sha256 } from "../system/sha256.js";
 import { roomToPrint } from "../system/stdio.js";
 import type { Keys } from "./keys.js";
@@ -51,42 +55,61 @@ function sshMissing(cause?: unknown): CutoverError {
   });
 }
 
-function unreachable({ machine, ip }: Host, stderr: string): CutoverError {
+function unreachable({ machine, ip }: Host, stderr: string, hint = ""): CutoverError {
   const said = /host key verification failed/i.test(stderr)
     ? "it has another host key than the one that cutover knows"
     : excerpt(stderr.trim().split("\n").at(-1) ?? "", 200).replace(/^ssh: |\.$/g, "") || "the connection was lost";
   return new CutoverError("ssh-unreachable", `SSH to machine ${machine} at ${ip} failed: ${said}.`, {
-    hint: "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
+    hint:
+      hint ||
+      "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
     transient: true,
   });
 }
 
-/** Returns what has been read so far. */
-function collect(pipe: Readable | null, onText: ((text: string) => void) | undefined): () => string {
-  let kept = "";
+/** Its result fills as the pipe is read. */
+function collect(
+  pipe: Readable | null,
+  onText: ((text: string) => void) | undefined,
+): { text: string; isText: boolean } {
+  const kept = { text: "", isText: true };
   const masked = onText && new MaskedStream(onText);
-  pipe?.setEncoding("utf8").on("end", () => masked?.flush());
-  pipe?.on("data", (chunk: string) => {
-    kept = (kept + chunk).slice(-LONGEST_OUTPUT);
+  const [decoder, strict] = [new StringDecoder(), new TextDecoder("utf-8", { fatal: true })];
+  const take = (chunk: string, bytes?: Buffer): void => {
+    kept.isText &&= ifPossible(() => strict.decode(bytes, { stream: bytes !== undefined })) !== undefined;
+    kept.text = (kept.text + chunk).slice(-LONGEST_OUTPUT);
+    masked?.write(chunk);
+  };
+  pipe?.on("end", () => {
+    take(decoder.end());
+    masked?.flush();
+  });
+  pipe?.on("data", (bytes: Buffer) => {
+    take(decoder.write(bytes), bytes);
     if (!masked) return;
-    masked.write(chunk);
     pipe.pause();
     void roomToPrint(undefined, Infinity).then(() => pipe.resume());
   });
-  return () => kept;
+  return kept;
 }
 
-async function finish(child: ChildProcess, { signal, onOutput }: Call): Promise<Reply> {
+/** `isText`: its standard output was UTF-8. */
+async function finish(child: ChildProcess, { signal, onOutput }: Call): Promise<Reply & { isText: boolean }> {
   const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")));
   const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
   try {
     const [code] = (await once(child, "close", { signal })) as [number | null];
-    return { code: code ?? SSH_FAILED, stdout: stdout(), stderr: stderr() };
+    return { code: code ?? SSH_FAILED, stdout: stdout.text, stderr: stderr.text, isText: stdout.isText };
   } catch (error) {
     child.kill();
     signal.throwIfAborted();
     throw codeOf(error) === "ENOENT" ? sshMissing(error) : error;
   }
+}
+
+export async function assertInstalled(signal: AbortSignal): Promise<void> {
+  const asking = spawn("sh", ["-c", "command -v ssh && command -v ssh-agent && command -v ssh-add"]);
+  if ((await finish(asking, { signal })).code !== 0) throw sshMissing();
 }
 
 /** A pipe's other end that has gone shows in the exit code. */
@@ -117,14 +140,30 @@ export class Ssh {
   }
 
   /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
-  async attach(host: Host, words: string[], terminal: Terminal): Promise<number> {
+  async attach(host: Host, command: string, terminal: Terminal, { lostHint = "" } = {}): Promise<number> {
     const { args, options } = await this.prepare(host, terminal.signal);
     const isLive = hasTerminal(terminal);
-    const child = spawn("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, words.map(shellWord).join(" "))], {
+    // A command may exit with ssh's own code. This file tells the two apart.
+    const marker = `/run/cutover-exit-${randomUUID()}`;
+    const script = command + sh`code=$?; [ $code != ${SSH_FAILED} ] || touch ${marker}; exit $code`;
+    const child = spawn("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, `sh -c ${shellWord(script)}`)], {
       ...options,
-      stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", "pipe", "pipe"],
+      stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", terminal.raw ? "inherit" : "pipe", "pipe"],
     });
-    return (await finish(child, terminal)).code;
+    const { code, stderr, isText } = await finish(child, terminal);
+    const isOwnCode = (): Promise<boolean> =>
+      this.run(host, sh`rm ${marker}`, { signal: terminal.signal }).then(
+        (reply) => reply.code === 0,
+        () => false,
+      );
+    if (code === SSH_FAILED && !(await isOwnCode())) {
+      terminal.signal.throwIfAborted();
+      throw unreachable(host, stderr, lostHint);
+    }
+    if (isText || code !== 0) return code;
+    throw new CutoverError("binary-output", "The command succeeded, but its output is not UTF-8, and was altered.", {
+      hint: "`cutover exec --raw` passes it on byte for byte, and masks no secret in it.",
+    });
   }
 
   async close(): Promise<void> {
@@ -160,8 +199,8 @@ export class Ssh {
   }
 }
 
-export function hasTerminal({ attach }: Terminal): boolean {
-  return attach === true && process.stdin.isTTY && process.stdout.isTTY;
+export function hasTerminal({ attach, raw }: Terminal): boolean {
+  return attach === true && !raw && process.stdin.isTTY && process.stdout.isTTY;
 }
 
 function asRoot({ user }: Host, command: string): string {

@@ -101,6 +101,13 @@ function recordOf({ migrate, stopTimeoutMs, domains, acme, workers }: ServiceSpe
   };
 }
 
+/** A rebuild is reached from where the runners are now, and not from where they were. */
+function withTodaysAccess({ compute, config }: World, inputs: Inputs): Inputs {
+  const [own, from] = [inputs[ON_MACHINE], config.ssh?.from];
+  if (!own || !from || own.ssh.from.join() === from.join()) return inputs;
+  return { ...(compute.withTodaysSsh?.(inputs) ?? inputs), [ON_MACHINE]: { ...own, ssh: { ...own.ssh, from } } };
+}
+
 export interface MachinePlan {
   call: ProgramCall;
   builtFrom: BuiltFrom;
@@ -118,7 +125,9 @@ export async function planMachine(
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
   const own = restores && (await ownInputsOf(reader, restores));
   const inputs: Inputs =
-    restores && own ? carryOver(reader, restores, own, context) : await machineInputs(world, context);
+    restores && own
+      ? withTodaysAccess(world, carryOver(reader, restores, own, context))
+      : await machineInputs(world, context);
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
   for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
   if (ssh)

@@ -1,5 +1,5 @@
 // Looking at a release's machines from the inside, so that one which will never serve is not waited for.
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Condition } from "../contracts/remote.js";
 import { isDoneWithin } from "../system/deadline.js";
 import { label } from "./model/queries.js";
@@ -42,6 +42,14 @@ async function lookOnce(reader: Reader, release: Release): Promise<void> {
   await isDoneWithin(reader.world.clock, BRIEF_MS, looking, reader.signal).finally(() =>
     ended.abort("it is not needed"),
   );
+}
+
+/** For a release that serves, and is not given up for a worker that fails. */
+export async function warnOfFault(reader: Reader, release: Release): Promise<void> {
+  await lookOnce(reader, release).catch((error: unknown) => {
+    reader.signal.throwIfAborted();
+    reader.world.emit({ type: "warning", message: `${messageOf(error)} \`cutover logs\` shows its output.` });
+  });
 }
 
 /**

@@ -84,7 +84,9 @@ function phaseOf(state: State, run: Run): string {
 export function reportOpenRun(state: State): OpenRunReport | null {
   if (!state.run) return null;
   const { id, command, version, by, startedAt } = state.run;
-  return { id, command, version, by, startedAt, phase: phaseOf(state, state.run) };
+  const { toStop, toStart } = misplacedWorkers(state);
+  const idle = toStart && toStop.length === 0 && command !== "destroy" ? ", while no workers run" : "";
+  return { id, command, version, by, startedAt, phase: phaseOf(state, state.run) + idle };
 }
 
 /** As it stands while unfinished. */

@@ -4,13 +4,14 @@ import { containsSecret, registerSecret } from "./secrets.js";
 
 type Value = string | number | boolean | readonly (string | number)[];
 
-/** What the shell is in the middle of. In the last three, no quoting is reliable. */
-type Context = "(" | "'" | '"' | "`" | "comment" | "here-document";
+/** What the shell is in the middle of. In the last four, no quoting is reliable. */
+type Context = "(" | "'" | '"' | "{" | "`" | "comment" | "here-document";
 
 /** It means the same in every context, and cannot begin an assignment or a tilde. */
 const PLAIN = /^[\w./@:+,-]+$/;
 const HERE_DOCUMENT = /^<<-?\s*\\?(["']?)([\w.-]+)\1/;
-const PLACES = { "`": "backquotes", comment: "a comment", "here-document": "a here-document" };
+const CLOSERS: Partial<Record<Context, string>> = { "(": ")", "{": "}" };
+const PLACES = { "{": "${…}", "`": "backquotes", comment: "a comment", "here-document": "a here-document" };
 
 /** Follows the shell's quoting to the end of `script`. */
 function contextAfter(script: string): Context | undefined {
@@ -25,16 +26,18 @@ function contextAfter(script: string): Context | undefined {
       const end = new RegExp(`^\\t*${delimiter.replaceAll(".", "\\.")}\\n`, "m").exec(script.slice(at));
       if (!end) return "here-document";
       [at, delimiter] = [at + end.index + end[0].length - 1, undefined];
-    } else if (character === (inside === "(" ? ")" : inside)) open.pop();
+    } else if (inside && character === (CLOSERS[inside] ?? inside)) open.pop();
     else if (inside === "'" || inside === "comment") continue;
     else if (character === "\\") at++;
     else if (character === "`") open.push("`");
+    else if (character === "{" && script.charAt(at - 1) === "$" && script.charAt(at - 2) !== "\\") open.push("{");
+    else if (inside === "{" && (character === '"' || (character === "'" && !open.includes('"')))) open.push(character);
     else if (character === "(" && (isBare || script.charAt(at - 1) === "$")) open.push("(");
     else if (isBare && (character === "'" || character === '"')) open.push(character);
     else if (isBare && character === "#" && /^[\s;]?$/.test(script.charAt(at - 1))) open.push("comment");
     else if (isBare && character === "<") delimiter = HERE_DOCUMENT.exec(script.slice(at))?.[2] ?? delimiter;
   }
-  return open.at(-1);
+  return open.find((context) => context === "{" || context === "`") ?? open.at(-1);
 }
 
 function quote(value: unknown, context: Context | undefined, place: number): string {
@@ -49,7 +52,7 @@ function quote(value: unknown, context: Context | undefined, place: number): str
   const text = String(value);
   if (PLAIN.test(text)) return text;
   if (text.includes("\0")) throw refuse("has a NUL character", "Encode it, for example in base64.");
-  if (context === "`" || context === "comment" || context === "here-document")
+  if (context === "{" || context === "`" || context === "comment" || context === "here-document")
     throw refuse(`cannot be quoted inside ${PLACES[context]}`, "Assign it to a variable first, and use that.");
   const escaped = text.replaceAll("'", "'\\''");
   if (escaped !== text && containsSecret(text)) registerSecret(escaped);

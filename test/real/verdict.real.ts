@@ -15,7 +15,7 @@ test("each way in which an image cannot start is named, and production is untouc
   const note = (name: string, { error }) => (failures[name] = `${error.code}: ${error.message}\n${error.diagnostics}`);
   const fail = async (name: string, image = {}) => note(name, await shop.deploy(name, "rejected", image));
 
-  note("missing", await shop.project.expectOutcome("rejected", ["deploy", "missing"]));
+  note("missing", await shop.project.expectOutcome("rejected", ["deploy", "1.401.0"]));
   await fail("arm", { architecture: "arm64" });
   await fail("migration", { fault: "bad-migration" });
   await fail("port", { fault: "other-port", exposes: [9090] });
@@ -23,11 +23,14 @@ test("each way in which an image cannot start is named, and production is untouc
   await fail("full");
   bed.nextDisk.freeMiB = 2048;
   await bed.registry.push(`${bed.registry.private}/shop:v2`);
-  shop.change({ image: `${bed.registry.private}/shop:v2`, registry: { username: "deploy", password: "not-the-password" } });
+  shop.change({
+    image: `${bed.registry.private}/shop:v2`,
+    registry: { username: "deploy", password: "not-the-password" },
+  });
   await fail("login");
 
   expect(failures).toEqual({
-    missing: expect.stringMatching(/^image-not-found: .*shop:missing does not exist/),
+    missing: expect.stringMatching(/^image-not-found: .*shop:1.401.0 does not exist/),
     arm: expect.stringMatching(/^wrong-architecture: .*built for arm64/),
     migration: expect.stringMatching(/^migration-failed: .*exited with code 4.*"price" already exists/s),
     port: expect.stringMatching(/^wrong-port: .*listens on port 9090, but service.port is 8080/),

@@ -139,6 +139,27 @@ test("a blue that is powered off is not kept on standby, where its workers would
   expect(sim.services.working()).toEqual(["v2"]);
 });
 
+test("a worker that fails where no run can go back is a warning, of the command that started it and of a canary", async () => {
+  const sim = await withService(STANDBY).deployed("v1", "v2");
+  sim.failing.add("worker v1");
+
+  const results = [await sim.run("rollback"), await sim.run("canary")];
+
+  const warnings = [expect.stringContaining("a container exited")];
+  expect(results).toMatchObject([
+    { outcome: "restored", warnings },
+    { outcome: "healthy", warnings },
+  ]);
+});
+
+test("`status` says so when a deploy was killed between two sets of workers", async () => {
+  const sim = await withService().deployed("v1");
+  await sim.kill(/^after record moved/, "deploy", "v2");
+  await sim.kill(/^before ssh start workers/, "deploy", "v2");
+
+  expect(JSON.stringify(await sim.run("status"))).toContain("while no workers run");
+});
+
 test("`adopt` brings the workers to the release that a person has moved the address to", async () => {
   const sim = await withService(STANDBY).deployed("v1", "v2");
   sim.cloud.moveByHand(sim.machine("v1").id);
@@ -190,6 +211,41 @@ describe("certificates", () => {
       error: { code: "no-certificate", diagnostics: "the issuer said no" },
     });
     expect([sim.cloud.serving(), sim.services.working()]).toEqual(["v1", ["v1"]]);
+  });
+
+  describe.each([
+    ["plain HTTP", {}],
+    ["another domain", { domains: ["old.example.com"] }],
+  ])("after a release with %s", (_, spec) => {
+    const deployWith = async (fault: string) => {
+      const sim = await withService({}, spec).deployed("v1");
+      sim.config = withDomain().config;
+      sim.failing.add(fault);
+      return { sim, result: await sim.run("deploy", "v2") };
+    };
+
+    test("a domain that does not exist is refused before anything is built", async () => {
+      const { sim, result } = await deployWith("dns");
+
+      expect(result.error).toMatchObject({ code: "domain-not-found", hint: expect.stringContaining("A 203.0.113.7") });
+      expect(sim.log).toEqual([]);
+    });
+
+    test("a domain that points elsewhere, and gets no certificate, is rolled back", async () => {
+      const { sim, result } = await deployWith("dns elsewhere");
+
+      expect([result.outcome, result.error.code, sim.cloud.serving()]).toEqual(["rolled-back", "no-certificate", "v1"]);
+    });
+  });
+
+  test("a connection that drops for a while does not cost the release its certificate", async () => {
+    const sim = await withService({ maxOutageMs: 30_000 }).deployed("v1");
+    sim.config = withDomain({ maxOutageMs: 30_000 }).config;
+    await sim.kill(/^after record moved/, "deploy", "v2");
+    sim.failing.add("ssh v2");
+    sim.scheduler.after(20_000, () => sim.failing.clear());
+
+    expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
   });
 
   test("a standby from before the certificate gets it from the store", async () => {

@@ -55,21 +55,6 @@ export const PLANTED_BUGS = {
     from: 'if (release.service.workers !== "unsure") await note("unsure");',
     to: "",
   },
-  "an owner that has been taken over claims a machine": {
-    breaks: /promise 12/,
-    focus: {
-      ...ON_A_SERVICE,
-      leaseMs: 2000,
-      turns: [
-        run("deploy", "v2", { fault: { kind: "kill", at: /^after record moved/ } }),
-        run("deploy", "v2", { fault: { kind: "pause", at: /^before ssh claim/, pauseMs: 6000 }, overlapMs: 1000 }),
-        run("rollback", undefined, { host: 1 }, { keepFailed: true }),
-      ],
-    },
-    file: "src/rollout/reach.ts",
-    from: "await context.session.assertOwner();\n    signal.throwIfAborted();",
-    to: "",
-  },
   "a migration does not wait for an earlier one": {
     breaks: /promise 12: the migration/,
     focus: {

@@ -26,6 +26,7 @@ test.each(TEXTS)("%j stays text, wherever it stands", (text) => {
     cat >/dev/null <<'END'
     it's "odd
     END
+    : "\${HOME:-it's}" \${HOME#'}'} \${#HOME}
     NAME=${text}
     printf '[%s]' ${text} "a ${text} b" 'a ${text} b' "$NAME" "$(printf %s. ${text})" ${[text, text]}
   `;
@@ -49,6 +50,8 @@ test.each([
   [() => sh`echo ${undefined}`, /is undefined/],
   [() => sh`echo ${{}}`, /not text/],
   [() => sh`echo ${"a\0b"}`, /NUL/],
+  [() => sh`echo "\${NAME:-${"a}b"}}"`, /inside \$\{…\}/],
+  [() => sh`echo \${NAME:-"${"a b"}"}`, /inside \$\{…\}/],
   [() => sh`# ${"a\nid"}`, /a comment/],
   [() => sh`echo \`echo ${"a b"}\``, /backquotes/],
   [

@@ -9,7 +9,7 @@ import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
 import { locateEach, poll } from "../common.js";
-import { hasFirewall, openings, type Openings } from "../firewall.js";
+import { hasFirewall, openings, withTodaysSsh, type Openings } from "../firewall.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
 
@@ -134,6 +134,7 @@ export function dropletCompute(
       return wantsFirewall ? { ...inputs, ...openings(settings, context) } : inputs;
     },
 
+    withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
     doubts: (inputs) => doubtsAbout(inputs as DropletInputs),
 
     releaseProgram({ environmentId, context: { release }, inputs }) {

@@ -12,6 +12,7 @@ import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { consoleOutput } from "./console.js";
 import { groupInputs, groupName, removeGroups, type GroupInputs } from "./security-group.js";
 import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
+import { withTodaysSsh } from "../firewall.js";
 
 const REMOVAL_WAIT_MS = 300_000;
 /** EC2 refuses a request with more. */
@@ -143,6 +144,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
       return { ...inputs, ...groupInputs(inputs, settings, context) };
     },
 
+    withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
     doubts: (inputs) => doubtsAbout(inputs as InstanceInputs, probe),
 
     releaseProgram: ({ environmentId, context: { release }, inputs }) => ({

@@ -1,5 +1,12 @@
 // What is done on the machines themselves: letting cutover in, and a service's containers, certificates and workers.
-import { hasService, mayRunWorkers, misplacedWorkers, uncoveredDomains } from "../model/service.js";
+import {
+  hasService,
+  mayRunWorkers,
+  misplacedWorkers,
+  securedBy,
+  uncoveredDomains,
+  wouldCutOff,
+} from "../model/service.js";
 import { hasTraffic, withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { firstOf, type Next } from "./step.js";
@@ -34,17 +41,13 @@ export function startService(green: Release): Next {
   return hasService(green) && green.service.stage !== "started" ? { kind: "start", release: green } : null;
 }
 
-/** The domains at which visitors get HTTPS from the release. */
-function securedBy(release: Release | undefined): string[] {
-  const { protocol, host } = release?.proof?.endpoint ?? {};
-  return release?.service?.covered ?? (protocol === "https" && host !== undefined ? [host] : []);
-}
-
 /** An issuer reaches a release only through the address. `isOnTrial`: a certificate that is due and missing fails it. */
 export function certify({ state, seen }: View, release: Release | undefined, isOnTrial = false): Next {
   if (!hasService(release) || !hasTraffic(state, release.id) || seen.run.certified.has(release.id)) return null;
   if (uncoveredDomains(release.service).length === 0) return null;
-  return { kind: "certify", release, isOnTrial, secured: securedBy(withRole(state, "live")) };
+  const [blue, { domains }] = [withRole(state, "live"), release.service];
+  const required = wouldCutOff(blue, domains) ? domains.slice(0, 1) : securedBy(blue);
+  return { kind: "certify", release, isOnTrial, required };
 }
 
 function stopWorkers({ seen }: View, release: Release | undefined): Next {

@@ -22,8 +22,8 @@ export type Step =
   | { kind: "verify-live" | "seal" | "check" | "recheck" | "confirm" | "watch"; release: Release }
   | { kind: "await-holder" | "look-into" | "look-for-adopted" | "connect"; release: Release }
   | { kind: "install" | "migrate" | "await-migration" | "start" | "shut-down"; release: ServiceRelease }
-  /** `secured` are the domains at which visitors have had HTTPS until now. */
-  | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; secured: string[] }
+  /** `required` are the domains without which visitors would be worse off than until now. */
+  | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; required: string[] }
   /** `isOnTrial`: a worker that cannot start fails the release. */
   | { kind: "workers"; release: ServiceRelease; areRunning: boolean; isOnTrial: boolean }
   | {

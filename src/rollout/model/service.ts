@@ -37,6 +37,19 @@ export function uncoveredDomains({ domains, covered }: ServiceRecord): string[] 
   return domains.filter((domain) => !covered.includes(domain));
 }
 
+/** The domains at which visitors get HTTPS from the release. */
+export function securedBy(release: Release | undefined): string[] {
+  const { protocol, host } = release?.proof?.endpoint ?? {};
+  return release?.service?.covered ?? (protocol === "https" && host !== undefined ? [host] : []);
+}
+
+/** Whether `blue` has visitors, none of whom could use a release with these domains until it has a new certificate. */
+export function wouldCutOff(blue: Release | undefined, domains: string[]): boolean {
+  const secured = securedBy(blue);
+  const hasVisitors = blue !== undefined && (secured.length > 0 || !blue.service?.domains.length);
+  return hasVisitors && domains.length > 0 && !domains.some((domain) => secured.includes(domain));
+}
+
 /** The authority that vouches for the release under PREVIEW_HOST, for as long as its first domain has no certificate. */
 export function previewAuthority({ service }: Pick<Release, "service">): string | null {
   return service && !service.covered.includes(service.domains[0] ?? "") ? service.previewCa : null;

@@ -5,9 +5,9 @@ import { after } from "../../system/deadline.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { addressOf, certain, label, nameOf, withRole } from "../model/queries.js";
-import { hasService, uncoveredDomains, type ServiceRelease } from "../model/service.js";
+import { hasService, uncoveredDomains, wouldCutOff, type ServiceRelease } from "../model/service.js";
 import type { Release } from "../model/state.js";
-import { BRIEFLY, change, reach } from "../reach.js";
+import { BRIEFLY, change, reach, type Allowance } from "../reach.js";
 import { isFatal, type Progress, type StepContext } from "../session.js";
 import { aside, type Reader } from "../world.js";
 
@@ -19,8 +19,8 @@ function holderIn({ machines }: Release): Machine {
   return certain(machines[0], "machine");
 }
 
-function fetchCertificates(reader: Reader, release: ServiceRelease): Promise<string[]> {
-  return reach(reader, release, holderIn(release), BRIEFLY, (host, signal) =>
+function fetchCertificates(reader: Reader, release: ServiceRelease, allowance = BRIEFLY): Promise<string[]> {
+  return reach(reader, release, holderIn(release), allowance, (host, signal) =>
     reader.world.remote.saveCertificates(host, release.service.issuer, signal),
   );
 }
@@ -39,6 +39,20 @@ export async function pointsAtAddress({ world, state }: Reader, domain: string):
   return (await world.remote.resolve(domain)).includes(addressOf(state).host);
 }
 
+/** A name that does not exist, as after a typo, can get no certificate, and the switch would take production down. */
+export async function assertDomainExists({ world, state }: Pick<Reader, "world" | "state">): Promise<void> {
+  const [live, domains] = [withRole(state, "live"), world.config.service?.domains ?? []];
+  const [domain = ""] = domains;
+  if (!live || !wouldCutOff(live, domains) || (await world.remote.resolve(domain)).length > 0) return;
+  throw new CutoverError(
+    "domain-not-found",
+    `DNS has no address for ${domain}, so a new release could get no certificate, and could serve none of the visitors of ${label(live)}.`,
+    {
+      hint: `Correct service.domain, or add the DNS record "${domain}. A ${addressOf(state).host}". Then deploy again.`,
+    },
+  );
+}
+
 /** Returns the domains that have a certificate, and if one that is `due` has none, why. */
 async function obtain(
   context: StepContext,
@@ -49,17 +63,21 @@ async function obtain(
   const { remote, clock } = context.world;
   const machine = holderIn(release);
   let { covered } = release.service;
+  const leftMs = after(clock, waitMs);
+  // A connection that drops says nothing about the issuer.
+  const patiently = (): Allowance =>
+    due.length > 0 ? { limitMs: Math.max(BRIEFLY.limitMs, leftMs()), retryMs: Math.max(0, leftMs()) } : BRIEFLY;
   try {
-    await change(context, release, machine, BRIEFLY, (host, signal) =>
-      remote.requestCertificates(host, release.service.issuer, signal),
+    await change(context, release, machine, patiently(), (host, signal) =>
+      remote.requestCertificates(host, release.service.issuer, due.length > 0, signal),
     );
-    for (const leftMs = after(clock, waitMs); leftMs() > 0;) {
-      covered = await fetchCertificates(context, release);
+    do {
+      covered = await fetchCertificates(context, release, patiently());
       const awaited = due.filter((domain) => !covered.includes(domain));
       if (awaited.length === 0) return { covered, why: "" };
       progress(`waiting for the issuer: ${awaited.join(", ")}`);
       await clock.sleep(POLL_MS, context.signal);
-    }
+    } while (leftMs() > 0);
     return {
       covered,
       why: await reach(context, release, machine, BRIEFLY, (host, signal) => remote.proxyErrors(host, signal)),
@@ -73,7 +91,7 @@ async function obtain(
 
 export function certify(
   context: StepContext,
-  { release, isOnTrial, secured }: StepOf<"certify">,
+  { release, isOnTrial, required }: StepOf<"certify">,
 ): Promise<Observation> {
   const { session, world, state } = context;
   const { domains } = release.service;
@@ -82,8 +100,8 @@ export function certify(
   return session.step("certify", `Get a certificate for ${wanted.join(", ")}`, async (progress) => {
     const pointed = await Promise.all(wanted.map((domain) => pointsAtAddress(context, domain)));
     // A CDN before the address hides it from DNS.
-    const due = wanted.filter((domain, index) => pointed[index] || secured.includes(domain));
-    const needed = due.filter((domain) => secured.includes(domain) || domain === domains[0]);
+    const due = wanted.filter((domain, index) => pointed[index] || required.includes(domain));
+    const needed = due.filter((domain) => required.includes(domain) || domain === domains[0]);
     // Where there is a release to go back to, this wait is an outage.
     const isOutage = isOnTrial && needed.length > 0 && withRole(state, "live") !== undefined;
     const waitMs = Math.max(

@@ -11,6 +11,7 @@ import { previewed, suiteFor, type CheckSuite } from "../proof.js";
 import { readRouting } from "../routing.js";
 import { DONE, type Finding, type Progress, type StepContext } from "../session.js";
 import { withSignal, type Reader } from "../world.js";
+import { saveCertificates } from "./certify.js";
 
 /** One step's rounds. A failure has the machines looked up on the side, since a dead one is not worth waiting for. */
 class Rounds {
@@ -176,7 +177,9 @@ export async function probeLive(reader: Reader, live: Release): Promise<Finding>
 }
 
 export function verifyLive(context: StepContext, live: Release): Promise<Observation> {
-  return context.session.step("verify", `See whether the address serves ${label(live)}`, () =>
-    probeLive(context, live),
-  );
+  return context.session.step("verify", `See whether the address serves ${label(live)}`, async () => {
+    const finding = await probeLive(context, live);
+    if (finding[0].kind === "confirmed") await saveCertificates(context, live);
+    return finding;
+  });
 }

@@ -8,6 +8,7 @@ import type { State } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
 import type { StepContext } from "../session.js";
 import type { World } from "../world.js";
+import { assertDomainExists } from "./certify.js";
 
 /** Machines with our app and environment names that another store, or a lost one, has built. */
 export function strangersAmong(machines: TaggedMachine[], state: State | null): TaggedMachine[] {
@@ -38,6 +39,7 @@ export async function inspect(world: World, state: State | null, signal: AbortSi
   const machines = (await compute.findMachines?.(signal)) ?? [];
   assertNoStrangers(machines, state);
   await compute.preflight?.(signal);
+  if (world.config.ssh) await world.remote.preflight(signal);
   for (const message of await router.preflight(state?.address?.address ?? null, signal))
     emit({ type: "warning", message });
   await engineIsReady;
@@ -57,6 +59,7 @@ export async function preflight(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
   const observation = await session.step("preflight", "Preflight", async () => {
     await world.keyring.passphrase();
+    if (state.run?.command === "deploy") await assertDomainExists(context);
     const machines =
       state.run?.command === "rollback" ? await inspectBriefly(context) : await inspect(world, state, signal);
     return [{ kind: "preflight-passed", mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];

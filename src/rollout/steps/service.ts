@@ -12,7 +12,7 @@ import { layersBefore, plainHash } from "../layout.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
-import { blame, change, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
+import { blame, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
 import { sealOrWarn, unseal } from "../sealed.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
 import { saveCertificates } from "./certify.js";
@@ -169,7 +169,9 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
       const how = isRunning
         ? `did not end within ${formatDuration(world.config.upTimeoutMs)}`
         : `exited with code ${exitCode ?? "unknown"}`;
-      const hint = isRunning ? "If it needs longer, raise timeouts.up." : "Mend the migration, and deploy again.";
+      const hint = isRunning
+        ? "If it needs longer, raise timeouts.up. If the image's ENTRYPOINT started the app in its place, set service.entrypoint."
+        : "Mend the migration, and deploy again.";
       const options = { outcome: "rejected", hint, diagnostics: lastLines } as const;
       throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${how}.`, options);
     }
@@ -180,6 +182,7 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
 
 export function awaitMigration(context: StepContext, earlier: ServiceRelease): Promise<Observation> {
   return context.session.step("await-migration", `Wait for the migration of ${label(earlier)}`, async (progress) => {
+    await learnSecrets(context, earlier);
     const mayRun = await outlast(context, earlier, progress).then(
       ({ isRunning }) => isRunning,
       (error: unknown) => {

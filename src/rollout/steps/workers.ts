@@ -2,6 +2,7 @@
 import { codeOf } from "../../contracts/errors.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
+import { warnOfFault } from "../inspection.js";
 import { label } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import type { ServiceRecord } from "../model/state.js";
@@ -40,6 +41,10 @@ export function setWorkers(
     await note(areRunning ? "running" : "stopped");
     const { watchMs } = world.config;
     if (isOnTrial && watchMs > 0) await world.clock.sleep(Math.max(0, FIRST_MOMENTS_MS - watchMs), signal);
+    else if (areRunning && !isOnTrial) {
+      await world.clock.sleep(FIRST_MOMENTS_MS, signal);
+      await warnOfFault(context, release);
+    }
     return [DONE];
   });
 }

@@ -34,6 +34,7 @@ export interface AppOptions {
   architecture?: string;
   /** The ports of its EXPOSE. */
   exposes?: number[];
+  entrypoint?: string[];
   /** More files, by their absolute path. */
   files?: Record<string, string | Buffer>;
 }
@@ -70,14 +71,17 @@ let caddy: Image | undefined;
 const runtimeLayer = () => (runtime ??= blobOf(readFileSync(bedPath("runtime/layer.tar"))));
 
 /** test/real/app/app.py. `visitor` is the address from which the floating IP's traffic comes. */
-export function appImage({ build, fault, architecture, exposes = [], files }: AppOptions, visitor: string): Image {
+export function appImage(
+  { build, fault, architecture, exposes = [], entrypoint, files }: AppOptions,
+  visitor: string,
+): Image {
   const own = layerOf({
     "/usr/bin/app": readFileSync(APP_SOURCE),
     "/etc/build.json": JSON.stringify({ build, fault, visitor }),
     ...files,
   });
   const ExposedPorts = Object.fromEntries(exposes.map((port) => [`${port}/tcp`, {}]));
-  return imageOf([runtimeLayer(), own], { Cmd: ["app", "serve"], ExposedPorts }, architecture);
+  return imageOf([runtimeLayer(), own], { Entrypoint: entrypoint, Cmd: ["app", "serve"], ExposedPorts }, architecture);
 }
 
 /** In place of Docker Hub's, whose folders it keeps to. */

@@ -31,7 +31,7 @@ const GUEST_PACKAGES = [
 ];
 
 /** What a guest can install, from a repository on its own disk. */
-const INSTALLABLE = ["docker.io", "nodejs", "nftables"];
+const INSTALLABLE = ["docker.io", "nodejs", "nftables", "ufw"];
 
 function run(program, args, options) {
   const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive", LC_ALL: "C" };

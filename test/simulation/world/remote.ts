@@ -91,7 +91,8 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
   const unused = () => Promise.reject(new Error("The simulation has no terminal."));
 
   return {
-    userData: async (_release, _access, own) => `${own ?? ""} and a way in`,
+    preflight: async () => {},
+    userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
     makeHostKey: (host, signal) =>
       call("make key", host, signal, ({ id, inside }) => {
         inside.hostKey ??= "made";
@@ -152,10 +153,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       });
     },
 
-    async requestCertificates(host, _issuer, signal) {
+    async requestCertificates(host, _issuer, _isDue, signal) {
       const known = await stored();
       await change("request certificates", host, signal, ({ id, inside }) => {
-        const isReached = cloud.holder === id && !failing.has("dns") && !failing.has("issuer");
+        const isReached =
+          cloud.holder === id && !failing.has("dns") && !failing.has("dns elsewhere") && !failing.has("issuer");
         const issued = inside.domains.filter(
           (domain) => isReached && !known.includes(domain) && !inside.covered.includes(domain),
         );
@@ -173,7 +175,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     },
 
     proxyErrors: async () => "the issuer said no",
-    resolve: async () => (failing.has("dns") ? [] : [ADDRESS]),
+    resolve: async () => (failing.has("dns") ? [] : [failing.has("dns elsewhere") ? "198.51.100.1" : ADDRESS]),
 
     setWorkers: (host, areRunning, signal) =>
       change(areRunning ? "start workers" : "stop workers", host, signal, (machine) => {
