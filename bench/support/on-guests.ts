@@ -37,7 +37,8 @@ async function side(isService: boolean) {
 try {
   const [ours, byHand] = [await side(true), await side(false)];
   await Promise.all([ours("docker"), byHand("docker")]);
-  const on = (root: "docker" | "bare") => alternate(Number(rounds), { ours: () => ours(root), byHand: () => byHand(root) });
+  const on = (root: "docker" | "bare") =>
+    alternate(Number(rounds), { ours: () => ours(root), byHand: () => byHand(root) });
   const [withDocker, stock] = [await on("docker"), await on("bare")];
   const rows = [
     ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),

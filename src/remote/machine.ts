@@ -2,7 +2,7 @@
 import { sh } from "../system/sh.js";
 
 /** Only root can open it. */
-export const HOME = "/etc/cutover";
+const HOME = "/etc/cutover";
 
 /** A script's exit code where another has overtaken it. */
 export const OVERTAKEN = 75;

@@ -87,7 +87,9 @@ export function createRemote(settings: RemoteSettings): Remote {
       return key ?? expectSuccess({ code: 1, stdout: "", stderr: "ssh-keygen gave no key." }, "making a host key");
     },
 
-    useHostKey: async (host, signal) => void (await ask(host, "changing the host key", USE_HOST_KEY, signal)),
+    async useHostKey(host, signal) {
+      await ask(host, "changing the host key", USE_HOST_KEY, signal);
+    },
 
     async claim(host, signal) {
       if (!claimed.has(host.machine)) await ask(host, "taking cutover's lock", claim(owner), signal);
@@ -182,8 +184,9 @@ export function createRemote(settings: RemoteSettings): Remote {
       );
     },
 
-    shutDown: async (host, signal) =>
-      void expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers"),
+    async shutDown(host, signal) {
+      expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers");
+    },
 
     resolve: (domain) =>
       withinTimeLimit(DNS_LIMIT_MS, null, () => lookup(domain, { all: true, family: 4 })).then(

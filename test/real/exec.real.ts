@@ -36,7 +36,10 @@ test("an image with an ENTRYPOINT runs behind ufw, `exec` tells the truth, and a
 
   const bytes = ["printf", "\\377\\000\\r"];
   expect((await project.expectOutcome("error", ["exec", "--", ...bytes])).error.code).toBe("binary-output");
-  expect((await inShell(`cutover exec --raw -- printf '${bytes[1]}' | od -An -tx1`)).stdout).toBe(" ff 00 0d\n");
+  expect(await inShell(`cutover exec --raw -- printf '${bytes[1]}' | od -An -tx1`)).toMatchObject({
+    stdout: " ff 00 0d\n",
+    stderr: "",
+  });
   expect(await project.expectOutcome("error", ["exec", "--", "sh", "-c", "exit 255"])).toMatchObject({ exitCode: 255 });
   expect((await inShell("cutover exec -- yes | head -n 1")).stdout).toBe("y\n");
   await until("its container is gone", async () => !(await bed.live().exec("docker ps")).includes("cutover-exec"));

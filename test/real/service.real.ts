@@ -1,6 +1,7 @@
 // From `init --image` to production, as a new user would go.
 import { readFileSync } from "node:fs";
 import { executablePath } from "../../src/system/paths.js";
+import { shellWord } from "../../src/system/printable.js";
 import { createProject, filesUnder } from "../support/project.js";
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
@@ -45,13 +46,19 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     const { serial, headers } = await bed.request(`${site}/note`, { method: "PUT", body: "milk" });
     expect(headers).toMatchObject({ "x-cutover-release": first.live.id, "x-cutover-version": "v1" });
     expect(JSON.parse((await bed.request(`${site}/env/GREETING`)).body).value).toBe(GREETING);
-    expect(await bed.request(`http://${domain}/a?b`)).toMatchObject({ status: 308, headers: { location: `${site}/a?b` } });
+    expect(await bed.request(`http://${domain}/a?b`)).toMatchObject({
+      status: 308,
+      headers: { location: `${site}/a?b` },
+    });
 
     const second = await run("deployed", ["deploy", "v2"]);
     await workersAreOn(bed, second.live);
 
     const broken = await run("rejected", ["deploy", "v3"]);
-    expect(broken.error).toMatchObject({ code: "container-failed", diagnostics: expect.stringContaining("SHOP_CURRENCY") });
+    expect(broken.error).toMatchObject({
+      code: "container-failed",
+      diagnostics: expect.stringContaining("SHOP_CURRENCY"),
+    });
     expect([await buildAt(bed, site), bed.guests().length]).toEqual(["v2", 1]);
     expect((await project.run(["logs", "failed"], { json: false })).stdout).toContain("SHOP_CURRENCY is missing");
 
@@ -68,9 +75,12 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
 
     const guest = bed.live();
     const secrets = [database.password, registry.login.password];
-    const stored = filesUnder(project.root).map((file) => (/node_modules$/.test(file) ? "" : readFileSync(file, "latin1")));
-    const seenByAnyone = await guest.exec(`cat /proc/[0-9]*/cmdline 2>/dev/null; cat /var/lib/cloud/instance/user-data.txt
-      setpriv --reuid 65534 --regid 65534 --clear-groups grep -rsaF -e ${secrets.join(" -e ")} /etc /var /run /tmp /home || true`);
+    const stored = filesUnder(project.root).map((file) =>
+      /node_modules$/.test(file) ? "" : readFileSync(file, "latin1"),
+    );
+    const seenByAnyone =
+      await guest.exec(`cat /proc/[0-9]*/cmdline 2>/dev/null; cat /var/lib/cloud/instance/user-data.txt
+      setpriv --reuid 65534 --regid 65534 --clear-groups grep -rsaF -e ${secrets.map(shellWord).join(" -e ")} /etc /var /run /tmp /home || true`);
     for (const secret of secrets) expect([...stored, seenByAnyone].filter((text) => text.includes(secret))).toEqual([]);
     const listening = await guest.exec("ss -Hltn | awk '{ print $4 }' | grep -v '^127' | sed 's/.*://' | sort -un");
     expect(listening.split("\n").filter(Boolean)).toEqual(["22", "80", "443"]);
@@ -80,7 +90,13 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     await until("the line shows", () => following.output.stdout.includes("connecting to"));
     following.kill("SIGINT");
     const shown = await run("error", ["exec", "--", "sh", "-c", 'echo "$CUTOVER_VERSION $REDIS_URL"; exit 7'], { env });
-    const shell = await project.spawn(["sh", "-c", `echo 'id -un' | "$0" "$1" ssh`, process.execPath, executablePath("cutover")]).finished;
+    const shell = await project.spawn([
+      "sh",
+      "-c",
+      `echo 'id -un' | "$0" "$1" ssh`,
+      process.execPath,
+      executablePath("cutover"),
+    ]).finished;
     expect(shown).toMatchObject({ exitCode: 7, stdout: expect.stringMatching(/^v1 /) });
     expect([shell.code, shell.stdout]).toEqual([0, "root\n"]);
     expect((await following.finished).stdout + shown.stdout).not.toContain(database.password);

@@ -15,7 +15,10 @@ export async function openShop(bed: Bed, service = {}, { environment, ...parts }
     migrate: ["app", "migrate"],
     workers: { jobs: ["app", "worker"] },
   };
-  const partsWith = (more = {}) => ({ ...parts, environment: { service: { ...keys, ...service, ...more }, ...environment } });
+  const partsWith = (more = {}) => ({
+    ...parts,
+    environment: { service: { ...keys, ...service, ...more }, ...environment },
+  });
   const project = await bed.project(partsWith());
   project.env.REDIS_URL = bed.database.url;
   return {

@@ -39,7 +39,11 @@ test("a certificate that the live machine renewed reaches the next release, alth
   bed.dns.point(domain, address);
   const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined };
   const shop = await openShop(bed, service, { options: { address }, environment: { endpoint: { ca: pebble.root } } });
-  const serial = () => bed.request(`https://${domain}/`).then((reply) => reply.serial, () => null);
+  const serial = () =>
+    bed.request(`https://${domain}/`).then(
+      (reply) => reply.serial,
+      () => null,
+    );
   await shop.deploy("v1");
   const first = await serial();
 
