@@ -76,7 +76,7 @@ export class Presenter {
       case "command-output":
         if (json && event.stream === "stdout") return;
         this.#progress.stop();
-        (event.stream === "stdout" ? this.#stdout : this.#stderr).write(event.text);
+        (event.stream === "stdout" ? this.#stdout : this.#stderr).write(event.bytes ?? event.text);
         return;
     }
   };

@@ -20,7 +20,7 @@ export class Channel {
   /** A person is watching, and lines can be redrawn. */
   readonly isInteractive: boolean;
   readonly colors: ReturnType<typeof picocolors.createColors>;
-  readonly #write: (text: string, done?: () => void) => unknown;
+  readonly #write: (text: string | Uint8Array, done?: () => void) => unknown;
 
   constructor(private readonly stream: NodeJS.WriteStream & { fd: number }) {
     const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
@@ -49,7 +49,7 @@ export class Channel {
     if (this.isTerminal) _handle?.setBlocking?.(isBlocking);
   }
 
-  write(text: string): void {
+  write(text: string | Uint8Array): void {
     this.#write(text);
   }
 

@@ -139,8 +139,10 @@ export async function exec(context: CommandContext, command: string[], options: 
       `Look at its machine with \`cutover ssh ${release.id}\`.`,
     );
   const host = await open(place);
+  const onBytes = (bytes: Uint8Array): void =>
+    context.world.emit({ type: "command-output", stream: "stdout", text: "", bytes });
   return show(context, release, options.attach, (terminal) =>
-    context.world.remote.exec(host, command, { ...terminal, raw: options.raw }),
+    context.world.remote.exec(host, command, { ...terminal, onBytes: options.raw ? onBytes : undefined }),
   );
 }
 

@@ -71,7 +71,7 @@ export interface SshCommandOptions extends CommandOptions, Pick<LogsOptions, "ma
 export interface ExecOptions extends SshCommandOptions {
   /** Default: "live". */
   release?: string | undefined;
-  /** The command's standard output goes straight to this process's own, byte for byte and not masked. */
+  /** Its standard output comes only as the `bytes` of "command-output" events, and is not masked. */
   raw?: boolean | undefined;
 }
 

@@ -12,7 +12,7 @@ export type CutoverEvent =
   | { type: "hook-output"; hook: string; line: string }
   /** One line from Pulumi during a step. */
   | { type: "engine-output"; line: string }
-  /** Raw text from `cutover pulumi`, `logs`, `exec` or `ssh`. */
-  | { type: "command-output"; stream: "stdout" | "stderr"; text: string };
+  /** Raw text from `cutover pulumi`, `logs`, `exec` or `ssh`. With `raw`, `bytes` stands in for it. */
+  | { type: "command-output"; stream: "stdout" | "stderr"; text: string; bytes?: Uint8Array };
 
 export type EventListener = (event: CutoverEvent) => void;

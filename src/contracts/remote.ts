@@ -81,8 +81,8 @@ export interface Terminal {
   onOutput: (text: string, stream: "stdout" | "stderr") => void;
   /** Pass on this process's standard input, and its terminal if it has one. */
   attach?: boolean | undefined;
-  /** Standard output goes straight to this process's own, byte for byte and not masked. */
-  raw?: boolean | undefined;
+  /** Gets standard output in place of `onOutput`, as it is and not masked. */
+  onBytes?: ((bytes: Uint8Array) => void) | undefined;
 }
 
 /** The calls that change a machine. Each needs a `claim` first. */

@@ -45,6 +45,7 @@ export interface Reply {
 interface Call {
   signal: AbortSignal;
   onOutput?: Terminal["onOutput"] | undefined;
+  onBytes?: Terminal["onBytes"];
 }
 
 function sshMissing(cause?: unknown): CutoverError {
@@ -71,6 +72,7 @@ function unreachable({ machine, ip }: Host, stderr: string, hint = ""): CutoverE
 function collect(
   pipe: Readable | null,
   onText: ((text: string) => void) | undefined,
+  onBytes?: Call["onBytes"],
 ): { text: string; isText: boolean } {
   const kept = { text: "", isText: true };
   const masked = onText && new MaskedStream(onText);
@@ -85,7 +87,8 @@ function collect(
     masked?.flush();
   });
   pipe?.on("data", (bytes: Buffer) => {
-    take(decoder.write(bytes), bytes);
+    if (onBytes) onBytes(bytes);
+    else take(decoder.write(bytes), bytes);
     if (!masked) return;
     pipe.pause();
     void roomToPrint(undefined, Infinity).then(() => pipe.resume());
@@ -94,8 +97,8 @@ function collect(
 }
 
 /** `isText`: its standard output was UTF-8. */
-async function finish(child: ChildProcess, { signal, onOutput }: Call): Promise<Reply & { isText: boolean }> {
-  const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")));
+async function finish(child: ChildProcess, { signal, onOutput, onBytes }: Call): Promise<Reply & { isText: boolean }> {
+  const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")), onBytes);
   const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
   try {
     const [code] = (await once(child, "close", { signal })) as [number | null];
@@ -148,7 +151,7 @@ export class Ssh {
     const script = command + sh`code=$?; [ $code != ${SSH_FAILED} ] || touch ${marker}; exit $code`;
     const child = spawn("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, `sh -c ${shellWord(script)}`)], {
       ...options,
-      stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", terminal.raw ? "inherit" : "pipe", "pipe"],
+      stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", "pipe", "pipe"],
     });
     const { code, stderr, isText } = await finish(child, terminal);
     const isOwnCode = (): Promise<boolean> =>
@@ -199,8 +202,8 @@ export class Ssh {
   }
 }
 
-export function hasTerminal({ attach, raw }: Terminal): boolean {
-  return attach === true && !raw && process.stdin.isTTY && process.stdout.isTTY;
+export function hasTerminal({ attach, onBytes }: Terminal): boolean {
+  return attach === true && !onBytes && process.stdin.isTTY && process.stdout.isTTY;
 }
 
 function asRoot({ user }: Host, command: string): string {
