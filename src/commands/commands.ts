@@ -126,7 +126,7 @@ async function runToResult<Fields extends object>(
 const TEXT_FIELDS = ["title", "detail", "message", "line", "text"];
 
 function maskEvent(event: CutoverEvent): CutoverEvent {
-  const masked = Object.entries(event).map(([key, value]) => [
+  const masked = Object.entries<unknown>(event).map(([key, value]) => [
     key,
     TEXT_FIELDS.includes(key) && typeof value === "string" ? mask(value) : value,
   ]);
