@@ -5,6 +5,7 @@ import type { AcquireOptions } from "../contracts/lock.js";
 import type { LockOwner, Outcome } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { journalText } from "../rollout/diagnostics.js";
+import { Holds } from "../rollout/holds.js";
 import { ownsAnything } from "../rollout/model/queries.js";
 import type { Settings, State } from "../rollout/model/state.js";
 import { Patience } from "../rollout/patience.js";
@@ -22,12 +23,15 @@ export class CommandContext {
   private snapshot: State | null = null;
   /** The address is known not to be where the journal has it. */
   hasDrifted = false;
+  readonly holds: Holds;
 
   constructor(
     readonly world: World,
     readonly signal: AbortSignal,
     private readonly options: CommandOptions,
-  ) {}
+  ) {
+    this.holds = new Holds(world.clock);
+  }
 
   get state(): State | null {
     return this.session?.standing ?? this.snapshot;
@@ -35,9 +39,9 @@ export class CommandContext {
 
   /** `isBrief` is for a command that can do without its lookups. */
   reader(state: State, { isBrief = false } = {}): Reader {
-    const { world, signal } = this;
+    const { world, signal, holds } = this;
     const patience = Object.assign(new Patience(world.clock), { isBrief });
-    return { world, state, signal, patience, outputs: new Map(), unsealed: new Map() };
+    return { world, state, signal, patience, holds, outputs: new Map(), unsealed: new Map() };
   }
 
   /** Text from the journal, with what it quotes if this command has that. */
@@ -106,7 +110,7 @@ export class CommandContext {
         return (await whileHeld?.(owner)) ?? false;
       },
     };
-    return Session.run(world, options, (session) => {
+    return Session.run(world, this.holds, options, (session) => {
       this.session = session;
       assertSameSettings(world, session.state);
       return body(session);

@@ -118,6 +118,7 @@ async function runToResult<Fields extends object>(
     ],
     warnings: [...warnings],
     error: error ? maskError({ ...error, message: context.inFull(error.message) }) : null,
+    ...context.holds.report,
     ...blank,
     ...fields,
   };

@@ -93,6 +93,10 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       return [{ kind: "passed", release }];
     case "find-way-back":
       return [{ kind: "can-return", release }];
+    case "wind-down":
+      return [{ kind: "wound-down", mayHold: step.plan.fits }];
+    case "await-lift":
+      return [{ type: "hold-ended", release }];
     case "route":
       return [{ type: "moved", split: state.traffic.wanted }];
     case "confirm":
@@ -150,6 +154,8 @@ function describe({ state, config }: View, step: Step): string | null {
       const name = step.release.role === "staged" ? `the staged ${label(step.release)}` : nameOf(step.release);
       return `Check ${name} at its own address, until ${config.passes} rounds in a row pass`;
     }
+    case "wind-down":
+      return step.plan.fits ? `Empty ${nameOf(step.plan.release)} of connections, and hold new ones for up to ${formatDuration(config.maxHoldMs)}` : null;
     case "route":
       return `Move the address ${step.isWayBack ? "back " : ""}to ${nameOf(step.release)}`;
     case "confirm":

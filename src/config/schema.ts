@@ -231,6 +231,7 @@ export const environmentKeys = keys({
   healthyDeadline: positiveDuration.prefault("10m"),
   switchDeadline: positiveDuration.prefault("5m"),
   maxOutage: duration.prefault("30s"),
+  maxHold: duration.refine((ms) => ms <= 60_000, "must be at most 1m, since clients give up by then").optional(),
   watch: duration.prefault("1m"),
   failureLimit: z.int().min(0).default(2),
   drain: duration.prefault("30s"),
@@ -249,9 +250,10 @@ export type ParsedEnvironment = z.output<typeof environmentKeys>;
 type Complain = (key: string, message: string) => void;
 
 /** What does not go with `service` or `ssh`. */
-function checkService({ platform, service, ssh, endpoint }: ParsedEnvironment, complain: Complain): void {
+function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvironment, complain: Complain): void {
   if ((service ?? ssh) && platform.kind !== "digitalocean" && platform.kind !== "ec2")
     complain(service ? "service" : "ssh", "needs the platform digitalocean({…}) or ec2({…})");
+  if (maxHold && !service && !ssh) complain("maxHold", "needs `service` or `ssh`, since the hold is taken on the machine");
   if (!service) return;
   if (ssh === false) complain("ssh", "cannot be false with `service`, which is set up over SSH");
   const { domain = [] } = service;
@@ -291,6 +293,7 @@ export function timingOf(parsed: ParsedEnvironment): Timing {
     healthyDeadlineMs: parsed.healthyDeadline,
     switchDeadlineMs: parsed.switchDeadline,
     maxOutageMs: parsed.maxOutage,
+    maxHoldMs: parsed.maxHold ?? (parsed.service ? 10_000 : 0),
     watchMs: parsed.watch,
     failureLimit: parsed.failureLimit,
     drainMs: parsed.drain,

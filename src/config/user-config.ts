@@ -113,6 +113,8 @@ export interface EnvironmentOptions {
   switchDeadline?: Duration;
   /** How long the address may fail after the switch before going back. Default: "30s". */
   maxOutage?: Duration;
+  /** The longest that new connections wait during a switch. It needs SSH. Default: "10s" with `service`, else "0s", which is off. */
+  maxHold?: Duration;
   /** Rounds through the address before green is proven. Default: "1m". */
   watch?: Duration;
   /** Failed rounds tolerated in a watch or a canary. Default: 2. */

@@ -208,6 +208,7 @@ export interface Timing {
   healthyDeadlineMs: number;
   switchDeadlineMs: number;
   maxOutageMs: number;
+  maxHoldMs: number;
   watchMs: number;
   failureLimit: number;
   drainMs: number;

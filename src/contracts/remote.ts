@@ -85,6 +85,26 @@ export interface Terminal {
   onBytes?: ((bytes: Uint8Array) => void) | undefined;
 }
 
+export interface WindDownOrder {
+  ports: number[];
+  /** The longest that it waits for the connections which are open at its start. */
+  noticeMs: number;
+  /** Is first called when the machine has answered. `open` are the connections that are being waited for. */
+  onProgress: (open: number | null) => void;
+}
+
+export interface HoldOrder {
+  /** Higher than that of any earlier hold. */
+  id: number;
+  ports: number[];
+  /** It ends this long after the call began, however late the call lands. */
+  ms: number;
+  /** For how long requests may still run. */
+  boundMs: number;
+  /** Is first called when new connections have begun to wait. */
+  onProgress: WindDownOrder["onProgress"];
+}
+
 /** The calls that change a machine. Each needs a `claim` first. */
 export interface Changes {
   /** Installs Docker where it is missing, and pulls the images: by digest where `images` has one. */
@@ -118,6 +138,13 @@ export interface Remote extends Changes {
   useHostKey(host: Host, signal: AbortSignal): Promise<void>;
   /** From now on the machine refuses any change that another process sent, or that a later one of ours has overtaken. */
   claim(host: Host, signal: AbortSignal): Promise<void>;
+
+  /** Turns keep-alive off for a while, where the proxy is ours. Throws "no-hold" for a machine that cannot hold. */
+  windDown(host: Host, order: WindDownOrder, signal: AbortSignal): Promise<void>;
+  /** After `windDown`. Makes new connections wait and empties the machine of others. Returns how many it had to end. */
+  hold(host: Host, order: HoldOrder, signal: AbortSignal): Promise<number>;
+  /** Ends that hold and any earlier one, also if it has yet to land. */
+  lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 
   inspect(host: Host, signal: AbortSignal): Promise<Condition>;
   /** Waits a few seconds for one that is running. */

@@ -93,6 +93,10 @@ export interface Result {
   leftovers: Leftover[];
   warnings: string[];
   error: ErrorReport | null;
+  /** Only where connections were held: for how long new ones waited, in all. */
+  heldMs?: number;
+  /** With `heldMs`: the WebSockets and long requests that were ended. Without `service`, idle connections too. */
+  closedConnections?: number;
 }
 
 /** Who is running a command. */

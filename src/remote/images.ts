@@ -27,11 +27,19 @@ export const INSTALL_DOCKER = sh`
       again apt-get -q update
       # Since Debian 13 the command is a package of its own.
       client=$(apt-cache search --names-only '^docker-cli$' | cut -d ' ' -f 1)
-      again apt-get -q -y --no-install-recommends install curl ca-certificates \${wanted:+docker.io $client}
+      again apt-get -q -y --no-install-recommends install curl ca-certificates nftables \${wanted:+docker.io $client}
     else
-      again "$(command -v dnf || echo yum)" -y install /usr/bin/curl \${wanted:+docker}
+      again "$(command -v dnf || echo yum)" -y install /usr/bin/curl nftables \${wanted:+docker}
     fi
     rm -f /etc/cutover/installing
+  elif ! command -v nft >/dev/null; then
+    echo "Installing nftables"
+    # Only the hold needs it, and says so where it is missing.
+    if command -v apt-get >/dev/null; then
+      again apt-get -q update && again env DEBIAN_FRONTEND=noninteractive apt-get -q -y --no-install-recommends install nftables || true
+    else
+      again "$(command -v dnf || echo yum)" -y install nftables || true
+    fi
   fi
   systemctl -q is-enabled docker || systemctl -q enable docker
   systemctl start docker

@@ -9,15 +9,27 @@ import { pinned } from "./images.js";
 /** On the machine, and at the same path in the proxy's container. Only root can open it. */
 const FOLDER = "/var/lib/cutover";
 
+export const PROXY_CONFIG = `${FOLDER}/proxy.json`;
+export const ADMIN_SOCKET = `${FOLDER}/admin.sock`;
+/** Keep-alive is off during each second whose Unix time names a file in here. */
+export const CLOSING = `${FOLDER}/closing`;
+/** The app, under two names, so that Caddy counts WebSockets apart from requests. */
+export const UPSTREAMS = { plain: `127.0.0.1:${APP_PORT}`, upgraded: `[::ffff:127.0.0.1]:${APP_PORT}` };
+
+const CLOSE_WHEN_TOLD = {
+  match: [{ file: { root: CLOSING, try_files: ["/{time.now.unix}"] } }],
+  handle: [{ handler: "headers", response: { set: { Connection: ["close"] } } }],
+};
+
 /** Caddy's own storage. Certificates from another authority are in another. */
 export function storageOf(issuer: string): string {
   return `${FOLDER}/${issuer}`;
 }
 
-function toApp(release: string, version: string, host?: string): JsonObject {
+function toApp(release: string, version: string, dial: string, host?: string): JsonObject {
   return {
     handler: "reverse_proxy",
-    upstreams: [{ dial: `127.0.0.1:${APP_PORT}` }],
+    upstreams: [{ dial }],
     headers: {
       request: host === undefined ? undefined : { set: { Host: [host], "X-Forwarded-Host": [host] } },
       response: { set: { "X-Cutover-Release": [release], "X-Cutover-Version": [version] } },
@@ -33,16 +45,20 @@ function configFor(
   hasPreview: boolean,
 ): JsonObject {
   const { domains, publicPort, acme } = spec;
-  // HTTP/3 would need UDP, which no firewall here opens.
+  // HTTP/3 would need UDP, which no firewall here opens, and which would escape the hold.
   const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
-  const app = { handle: [toApp(release, version)] };
+  const app = [
+    { match: [{ header: { Upgrade: ["*"] } }], handle: [toApp(release, version, UPSTREAMS.upgraded)] },
+    CLOSE_WHEN_TOLD,
+    { handle: [toApp(release, version, UPSTREAMS.plain)] },
+  ];
   const common = {
-    admin: { listen: `unix/${FOLDER}/admin.sock`, config: { persist: false } },
+    admin: { listen: `unix/${ADMIN_SOCKET}`, config: { persist: false } },
     storage: { module: "file_system", root: storageOf(issuer) },
   };
-  if (domains.length === 0) return { ...common, apps: { http: { servers: { app: { ...server, routes: [app] } } } } };
+  if (domains.length === 0) return { ...common, apps: { http: { servers: { app: { ...server, routes: app } } } } };
 
-  const preview = { match: [{ host: [PREVIEW_HOST] }], handle: [toApp(release, version, domains[0])] };
+  const preview = { match: [{ host: [PREVIEW_HOST] }], handle: [toApp(release, version, UPSTREAMS.plain, domains[0])] };
   const location = `https://{http.request.host}${publicPort === 443 ? "" : `:${publicPort}`}{http.request.uri}`;
   const redirect = { handle: [{ handler: "static_response", status_code: 308, headers: { Location: [location] } }] };
   const authority = {
@@ -52,8 +68,8 @@ function configFor(
     trusted_roots_pem_files: acme.ca === undefined ? undefined : [`${FOLDER}/acme.pem`],
   };
   const servers = {
-    app: { ...server, routes: hasPreview ? [preview, app] : [app], tls_connection_policies: [{}] },
-    redirect: { ...server, listen: [":80"], routes: [redirect] },
+    app: { ...server, routes: hasPreview ? [preview, ...app] : app, tls_connection_policies: [{}] },
+    redirect: { ...server, listen: [":80"], routes: [CLOSE_WHEN_TOLD, redirect] },
   };
   const previewed = hasPreview ? [PREVIEW_HOST] : [];
   const policies = [
@@ -82,7 +98,7 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
   return [
     sh`
       mkdir -p ${FOLDER}
-      printf %s ${config(covered)} >${FOLDER}/proxy.json
+      printf %s ${config(covered)} >${PROXY_CONFIG}
       printf %s ${config(domains)} >${FOLDER}/all-domains.json
       printf %s ${acme.ca ?? ""} >${FOLDER}/acme.pem
       if ufw status 2>/dev/null | grep -qx 'Status: active'; then
@@ -93,7 +109,7 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
       Image: pinned(proxyImage, launch.images),
       User: "0",
       Entrypoint: ["caddy"],
-      Cmd: ["run", "--config", `${FOLDER}/proxy.json`],
+      Cmd: ["run", "--config", PROXY_CONFIG],
       Labels: { "cutover.role": "proxy" },
       HostConfig: {
         NetworkMode: "host",
@@ -115,8 +131,8 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
 /** A forced reload makes Caddy read its storage, and try at once where it was waiting to. It also ends WebSockets. */
 export function serveAllDomains(isForced: boolean): string {
   return sh`
-    cp ${FOLDER}/all-domains.json ${FOLDER}/proxy.json
-    docker exec cutover-proxy caddy reload ${isForced ? ["--force"] : []} --config ${FOLDER}/proxy.json
+    cp ${FOLDER}/all-domains.json ${PROXY_CONFIG}
+    docker exec cutover-proxy caddy reload ${isForced ? ["--force"] : []} --config ${PROXY_CONFIG}
   `;
 }
 

@@ -2,12 +2,13 @@
 import { lookup } from "node:dns/promises";
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
-import type { Host, RegistryLogin, Remote } from "../contracts/remote.js";
+import type { Host, RegistryLogin, Remote, Terminal } from "../contracts/remote.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
 import { coveredBy, loadFiles, merge, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
 import { AWAIT_MIGRATION, beginMigration, createOneOff, setWorkers, SHUT_DOWN, startApp } from "./containers.js";
+import { hold, lift, windDown } from "./hold.js";
 import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
@@ -42,12 +43,20 @@ function expectSuccess({ code, stdout, stderr }: Reply, what: string): string {
   });
 }
 
+/** The number on the last line that has it after `word`. */
+function figure(output: string, word: string): number | null {
+  const last = [...output.matchAll(new RegExp(`^${word} (\\d+)$`, "gm"))].at(-1);
+  return last ? Number(last[1]) : null;
+}
+
 export function createRemote(settings: RemoteSettings): Remote {
   const keys = new Keys(settings, settings.readOnly);
   const ssh = new Ssh(keys);
   const owner = systemClock.randomId(16);
   const claimed = new Set<string>();
   let changes = 0;
+  /** By machine: how far its clock is ahead of ours, at least. */
+  const leads = new Map<string, number>();
 
   async function ask(host: Host, what: string, script: string, signal: AbortSignal): Promise<string> {
     return expectSuccess(await ssh.run(host, script, { signal }), what);
@@ -94,6 +103,32 @@ export function createRemote(settings: RemoteSettings): Remote {
     async claim(host, signal) {
       if (!claimed.has(host.machine)) await ask(host, "taking cutover's lock", claim(owner), signal);
       claimed.add(host.machine);
+    },
+
+    async windDown(host, order, signal) {
+      const onOutput = (text: string): void => {
+        const clock = figure(text, "clock");
+        if (clock !== null) leads.set(host.machine, clock - systemClock.now());
+        order.onProgress(figure(text, "open"));
+      };
+      const reply = await ssh.run(host, windDown(order), { signal, onOutput });
+      const [, program] = /^lacks (\w+)/m.exec(expectSuccess(reply, "closing connections")) ?? [];
+      if (program) throw new CutoverError("no-hold", `Machine ${host.machine} has no \`${program}\`. Install nftables and iproute2 in its boot script.`);
+    },
+
+    async hold(host, order, signal) {
+      const endsAt = Math.floor(systemClock.now() + order.ms + (leads.get(host.machine) ?? 0));
+      const onOutput: Terminal["onOutput"] = (text, stream) => {
+        if (stream === "stdout") order.onProgress(figure(text, "open"));
+      };
+      const stdout = expectSuccess(await ssh.run(host, hold(order, endsAt), { signal, onOutput }), "holding connections");
+      const closed = figure(stdout, "closed");
+      if (closed === null) throw new CutoverError("no-hold", `The hold reached machine ${host.machine} too late.`);
+      return closed;
+    },
+
+    async lift(host, id, signal) {
+      await ask(host, "lifting the hold", lift(id), signal);
     },
 
     async inspect(host, signal) {

@@ -18,6 +18,7 @@ import { certify } from "./steps/certify.js";
 import { check, checkStandby, findWayBack, recheck, sealChecks } from "./steps/check.js";
 import { awaitHolder, confirm, verifyLive, watch } from "./steps/confirm.js";
 import { destroy, lookInto, wait } from "./steps/destroy.js";
+import { awaitLift, liftIdleHolds, windDown } from "./steps/hold.js";
 import { runHook } from "./steps/hook.js";
 import { preflight } from "./steps/preflight.js";
 import { isTargetDead, route } from "./steps/route.js";
@@ -96,6 +97,7 @@ class Loop {
     const alarm = session.takeAlarm();
     if (alarm && greenOnTrial(session.state)) await failRun(session, alarm);
     this.watchGreen(greenOnTrial(session.state)?.id);
+    liftIdleHolds(session);
     session.signal.throwIfAborted();
 
     const looked = await this.look();
@@ -269,6 +271,10 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
       return checkStandby(context, step);
     case "find-way-back":
       return findWayBack(context, step);
+    case "wind-down":
+      return windDown(context, step.plan);
+    case "await-lift":
+      return awaitLift(context, step.release);
     case "route":
       return route(context, step);
     case "confirm":

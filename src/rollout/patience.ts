@@ -6,7 +6,9 @@ export type Lookup = "holder" | "locate" | "find";
 
 /** For a lookup that the command can do without. */
 export const BRIEF_MS = 5000;
-/** For one that has already gone unanswered. */
+/** Far more than any two hosts' wall clocks differ by. */
+export const SKEW_MARGIN_MS = 10 * 60_000;
+/** For a lookup that has already gone unanswered. */
 const AGAIN = { briefMs: 500, otherwiseMs: 20_000 };
 /** The least that the way back spends on all of them together, so that where all is well it skips none. */
 const GRACE_MS = 2000;

@@ -4,6 +4,7 @@ import type { Check, CheckTarget, Connection } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { CheckResult, FailedOutcome } from "../contracts/results.js";
+import { formatDuration } from "../system/durations.js";
 import { ask } from "./deadlines.js";
 import { addressOf, certain, label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
@@ -21,7 +22,12 @@ export interface Verdict {
   results: CheckResult[];
   /** The releases that the replies name. */
   releases: string[];
+  /** It failed only for want of an answer, while new connections may have been held. That says nothing about a release. */
+  wasHeld?: boolean;
 }
+
+/** For a round that begins during a hold, so that it hides nothing for long once the hold is over. */
+const HELD_ROUND_MS = 1000;
 
 function unprobed(kind: Verdict["kind"], reason: string): Verdict {
   return { kind, reason, results: [], releases: [] };
@@ -141,9 +147,16 @@ async function runRound(
   return verdictOf({ ...round, results, passed: results.every(({ passed }) => passed) });
 }
 
+async function roundBesideHold(reader: Reader, target: CheckTarget, suite: CheckSuite, heldUntil: () => number, limitMs = Infinity): Promise<Verdict> {
+  const startedAt = reader.world.clock.now();
+  const verdict = await runRound(reader, target, suite, Math.min(limitMs, heldUntil() > startedAt ? HELD_ROUND_MS : Infinity));
+  const isUnanswered = verdict.kind === "failed" && verdict.results.every(({ passed, reason }) => passed || reason?.includes("timed out after"));
+  return isUnanswered && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
+}
+
 async function probeMachine(
   reader: Reader,
-  { version }: Release,
+  { version, hold }: Release,
   machine: Machine,
   locating: Promise<MachineStatus> | undefined,
   suite: CheckSuite,
@@ -163,7 +176,10 @@ async function probeMachine(
   if (status.state !== "running") return unprobed("failed", `machine ${machine.id} is still starting`);
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
-  return runRound(reader, targetAt(suite.endpoint.direct, place, { version, via: "machine" }), suite);
+  const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
+  const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold));
+  if (!verdict.wasHeld) return verdict;
+  return unprobed("unreachable", `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`);
 }
 
 /** The verdict whose kind comes first in `order`, with its machine. */
@@ -198,8 +214,8 @@ export function probeForAny(
   return probeEach(reader, release, suite, ["passed", "unreachable", "unknown", "failed", "fatal", "dead"]);
 }
 
-/** `host` replaces the address's IP, to go by way of DNS. `limitMs` caps each check's timeout. */
-export function probeAddress(
+/** `host` replaces the address's IP, to go by way of DNS. `limitMs` caps each check's timeout. Without one, a hold is waited out. */
+export async function probeAddress(
   reader: Reader,
   version: string | null,
   suite: CheckSuite,
@@ -207,7 +223,11 @@ export function probeAddress(
 ): Promise<Verdict> {
   const address = addressOf(reader.state);
   const place = { host: host ?? address.host, port: address.port };
-  return runRound(reader, targetAt(suite.endpoint, place, { version, via: "address" }), suite, limitMs);
+  const target = targetAt(suite.endpoint, place, { version, via: "address" });
+  for (;;) {
+    const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endAtAddress(reader.state), limitMs);
+    if (!verdict.wasHeld || limitMs !== undefined) return verdict;
+  }
 }
 
 /** The first round that passes, tolerating `failureLimit` that do not. Otherwise the last. */
@@ -220,7 +240,7 @@ export async function firstPass<V extends Verdict>({ world, signal }: Reader, pr
 }
 
 export interface TrafficRound extends Verdict {
-  /** The move has yet to spread: the address answers, but as another release. */
+  /** The move has yet to spread: the address answers as another release, or holds the connection. */
   isEarlier: boolean;
   /** The replies show that it is this release that answered, and not one of the same version. */
   isToldApart: boolean;
@@ -252,7 +272,7 @@ export async function probeTraffic(
   const isOtherVersion = others.some(({ version }) => version !== release.version && versions.includes(version ?? ""));
   const { green } = reader.state.run ?? {};
   const hasRival = rivals.some(({ id, role }) => role === "live" || id === green);
-  return { ...verdict, isEarlier: verdict.kind !== "passed" && isOtherVersion, isToldApart: isNamed || !hasRival };
+  return { ...verdict, isEarlier: verdict.kind !== "passed" && (isOtherVersion || verdict.wasHeld === true), isToldApart: isNamed || !hasRival };
 }
 
 /** Through the address, by the checks that it was proven with. */

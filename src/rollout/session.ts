@@ -6,6 +6,7 @@ import type { AcquireOptions, Lease } from "../contracts/lock.js";
 import { after, isDoneWithin, persistently } from "../system/deadline.js";
 import { Seen, type Observation } from "./decision/view.js";
 import { Diagnostics } from "./diagnostics.js";
+import type { Holds } from "./holds.js";
 import { JournalWriter } from "./journal-writer.js";
 import type { Entry } from "./model/entries.js";
 import {
@@ -42,6 +43,8 @@ export class Session implements Reader {
   readonly seen = new Seen();
   /** Hooks that the way back has not waited for, by key. */
   readonly runningHooks = new Map<string, Promise<string>>();
+  /** The lifting of each hold, by its id. Nothing but the clean-up waits for one. */
+  readonly liftings = new Map<number, Promise<void>>();
   readonly outputs = new Map<string, StackOutputs>();
   readonly unsealed = new Map<string, unknown>();
   readonly patience: Patience;
@@ -65,6 +68,7 @@ export class Session implements Reader {
 
   private constructor(
     readonly world: World,
+    readonly holds: Holds,
     readonly lease: Lease,
     position: Position<State>,
     interruption: AbortSignal,
@@ -80,14 +84,14 @@ export class Session implements Reader {
   }
 
   /** Takes the lease, fences out the last owner, runs `body`, and frees the lease. */
-  static async run<T>(world: World, options: AcquireOptions, body: (session: Session) => Promise<T>): Promise<T> {
+  static async run<T>(world: World, holds: Holds, options: AcquireOptions, body: (session: Session) => Promise<T>): Promise<T> {
     await world.prepareStore();
     const lease = await world.lock.acquire(options);
     let session: Session | undefined;
     try {
       const position = await fence(world, lease, options.signal);
       await world.engine.claim(position.seq);
-      session = new Session(world, lease, position, options.signal);
+      session = new Session(world, holds, lease, position, options.signal);
       return await body(session);
     } finally {
       session?.ended.abort("the command has ended");

@@ -10,6 +10,7 @@ import type { PlatformParts } from "../contracts/platform.js";
 import type { Remote } from "../contracts/remote.js";
 import type { Actor } from "../contracts/results.js";
 import type { Archive, Keyring } from "../contracts/store.js";
+import type { Holds } from "./holds.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
 import { Patience } from "./patience.js";
@@ -39,6 +40,7 @@ export interface Reader {
   readonly state: State;
   readonly signal: AbortSignal;
   readonly patience: Patience;
+  readonly holds: Holds;
   /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
   readonly unsealed: Map<string, unknown>;
@@ -46,9 +48,9 @@ export interface Reader {
 
 /** The same reader, with another signal. */
 export function withSignal(reader: Reader, signal: AbortSignal): Reader {
-  const { world, patience, outputs, unsealed } = reader;
+  const { world, patience, holds, outputs, unsealed } = reader;
   return {
-    ...{ world, patience, outputs, unsealed, signal },
+    ...{ world, patience, holds, outputs, unsealed, signal },
     get state() {
       return reader.state;
     },

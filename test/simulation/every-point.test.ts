@@ -1,7 +1,7 @@
 // Not random: each command is killed before and after every one of its side effects, and again while it recovers.
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
-import { DOMAIN, service } from "./world/remote.js";
+import { DOMAIN, HOLD, service } from "./world/remote.js";
 import { hooks, Simulation, stack } from "./world/simulation.js";
 
 const STANDBY = { keepBlueMs: 3_600_000 };
@@ -42,7 +42,7 @@ const CASES = [
       ends: ["restored", "unchanged"],
       left: ["v1"],
     },
-  ].map((one) => ({ ...one, config: service({ domains: [DOMAIN] }) })),
+  ].map((one) => ({ ...one, config: { ...service({ domains: [DOMAIN] }), ...HOLD } })),
   { title: "a deploy of a broken green", run: ["deploy", "sick"], ends: ["rejected"], left: ["v1"] },
   { title: "a deploy that fails under traffic", run: ["deploy", "fragile"], ends: ["rolled-back"], left: ["v1"] },
   { title: "staging", run: ["deploy", "v2", { promote: false }], ends: ["staged"], left: ["v1", "v2"] },

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
 import { befall, MISHAPS } from "./mishaps.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
-import { DOMAIN, service, SSH, SSH_NOISES } from "./world/remote.js";
+import { DOMAIN, HOLD, service, SSH, SSH_NOISES } from "./world/remote.js";
 import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulation.js";
 
 /** Past the lease, but short enough that a move sent on waking still lands within `switchDeadline` of the takeover. */
@@ -11,7 +11,7 @@ const LONGEST_PAUSE_MS = 6000;
 
 const PLATFORMS = { "built-in": {}, custom: CUSTOM, blind: BLIND };
 
-const ON_MACHINES = { nothing: {}, ssh: SSH, service: service(), https: service({ domains: [DOMAIN] }) };
+const ON_MACHINES = { nothing: {}, ssh: { ...SSH, ...HOLD }, service: { ...service(), ...HOLD }, https: service({ domains: [DOMAIN] }) };
 
 const CRITICAL_POINTS = [
   /^before move/,
@@ -22,7 +22,7 @@ const CRITICAL_POINTS = [
   /^after record (proven|discarded|staged)/,
   /^after record stack-ready/,
   /^after record hook-finished/,
-  /^after ssh (migrate|start workers|stop workers)/,
+  /^after ssh (migrate|start workers|stop workers|hold)/,
   /^before ssh (migrate|start workers|shut down)/,
 ];
 

@@ -75,6 +75,12 @@ export function lockRows({ lock, running, interrupted }: CommandResult): Row[] {
 }
 
 /** What stands after a command. `inFull` adds since when, and the roles that are empty. */
+function holdPhrase({ heldMs, closedConnections = 0 }: CommandResult): string | null {
+  if (heldMs === undefined) return null;
+  const closed = closedConnections > 0 ? `; ${closedConnections} that did not end in time had to be closed` : "";
+  return `new connections, for ${formatDuration(heldMs)}${closed}`;
+}
+
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
   const { url, live, staged, standby, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;
@@ -86,6 +92,7 @@ export function stateRows(result: CommandResult, inFull: boolean): Row[] {
     ...row("Serving", error === null && serving && serving.id !== live?.id ? releaseName(serving) : null, "notice"),
     ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
     ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
+    ...row("Held", holdPhrase(result)),
     ...lockRows(result),
     ...leftovers.flatMap((leftover) => row("Leftover", leftoverPhrase(leftover), "notice")),
   ];

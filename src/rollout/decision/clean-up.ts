@@ -14,6 +14,7 @@ import {
   withRole,
 } from "../model/queries.js";
 import { MACHINE, type Failure, type Release, type Run, type StackRecord, type State } from "../model/state.js";
+import { outlastHolds } from "./hold.js";
 import { driftError, endTearDown, failureFrom } from "./outcome.js";
 import { alignWorkers, certify, shutDown } from "./service.js";
 import { firstOf, hook, record, type Next } from "./step.js";
@@ -25,7 +26,7 @@ export function cleanUp(view: View, run: Run | null): Next {
   // A rollback that is waiting for the lock cleans up after itself, once traffic is safe.
   if (goal === "settle" || (run?.stop?.command === "rollback" && goal === "run")) return null;
   if (goal === "workers") return alignWorkers(view);
-  const serving = certify(view, withRole(state, "live")) ?? alignWorkers(view);
+  const serving = certify(view, withRole(state, "live")) ?? alignWorkers(view) ?? outlastHolds(view);
   if (serving || (run?.failure && (run.green === null || run.outcome === "attention"))) return serving;
   const expires = goal === "prune" || run?.command === "deploy";
   const due = (expires ? dueReleases(state, wallTime, goal === "prune") : [])[0];

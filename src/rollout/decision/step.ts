@@ -15,12 +15,25 @@ export interface Conclusion {
   error?: ErrorReport | null;
 }
 
+export interface HoldPlan {
+  /** The one that has the address. */
+  release: Release;
+  /** How long the move is expected to take. */
+  moveMs: number;
+  /** For how long requests may still run before it. */
+  boundMs: number;
+  /** Both fit in `maxHold`. */
+  fits: boolean;
+  /** Traffic is on its way back, so SSH gets little time. */
+  isUrgent: boolean;
+}
+
 export type Step =
   | { kind: "record"; entry: Entry }
   | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" }
   | { kind: "compare" | "create" | "gate"; release: Release; layer: Layer }
   | { kind: "verify-live" | "seal" | "check" | "recheck" | "confirm" | "watch"; release: Release }
-  | { kind: "await-holder" | "look-into" | "look-for-adopted" | "connect"; release: Release }
+  | { kind: "await-holder" | "look-into" | "look-for-adopted" | "connect" | "await-lift"; release: Release }
   | { kind: "install" | "migrate" | "await-migration" | "start" | "shut-down"; release: ServiceRelease }
   /** `required` are the domains without which visitors would be worse off than until now. */
   | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; required: string[] }
@@ -40,8 +53,9 @@ export type Step =
   | { kind: "check-standby"; release: Release; mustAnswer: boolean; mayRebuild: boolean }
   /** Without `mustPass`, a machine that is not known to be dead will do. */
   | { kind: "find-way-back"; release: Release; mustPass: boolean }
+  | { kind: "wind-down"; plan: HoldPlan }
   /** Sends what is wanted, once. `release` is the one that gains by it. */
-  | { kind: "route"; release: Release; sending: Sending; isWayBack: boolean; wayBack: Split | undefined }
+  | { kind: "route"; release: Release; sending: Sending; isWayBack: boolean; wayBack: Split | undefined; hold: HoldPlan | undefined }
   | { kind: "drain"; release: Release; ms: number }
   /** Where the router cannot be read, the address is probed meanwhile as the release that `expects` names. */
   | { kind: "await-late-move"; release: Release; ms: number; expects?: Release }

@@ -2,7 +2,9 @@
 import { hasReached, holderOf, isOneWay, openSendTo, runOf, wasAborted, withRole } from "../model/queries.js";
 import { allOn, isSameSplit, isUnassigned } from "../model/split.js";
 import type { Failure, Release, Run, Send, State, Switch } from "../model/state.js";
+import { SKEW_MARGIN_MS } from "../patience.js";
 import { proofOf } from "../proof.js";
+import { planHold, windDown } from "./hold.js";
 import { discard, driftError, failureFrom, finish } from "./outcome.js";
 import { firstOf, hook, reasonFor, record, type Next } from "./step.js";
 import type { Sending, View } from "./view.js";
@@ -37,7 +39,7 @@ export function reconcile(view: View, undecided: Run | null): Next {
   const wasOnGreen = run?.outcome === null && !run.failure && holderOf(state) === run.green;
   if (wasOnGreen && run.mayHaveGoneBack && run.wayBack && isSameSplit(split, run.wayBack))
     return record({ type: "failed", failure: WENT_BACK });
-  if (!isSameSplit(split, traffic.seen)) return record({ type: "moved", split });
+  if (!isSameSplit(split, traffic.seen)) return record({ type: "moved", split, tookMs: view.seen.switch.tookMs });
   return firstOf(traffic.sends, (send) =>
     sendLeftMs(view, send) > 0 ? null : record({ type: "send-expired", split: send.split }),
   );
@@ -92,7 +94,10 @@ export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): N
 function route(view: View, to: Release, purpose: Switch["purpose"]): Next {
   const { state, seen } = view;
   if (isSameSplit(state.traffic.seen, state.traffic.wanted) && !isUnreliable(view, purpose)) return null;
-  const step = { kind: "route", release: to, sending: sendingIn(state) } as const;
+  const hold = planHold(view, to, purpose);
+  const winding = windDown(view, hold);
+  if (winding) return winding;
+  const step = { kind: "route", release: to, sending: sendingIn(state), hold } as const;
   if (purpose !== "forward") return { ...step, isWayBack: true, wayBack: undefined };
   const run = runOf(state);
   // A hook or an earlier try has taken time, and a share rises only just after the checks have passed.
@@ -152,8 +157,6 @@ function sendLeftMs(view: View, { split, at }: Send): number {
   const lengthMs = Math.min(config.switchDeadlineMs, router.lateMoveMs) + router.readLagMs;
   return Math.max(...Object.keys(split).map((id) => leftMs(view, lengthMs, seen.sentAt.get(id), at)));
 }
-
-const SKEW_MARGIN_MS = 10 * 60_000;
 
 /**
  * A wait runs on this process's monotonic clock, from when it saw the cause or else from when it got the lease. Another

@@ -30,6 +30,7 @@ export type Observation =
   | { kind: "certified" | "shut-down" | "workers-stuck"; release: string }
   | { kind: "passed"; release: string; slowestMs?: number }
   | { kind: "cannot-serve"; isDead: boolean }
+  | { kind: "wound-down"; mayHold: boolean }
   | { kind: "routed"; sending: Sending }
   | { kind: "confirmed"; release: string; isToldApart?: boolean; isPartly?: boolean }
   /** The last round through the address, during a wait for a move that may still land. */
@@ -89,6 +90,10 @@ class SeenInSwitch {
   /** `switchDeadline` counts from here. */
   firstTryAt: number | null = null;
   hookOverdue = false;
+  /** Null until the release that has the address has been asked to wind down. */
+  mayHold: boolean | null = null;
+  /** The longest that a move which was not refused has taken. Only measured with SSH. */
+  tookMs: number | undefined;
   /** Another machine of the same release is to get the address. */
   retargeted = false;
   /** The move was repeated because the address stopped serving, and the address has not served since. */
@@ -201,6 +206,9 @@ export class Seen {
         break;
       case "repair-failed":
         epoch.repairFailed = true;
+        break;
+      case "wound-down":
+        open.mayHold = observation.mayHold;
         break;
       case "hook-overdue":
         open.hookOverdue = true;

@@ -71,6 +71,7 @@ type ReleaseEntry =
   | { type: "condemned"; release: string }
   | { type: "postponed"; release: string; reason: string }
   | { type: "forgotten"; release: string }
+  | { type: "hold-ended"; release: string }
   /** The release's first machine cannot serve, so this one takes its place as the one that gets the address. */
   | { type: "machine-chosen"; release: string; machine: string }
   | { type: "host-key"; release: string; machine: string; key: string; isInUse: boolean }
@@ -81,10 +82,12 @@ type ReleaseEntry =
 
 export type TrafficEntry = { split: Split } & (
   | ({ type: "switch-begun" } & Pick<Switch, "from" | "purpose" | "reason">)
-  /** `wayBack` makes it the intent to send that too, should green fail. */
-  | { type: "move-sent"; wayBack?: Split }
-  /** "moved" is whatever was seen, with or without a send. "send-expired": it can no longer land. */
-  | { type: "move-refused" | "moved" | "send-expired" }
+  /** `wayBack` makes it the intent to send that too, should green fail. `hold` is the intent to take one first. */
+  | { type: "move-sent"; wayBack?: Split; hold?: { release: string; ms: number } | undefined }
+  /** Whatever was seen, with or without a send. */
+  | { type: "moved"; tookMs?: number | undefined }
+  /** "send-expired": it can no longer land. */
+  | { type: "move-refused" | "send-expired" }
 );
 
 export type RunEntry =

@@ -1,7 +1,7 @@
 // How moves change the traffic, and how far they take the open run.
 import type { Stamp } from "../../contracts/journal.js";
 import type { TrafficEntry } from "./entries.js";
-import { findRelease, hasReached } from "./queries.js";
+import { findRelease, hasReached, releaseOf } from "./queries.js";
 import { isSameSplit, type Split } from "./split.js";
 import type { Reach, Send, State } from "./state.js";
 
@@ -51,6 +51,7 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       return;
     case "move-sent":
       if (run && entry.wayBack) run.wayBack = entry.wayBack;
+      if (entry.hold) releaseOf(state, entry.hold.release).hold = { id: seq, at, ms: entry.hold.ms };
       countSend(state, split, 1, at);
       Object.assign(traffic, { inDoubt: true, tries: traffic.tries + 1 });
       return reach(state, "sent", split);
@@ -62,6 +63,7 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       if (hadLanded && !isSameSplit(split, traffic.wanted)) state.switch = null;
       countSend(state, split, -1);
       traffic.inDoubt = false;
+      if (entry.tookMs !== undefined) traffic.lastMoveMs = entry.tookMs;
       see(state, split, at);
       return reach(state, "seen", split);
     }

@@ -189,6 +189,9 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
       return;
     case "forgotten":
       return forget(state, entry.release, at);
+    case "hold-ended":
+      delete releaseOf(state, entry.release).hold;
+      return;
     case "machine-chosen":
       releaseOf(state, entry.release).machines.sort(
         (a, b) => Number(b.id === entry.machine) - Number(a.id === entry.machine),

@@ -67,6 +67,14 @@ export interface ServiceRecord {
   obstacle: string | null;
 }
 
+/** New connections to a release's first machine may be waiting. It ends by itself, at most `ms` after its record. */
+export interface Hold {
+  /** The number of that record. */
+  id: number;
+  at: string;
+  ms: number;
+}
+
 export type Role = "green" | "staged" | "live" | "standby" | "kept" | "condemned";
 
 export interface Release {
@@ -87,6 +95,7 @@ export interface Release {
   /** Set where it was built with these keys of the config. */
   ssh?: SshRecord;
   service?: ServiceRecord;
+  hold?: Hold | undefined;
   proof: Proof | null;
   /** In order of creation. */
   stacks: StackRecord[];
@@ -195,6 +204,8 @@ export interface Traffic {
   inDoubt: boolean;
   /** How often `seen` has changed. What was checked before a change says nothing after it. */
   epoch: number;
+  /** How long the last move took, where cutover has SSH and so may hold connections during the next. */
+  lastMoveMs?: number;
 }
 
 export interface AddressRecord {

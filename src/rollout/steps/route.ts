@@ -14,6 +14,7 @@ import { deathsAmong, probeTraffic } from "../probe.js";
 import { suiteFor } from "../proof.js";
 import { readRouting } from "../routing.js";
 import { DONE, type Finding, type Progress, type Session, type StepContext } from "../session.js";
+import { takeHold } from "./hold.js";
 
 const POLL_MS = 500;
 const FIRST_RETRY_MS = 1000;
@@ -36,30 +37,43 @@ export function targetsFor(state: State, { can }: Pick<Router, "can">): RouteReq
   return [certain(first, "release to route to"), ...others];
 }
 
-async function send({ session, world, state, signal }: StepContext, { wayBack }: StepOf<"route">): Promise<MoveAnswer> {
+async function send({ session, world, signal }: StepContext, request: RouteRequest): Promise<MoveAnswer> {
   const { router, config, clock } = world;
-  const split = state.traffic.wanted;
+  const { switch: open } = session.seen;
+  await session.assertOwner();
+  // The checks that came just before have gone stale if the lease ran out meanwhile.
+  signal.throwIfAborted();
+  // A request to stop waits for the answer. So does a green that fails, if cutting the move short would leave it half done.
+  const cut = router.routesByUp ? session.signal : AbortSignal.any([session.signal, session.alarm]);
+  const [split, sentAt] = [session.state.traffic.wanted, clock.now()];
+  session.moving = "under way";
+  try {
+    const answer = await router.route(request, cut);
+    session.moving = answer.outcome === "done" ? "done" : null;
+    if (config.ssh && answer.outcome !== "refused") open.tookMs = Math.max(open.tookMs ?? 0, Math.round(clock.now() - sentAt));
+    return answer;
+  } finally {
+    session.seen.noteSent(split, clock.now());
+    session.patience.renewGrace();
+  }
+}
+
+/** The record comes first, so that nobody's connection waits for the store to take it. */
+async function recordAndSend(context: StepContext, { wayBack, hold: plan }: StepOf<"route">, progress: Progress): Promise<MoveAnswer> {
+  const { session, world, state } = context;
+  const { router, config, clock } = world;
   const request = {
     environmentId: state.environmentId,
     address: addressOf(state),
     addressStack: addressStackName(config, state),
     targets: targetsFor(state, router),
   };
-  await session.record({ type: "move-sent", split, wayBack });
-  await session.assertOwner();
-  // The checks that came just before have gone stale if the lease ran out meanwhile.
-  signal.throwIfAborted();
-  // A request to stop waits for the answer. So does a green that fails, if cutting the move short would leave it half done.
-  const cut = router.routesByUp ? session.signal : AbortSignal.any([session.signal, session.alarm]);
-  session.moving = "under way";
-  try {
-    const answer = await router.route(request, cut);
-    session.moving = answer.outcome === "done" ? "done" : null;
-    return answer;
-  } finally {
-    session.seen.noteSent(split, clock.now());
-    session.patience.renewGrace();
-  }
+  const hold = plan && { release: plan.release.id, ms: config.maxHoldMs };
+  const endsAt = clock.now() + config.maxHoldMs;
+  await session.record({ type: "move-sent", split: state.traffic.wanted, wayBack, hold });
+  if (!plan) return send(context, request);
+  const endHold = await takeHold(context, plan, endsAt, progress);
+  return send(context, request).finally(() => endHold(session.moving === "done"));
 }
 
 function hasArrived({ session, state }: StepContext, routing: Routing | null): boolean {
@@ -105,12 +119,12 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
   const deadline = (firstTryAt ?? clock.now()) + config.switchDeadlineMs;
   const leftMs = (): number => deadline - clock.now();
   const arrive = async (detail?: string): Promise<Finding> => {
-    await session.record({ type: "moved", split });
+    await session.record({ type: "moved", split, tookMs: session.seen.switch.tookMs });
     return [{ kind: "routed", sending }, detail];
   };
 
   const tryOnce = async (progress: Progress): Promise<Finding> => {
-    const answer = await send(context, step);
+    const answer = await recordAndSend(context, step, progress);
     const retryMs = retryAfterMs(router, answer, tries, isWayBack);
     if (answer.outcome === "done") {
       const routing = await readBack(context, isWayBack ? Math.min(retryMs ?? 0, leftMs()) : leftMs());

@@ -25,6 +25,8 @@ export interface CloudMachine {
     workers?: boolean;
     domains?: string[];
     covered?: string[];
+    /** New connections wait until then. `turn` is that of the last hold or lifting. */
+    hold?: { until: number; turn: number };
   };
 }
 
@@ -95,6 +97,10 @@ export class Cloud {
     if (machine.ailment === "shy" && via === "address") return null;
     if (machine.ailment === "fragile" && this.scheduler.now > (machine.heldSince ?? Infinity) + 400) return null;
     return machine.ailment === "stale" ? "old-build" : machine.version;
+  }
+
+  isHeld(machine: CloudMachine | undefined): boolean {
+    return machine?.inside?.hold?.until > this.scheduler.now;
   }
 
   /** What a visitor gets. */

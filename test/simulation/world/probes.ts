@@ -12,18 +12,23 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const isHung =
         target.via === "address" && simulation.failing.has(`hang ${cloud.machines.get(cloud.holder)?.version}`);
       await process.sleep(isHung ? Math.max(...checks.map(({ timeoutMs }) => timeoutMs)) : 5, signal);
-      const machine = cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
+      const reached = () => cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
+      // A client sends its SYN again and again.
+      const endsAt = simulation.scheduler.now + Math.min(...checks.map(({ timeoutMs }) => timeoutMs));
+      while (cloud.isHeld(reached()) && simulation.scheduler.now < endsAt) await process.sleep(100, signal);
+      const machine = reached();
+      const isHeld = cloud.isHeld(machine);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
       const { domains, covered } = machine?.inside ?? {};
       const lacksCertificate = domains?.includes(target.host) && !covered.includes(target.host);
-      const version = simulation.chance("probeFails") || lacksCertificate ? null : answer;
+      const version = simulation.chance("probeFails") || lacksCertificate || isHeld ? null : answer;
       const results = checks.map((check) => {
         const isFailing = [`check ${check.name} ${version}`, `check ${check.name}`, `path ${check.path}`].some((one) =>
           simulation.failing.has(one),
         );
         // A release answers a check that has a key only if it was built with that key.
         const isLockedOut = check.headers?.key !== undefined && check.headers.key !== machine?.inputs?.key;
-        const reason =
+        const reason = isHeld || (isHung && version === null) ? "timed out after its limit" :
           version === null || isFailing
             ? `status 500: "${APP_OUTPUT}"`
             : isLockedOut

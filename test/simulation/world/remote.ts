@@ -21,6 +21,8 @@ export const SSH_NOISES = [
 export const DOMAIN = "shop.example.com";
 export const SSH = { ssh: { user: "cutover", from: [] } };
 
+export const HOLD = { maxHoldMs: 5000 };
+
 /** The keys of a config with a service. `more` is laid over its spec. */
 export function service(more = {}) {
   const { domains = [] } = more as { domains?: string[] };
@@ -106,6 +108,34 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       });
       claimed.add(host.machine);
     },
+
+    async windDown(host, { noticeMs, onProgress }, signal) {
+      await call("wind down", host, signal, () => undefined);
+      if (failing.has("nft")) throw new CutoverError("no-hold", "It has no `nft`.");
+      onProgress(1);
+      await process.sleep(failing.has("idle clients") ? noticeMs : 50, signal);
+    },
+
+    async hold(host, { id, ms, boundMs, onProgress }, signal) {
+      const until = scheduler.now + ms;
+      services.onHold(process, host.machine, ms);
+      await call("hold", host, signal, ({ id: machine, inside }) => {
+        if (inside.hold?.turn > 2 * id) return;
+        inside.hold = { until, turn: 2 * id };
+        simulation.trace(`${process.pid} holds ${machine}`);
+      });
+      onProgress(1);
+      await process.sleep(failing.has("long request") ? boundMs : 30, signal);
+      if (failing.has("hang in hold")) await process.sleep(600_000, signal);
+      return Number(failing.has("long request"));
+    },
+
+    lift: (host, id, signal) =>
+      call("lift", host, signal, ({ id: machine, inside }) => {
+        if (inside.hold?.turn > 2 * id + 1) return;
+        inside.hold = { until: 0, turn: 2 * id + 1 };
+        simulation.trace(`${process.pid} lifts the hold on ${machine}`);
+      }),
 
     inspect: (host, signal) =>
       call("inspect", host, signal, ({ version, inside }) => {

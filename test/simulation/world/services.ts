@@ -48,6 +48,16 @@ export class Services {
     this.digests.set(release, digest);
   }
 
+  onHold(process: Process, id: string, ms: number): void {
+    const { cloud, promises } = this.simulation;
+    const machine = cloud.machines.get(id);
+    const { run, releases } = process.folded;
+    promises.must(ms <= process.config.maxHoldMs, `12: ${id} was held for ${ms} ms`);
+    promises.must(releases.some(({ hold, machines }) => hold && machines.some((one) => one.id === id)), `5: ${id} was held with no intent`);
+    const isFailing = run.options.automatic || (run.failure && run.failure.code !== "aborted") || !process.sawServing.has(machine?.version);
+    promises.must(!machine || !isFailing, `11: the failing ${id} was held`);
+  }
+
   onShutDown({ id, release }: CloudMachine): void {
     const { cloud, promises } = this.simulation;
     // A person may move the address while a call is on its way.

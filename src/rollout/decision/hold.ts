@@ -1,0 +1,37 @@
+// Whether new connections are held around a move, so that it cuts none.
+import { findRelease, holderOf, openSendTo, wasAborted } from "../model/queries.js";
+import type { Release, Switch } from "../model/state.js";
+import { firstOf, type HoldPlan, type Next } from "./step.js";
+import type { View } from "./view.js";
+
+/** How long a request may still run once new connections wait. */
+const BOUND_MS = { longest: 2000, shortest: 500 };
+/** For taking the hold and renewing the lease. */
+const OVERHEAD_MS = 500;
+/** A cloud that keeps refusing does not get a hold for every try. */
+const MOST_HOLDS = 3;
+
+/** Undefined where none is wanted. A release that is known to fail has nothing to lose, and going back does not wait for it. */
+export function planHold({ state, seen, config, router }: View, to: Release, purpose: Switch["purpose"]): HoldPlan | undefined {
+  const { run, traffic } = state;
+  const release = findRelease(state, holderOf(state));
+  if (config.maxHoldMs === 0 || router.routesByUp || !release?.ssh || release === to) return undefined;
+  const isFailing = purpose === "repair" || run?.options.automatic || (purpose === "back" && !wasAborted(run));
+  // A move that may land at any moment cannot be waited for.
+  if (isFailing || seen.switch.mayHold === false || openSendTo(state, to.id) || traffic.tries >= MOST_HOLDS) return undefined;
+  const moveMs = traffic.lastMoveMs ?? router.readLagMs;
+  const boundMs = Math.min(BOUND_MS.longest, config.maxHoldMs - moveMs - OVERHEAD_MS);
+  return { release, moveMs, boundMs, fits: boundMs >= BOUND_MS.shortest, isUrgent: purpose === "back" || run?.command === "rollback" };
+}
+
+/** It comes before the last check, because it may take seconds. */
+export function windDown({ seen }: View, plan: HoldPlan | undefined): Next {
+  return plan && seen.switch.mayHold === null ? { kind: "wind-down", plan } : null;
+}
+
+/** So that the next command can trust what a release that stays answers. */
+export function outlastHolds({ state, seen }: View): Next {
+  return firstOf(state.releases, (release) =>
+    release.hold && release.role !== "condemned" && !seen.run.postponed.has(release.id) ? { kind: "await-lift", release } : null,
+  );
+}

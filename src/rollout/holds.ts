@@ -1,0 +1,46 @@
+// What one command knows of the holds in the journal: until when each may make connections wait, on its own clock.
+import type { Clock } from "../contracts/clock.js";
+import type { Result } from "../contracts/results.js";
+import { hasTraffic } from "./model/queries.js";
+import type { Hold, State } from "./model/state.js";
+import { SKEW_MARGIN_MS } from "./patience.js";
+
+export class Holds {
+  /** Of those that this command took. */
+  report: Pick<Result, "heldMs" | "closedConnections"> = {};
+  /** A move that was reported done may go on leading to the held machine until then. */
+  spreadBy = -Infinity;
+  private readonly ends = new Map<number, number>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Another process's hold began at the latest when this one first read of it. */
+  endOf(hold: Hold | undefined): number {
+    if (!hold) return -Infinity;
+    const isLongPast = this.clock.date().getTime() - Date.parse(hold.at) > hold.ms + SKEW_MARGIN_MS;
+    const end = this.ends.get(hold.id) ?? (isLongPast ? -Infinity : this.clock.now() + hold.ms);
+    this.ends.set(hold.id, end);
+    return end;
+  }
+
+  leftMs(hold: Hold | undefined): number {
+    return Math.max(0, this.endOf(hold) - this.clock.now());
+  }
+
+  endsBy(hold: Hold, time: number): void {
+    this.ends.set(hold.id, Math.min(this.endOf(hold), time));
+  }
+
+  /** Until when a connection to the address may be held. */
+  endAtAddress(state: State): number {
+    const ends = state.releases.map(({ id, hold }) =>
+      Math.min(this.endOf(hold), hasTraffic(state, id) ? Infinity : this.spreadBy),
+    );
+    return Math.max(-Infinity, ...ends);
+  }
+
+  count(ms: number, closed: number): void {
+    const { heldMs = 0, closedConnections = 0 } = this.report;
+    this.report = { heldMs: heldMs + Math.round(ms), closedConnections: closedConnections + closed };
+  }
+}

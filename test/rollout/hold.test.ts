@@ -1,0 +1,216 @@
+import { HOLD, service, SSH } from "../simulation/world/remote.js";
+import { Simulation } from "../simulation/world/simulation.js";
+
+const STANDBY = { keepBlueMs: 3_600_000 };
+const holding = (config = {}) => new Simulation({ config: { ...service(), ...HOLD, ...config } });
+const timeOf = (sim: Simulation, pattern: RegExp) => parseInt(sim.traced.findLast((line) => pattern.test(line)));
+const isAddressHeld = (sim: Simulation) => sim.cloud.isHeld(sim.cloud.machines.get(sim.cloud.holder));
+
+/** What happens around the moves of one command, in order. */
+async function watched(sim: Simulation, ...command: Parameters<Simulation["run"]>) {
+  const [before, startedAt] = [sim.traced.length, sim.scheduler.now];
+  const result = await sim.run(...command);
+  const events = sim.traced.slice(before).flatMap((line) => / (holds|lands|lifts) /.exec(line)?.[1] ?? []);
+  return { result, events, movedAfterMs: timeOf(sim, /a move lands/) - startedAt };
+}
+
+describe("connections are held", () => {
+  test.each([
+    ["deploy", "v3", "deployed"],
+    ["promote", undefined, "deployed"],
+    ["rollback", undefined, "restored"],
+  ])("around the move of `%s`, and the hold has ended when the command has", async (command, version, outcome) => {
+    const sim = await holding(STANDBY).deployed("v1", "v2");
+    if (command === "promote") await sim.run("deploy", "v3", { promote: false });
+
+    const { result, events } = await watched(sim, command, version);
+
+    expect(events).toEqual(["holds", "lands", "lifts"]);
+    expect(result).toMatchObject({ outcome, warnings: [], heldMs: expect.any(Number), closedConnections: 0 });
+    expect(sim.promises.state.releases.filter(({ role, hold }) => hold && role !== "condemned")).toEqual([]);
+  });
+
+  test("with only `ssh`, where `maxHold` asks for it", async () => {
+    const [off, on] = [new Simulation({ config: SSH }), new Simulation({ config: { ...SSH, ...HOLD } })];
+
+    const results = [await (await off.deployed("v1")).run("deploy", "v2"), await (await on.deployed("v1")).run("deploy", "v2")];
+
+    expect(results.map((result) => "heldMs" in result)).toEqual([false, true]);
+  });
+
+  test("when a deploy is aborted whose green still serves", async () => {
+    const sim = await holding().deployed("v1");
+    await sim.kill(/^after record moved/, "deploy", "v2");
+    await sim.pass(HOLD.maxHoldMs);
+
+    const { result, events } = await watched(sim, "abort");
+
+    expect([sim.cloud.serving(), result.heldMs > 0, events.filter((one) => one !== "lifts")]).toEqual(["v1", true, ["holds", "lands"]]);
+  });
+
+  test("for no more than a short bound for a long request, which the result counts", async () => {
+    const sim = await holding().deployed("v1");
+    sim.failing.add("long request");
+
+    const { heldMs, closedConnections } = await sim.run("deploy", "v2");
+
+    expect([heldMs > 2000 && heldMs < 2200, closedConnections]).toEqual([true, 1]);
+  });
+
+  test("as the plan says", async () => {
+    const { plan } = await (await holding().deployed("v1")).run("plan", "v2");
+
+    expect(plan.steps).toContain("Empty v1 of connections, and hold new ones for up to 5s");
+  });
+});
+
+describe("no hold is taken", () => {
+  test("on a green that fails under traffic", async () => {
+    const sim = await holding({ watchMs: 5000 }).deployed("v1");
+
+    const { result, events } = await watched(sim, "deploy", "fragile");
+
+    expect([result.outcome, events.filter((one) => one === "holds"), isAddressHeld(sim)]).toEqual(["rolled-back", ["holds"], false]);
+  });
+
+  test.each([
+    ["deploy", "v3", {}],
+    ["rollback", undefined, {}],
+    ["canary", undefined, { rollback: true }],
+  ])("by a `%s` that leaves a failing release, and its clients are not waited for", async (command, version, options) => {
+    const sim = await holding(STANDBY).deployed("v1", "v2");
+    sim.machine("v2").ailment = "sick";
+    sim.failing.add("idle clients");
+
+    const { result, events, movedAfterMs } = await watched(sim, command, version, options);
+
+    expect([events, result.heldMs, movedAfterMs < 1900]).toEqual([["lands"], undefined, true]);
+  });
+
+  test("that the last move would not have fitted in, until one has been quicker", async () => {
+    const sim = await holding().deployed("v1");
+    const outage = { services: ["move"], manner: "slow", delayMs: 4500, lastsMs: 5000, at: /^after record move-sent/ } as const;
+    await sim.run("deploy", "v2", { outage });
+
+    const [without, again] = [await sim.run("deploy", "v3"), await sim.run("deploy", "v4")];
+
+    expect([without.heldMs, without.warnings]).toEqual([undefined, [expect.stringContaining("too little of maxHold")]]);
+    expect(again.heldMs).toBeGreaterThan(0);
+  });
+
+  test("on a machine without nftables, and the deploy says so", async () => {
+    const sim = await holding().deployed("v1");
+    sim.failing.add("nft");
+
+    expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining("`nft`")] });
+  });
+});
+
+describe("going back", () => {
+  test.each([
+    ["ssh v2", 300],
+    ["hang ssh v2", 2300],
+  ])("from a release that serves goes without a hold (%s)", async (fault, limitMs) => {
+    const sim = await holding(STANDBY).deployed("v1", "v2");
+    sim.failing.add(fault);
+
+    const { result, movedAfterMs } = await watched(sim, "rollback");
+
+    expect([result.outcome, result.heldMs]).toEqual(["restored", undefined]);
+    expect(movedAfterMs).toBeLessThan(limitMs);
+  });
+
+  test("to a machine whose hold cannot be lifted does not take it for dead", async () => {
+    const sim = await holding({ maxHoldMs: 7000 }).deployed("v1");
+    await sim.kill(/^after record moved/, "deploy", "v2");
+    sim.failing.add("ssh v1");
+
+    const { result, movedAfterMs } = await watched(sim, "abort");
+
+    expect([result.error?.code ?? null, sim.cloud.serving(), isAddressHeld(sim)]).toEqual([null, "v1", false]);
+    expect(movedAfterMs).toBeLessThan(1500);
+  });
+});
+
+describe("the address answers again", () => {
+  test("at once when the move is refused", async () => {
+    const sim = await holding().deployed("v1");
+    sim.failing.add("move v2");
+
+    const { events } = await watched(sim, "deploy", "v2");
+
+    expect(events).toEqual(["holds", "lifts"]);
+    expect(timeOf(sim, / lifts /) - timeOf(sim, /sends a move/)).toBeLessThan(50);
+  });
+
+  test("at once while a move that was refused waits to be tried again", async () => {
+    const sim = await holding().deployed("v1");
+    sim.noise = { moveRefused: 1 };
+
+    const { events } = await watched(sim, "deploy", "v2");
+
+    expect(events).toEqual(Array(3).fill(["holds", "lifts"]).flat());
+    const [held, lifted] = [/ holds /, / lifts /].map((pattern) => timeOf(sim, pattern));
+    expect(lifted - held).toBeLessThan(200);
+  });
+
+  test("within `maxHold` when the move outlasts it, and the checks that waited count for nothing", async () => {
+    const sim = await holding().deployed("v1");
+    const outage = { services: ["move"], manner: "slow", delayMs: 6500, lastsMs: 7000, at: /^after record move-sent/ } as const;
+
+    const result = await sim.run("deploy", "v2", { outage });
+
+    expect(result).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining("outlasted maxHold")] });
+    expect(result.heldMs).toBeLessThanOrEqual(HOLD.maxHoldMs);
+  });
+
+  test("on green when the connection hangs in the hold", async () => {
+    const sim = await holding().deployed("v1");
+    sim.failing.add("hang in hold");
+
+    const { result, events } = await watched(sim, "deploy", "v2");
+
+    expect([result.outcome, events.slice(0, 2)]).toEqual(["deployed", ["holds", "lands"]]);
+  });
+
+  test.each([/^after ssh wind down/, /^after record move-sent/, /^after ssh hold/, /^before move/, /^after move/])(
+    "within `maxHold` of a kill at %s, with no command run",
+    async (point) => {
+      const sim = await holding().deployed("v1");
+      await sim.kill(point, "deploy", "v2");
+
+      await sim.pass(HOLD.maxHoldMs);
+
+      expect([isAddressHeld(sim), sim.cloud.serving()]).toEqual([false, expect.stringMatching(/^v/)]);
+    },
+  );
+
+  test("at once when a killed deploy is run again", async () => {
+    const sim = await holding().deployed("v1");
+    await sim.kill(/^after ssh hold/, "deploy", "v2");
+    const killedAt = sim.scheduler.now;
+
+    await sim.run("deploy", "v2");
+
+    expect(parseInt(sim.traced.find((line) => / lifts /.test(line))) - killedAt).toBeLessThan(500);
+  });
+});
+
+test("a canary that meets the hold of a killed deploy raises no alarm", async () => {
+  const sim = await holding({ maxHoldMs: 30_000, failureLimit: 0 }).deployed("v1");
+  await sim.kill(/^after ssh hold/, "deploy", "v2");
+
+  expect((await sim.run("canary", undefined, { rollback: true })).outcome).toBe("healthy");
+});
+
+test("checks that are held while a move spreads do not count towards `maxOutage`", async () => {
+  const sim = await holding({ maxOutageMs: 0 }).deployed("v1");
+  sim.routedTo = sim.machine("v1").id;
+  const deploying = sim.start("deploy", "v2");
+  await sim.until(() => sim.cloud.serving() === "v2");
+  await sim.pass(250);
+  sim.routedTo = null;
+  await sim.finish(deploying);
+
+  expect(deploying.result.outcome).toBe("deployed");
+});
