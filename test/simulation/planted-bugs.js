@@ -118,7 +118,7 @@ export const PLANTED_BUGS = {
     breaks: /promise 2/,
     file: "src/rollout/steps/check.ts",
     from: "const { passes, healthyDeadlineMs, intervalMs } = config;",
-    to: "const { passes, healthyDeadlineMs, intervalMs } = config; if (!session.seen.run.preflightPassed) return { kind: 'passed', release: green.id };",
+    to: "const { passes, healthyDeadlineMs, intervalMs } = config; if (!context.session.seen.run.preflightPassed) return [{ kind: 'passed', release: green.id }];",
   },
   "strays are never swept": {
     breaks: /leaked/,
