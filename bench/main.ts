@@ -2,28 +2,27 @@ import { parseArgs } from "node:util";
 import { messageOf } from "../src/contracts/errors.js";
 import { flood } from "./measures/flood.js";
 import { history } from "./measures/history.js";
-import { keepAlive } from "./measures/keep-alive.js";
 import { load } from "./measures/load.js";
 import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
 import { replacement } from "./measures/replacement.js";
-import { service } from "./measures/service.js";
 import { standby } from "./measures/standby.js";
 import { startUp } from "./measures/start-up.js";
+import { onGuests } from "./support/on-guests.js";
 import { cleanUp } from "./support/rig.js";
 import { hardware, holds, table, type Row } from "./support/report.js";
 
 const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   replacement,
   standby,
-  service,
+  service: onGuests("service"),
   "start-up": startUp,
   history,
   memory,
   "long-watch": longWatch,
   flood,
   load,
-  "keep-alive": keepAlive,
+  lossless: onGuests("lossless"),
 };
 
 function readArguments(): { names: string[]; rounds: number } {

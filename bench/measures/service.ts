@@ -1,18 +1,45 @@
 // A deploy of a `service` against one whose boot script runs the same image, on real guests.
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { prepareBed, runOnBed } from "../../test/real/bed/enter.js";
-import type { Row } from "../support/report.js";
+import { startBed } from "../../test/real/bed/bed.js";
+import { IMAGE, openShop } from "../../test/real/shop.js";
+import { CHECKS, code } from "../../test/support/project.js";
+import { reportFromBed } from "../support/on-guests.js";
+import { ratio } from "../support/report.js";
 import { atEnd } from "../support/rig.js";
+import { alternate, timeToExit } from "../support/timing.js";
 
-export async function service(rounds: number): Promise<Row[]> {
-  if (process.platform !== "linux" || process.getuid() !== 0) throw new Error("It needs root on Linux.");
-  await prepareBed();
-  const folder = mkdtempSync(join(tmpdir(), "cutover-bench-"));
-  atEnd(() => rmSync(folder, { recursive: true }));
-  const file = join(folder, "rows.json");
-  const code = await runOnBed(["node_modules/.bin/jiti", "bench/support/on-guests.ts", String(rounds), file]);
-  if (code !== 0) throw new Error("The deploys on guests failed, for the reason above.");
-  return JSON.parse(readFileSync(file, "utf8"));
+const NO_WAITS = { interval: "100ms", passes: 1, watch: "0s", drain: "0s", lease: undefined };
+
+const BY_HAND = code(`({ version }) => \`#!/bin/sh
+set -e
+command -v docker || { apt-get update && apt-get install -y --no-install-recommends docker.io; }
+export REDIS_URL=\${process.env.REDIS_URL}
+docker run --rm -e REDIS_URL ${IMAGE}:\${version} app migrate
+docker run -d --restart always -e REDIS_URL -p 80:8080 ${IMAGE}:\${version}
+docker run -d --restart always -e REDIS_URL ${IMAGE}:\${version} app worker\``);
+
+async function side(isService: boolean) {
+  const bed = await startBed("digitalocean");
+  atEnd(bed.stop);
+  const project = isService
+    ? (await openShop(bed, {}, { environment: NO_WAITS })).project
+    : await bed.project({ options: { userData: BY_HAND }, environment: { ...NO_WAITS, checks: CHECKS } });
+  atEnd(() => project.cleanUp());
+  project.env.REDIS_URL = bed.database.url;
+  let count = 0;
+  return async (root: "docker" | "bare") => {
+    bed.nextDisk.root = root;
+    await bed.registry.push(`${IMAGE}:v${++count}`);
+    return timeToExit(() => project.start(["deploy", `v${count}`]));
+  };
 }
+
+await reportFromBed(async (rounds) => {
+  const [ours, byHand] = [await side(true), await side(false)];
+  await Promise.all([ours("docker"), byHand("docker")]);
+  const on = (root: "docker" | "bare") => alternate(rounds, { ours: () => ours(root), byHand: () => byHand(root) });
+  const [withDocker, stock] = [await on("docker"), await on("bare")];
+  return [
+    ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),
+    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand, 1.3),
+  ];
+});

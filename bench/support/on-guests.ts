@@ -1,50 +1,28 @@
-// The part of the `service` measure that runs in the test bed's namespaces. It writes its rows to a file.
-import { writeFileSync } from "node:fs";
-import { startBed } from "../../test/real/bed/bed.js";
-import { IMAGE, openShop } from "../../test/real/shop.js";
-import { CHECKS, code } from "../../test/support/project.js";
-import { ratio } from "./report.js";
+// Runs a measure in the namespaces of the test bed, with real guests.
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { prepareBed, runOnBed } from "../../test/real/bed/enter.js";
+import type { Row } from "./report.js";
 import { atEnd, cleanUp } from "./rig.js";
-import { alternate, timeToExit } from "./timing.js";
 
-const [rounds, file] = process.argv.slice(2);
-const NO_WAITS = { interval: "100ms", passes: 1, watch: "0s", drain: "0s", lease: undefined };
+type Measure = (rounds: number) => Promise<Row[]>;
 
-const BY_HAND = code(`({ version }) => \`#!/bin/sh
-set -e
-command -v docker || { apt-get update && apt-get install -y --no-install-recommends docker.io; }
-export REDIS_URL=\${process.env.REDIS_URL}
-docker run --rm -e REDIS_URL ${IMAGE}:\${version} app migrate
-docker run -d --restart always -e REDIS_URL -p 80:8080 ${IMAGE}:\${version}
-docker run -d --restart always -e REDIS_URL ${IMAGE}:\${version} app worker\``);
-
-async function side(isService: boolean) {
-  const bed = await startBed("digitalocean");
-  atEnd(bed.stop);
-  const project = isService
-    ? (await openShop(bed, {}, { environment: NO_WAITS })).project
-    : await bed.project({ options: { userData: BY_HAND }, environment: { ...NO_WAITS, checks: CHECKS } });
-  atEnd(() => project.cleanUp());
-  project.env.REDIS_URL = bed.database.url;
-  let count = 0;
-  return async (root: "docker" | "bare") => {
-    bed.nextDisk.root = root;
-    await bed.registry.push(`${IMAGE}:v${++count}`);
-    return timeToExit(() => project.start(["deploy", `v${count}`]));
+/** The file of that name in measures/ is started as a program, and calls `reportFromBed`. */
+export function onGuests(name: string): Measure {
+  return async (rounds) => {
+    if (process.platform !== "linux" || process.getuid() !== 0) throw new Error("It needs root on Linux.");
+    await prepareBed();
+    const folder = mkdtempSync(join(tmpdir(), "cutover-bench-"));
+    atEnd(() => rmSync(folder, { recursive: true }));
+    const file = join(folder, "rows.json");
+    const code = await runOnBed(["node_modules/.bin/jiti", `bench/measures/${name}.ts`, String(rounds), file]);
+    if (code !== 0) throw new Error("The deploys on guests failed, for the reason above.");
+    return JSON.parse(readFileSync(file, "utf8"));
   };
 }
 
-try {
-  const [ours, byHand] = [await side(true), await side(false)];
-  await Promise.all([ours("docker"), byHand("docker")]);
-  const on = (root: "docker" | "bare") =>
-    alternate(Number(rounds), { ours: () => ours(root), byHand: () => byHand(root) });
-  const [withDocker, stock] = [await on("docker"), await on("bare")];
-  const rows = [
-    ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),
-    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand, 1.3),
-  ];
-  writeFileSync(file, JSON.stringify(rows));
-} finally {
-  await cleanUp();
+export async function reportFromBed(measure: Measure): Promise<void> {
+  const [rounds, file] = process.argv.slice(2);
+  writeFileSync(file, JSON.stringify(await measure(Number(rounds)).finally(cleanUp)));
 }

@@ -10,6 +10,8 @@ export interface Row {
   unit?: string;
   /** The most that `value` may be. Unset for a figure that is only published. */
   target?: number;
+  /** The least, for a figure that shows that the measure can see a fault. */
+  least?: number;
 }
 
 export function median(values: number[]): number {
@@ -22,7 +24,8 @@ export function ratio(title: string, ours: number[], baseline: number[], target?
   return { title, measured: `${Math.round(over)} / ${Math.round(under)} ${unit}`, value: over / under, target };
 }
 
-export function holds({ value, target }: Row): boolean | null {
+export function holds({ value, target, least }: Row): boolean | null {
+  if (least !== undefined) return value >= least;
   return target === undefined ? null : value <= target;
 }
 
@@ -30,7 +33,10 @@ export function holds({ value, target }: Row): boolean | null {
 export function table(rows: Row[]): string {
   const cells = rows.map((row) => {
     const show = (value: number) => [Number(value.toPrecision(3)), row.unit].join(" ").trim();
-    const verdict = row.target === undefined ? ["", ""] : [show(row.target), holds(row) ? "yes" : "NO"];
+    const verdict =
+      holds(row) === null
+        ? ["", ""]
+        : [row.least ? `(at least ${row.least})` : show(row.target), holds(row) ? "yes" : "NO"];
     return [row.title, row.measured, show(row.value), ...verdict];
   });
   const head = ["Measure", "Measured", "Result", "At most", "Holds"];

@@ -155,7 +155,9 @@ function describe({ state, config }: View, step: Step): string | null {
       return `Check ${name} at its own address, until ${config.passes} rounds in a row pass`;
     }
     case "wind-down":
-      return step.plan.fits ? `Empty ${nameOf(step.plan.release)} of connections, and hold new ones for up to ${formatDuration(config.maxHoldMs)}` : null;
+      return step.plan.fits
+        ? `Empty ${nameOf(step.plan.release)} of connections, and hold new ones for up to ${formatDuration(config.maxHoldMs)}`
+        : null;
     case "route":
       return `Move the address ${step.isWayBack ? "back " : ""}to ${nameOf(step.release)}`;
     case "confirm":

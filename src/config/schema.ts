@@ -253,7 +253,8 @@ type Complain = (key: string, message: string) => void;
 function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvironment, complain: Complain): void {
   if ((service ?? ssh) && platform.kind !== "digitalocean" && platform.kind !== "ec2")
     complain(service ? "service" : "ssh", "needs the platform digitalocean({…}) or ec2({…})");
-  if (maxHold && !service && !ssh) complain("maxHold", "needs `service` or `ssh`, since the hold is taken on the machine");
+  if (maxHold && !service && !ssh)
+    complain("maxHold", "needs `service` or `ssh`, since the hold is taken on the machine");
   if (!service) return;
   if (ssh === false) complain("ssh", "cannot be false with `service`, which is set up over SSH");
   const { domain = [] } = service;

@@ -113,7 +113,11 @@ export function createRemote(settings: RemoteSettings): Remote {
       };
       const reply = await ssh.run(host, windDown(order), { signal, onOutput });
       const [, program] = /^lacks (\w+)/m.exec(expectSuccess(reply, "closing connections")) ?? [];
-      if (program) throw new CutoverError("no-hold", `Machine ${host.machine} has no \`${program}\`. Install nftables and iproute2 in its boot script.`);
+      if (program)
+        throw new CutoverError(
+          "no-hold",
+          `Machine ${host.machine} has no \`${program}\`. Install nftables and iproute2 in its boot script.`,
+        );
     },
 
     async hold(host, order, signal) {
@@ -121,7 +125,10 @@ export function createRemote(settings: RemoteSettings): Remote {
       const onOutput: Terminal["onOutput"] = (text, stream) => {
         if (stream === "stdout") order.onProgress(figure(text, "open"));
       };
-      const stdout = expectSuccess(await ssh.run(host, hold(order, endsAt), { signal, onOutput }), "holding connections");
+      const stdout = expectSuccess(
+        await ssh.run(host, hold(order, endsAt), { signal, onOutput }),
+        "holding connections",
+      );
       const closed = figure(stdout, "closed");
       if (closed === null) throw new CutoverError("no-hold", `The hold reached machine ${host.machine} too late.`);
       return closed;

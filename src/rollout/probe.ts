@@ -147,10 +147,23 @@ async function runRound(
   return verdictOf({ ...round, results, passed: results.every(({ passed }) => passed) });
 }
 
-async function roundBesideHold(reader: Reader, target: CheckTarget, suite: CheckSuite, heldUntil: () => number, limitMs = Infinity): Promise<Verdict> {
+async function roundBesideHold(
+  reader: Reader,
+  target: CheckTarget,
+  suite: CheckSuite,
+  heldUntil: () => number,
+  limitMs = Infinity,
+): Promise<Verdict> {
   const startedAt = reader.world.clock.now();
-  const verdict = await runRound(reader, target, suite, Math.min(limitMs, heldUntil() > startedAt ? HELD_ROUND_MS : Infinity));
-  const isUnanswered = verdict.kind === "failed" && verdict.results.every(({ passed, reason }) => passed || reason?.includes("timed out after"));
+  const verdict = await runRound(
+    reader,
+    target,
+    suite,
+    Math.min(limitMs, heldUntil() > startedAt ? HELD_ROUND_MS : Infinity),
+  );
+  const isUnanswered =
+    verdict.kind === "failed" &&
+    verdict.results.every(({ passed, reason }) => passed || reason?.includes("timed out after"));
   return isUnanswered && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
 }
 
@@ -179,7 +192,10 @@ async function probeMachine(
   const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
   const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold));
   if (!verdict.wasHeld) return verdict;
-  return unprobed("unreachable", `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`);
+  return unprobed(
+    "unreachable",
+    `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`,
+  );
 }
 
 /** The verdict whose kind comes first in `order`, with its machine. */
@@ -225,7 +241,13 @@ export async function probeAddress(
   const place = { host: host ?? address.host, port: address.port };
   const target = targetAt(suite.endpoint, place, { version, via: "address" });
   for (;;) {
-    const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endAtAddress(reader.state), limitMs);
+    const verdict = await roundBesideHold(
+      reader,
+      target,
+      suite,
+      () => reader.holds.endAtAddress(reader.state),
+      limitMs,
+    );
     if (!verdict.wasHeld || limitMs !== undefined) return verdict;
   }
 }
@@ -272,7 +294,11 @@ export async function probeTraffic(
   const isOtherVersion = others.some(({ version }) => version !== release.version && versions.includes(version ?? ""));
   const { green } = reader.state.run ?? {};
   const hasRival = rivals.some(({ id, role }) => role === "live" || id === green);
-  return { ...verdict, isEarlier: verdict.kind !== "passed" && (isOtherVersion || verdict.wasHeld === true), isToldApart: isNamed || !hasRival };
+  return {
+    ...verdict,
+    isEarlier: verdict.kind !== "passed" && (isOtherVersion || verdict.wasHeld === true),
+    isToldApart: isNamed || !hasRival,
+  };
 }
 
 /** Through the address, by the checks that it was proven with. */

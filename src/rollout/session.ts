@@ -84,7 +84,12 @@ export class Session implements Reader {
   }
 
   /** Takes the lease, fences out the last owner, runs `body`, and frees the lease. */
-  static async run<T>(world: World, holds: Holds, options: AcquireOptions, body: (session: Session) => Promise<T>): Promise<T> {
+  static async run<T>(
+    world: World,
+    holds: Holds,
+    options: AcquireOptions,
+    body: (session: Session) => Promise<T>,
+  ): Promise<T> {
     await world.prepareStore();
     const lease = await world.lock.acquire(options);
     let session: Session | undefined;

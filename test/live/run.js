@@ -1,4 +1,4 @@
-// `npm run test:live -- <digitalocean|ec2> --yes`: the platform contract on your own account.
+// `npm run test:live -- <digitalocean|ec2> --yes`: the platform contract and the hold, on your own account.
 import { randomBytes } from "node:crypto";
 import { delimiter, join } from "node:path";
 import { findEngine, installDependencies, root, runOrExit } from "../../scripts/set-up.js";
@@ -16,7 +16,9 @@ if (!Object.hasOwn(PLANS, platform)) {
 
 const region = process.env.LIVE_REGION || PLANS[platform].region;
 const app = `cutover-live-${randomBytes(3).toString("hex")}`;
-console.error(`This creates ${PLANS[platform].creates} in ${region} (LIVE_REGION), on the account that your`);
+console.error(
+  `Each of its two tests creates ${PLANS[platform].creates} in ${region} (LIVE_REGION), on the account that your`,
+);
 console.error(
   "credentials name. They serve a test page to the internet, are billed to you, and are removed at the end.",
 );

@@ -15,15 +15,15 @@ export async function openShop(bed: Bed, service = {}, { environment, ...parts }
     migrate: ["app", "migrate"],
     workers: { jobs: ["app", "worker"] },
   };
-  const partsWith = (more = {}) => ({
+  const partsWith = (more = {}, timing = {}) => ({
     ...parts,
-    environment: { service: { ...keys, ...service, ...more }, ...environment },
+    environment: { service: { ...keys, ...service, ...more }, ...environment, ...timing },
   });
   const project = await bed.project(partsWith());
   project.env.REDIS_URL = bed.database.url;
   return {
     project,
-    change: (more: object) => project.configure({ config: bed.config(partsWith(more)) }),
+    change: (more: object, timing = {}) => project.configure({ config: bed.config(partsWith(more, timing)) }),
     /** Pushes the version's image first. */
     async deploy(version: string, outcome = "deployed", image = {}, ...flags: string[]) {
       await bed.registry.push(`${IMAGE}:${version}`, image);
@@ -31,6 +31,23 @@ export async function openShop(bed: Bed, service = {}, { environment, ...parts }
     },
   };
 }
+
+/** A shop at `bed.domain`, which points at its address from the start. It has no migration and no workers. */
+export async function openSecureShop(bed: Bed, environment = {}) {
+  const { domain, pebble } = bed;
+  const address = await bed.cloud.byHand.allocate();
+  bed.dns.point(domain, address);
+  const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined };
+  return openShop(bed, service, {
+    options: { address },
+    environment: { endpoint: { ca: pebble.root }, ...environment },
+  });
+}
+
+/** Runs the app by a boot script, on a port that Docker publishes. */
+export const OWN_SERVER = code(
+  `({ version }) => \`#!/bin/sh\\ndocker run -d -e REDIS_URL=\${process.env.REDIS_URL} -p 80:8080 ${IMAGE}:\${version}\``,
+);
 
 /** Waits until the workers of these releases run, and no others. */
 export function workersAreOn(bed: Bed, ...releases: { id: string }[]) {

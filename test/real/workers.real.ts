@@ -1,7 +1,7 @@
 // Workers and certificates, through reboots, dead machines and an sshd that does not answer.
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
-import { buildAt, openShop, workersAreOn } from "./shop.js";
+import { buildAt, openSecureShop, openShop, workersAreOn } from "./shop.js";
 
 const bed = useBed("digitalocean");
 
@@ -34,11 +34,8 @@ test("workers follow the traffic through reboots, and a rollback does not wait f
 });
 
 test("a certificate that the live machine renewed reaches the next release, although that machine died after a canary", async () => {
-  const { domain, pebble } = bed;
-  const address = await bed.cloud.byHand.allocate();
-  bed.dns.point(domain, address);
-  const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined };
-  const shop = await openShop(bed, service, { options: { address }, environment: { endpoint: { ca: pebble.root } } });
+  const { domain } = bed;
+  const shop = await openSecureShop(bed);
   const serial = () =>
     bed.request(`https://${domain}/`).then(
       (reply) => reply.serial,

@@ -33,7 +33,10 @@ describe("connections are held", () => {
   test("with only `ssh`, where `maxHold` asks for it", async () => {
     const [off, on] = [new Simulation({ config: SSH }), new Simulation({ config: { ...SSH, ...HOLD } })];
 
-    const results = [await (await off.deployed("v1")).run("deploy", "v2"), await (await on.deployed("v1")).run("deploy", "v2")];
+    const results = [
+      await (await off.deployed("v1")).run("deploy", "v2"),
+      await (await on.deployed("v1")).run("deploy", "v2"),
+    ];
 
     expect(results.map((result) => "heldMs" in result)).toEqual([false, true]);
   });
@@ -45,7 +48,11 @@ describe("connections are held", () => {
 
     const { result, events } = await watched(sim, "abort");
 
-    expect([sim.cloud.serving(), result.heldMs > 0, events.filter((one) => one !== "lifts")]).toEqual(["v1", true, ["holds", "lands"]]);
+    expect([sim.cloud.serving(), result.heldMs > 0, events.filter((one) => one !== "lifts")]).toEqual([
+      "v1",
+      true,
+      ["holds", "lands"],
+    ]);
   });
 
   test("for no more than a short bound for a long request, which the result counts", async () => {
@@ -70,26 +77,39 @@ describe("no hold is taken", () => {
 
     const { result, events } = await watched(sim, "deploy", "fragile");
 
-    expect([result.outcome, events.filter((one) => one === "holds"), isAddressHeld(sim)]).toEqual(["rolled-back", ["holds"], false]);
+    expect([result.outcome, events.filter((one) => one === "holds"), isAddressHeld(sim)]).toEqual([
+      "rolled-back",
+      ["holds"],
+      false,
+    ]);
   });
 
   test.each([
     ["deploy", "v3", {}],
     ["rollback", undefined, {}],
     ["canary", undefined, { rollback: true }],
-  ])("by a `%s` that leaves a failing release, and its clients are not waited for", async (command, version, options) => {
-    const sim = await holding(STANDBY).deployed("v1", "v2");
-    sim.machine("v2").ailment = "sick";
-    sim.failing.add("idle clients");
+  ])(
+    "by a `%s` that leaves a failing release, and its clients are not waited for",
+    async (command, version, options) => {
+      const sim = await holding(STANDBY).deployed("v1", "v2");
+      sim.machine("v2").ailment = "sick";
+      sim.failing.add("idle clients");
 
-    const { result, events, movedAfterMs } = await watched(sim, command, version, options);
+      const { result, events, movedAfterMs } = await watched(sim, command, version, options);
 
-    expect([events, result.heldMs, movedAfterMs < 1900]).toEqual([["lands"], undefined, true]);
-  });
+      expect([events, result.heldMs, movedAfterMs < 1900]).toEqual([["lands"], undefined, true]);
+    },
+  );
 
   test("that the last move would not have fitted in, until one has been quicker", async () => {
     const sim = await holding().deployed("v1");
-    const outage = { services: ["move"], manner: "slow", delayMs: 4500, lastsMs: 5000, at: /^after record move-sent/ } as const;
+    const outage = {
+      services: ["move"],
+      manner: "slow",
+      delayMs: 4500,
+      lastsMs: 5000,
+      at: /^after record move-sent/,
+    } as const;
     await sim.run("deploy", "v2", { outage });
 
     const [without, again] = [await sim.run("deploy", "v3"), await sim.run("deploy", "v4")];
@@ -102,7 +122,10 @@ describe("no hold is taken", () => {
     const sim = await holding().deployed("v1");
     sim.failing.add("nft");
 
-    expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining("`nft`")] });
+    expect(await sim.run("deploy", "v2")).toMatchObject({
+      outcome: "deployed",
+      warnings: [expect.stringContaining("`nft`")],
+    });
   });
 });
 
@@ -156,7 +179,13 @@ describe("the address answers again", () => {
 
   test("within `maxHold` when the move outlasts it, and the checks that waited count for nothing", async () => {
     const sim = await holding().deployed("v1");
-    const outage = { services: ["move"], manner: "slow", delayMs: 6500, lastsMs: 7000, at: /^after record move-sent/ } as const;
+    const outage = {
+      services: ["move"],
+      manner: "slow",
+      delayMs: 6500,
+      lastsMs: 7000,
+      at: /^after record move-sent/,
+    } as const;
 
     const result = await sim.run("deploy", "v2", { outage });
 

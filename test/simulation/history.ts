@@ -11,7 +11,12 @@ const LONGEST_PAUSE_MS = 6000;
 
 const PLATFORMS = { "built-in": {}, custom: CUSTOM, blind: BLIND };
 
-const ON_MACHINES = { nothing: {}, ssh: { ...SSH, ...HOLD }, service: { ...service(), ...HOLD }, https: service({ domains: [DOMAIN] }) };
+const ON_MACHINES = {
+  nothing: {},
+  ssh: { ...SSH, ...HOLD },
+  service: { ...service(), ...HOLD },
+  https: service({ domains: [DOMAIN] }),
+};
 
 const CRITICAL_POINTS = [
   /^before move/,

@@ -26,7 +26,7 @@ const ON_A_SERVICE = { platform: "built-in", onMachines: "service", start: "live
 
 export const PLANTED_BUGS = {
   "workers start although others could not be stopped": {
-    breaks: /promise 12: the workers/,
+    breaks: /promise 13: the workers/,
     focus: {
       ...ON_A_SERVICE,
       noises: ["sshDrops"],
@@ -41,7 +41,7 @@ export const PLANTED_BUGS = {
     to: "const stop = firstOf(toStop, (release) => stopWorkers(view, release)); if (stop) return stop;",
   },
   "workers start with no intent": {
-    breaks: /promise 12: the workers/,
+    breaks: /promise 13: the workers/,
     focus: {
       ...ON_A_SERVICE,
       turns: [
@@ -56,7 +56,7 @@ export const PLANTED_BUGS = {
     to: "",
   },
   "a migration does not wait for an earlier one": {
-    breaks: /promise 12: the migration/,
+    breaks: /promise 13: the migration/,
     focus: {
       ...ON_A_SERVICE,
       noises: ["migrationIsSlow"],
@@ -71,7 +71,7 @@ export const PLANTED_BUGS = {
     to: "next",
   },
   "a rollback pulls by tag": {
-    breaks: /promise 12: .* was started from/,
+    breaks: /promise 13: .* was started from/,
     focus: { ...ON_A_SERVICE, start: "replaced", keepsBlue: false, noises: ["tagMoves"], turns: [run("rollback")] },
     file: "src/rollout/steps/service.ts",
     from: "runOf(state).target?.digests",

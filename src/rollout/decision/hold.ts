@@ -12,16 +12,27 @@ const OVERHEAD_MS = 500;
 const MOST_HOLDS = 3;
 
 /** Undefined where none is wanted. A release that is known to fail has nothing to lose, and going back does not wait for it. */
-export function planHold({ state, seen, config, router }: View, to: Release, purpose: Switch["purpose"]): HoldPlan | undefined {
+export function planHold(
+  { state, seen, config, router }: View,
+  to: Release,
+  purpose: Switch["purpose"],
+): HoldPlan | undefined {
   const { run, traffic } = state;
   const release = findRelease(state, holderOf(state));
   if (config.maxHoldMs === 0 || router.routesByUp || !release?.ssh || release === to) return undefined;
   const isFailing = purpose === "repair" || run?.options.automatic || (purpose === "back" && !wasAborted(run));
   // A move that may land at any moment cannot be waited for.
-  if (isFailing || seen.switch.mayHold === false || openSendTo(state, to.id) || traffic.tries >= MOST_HOLDS) return undefined;
+  if (isFailing || seen.switch.mayHold === false || openSendTo(state, to.id) || traffic.tries >= MOST_HOLDS)
+    return undefined;
   const moveMs = traffic.lastMoveMs ?? router.readLagMs;
   const boundMs = Math.min(BOUND_MS.longest, config.maxHoldMs - moveMs - OVERHEAD_MS);
-  return { release, moveMs, boundMs, fits: boundMs >= BOUND_MS.shortest, isUrgent: purpose === "back" || run?.command === "rollback" };
+  return {
+    release,
+    moveMs,
+    boundMs,
+    fits: boundMs >= BOUND_MS.shortest,
+    isUrgent: purpose === "back" || run?.command === "rollback",
+  };
 }
 
 /** It comes before the last check, because it may take seconds. */
@@ -32,6 +43,8 @@ export function windDown({ seen }: View, plan: HoldPlan | undefined): Next {
 /** So that the next command can trust what a release that stays answers. */
 export function outlastHolds({ state, seen }: View): Next {
   return firstOf(state.releases, (release) =>
-    release.hold && release.role !== "condemned" && !seen.run.postponed.has(release.id) ? { kind: "await-lift", release } : null,
+    release.hold && release.role !== "condemned" && !seen.run.postponed.has(release.id)
+      ? { kind: "await-lift", release }
+      : null,
   );
 }

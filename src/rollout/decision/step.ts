@@ -55,7 +55,14 @@ export type Step =
   | { kind: "find-way-back"; release: Release; mustPass: boolean }
   | { kind: "wind-down"; plan: HoldPlan }
   /** Sends what is wanted, once. `release` is the one that gains by it. */
-  | { kind: "route"; release: Release; sending: Sending; isWayBack: boolean; wayBack: Split | undefined; hold: HoldPlan | undefined }
+  | {
+      kind: "route";
+      release: Release;
+      sending: Sending;
+      isWayBack: boolean;
+      wayBack: Split | undefined;
+      hold: HoldPlan | undefined;
+    }
   | { kind: "drain"; release: Release; ms: number }
   /** Where the router cannot be read, the address is probed meanwhile as the release that `expects` names. */
   | { kind: "await-late-move"; release: Release; ms: number; expects?: Release }

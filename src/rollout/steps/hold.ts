@@ -34,7 +34,10 @@ function stillOpen(open: number): string {
 }
 
 function warn({ world }: Reader, release: Release, why: string): void {
-  world.emit({ type: "warning", message: `The move may cut connections to ${label(release)}, since they could not be held. ${why}` });
+  world.emit({
+    type: "warning",
+    message: `The move may cut connections to ${label(release)}, since they could not be held. ${why}`,
+  });
 }
 
 /** One try. The machine has `answerMs` to begin, and from then `workMs`. */
@@ -54,7 +57,8 @@ function onHolder<T>(
     workLeftMs ??= after(clock, workMs + REPLY_MS);
     onProgress(open);
   };
-  const overdue = (): Error => new CutoverError("ssh-unreachable", `Machine ${machine.id} did not answer over SSH in time.`);
+  const overdue = (): Error =>
+    new CutoverError("ssh-unreachable", `Machine ${machine.id} did not answer over SSH in time.`);
   const allowance = { limitMs: answerMs + workMs + REPLY_MS, retryMs: plan.isUrgent ? 0 : answerMs / 2 };
   return byDeadline(clock, { leftMs: () => (workLeftMs ?? answerLeftMs)(), overdue, signal: reader.signal }, (signal) =>
     reach(aside(reader, signal), plan.release, machine, allowance, (host, own) => call(host, hear, own)),
@@ -110,17 +114,26 @@ export function windDown(context: StepContext, plan: HoldPlan): Promise<Observat
     warn(context, release, why);
     return Promise.resolve({ kind: "wound-down", mayHold: false });
   }
-  return context.session.step("wind-down", `Let the clients of ${label(release)} close their connections`, async (progress) => {
-    const obstacle = await sendClientsAway(context, plan, progress);
-    return [{ kind: "wound-down", mayHold: obstacle === null }, obstacle && `none will be held: ${obstacle}`];
-  });
+  return context.session.step(
+    "wind-down",
+    `Let the clients of ${label(release)} close their connections`,
+    async (progress) => {
+      const obstacle = await sendClientsAway(context, plan, progress);
+      return [{ kind: "wound-down", mayHold: obstacle === null }, obstacle && `none will be held: ${obstacle}`];
+    },
+  );
 }
 
 /** Is called with whether the move was reported done. */
 type EndHold = (hasMoved: boolean) => Promise<void>;
 
 /** The journal has its intent. `endsAt` is from before that record, so no reader of it expects an earlier end. */
-export async function takeHold(context: StepContext, plan: HoldPlan, endsAt: number, progress: Progress): Promise<EndHold> {
+export async function takeHold(
+  context: StepContext,
+  plan: HoldPlan,
+  endsAt: number,
+  progress: Progress,
+): Promise<EndHold> {
   const { session, world, holds } = context;
   const { clock, remote, router, config } = world;
   const release = releaseOf(session.state, plan.release.id);
@@ -168,7 +181,9 @@ async function liftWithin(reader: Reader, release: Release, hold: Hold, limitMs:
 }
 
 function lift(session: Session, release: Release, hold: Hold): Promise<void> {
-  const lifting = session.liftings.get(hold.id) ?? liftWithin(aside(session, session.lifetime), release, hold, session.holds.leftMs(hold));
+  const lifting =
+    session.liftings.get(hold.id) ??
+    liftWithin(aside(session, session.lifetime), release, hold, session.holds.leftMs(hold));
   session.liftings.set(hold.id, lifting);
   return lifting;
 }
@@ -184,7 +199,10 @@ export function liftIdleHolds(session: Session): void {
   }
 }
 
-export async function awaitLift({ session, world, holds, signal }: StepContext, { id, hold }: Release): Promise<Observation> {
+export async function awaitLift(
+  { session, world, holds, signal }: StepContext,
+  { id, hold }: Release,
+): Promise<Observation> {
   while (holds.leftMs(hold) > 0) await world.clock.sleep(Math.min(SHORTEST_PAUSE_MS, holds.leftMs(hold)), signal);
   await session.record({ type: "hold-ended", release: id });
   return DONE;

@@ -50,7 +50,8 @@ async function send({ session, world, signal }: StepContext, request: RouteReque
   try {
     const answer = await router.route(request, cut);
     session.moving = answer.outcome === "done" ? "done" : null;
-    if (config.ssh && answer.outcome !== "refused") open.tookMs = Math.max(open.tookMs ?? 0, Math.round(clock.now() - sentAt));
+    if (config.ssh && answer.outcome !== "refused")
+      open.tookMs = Math.max(open.tookMs ?? 0, Math.round(clock.now() - sentAt));
     return answer;
   } finally {
     session.seen.noteSent(split, clock.now());
@@ -59,7 +60,11 @@ async function send({ session, world, signal }: StepContext, request: RouteReque
 }
 
 /** The record comes first, so that nobody's connection waits for the store to take it. */
-async function recordAndSend(context: StepContext, { wayBack, hold: plan }: StepOf<"route">, progress: Progress): Promise<MoveAnswer> {
+async function recordAndSend(
+  context: StepContext,
+  { wayBack, hold: plan }: StepOf<"route">,
+  progress: Progress,
+): Promise<MoveAnswer> {
   const { session, world, state } = context;
   const { router, config, clock } = world;
   const request = {

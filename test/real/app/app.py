@@ -10,6 +10,10 @@ GET /healthz
 GET /env/NAME     {value}, which is null where it is not set
 GET, PUT /note    text that is kept in the database
 GET /log/TEXT     prints the text
+POST /order/ID    counts the order in the database
+GET /download     never ends
+GET /socket       accepts a WebSocket, and says nothing
+POST /closing     turns keep-alive off
 """
 import encodings.idna
 import http.server
@@ -24,7 +28,7 @@ import time
 import urllib.parse
 
 RELEASE = os.environ.get("CUTOVER_RELEASE")
-stopping = threading.Event()
+stopping, closing = threading.Event(), threading.Event()
 
 
 def redis(*words):
@@ -62,6 +66,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.reply(200, json.dumps({"value": os.environ.get(rest)}))
         if route == "note":
             return self.reply(200, redis("GET", "note") or "")
+        if route == "download":
+            return self.download()
+        if route == "socket":
+            return self.upgrade()
         if route == "log":
             print(rest)
         self.reply(*((200, "ok") if route in ("healthz", "log") else (404, "not found")))
@@ -70,8 +78,33 @@ class Handler(http.server.BaseHTTPRequestHandler):
         redis("SET", "note", self.rfile.read(int(self.headers["content-length"])).decode())
         self.reply(200, "ok")
 
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path == "/closing":
+            closing.set()
+        else:
+            redis("HINCRBY", "orders", self.path.split("/")[-1], "1")
+        self.reply(200, "ok")
+
+    def download(self):
+        self.send_response(200)
+        self.send_header("content-length", 2**40)
+        self.end_headers()
+        while not stopping.wait(0.05):
+            self.wfile.write(bytes(8192))
+
+    def upgrade(self):
+        self.send_response(101)
+        self.send_header("connection", "Upgrade")
+        self.send_header("upgrade", "websocket")
+        self.end_headers()
+        self.rfile.read()
+        self.close_connection = True
+
     def reply(self, status, text):
         self.send_response(status)
+        if closing.is_set():
+            self.send_header("connection", "close")
         self.send_header("x-version", BUILD)
         self.send_header("content-length", len(text.encode()))
         self.end_headers()

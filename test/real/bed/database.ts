@@ -58,6 +58,11 @@ export async function startDatabase({ folder, hosts: { gateway } }: Site) {
       ...overlapsAmong(await runs("migration")),
       ...overlapsAmong(await runs("worker")).filter(([one, other]) => one.release !== other.release),
     ],
+    /** Those of the orders that did not reach the app exactly once. */
+    async miscounted(orders: string[]): Promise<string[]> {
+      const counts = await command("HGETALL", "orders");
+      return orders.filter((id) => counts[id] !== "1");
+    },
     /** While this is set, every app of that build answers 500. */
     setSick: (build: string, isSick = true) => flag(`sick:${build}`, isSick),
     /** While this is set, no migration ends. */

@@ -72,7 +72,7 @@ function buildBareRoot(root) {
 
 function buildDockerRoot(root) {
   run("cp", ["-a", `${bedPath("bare-root")}/.`, root]);
-  const install = "apt-get update && apt-get install --yes --no-install-recommends docker.io";
+  const install = "apt-get update && apt-get install --yes --no-install-recommends docker.io nftables";
   run("unshare", ["--net", "--pid", "--fork", "chroot", root, "sh", "-c", install]);
 }
 

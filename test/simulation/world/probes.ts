@@ -12,7 +12,8 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const isHung =
         target.via === "address" && simulation.failing.has(`hang ${cloud.machines.get(cloud.holder)?.version}`);
       await process.sleep(isHung ? Math.max(...checks.map(({ timeoutMs }) => timeoutMs)) : 5, signal);
-      const reached = () => cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
+      const reached = () =>
+        cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
       // A client sends its SYN again and again.
       const endsAt = simulation.scheduler.now + Math.min(...checks.map(({ timeoutMs }) => timeoutMs));
       while (cloud.isHeld(reached()) && simulation.scheduler.now < endsAt) await process.sleep(100, signal);
@@ -28,14 +29,16 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
         );
         // A release answers a check that has a key only if it was built with that key.
         const isLockedOut = check.headers?.key !== undefined && check.headers.key !== machine?.inputs?.key;
-        const reason = isHeld || (isHung && version === null) ? "timed out after its limit" :
-          version === null || isFailing
-            ? `status 500: "${APP_OUTPUT}"`
-            : isLockedOut
-              ? "status 401"
-              : version !== (target.version ?? version)
-                ? `saw version ${version}`
-                : null;
+        const reason =
+          isHeld || (isHung && version === null)
+            ? "timed out after its limit"
+            : version === null || isFailing
+              ? `status 500: "${APP_OUTPUT}"`
+              : isLockedOut
+                ? "status 401"
+                : version !== (target.version ?? version)
+                  ? `saw version ${version}`
+                  : null;
         return {
           name: check.name,
           passed: reason === null,

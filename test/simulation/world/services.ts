@@ -25,22 +25,22 @@ export class Services {
 
   onWorkers({ release }: CloudMachine): void {
     const other = this.machines().find((machine) => machine.inside.workers && machine.release !== release);
-    this.must(!other, `12: the workers of ${release} were started beside those of ${other?.release}`);
+    this.must(!other, `13: the workers of ${release} were started beside those of ${other?.release}`);
   }
 
   onMigration(process: Process, { release }: CloudMachine): void {
     const other = this.machines().find(({ inside }) => inside.migration?.endsAt > this.simulation.scheduler.now);
-    this.must(!other, `12: the migration of ${release} began beside that of ${other?.release}`);
+    this.must(!other, `13: the migration of ${release} began beside that of ${other?.release}`);
     const isRepeat = this.machines().some((machine) => machine.release === release && machine.inside.migration);
-    this.must(!isRepeat, `12: ${release} was migrated twice`);
+    this.must(!isRepeat, `13: ${release} was migrated twice`);
     const { run } = process.folded;
-    this.must(run?.green !== release || run.command !== "rollback", "12: a rollback migrated");
+    this.must(run?.green !== release || run.command !== "rollback", "13: a rollback migrated");
   }
 
   onStart(process: Process, { id, release }: CloudMachine, digest: string | undefined): void {
     const { run } = process.folded;
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
-    this.must(digest && digest === (own ?? digest), `12: ${release} was started from ${digest}, and not from ${own}`);
+    this.must(digest && digest === (own ?? digest), `13: ${release} was started from ${digest}, and not from ${own}`);
     this.must(
       this.simulation.cloud.holder !== id || this.simulation.cloud.wasMovedByHand,
       `1: ${id} had the address, and was restarted`,
@@ -53,8 +53,14 @@ export class Services {
     const machine = cloud.machines.get(id);
     const { run, releases } = process.folded;
     promises.must(ms <= process.config.maxHoldMs, `12: ${id} was held for ${ms} ms`);
-    promises.must(releases.some(({ hold, machines }) => hold && machines.some((one) => one.id === id)), `5: ${id} was held with no intent`);
-    const isFailing = run.options.automatic || (run.failure && run.failure.code !== "aborted") || !process.sawServing.has(machine?.version);
+    promises.must(
+      releases.some(({ hold, machines }) => hold && machines.some((one) => one.id === id)),
+      `5: ${id} was held with no intent`,
+    );
+    const isFailing =
+      run.options.automatic ||
+      (run.failure && run.failure.code !== "aborted") ||
+      !process.sawServing.has(machine?.version);
     promises.must(!machine || !isFailing, `11: the failing ${id} was held`);
   }
 

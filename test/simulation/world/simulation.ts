@@ -56,7 +56,15 @@ const CONFIG = {
   ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], unsetSecrets: [], checks: [httpCheck("version")] },
   endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
   ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
-  ...{ maxHoldMs: 0, failureLimit: 1, drainMs: 300, keepBlueMs: 0, leaseMs: 2000, upTimeoutMs: 60_000, destroyTimeoutMs: 60_000 },
+  ...{
+    maxHoldMs: 0,
+    failureLimit: 1,
+    drainMs: 300,
+    keepBlueMs: 0,
+    leaseMs: 2000,
+    upTimeoutMs: 60_000,
+    destroyTimeoutMs: 60_000,
+  },
 };
 
 export interface Launch {

@@ -1,0 +1,78 @@
+// Started by visitors.ts. It ends with its parent.
+import { randomUUID } from "node:crypto";
+import { once, setMaxListeners } from "node:events";
+import http from "node:http";
+import http2 from "node:http2";
+import https from "node:https";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const { url, ca, crowd, idleMs, slowPath } = JSON.parse(process.argv[2]);
+const isTls = url.startsWith("https:");
+const LIMIT_MS = 10_000;
+const PAUSE_MS = 200;
+
+const stop = new AbortController();
+const visits = { requests: 0, failures: [], unlucky: 0, clients: 0, slowestMs: 0, orders: [] };
+process.on("message", () => stop.abort()).on("disconnect", () => process.exit());
+
+function overHttp1(keepAlive) {
+  const { Agent, request } = isTls ? https : http;
+  const agent = new Agent({ keepAlive, maxSockets: 1, ca });
+  return async (path, signal, body) => {
+    const [reply] = await once(
+      request(url + path, { agent, signal, method: body ? "POST" : "GET" }).end(body),
+      "response",
+    );
+    await finished(reply.resume());
+    return reply.statusCode;
+  };
+}
+
+/** It opens another session once it has been told to leave one, or has lost it. */
+function overHttp2() {
+  let session;
+  return async (path, signal) => {
+    if (!session || session.closed || session.destroyed)
+      session = http2.connect(url, { ca }).on("error", () => undefined);
+    signal.addEventListener("abort", () => session.destroy());
+    const stream = session.request({ ":path": path }, { signal });
+    const [[headers]] = await Promise.all([once(stream, "response", { signal }), finished(stream.resume())]);
+    return headers[":status"];
+  };
+}
+
+async function visit(kind, send) {
+  const order = kind === "post" ? randomUUID() : undefined;
+  const [limit, startedAt] = [new AbortController(), performance.now()];
+  const timer = setTimeout(() => limit.abort(), LIMIT_MS);
+  const path = order ? `/order/${order}` : kind === "slow" ? slowPath : "/";
+  const status = await send(path, limit.signal, order).catch((error) => error.code ?? error.message);
+  clearTimeout(timer);
+  visits.requests++;
+  if (status !== 200) visits.failures.push(`${kind}: ${limit.signal.aborted ? "no answer" : status}`);
+  else visits.slowestMs = Math.max(visits.slowestMs, performance.now() - startedAt);
+  if (status === 200 && order) visits.orders.push(order);
+  return status === 200;
+}
+
+async function keepVisiting(kind, send, isLucky) {
+  const pauseMs = kind === "idle" ? idleMs : PAUSE_MS;
+  // The first pause spreads the clients out, unless they are to stay idle for good.
+  for (let ms = pauseMs > LIMIT_MS ? pauseMs : Math.random() * pauseMs, isLast = false; !isLast; ms = pauseMs) {
+    isLast = await sleep(ms, false, { signal: stop.signal }).catch(() => true);
+    if (!(await visit(kind, send))) isLucky = false;
+  }
+  visits.clients++;
+  if (!isLucky) visits.unlucky++;
+}
+
+const kinds = Object.entries(crowd).flatMap(([kind, count]) =>
+  kind === "http2" && !isTls ? [] : Array(count).fill(kind),
+);
+setMaxListeners(0, stop.signal);
+const senders = kinds.map((kind) => (kind === "http2" ? overHttp2() : overHttp1(kind !== "new-connection")));
+const luck = await Promise.all(kinds.map((kind, index) => visit(kind, senders[index])));
+process.send("ready");
+await Promise.all(kinds.map((kind, index) => keepVisiting(kind, senders[index], luck[index])));
+process.send(visits);
