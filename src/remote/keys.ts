@@ -77,6 +77,8 @@ function admission({ user, from }: Access, clientKey: string): string {
     echo ${line} >>.ssh/authorized_keys
     chown -R ${user}: .ssh
     echo '${user} ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/cutover
+    # Some images come with ufw, whose rule for SSH locks out whoever tries six times in 30 s.
+    if ufw status 2>/dev/null | grep -Eq '^22/tcp +LIMIT +Anywhere'; then ufw allow 22/tcp || true; fi
     touch /etc/cutover/admitted
   `;
 }

@@ -10,14 +10,8 @@ export const OVERTAKEN = 75;
 /** One change at a time, so that a repeat waits for a script that outlived its connection. */
 const LOCK = "exec 9>/run/cutover.lock\nflock 9\n";
 
-/** Some images come with ufw, whose rule for SSH refuses a sixth connection within 30 s. */
-const LIFT_SSH_LIMIT = sh`
-  if ufw status 2>/dev/null | grep -Eq '^22/tcp +LIMIT +Anywhere'; then ufw allow 22/tcp >/dev/null; fi
-`;
-
 export const MAKE_HOST_KEY =
   LOCK +
-  LIFT_SSH_LIMIT +
   sh`
     cd ${HOME}
     if [ ! -e host-key ]; then

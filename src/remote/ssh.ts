@@ -9,6 +9,8 @@ import { StringDecoder } from "node:string_decoder";
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import { ifPossible } from "../system/attempts.js";
+import { systemClock } from "../system/clock.js";
+import { isDoneWithin } from "../system/deadline.js";
 import { MaskedStream } from "../system/masked-stream.js";
 import { excerpt, shellWord } from "../system/printable.js";
 import { newScratch, removeScratch } from "../system/scratch.js";
@@ -121,8 +123,50 @@ function send(child: ChildProcess, input: string, { keepsOpen = false } = {}): C
   return child;
 }
 
+interface Login {
+  /** They end with the host. */
+  args: string[];
+  options: ReturnType<typeof optionsIn>;
+}
+
+/** Its own command reads our pipe, so it ends when cutover does, however that happens. */
+class SharedConnection {
+  readonly socket = `shared-${randomUUID().slice(0, 8)}`;
+  readonly ready: Promise<void>;
+  isRetired = false;
+  hasEnded = false;
+  private readonly master: ChildProcess;
+  private readonly ending: Promise<unknown>;
+
+  constructor(
+    readonly place: string,
+    host: Host,
+    { args, options }: Login,
+  ) {
+    const master = (this.master = spawn("ssh", ["-T", "-M", "-S", this.socket, ...args, "echo; exec cat"], options));
+    const ended = finish(master, { signal: new AbortController().signal }).then(({ stderr }) => {
+      throw unreachable(host, stderr);
+    });
+    this.ending = ended.catch(() => (this.hasEnded = true));
+    this.ready = Promise.race([once(master.stdout, "data").then(() => undefined), ended]);
+  }
+
+  /** It ends once the scripts that are using it have. */
+  retire(): void {
+    if (!this.isRetired) send(this.master, "");
+    this.isRetired = true;
+  }
+
+  async end(): Promise<void> {
+    this.master.kill();
+    await this.ending;
+  }
+}
+
 export class Ssh {
   private agent: { folder: string; keeper: ChildProcess; ready: Promise<void> } | null = null;
+  /** A login costs more than most scripts, so those for one machine share a connection. */
+  private connections: SharedConnection[] = [];
 
   constructor(private readonly keys: Keys) {}
 
@@ -131,15 +175,21 @@ export class Ssh {
    * own commands get them. With `endsWithUs`, it is ended when the connection is.
    */
   async run(host: Host, script: string, call: Call & { endsWithUs?: boolean }): Promise<Reply> {
-    const { args, options } = await this.prepare(host, call.signal);
-    const child = spawn("ssh", ["-T", ...args, asRoot(host, "sh -s")], options);
+    const login = await this.prepare(host, call.signal);
+    const connection = this.connectionTo(host, login);
     const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
-    const reply = await finish(
-      send(child, `${PRELUDE}main() {\n${script}\n}\n${main}\n`, { keepsOpen: call.endsWithUs }),
-      call,
-    );
-    if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
-    return reply;
+    try {
+      await isDoneWithin(systemClock, Infinity, connection.ready, call.signal);
+      const child = spawn("ssh", ["-T", "-S", connection.socket, ...login.args, asRoot(host, "sh -s")], login.options);
+      const input = `${PRELUDE}main() {\n${script}\n}\n${main}\n`;
+      const reply = await finish(send(child, input, { keepsOpen: call.endsWithUs }), call);
+      if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
+      return reply;
+    } catch (error) {
+      // The connection may be what hangs.
+      connection.retire();
+      throw error;
+    }
   }
 
   /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
@@ -173,15 +223,23 @@ export class Ssh {
     if (!this.agent) return;
     const { folder, keeper } = this.agent;
     this.agent = null;
+    await Promise.all(this.connections.splice(0).map((connection) => connection.end()));
     if (keeper.exitCode === null && keeper.signalCode === null && keeper.pid !== undefined)
       await once(send(keeper, ""), "exit");
     removeScratch(folder);
   }
 
-  private async prepare(
-    host: Host,
-    signal: AbortSignal,
-  ): Promise<{ args: string[]; options: ReturnType<typeof optionsIn> }> {
+  /** A new host key gets a new connection, which shows that the machine does use it. */
+  private connectionTo(host: Host, login: Login): SharedConnection {
+    const place = JSON.stringify([host.machine, host.ip, host.isFirstContact]);
+    this.connections = this.connections.filter(({ hasEnded }) => !hasEnded);
+    const open = this.connections.find((one) => one.place === place && !one.isRetired);
+    const connection = open ?? new SharedConnection(place, host, login);
+    if (!open) this.connections.push(connection);
+    return connection;
+  }
+
+  private async prepare(host: Host, signal: AbortSignal): Promise<Login> {
     const [client, first] = [await this.keys.client(signal), await this.keys.firstContact(host.release, signal)];
     if (!client || !first) {
       const hint =

@@ -65,7 +65,8 @@ export function connect(context: StepContext, green: Release): Promise<Observati
 /** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
 async function awaitBoot(context: StepContext, green: Release, machine: Machine, progress: Progress): Promise<void> {
   const { clock, config, remote } = context.world;
-  for (const leftMs = after(clock, config.healthyDeadlineMs); ;) {
+  const leftMs = after(clock, config.healthyDeadlineMs);
+  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, BOOT_POLL_MS)) {
     const { isBooted, doing, fault } = await reach(
       context,
       green,
@@ -82,7 +83,7 @@ async function awaitBoot(context: StepContext, green: Release, machine: Machine,
       const hint = "Let the boot script end, or raise healthyDeadline.";
       throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
     }
-    await clock.sleep(BOOT_POLL_MS, context.signal);
+    await clock.sleep(pauseMs, context.signal);
   }
 }
 
