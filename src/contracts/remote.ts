@@ -57,7 +57,7 @@ export interface Launch {
 }
 
 export interface Condition {
-  /** cloud-init has finished. */
+  /** cloud-init has finished, or Docker runs and there is no boot script to wait for. */
   isBooted: boolean;
   /** What a machine that is not ready yet is doing. The machine may have worded it. */
   doing: string | null;
@@ -113,6 +113,8 @@ export interface Remote extends Changes {
   preflight(signal: AbortSignal): Promise<void>;
   /** The user's own user data, with what lets cutover in. */
   userData(release: string, access: Access, own: string | undefined, signal: AbortSignal): Promise<string>;
+  /** Only makes the next call quicker. */
+  logIn(host: Host, signal: AbortSignal): Promise<void>;
   /** Has the machine make a host key, unless it has, and returns its public half. */
   makeHostKey(host: Host, signal: AbortSignal): Promise<string>;
   useHostKey(host: Host, signal: AbortSignal): Promise<void>;

@@ -45,27 +45,33 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
 }
 
 const withRole = (...roles: string[]): string =>
-  `names=$(${roles.map((role) => `docker ps -aq --filter label=cutover.role=${role}`).join(" && ")})\n`;
+  `all=$(docker ps -a --format '{{.ID}} {{.Label "cutover.role"}}')\nnames=$(echo "$all" | awk '$2 ~ /^(${roles.join("|")})$/ { print $1 }')\n`;
+
+/** Runs the scripts side by side, and fails once all have ended if any has. */
+export function atOnce(...scripts: string[]): string {
+  const starts = scripts.map((script) => `(\n${script}\n) &\njobs="$jobs $!"\n`).join("");
+  return `jobs= failed=0\n${starts}for job in $jobs; do wait $job || failed=$?; done\n[ $failed = 0 ] || exit $failed\n`;
+}
+
+export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$names" ] || docker rm -f $names >/dev/null\n`;
 
 /** Workers are made now, so that starting them later needs neither the store's secrets nor the registry. */
 export function startApp(launch: Launch, release: string): string {
   const { command, workers } = launch.spec;
-  return [
-    withRole("app", "worker", "proxy"),
-    '[ -z "$names" ] || docker rm -f $names >/dev/null\n',
-    create("cutover-app", settingsFor(launch, release, "app", command)),
+  return atOnce(
+    `${create("cutover-app", settingsFor(launch, release, "app", command))}docker start cutover-app >/dev/null`,
     ...Object.entries(workers).map(([name, words]) =>
       create(`cutover-worker-${name}`, settingsFor(launch, release, "worker", words)),
     ),
-    "docker start cutover-app >/dev/null\n",
-  ].join("");
+  );
 }
 
 export function beginMigration(launch: Launch, release: string): string {
+  const creation = create("cutover-migration", settingsFor(launch, release, "migration", launch.spec.migrate));
   return [
-    withRole("migration"),
-    `if [ -z "$names" ]; then\n${create("cutover-migration", settingsFor(launch, release, "migration", launch.spec.migrate))}fi\n`,
-    sh`[ "$(docker inspect --format '{{.State.Status}}' cutover-migration)" != created ] || docker start cutover-migration`,
+    sh`status=$(docker ps -a --filter label=cutover.role=migration --format '{{.State}}')`,
+    `if [ -z "$status" ]; then\n${creation}fi\n`,
+    sh`[ "\${status:-created}" != created ] || docker start cutover-migration`,
   ].join("");
 }
 

@@ -4,6 +4,7 @@ import type { Access } from "../contracts/remote.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import { sh } from "../system/sh.js";
 import { registerSecret } from "../system/secrets.js";
+import { NO_BOOT_SCRIPT } from "./machine.js";
 
 const NAME = "ssh";
 
@@ -66,7 +67,7 @@ export class Keys {
 }
 
 /** It runs at every boot, before sshd, and leaves the image's own users alone: as a system user, ours takes no id from them. */
-function admission({ user, from }: Access, clientKey: string): string {
+function admission({ user, from }: Access, clientKey: string, hasBootScript: boolean): string {
   const line = `${from.length > 0 ? `from="${from.join(",")}" ` : ""}${clientKey} cutover`;
   return sh`
     [ ! -e /etc/cutover/admitted ] || exit 0
@@ -79,7 +80,7 @@ function admission({ user, from }: Access, clientKey: string): string {
     echo '${user} ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/cutover
     # Some images come with ufw, whose rule for SSH locks out whoever tries six times in 30 s.
     if ufw status 2>/dev/null | grep -Eq '^22/tcp +LIMIT +Anywhere'; then ufw allow 22/tcp || true; fi
-    touch /etc/cutover/admitted
+    touch ${hasBootScript ? [] : [NO_BOOT_SCRIPT]} /etc/cutover/admitted
   `;
 }
 
@@ -94,7 +95,7 @@ function part(type: string, content: string): string {
 export function userDataFor(access: Access, client: KeyPair, host: KeyPair, own: string | undefined): string {
   const config = {
     merge_how: "list(append)+dict(no_replace,recurse_list)+str()",
-    bootcmd: [["sh", "-ec", admission(access, client.publicKey)]],
+    bootcmd: [["sh", "-ec", admission(access, client.publicKey, Boolean(own))]],
     ssh_keys: { ed25519_private: host.privateKey, ed25519_public: host.publicKey },
   };
   const isMime = /^(content-type|mime-version):/i.test(own ?? "");

@@ -51,6 +51,9 @@ export function guarded(owner: string, number: number, script: string): string {
   return LOCK + guard + script;
 }
 
+/** It exists on a machine that has no user data but cutover's. */
+export const NO_BOOT_SCRIPT = `${HOME}/no-boot-script`;
+
 export const BOOT_LOG = "/var/log/cloud-init-output.log";
 
 /** Defines `units` and `containers`, which list what the boot script or cutover has set up. */

@@ -7,7 +7,16 @@ import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
 import { coveredBy, loadFiles, merge, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
-import { AWAIT_MIGRATION, beginMigration, createOneOff, setWorkers, SHUT_DOWN, startApp } from "./containers.js";
+import {
+  atOnce,
+  AWAIT_MIGRATION,
+  beginMigration,
+  createOneOff,
+  REMOVE_SERVICE,
+  setWorkers,
+  SHUT_DOWN,
+  startApp,
+} from "./containers.js";
 import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
@@ -82,6 +91,8 @@ export function createRemote(settings: RemoteSettings): Remote {
       return userDataFor(access, client, host, own);
     },
 
+    logIn: (host, signal) => ssh.logIn(host, signal),
+
     async makeHostKey(host, signal) {
       const [key] = /^ssh-ed25519 [\w+/=]+/m.exec(await ask(host, "making a host key", MAKE_HOST_KEY, signal)) ?? [];
       return key ?? expectSuccess({ code: 1, stdout: "", stderr: "ssh-keygen gave no key." }, "making a host key");
@@ -146,7 +157,8 @@ export function createRemote(settings: RemoteSettings): Remote {
       const files = spec.domains.length > 0 ? await loadFiles(settings, issuer, signal) : {};
       const covered = coveredBy(files).filter((domain) => spec.domains.includes(domain));
       const script =
-        startApp(launch, host.release) + writeFiles(issuer, files) + startProxy(launch, host.release, covered);
+        REMOVE_SERVICE +
+        atOnce(startApp(launch, host.release), writeFiles(issuer, files) + startProxy(launch, host.release, covered));
       const stdout = expectSuccess(await change(host, script, { signal }), "starting the containers");
       return {
         covered,

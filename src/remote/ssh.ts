@@ -192,6 +192,10 @@ export class Ssh {
     }
   }
 
+  async logIn(host: Host, signal: AbortSignal): Promise<void> {
+    await isDoneWithin(systemClock, Infinity, this.connectionTo(host, await this.prepare(host, signal)).ready, signal);
+  }
+
   /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
   async attach(host: Host, command: string, terminal: Terminal, { lostHint = "" } = {}): Promise<number> {
     const { args, options } = await this.prepare(host, terminal.signal);

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { sh } from "../system/sh.js";
 import type { Condition } from "../contracts/remote.js";
 import { parseJson } from "../system/attempts.js";
-import { BOOT_LOG, LISTINGS, type Source } from "./machine.js";
+import { BOOT_LOG, LISTINGS, NO_BOOT_SCRIPT, type Source } from "./machine.js";
 
 /** Restarts after which a unit or a container of the user's own counts as failed. One of the service's gets none. */
 const MOST_RESTARTS = 2;
@@ -21,6 +21,7 @@ export const LOOK =
   sh`
     echo "now $(date +%s)"
     [ ! -e /run/cloud-init/result.json ] || echo "booted $(tr -d '\n' </run/cloud-init/result.json)"
+    if [ -e ${NO_BOOT_SCRIPT} ] && systemctl -q is-active docker; then echo "ready docker"; fi
     echo "doing $(grep . ${BOOT_LOG} | tail -n 1 | tail -c 2000)"
     df -Pk / /var/lib/docker 2>/dev/null | awk 'NR > 1 { print "free", $4 }'
     for name in $(units); do
@@ -144,7 +145,7 @@ export function judge(output: string): Omit<Condition, "fault"> & { fault: Fault
   );
   const isFull = all("free").some((kibibytes) => Number(kibibytes) < FULL_DISK_KIB);
   return {
-    isBooted: result !== undefined,
+    isBooted: result !== undefined || all("ready").length > 0,
     doing: port?.doing ?? (result ? null : `still booting: ${all("doing")[0] ?? ""}`),
     fault: isFull ? { ...DISK_FULL, source: fault?.source ?? { kind: "boot" } } : (fault ?? null),
   };

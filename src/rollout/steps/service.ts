@@ -12,9 +12,10 @@ import { layersBefore, plainHash } from "../layout.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
-import { blame, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
+import { blame, BRIEFLY, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
 import { sealOrWarn, unseal } from "../sealed.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
+import { aside } from "../world.js";
 import { saveCertificates } from "./certify.js";
 
 const BOOT_POLL_MS = 500;
@@ -35,12 +36,22 @@ function blaming(release: Release): (error: unknown) => never {
   };
 }
 
+/** Blue is called on around the switch, when time is dearer than during green's boot. */
+function logInMeanwhile({ session, world }: StepContext, blue: Release | undefined): void {
+  const [machine] = blue?.ssh ? blue.machines : [];
+  if (!blue || !machine) return;
+  reach(aside(session), blue, machine, BRIEFLY, (host, signal) => world.remote.logIn(host, signal)).catch(
+    () => undefined,
+  );
+}
+
 /** The key in the user data is replaced by one that never leaves the machine. Both are accepted in between. */
 export function connect(context: StepContext, green: Release): Promise<Observation> {
   const { session, world, signal } = context;
   const { remote, clock, router } = world;
   return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
     const within = allowance(context, progress);
+    logInMeanwhile(context, withRole(session.state, "live"));
     for (const machine of green.machines) {
       const entry = { type: "host-key", release: green.id, machine: machine.id } as const;
       const now = (): Release => releaseOf(session.state, green.id);

@@ -92,6 +92,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
 
   return {
     preflight: async () => {},
+    logIn: async () => {},
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
     makeHostKey: (host, signal) =>
       call("make key", host, signal, ({ id, inside }) => {
