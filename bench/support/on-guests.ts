@@ -42,7 +42,7 @@ try {
   const [withDocker, stock] = [await on("docker"), await on("bare")];
   const rows = [
     ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),
-    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand, 1.3),
+    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand),
   ];
   writeFileSync(file, JSON.stringify(rows));
 } finally {

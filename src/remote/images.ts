@@ -59,13 +59,15 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
         printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
       fi
       echo "Pulling $2"
+      docker version --format '{{.Server.Arch}}' >"$log.own" &
       for try in 1 2 3; do
         if docker pull "$2" >"$log" 2>&1; then break; fi
         [ $try != 3 ] && grep -Eqi ${PASSING_FAULT} "$log" || failed "$1" pull
         sleep $try
       done
       built=$(docker image inspect --format '{{.Architecture}}' "$2")
-      own=$(docker version --format '{{.Server.Arch}}')
+      wait
+      read -r own <"$log.own"
       [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
       echo "pulled $1 $(sed -n 's/^Digest: //p' "$log")"
     }

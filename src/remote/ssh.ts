@@ -139,8 +139,7 @@ class SharedConnection {
   private readonly ending: Promise<unknown>;
 
   constructor(
-    readonly place: string,
-    host: Host,
+    readonly host: Host,
     { args, options }: Login,
   ) {
     const master = (this.master = spawn("ssh", ["-T", "-M", "-S", this.socket, ...args, "echo; exec cat"], options));
@@ -233,14 +232,18 @@ export class Ssh {
     removeScratch(folder);
   }
 
-  /** A new host key gets a new connection, which shows that the machine does use it. */
+  /** A new host key gets a new connection, which shows that the machine does use it. The earlier one serves meanwhile. */
   private connectionTo(host: Host, login: Login): SharedConnection {
-    const place = JSON.stringify([host.machine, host.ip, host.isFirstContact]);
     this.connections = this.connections.filter(({ hasEnded }) => !hasEnded);
-    const open = this.connections.find((one) => one.place === place && !one.isRetired);
-    const connection = open ?? new SharedConnection(place, host, login);
-    if (!open) this.connections.push(connection);
-    return connection;
+    const open = this.connections.filter(
+      (one) => one.host.machine === host.machine && one.host.ip === host.ip && !one.isRetired,
+    );
+    const [earlier] = open;
+    if (earlier && open.some((one) => one.host.isFirstContact === host.isFirstContact)) return earlier;
+    const connection = new SharedConnection(host, login);
+    this.connections.push(connection);
+    void Promise.allSettled([connection.ready]).then(() => earlier?.retire());
+    return earlier ?? connection;
   }
 
   private async prepare(host: Host, signal: AbortSignal): Promise<Login> {
