@@ -4,22 +4,26 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Readable } from "node:stream";
-import { StringDecoder } from "node:string_decoder";
-import { codeOf, CutoverError } from "../contracts/errors.js";
+import { CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
-import { ifPossible } from "../system/attempts.js";
-import { MaskedStream } from "../system/masked-stream.js";
-import { excerpt, shellWord } from "../system/printable.js";
+import { systemClock } from "../system/clock.js";
+import { isDoneWithin } from "../system/deadline.js";
+import { shellWord } from "../system/printable.js";
 import { newScratch, removeScratch } from "../system/scratch.js";
 import { sh } from "../system/sh.js";
 import { sha256 } from "../system/sha256.js";
-import { roomToPrint } from "../system/stdio.js";
 import type { Keys } from "./keys.js";
-
-/** What ssh exits with when the fault is its own. */
-const SSH_FAILED = 255;
-const LONGEST_OUTPUT = 2 ** 20;
+import {
+  finish,
+  send,
+  SharedConnection,
+  SSH_FAILED,
+  sshMissing,
+  unreachable,
+  type Call,
+  type Login,
+  type Reply,
+} from "./ssh-process.js";
 
 /** Its input ends when cutover does, however that happens, and then it ends the agent. */
 const KEEPER = 'ssh-agent -D -a agent & exec >&-; read -r _; kill $!; wait; cd /; rm -rf "$1"';
@@ -35,94 +39,15 @@ const OPTIONS = [
 const PRELUDE =
   "set -eu\numask 077\nexport LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n";
 
-export interface Reply {
-  code: number;
-  /** Not masked, and only its end where it is long. */
-  stdout: string;
-  stderr: string;
-}
-
-interface Call {
-  signal: AbortSignal;
-  onOutput?: Terminal["onOutput"] | undefined;
-  onBytes?: Terminal["onBytes"];
-}
-
-function sshMissing(cause?: unknown): CutoverError {
-  const hint = "Install OpenSSH's client, such as with `apt-get install openssh-client`.";
-  return new CutoverError("ssh-missing", "`ssh`, `ssh-agent` and `ssh-add` are needed, and one of them does not run.", {
-    hint,
-    cause,
-  });
-}
-
-function unreachable({ machine, ip }: Host, stderr: string, hint = ""): CutoverError {
-  const said = /host key verification failed/i.test(stderr)
-    ? "it has another host key than the one that cutover knows"
-    : excerpt(stderr.trim().split("\n").at(-1) ?? "", 200).replace(/^ssh: |\.$/g, "") || "the connection was lost";
-  return new CutoverError("ssh-unreachable", `SSH to machine ${machine} at ${ip} failed: ${said}.`, {
-    hint:
-      hint ||
-      "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
-    transient: true,
-  });
-}
-
-/** Its result fills as the pipe is read. */
-function collect(
-  pipe: Readable | null,
-  onText: ((text: string) => void) | undefined,
-  onBytes?: Call["onBytes"],
-): { text: string; isText: boolean } {
-  const kept = { text: "", isText: true };
-  const masked = onText && new MaskedStream(onText);
-  const [decoder, strict] = [new StringDecoder(), new TextDecoder("utf-8", { fatal: true })];
-  const take = (chunk: string, bytes?: Buffer): void => {
-    kept.isText &&= ifPossible(() => strict.decode(bytes, { stream: bytes !== undefined })) !== undefined;
-    kept.text = (kept.text + chunk).slice(-LONGEST_OUTPUT);
-    masked?.write(chunk);
-  };
-  pipe?.on("end", () => {
-    take(decoder.end());
-    masked?.flush();
-  });
-  pipe?.on("data", (bytes: Buffer) => {
-    if (onBytes) onBytes(bytes);
-    else take(decoder.write(bytes), bytes);
-    if (!masked) return;
-    pipe.pause();
-    void roomToPrint(undefined, Infinity).then(() => pipe.resume());
-  });
-  return kept;
-}
-
-/** `isText`: its standard output was UTF-8. */
-async function finish(child: ChildProcess, { signal, onOutput, onBytes }: Call): Promise<Reply & { isText: boolean }> {
-  const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")), onBytes);
-  const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
-  try {
-    const [code] = (await once(child, "close", { signal })) as [number | null];
-    return { code: code ?? SSH_FAILED, stdout: stdout.text, stderr: stderr.text, isText: stdout.isText };
-  } catch (error) {
-    child.kill();
-    signal.throwIfAborted();
-    throw codeOf(error) === "ENOENT" ? sshMissing(error) : error;
-  }
-}
-
 export async function assertInstalled(signal: AbortSignal): Promise<void> {
   const asking = spawn("sh", ["-c", "command -v ssh && command -v ssh-agent && command -v ssh-add"]);
   if ((await finish(asking, { signal })).code !== 0) throw sshMissing();
 }
 
-/** A pipe's other end that has gone shows in the exit code. */
-function send(child: ChildProcess, input: string, { keepsOpen = false } = {}): ChildProcess {
-  child.stdin?.on("error", () => undefined)[keepsOpen ? "write" : "end"](input);
-  return child;
-}
-
 export class Ssh {
   private agent: { folder: string; keeper: ChildProcess; ready: Promise<void> } | null = null;
+  /** A login costs more than most scripts, so those for one machine share a connection. */
+  private connections: SharedConnection[] = [];
 
   constructor(private readonly keys: Keys) {}
 
@@ -131,15 +56,25 @@ export class Ssh {
    * own commands get them. With `endsWithUs`, it is ended when the connection is.
    */
   async run(host: Host, script: string, call: Call & { endsWithUs?: boolean }): Promise<Reply> {
-    const { args, options } = await this.prepare(host, call.signal);
-    const child = spawn("ssh", ["-T", ...args, asRoot(host, "sh -s")], options);
+    const login = await this.prepare(host, call.signal);
+    const connection = this.connectionTo(host, login);
     const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
-    const reply = await finish(
-      send(child, `${PRELUDE}main() {\n${script}\n}\n${main}\n`, { keepsOpen: call.endsWithUs }),
-      call,
-    );
-    if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
-    return reply;
+    try {
+      await isDoneWithin(systemClock, Infinity, connection.ready, call.signal);
+      const child = spawn("ssh", ["-T", "-S", connection.socket, ...login.args, asRoot(host, "sh -s")], login.options);
+      const input = `${PRELUDE}main() {\n${script}\n}\n${main}\n`;
+      const reply = await finish(send(child, input, { keepsOpen: call.endsWithUs }), call);
+      if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
+      return reply;
+    } catch (error) {
+      // The connection may be what hangs.
+      connection.retire();
+      throw error;
+    }
+  }
+
+  async logIn(host: Host, signal: AbortSignal): Promise<void> {
+    await isDoneWithin(systemClock, Infinity, this.connectionTo(host, await this.prepare(host, signal)).ready, signal);
   }
 
   /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
@@ -173,15 +108,27 @@ export class Ssh {
     if (!this.agent) return;
     const { folder, keeper } = this.agent;
     this.agent = null;
+    await Promise.all(this.connections.splice(0).map((connection) => connection.end()));
     if (keeper.exitCode === null && keeper.signalCode === null && keeper.pid !== undefined)
       await once(send(keeper, ""), "exit");
     removeScratch(folder);
   }
 
-  private async prepare(
-    host: Host,
-    signal: AbortSignal,
-  ): Promise<{ args: string[]; options: ReturnType<typeof optionsIn> }> {
+  /** A new host key gets a new connection, which shows that the machine does use it. The earlier one serves meanwhile. */
+  private connectionTo(host: Host, login: Login): SharedConnection {
+    this.connections = this.connections.filter(({ hasEnded }) => !hasEnded);
+    const open = this.connections.filter(
+      (one) => one.host.machine === host.machine && one.host.ip === host.ip && !one.isRetired,
+    );
+    const [earlier] = open;
+    if (earlier && open.some((one) => one.host.isFirstContact === host.isFirstContact)) return earlier;
+    const connection = new SharedConnection(host, login);
+    this.connections.push(connection);
+    void Promise.allSettled([connection.ready]).then(() => earlier?.retire());
+    return earlier ?? connection;
+  }
+
+  private async prepare(host: Host, signal: AbortSignal): Promise<Login> {
     const [client, first] = [await this.keys.client(signal), await this.keys.firstContact(host.release, signal)];
     if (!client || !first) {
       const hint =

@@ -12,9 +12,10 @@ import { layersBefore, plainHash } from "../layout.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
-import { blame, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
+import { blame, BRIEFLY, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
 import { sealOrWarn, unseal } from "../sealed.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
+import { aside } from "../world.js";
 import { saveCertificates } from "./certify.js";
 
 const BOOT_POLL_MS = 500;
@@ -35,12 +36,22 @@ function blaming(release: Release): (error: unknown) => never {
   };
 }
 
+/** Blue is called on around the switch, when time is dearer than during green's boot. */
+function logInMeanwhile({ session, world }: StepContext, blue: Release | undefined): void {
+  const [machine] = blue?.ssh ? blue.machines : [];
+  if (!blue || !machine) return;
+  reach(aside(session), blue, machine, BRIEFLY, (host, signal) => world.remote.logIn(host, signal)).catch(
+    () => undefined,
+  );
+}
+
 /** The key in the user data is replaced by one that never leaves the machine. Both are accepted in between. */
 export function connect(context: StepContext, green: Release): Promise<Observation> {
   const { session, world, signal } = context;
   const { remote, clock, router } = world;
   return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
     const within = allowance(context, progress);
+    logInMeanwhile(context, withRole(session.state, "live"));
     for (const machine of green.machines) {
       const entry = { type: "host-key", release: green.id, machine: machine.id } as const;
       const now = (): Release => releaseOf(session.state, green.id);
@@ -65,7 +76,8 @@ export function connect(context: StepContext, green: Release): Promise<Observati
 /** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
 async function awaitBoot(context: StepContext, green: Release, machine: Machine, progress: Progress): Promise<void> {
   const { clock, config, remote } = context.world;
-  for (const leftMs = after(clock, config.healthyDeadlineMs); ;) {
+  const leftMs = after(clock, config.healthyDeadlineMs);
+  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, BOOT_POLL_MS)) {
     const { isBooted, doing, fault } = await reach(
       context,
       green,
@@ -82,7 +94,7 @@ async function awaitBoot(context: StepContext, green: Release, machine: Machine,
       const hint = "Let the boot script end, or raise healthyDeadline.";
       throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
     }
-    await clock.sleep(BOOT_POLL_MS, context.signal);
+    await clock.sleep(pauseMs, context.signal);
   }
 }
 
