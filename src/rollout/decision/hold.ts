@@ -1,5 +1,5 @@
 // Whether new connections are held around a move, so that it cuts none.
-import { findRelease, holderOf, openSendTo, wasAborted } from "../model/queries.js";
+import { findRelease, holderOf, wasAborted } from "../model/queries.js";
 import type { Release, Switch } from "../model/state.js";
 import { firstOf, type HoldPlan, type Next } from "./step.js";
 import type { View } from "./view.js";
@@ -21,9 +21,9 @@ export function planHold(
   const release = findRelease(state, holderOf(state));
   if (config.maxHoldMs === 0 || router.routesByUp || !release?.ssh || release === to) return undefined;
   const isFailing = purpose === "repair" || run?.options.automatic || (purpose === "back" && !wasAborted(run));
-  // A move that may land at any moment cannot be waited for.
-  if (isFailing || seen.switch.mayHold === false || openSendTo(state, to.id) || traffic.tries >= MOST_HOLDS)
-    return undefined;
+  // The cloud has taken a move and not carried it out, so there is no telling when it will.
+  const isUnderWay = seen.switch.tookMs !== undefined;
+  if (isFailing || seen.switch.mayHold === false || isUnderWay || traffic.tries >= MOST_HOLDS) return undefined;
   const moveMs = traffic.lastMoveMs ?? router.readLagMs;
   const boundMs = Math.min(BOUND_MS.longest, config.maxHoldMs - moveMs - OVERHEAD_MS);
   return {
