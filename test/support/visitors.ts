@@ -36,6 +36,9 @@ export async function startVisitors(options: VisitorOptions): Promise<() => Prom
   const child = fork(join(packageRoot(), "test/support/visitors-process.js"), [JSON.stringify(settings)], {
     execArgv: [],
   });
+  // A test that fails before it has stopped them must still end.
+  child.unref();
+  child.channel.unref();
   const died = once(child, "exit").then(([code]) =>
     Promise.reject(new Error(`The visitors exited with code ${code}.`)),
   );

@@ -90,7 +90,9 @@ async function sendClientsAway(context: StepContext, plan: HoldPlan, progress: P
   const order = { ports: portsOf(context, release), noticeMs: paceOf(plan).noticeMs };
   let onPass = (): void => undefined;
   const serves = new Promise<void>((resolve) => (onPass = resolve));
-  const tell: WindDownOrder["onProgress"] = (open) => progress(open ? stillOpen(open) : "keep-alive is off");
+  const tell: WindDownOrder["onProgress"] = (open) => {
+    if (open) progress(stillOpen(open));
+  };
   const winding = onHolder(reader, plan, order.noticeMs, tell, (host, onProgress, signal) =>
     context.world.remote.windDown(host, { ...order, onProgress }, signal),
   );
