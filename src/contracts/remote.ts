@@ -93,10 +93,9 @@ export interface WindDownOrder {
   onProgress: (open: number | null) => void;
 }
 
-export interface HoldOrder {
+export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
   /** Higher than that of any earlier hold. */
   id: number;
-  ports: number[];
   /** It ends this long after the call began, however late the call lands. */
   ms: number;
   /** For how long requests may still run. */

@@ -8,10 +8,12 @@ import { ADMIN_SOCKET, CLOSING, PROXY_CONFIG, UPSTREAMS } from "./proxy.js";
 const CLOSING_MARGIN_MS = 30_000;
 /** A connection that was accepted just before the drop gets this long to send its request, which a reload would discard. */
 const HANDSHAKE_MS = 300;
+/** The machine's clock is read in hundredths of a second. */
+const CLOCK_SLACK_MS = 20;
 
 /**
  * `now` is in milliseconds since the boot. `peers` lists the clients of the ports, also where Docker forwards one to a
- * container, whose sockets the machine's own list lacks. Its arguments go to `ss`.
+ * container, whose sockets the machine's own list lacks. Its arguments go to `ss`, as do those of `sockets`.
  */
 function functionsFor(ports: number[]): string {
   return sh`
@@ -27,12 +29,13 @@ function functionsFor(ports: number[]): string {
         [ -z "$inner" ] || places="$places $(docker inspect --format '{{.State.Pid}}' "$id"):$inner"
       done
     done
-    peers() {
+    sockets() {
       for place in $places; do
         nsenter -t "\${place%:*}" -n ss -Htn "$@" state connected exclude time-wait exclude fin-wait-2 \
           "sport = :\${place#*:} and not dst 127.0.0.0/8 and not dst [::1]"
-      done | awk '{ print $NF }'
+      done
     }
+    peers() { sockets "$@" | awk '{ print $NF }'; }
     tell() {
       count=$(echo "$1" | grep -c . || true)
       [ "$count" = "\${told:-}" ] || echo "open $count"
@@ -53,16 +56,14 @@ export function windDown({ ports, noticeMs }: WindDownOrder): string {
   const script = sh`
     for program in nft ss nsenter; do command -v $program >/dev/null || { echo "lacks $program"; exit 0; }; done
     echo "clock $(now)"
-    : >/run/cutover-earlier
     if ! has_proxy; then exit 0; fi
     close_for ${noticeMs + CLOSING_MARGIN_MS}
     end=$(($(now) + ${noticeMs}))
-    left=$(peers)
+    left=$(peers | tee /run/cutover-earlier)
     while tell "$left"; [ -n "$left" ] && [ "$(now)" -lt $end ]; do
       sleep 0.1
-      left=$(peers | grep -Fx "$left" || true)
+      left=$(peers | grep -Fxf /run/cutover-earlier || true)
     done
-    echo "$left" >/run/cutover-earlier
   `;
   return functionsFor(ports) + script;
 }
@@ -94,35 +95,42 @@ table inet cutover_hold {
 }
 
 /**
- * `endsAt` is on the machine's clock. The reload closes idle connections and WebSockets in good order. What has outlasted
- * the notice is not waited for again. Prints how many requests or connections had to be ended.
+ * `endsAt` is on the machine's clock. The reload closes idle connections and WebSockets in good order. A client that has been
+ * silent for as long as the notice is idle or has had its time, and is not waited for. Prints how many requests or connections had to be ended.
  */
-export function hold({ id, ports, boundMs }: HoldOrder, endsAt: number): string {
+export function hold({ id, ports, ms, boundMs, noticeMs }: HoldOrder, endsAt: number): string {
   const script = sh`
     left=$((${endsAt} - $(now)))
-    [ $left -gt 0 ] || exit 0
+    # A reboot has set the clock back.
+    [ $left -gt 0 ] && [ $left -le ${Math.ceil(ms) + CLOCK_SLACK_MS} ] || exit 0
     printf ${rules(ports)} $left | nft -f -
     began=$(now)
     echo held
     if has_proxy; then close_for $left; fi
     exec 8>&-
     is_on() { [ "$(tail -n 1 /run/cutover-hold)" = ${2 * id} ]; }
+    heard_within() {
+      sockets -i | awk -v ms="$1" '
+        /^[A-Z]/ { if (peer) print peer; peer = $NF }
+        match($0, /lastrcv:[0-9]+/) && substr($0, RSTART + 8, RLENGTH - 8) + 0 >= ms { peer = "" }
+        END { if (peer) print peer }'
+    }
     drain() {
-      while open=$(peers | grep -Fvxf "$2" || true); tell "$open"; [ -n "$open" ] && [ "$(now)" -lt $((began + $1)) ]; do sleep 0.03; done
+      while open=$(heard_within ${noticeMs}); tell "$open"; [ -n "$open" ] && [ "$(now)" -lt $((began + $1)) ]; do sleep 0.03; done
     }
     in_flight() { admin http://127.0.0.1/reverse_proxy/upstreams | tr '{' '\n' | grep -F "\"$1\"" | sed 's/.*"num_requests":\([0-9]*\).*/\1/' | grep . || echo 0; }
-    sockets=0
-    drain ${Math.min(HANDSHAKE_MS, boundMs)} /dev/null
-    if [ -n "$open" ] && has_proxy && is_on; then
-      sockets=$(in_flight ${UPSTREAMS.upgraded})
+    upgraded=0
+    drain ${Math.min(HANDSHAKE_MS, boundMs)}
+    if [ -n "$(peers)" ] && has_proxy && is_on; then
+      upgraded=$(in_flight ${UPSTREAMS.upgraded})
       admin -H 'Cache-Control: must-revalidate' -H 'Content-Type: application/json' --data-binary @${PROXY_CONFIG} http://127.0.0.1/load || true
       sleep 0.1
     fi
-    drain ${boundMs} /run/cutover-earlier
+    drain ${boundMs}
     if [ -z "$(peers)" ] || ! is_on; then
-      echo "closed $sockets"
+      echo "closed $upgraded"
     elif has_proxy; then
-      echo "closed $((sockets + $(in_flight ${UPSTREAMS.plain})))"
+      echo "closed $((upgraded + $(in_flight ${UPSTREAMS.plain})))"
       peers -K >/dev/null
     else
       echo "closed $(peers -K | grep -c . || true)"

@@ -48,7 +48,11 @@ function configFor(
   // HTTP/3 would need UDP, which no firewall here opens, and which would escape the hold.
   const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
   const app = [
-    { match: [{ header: { Upgrade: ["*"] } }], handle: [toApp(release, version, UPSTREAMS.upgraded)] },
+    // Java asks for h2c in every plain request, and is not given it.
+    {
+      match: [{ header: { Upgrade: ["*"] }, not: [{ header: { Upgrade: ["h2c"] } }] }],
+      handle: [toApp(release, version, UPSTREAMS.upgraded)],
+    },
     CLOSE_WHEN_TOLD,
     { handle: [toApp(release, version, UPSTREAMS.plain)] },
   ];

@@ -1,14 +1,13 @@
 // What one command knows of the holds in the journal: until when each may make connections wait, on its own clock.
 import type { Clock } from "../contracts/clock.js";
 import type { Result } from "../contracts/results.js";
-import { hasTraffic } from "./model/queries.js";
 import type { Hold, State } from "./model/state.js";
 import { SKEW_MARGIN_MS } from "./patience.js";
 
 export class Holds {
   /** Of those that this command took. */
   report: Pick<Result, "heldMs" | "closedConnections"> = {};
-  /** A move that was reported done may go on leading to the held machine until then. */
+  /** The hold of a move that was reported done stays on until then, while the move spreads. */
   spreadBy = -Infinity;
   private readonly ends = new Map<number, number>();
 
@@ -31,12 +30,9 @@ export class Holds {
     this.ends.set(hold.id, Math.min(this.endOf(hold), time));
   }
 
-  /** Until when a connection to the address may be held. */
-  endAtAddress(state: State): number {
-    const ends = state.releases.map(({ id, hold }) =>
-      Math.min(this.endOf(hold), hasTraffic(state, id) ? Infinity : this.spreadBy),
-    );
-    return Math.max(-Infinity, ...ends);
+  /** Until when a connection to the address may be held. A move that was reported done may not have spread yet. */
+  endAtAddress({ releases }: State): number {
+    return Math.max(-Infinity, ...releases.map(({ hold }) => this.endOf(hold)));
   }
 
   count(ms: number, closed: number): void {

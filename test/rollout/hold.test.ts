@@ -1,5 +1,5 @@
 import { HOLD, service, SSH } from "../simulation/world/remote.js";
-import { Simulation } from "../simulation/world/simulation.js";
+import { httpCheck, Simulation } from "../simulation/world/simulation.js";
 
 const STANDBY = { keepBlueMs: 3_600_000 };
 const holding = (config = {}) => new Simulation({ config: { ...service(), ...HOLD, ...config } });
@@ -118,6 +118,22 @@ describe("no hold is taken", () => {
     expect(again.heldMs).toBeGreaterThan(0);
   });
 
+  test.each([
+    ["deploy", "v3", 4500],
+    ["rollback", undefined, 1300],
+  ])("by a `%s` that leaves a release which hangs, and that is not waited for", async (command, version, limitMs) => {
+    const sim = await holding({ ...STANDBY, checks: [{ ...httpCheck("version"), timeoutMs: 5000 }] }).deployed(
+      "v1",
+      "v2",
+    );
+    sim.failing.add("hang v2");
+
+    const { result, events, movedAfterMs } = await watched(sim, command, version);
+
+    expect([events, result.warnings]).toEqual([["lands"], [expect.stringContaining("did not answer its checks")]]);
+    expect(movedAfterMs).toBeLessThan(limitMs);
+  });
+
   test("on a machine without nftables, and the deploy says so", async () => {
     const sim = await holding().deployed("v1");
     sim.failing.add("nft");
@@ -172,6 +188,7 @@ describe("the address answers again", () => {
 
     const { events } = await watched(sim, "deploy", "v2");
 
+    expect(sim.traced.filter((line) => / gives notice /.test(line))).toHaveLength(3);
     expect(events).toEqual(Array(3).fill(["holds", "lifts"]).flat());
     const [held, lifted] = [/ holds /, / lifts /].map((pattern) => timeOf(sim, pattern));
     expect(lifted - held).toBeLessThan(200);
@@ -191,6 +208,29 @@ describe("the address answers again", () => {
 
     expect(result).toMatchObject({ outcome: "deployed", warnings: [expect.stringContaining("outlasted maxHold")] });
     expect(result.heldMs).toBeLessThanOrEqual(HOLD.maxHoldMs);
+  });
+
+  test.each([/^after record move-sent/, /^after ssh hold/])("soon when the store fails %s", async (at) => {
+    const sim = await holding({ leaseMs: 30_000 }).deployed("v1");
+
+    const result = await sim.run("deploy", "v2", {
+      outage: { services: ["store"], manner: "fails", lastsMs: 4000, at },
+    });
+
+    expect(result.outcome).toBe("deployed");
+    expect(result.heldMs ?? 0).toBeLessThan(1200);
+  });
+
+  test("at once when the cloud does not say what came of the move, and the deploy warns", async () => {
+    const sim = await holding().deployed("v1");
+    sim.noise = { moveIsLate: 1 };
+
+    const { result, events } = await watched(sim, "deploy", "v2");
+
+    expect([events.slice(0, 3), result.warnings]).toEqual([
+      ["holds", "lifts", "lands"],
+      [expect.stringContaining("may have cut")],
+    ]);
   });
 
   test("on green when the connection hangs in the hold", async () => {
@@ -230,6 +270,19 @@ test("a canary that meets the hold of a killed deploy raises no alarm", async ()
   await sim.kill(/^after ssh hold/, "deploy", "v2");
 
   expect((await sim.run("canary", undefined, { rollback: true })).outcome).toBe("healthy");
+});
+
+test("a check that a hold has cut short is no failure in the watch", async () => {
+  const sim = await holding({ failureLimit: 0, passes: 1, watchMs: 2000 }).deployed("v1");
+  const deploying = sim.start("deploy", "v2");
+  await sim.until(() => deploying.events.some(({ step }) => step === "watch"));
+  sim.failing.add("ssh v1");
+  sim.routedTo = sim.machine("v1").id;
+  await sim.pass(1500);
+  sim.routedTo = null;
+  await sim.finish(deploying);
+
+  expect(deploying.result.outcome).toBe("deployed");
 });
 
 test("checks that are held while a move spreads do not count towards `maxOutage`", async () => {

@@ -55,6 +55,13 @@ export const PLANTED_BUGS = {
     from: 'if (release.service.workers !== "unsure") await note("unsure");',
     to: "",
   },
+  "a release that fails is held": {
+    breaks: /promise 11: the failing/,
+    focus: { ...ON_A_SERVICE, turns: [run("deploy", "v3", { mishap: "holder sickens" })] },
+    file: "src/rollout/steps/hold.ts",
+    from: '.kind === "passed") return true;',
+    to: ") return true;",
+  },
   "a migration does not wait for an earlier one": {
     breaks: /promise 13: the migration/,
     focus: {

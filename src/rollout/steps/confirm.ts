@@ -132,7 +132,8 @@ export function watch(context: StepContext, green: Release): Promise<Observation
       const end = clock.now() + config.watchMs;
       for (let count = 1, failures = 0, unbroken = 0; ; count++) {
         await rounds.pause(end > clock.now() ? end - clock.now() : Infinity);
-        const round = await rounds.next();
+        let round = await rounds.next();
+        while (round.wasHeld) round = await rounds.next();
         const { kind, reason } = round;
         outage.forgive();
         [failures, unbroken] = kind === "passed" ? [failures, 0] : [failures + 1, unbroken + 1];

@@ -1,21 +1,27 @@
 // The hold around a move: clients are sent away in good order, new connections wait, and their own retries find the next
 // machine. Nothing here can fail a run: without a hold, the move goes ahead as it would anyway.
 import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { MoveAnswer } from "../../contracts/platform.js";
 import type { Host, WindDownOrder } from "../../contracts/remote.js";
-import { after, byDeadline } from "../../system/deadline.js";
+import { after, byDeadline, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import type { HoldPlan } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { certain, hasTraffic, label, releaseOf } from "../model/queries.js";
 import type { Hold, Release } from "../model/state.js";
-import { probeAddress, probeProven } from "../probe.js";
+import { probeAddress } from "../probe.js";
 import { suiteFor } from "../proof.js";
 import { reach } from "../reach.js";
 import { DONE, type Progress, type Session, type StepContext } from "../session.js";
 import { aside, withSignal, type Reader } from "../world.js";
 
-/** How long SSH may take to answer, and how long clients have to close their connections, while none of them waits. */
-const PACE = { urgent: { answerMs: 2000, noticeMs: 2000 }, calm: { answerMs: 10_000, noticeMs: 8000 } };
+/** How long SSH and the checks may take to answer, and how long clients have to close their connections. */
+const PACE = {
+  urgent: { answerMs: 2000, checkMs: 1000, noticeMs: 2000 },
+  calm: { answerMs: 10_000, checkMs: 2000, noticeMs: 8000 },
+};
+/** For one try. A move cuts the connection that the lifting may have begun on. */
+const LIFT_MS = 3000;
 /** For a script's last lines, after its own wait. */
 const REPLY_MS = 1000;
 const SHORTEST_PAUSE_MS = 100;
@@ -65,18 +71,21 @@ function onHolder<T>(
   );
 }
 
-/** Resolves once the release fails through the address. `onPass` is told of each round that it passes. */
-async function untilFailing(reader: Reader, plan: HoldPlan, onPass: () => void): Promise<void> {
+/** Resolves once the release fails through the address, and rejects once it is too slow. `onPass` is told of each pass. */
+async function untilFailing(reader: StepContext, plan: HoldPlan, onPass: () => void): Promise<void> {
   const { clock, config } = reader.world;
   const { release, isUrgent } = plan;
-  const limitMs = paceOf(plan).answerMs;
-  const overdue = (): Error => new Error("It did not answer in time.");
-  const quickRound = (): ReturnType<typeof probeProven> =>
-    byDeadline(clock, { leftMs: after(clock, limitMs), overdue, signal: reader.signal }, async (signal) => {
-      const within = withSignal(reader, signal);
-      return probeAddress(within, release.version, await suiteFor(within, release));
-    });
-  while ((await (isUrgent ? quickRound() : probeProven(reader, release)).catch(() => null))?.kind === "passed") {
+  // Where it hangs, this is how much longer the outage lasts.
+  const limitMs = Math.max(paceOf(plan).checkMs, isUrgent ? 0 : 4 * (reader.session.seen.slowestPassMs ?? 0));
+  const overdue = (): Error => new Error(`It did not answer its checks within ${formatDuration(limitMs)}.`);
+  const passes = async (signal: AbortSignal): Promise<boolean> => {
+    const within = withSignal(reader, signal);
+    const suite = await suiteFor(within, release);
+    for (let failures = 0; failures <= config.failureLimit; failures++)
+      if ((await probeAddress(within, release.version, suite)).kind === "passed") return true;
+    return false;
+  };
+  while (await byDeadline(clock, { leftMs: after(clock, limitMs), overdue, signal: reader.signal }, passes)) {
     onPass();
     await clock.sleep(Math.max(SHORTEST_PAUSE_MS, config.intervalMs), reader.signal);
   }
@@ -86,7 +95,9 @@ async function untilFailing(reader: Reader, plan: HoldPlan, onPass: () => void):
 async function sendClientsAway(context: StepContext, plan: HoldPlan, progress: Progress): Promise<string | null> {
   const { release } = plan;
   const ended = new AbortController();
-  const reader = withSignal(context, AbortSignal.any([context.signal, ended.signal]));
+  const reader = Object.assign(withSignal(context, AbortSignal.any([context.signal, ended.signal])), {
+    session: context.session,
+  });
   const order = { ports: portsOf(context, release), noticeMs: paceOf(plan).noticeMs };
   let onPass = (): void => undefined;
   const serves = new Promise<void>((resolve) => (onPass = resolve));
@@ -102,7 +113,7 @@ async function sendClientsAway(context: StepContext, plan: HoldPlan, progress: P
   } catch (error) {
     context.signal.throwIfAborted();
     warn(context, release, messageOf(error));
-    return "its machine cannot hold them";
+    return "see the warning";
   } finally {
     ended.abort("the step has ended");
     context.signal.throwIfAborted();
@@ -126,8 +137,8 @@ export function windDown(context: StepContext, plan: HoldPlan): Promise<Observat
   );
 }
 
-/** Is called with whether the move was reported done. */
-type EndHold = (hasMoved: boolean) => Promise<void>;
+/** Only the first call counts. "unsent": no answer is to be expected soon. */
+export type EndHold = (outcome: MoveAnswer["outcome"] | "unsent") => Promise<void>;
 
 /** The journal has its intent. `endsAt` is from before that record, so no reader of it expects an earlier end. */
 export async function takeHold(
@@ -150,7 +161,11 @@ export async function takeHold(
     const ms = holds.leftMs(hold);
     const boundMs = Math.floor(Math.min(plan.boundMs, ms - plan.moveMs));
     if (boundMs <= 0) throw new CutoverError("no-hold", "Too much of maxHold had passed before the hold could begin.");
-    return remote.hold(host, { id: hold.id, ports: portsOf(context, release), ms, boundMs, onProgress }, signal);
+    return remote.hold(
+      host,
+      { id: hold.id, ports: portsOf(context, release), ms, boundMs, noticeMs: paceOf(plan).noticeMs, onProgress },
+      signal,
+    );
   }).catch((error: unknown) => {
     session.seen.switch.mayHold = false;
     if (!context.signal.aborted) warn(context, release, messageOf(error));
@@ -158,25 +173,49 @@ export async function takeHold(
   });
   if (heldSince !== undefined) progress("holding new connections until the address has moved");
 
-  return async (hasMoved) => {
-    if (heldSince !== undefined) holds.count(Math.min(clock.now(), endsAt) - heldSince, closed);
-    if (heldSince !== undefined && clock.now() > endsAt) {
-      const message = `The move outlasted maxHold (${formatDuration(config.maxHoldMs)}), so it may have cut connections.`;
-      world.emit({ type: "warning", message });
+  let hasEnded = false;
+  return async (outcome) => {
+    if (hasEnded) return;
+    hasEnded = true;
+    if (heldSince !== undefined) {
+      holds.count(Math.min(clock.now(), endsAt) - heldSince, closed);
+      const trouble =
+        clock.now() > endsAt
+          ? `The move outlasted maxHold (${formatDuration(config.maxHoldMs)})`
+          : outcome === "unknown" && "The cloud did not say whether it had made the move, and the hold was lifted";
+      if (trouble) world.emit({ type: "warning", message: `${trouble}, so the move may have cut connections.` });
     }
-    if (hasMoved) holds.spreadBy = clock.now() + router.readLagMs;
-    else if (!session.lifetime.aborted) void lift(session, release, hold);
+    // The lifting turns keep-alive on again, so another hold needs another notice.
+    if (outcome === "refused") session.seen.switch.mayHold &&= null;
     // The command is about to end, and that would cut the lifting short.
-    else await liftWithin(aside(context, new AbortController().signal), release, hold, PACE.urgent.answerMs);
+    if (session.lifetime.aborted) {
+      if (outcome !== "done") await liftWithin(aside(context, new AbortController().signal), release, hold, 0);
+      return;
+    }
+    if (outcome === "done") holds.spreadBy = clock.now() + router.readLagMs;
+    clock.sleep(outcome === "done" ? router.readLagMs : 0, session.lifetime).then(
+      () => lift(session, release, hold),
+      () => undefined,
+    );
   };
 }
 
 /** If this fails, the hold runs out by itself. */
-async function liftWithin(reader: Reader, release: Release, hold: Hold, limitMs: number): Promise<void> {
+async function liftWithin(reader: Reader, release: Release, hold: Hold, retryMs: number): Promise<void> {
   const { clock, remote } = reader.world;
   const [machine] = release.machines;
   if (!machine) return;
-  await reach(reader, release, machine, { limitMs }, (host, signal) => remote.lift(host, hold.id, signal)).then(
+  const tryOnce = (): Promise<void> =>
+    reach(reader, release, machine, { limitMs: LIFT_MS, retryMs: 0 }, (host, signal) =>
+      remote.lift(host, hold.id, signal),
+    );
+  await persistently(
+    clock,
+    retryMs,
+    reader.signal,
+    tryOnce,
+    ({ transient, code }) => transient || code === "machine-timeout",
+  ).then(
     () => reader.holds.endsBy(hold, clock.now()),
     () => undefined,
   );

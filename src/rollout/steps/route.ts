@@ -14,9 +14,11 @@ import { deathsAmong, probeTraffic } from "../probe.js";
 import { suiteFor } from "../proof.js";
 import { readRouting } from "../routing.js";
 import { DONE, type Finding, type Progress, type Session, type StepContext } from "../session.js";
-import { takeHold } from "./hold.js";
+import { takeHold, type EndHold } from "./hold.js";
 
 const POLL_MS = 500;
+/** Visitors do not wait for a store that takes longer. */
+const HELD_RENEWAL_MS = 1000;
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = { forward: 15_000, back: 2000 };
 
@@ -37,10 +39,20 @@ export function targetsFor(state: State, { can }: Pick<Router, "can">): RouteReq
   return [certain(first, "release to route to"), ...others];
 }
 
-async function send({ session, world, signal }: StepContext, request: RouteRequest): Promise<MoveAnswer> {
+async function send(
+  { session, world, signal }: StepContext,
+  request: RouteRequest,
+  endHold?: EndHold,
+): Promise<MoveAnswer> {
   const { router, config, clock } = world;
   const { switch: open } = session.seen;
-  await session.assertOwner();
+  const renewing = session.assertOwner();
+  if (endHold && !(await isDoneWithin(clock, HELD_RENEWAL_MS, renewing))) {
+    const message = "The store was slow to renew the lease, and the hold was lifted, so the move may cut connections.";
+    world.emit({ type: "warning", message });
+    await endHold("unsent");
+  }
+  await renewing;
   // The checks that came just before have gone stale if the lease ran out meanwhile.
   signal.throwIfAborted();
   // A request to stop waits for the answer. So does a green that fails, if cutting the move short would leave it half done.
@@ -52,6 +64,7 @@ async function send({ session, world, signal }: StepContext, request: RouteReque
     session.moving = answer.outcome === "done" ? "done" : null;
     if (config.ssh && answer.outcome !== "refused")
       open.tookMs = Math.max(open.tookMs ?? 0, Math.round(clock.now() - sentAt));
+    await endHold?.(answer.outcome);
     return answer;
   } finally {
     session.seen.noteSent(split, clock.now());
@@ -77,8 +90,9 @@ async function recordAndSend(
   const endsAt = clock.now() + config.maxHoldMs;
   await session.record({ type: "move-sent", split: state.traffic.wanted, wayBack, hold });
   if (!plan) return send(context, request);
+  await session.assertOwner();
   const endHold = await takeHold(context, plan, endsAt, progress);
-  return send(context, request).finally(() => endHold(session.moving === "done"));
+  return send(context, request, endHold).finally(() => endHold("unsent"));
 }
 
 function hasArrived({ session, state }: StepContext, routing: Routing | null): boolean {

@@ -111,7 +111,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     },
 
     async windDown(host, { noticeMs, onProgress }, signal) {
-      await call("wind down", host, signal, () => undefined);
+      await call("wind down", host, signal, ({ id }) => simulation.trace(`${process.pid} gives notice on ${id}`));
       if (failing.has("nft")) throw new CutoverError("no-hold", "It has no `nft`.");
       onProgress(1);
       await process.sleep(failing.has("idle clients") ? noticeMs : 50, signal);
