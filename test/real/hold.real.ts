@@ -83,7 +83,12 @@ test("the address answers again with no command run: after a kill, a move that h
   // During a move that outlasts the hold, first with the command alive and then killed.
   for (const isKilled of [false, true]) {
     bed.cloud.resetFaults();
-    if (isKilled) await shop.deploy("v3", "staged", {}, "--no-promote");
+    if (isKilled) {
+      // The slow move before this one would not fit in a hold. A quick one brings the hold back.
+      const { heldMs, warnings } = await shop.deploy("v3");
+      expect([heldMs ?? 0, warnings]).toEqual([0, expect.arrayContaining([expect.stringMatching(/maxHold/)])]);
+      await shop.deploy("v4", "staged", {}, "--no-promote");
+    }
     const blue = await buildAt(bed);
     const move = bed.cloud.inject("move", "hang");
     const promoting = project.start(["promote"]);
@@ -101,8 +106,8 @@ test("the address answers again with no command run: after a kill, a move that h
   shop.change({}, { maxHold: "1m" });
   await project.run(["abort"]);
   bed.cloud.inject("move", "forbidden");
-  const { heldMs } = await shop.deploy("v4", "error");
-  expect([heldMs > 0, await isHeld(), await buildAt(bed)]).toEqual([true, false, "v2"]);
+  const { heldMs } = await shop.deploy("v5", "error");
+  expect([heldMs > 0, await isHeld(), await buildAt(bed)]).toEqual([true, false, "v3"]);
 });
 
 test("a server of the user's own, on a port that Docker publishes, loses no request that has a connection to itself", async () => {
