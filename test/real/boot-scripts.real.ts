@@ -47,6 +47,8 @@ const bed = useBed("digitalocean");
 const realEnv = runInThisContext("process.env");
 beforeAll(() => void Object.assign(realEnv, VARIABLES));
 afterAll(() => Object.keys(VARIABLES).forEach((name) => delete realEnv[name]));
+// In CI, a config without `state` is refused.
+beforeAll(() => void delete process.env.CI);
 beforeAll(() => bed.registry.push(`ghcr.io/example/shop:${VERSION}`));
 
 async function scriptOf(project: Project, environment = "production"): Promise<string> {
