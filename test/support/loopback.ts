@@ -29,6 +29,8 @@ export async function serve(answer: (request: Received, response: http.ServerRes
     requests.push(received);
     answer(received, response);
   });
+  // On a busy machine, Node's 5 s can run out just as a client that has paused sends its next request.
+  server.keepAliveTimeout = 600_000;
   return { ...(await listen(server, host)), requests };
 }
 
