@@ -52,6 +52,26 @@ export default defineConfig({
       drain: "500ms",
       keepBlue: "10m",
     },
+    // `npm run demo:fleet` deploys this one: three machines behind HAProxy.
+    fleet: {
+      platform: local({
+        port: Number(process.env.LOCAL_PORT || 8081),
+        command: ["node", "examples/app/server.js"],
+        count: 3,
+        balancer: true,
+      }),
+      checks,
+      steps: [
+        { weight: 10, for: "5s" },
+        { weight: 50, for: "2s" },
+      ],
+      minRequests: 20,
+      interval: "200ms",
+      passes: 3,
+      healthyDeadline: "30s",
+      watch: "500ms",
+      drain: "500ms",
+    },
     // These two create real machines, which are billed. See docs/digitalocean.md and docs/ec2.md.
     digitalocean: {
       platform: digitalocean({ region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64", userData }),

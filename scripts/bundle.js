@@ -11,6 +11,7 @@ const dist = join(root, "dist");
 /** Nearly every command loads these, so the parts that are used go into dist/. The other packages stay external. */
 const INLINED = [
   "@aws-sdk/client-ec2",
+  "@aws-sdk/client-elastic-load-balancing-v2",
   "@aws-sdk/client-s3",
   "commander",
   "fastest-levenshtein",

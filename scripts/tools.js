@@ -1,7 +1,7 @@
-// Installs the programs that the demo, the tests and the benchmark need from conda-forge, each into .tools/<name>.
+// Installs the programs that the demo, the tests and the benchmark need from conda-forge or Debian, each into .tools/<name>.
 // It imports only Node's own modules, because it also runs before the npm dependencies are there.
 import { spawnSync } from "node:child_process";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -12,6 +12,7 @@ const PACKAGES = {
   actionlint: ["actionlint"],
   node24: ["nodejs=24"],
   caddy: ["caddy"],
+  prometheus: ["prometheus"],
   redis: ["redis-server"],
   "aws-provider": ["--no-deps", "terraform-provider-aws"],
 };
@@ -33,6 +34,40 @@ export function installCommand(tool) {
 /** The folder with a tool's programs, or null if it is not installed. */
 export function toolDirectory(tool) {
   return existsSync(receiptOf(tool)) ? join(prefixOf(tool), "bin") : null;
+}
+
+/** conda-forge has no HAProxy. This unpacks Debian's, with the libraries that the system lacks, and needs no root. */
+function unpackHaproxy(prefix) {
+  const [lists, packages, bin] = ["lists", "packages", "bin"].map((name) => join(prefix, name));
+  for (const folder of [join(lists, "partial"), packages, bin]) mkdirSync(folder, { recursive: true });
+  const run = (program, ...args) =>
+    spawnSync(program, args, { cwd: packages, encoding: "utf8", env: { ...process.env, LC_ALL: "C" } });
+  const apt = (...args) => run("apt-get", "-o", `Dir::State::Lists=${lists}`, "-o", `Dir::Cache=${lists}`, ...args);
+  apt("update");
+  const needed =
+    apt("--simulate", "--no-install-recommends", "install", "haproxy").stdout.match(/(?<=^Inst )lib\S+/gm) ?? [];
+  apt("download", "haproxy", ...needed);
+  for (const file of readdirSync(packages)) run("dpkg-deb", "--extract", file, prefix);
+  const script = `#!/bin/sh
+usr=$(dirname "$0")/../usr
+LD_LIBRARY_PATH=$usr/lib/$(uname -m)-linux-gnu exec "$usr/sbin/haproxy" "$@"
+`;
+  writeFileSync(join(bin, "haproxy"), script, { mode: 0o755 });
+  for (const folder of [lists, packages]) rmSync(folder, { recursive: true });
+  return spawnSync(join(bin, "haproxy"), ["-v"]).status === 0;
+}
+
+/** Puts HAProxy on PATH, unless cutover would find one anyway, and says whether it will find one now. */
+export function findHaproxy() {
+  if (onPath("haproxy") || existsSync("/usr/sbin/haproxy")) return true;
+  if (toolDirectory("haproxy") === null && onPath("apt-get")) {
+    console.error("Unpacking HAProxy from the system's package archive");
+    rmSync(prefixOf("haproxy"), { recursive: true, force: true });
+    if (unpackHaproxy(prefixOf("haproxy"))) writeFileSync(receiptOf("haproxy"), "");
+  }
+  const directory = toolDirectory("haproxy");
+  if (directory) process.env.PATH = [directory, process.env.PATH].join(delimiter);
+  return directory !== null;
 }
 
 /** Like `toolDirectory`, but first tries to install the tool. */

@@ -13,6 +13,7 @@ export type { Input } from "./config/platforms/inputs.js";
 export type { LocalOptions } from "./config/platforms/local.js";
 export type { ServiceOptions, SshOptions } from "./config/service.js";
 export type * from "./config/user-config.js";
+export type { AnalysisContext, AnalysisFunction, AnalysisVerdict, Counts, StepAnalysis } from "./contracts/analysis.js";
 export type {
   CheckFunction,
   CheckTarget,

@@ -2,7 +2,7 @@
 import { isIPv6 } from "node:net";
 import type { PeerCertificate } from "node:tls";
 import { brotliDecompressSync, unzipSync } from "node:zlib";
-import type { CheckTarget, HttpCheck } from "../contracts/config.js";
+import type { Connection, HttpCheck } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
@@ -93,7 +93,11 @@ function flatten(headers: Record<string, string | string[] | undefined>): Record
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), join(value)]));
 }
 
-export async function exchange(check: HttpCheck, target: CheckTarget, outer: AbortSignal): Promise<HttpReply> {
+export async function exchange(
+  check: HttpCheck,
+  target: Connection & { ip: string },
+  outer: AbortSignal,
+): Promise<HttpReply> {
   const [{ Client }, tls] = await Promise.all([import("../system/undici.js"), import("node:tls")]);
   const reply: HttpReply = { status: null, headers: {}, body: "", fault: null, latencyMs: 0, certExpiresAt: null };
   const headers: Record<string, string> = {

@@ -28,7 +28,7 @@ export interface Flags
 const EXIT_CODES_HELP = `
 Exit codes:
   0 success, 1 error, 2 invalid usage or config, 3 rejected, 4 rolled back,
-  5 locked, 6 needs attention, 130 or 143 interrupted`;
+  5 locked, 6 needs attention, 7 inconclusive, 130 or 143 interrupted`;
 
 function duration(text: string): string {
   if (parseDuration(text) === null) throw new InvalidArgumentError('Give a duration with a unit, such as "10m".');
@@ -61,6 +61,7 @@ function addDeployOptions(command: Command): Command {
     .argument("<version>", "1 to 128 of A-Z a-z 0-9 . _ + : @ / -")
     .option("--promote", "switch even if the config has autoPromote: false")
     .option("--no-promote", "stop with the new release checked and staged")
+    .option("--full", "leave out the config's steps")
     .option("--replace", "replace the machine even if nothing changed")
     .option("--keep-failed", "leave a failed release running, for debugging")
     .option("--irreversible", "forbid automatic rollback past this release")
@@ -69,7 +70,7 @@ function addDeployOptions(command: Command): Command {
 
 export function createProgram(): Command {
   const program = new Command("cutover")
-    .description("Replace the machine behind a floating IP, blue/green. After any failure, run the same command again.")
+    .description("Replace the machines behind an address, blue/green. After any failure, run the same command again.")
     .enablePositionalOptions()
     .option("-V, --version", "show cutover's version")
     .helpCommand("help [command]", "Show a command's flags and examples")
@@ -113,10 +114,15 @@ export function createProgram(): Command {
       "deploy 1.4.2 --no-promote -e production",
     ),
   );
-  add("promote", "Switch to the staged release", "It is checked again first.", "promote", "promote 1.4.2").argument(
-    "[version]",
-    "promote only if this is the staged version",
-  );
+  add(
+    "promote",
+    "Switch to the staged release, or go on from a pause",
+    "It is checked again first.",
+    "promote",
+    "promote 1.4.2 --full",
+  )
+    .argument("[version]", "promote only if this is the staged version")
+    .option("--full", "leave out the steps that remain");
   add(
     "abort",
     "Discard the staged release, or stop a run",

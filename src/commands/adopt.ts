@@ -1,11 +1,12 @@
 // Accepting the address's present holder as live, after drift or a lost store.
-import { CutoverError } from "../contracts/errors.js";
+import { attention, CutoverError } from "../contracts/errors.js";
 import { driftError, strand } from "../rollout/decision/outcome.js";
 import { isAllOn } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import type { Adoptee } from "../rollout/model/entries.js";
-import { addressOf, certain, findRelease, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
+import { addressOf, certain, findRelease, holderOf, isGoingBack, label } from "../rollout/model/queries.js";
+import { pauseOf, releaseWithMachine, withRole } from "../rollout/model/queries.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
 import { requireRouting } from "../rollout/routing.js";
@@ -35,7 +36,7 @@ async function endOpenRun(session: Session): Promise<void> {
   } else if (run.command === "destroy" || (run.outcome === null && !driftError(state, routing, true))) {
     throw new CutoverError(
       "run-interrupted",
-      `\`${describeRun(run)}\` was interrupted, and accounts for where the address is.`,
+      `\`${describeRun(run)}\` ${pauseOf(run) ? "is paused" : "was interrupted"}, and accounts for where the address is.`,
       {
         hint: waysToEnd(session.state, run),
       },
@@ -48,7 +49,19 @@ async function endOpenRun(session: Session): Promise<void> {
 async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
   const { state } = reader;
   const routing = await requireRouting(reader);
-  const adopted = (machineId: string): Promise<Adoptee> => probeAdoptee(reader, addressOf(state), machineId);
+  const adopted = (machineId: string): Promise<Adoptee> =>
+    probeAdoptee(
+      reader,
+      addressOf(state),
+      machineId,
+      routing.machines.filter((id) => id !== machineId),
+    );
+  const owners = new Set(routing.machines.map((id) => releaseWithMachine(state, id)?.id));
+  const arePools = reader.world.router.can.weights === "percent";
+  if ((arePools ? routing.machines.length : owners.size) > 1) {
+    const hint = "Give one of them all the traffic at the balancer, and run `cutover adopt` again.";
+    throw attention("split-traffic", "Several releases share the traffic, and only one can be live.", hint);
+  }
   if (routing.kind === "stranger") return adopted(routing.machineId);
   const release = findRelease(state, holderIn(routing.split));
   if (!release || release.role === "live") return null;

@@ -3,7 +3,7 @@ import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
 import { drive, failRun } from "../rollout/loop.js";
-import { greenOnTrial, label, withRole } from "../rollout/model/queries.js";
+import { greenOnTrial, isRamping, label, withRole } from "../rollout/model/queries.js";
 import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { probeProven, probeStandby } from "../rollout/probe.js";
@@ -22,7 +22,7 @@ async function assertWorthwhile(reader: Reader, failing: Release, earlier: Relea
     throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
   }
   // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
-  if ((await probeProven(reader, failing)).kind === "passed")
+  if (!isRamping(reader.state) && (await probeProven(reader, failing)).kind === "passed")
     throw refusal("At the address's IP, it passes the checks that it was proven with.");
 }
 

@@ -5,14 +5,26 @@ import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
 import { warnOfFault } from "../rollout/inspection.js";
-import { findRelease, holderOf, label, withRole } from "../rollout/model/queries.js";
+import {
+  findRelease,
+  greenOf,
+  hasTraffic,
+  holderOf,
+  isRamping,
+  label,
+  pauseOf,
+  withRole,
+} from "../rollout/model/queries.js";
 import { previewAuthority } from "../rollout/model/service.js";
+import { isBalancer } from "../rollout/model/shares.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { observeRouting } from "../rollout/routing.js";
-import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
+import { BRIEF_MS } from "../rollout/patience.js";
+import { deathsAmong, firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { previewed } from "../rollout/proof.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
+import { SplitProbe } from "../rollout/split-probe.js";
 import { pointsAtAddress, saveCertificates } from "../rollout/steps/certify.js";
 import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
@@ -36,7 +48,12 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   const expiry = results.find(({ certExpiresAt }) => certExpiresAt !== null)?.certExpiresAt;
   const leftMs = expiry ? Date.parse(expiry) - world.clock.date().getTime() : Infinity;
   if (leftMs < CERTIFICATE_WARNING_MS) warn(`The certificate expires in ${formatDuration(leftMs)}.`);
-  if (state.run) warn(`\`${describeRun(state.run)}\` was abandoned. ${waysToEnd(state, state.run)}`);
+  const { run } = state;
+  if (run) warn(`\`${describeRun(run)}\` ${pauseOf(run) ? "is paused" : "was abandoned"}. ${waysToEnd(state, run)}`);
+  // The balancer hides a dead machine from the checks.
+  const live = isBalancer(world.router) ? withRole(state, "live") : undefined;
+  for (const death of live ? await deathsAmong(reader, live.machines) : [])
+    if (death) warn(`Of the live release, ${death}.`);
   const known = leftoversOf(state);
   const tagged = await findStrays(reader).catch((error: unknown) => {
     warn(`Could not look for strays: ${messageOf(error)}`);
@@ -65,20 +82,42 @@ async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean>
   return true;
 }
 
+/** `serving` is green, unless blue is what fails. */
+async function lookAtSplit(
+  reader: Reader,
+  green: Release,
+  blue: Release,
+): Promise<Pick<Findings, "serving" | "verdict">> {
+  const probe = new SplitProbe(green, blue, 4 * BRIEF_MS);
+  const { blue: blues, verdict } = await firstPass(reader, async () => {
+    const round = await probe.round(reader, reader.world.config);
+    return { ...round, verdict: round.blue ?? round, kind: round.blue ? "failed" : round.kind };
+  });
+  return { serving: blues ? blue : green, verdict };
+}
+
 async function lookAtProduction(reader: Reader, host: string | undefined): Promise<Findings> {
   const { world, state } = reader;
   const routing = await observeRouting(reader);
   if (routing.kind === "unknown")
     world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
+  const split = routing.kind === "known" ? routing.split : state.traffic.seen;
+  const [green, live] = [greenOf(state), withRole(state, "live")];
+  if (state.run?.outcome === null && green && live && split[green.id] && split[live.id])
+    return {
+      ...(await lookAtSplit(reader, green, live)),
+      hasGoneBack: false,
+      misplaced: addressTrouble(state, routing),
+    };
   const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
-  const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : withRole(state, "live");
+  const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : live;
   if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
   const suite =
     host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
   const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, suite, { host }));
   const hasGoneBack =
     state.run?.outcome === null &&
-    holderOf(state) === state.run.green &&
+    hasTraffic(state, state.run.green) &&
     holding?.id === holderIn(state.run.wayBack ?? {});
   return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
 }
@@ -93,10 +132,10 @@ function troubleWith({ serving, verdict, misplaced }: Findings, state: State): C
       hint,
     );
   }
-  if (serving.role === "live") return null;
+  if (serving.role === "live" || pauseOf(state.run)) return null;
   return attention(
     "abandoned-run",
-    `${label(serving)} has the address, but its run was abandoned before it was proven.`,
+    `${label(serving)} has ${isRamping(state) ? "a share of the traffic" : "the address"}, but its run was abandoned before it was proven.`,
     "Run `cutover resume` or `cutover abort`.",
   );
 }
@@ -142,7 +181,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     const fields = {
       checks: found.verdict.results,
       drifted: context.hasDrifted,
-      interrupted: reportOpenRun(state),
+      interrupted: pauseOf(state.run) ? null : reportOpenRun(state),
     };
     const acted = options.rollback ? await act(context, reader, found, trouble) : null;
     if (!trouble) await saveCertificates(reader, found.serving);

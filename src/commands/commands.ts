@@ -7,7 +7,17 @@ import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
 import { withDeadlines } from "../rollout/deadlines.js";
 import type { Conclusion } from "../rollout/decision/step.js";
-import { findRelease, greenOf, hasTraffic, holderOf, isGoingBack, label, withRole } from "../rollout/model/queries.js";
+import {
+  greenOf,
+  hasTraffic,
+  isGoingBack,
+  isRamping,
+  label,
+  pauseOf,
+  releaseOf,
+  withRole,
+} from "../rollout/model/queries.js";
+import { bySize } from "../rollout/model/split.js";
 import type { Release } from "../rollout/model/state.js";
 import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
@@ -48,7 +58,7 @@ export function bindCommands(newWorld: WorldSource): Commands {
   return {
     plan: (version, options = {}) => run("plan", options, (context) => plan(context, version, options)),
     deploy: (version, options = {}) => run("deploy", options, (context) => deploy(context, version, options)),
-    promote: (version, options = {}) => run("promote", options, (context) => promote(context, version)),
+    promote: (version, options = {}) => run("promote", options, (context) => promote(context, version, options)),
     abort: (options = {}) => run("abort", options, (context) => context.outlastingStore(() => abort(context))),
     rollback: (version, options = {}) =>
       run("rollback", options, (context) =>
@@ -152,7 +162,7 @@ function interruption(context: CommandContext): Conclusion {
       ? greenOf(context.state)
       : null;
   const news = green
-    ? ` Going back is unfinished: ${label(green)} still has the address, and production may be failing.`
+    ? ` Going back is unfinished: ${label(green)} still has ${context.state && isRamping(context.state) ? "a share of the traffic" : "the address"}, and production may be failing.`
     : "";
   return conclusionOf(
     new CutoverError("interrupted", `The command was interrupted.${news}`, { outcome: "interrupted", hint }),
@@ -170,16 +180,25 @@ async function describe(
   const report = async (release: Release | undefined): Promise<Result["live"]> =>
     release ? reportRelease(reader, release) : null;
   const [live = null, staged = null, standby = null] = await Promise.all(
-    (["live", "staged", "standby"] as const).map((role) => report(withRole(state, role))),
+    [
+      withRole(state, "live"),
+      pauseOf(state.run) ? greenOf(state) : withRole(state, "staged"),
+      withRole(state, "standby"),
+    ].map(report),
   );
-  const holder = holderOf(state);
-  const serving = hasDrifted ? null : holder === live?.id ? live : await report(findRelease(state, holder));
+  const shares = hasDrifted ? [] : bySize(state.traffic.seen);
+  // The store may lag behind the traffic, and not know the release yet or any longer.
+  const known = shares.filter(([id]) => state.releases.some((release) => release.id === id));
+  const traffic = known.map(([release, percent]) => ({ release, version: releaseOf(state, release).version, percent }));
+  const largest = traffic[0] && releaseOf(state, traffic[0].release);
+  const serving = [live, staged].find((one) => one && one.id === largest?.id) ?? (await report(largest));
   return {
     url: urlOf(world.config, state),
     live,
     staged,
     standby,
     serving,
+    traffic,
     leftovers: leftoversOf(state).map((one) => ({ ...one, reason: context.inFull(one.reason) })),
   };
 }

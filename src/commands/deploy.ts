@@ -1,12 +1,14 @@
 import type { DeployOptions } from "../contracts/environment.js";
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, invalid } from "../contracts/errors.js";
 import { machineInputs } from "../rollout/inputs.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/decision/step.js";
-import { greenOf, withRole } from "../rollout/model/queries.js";
+import { greenOf, pauseOf, withRole } from "../rollout/model/queries.js";
+import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
-import { findDeath } from "../rollout/probe.js";
+import { findDeath, findLoss } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
+import { assertHonoured } from "../rollout/steps/preflight.js";
 import type { Reader, World } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
@@ -15,15 +17,23 @@ import { carryOn, clearAway, hasSameInputs, startRun } from "./runs.js";
 
 type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
 
-export function flagsOf({ config }: World, options: DeployOptions): Flags {
+/** Throws for flags, or a config, that cannot be honoured. */
+export function flagsOf(world: World, options: DeployOptions): Flags {
+  const { config } = world;
   const {
     promote = config.autoPromote,
     replace = false,
     keepFailed = false,
     irreversible = false,
     allowDelete = false,
+    full,
   } = options;
-  return { promote, replace, keepFailed, irreversible, allowDelete };
+  assertHonoured(world);
+  if (irreversible && config.steps.length > 0 && !full) {
+    const message = "An --irreversible release cannot be shifted in steps, since each of them relies on going back.";
+    throw invalid("invalid-usage", message, "Add --full, to give it all the traffic at once.");
+  }
+  return { promote, replace, keepFailed, irreversible, allowDelete, ...(full && { full }) };
 }
 
 /** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
@@ -40,8 +50,10 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
   const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
     (flag) => run.options[flag] === flags[flag],
   );
-  if (run.command !== "deploy" || run.version !== version || !hasSameFlags || (flags.replace && !run.options.replace))
-    return false;
+  // The deploy that staged a release, run again, does not undo the promote that is shifting it.
+  const isItsPromote = run.command === "promote" && pauseOf(run) !== undefined;
+  const isSameRun = isItsPromote || (run.command === "deploy" && hasSameFlags);
+  if (!isSameRun || run.version !== version || (flags.replace && !run.options.replace)) return false;
   const green = greenOf(reader.state);
   if (!green) return run.green === null;
   return hasSameInputs(reader, green).catch((error: unknown) => {
@@ -54,7 +66,9 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
 async function hasLeftNothingAlive(session: Session, { outcome, error }: Conclusion): Promise<boolean> {
   const live = withRole(session.state, "live");
   if (outcome !== "attention" || error?.code === "drift") return false;
-  return (await findDeath(session, live ?? { machines: [] })) !== null;
+  return (
+    live !== undefined && (await (isBalancer(session.world.router) ? findLoss : findDeath)(session, live)) !== null
+  );
 }
 
 export async function deploy(context: CommandContext, version: string, options: DeployOptions): Promise<Conclusion> {
@@ -71,7 +85,7 @@ export async function deploy(context: CommandContext, version: string, options: 
     const { run } = session.state;
     if (run && (await isSameDeploy(session, run, version, flags))) {
       try {
-        const conclusion = await carryOn(session);
+        const conclusion = await carryOn(session, flags.full && flags.promote ? { full: true } : undefined);
         if (!(await hasLeftNothingAlive(session, conclusion))) return conclusion;
       } catch (error) {
         // It had been proven, but has died since. A new run mends that.

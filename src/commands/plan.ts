@@ -2,10 +2,11 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { PlanResult, StackPreview } from "../contracts/results.js";
+import { tryQueries } from "../rollout/analysis/judge.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { planLayer, type Subject } from "../rollout/inputs.js";
-import { layersBefore, type Layer } from "../rollout/layout.js";
+import { layersBefore, releaseId, type Layer } from "../rollout/layout.js";
 import { initialState } from "../rollout/model/ledger.js";
 import { findRelease } from "../rollout/model/queries.js";
 import type { StackRecord } from "../rollout/model/state.js";
@@ -70,6 +71,7 @@ export async function plan(
 
   await world.keyring.passphrase();
   await inspect(world, stored, signal);
+  await tryQueries(reader, releaseId(state, "000000"), version);
   const routing = await observeRouting(reader);
   const trouble = routing.kind === "unknown" ? routing.error : driftError(state, routing);
   if (trouble && !(await context.hasRunAdvanced(state))) throw trouble;

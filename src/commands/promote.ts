@@ -1,10 +1,12 @@
+import type { PromoteOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import { hasListedStacks } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
-import { greenOf, label, withRole } from "../rollout/model/queries.js";
+import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
+import { assertHonoured } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
@@ -28,12 +30,19 @@ async function assertSameInputs(session: Session, staged: Release): Promise<void
 }
 
 /** Null if the interrupted run was another command, and is now out of the way. */
-async function dealWith(session: Session, run: Run, version: string | undefined): Promise<Conclusion | null> {
-  if (run.command === "promote" && (version ?? run.version) === run.version) {
-    const green = greenOf(session.state);
+async function dealWith(
+  session: Session,
+  run: Run,
+  version: string | undefined,
+  full: boolean,
+): Promise<Conclusion | null> {
+  const green = greenOf(session.state);
+  const isPromotes = run.command === "promote" || pauseOf(run) !== undefined || run.ramp?.wasPromoted === true;
+  if (isPromotes && (version ?? run.version) === run.version) {
     if (green && run.reach === "none" && !run.failure) await assertSameInputs(session, green);
-    return carryOn(session);
+    return carryOn(session, { full });
   }
+  if (pauseOf(run)) throw nothingToPromote(version, green);
   if (run.outcome === null && !run.failure) {
     throw new CutoverError("run-interrupted", `\`${describeRun(run)}\` was interrupted, and is unfinished.`, {
       hint: waysToEnd(session.state, run),
@@ -43,19 +52,29 @@ async function dealWith(session: Session, run: Run, version: string | undefined)
   return null;
 }
 
-export async function promote(context: CommandContext, version: string | undefined): Promise<Conclusion> {
+export async function promote(
+  context: CommandContext,
+  version: string | undefined,
+  { full = false }: PromoteOptions,
+): Promise<Conclusion> {
+  assertHonoured(context.world);
   if (version !== undefined) assertVersion(version);
   assertSecretsSet(context.world.config, "checks", "hooks");
   if (!(await context.readExisting())) throw nothingToPromote(version);
 
   return context.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {
     assertNotFrozen(session.state);
-    const resumed = session.state.run && (await dealWith(session, session.state.run, version));
+    const resumed = session.state.run && (await dealWith(session, session.state.run, version, full));
     if (resumed) return resumed;
     const [staged, live] = [withRole(session.state, "staged"), withRole(session.state, "live")];
     if (staged && (version ?? staged.version) === staged.version) {
       await assertSameInputs(session, staged);
-      return startRun(session, { command: "promote", version: staged.version, green: staged.id });
+      return startRun(session, {
+        command: "promote",
+        version: staged.version,
+        green: staged.id,
+        options: full ? { full } : {},
+      });
     }
     const isRepeat = version === undefined ? session.state.liveBy === "promote" : live?.version === version;
     if (!isRepeat) throw nothingToPromote(version, staged);

@@ -1,4 +1,5 @@
 // The steps that a deploy would take. The decision itself is asked, of a journal in memory in which every step succeeds.
+import type { Machine } from "../contracts/platform.js";
 import { decide } from "../rollout/decision/decide.js";
 import type { Step } from "../rollout/decision/step.js";
 import { Seen, type Goal, type Observation, type View } from "../rollout/decision/view.js";
@@ -9,6 +10,7 @@ import type { Entry } from "../rollout/model/entries.js";
 import { ledger } from "../rollout/model/ledger.js";
 import { findRelease, label, nameOf, withRole } from "../rollout/model/queries.js";
 import { uncoveredDomains } from "../rollout/model/service.js";
+import { isBalancer } from "../rollout/model/shares.js";
 import type { Split } from "../rollout/model/split.js";
 import { MACHINE } from "../rollout/model/state.js";
 import { addressCallHash } from "../rollout/steps/address.js";
@@ -23,6 +25,10 @@ export interface Rehearsed {
   step: Step;
   /** Null for a step that is not worth telling. */
   words: string | null;
+}
+
+function imaginedMachines({ world }: Reader, release: string): Machine[] {
+  return Array.from({ length: world.compute.count ?? 1 }, (_, index) => ({ id: `${release}/${index}`, host: null }));
 }
 
 /** What the step would journal and observe. Whether a release can be kept as it is, is really found out. */
@@ -44,7 +50,7 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       return [{ type: "address-ready", record: { address: { host: "" }, stack: "", call: addressCall }, holder: null }];
     case "create": {
       const { name } = step.layer;
-      const machines = name === MACHINE ? [{ id: release, host: null }] : undefined;
+      const machines = name === MACHINE ? imaginedMachines(reader, release) : undefined;
       const planning = machines && config.ssh && planMachine(reader, { ...step.release, stacks: [] });
       // Inputs that rest on a stack or a hook are not known yet.
       const { builtFrom } = (await planning?.catch(() => null)) ?? {};
@@ -103,6 +109,15 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       return [{ kind: "confirmed", release }];
     case "watch":
       return [{ kind: "watched", release }];
+    case "check-blue":
+      return [{ kind: "blue-serves" }];
+    case "attach":
+      return [{ kind: "attached", release }];
+    case "detach":
+      return [{ kind: "detached", release }];
+    case "judge":
+      // The plan goes on past a pause, as a `promote` would.
+      return [step.step ? { type: "judged", passed: step.step.weight } : { type: "promoted", full: false }];
     case "look-for-adopted":
       return [{ kind: "located", release, isGone: false }];
     case "look-into":
@@ -128,13 +143,14 @@ function describeRecord({ state: before, config }: View, entry: Entry, after: Vi
     : `Keep ${label(blue)} on standby for ${formatDuration(config.keepBlueMs)}`;
 }
 
-function describe({ state, config }: View, step: Step): string | null {
+function describe({ state, config, router }: View, step: Step, count: number): string | null {
   switch (step.kind) {
     case "address":
       return state.address ? "Update the address" : "Set up the address";
     case "create": {
       const { layer } = step;
-      if (layer.scope === "machine") return `Create a machine for ${nameOf(step.release)}`;
+      if (layer.scope === "machine")
+        return `Create ${count === 1 ? "a machine" : `${count} machines`} for ${nameOf(step.release)}`;
       const gate = "ready" in layer && layer.ready ? ", and wait until it is ready" : "";
       return `${layer.scope === "shared" ? "Bring up the shared" : "Create the"} stack ${layer.name}${gate}`;
     }
@@ -158,8 +174,20 @@ function describe({ state, config }: View, step: Step): string | null {
       return step.plan.fits
         ? `Empty ${nameOf(step.plan.release)} of connections, and hold new ones for up to ${formatDuration(config.maxHoldMs)}`
         : null;
-    case "route":
-      return `Move the address ${step.isWayBack ? "back " : ""}to ${nameOf(step.release)}`;
+    case "attach":
+      return "Put it into the balancer with no share, and wait until that finds it healthy";
+    case "route": {
+      const what = isBalancer(router) ? `${state.traffic.wanted[step.release.id] ?? 0}% of the traffic` : "the address";
+      return `Move ${what} ${step.isWayBack ? "back " : ""}to ${nameOf(step.release)}`;
+    }
+    case "judge": {
+      const share = state.traffic.seen[step.release.id] ?? 0;
+      const { weight = share, forMs = null } = step.step ?? {};
+      const at = `at ${share}%${weight === share ? "" : `, the nearest share of machines to ${weight}%`}`;
+      return forMs === null ? `Pause ${at}, until \`cutover promote\`` : `Watch it for ${formatDuration(forMs)} ${at}`;
+    }
+    case "detach":
+      return `Take ${label(step.release)} out of the balancer${router.can.drain ? ", once it has no request left" : ""}`;
     case "confirm":
       return "Confirm it through the address";
     case "watch":
@@ -199,7 +227,7 @@ export async function rehearse(
       seen.beginRun();
       continue;
     }
-    if (step.kind === "finish" || step.kind === "give-up") break;
+    if (step.kind === "finish" || step.kind === "pause" || step.kind === "give-up") break;
     for (const effect of await imagine(reader, view, step)) {
       if ("kind" in effect && !("type" in effect)) seen.note(effect);
       else state = ledger.fold(state, effect, { ...stamp, seq: ++stamp.seq });
@@ -209,7 +237,10 @@ export async function rehearse(
     if ("ms" in step) now += step.ms;
     rehearsed.push({
       step,
-      words: step.kind === "record" ? describeRecord(view, step.entry, state) : describe(view, step),
+      words:
+        step.kind === "record"
+          ? describeRecord(view, step.entry, state)
+          : describe(view, step, reader.world.compute.count ?? 1),
     });
   }
   return rehearsed;

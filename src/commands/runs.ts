@@ -3,12 +3,13 @@ import { attention, CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
 import { driftError, strand } from "../rollout/decision/outcome.js";
+import { WAYS_ON } from "../rollout/decision/ramp.js";
 import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { planMachine } from "../rollout/inputs.js";
 import { drive } from "../rollout/loop.js";
 import type { Entry } from "../rollout/model/entries.js";
-import { hasPassedNoReturn, label, runOf, withRole } from "../rollout/model/queries.js";
+import { hasPassedNoReturn, label, pauseOf, runOf, withRole } from "../rollout/model/queries.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
 import { probeProven } from "../rollout/probe.js";
@@ -34,8 +35,9 @@ export function describeRun({ command, version }: Pick<Run, "command" | "version
   return version === null ? command : `${command} ${version}`;
 }
 
-/** What can be done about a run that was interrupted. */
+/** What can be done about a run that was interrupted, or is paused. */
 export function waysToEnd(state: State, run: Run): string {
+  if (pauseOf(run)) return WAYS_ON;
   const canBeUndone =
     run.command !== "destroy" && run.outcome === null && !run.failure && !hasPassedNoReturn(state, run);
   return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
@@ -59,14 +61,18 @@ function announce(session: Session, verb: string): void {
   const phase = reportOpenRun(session.state)?.phase ?? "";
   session.world.emit({
     type: "info",
-    message: `${verb} \`${describeRun(run)}\`, which was interrupted while ${phase}.`,
+    message: `${verb} \`${describeRun(run)}\`, which ${pauseOf(run) ? "is" : "was interrupted while"} ${phase}.`,
   });
 }
 
-/** Takes the interrupted run to its end. */
-export async function carryOn(session: Session): Promise<Conclusion> {
-  const { outcome } = runOf(session.state);
-  announce(session, "Resuming");
+/** Takes the open run to its end, or to its next pause. Only a `promotion` takes it past the one that it is at. */
+export async function carryOn(session: Session, promotion?: { full: boolean }): Promise<Conclusion> {
+  const run = runOf(session.state);
+  const { outcome } = run;
+  announce(session, pauseOf(run) && !promotion ? "Checking" : "Resuming");
+  const isNews =
+    promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && outcome === null && !run.failure));
+  if (isNews) await session.record({ type: "promoted", ...promotion });
   const conclusion = await drive(session, "run");
   // It was proven by another process, perhaps long ago, and success is reported only when it is seen.
   if (outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome))

@@ -3,9 +3,17 @@ import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import { isAllOn, type Routing } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/decision/step.js";
-import { describeSplit, greenOf, isGoingBack, label, ownsAnything, withRole } from "../rollout/model/queries.js";
+import {
+  describeSplit,
+  greenOf,
+  isGoingBack,
+  label,
+  ownsAnything,
+  pauseOf,
+  withRole,
+} from "../rollout/model/queries.js";
 import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
-import type { State } from "../rollout/model/state.js";
+import type { Release, State } from "../rollout/model/state.js";
 import { requireRouting } from "../rollout/routing.js";
 import { findDeath } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
@@ -13,7 +21,7 @@ import { isFatal } from "../rollout/session.js";
 import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
 import { conclusionOf, type CommandContext } from "./command.js";
 
-export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running">;
+export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running" | "paused">;
 
 function freezeReport(state: State | null): LockReport | null {
   return state?.freeze
@@ -28,7 +36,14 @@ export async function lockFields(context: CommandContext): Promise<LockFields> {
   const open = state && reportOpenRun(state);
   const isRunning = held?.isBeating === true && !/^(prune|lock|pulumi)\b/.test(held.owner.command);
   const lock = held ? { kind: "run" as const, ...held.owner } : freezeReport(state);
-  return { lock, interrupted: isRunning ? null : open, running: isRunning ? open : null };
+  const idle = isRunning ? null : open;
+  const isPaused = pauseOf(state?.run ?? null) !== undefined;
+  return {
+    lock,
+    interrupted: isPaused ? null : idle,
+    running: isRunning ? open : null,
+    paused: isPaused ? idle : null,
+  };
 }
 
 /** What is wrong with where the address is, if anything. The run that is open, if any, may be moving it. */
@@ -45,6 +60,17 @@ export function addressTrouble(state: State, routing: Routing): CutoverError | n
   return attention("address-misplaced", message, "Run `cutover resume` to bring it back.");
 }
 
+/** Where the weights go by machine, a release has all the traffic however few of its machines are in the balancer. */
+function warnOfIdleMachines({ world }: CommandContext, routing: Routing, live: Release | undefined): void {
+  if (world.router.can.weights !== "machines" || routing.kind !== "known" || !isAllOn(routing, live?.id)) return;
+  const idle = live?.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id)) ?? [];
+  if (idle.length > 0)
+    world.emit({
+      type: "warning",
+      message: `These machines of the live release are not in the balancer: ${idle.join(", ")}.`,
+    });
+}
+
 async function findTrouble(context: CommandContext, isRunning: boolean): Promise<CutoverError | null> {
   const state = await context.readExisting();
   if (!state || !ownsAnything(state) || state.run?.command === "destroy") return null;
@@ -52,17 +78,28 @@ async function findTrouble(context: CommandContext, isRunning: boolean): Promise
   const routing = await requireRouting(reader);
   const live = withRole(state, "live");
   const green = greenOf(state);
-  if (!isRunning && isGoingBack(state) && green && isAllOn(routing, green.id)) {
-    const message = `${label(green)} has the address, although its run has failed or was stopped: going back is unfinished.`;
+  const split = routing.kind === "known" ? routing.split : {};
+  const whatItHas = ({ id }: Release): string =>
+    split[id] === 100 ? "the address" : `${split[id] ?? 0}% of the traffic`;
+  if (!isRunning && isGoingBack(state) && green && split[green.id]) {
+    const message = `${label(green)} has ${whatItHas(green)}, although its run has failed or was stopped: going back is unfinished.`;
     return attention(WAY_BACK_BLOCKED, message, "Finish it with `cutover resume`.");
   }
-  const death = live && isAllOn(routing, live.id) ? await findDeath(reader, live) : null;
+  const serving = [pauseOf(state.run) && green, live].filter((one): one is Release => Boolean(one && split[one.id]));
+  const deaths = await Promise.all(serving.map((release) => findDeath(reader, release)));
   const trouble = addressTrouble(state, routing);
   if (trouble && (isRunning || (await context.hasRunAdvanced(state)))) return null;
   context.hasDrifted = trouble !== null;
-  if (trouble || !live || !death) return trouble;
+  const index = deaths.findIndex((death) => death !== null);
+  const stricken = serving[index];
+  if (!trouble && !stricken) warnOfIdleMachines(context, routing, live);
+  if (trouble || !stricken) return trouble;
   const hint = "Replace it with `cutover deploy <version>`, or go back with `cutover rollback`.";
-  return attention("machine-died", `${label(live)} has the address, but its ${death}.`, hint);
+  return attention(
+    "machine-died",
+    `${label(stricken)} has ${whatItHas(stricken)}, but its ${deaths[index] ?? ""}.`,
+    hint,
+  );
 }
 
 export async function status(context: CommandContext): Promise<Conclusion & LockFields> {

@@ -68,6 +68,23 @@ export const duration = period.refine((ms) => ms <= LONGEST_TIMER_MS, "must be a
 
 export const positiveDuration = duration.refine((ms) => ms > 0, "must be longer than zero");
 
+export const headers = z.record(
+  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a valid header name"),
+  z.string().regex(/^[\t\x20-\x7e\x80-\xff]*$/, "must be Latin-1 text on one line"),
+);
+
+export const httpUrl = z.url({
+  protocol: /^https?$/,
+  error: (issue) => (issue.input === undefined ? undefined : "must be an http or https URL"),
+});
+
+/** Adds an issue at a key of the object that is being parsed. `message` continues a sentence that starts with the key. */
+export type Complain = (key: string, message: string) => void;
+
+export function complainer(context: z.RefinementCtx): Complain {
+  return (key, message) => context.addIssue({ code: "custom", path: [key], message });
+}
+
 type Path = readonly PropertyKey[];
 
 function formatPath(path: Path): string {

@@ -11,6 +11,7 @@ import { registerSecret, secret } from "../system/secrets.js";
 import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
 import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
+import { balancerOf } from "./platforms/fleet.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
 import { serviceConfig, sshSchema } from "./service.js";
 import type { Remainder } from "./set-aside.js";
@@ -86,20 +87,29 @@ function withVersionHeader(checks: Check[]): Check[] {
 
 /** The keys that `service` has a say in. */
 function resolveService(
-  { service, ssh, endpoint: given }: ParsedEnvironment,
+  { platform, service, ssh, endpoint: given }: ParsedEnvironment,
   checks: Check[],
   directory: string,
   key: string,
 ): Pick<EnvironmentConfig, "service" | "ssh" | "endpoint" | "checks"> {
   const [host] = service?.domain ?? [];
   const https = host === undefined ? {} : { protocol: "https" as const, host: given.host ?? host };
-  const endpoint = resolveEndpoint({ ...given, ...https }, directory, `${key}.endpoint`);
+  const balancer = balancerOf(platform);
+  // A balancer ends TLS, and speaks plain HTTP to the machines.
+  const behindTls = (balancer?.hasCertificate || (balancer && given.protocol === "https")) && {
+    protocol: "https" as const,
+    direct: { ...given.direct, protocol: given.direct?.protocol ?? ("http" as const) },
+  };
+  const endpoint = resolveEndpoint({ ...given, ...https, ...behindTls }, directory, `${key}.endpoint`);
   if (!service) return { endpoint, checks, ssh: ssh || undefined };
   return {
     endpoint,
     checks: withVersionHeader(checks),
     ssh: ssh || sshSchema.parse(true) || undefined,
-    service: serviceConfig(service, endpoint, readAuthority(service.acme.ca, directory, `${key}.service.acme.ca`)),
+    service: serviceConfig(service, endpoint, {
+      ca: readAuthority(service.acme.ca, directory, `${key}.service.acme.ca`),
+      isBalanced: balancer !== null,
+    }),
   };
 }
 
@@ -129,7 +139,7 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   const given = options.environment || process.env.CUTOVER_ENV || undefined;
   const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given);
   const [environment, parsed] = chooseEnvironment(environments, given);
-  const { platform, autoPromote, hooks, stacks } = parsed;
+  const { platform, autoPromote, hooks, stacks, steps, maxErrorRate, analysis, minRequests, whenInconclusive } = parsed;
   const checks = parsed.checks.map((check, index) =>
     unsetChecks.has(index) ? { ...check, unset: unsetChecks.get(index) } : check,
   );
@@ -150,10 +160,12 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   }
   // Whoever has a webhook's URL can post to it.
   for (const { webhook } of notify) registerSecret(webhook);
+  for (const query of analysis) if ("prometheus" in query) registerSecret(new URL(query.prometheus).password);
   for (const stack of stacks) if (stack.scope === "ref" && stack.passphrase?.trim()) secret(stack.passphrase);
 
   return {
     ...{ file, directory, app, environment, pulumi, platform, autoPromote, hooks, notify, stacks },
+    ...{ steps, maxErrorRate, analysis, minRequests, whenInconclusive },
     ...timingOf(parsed),
     unsetSecrets,
     state: resolveState(state, directory),

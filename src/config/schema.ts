@@ -13,15 +13,15 @@ import type {
 import type { PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
 import type { ReadyFunction, ReadyGate, StackConfig, StackContext, StackProgram } from "../contracts/config.js";
 import { EXIT_CODES, type Outcome } from "../contracts/results.js";
-import { callable, duration, either, hasKey, keys, period, port, positiveDuration, refuse, text } from "./fields.js";
+import { callable, complainer, duration, either, hasKey, headers, httpUrl, keys, period, port } from "./fields.js";
+import { positiveDuration, refuse, text, type Complain } from "./fields.js";
+import { judgingFields } from "./judging.js";
+import { balancerOf } from "./platforms/fleet.js";
 import { customKeys } from "./platforms/custom.js";
 import { digitaloceanKeys } from "./platforms/digitalocean.js";
 import { ec2Keys } from "./platforms/ec2.js";
 import { localKeys } from "./platforms/local.js";
 import { APP_PORT, serviceKeys, sshSchema } from "./service.js";
-
-const headerName = z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a valid header name");
-const headerValue = z.string().regex(/^[\t\x20-\x7e\x80-\xff]*$/, "must be Latin-1 text on one line");
 
 const statusCode = z.int().min(100).max(599);
 const statuses = either<number[]>((value) =>
@@ -29,7 +29,7 @@ const statuses = either<number[]>((value) =>
 );
 
 const versionSource = either<VersionSource>((value) => {
-  if (hasKey(value, "header")) return keys({ header: headerName });
+  if (hasKey(value, "header")) return keys({ header: headers.keyType });
   if (hasKey(value, "json")) return keys({ json: text });
   return z.custom<"body">((given) => given === "body", 'must be { json: "a.b" }, { header: "x-version" } or "body"');
 });
@@ -44,7 +44,7 @@ export const httpCheckKeys = keys({
     .regex(/^[A-Za-z]+$/, 'must be an HTTP method, such as "GET"')
     .toUpperCase()
     .default("GET"),
-  headers: z.record(headerName, headerValue).optional(),
+  headers: headers.optional(),
   body: z.string().optional(),
   timeout,
   status: statuses.optional(),
@@ -208,11 +208,6 @@ function hook(hookName: HookName): z.ZodType<Hook> {
   );
 }
 
-const httpUrl = z.url({
-  protocol: /^https?$/,
-  error: (issue) => (issue.input === undefined ? undefined : "must be an http or https URL"),
-});
-
 /** The key must be there, but the variable that it reads may be unset. */
 const webhook = either<string | undefined>((value) =>
   value === undefined || value === "" ? z.unknown().transform(() => undefined) : httpUrl,
@@ -234,7 +229,7 @@ export const environmentKeys = keys({
   maxHold: duration.refine((ms) => ms <= 60_000, "must be at most 1m, since clients give up by then").optional(),
   watch: duration.prefault("1m"),
   failureLimit: z.int().min(0).default(2),
-  drain: duration.prefault("30s"),
+  drain: duration.optional(),
   keepBlue: period.prefault("0s"),
   autoPromote: z.boolean().default(true),
   versionProof: z.boolean().default(true),
@@ -243,11 +238,10 @@ export const environmentKeys = keys({
   hooks: keys(Object.fromEntries(HOOK_NAMES.map((hookName) => [hookName, hook(hookName).optional()]))).default({}),
   notify: z.array(notification).default([]),
   stacks: stacksSchema.default([]),
+  ...judgingFields,
 });
 
 export type ParsedEnvironment = z.output<typeof environmentKeys>;
-
-type Complain = (key: string, message: string) => void;
 
 /** What does not go with `service` or `ssh`. */
 function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvironment, complain: Complain): void {
@@ -258,6 +252,15 @@ function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvir
   if (!service) return;
   if (ssh === false) complain("ssh", "cannot be false with `service`, which is set up over SSH");
   const { domain = [] } = service;
+  if (balancerOf(platform)) {
+    if (domain.length > 0)
+      complain("service.domain", "does not go with `balancer`, which ends TLS. Give the balancer the certificate");
+    if (endpoint.direct?.protocol === "https")
+      complain("endpoint.direct.protocol", "is http with `service` behind a balancer");
+    if ([22, APP_PORT].includes(endpoint.direct?.port ?? endpoint.port ?? 0))
+      complain("endpoint.port", "is a port that `service` needs for something else");
+    return;
+  }
   if (endpoint.direct)
     complain("endpoint.direct", "does not go with `service`, whose proxy answers alike at every address");
   if (endpoint.protocol === (domain.length > 0 ? "http" : "https"))
@@ -268,9 +271,29 @@ function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvir
     complain("endpoint.port", "is a port that `service` needs for something else");
 }
 
+/** What does not go with `balancer`, and what would judge nothing. */
+function checkFleet(parsed: ParsedEnvironment, complain: Complain): void {
+  const { platform, endpoint, steps, watch } = parsed;
+  const balancer = balancerOf(platform);
+  if (balancer && parsed.maxHold) complain("maxHold", "does not go with `balancer`, which needs no hold");
+  if (balancer && platform.kind === "local" && [endpoint.protocol, endpoint.direct?.protocol].includes("https"))
+    complain("endpoint.protocol", "must be http with the local balancer");
+  if (balancer?.hasCertificate && endpoint.protocol === "http")
+    complain("endpoint.protocol", "is https where the balancer has a certificate");
+  if (balancer?.hasCertificate && endpoint.host === undefined)
+    complain("endpoint.host", "is needed where the balancer has a certificate: give a name that it is for");
+  if (balancer?.isNew && !balancer.hasCertificate && platform.kind !== "local" && endpoint.protocol === "https")
+    complain("endpoint.protocol", "can be https only if the balancer is given a certificate");
+  if (watch > 0 || steps.some(({ forMs }) => forMs !== null)) return;
+  const unused = "has no time to judge in, with a `watch` of 0s and no step that has `for`";
+  if (parsed.maxErrorRate !== undefined) complain("maxErrorRate", unused);
+  if (parsed.analysis.length > 0) complain("analysis", unused);
+}
+
 const environment = environmentKeys.transform((parsed, context) => {
-  const complain: Complain = (key, message) => context.addIssue({ code: "custom", path: [key], message });
+  const complain = complainer(context);
   checkService(parsed, complain);
+  checkFleet(parsed, complain);
   if (
     parsed.versionProof &&
     !parsed.service &&
@@ -288,16 +311,19 @@ const environment = environmentKeys.transform((parsed, context) => {
 });
 
 export function timingOf(parsed: ParsedEnvironment): Timing {
+  const isBalanced = balancerOf(parsed.platform) !== null;
+  // An ALB has been seen to send requests for many seconds after its API said that it had stopped.
+  const drainMs = isBalanced && parsed.platform.kind === "ec2" ? 120_000 : 30_000;
   return {
     intervalMs: parsed.interval,
     passes: parsed.passes,
     healthyDeadlineMs: parsed.healthyDeadline,
     switchDeadlineMs: parsed.switchDeadline,
     maxOutageMs: parsed.maxOutage,
-    maxHoldMs: parsed.maxHold ?? (parsed.service ? 10_000 : 0),
+    maxHoldMs: parsed.maxHold ?? (parsed.service && !isBalanced ? 10_000 : 0),
     watchMs: parsed.watch,
     failureLimit: parsed.failureLimit,
-    drainMs: parsed.drain,
+    drainMs: parsed.drain ?? drainMs,
     keepBlueMs: parsed.keepBlue,
     leaseMs: parsed.lease,
     upTimeoutMs: parsed.timeouts.up,

@@ -135,7 +135,11 @@ export const sshSchema = either<Access | false>((value) =>
 );
 
 /** `endpoint` and `acme.ca` have been resolved. */
-export function serviceConfig(parsed: ParsedService, endpoint: Endpoint, ca: string | undefined): ServiceConfig {
+export function serviceConfig(
+  parsed: ParsedService,
+  endpoint: Endpoint,
+  { ca, isBalanced }: { ca: string | undefined; isBalanced: boolean },
+): ServiceConfig {
   const domains = parsed.domain?.length ? [...new Set([endpoint.host ?? "", ...parsed.domain])] : [];
   return {
     domains,
@@ -150,7 +154,8 @@ export function serviceConfig(parsed: ParsedService, endpoint: Endpoint, ca: str
       return {
         ...{ ...rest, env: Object.fromEntries(set), workers, proxyImage, domains },
         stopTimeoutMs: parsed.stopTimeout,
-        publicPort: endpoint.port,
+        publicPort: endpoint.direct.port,
+        ...(isBalanced && { isBehindBalancer: true }),
         acme: domains.length > 0 ? { ...parsed.acme, ca } : {},
       };
     },

@@ -136,6 +136,9 @@ function setAsideIn(environment: unknown, prefix: string, needs: Needs): unknown
         });
       case "hooks":
         return mapFields(value, (hook, hookName) => needs.replaceByRefusal(hook, `${key}.${hookName}`, "hooks"));
+      case "analysis":
+        // Only what goes forward is analysed, and a deploy that lacks a secret for a build is refused.
+        return mapItems(value, (query, index) => needs.replaceByRefusal(query, `${key}[${index}]`, "build"));
       case "notify":
         return mapItems(value, (entry, index) =>
           mapFields(entry, (field, fieldName) => {

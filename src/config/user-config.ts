@@ -1,4 +1,5 @@
 // The shapes that users write. docs/config.md describes every key.
+import type { AnalysisContext, AnalysisFunction } from "../contracts/analysis.js";
 import type {
   CheckFunction,
   HookFunction,
@@ -94,6 +95,22 @@ export interface NotificationOptions {
   on?: Outcome[] | undefined;
 }
 
+/** `weight` is green's share of the traffic, in percent. A pause ends the command, until `promote` or `abort`. */
+export type StepOptions = { weight: number; for: Duration } | { weight: number; pause: true };
+
+export interface PrometheusOptions {
+  name: string;
+  /** The server's URL. */
+  prometheus: string;
+  /** An instant query. Every series that it gives must be within the bounds. */
+  query: string | ((context: AnalysisContext) => string);
+  min?: number;
+  max?: number;
+  headers?: Record<string, string>;
+}
+
+export type AnalysisOptions = PrometheusOptions | AnalysisFunction | { run: AnalysisFunction; name?: string };
+
 export interface EnvironmentOptions {
   platform: PlatformDefinition;
   /** A container image that cutover runs on each machine, behind a proxy. */
@@ -119,8 +136,18 @@ export interface EnvironmentOptions {
   watch?: Duration;
   /** Failed rounds tolerated in a watch or a canary. Default: 2. */
   failureLimit?: number;
-  /** Least time between a machine's losing the address and its destruction. Default: "30s". */
+  /** Least time between a machine's losing the address and its destruction. Default: "30s", or "2m" behind an ALB. */
   drain?: Duration;
+  /** Rising shares for green, before it gets all the traffic. They need a balancer. */
+  steps?: StepOptions[];
+  /** Such as "2%": the share of green's real requests that may fail, in steps and in the watch. */
+  maxErrorRate?: string;
+  /** What else judges green, in steps and in the watch. */
+  analysis?: AnalysisOptions[];
+  /** Green's real requests that a step needs for a verdict. Default: 300. */
+  minRequests?: number;
+  /** Default: "pause". */
+  whenInconclusive?: "pause" | "continue" | "fail";
   /** How long blue stays on standby. Default: "0s". */
   keepBlue?: Duration;
   /** false stages every deploy. */

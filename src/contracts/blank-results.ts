@@ -8,7 +8,7 @@ export type Commands = Omit<Environment, "app" | "name">;
 export type OwnFields<Name extends keyof Commands> = Omit<Awaited<ReturnType<Commands[Name]>>, keyof Result>;
 
 export function blankFields<Name extends keyof Commands>(command: Name): Partial<OwnFields<Name>> {
-  const noLock = { lock: null, interrupted: null, running: null };
+  const noLock = { lock: null, interrupted: null, running: null, paused: null };
   const noOutput = { release: null, exitCode: null, stdout: "" };
   const fields: { [Each in keyof Commands]?: OwnFields<Each> } = {
     plan: { plan: null },
@@ -27,4 +27,4 @@ export function blankFields<Name extends keyof Commands>(command: Name): Partial
   return fields[command] ?? {};
 }
 
-export const NO_RELEASES = { url: null, live: null, staged: null, standby: null, serving: null };
+export const NO_RELEASES = { url: null, live: null, staged: null, standby: null, serving: null, traffic: [] };

@@ -1,5 +1,6 @@
 // The config after loading: checked, with defaults filled in and durations in milliseconds.
 // src/config/user-config.ts has the shapes that users write.
+import type { Query } from "./analysis.js";
 import type { Json, JsonObject } from "./json.js";
 import type { Access, RegistryLogin, ServiceSpec } from "./remote.js";
 import type { Outcome, ReleaseReport } from "./results.js";
@@ -218,6 +219,24 @@ export interface Timing {
   destroyTimeoutMs: number;
 }
 
+export interface RolloutStep {
+  /** Green's share, in percent. */
+  weight: number;
+  /** Null for a pause. */
+  forMs: number | null;
+}
+
+/** How traffic is shifted, and what judges green besides the checks. */
+export interface Judging {
+  /** Rising. */
+  steps: RolloutStep[];
+  /** From 0 to 1. */
+  maxErrorRate?: number | undefined;
+  analysis: Query[];
+  minRequests: number;
+  whenInconclusive: "pause" | "continue" | "fail";
+}
+
 /** "build" is machine inputs, the platform's functions, stacks, and any secret that could not be traced. */
 export type SecretUse = "checks" | "hooks" | "build" | "nothing";
 
@@ -228,7 +247,7 @@ export interface UnsetSecret {
 }
 
 /** One environment, with the top-level keys that apply to it. */
-export interface EnvironmentConfig extends Timing {
+export interface EnvironmentConfig extends Timing, Judging {
   /** The config file's absolute path. */
   file: string;
   directory: string;

@@ -37,6 +37,8 @@ export interface Operation {
   timeoutMs: number;
   /** When aborted, the engine is ended within five seconds and the call rejects with the signal's reason. */
   signal: AbortSignal;
+  /** How many resources an `up` or a destroy works on at once. Default: Pulumi's, which is four for each core. */
+  parallel?: number | undefined;
 }
 
 export interface UpOptions extends Operation {
@@ -45,6 +47,10 @@ export interface UpOptions extends Operation {
   refresh?: boolean;
   /** Throw "would-delete", before anything is changed, if a resource would be deleted or replaced. */
   refuseDeletes?: boolean;
+}
+
+export interface DestroyOptions extends Operation {
+  unprotect?: boolean;
 }
 
 export interface StackReference {
@@ -73,7 +79,7 @@ export interface Engine {
   /** Changes nothing and needs no lease. With a null stack, previews from nothing, without touching the backend. */
   preview(stack: string | null, call: ProgramCall, options: Operation): Promise<ResourceChange[]>;
   /** Deletes the resources and then the stack. Succeeds if either is already gone. */
-  destroy(stack: string, options: Operation & { unprotect?: boolean }): Promise<void>;
+  destroy(stack: string, options: DestroyOptions): Promise<void>;
   /** Empty if there is no such stack. With the backend inside the store, it needs no Pulumi and no passphrase. */
   contents(stack: string, options: Operation): Promise<StackContents>;
   outputs(stack: string, options: Operation): Promise<StackOutputs>;

@@ -18,7 +18,12 @@ export interface CommandOptions {
   lockWait?: string | undefined;
 }
 
-export interface DeployOptions extends CommandOptions {
+export interface PromoteOptions extends CommandOptions {
+  /** Leaves out the `steps` that remain. */
+  full?: boolean | undefined;
+}
+
+export interface DeployOptions extends PromoteOptions {
   /** false stops with green staged. Default: the environment's `autoPromote`. */
   promote?: boolean | undefined;
   replace?: boolean | undefined;
@@ -87,7 +92,7 @@ export interface Environment {
   readonly name: string;
   plan(version: string, options?: DeployOptions): Promise<PlanResult>;
   deploy(version: string, options?: DeployOptions): Promise<Result>;
-  promote(version?: string, options?: CommandOptions): Promise<Result>;
+  promote(version?: string, options?: PromoteOptions): Promise<Result>;
   abort(options?: CommandOptions): Promise<Result>;
   rollback(version?: string, options?: RollbackOptions): Promise<RollbackResult>;
   canary(options?: CanaryOptions): Promise<CanaryResult>;

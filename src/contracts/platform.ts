@@ -1,11 +1,12 @@
 // A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
 // faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
 // docs/platforms.md says which promises weaken without the optional methods.
-import type { Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
+import type { Counts } from "./analysis.js";
+import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Engine, ProgramCall } from "./engine.js";
 import type { JsonObject } from "./json.js";
 
-/** The floating IP. An address program returns it as its output `address`. */
+/** The floating IP, or the balancer. An address program returns it as its output `address`. */
 export interface Address {
   host: string;
   /** Overrides the endpoint's port. */
@@ -14,7 +15,7 @@ export interface Address {
   id?: string | undefined;
 }
 
-/** A release program returns a list of these as its output `machines`. The address goes to the first. */
+/** A release program returns a list of these as its output `machines`. A floating IP goes to the first. */
 export interface Machine {
   id: string;
   /** Its own address when it was created. `locate` has the present one. */
@@ -64,6 +65,8 @@ export interface Compute {
   readonly inputsAreComplete: boolean;
   /** A machine keeps the address that it was created with, so it can be checked there while `locate` fails. */
   readonly keepsOwnAddress?: boolean | undefined;
+  /** How many machines today's config gives a release, for a plan. Default: 1. */
+  readonly count?: number | undefined;
 
   /** Credentials and names. Creates nothing. */
   preflight?: (signal: AbortSignal) => Promise<void>;
@@ -100,11 +103,18 @@ export interface RouterAbilities {
   counters: boolean;
 }
 
-/** A release, and the share of the traffic that it is to have. */
-export interface RouteTarget {
+/** A release's machines, as a router groups them. */
+export interface Pool {
   release: string;
+  /** At most 32 letters, digits and dashes, and no other environment's. For an adopted pool, what `read` called it. */
+  name: string;
+  machines: Machine[];
+}
+
+/** A release, and the share of the traffic that it is to have. */
+export interface RouteTarget extends Pool {
   percent: number;
-  /** A router without weights gives everything to the first. */
+  /** A router without weights gives everything to the first. One that weighs by machine gets only those that are to serve. */
   machines: [Machine, ...Machine[]];
 }
 
@@ -114,10 +124,35 @@ export interface RouteRequest {
   addressStack: string;
   /** The largest share first. A router without weights gets exactly one. */
   targets: [RouteTarget, ...RouteTarget[]];
+  /** For a router that weighs by machine, and must not take one out before those that replace it serve. */
+  handover?: {
+    isWayBack: boolean;
+    /** One round through the address: whether the release that gains has answered, as far as the checks can tell. */
+    isAnswering: (signal: AbortSignal) => Promise<boolean>;
+  };
 }
 
-/** For each machine that has traffic, by id, its share in percent. Empty if the address is unassigned. */
+/** Shares in percent, by machine's id, or by pool's name where `weights` is "percent". Empty if the address is unassigned. */
 export type MachineShares = Record<string, number>;
+
+export interface PoolRequest {
+  environmentId: string;
+  address: Address;
+  pool: Pool;
+}
+
+export interface AttachRequest extends PoolRequest {
+  direct: Connection;
+  /** A path that the release answers below 500 while it is well. */
+  healthPath: string | null;
+}
+
+export interface CountRequest {
+  address: Address;
+  pools: Pool[];
+  /** When the caller began to count. */
+  since: Date;
+}
 
 export interface Router {
   readonly can: RouterAbilities;
@@ -137,6 +172,21 @@ export interface Router {
   route: (request: RouteRequest, signal: AbortSignal) => Promise<MoveAnswer>;
   read?: (address: Address, signal: AbortSignal) => Promise<MachineShares>;
 
+  /**
+   * Makes the pool known, with no share, and sees the balancer find each of its machines healthy. Like `detach`, it does what
+   * can be done now and says what it is waiting for, and the caller repeats it until that is null.
+   */
+  attach?: (request: AttachRequest, signal: AbortSignal) => Promise<string | null>;
+  /** Removes a pool that has no share, once it has no request left. With `isFinal`, at once and whatever it has. */
+  detach?: (request: PoolRequest & { isFinal: boolean }, signal: AbortSignal) => Promise<string | null>;
+  /** Those two write all the weights again, so one that lands late can undo a move. */
+  readonly rewritesWeights?: boolean | undefined;
+
+  /** Running totals by release, from any start. They may include cutover's own probes through the address. */
+  count?: (request: CountRequest, signal: AbortSignal) => Promise<Record<string, Counts>>;
+  /** How long a request may take to show in `count`. */
+  readonly countLagMs?: number | undefined;
+
   /** Whether a destroy of the address stack failed only because the cloud had not finished with the address yet. */
   wasBusy?: (failure: string) => boolean;
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
@@ -154,7 +204,7 @@ export interface PlatformParts {
   readonly router: Router;
 }
 
-export interface MoveRequest extends Omit<RouteRequest, "targets"> {
+export interface MoveRequest extends Omit<RouteRequest, "targets" | "handover"> {
   to: Machine;
 }
 
@@ -162,8 +212,11 @@ export interface MoveRequest extends Omit<RouteRequest, "targets"> {
 export interface Platform
   extends
     Pick<PlatformParts, "identity">,
-    Omit<Compute, "preflight" | "locate">,
-    Omit<Router, "can" | "routesByUp" | "route" | "read"> {
+    Omit<Compute, "preflight" | "locate" | "count">,
+    Omit<
+      Router,
+      "can" | "routesByUp" | "route" | "read" | "attach" | "detach" | "rewritesWeights" | "count" | "countLagMs"
+    > {
   readonly movesByUp?: boolean;
   move: (request: MoveRequest, signal: AbortSignal) => Promise<MoveAnswer>;
   /** The id of the machine that has the address, or null if none has. */
@@ -172,7 +225,7 @@ export interface Platform
 }
 
 /** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */
-export interface PlatformContext extends Pick<EnvironmentConfig, "ssh" | "service"> {
+export interface PlatformContext extends Pick<EnvironmentConfig, "ssh" | "service" | "maxErrorRate"> {
   app: string;
   environment: string;
   /** The config file's folder. */

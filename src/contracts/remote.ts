@@ -1,5 +1,6 @@
 // What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
 // One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
+import type { Counts } from "./analysis.js";
 
 /** Who may log in, and from where. */
 export type Access = {
@@ -24,6 +25,8 @@ export type ServiceSpec = {
   /** The first is the one that checks use. */
   domains: string[];
   acme: { email?: string | undefined; directory?: string | undefined; ca?: string | undefined };
+  /** The proxy then believes a balancer about the visitor, and counts only what came through one. */
+  isBehindBalancer?: true | undefined;
 };
 
 export interface RegistryLogin {
@@ -148,6 +151,8 @@ export interface Remote extends Changes {
   lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 
   inspect(host: Host, signal: AbortSignal): Promise<Condition>;
+  /** The proxy's running totals, which start again now and then. */
+  count(host: Host, signal: AbortSignal): Promise<Counts>;
   /** Waits a few seconds for one that is running. */
   migration(host: Host, signal: AbortSignal): Promise<Migration>;
   /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */

@@ -1,4 +1,5 @@
 // What commands return, and `--json` prints. Users' pipelines rely on every name here.
+import type { StepAnalysis } from "./analysis.js";
 import type { ResourceChange } from "./engine.js";
 
 export const EXIT_CODES = {
@@ -17,6 +18,7 @@ export const EXIT_CODES = {
   "rolled-back": 4,
   locked: 5,
   attention: 6,
+  inconclusive: 7,
   /** The CLI exits 143 after SIGTERM. */
   interrupted: 130,
 } as const;
@@ -88,8 +90,10 @@ export interface Result {
   live: ReleaseReport | null;
   staged: ReleaseReport | null;
   standby: ReleaseReport | null;
-  /** The release that had the address when last seen. It differs from `live` in the middle of a run; null after drift. */
+  /** The release that had the largest share when last seen. It differs from `live` in the middle of a run; null after drift. */
   serving: ReleaseReport | null;
+  /** Each release that had traffic when last seen, the largest share first. Empty after drift. */
+  traffic: { release: string; version: string | null; percent: number }[];
   leftovers: Leftover[];
   warnings: string[];
   error: ErrorReport | null;
@@ -97,6 +101,8 @@ export interface Result {
   heldMs?: number;
   /** With `heldMs`: the WebSockets and long requests that were ended. Without `service`, idle connections too. */
   closedConnections?: number;
+  /** Only for a run that was analysed. */
+  analysis?: StepAnalysis[];
 }
 
 /** Who is running a command. */
@@ -133,6 +139,8 @@ export interface StatusResult extends Result {
   interrupted: OpenRunReport | null;
   /** A run that is unfinished and whose owner holds the lease. */
   running: OpenRunReport | null;
+  /** A rollout that is waiting for `promote` or `abort`. */
+  paused: OpenRunReport | null;
 }
 
 export interface RunReport {
@@ -147,6 +155,7 @@ export interface RunReport {
   outcome: Outcome | null;
   reason: string | null;
   steps: { name: string; durationMs: number }[];
+  analysis?: StepAnalysis[] | undefined;
 }
 
 export interface HistoryResult extends Result {

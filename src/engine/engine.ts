@@ -121,8 +121,7 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
     up: (name, call, options) => onStack("updating", name, options, (stack) => up(stack, call, options)),
     preview: (name, call, options) =>
       enqueue(`previewing ${name ?? "a new stack"}`, options, (turn) => preview(turn, name, call)),
-    destroy: (name, options) =>
-      onStack("destroying", name, options, (stack) => destroy(stack, options.unprotect === true)),
+    destroy: (name, options) => onStack("destroying", name, options, (stack) => destroy(stack, options)),
     contents: (name, options) =>
       inTurn(`reading the stack ${name}`, options, async (signal) => {
         const stored = await contentsInStore(settings, name);

@@ -1,5 +1,5 @@
 // up, preview, destroy and the preflight, each with no more calls to the CLI than it needs.
-import type { ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
+import type { DestroyOptions, ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
 import { expectSuccess, isLocked, parsePreview, splitUrn, succeeded, unreadable } from "./cli-output.js";
@@ -65,7 +65,7 @@ export async function up(stack: Stack, call: ProgramCall, options: UpOptions): P
   if (state) await settlePending(stack, state);
   if (state && state.resources.length > 0 && options.refuseDeletes) await refuseDeletes(stack, call, refresh);
 
-  let reply = await stack.runProgram(call, { preview: false, refresh });
+  let reply = await stack.runProgram(call, { preview: false, refresh, parallel: options.parallel });
   if (state && !succeeded(reply) && SOUNDS_GONE.test(reply.stdout) && (await forgetMissing(stack, reply))) {
     if (options.refuseDeletes) await refuseDeletes(stack, call, false);
     reply = await stack.runProgram(call, { preview: false, refresh: false });
@@ -89,13 +89,14 @@ export async function preview(turn: Turn, name: string | null, call: ProgramCall
   return changesTo(empty, call, false);
 }
 
-export async function destroy(stack: Stack, unprotect: boolean): Promise<void> {
+export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOptions): Promise<void> {
   const state = await openStack(stack);
   if (state) {
     const isProtected = state.resources.some((resource) => resource.protect);
     if (isProtected && unprotect)
       stack.expect("unprotect", await stack.attempt(["state", "unprotect", "--all", "--yes"]));
-    const attempt = (): Promise<Reply> => stack.attempt(["destroy", ...UNASKED, "--remove"], { echo: true });
+    const atOnce = parallel ? ["--parallel", String(parallel)] : [];
+    const attempt = (): Promise<Reply> => stack.attempt(["destroy", ...UNASKED, "--remove", ...atOnce], { echo: true });
     const reply = await attempt();
     const mayBeGone = !succeeded(reply) && (unprotect || !isProtected);
     stack.expect("destroy", mayBeGone && (await forgetMissing(stack, reply)) ? await attempt() : reply);

@@ -24,6 +24,7 @@ export interface ProgramRun {
   call: ProgramCall;
   preview: boolean;
   refresh: boolean;
+  parallel?: number | undefined;
 }
 
 export type ImportRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };

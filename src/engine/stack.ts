@@ -3,7 +3,7 @@ import { mkdirSync } from "node:fs";
 import type { ProgramCall } from "../contracts/engine.js";
 import { parseJson } from "../system/attempts.js";
 import { expectSuccess, isLocked, succeeded } from "./cli-output.js";
-import type { Reply } from "./protocol.js";
+import type { ProgramRun, Reply } from "./protocol.js";
 import { assertTestedSdk } from "./sdk-version.js";
 import type { Workspace } from "./workspace.js";
 
@@ -50,7 +50,7 @@ export class Stack {
     return true;
   }
 
-  runProgram(call: ProgramCall, mode: { preview: boolean; refresh: boolean }): Promise<Reply> {
+  runProgram(call: ProgramCall, mode: Pick<ProgramRun, "preview" | "refresh" | "parallel">): Promise<Reply> {
     assertTestedSdk();
     const { turn, launch } = this.workspace;
     const run = { launch, cliVersion: turn.cli.version, stack: this.qualifiedName, call, ...mode };

@@ -38,6 +38,11 @@ function gaugesOf(result: CanaryResult): Gauge[] {
     ["abandoned_run", "1 if a run was cut off and nobody is finishing it.", [[result.interrupted !== null]]],
     ["leftovers", "Things that should be gone and are not yet.", [[result.leftovers.length]]],
     ["live_info", "The live release.", live ? [[1, { version: live.version ?? "", release: live.id }]] : []],
+    [
+      "traffic_ratio",
+      "The share of the traffic that a release has.",
+      result.traffic.map(({ release, version, percent }) => [percent / 100, { version: version ?? "", release }]),
+    ],
     ["check_passed", "1 if the check passed in the last round.", checks.map((c) => [c.passed, { check: c.name }])],
     ["check_latency_seconds", "How long the check took.", checks.map((c) => [c.latencyMs / 1000, { check: c.name }])],
     ["certificate_expiry_timestamp_seconds", "When the certificate that the check saw expires.", expiries],

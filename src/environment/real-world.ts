@@ -1,5 +1,6 @@
 // The one place where the rollout's interfaces meet their implementations.
 import type { Ec2Settings } from "../config/platforms/ec2.js";
+import type { Analyst } from "../contracts/analysis.js";
 import type { Prober } from "../contracts/checks.js";
 import type { EnvironmentConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
@@ -24,6 +25,7 @@ import { currentActor } from "./actor.js";
 
 // Commands that only read never pay for loading these.
 const prober: Prober = { round: async (...args) => (await import("../checks/prober.js")).prober.round(...args) };
+const analyst: Analyst = { read: async (...args) => (await import("../checks/analyst.js")).analyst.read(...args) };
 
 function lazyHookRunner(directory: string): HookRunner {
   return { run: async (...args) => (await import("../hooks/runner.js")).createHookRunner(directory).run(...args) };
@@ -78,6 +80,7 @@ export async function realWorld(
     keyring,
     engine,
     prober,
+    analyst,
     emit,
     journal: new StoredJournal(store, clock, ledger),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
@@ -93,6 +96,7 @@ export async function realWorld(
       upTimeoutMs,
       ssh,
       service,
+      maxErrorRate: config.maxErrorRate,
     })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,

@@ -16,11 +16,13 @@ interface Announcement {
 }
 
 function summary({ command, version, by, result }: Announcement): string[] {
-  const { app, environment, outcome, serving, url, error, leftovers } = result;
+  const { app, environment, outcome, serving, traffic, url, error, leftovers } = result;
+  const shares = traffic.map((share) => `${share.version ?? share.release} (${share.percent}%)`);
   return [
     `${app ?? "cutover"} ${environment ?? ""}: ${command} ${version ?? ""} → ${outcome}`,
     error?.message,
-    serving && `Serving ${serving.version ?? serving.id}${url === null ? "" : ` at ${url}`}`,
+    serving &&
+      `Serving ${shares.length > 1 ? shares.join(" and ") : (serving.version ?? serving.id)}${url === null ? "" : ` at ${url}`}`,
     leftovers.length > 0 && `Left over: ${leftovers.map(({ id }) => id).join(", ")}`,
     error?.hint,
     `By ${by.user} on ${by.host} ${by.job ?? ""}`,

@@ -4,6 +4,13 @@ import { systemClock } from "../system/clock.js";
 
 export const ONE_MACHINE_AT_A_TIME: RouterAbilities = { weights: "none", drain: false, counters: false };
 
+/** A machine input. It is left out for one machine, so that a release from before `count` does not differ. */
+export type CountInput = { count?: number | undefined };
+
+export function countInput({ count }: { count: number }): CountInput {
+  return count > 1 ? { count } : {};
+}
+
 export function heldBy(machineId: string | null): MachineShares {
   return machineId === null ? {} : { [machineId]: 100 };
 }
@@ -15,8 +22,8 @@ export function locateEach(ids: string[], locate: (id: string) => Promise<Machin
   return statuses;
 }
 
-/** The first and the longest pause of a `poll`. A cloud's API has a rate limit, and this host has none. */
-const PAUSES_MS = { cloud: [200, 2000], host: [20, 20] } as const;
+/** The first and the longest pause of a `poll`. A cloud's API has a rate limit, and the address and this host have none. */
+const PAUSES_MS = { cloud: [200, 2000], visitor: [50, 250], host: [20, 20] } as const;
 
 /** Asks until the answer is truthy or the time is up, and returns the last answer. */
 export async function poll<T>(

@@ -8,6 +8,7 @@ const HTTP_PORT = 80;
 
 interface FirewallSettings {
   firewall?: { allow: number[] } | false | undefined;
+  balancer?: object | undefined;
 }
 
 /** Machine inputs. All ports are TCP. */
@@ -23,13 +24,17 @@ export function hasFirewall({ firewall }: FirewallSettings, { service }: Platfor
 }
 
 /** The order in which a config lists ports or networks does not make a release differ. */
-export function openings({ firewall }: FirewallSettings, { endpoint, ssh, service }: PlatformContext): Openings {
+export function openings(
+  { firewall, balancer }: FirewallSettings,
+  { endpoint, ssh, service }: PlatformContext,
+): Openings {
   const others = [
     ...(service?.domains.length ? [HTTP_PORT] : []),
     ...(ssh?.from.length === 0 ? [SSH_PORT] : []),
     ...(firewall ? firewall.allow : []),
   ];
-  const openPorts = [...new Set([endpoint.port, endpoint.direct.port, ...others.sort((a, b) => a - b)])];
+  const served = balancer ? [endpoint.direct.port] : [endpoint.port, endpoint.direct.port];
+  const openPorts = [...new Set([...served, ...others.sort((a, b) => a - b)])];
   return ssh && !openPorts.includes(SSH_PORT) ? { openPorts, sshFrom: [...new Set(ssh.from)].sort() } : { openPorts };
 }
 

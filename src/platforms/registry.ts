@@ -7,8 +7,13 @@ import type { PlatformDefinition } from "../contracts/config.js";
 import type { PlatformContext, PlatformParts } from "../contracts/platform.js";
 import { splitPlatform } from "./adapter.js";
 
-function cloudIdentity(kind: string, { region, address }: DigitalOceanSettings | Ec2Settings): Record<string, string> {
-  return { kind, region, ...(address === undefined ? {} : { address }) };
+/** `existing` names a balancer that is not cutover's own. */
+function cloudIdentity(
+  kind: string,
+  { region, address, balancer }: DigitalOceanSettings | Ec2Settings,
+  existing: string | undefined,
+): Record<string, string> {
+  return { kind, region, ...(address !== undefined && { address }), ...(balancer && { balancer: existing ?? "true" }) };
 }
 
 /** `options` has been through the kind's schema in config/platforms. */
@@ -19,37 +24,40 @@ export async function openPlatform(
   switch (kind) {
     case "local": {
       const { processCompute } = await import("./local/compute.js");
-      const { forwarderRouter } = await import("./local/forwarder.js");
       const settings = options as LocalSettings;
       const site = { app: context.app, environment: context.environment, port: settings.port };
       return {
-        identity: { kind, port: String(site.port) },
+        identity: { kind, port: String(site.port), ...(settings.balancer && { balancer: "true" }) },
         compute: processCompute(site, settings, context),
-        router: forwarderRouter(site),
+        router: settings.balancer
+          ? (await import("./local/balancer.js")).haproxyRouter(site)
+          : (await import("./local/forwarder.js")).forwarderRouter(site, context),
       };
     }
     case "digitalocean": {
       const { connect, DigitalOceanApi } = await import("./digitalocean/api.js");
       const { dropletCompute } = await import("./digitalocean/compute.js");
-      const { reservedIpRouter } = await import("./digitalocean/reserved-ip.js");
       const settings = options as DigitalOceanSettings;
       const api = new DigitalOceanApi(connect(process.env));
       return {
-        identity: cloudIdentity(kind, settings),
+        identity: cloudIdentity(kind, settings, settings.balancer?.id),
         compute: dropletCompute(api, settings, context),
-        router: reservedIpRouter(api, settings, context),
+        router: settings.balancer
+          ? (await import("./digitalocean/balancer.js")).balancerRouter(api, settings, context)
+          : (await import("./digitalocean/reserved-ip.js")).reservedIpRouter(api, settings, context),
       };
     }
     case "ec2": {
       const { Ec2Client } = await import("./ec2/client.js");
       const { instanceCompute } = await import("./ec2/compute.js");
-      const { elasticIpRouter } = await import("./ec2/elastic-ip.js");
       const settings = options as Ec2Settings;
       const client = new Ec2Client(settings);
       return {
-        identity: cloudIdentity(kind, settings),
+        identity: cloudIdentity(kind, settings, settings.balancer?.listenerArn ?? settings.balancer?.ruleArn),
         compute: instanceCompute(client, settings, context),
-        router: elasticIpRouter(client, settings, context),
+        router: settings.balancer
+          ? (await import("./ec2/alb.js")).albRouter(client, settings.balancer, context)
+          : (await import("./ec2/elastic-ip.js")).elasticIpRouter(client, settings, context),
       };
     }
     case "custom": {

@@ -16,6 +16,40 @@ export const CLOSING = `${FOLDER}/closing`;
 /** The app, under two names, so that Caddy counts WebSockets apart from requests. */
 export const UPSTREAMS = { plain: `127.0.0.1:${APP_PORT}`, upgraded: `[::ffff:127.0.0.1]:${APP_PORT}` };
 
+/** One line for each request, with nothing of the visitor's in it. */
+const STATUS_LOG = `${FOLDER}/statuses.log`;
+
+const LOGGING = {
+  logs: {
+    default: { exclude: ["http.log.access"] },
+    statuses: {
+      include: ["http.log.access"],
+      writer: { output: "file", filename: STATUS_LOG, roll_size_mb: 10, roll_keep: 1, roll_gzip: false },
+      encoder: {
+        format: "filter",
+        wrap: { format: "json", time_key: "", level_key: "", name_key: "", message_key: "" },
+        fields: Object.fromEntries(
+          ["request", "resp_headers", "user_id", "bytes_read", "size", "duration"].map((name) => [
+            name,
+            { filter: "delete" },
+          ]),
+        ),
+      },
+    },
+  },
+};
+
+/** A balancer's health checks, and checks at the machine's own address. Caddy 2.8 renamed the variable. */
+const UNCOUNTED = {
+  match: [{ header: { "X-Forwarded-For": null } }],
+  handle: [{ handler: "vars", skip_log: true, log_skip: true }],
+};
+
+/** Prints the requests and the errors. A request that its client gave up on has the status 0 or 499. */
+export const COUNT_REQUESTS = sh`
+  cat ${STATUS_LOG} 2>/dev/null | awk '/}/ { all++ } /"status":(0|499|5..)[,}]/ { bad++ } END { print "requests " all + 0; print "errors " bad + 0 }'
+`;
+
 const CLOSE_WHEN_TOLD = {
   match: [{ file: { root: CLOSING, try_files: ["/{time.now.unix}"] } }],
   handle: [{ handler: "headers", response: { set: { Connection: ["close"] } } }],
@@ -47,7 +81,9 @@ function configFor(
   const { domains, publicPort, acme } = spec;
   // HTTP/3 would need UDP, which no firewall here opens, and which would escape the hold.
   const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
+  const counted = { ...server, logs: {} };
   const app = [
+    ...(spec.isBehindBalancer ? [UNCOUNTED] : []),
     // Java asks for h2c in every plain request, and is not given it.
     {
       match: [{ header: { Upgrade: ["*"] }, not: [{ header: { Upgrade: ["h2c"] } }] }],
@@ -59,8 +95,15 @@ function configFor(
   const common = {
     admin: { listen: `unix/${ADMIN_SOCKET}`, config: { persist: false } },
     storage: { module: "file_system", root: storageOf(issuer) },
+    logging: LOGGING,
   };
-  if (domains.length === 0) return { ...common, apps: { http: { servers: { app: { ...server, routes: app } } } } };
+  // Both clouds' balancers reach a machine from a private address.
+  const trusted = spec.isBehindBalancer && {
+    source: "static",
+    ranges: ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"],
+  };
+  const plain = { ...counted, trusted_proxies: trusted, routes: app };
+  if (domains.length === 0) return { ...common, apps: { http: { servers: { app: plain } } } };
 
   const preview = { match: [{ host: [PREVIEW_HOST] }], handle: [toApp(release, version, UPSTREAMS.plain, domains[0])] };
   const location = `https://{http.request.host}${publicPort === 443 ? "" : `:${publicPort}`}{http.request.uri}`;
@@ -72,7 +115,7 @@ function configFor(
     trusted_roots_pem_files: acme.ca === undefined ? undefined : [`${FOLDER}/acme.pem`],
   };
   const servers = {
-    app: { ...server, routes: hasPreview ? [preview, ...app] : app, tls_connection_policies: [{}] },
+    app: { ...counted, routes: hasPreview ? [preview, ...app] : app, tls_connection_policies: [{}] },
     redirect: { ...server, listen: [":80"], routes: [CLOSE_WHEN_TOLD, redirect] },
   };
   const previewed = hasPreview ? [PREVIEW_HOST] : [];

@@ -21,7 +21,7 @@ import { hold, lift, windDown } from "./hold.js";
 import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
-import { PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
+import { COUNT_REQUESTS, PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
 import { assertInstalled, hasTerminal, Ssh } from "./ssh.js";
 import type { Reply } from "./ssh-process.js";
 import { DISK_FULL, judge, LOOK } from "./verdict.js";
@@ -156,6 +156,11 @@ export function createRemote(settings: RemoteSettings): Remote {
       const { source, ...cause } = fault;
       const { stdout } = await ssh.run(host, linesOf(source, QUOTED_LINES), { signal });
       return { ...condition, fault: { ...cause, lastLines: lastLines(stdout, QUOTED_LINES) } };
+    },
+
+    async count(host, signal) {
+      const output = await ask(host, "counting requests", COUNT_REQUESTS, signal);
+      return { requests: figure(output, "requests") ?? 0, errors: figure(output, "errors") ?? 0 };
     },
 
     async install(host, { spec, images, login, onProgress }, signal) {

@@ -4,7 +4,15 @@ import { isDoneWithin } from "../system/deadline.js";
 import { WAY_BACK_BLOCKED } from "./decision/respond.js";
 import type { Conclusion } from "./decision/step.js";
 import { runInHand, type View } from "./decision/view.js";
-import { findRelease, holderOf, isGoingBack, isTrafficInPlay, label } from "./model/queries.js";
+import {
+  describeSplit,
+  findRelease,
+  holderOf,
+  isGoingBack,
+  isTrafficInPlay,
+  label,
+  wasAborted,
+} from "./model/queries.js";
 import { BRIEF_MS } from "./patience.js";
 import { probeProven } from "./probe.js";
 import { reportRun } from "./reports.js";
@@ -15,10 +23,11 @@ import { withSignal } from "./world.js";
 const GO_BACK =
   "Mend the cause, and finish going back with `cutover resume`. `cutover abort`, `cutover rollback` and `cutover canary --rollback` each do that too. To deploy a fix instead, first accept where the address is with `cutover adopt`.";
 
-export async function finishRun(session: Session, view: View, conclusion: Conclusion): Promise<Conclusion> {
+export async function finishRun(session: Session, view: View, bare: Conclusion): Promise<Conclusion> {
   const { world, diagnostics, lifetime } = session;
   const run = runInHand(view.state, view.goal);
-  if (!run) return conclusion;
+  if (!run) return bare;
+  const conclusion = run.ramp?.analysis.length ? { ...bare, analysis: run.ramp.analysis } : bare;
   const finishedAt = world.clock.date().toISOString();
   const steps = [...run.steps, ...session.timings];
   const { outcome, error } = conclusion;
@@ -30,7 +39,7 @@ export async function finishRun(session: Session, view: View, conclusion: Conclu
   if (!error) return conclusion;
   diagnostics.recall(run.id);
   await diagnostics.settled(lifetime).catch(() => undefined);
-  return { outcome, error: { ...error, diagnostics: diagnostics.outputOf(run.id) ?? error.diagnostics } };
+  return { ...conclusion, error: { ...error, diagnostics: diagnostics.outputOf(run.id) ?? error.diagnostics } };
 }
 
 /** For a run that is left open: adds what the address answers now, and how to finish. */
@@ -47,10 +56,11 @@ export async function withStateOfProduction(session: Session, error: CutoverErro
   if (isBlocked) await isDoneWithin(world.clock, BRIEF_MS, session.catchUp(), lifetime).catch(() => false);
   const holder = findRelease(state, holderOf(state));
   const verdict = holder && (await probeProven(withSignal(session, lifetime), holder));
-  const isFailing = verdict?.kind !== "passed";
+  const isSplit = Object.keys(state.traffic.seen).length > 1;
+  const isFailing = isSplit ? run.failure !== null && !wasAborted(run) : verdict?.kind !== "passed";
   const isBack = run.failure !== null && run.reach === "seen" && holder?.id !== run.green;
   const news = !holder
-    ? "Production is failing: the address is unassigned."
+    ? `${isFailing ? "Production is failing: the" : "The"} address is ${describeSplit(state, state.traffic.seen)}.`
     : isFailing
       ? `Production is failing: the address does not serve ${label(holder)}: ${verdict?.reason ?? ""}.`
       : isBack

@@ -41,7 +41,7 @@ export function withDeadlines({ compute, router, clock }: World): Pick<World, "c
     });
 
   const { preflight, locate, logs, findMachines, removeMachine, removeRemains } = compute;
-  const { read, findAddress, idleAddresses, removeAddress } = router;
+  const { read, attach, detach, findAddress, idleAddresses, removeAddress } = router;
   return {
     compute: {
       ...compute,
@@ -62,6 +62,8 @@ export function withDeadlines({ compute, router, clock }: World): Pick<World, "c
       // An `up` has the engine's time limit.
       route: router.routesByUp ? router.route : route,
       read: read && bound("holder", read),
+      attach: attach && bound("attach", attach),
+      detach: detach && bound("detach", detach),
       findAddress: findAddress && bound("findAddress", findAddress),
       idleAddresses: idleAddresses && bound("idleAddresses", idleAddresses),
       removeAddress: removeAddress && bound("removeAddress", removeAddress),

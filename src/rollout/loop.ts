@@ -14,9 +14,10 @@ import { lastOutput } from "./reach.js";
 import { observeRouting } from "./routing.js";
 import { isFatal, type Session, type StepContext } from "./session.js";
 import { addressCallHash, bringUpAddress, destroyAddress, lookForAddresses, lookForAdopted } from "./steps/address.js";
+import { attach, detach } from "./steps/balancer.js";
 import { certify } from "./steps/certify.js";
 import { check, checkStandby, findWayBack, recheck, sealChecks } from "./steps/check.js";
-import { awaitHolder, confirm, verifyLive, watch } from "./steps/confirm.js";
+import { awaitHolder, confirm, verifyLive } from "./steps/confirm.js";
 import { destroy, lookInto, wait } from "./steps/destroy.js";
 import { awaitLift, liftIdleHolds, windDown } from "./steps/hold.js";
 import { runHook } from "./steps/hook.js";
@@ -25,6 +26,7 @@ import { isTargetDead, route } from "./steps/route.js";
 import { awaitMigration, connect, install, migrate, start } from "./steps/service.js";
 import { compare, create, gate } from "./steps/stacks.js";
 import { sweep } from "./steps/sweep.js";
+import { checkBlue, judge, watch } from "./steps/watch.js";
 import { setWorkers, shutDown } from "./steps/workers.js";
 import { newStopRequest, stoppable } from "./stop-requests.js";
 import { watchBetweenSteps } from "./trial.js";
@@ -41,9 +43,10 @@ const RELEASE_FAULTS = [
   "ssh-unreachable",
   "machine-timeout",
   "boot-failed",
+  "analysis-failed",
 ];
 
-type SideEffect = Exclude<Decision, { kind: "record" | "finish" | "give-up" }>;
+type SideEffect = Exclude<Decision, { kind: "record" | "finish" | "pause" | "give-up" }>;
 
 export async function drive(session: Session, goal: Goal): Promise<Conclusion> {
   session.seen.beginRun();
@@ -106,6 +109,7 @@ class Loop {
     const { view, stop } = looked;
     const step = stop ?? decide(view);
     if (step.kind === "finish") return finishRun(session, view, step.conclusion);
+    if (step.kind === "pause") return step.conclusion;
     if (step.kind === "give-up") throw step.error;
     if (step.kind === "route" && step.phase === "forward") this.watchGreen(step.release.id);
     const { signal, world } = session;
@@ -190,7 +194,7 @@ async function take(session: Session, step: SideEffect): Promise<void> {
   seen.beginStep(step.kind === "route", world.clock.now());
   const observation = await observe(session, step);
   if (observation) seen.note(observation);
-  const known = { state: session.state, config: world.config, seen };
+  const known = { state: session.state, config: world.config, router: world.router, seen };
   for (const response of observation ? respond(known, step, observation) : []) {
     if (response.kind === "give-up") throw response.error;
     if (response.kind === "note") seen.note(response.observation);
@@ -280,7 +284,15 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
     case "confirm":
       return confirm(context, step.release);
     case "watch":
-      return watch(context, step.release);
+      return watch(context, step);
+    case "check-blue":
+      return checkBlue(context, step.release);
+    case "judge":
+      return judge(context, step);
+    case "attach":
+      return attach(context, step.release);
+    case "detach":
+      return detach(context, step);
     case "await-holder":
       return awaitHolder(context, step.release);
     case "drain":

@@ -1,10 +1,13 @@
 // For how long the address has been failing since a switch. The clock waits for no lookup.
 import type { Lease } from "../contracts/lock.js";
 import type { Seen } from "./decision/view.js";
-import { greenOnTrial } from "./model/queries.js";
+import { greenOnTrial, hasTraffic, holderOf, withRole } from "./model/queries.js";
+import { isBalancer } from "./model/shares.js";
+import { holderIn } from "./model/split.js";
 import type { Release } from "./model/state.js";
-import { probeTraffic, type TrafficRound } from "./probe.js";
+import { probeTraffic, type Verdict } from "./probe.js";
 import type { CheckSuite } from "./proof.js";
+import { SplitProbe, type SplitRound } from "./split-probe.js";
 import type { Reader } from "./world.js";
 
 /** A round that is cut short to fit `maxOutage` still gets this long. */
@@ -14,7 +17,14 @@ const SHORTEST_FIRST_ROUND_MS = 5000;
 /** Before the round that settles it, once `maxOutage` is used up. */
 const LAST_PAUSE_MS = 1000;
 
-/** Rounds through the address, as one release. */
+/** Requests that cutover has sent through the address, which are no data on a release. */
+export interface OwnProbes {
+  begun: number;
+  ended: number;
+  failed: number;
+}
+
+/** Rounds through the address, as one release. While it shares the traffic with blue, also at its own machines. */
 export class OutageClock {
   outageMs = 0;
   /** When the last round ended. */
@@ -22,9 +32,10 @@ export class OutageClock {
   /** A step is making the rounds. */
   isInUse = false;
   private isFailing = false;
+  private splitProbe: SplitProbe | undefined;
 
   constructor(
-    private readonly session: Reader & { lease: Lease; seen: Seen },
+    private readonly session: Reader & { lease: Lease; seen: Seen; probesOf(release: Release): OwnProbes },
     readonly release: Release,
   ) {
     this.lastAt = session.world.clock.now();
@@ -63,15 +74,32 @@ export class OutageClock {
   }
 
   /** The caller counts the round, if it is to count. */
-  probe(reader: Reader, suite: CheckSuite): Promise<TrafficRound> {
+  probe(reader: Reader, suite: CheckSuite): Promise<SplitRound> {
     const { seen, world } = this.session;
     // A check that hangs must not hide an outage for its whole timeout, unless it is known to be slow or may be.
     const firstMs = Math.max(world.config.maxOutageMs, SHORTEST_FIRST_ROUND_MS, 4 * (seen.slowestPassMs ?? Infinity));
-    return probeTraffic(
-      reader,
-      this.release,
-      suite,
-      this.outageMs > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs) : firstMs,
-    );
+    const limitMs = this.outageMs > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs) : firstMs;
+    const blue = this.sharesWith();
+    if (!blue) return this.counted(suite.checks.length, probeTraffic(reader, this.release, suite, limitMs));
+    this.splitProbe ??= new SplitProbe(this.release, blue);
+    return this.splitProbe.round(reader, suite, limitMs, (requests, round) => this.counted(requests, round));
+  }
+
+  /** Blue, for as long as it has a share or is to keep one. */
+  private sharesWith(): Release | undefined {
+    const { world, state } = this.session;
+    const { id } = this.release;
+    if (!isBalancer(world.router) || greenOnTrial(state)?.id !== id || holderOf(state) === id) return undefined;
+    const blue = withRole(state, "live");
+    return hasTraffic(state, blue?.id) || holderIn(state.traffic.wanted) !== id ? blue : undefined;
+  }
+
+  private async counted<V extends Verdict>(requests: number, round: Promise<V>): Promise<V> {
+    const probes = this.session.probesOf(this.release);
+    probes.begun += requests;
+    const verdict = await round.finally(() => (probes.ended += requests));
+    // One that has read a version was answered, whatever else was wrong with it.
+    probes.failed += verdict.results.filter(({ passed, version }) => !passed && version === null).length;
+    return verdict;
   }
 }

@@ -6,7 +6,8 @@ import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { CheckResult, FailedOutcome } from "../contracts/results.js";
 import { formatDuration } from "../system/durations.js";
 import { ask } from "./deadlines.js";
-import { addressOf, certain, label } from "./model/queries.js";
+import { addressOf, certain, hasTraffic, label } from "./model/queries.js";
+import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
 import type { Reader } from "./world.js";
@@ -83,7 +84,9 @@ export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
 export function locate(reader: Reader, machines: Machine[]): Promise<MachineStatus>[] {
   const { world, state, signal } = reader;
   const { locate: lookUp } = world.compute;
-  if (!lookUp) return machines.map((machine) => Promise.resolve(asCreated(machine)));
+  const isPool = ({ id }: Machine): boolean =>
+    world.router.can.weights === "percent" && state.adoptedMachines.includes(id);
+  if (!lookUp || machines.some(isPool)) return machines.map((machine) => Promise.resolve(asCreated(machine)));
   const ended = new AbortController();
   const ids = machines.map(({ id }) => id);
   let answers: Promise<MachineStatus>[] | undefined;
@@ -121,6 +124,12 @@ export async function deathsAmong(reader: Reader, machines: Machine[]): Promise<
 
 export async function findDeath(reader: Reader, { machines }: Pick<Release, "machines">): Promise<string | null> {
   return (await deathsAmong(reader, machines)).find((cause) => cause !== null) ?? null;
+}
+
+/** Why the release cannot serve: behind a balancer all its machines are dead, and otherwise the one that gets the address is. */
+export async function findLoss(reader: Reader, { machines }: Release): Promise<string | null> {
+  const deaths = await deathsAmong(reader, isBalancer(reader.world.router) ? machines : machines.slice(0, 1));
+  return deaths.length === 0 || deaths.includes(null) ? null : deaths.join(", and ");
 }
 
 async function runRound(
@@ -173,6 +182,7 @@ async function probeMachine(
   machine: Machine,
   locating: Promise<MachineStatus> | undefined,
   suite: CheckSuite,
+  limitMs?: number,
 ): Promise<Verdict> {
   let status: MachineStatus;
   try {
@@ -190,7 +200,7 @@ async function probeMachine(
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
   const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
-  const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold));
+  const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
   if (!verdict.wasHeld) return verdict;
   return unprobed(
     "unreachable",
@@ -204,21 +214,38 @@ async function probeEach(
   release: Release,
   suite: CheckSuite,
   order: Verdict["kind"][],
+  statuses: (Promise<MachineStatus> | undefined)[] = locate(reader, release.machines),
+  limitMs?: number,
 ): Promise<Verdict & { machine?: Machine }> {
-  const statuses = locate(reader, release.machines);
   const verdicts = await Promise.all(
     release.machines.map(async (machine, index) => ({
-      ...(await probeMachine(reader, release, machine, statuses[index], suite)),
+      ...(await probeMachine(reader, release, machine, statuses[index], suite, limitMs)),
       machine,
     })),
   );
   const [first] = order.flatMap((kind) => verdicts.filter((one) => one.kind === kind));
-  return first ?? unprobed("fatal", "it has no machines to check");
+  if (!first) return unprobed("fatal", "it has no machines to check");
+  const isOneOfSeveral = verdicts.length > 1 && first.results.some(({ passed }) => !passed);
+  return isOneOfSeveral ? { ...first, reason: `on machine ${first.machine.id}, ${first.reason}` } : first;
 }
+
+const WORST_FIRST: Verdict["kind"][] = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"];
 
 /** Every machine has to pass. */
 export function probeMachines(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
-  return probeEach(reader, release, suite, ["dead", "fatal", "failed", "unreachable", "unknown", "passed"]);
+  return probeEach(reader, release, suite, WORST_FIRST);
+}
+
+/** The same with no lookup. A machine that has no status is where it was created. */
+export function probeKnownMachines(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  statuses: (MachineStatus | null)[],
+  limitMs: number,
+): Promise<Verdict> {
+  const known = statuses.map((status) => (status ? Promise.resolve(status) : undefined));
+  return probeEach(reader, release, suite, WORST_FIRST, known, limitMs);
 }
 
 /** For going back, where one machine that can take the address is enough. */
@@ -230,12 +257,17 @@ export function probeForAny(
   return probeEach(reader, release, suite, ["passed", "unreachable", "unknown", "failed", "fatal", "dead"]);
 }
 
+/** Whether some machine that a balancer may still send requests to fails them. A dead one counts only if all are. */
+export function probeForFault(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
+  return probeEach(reader, release, suite, ["fatal", "failed", "passed", "unreachable", "unknown", "dead"]);
+}
+
 /** `host` replaces the address's IP, to go by way of DNS. `limitMs` caps each check's timeout. Without one, a hold is waited out. */
 export async function probeAddress(
   reader: Reader,
   version: string | null,
   suite: CheckSuite,
-  { host, limitMs }: { host?: string | undefined; limitMs?: number } = {},
+  { host, limitMs }: { host?: string | undefined; limitMs?: number | undefined } = {},
 ): Promise<Verdict> {
   const address = addressOf(reader.state);
   const place = { host: host ?? address.host, port: address.port };
@@ -299,6 +331,16 @@ export async function probeTraffic(
     isEarlier: verdict.kind !== "passed" && (isOtherVersion || verdict.wasHeld === true),
     isToldApart: isNamed || !hasRival,
   };
+}
+
+/** Whether a reply through the address can only have come from this release, which is to have no traffic. */
+export async function isAnsweredBy(reader: Reader, release: Release, limitMs?: number): Promise<boolean> {
+  const { world, state } = reader;
+  const { results, releases } = await probeAddress(reader, null, world.config, { limitMs });
+  const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || hasTraffic(state, id));
+  const isUnique = mayAnswer.every(({ version }) => version !== release.version);
+  const isNamed = releases.length > 0 && releases.every((id) => id === release.id);
+  return isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version));
 }
 
 /** Through the address, by the checks that it was proven with. */

@@ -71,7 +71,7 @@ export function plainCheck(name: string, path: string, status?: number[]): HttpC
 }
 
 /** In place of a check that cannot be run: whatever that asked for, a server error or silence is a failure. */
-function anyAnswerAt(spec?: HttpCheck | null): HttpCheck {
+export function anyAnswerAt(spec?: HttpCheck | null): HttpCheck {
   const path = spec?.method === "GET" ? spec.path : "/";
   return plainCheck(`any answer at ${path}`, path, BELOW_500);
 }

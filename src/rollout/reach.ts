@@ -5,6 +5,7 @@ import type { Host } from "../contracts/remote.js";
 import { after, byDeadline, persistently } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { addressOf, certain, hasTraffic, label } from "./model/queries.js";
+import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import { causeOfDeath, statusesOf } from "./probe.js";
 import { unseal } from "./sealed.js";
@@ -44,7 +45,7 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
       : null
     : world.compute.keepsOwnAddress && machine.host;
   // An Elastic IP takes the place of its holder's own address.
-  const ip = own || (hasTraffic(state, release.id) && addressOf(state).host);
+  const ip = own || (!isBalancer(world.router) && hasTraffic(state, release.id) && addressOf(state).host);
   if (!ip)
     throw new CutoverError("ssh-unreachable", `Machine ${machine.id} has no address to reach it at.`, {
       transient: true,
@@ -147,7 +148,8 @@ export async function lastOutput(reader: Reader, release: Release): Promise<stri
   };
   const texts = release.machines.map(async (machine) => {
     const own = release.ssh && (await overSsh(machine).catch(() => ""));
-    return own || compute.logs?.(machine.id).catch(() => "");
+    const text = own || (await compute.logs?.(machine.id).catch(() => ""));
+    return text && release.machines.length > 1 ? `==> machine ${machine.id} <==\n${text}` : text;
   });
   return (await Promise.all(texts)).join("\n").trim();
 }

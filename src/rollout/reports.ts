@@ -2,7 +2,7 @@
 import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
-import { greenOf, hasReached, hasTraffic, label } from "./model/queries.js";
+import { greenOf, hasReached, hasTraffic, isRamping, label, pauseOf } from "./model/queries.js";
 import { misplacedWorkers, type ServiceRelease } from "./model/service.js";
 import type { Release, Run, State } from "./model/state.js";
 import { originOf, statusesOf } from "./probe.js";
@@ -76,7 +76,10 @@ function phaseOf(state: State, run: Run): string {
   if (run.outcome !== null) return "cleaning up";
   if (run.failure) return hasReached(run, "prepared") ? "going back" : "discarding green";
   if (!green) return "preparing";
-  if (hasTraffic(state, green.id)) return `watching ${label(green)}, which has the address`;
+  const share = isRamping(state) ? `${state.traffic.seen[green.id] ?? 0}% of the traffic` : "the address";
+  const pause = pauseOf(run);
+  if (pause) return `paused${pause.outcome === "staged" ? "" : " for want of data"}, with ${share} on ${label(green)}`;
+  if (hasTraffic(state, green.id)) return `watching ${label(green)}, which has ${share}`;
   if (hasReached(run, "prepared")) return `switching to ${label(green)}`;
   return `${green.machines.length > 0 ? "checking" : "building"} ${label(green)}`;
 }
@@ -90,7 +93,7 @@ export function reportOpenRun(state: State): OpenRunReport | null {
 }
 
 /** As it stands while unfinished. */
-export function reportRun({ id, command, version, green, by, startedAt, failure, steps }: Run): RunReport {
+export function reportRun({ id, command, version, green, by, startedAt, failure, steps, ramp }: Run): RunReport {
   return {
     id,
     command,
@@ -102,5 +105,6 @@ export function reportRun({ id, command, version, green, by, startedAt, failure,
     outcome: null,
     reason: failure?.message ?? null,
     steps,
+    ...(ramp?.analysis.length && { analysis: ramp.analysis }),
   };
 }

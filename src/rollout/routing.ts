@@ -1,13 +1,56 @@
 // Asking the router where the traffic is.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
+import type { MachineShares } from "../contracts/platform.js";
 import { ask } from "./deadlines.js";
 import type { Routing } from "./decision/view.js";
 import { releaseWithMachine, withRole } from "./model/queries.js";
+import { membersFor, splitOfMembers } from "./model/shares.js";
 import { allOn, isSameSplit, isWithin, type Split } from "./model/split.js";
 import { statusesOf } from "./probe.js";
 import type { Reader } from "./world.js";
 
 const REREAD_MS = 500;
+
+/**
+ * A machine that is deleted leaves its balancer, which is nobody's change of the shares. Mixes are told apart by their
+ * machines, because what is left of one can have the proportions of another.
+ */
+async function withLostMachines(reader: Reader, read: Split, serving: string[]): Promise<Split> {
+  const { state } = reader;
+  const { wanted, seen, tries } = state.traffic;
+  for (const split of tries > 0 ? [wanted, seen] : [seen, wanted]) {
+    const isMix = Object.keys(split).length > 1;
+    if (!isMix && isSameSplit(read, split)) break;
+    const expected = isMix ? Object.values(membersFor(state, split) ?? {}).flat() : [];
+    const missing = expected.filter(({ id }) => !serving.includes(id));
+    if (expected.length === 0 || expected.length - missing.length !== serving.length) continue;
+    if (missing.length === 0 || (await statusesOf(reader, missing)).every((status) => status?.state === "gone"))
+      return split;
+  }
+  return read;
+}
+
+async function routingOf(reader: Reader, shares: MachineShares): Promise<Routing> {
+  const { world, state, signal } = reader;
+  const { weights } = world.router.can;
+  const machines = Object.keys(shares);
+  const members: Record<string, string[]> = {};
+  for (const machineId of machines) {
+    const release = releaseWithMachine(state, machineId);
+    // A pool is no machine, so nothing can say that it is gone.
+    const [status] = release || weights === "percent" ? [] : await statusesOf(reader, [{ id: machineId, host: null }]);
+    signal.throwIfAborted();
+    if (release) (members[release.id] ??= []).push(machineId);
+    else if (status?.state !== "gone") return { kind: "stranger", machineId, machines };
+  }
+  if (weights === "machines") {
+    const split = await withLostMachines(reader, splitOfMembers(members), Object.values(members).flat());
+    return { kind: "known", split, machines };
+  }
+  const shareOf = (ids: string[]): number => ids.reduce((sum, id) => sum + (shares[id] ?? 0), 0);
+  const split = Object.fromEntries(Object.entries(members).map(([id, ids]) => [id, shareOf(ids)]));
+  return { kind: "known", split, machines };
+}
 
 /** One read, which may be stale. */
 export async function readRouting(reader: Reader): Promise<Routing> {
@@ -17,16 +60,7 @@ export async function readRouting(reader: Reader): Promise<Routing> {
   if (!read) return { kind: "known", split: state.traffic.seen, machines: [] };
   const { address } = state.address;
   try {
-    const shares = await ask(reader, "holder", (limit) => read(address, limit));
-    const split: Split = {};
-    for (const [machineId, percent] of Object.entries(shares)) {
-      const release = releaseWithMachine(state, machineId);
-      const [status] = release ? [] : await statusesOf(reader, [{ id: machineId, host: null }]);
-      signal.throwIfAborted();
-      if (release) split[release.id] = (split[release.id] ?? 0) + percent;
-      else if (status?.state !== "gone") return { kind: "stranger", machineId };
-    }
-    return { kind: "known", split, machines: Object.keys(shares) };
+    return await routingOf(reader, await ask(reader, "holder", (limit) => read(address, limit)));
   } catch (error) {
     signal.throwIfAborted();
     return { kind: "unknown", error: toCutoverError(error) };

@@ -16,10 +16,11 @@ import {
   isGoingBack,
   isSwitchingTo,
   isTrafficInPlay,
+  pauseOf,
   withRole,
 } from "./model/queries.js";
-import type { State, StepTiming } from "./model/state.js";
-import type { OutageClock } from "./outage-clock.js";
+import type { Release, State, StepTiming } from "./model/state.js";
+import type { OutageClock, OwnProbes } from "./outage-clock.js";
 import { BRIEF_MS, Patience } from "./patience.js";
 import type { Reader, World } from "./world.js";
 
@@ -58,6 +59,7 @@ export class Session implements Reader {
   isDriving = false;
   /** Of the steps that no record has yet. */
   timings: StepTiming[] = [];
+  private readonly probes = new Map<string, OwnProbes>();
   private alarmed = new AbortController();
   private readonly ended = new AbortController();
   private readonly writer: JournalWriter;
@@ -118,6 +120,13 @@ export class Session implements Reader {
   /** Aborted, with the failure, when green has failed for too long while no step was watching it. */
   get alarm(): AbortSignal {
     return this.alarmed.signal;
+  }
+
+  /** What this process has sent through the address as the release, by whichever outage clock. */
+  probesOf({ id }: Release): OwnProbes {
+    const probes = this.probes.get(id) ?? { begun: 0, ended: 0, failed: 0 };
+    this.probes.set(id, probes);
+    return probes;
   }
 
   raiseAlarm(failure: CutoverError): void {
@@ -220,7 +229,7 @@ export class Session implements Reader {
   private mayGoWithoutStore(): boolean {
     // Only what the store has can warn a successor.
     const { run } = this.writer.written.state;
-    return this.hurriedFor === "back" && run?.wayBack !== undefined && run.id === this.state.run?.id;
+    return this.hurriedFor === "back" && run?.wayBack !== undefined && !pauseOf(run) && run.id === this.state.run?.id;
   }
 
   private async tryStore(call: Promise<void>, isKnownDown: boolean): Promise<void> {

@@ -3,6 +3,7 @@ import { isDoneWithin } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { isAllOn } from "./decision/view.js";
 import { greenOnTrial, hasTraffic, label, withRole } from "./model/queries.js";
+import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import type { OutageClock } from "./outage-clock.js";
 import { probeForAny, rejection, wasNotAsked } from "./probe.js";
@@ -36,7 +37,8 @@ class Blame {
     const { session, reader, outage } = this;
     const { clock, router } = session.world;
     const { id } = outage.release;
-    if (hasTraffic(session.state, id) || session.moving === "done") return true;
+    // Behind a balancer, the round has asked blue.
+    if (hasTraffic(session.state, id) || session.moving === "done" || isBalancer(router)) return true;
     const blue = withRole(session.state, "live");
     this.ask("holder", async () => {
       const routing = router.read && (await readRouting(reader));

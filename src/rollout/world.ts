@@ -1,3 +1,4 @@
+import type { Analyst } from "../contracts/analysis.js";
 import type { Prober } from "../contracts/checks.js";
 import type { Clock } from "../contracts/clock.js";
 import type { EnvironmentConfig } from "../contracts/config.js";
@@ -27,6 +28,7 @@ export interface World extends PlatformParts {
   keyring: Keyring;
   engine: Engine;
   prober: Prober;
+  analyst: Analyst;
   hooks: HookRunner;
   remote: Remote;
   emit: EventListener;
@@ -62,6 +64,9 @@ export function aside(reader: Reader, signal = reader.signal): Reader {
   const patience = Object.assign(new Patience(reader.world.clock), { isBrief: true });
   return Object.assign(withSignal(reader, signal), { patience });
 }
+
+/** For a stack of several machines. A rollback may rebuild more of them than today's config has. */
+export const ALL_AT_ONCE = 64;
 
 export function upOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {
   return { timeoutMs: timeoutMs ?? world.config.upTimeoutMs, signal };

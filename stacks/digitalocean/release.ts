@@ -1,11 +1,16 @@
 import { Droplet } from "@pulumi/digitalocean/droplet.js";
 import { Firewall } from "@pulumi/digitalocean/firewall.js";
+import { Provider } from "@pulumi/digitalocean/provider.js";
 import { Tag } from "@pulumi/digitalocean/tag.js";
 import { secret, type Output } from "@pulumi/pulumi";
 import type { OtherDropletArguments } from "../../src/config/platforms/digitalocean.js";
 import type { ReleaseArgs } from "../../src/platforms/digitalocean/compute.js";
 import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
+import { eachMachine } from "../machines.js";
 
+/** The provider polls each droplet by itself, and a token has 250 requests a minute. This leaves 70 of them to cutover. */
+const REQUESTS_PER_SECOND = 3;
+const UNTHROTTLED = 10;
 const ANYWHERE = ["0.0.0.0/0", "::/0"];
 
 /** It goes by tag and not by the droplet's id, so that it can be there before the droplet, and stay until that has gone. */
@@ -28,27 +33,37 @@ function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openin
   });
 }
 
-export function program({ region, probe, name, tags, inputs, firewall }: ReleaseArgs): {
+export function program({ region, probe, name, tags, inputs, firewall, isBalanced }: ReleaseArgs): {
   machines: { id: Output<string>; host: Output<string | null> }[];
 } {
   const { size, image, sshKeys, vpcUuid, userData, openPorts = [], sshFrom } = inputs;
   const other = (inputs.droplet ?? {}) as OtherDropletArguments;
-  const droplet = new Droplet(
-    "machine",
-    {
-      ...other,
-      ...{ region, size, image, sshKeys, vpcUuid },
-      name: other.name ?? name,
-      tags: [...tags, ...(inputs.tags ?? [])],
-      userData: userData ? secret(userData) : undefined,
-    },
-    {
-      additionalSecretOutputs: ["userData"],
-      dependsOn: firewall && firewallFor(firewall, { openPorts, sshFrom }),
-      // The provider sleeps through a third of its default minute for a delete.
-      customTimeouts: { delete: "10m" },
-    },
-  );
-  const host = probe === "private" ? droplet.ipv4AddressPrivate : droplet.ipv4Address;
-  return { machines: [{ id: droplet.id, host: host.apply((ip) => ip || null) }] };
+  const provider =
+    (inputs.count ?? 1) > UNTHROTTLED
+      ? new Provider("throttled", { requestsPerSecond: REQUESTS_PER_SECOND })
+      : undefined;
+  const dependsOn = firewall && firewallFor(firewall, { openPorts, sshFrom });
+  const machines = eachMachine(inputs, (suffix) => {
+    const droplet = new Droplet(
+      `machine${suffix}`,
+      {
+        ...other,
+        ...{ region, size, image, sshKeys, vpcUuid },
+        name: (other.name ?? name) + suffix,
+        tags: [...tags, ...(inputs.tags ?? [])],
+        userData: userData ? secret(userData) : undefined,
+      },
+      {
+        ...{ provider, dependsOn },
+        additionalSecretOutputs: ["userData"],
+        // A tag puts a droplet into its balancer, outside Pulumi.
+        ignoreChanges: isBalanced ? ["tags"] : undefined,
+        // The provider sleeps through a third of its default minute for a delete.
+        customTimeouts: { delete: "10m" },
+      },
+    );
+    const host = probe === "private" ? droplet.ipv4AddressPrivate : droplet.ipv4Address;
+    return { id: droplet.id, host: host.apply((ip) => ip || null) };
+  });
+  return { machines };
 }

@@ -1,13 +1,16 @@
 import { getSubnetOutput } from "@pulumi/aws/ec2/getSubnet.js";
 import { Instance } from "@pulumi/aws/ec2/instance.js";
 import { SecurityGroup } from "@pulumi/aws/ec2/securityGroup.js";
+import { getLoadBalancerOutput } from "@pulumi/aws/lb/getLoadBalancer.js";
 import type { Provider } from "@pulumi/aws/provider.js";
 import { getParameterOutput } from "@pulumi/aws/ssm/getParameter.js";
 import { secret, unsecret, type Input, type Output } from "@pulumi/pulumi";
 import type { OtherInstanceArguments } from "../../src/config/platforms/ec2.js";
 import type { ReleaseArgs } from "../../src/platforms/ec2/compute.js";
 import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
+import { eachMachine } from "../machines.js";
 import { providerFor } from "./provider.js";
+import { DEFAULT_SUBNETS, findSubnets, inZonesThatOffer } from "./subnets.js";
 
 /** A lack of capacity is a server error, which the provider's default of 25 tries would hide for many minutes. */
 const MAX_RETRIES = 5;
@@ -17,15 +20,36 @@ function imageId(ami: string, provider: Provider): Input<string> {
   return unsecret(getParameterOutput({ name: ami.replace(/^(resolve:)?ssm:/, "") }, { provider }).value);
 }
 
+/** Gives each machine's subnet, taking them in turn. */
+function subnetsFor(
+  { subnetId, subnetsOf, instanceType }: ReleaseArgs["inputs"],
+  provider: Provider,
+): (index: number) => Input<string> | undefined {
+  const pick = (ids: string[], index: number): string => ids[index % ids.length] ?? "";
+  if (subnetsOf === undefined) return (index) => (Array.isArray(subnetId) ? pick(subnetId, index) : subnetId);
+  const ofBalancer =
+    subnetsOf === "default"
+      ? DEFAULT_SUBNETS
+      : { name: "subnet-id", values: getLoadBalancerOutput({ arn: subnetsOf }, { provider }).subnets };
+  const lack = `None of the balancer's zones offers ${instanceType}.`;
+  const subnets = findSubnets([ofBalancer, inZonesThatOffer(instanceType, provider)], 1, lack, provider);
+  return (index) => subnets.apply((ids) => pick(ids, index));
+}
+
 /** Each release has its own, so that none waits for another. cutover deletes it once the release's instances are gone. */
-function ownGroup({ groupName, tags, inputs }: ReleaseArgs, openings: Openings, provider: Provider): SecurityGroup {
+function ownGroup(
+  { groupName, tags, inputs }: ReleaseArgs,
+  openings: Openings,
+  subnetId: Input<string> | undefined,
+  provider: Provider,
+): SecurityGroup {
   const cidrBlocks = ["0.0.0.0/0"];
   return new SecurityGroup(
     "endpoint",
     {
       name: groupName,
       description: "Opens the ports of the endpoint",
-      vpcId: inputs.subnetId && getSubnetOutput({ id: inputs.subnetId }, { provider }).vpcId,
+      vpcId: subnetId && getSubnetOutput({ id: subnetId }, { provider }).vpcId,
       ingress: inboundRules(openings, cidrBlocks).map(({ port, from }) => ({
         protocol: "tcp",
         fromPort: port,
@@ -62,38 +86,44 @@ function requirePublicIp(ip: string | undefined): string {
 
 export function program(args: ReleaseArgs): { machines: { id: Output<string>; host: Output<string | null> }[] } {
   const { account, probe, name, tags, inputs } = args;
-  const { instanceType, subnetId, keyName, userData, securityGroupIds, openPorts, sshFrom } = inputs;
+  const { instanceType, keyName, userData, securityGroupIds, openPorts, sshFrom } = inputs;
   const other = (inputs.instance ?? {}) as OtherInstanceArguments;
   const provider = providerFor(account, MAX_RETRIES);
   const hasOwnInterface = "networkInterfaces" in other || "primaryNetworkInterface" in other;
   const wantsPublicIp = other.associatePublicIpAddress ?? (probe === "public" && !hasOwnInterface ? true : undefined);
-  const group = openPorts && ownGroup(args, { openPorts, sshFrom }, provider);
-
-  const instance = new Instance(
-    "machine",
-    {
-      ...other,
-      ...volumeArguments(other),
-      associatePublicIpAddress: wantsPublicIp,
-      // Protection is against everyone else: a release that cutover could not retire would run for ever.
-      forceDestroy: other.forceDestroy ?? (other.disableApiTermination || other.disableApiStop || undefined),
-      ...{ instanceType, subnetId, keyName },
-      ami: imageId(inputs.ami, provider),
-      iamInstanceProfile: inputs.instanceProfile,
-      vpcSecurityGroupIds: group ? [...(securityGroupIds ?? []), group.id] : securityGroupIds,
-      metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", ...other.metadataOptions },
-      userData: userData ? secret(userData) : undefined,
-      userDataBase64: other.userDataBase64 && secret(other.userDataBase64),
-      tags: { Name: name, ...inputs.tags, ...tags },
-    },
-    {
-      provider,
-      additionalSecretOutputs: ["userData", "userDataBase64"],
-      // Taking the Elastic IP changes the first, and a parameter can come to name another image. Either would replace it.
-      ignoreChanges: ["associatePublicIpAddress", "ami"],
-    },
-  );
-  const host = probe === "private" ? instance.privateIp : instance.publicIp;
+  const subnetOf = subnetsFor(inputs, provider);
+  const group = openPorts && ownGroup(args, { openPorts, sshFrom }, subnetOf(0), provider);
+  // It is read once, so that all the machines get the same image.
+  const ami = imageId(inputs.ami, provider);
   const isRequired = probe === "public" && wantsPublicIp;
-  return { machines: [{ id: instance.id, host: host.apply((ip) => (isRequired ? requirePublicIp(ip) : ip || null)) }] };
+
+  const machines = eachMachine(inputs, (suffix, index) => {
+    const instance = new Instance(
+      `machine${suffix}`,
+      {
+        ...other,
+        ...volumeArguments(other),
+        associatePublicIpAddress: wantsPublicIp,
+        // Protection is against everyone else: a release that cutover could not retire would run for ever.
+        forceDestroy: other.forceDestroy ?? (other.disableApiTermination || other.disableApiStop || undefined),
+        ...{ instanceType, keyName, ami },
+        subnetId: subnetOf(index),
+        iamInstanceProfile: inputs.instanceProfile,
+        vpcSecurityGroupIds: group ? [...(securityGroupIds ?? []), group.id] : securityGroupIds,
+        metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", ...other.metadataOptions },
+        userData: userData ? secret(userData) : undefined,
+        userDataBase64: other.userDataBase64 && secret(other.userDataBase64),
+        tags: { Name: name + suffix, ...inputs.tags, ...tags },
+      },
+      {
+        provider,
+        additionalSecretOutputs: ["userData", "userDataBase64"],
+        // Taking the Elastic IP changes the first, and a parameter can come to name another image. Either would replace it.
+        ignoreChanges: ["associatePublicIpAddress", "ami"],
+      },
+    );
+    const host = probe === "private" ? instance.privateIp : instance.publicIp;
+    return { id: instance.id, host: host.apply((ip) => (isRequired ? requirePublicIp(ip) : ip || null)) };
+  });
+  return { machines };
 }

@@ -27,6 +27,7 @@ test("the file has the verdict, the live version, each check and the time", asyn
     "cutover_abandoned_run{} 1",
     "cutover_leftovers{} 2",
     'cutover_live_info{version="v1",release="r-v1"} 1',
+    'cutover_traffic_ratio{version="v1",release="r-v1"} 1',
     'cutover_check_passed{check="GET /"} 0',
     'cutover_check_latency_seconds{check="GET /"} 0.25',
     'cutover_certificate_expiry_timestamp_seconds{check="GET /"} 1893456000',

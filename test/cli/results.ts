@@ -23,6 +23,7 @@ export function result(outcome, more = {}) {
     staged: null,
     standby: null,
     serving: release("v1"),
+    traffic: [{ release: "r-v1", version: "v1", percent: 100 }],
     leftovers: [],
     warnings: [],
     error: null,

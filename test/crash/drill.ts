@@ -21,6 +21,8 @@ export interface Job {
   /** The record with which that work counts as done. Default: "finished". */
   doneAt?: string;
   roles: Roles;
+  /** What follows a kill. Default: the same command. */
+  sequel?: string[];
 }
 
 /** Prepares the environment for one more run of a command. */
@@ -89,7 +91,7 @@ export class Drill {
     const { site } = this;
     const stopTraffic = this.roles.live && job.roles.live ? startTraffic(site, this.url!) : null;
     const first = await runAndKill(site.project, job.args, trigger, victim);
-    const again = first.killed ? await this.timed(() => site.project.run(job.args)) : first;
+    const again = first.killed ? await this.timed(() => site.project.run(job.sequel ?? job.args)) : first;
     const traffic = (await stopTraffic?.()) ?? { requests: 0, failed: [], cut: 0 };
     const result = again.result ?? {};
 

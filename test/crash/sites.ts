@@ -34,10 +34,10 @@ const ENVIRONMENT = {
   switchDeadline: "10s",
 };
 
-export async function localSite(changes = {}): Promise<Site> {
-  const project = await createProject({ environment: { ...ENVIRONMENT, ...changes } });
+export async function localSite(changes = {}, local = {}): Promise<Site> {
+  const project = await createProject({ local, environment: { ...ENVIRONMENT, ...changes } });
   return {
-    platform: "local",
+    platform: "balancer" in local ? "HAProxy" : "local",
     project,
     sick: "-unhealthy",
     configure: (environment) => project.configure({ environment }),

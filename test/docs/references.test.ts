@@ -103,7 +103,12 @@ describe("docs/pipelines.md", () => {
   test("it has the real metrics", async () => {
     const path = join(folder(), "metrics");
     const checks = [{ name: "a", passed: true, latencyMs: 1, certExpiresAt: "2030-01-01T00:00:00Z" }];
-    await writeMetrics(path, { ...blankResult("canary"), live: release("v1"), checks });
+    await writeMetrics(path, {
+      ...blankResult("canary"),
+      live: release("v1"),
+      checks,
+      traffic: [{ release: "r1", version: "v1", percent: 100 }],
+    });
     expect(namesUnder(page, "Metrics")).toEqual(
       readFileSync(path, "utf8")
         .match(/(?<=# TYPE )\w+/g)

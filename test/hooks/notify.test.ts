@@ -8,6 +8,7 @@ import { release } from "./release.js";
 function notice(changes: Partial<Result> = {}) {
   const result: Result = {
     ...{ outcome: "deployed", app: "shop", environment: "prod", url: "http://203.0.113.7", error: null },
+    traffic: [{ release: release(2).id, version: "v2", percent: 100 }],
     ...{ live: release(2), serving: release(2), staged: null, standby: null, leftovers: [], warnings: [], ...changes },
   };
   return { command: "deploy", version: "v2", by: { user: "ci", host: "runner", job: null }, result };
@@ -24,6 +25,13 @@ test("a webhook gets JSON with a text for Slack and the result's fields", async 
   expect(requests).toMatchObject([{ method: "POST", url: "/hook?key=1", headers }]);
   const text = "shop prod: deploy v2 → deployed\nServing v2 at http://203.0.113.7\nBy ci on runner";
   expect(JSON.parse(requests[0].body)).toEqual({ text, ...run, ...result });
+});
+
+test("a split is told with its shares", async () => {
+  const { url, requests } = await webhook();
+  const traffic = [75, 25].map((percent, index) => ({ release: `r${index + 1}`, version: `v${index + 1}`, percent }));
+  await notify([{ webhook: url }], notice({ outcome: "staged", traffic }));
+  expect(JSON.parse(requests[0].body).text).toContain("Serving v1 (75%) and v2 (25%) at ");
 });
 
 test("an error's words are masked, and mean nothing to Slack", async () => {

@@ -11,10 +11,13 @@ import { buildTagged, describeEc2, openOn, useCloud } from "../support/clouds/ea
 import { valueOf, valuesOf } from "../support/ec2/client.js";
 import { ec2Error } from "../support/ec2/layer.js";
 import { startEc2 } from "../support/ec2/start.js";
+import { get } from "../support/load.js";
 import { until } from "../support/until.js";
 import { enforcePolicy } from "./provider/policy.js";
 
-const POLICY = JSON.parse(/^```json\n(.*?)^```/ms.exec(read("docs/ec2.md"))![1]!);
+const [POLICY, ALB_POLICY] = [...read("docs/ec2.md").matchAll(/^```json\n(.*?)^```/gms)].map(([, text]) =>
+  JSON.parse(text),
+);
 
 function providerBinary() {
   const bin = installTool("aws-provider");
@@ -38,7 +41,7 @@ describeEc2("Terraform's AWS provider", () => {
   beforeEach(async () => void (iam = await enforcePolicy(POLICY.Statement, cloud.env.AWS_ENDPOINT_URL)));
   afterEach(() => iam.close());
 
-  async function projectWith(options: object) {
+  async function projectWith(options: object, environment = {}) {
     const ami = valueOf(await cloud.api("RegisterImage", { Name: "shop" }), "imageId");
     await cloud.ssm("PutParameter", { Name: "/shop/ami", Type: "String", Value: ami });
     const env = {
@@ -48,7 +51,7 @@ describeEc2("Terraform's AWS provider", () => {
       TERRAFORM_PROVIDER: binary,
       TERRAFORM_SCHEMAS: join(folder, "schemas.json"),
     };
-    return projectOn({ ...cloud, env }, { options: { ami: "ssm:/shop/ami", ...options } });
+    return projectOn({ ...cloud, env }, { options: { ami: "ssm:/shop/ami", ...options }, environment });
   }
 
   test("a protected instance with a firewall and a tagged volume is replaced and destroyed, and no call is denied", async () => {
@@ -82,6 +85,25 @@ describeEc2("Terraform's AWS provider", () => {
     await project.expectOutcome("destroyed", ["destroy", "--yes"]);
     expect([await cloud.inventory(), project.stacks(), iam.denied]).toEqual([["db"], [], []]);
     expect(valuesOf(await cloud.api("DescribeVolumes"), "volumeId")).toEqual([]);
+  });
+
+  test("a fleet behind a new ALB is replaced in steps and destroyed, and no call is denied", async () => {
+    await iam.close();
+    iam = await enforcePolicy([...POLICY.Statement, ...ALB_POLICY.Statement], cloud.env.AWS_ENDPOINT_URL);
+    const balancer = { deregistrationDelay: "1s" };
+    const { project, deploy, versions } = await projectWith(
+      { count: 2, balancer },
+      { steps: [{ weight: 25, pause: true }] },
+    );
+
+    const { url } = await deploy("v1");
+    await deploy("v2", "staged");
+    const { leftovers } = await project.expectOutcome("deployed", ["promote"]);
+
+    expect([(await get(url)).version, versions(), leftovers]).toEqual(["v2", ["v2", "v2"], []]);
+    expect(new Set(cloud.machines().map(({ created }) => created["NetworkInterface.1.SubnetId"])).size).toBe(2);
+    await project.expectOutcome("destroyed", ["destroy", "--yes"]);
+    expect([await cloud.inventory(), project.stacks(), iam.denied]).toEqual([[], [], []]);
   });
 
   test("the policy allows a login for ECR, and the console of this app's instances alone", async () => {

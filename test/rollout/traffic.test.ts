@@ -25,7 +25,7 @@ function next(state, split, observations = [], now = 0) {
   const seen = new Seen();
   seen.follow(state, state, 0);
   for (const observation of observations) seen.note(observation);
-  const router = { readLagMs: 0, lateMoveMs: 5000, read() {} };
+  const router = { can: { weights: "percent" }, readLagMs: 0, lateMoveMs: 5000, read() {} };
   const times = { now, leasedAt: 0, wallTime: Date.parse(AT) };
   return decide({ goal: "run", state, config, router, routing: known(split), seen, ...times });
 }

@@ -1,12 +1,12 @@
 // Runs random histories, and reports what they covered or the first that broke a promise.
 import fc from "fast-check";
-import { history, runHistory } from "./history.js";
+import { fleetHistory, history, runHistory } from "./history.js";
 
 export { compare, record } from "./recording.js";
 
-export async function explore({ histories, seed, path, focus }) {
+export async function explore({ histories, seed, path, focus, fleets }) {
   const tally = { histories: 0, commands: 0, kills: 0, outages: 0, otherStores: 0, outcomes: {} };
-  const property = fc.asyncProperty(history, async (plan) => {
+  const property = fc.asyncProperty(fleets ? fleetHistory : history, async (plan) => {
     const { processes, neverHadOutage, wasRestored } = await runHistory(plan, focus);
     tally.histories++;
     tally.outages += Number(!neverHadOutage);
@@ -20,7 +20,7 @@ export async function explore({ histories, seed, path, focus }) {
   const details = await fc.check(property, { numRuns: histories, seed, path, endOnFailure: true });
   const failure = details.failed && {
     message: (details.errorInstance as Error).message,
-    replay: `npm run test:soak -- --histories 1 --seed ${seed} --path ${details.counterexamplePath}`,
+    replay: `npm run test:soak -- ${fleets ? "--fleets " : ""}--histories 1 --seed ${seed} --path ${details.counterexamplePath}`,
   };
   return { ...tally, seed, failure };
 }

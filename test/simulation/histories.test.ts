@@ -40,6 +40,15 @@ test(`${HISTORIES} random histories keep every promise, and converge once faults
   }
 }, 600_000);
 
+test(`${HISTORIES / 2} random histories behind a balancer keep every promise, and converge`, async () => {
+  const report = await soak("--fleets", "--histories", String(HISTORIES / 2), "--seed", SEED);
+
+  expect([report.failure, report.histories]).toEqual([false, HISTORIES / 2]);
+  expect(Object.keys(report.outcomes)).toEqual(
+    expect.arrayContaining(["staged", "inconclusive", "aborted", "rolled-back"]),
+  );
+}, 600_000);
+
 test.each(Object.entries(PLANTED_BUGS))("a planted bug is caught: %s", async (name, { breaks }) => {
   const start = name in FIRST_HISTORY ? ["--path", FIRST_HISTORY[name]] : [];
   const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name, ...start);

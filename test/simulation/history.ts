@@ -1,7 +1,8 @@
 // Random histories: commands that race, crash, pause and meet a faulty world, and then a calm in which all must converge.
 import fc from "fast-check";
 import { HOOK_NAMES } from "../../src/contracts/config.js";
-import { befall, MISHAPS } from "./mishaps.js";
+import { befall, FLEET_MISHAPS, MISHAPS } from "./mishaps.js";
+import { BALANCER_NOISES, QUERY, STEPS } from "./world/balancer.js";
 import { LATEST_EFFECT_MS } from "./world/platform.js";
 import { DOMAIN, HOLD, service, SSH, SSH_NOISES } from "./world/remote.js";
 import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulation.js";
@@ -16,6 +17,7 @@ const ON_MACHINES = {
   ssh: { ...SSH, ...HOLD },
   service: { ...service(), ...HOLD },
   https: service({ domains: [DOMAIN] }),
+  balanced: service(),
 };
 
 const CRITICAL_POINTS = [
@@ -137,10 +139,59 @@ export const history = fc.noBias(
   }),
 );
 
+const FLEET_POINTS = [
+  /^after move/,
+  /^after record (share-wanted|judged|promoted|rewrite-sent)/,
+  /^after (attach|deregister|detach)/,
+];
+
+/** The same behind a balancer, with what only that has. */
+export const fleetHistory = fc.noBias(
+  fc
+    .record({
+      plan: history,
+      balancer: fc.constantFrom("percent", "percent", "machines"),
+      count: fc.constantFrom(1, 2, 3, 3),
+      judging: fc.record({
+        steps: fc.constantFrom(STEPS.none, STEPS.timed, STEPS.timed, STEPS.paused, STEPS.paused),
+        maxErrorRate: fc.constantFrom(undefined, undefined, 0.02),
+        analysis: fc.constantFrom([], [], [QUERY]),
+        whenInconclusive: fc.constantFrom("pause", "pause", "continue", "fail"),
+      }),
+      noises: fc.subarray(BALANCER_NOISES, { maxLength: 3 }),
+      twists: fc.array(
+        fc.record({
+          mishap: fc.constantFrom(...Array(26).fill(null), ...FLEET_MISHAPS),
+          version: fc.constantFrom(...Array(6).fill(null), "flaky", "slow"),
+          command: fc.constantFrom(...Array(8).fill(null), "promote", "promote", "abort"),
+          full: seldom,
+          at: fc.constantFrom(null, null, null, ...FLEET_POINTS),
+        }),
+        { minLength: 4, maxLength: 4 },
+      ),
+    })
+    .map(({ plan, noises, twists, judging, ...fleet }) => ({
+      ...{ ...plan, ...fleet, platform: "built-in", keepsOwnAddress: true, noises: [...plan.noises, ...noises] },
+      judging: { ...judging, ...(fleet.balancer === "machines" && { maxErrorRate: undefined }) },
+      onMachines: plan.onMachines === "service" ? "balanced" : "nothing",
+      turns: plan.turns.map((one, index) => {
+        const { mishap, version: other, command: name, full, at } = twists[index];
+        const given = name && index > 0 ? { name, argument: undefined, options: {} } : one.command;
+        const argument = given.name === "deploy" ? (other ?? given.argument) : given.argument;
+        const fault = one.fault && { ...one.fault, at: at ?? one.fault.at };
+        return { ...one, mishap, fault, command: { ...given, argument, options: { ...given.options, full } } };
+      }),
+    })),
+);
+
 /** Faults in what is done often must be rare, or no run would get anywhere. */
 function rateOf(noise: string): number {
   if (noise.startsWith("store") || noise === "readFails") return 0.02;
-  return /^(move(?!Forbidden)|readIsStale|createIsLate|hookIsSlow|migrationIsSlow|tagMoves)/.test(noise) ? 0.5 : 0.12;
+  return /^(move(?!Forbidden)|trafficLags|drainIsSlow|readIsStale|createIsLate|hookIsSlow|migrationIsSlow|tagMoves)/.test(
+    noise,
+  )
+    ? 0.5
+    : 0.12;
 }
 
 async function play(
@@ -182,6 +233,25 @@ function removeWhatHoldsWorkersUp(sim: Simulation, { leftovers }): boolean {
   return dead.length > 0;
 }
 
+/** Where several releases share the traffic, a person is told to give one of them everything first. */
+async function adopt(sim: Simulation): Promise<void> {
+  if ((await sim.run("adopt")).error?.code !== "split-traffic") return;
+  const { balancer } = sim.cloud;
+  balancer.set({ [Object.keys(balancer.read()).at(-1)]: 1 });
+  sim.cloud.wasMovedByHand = true;
+  await sim.pass(LATEST_EFFECT_MS);
+  await sim.run("adopt");
+}
+
+async function deployWhole(sim: Simulation, version: string) {
+  // A pause without data is for a person to end, so it is not asked for here.
+  const result = await sim.run("deploy", version, { full: sim.config.whenInconclusive === "fail" });
+  const goOn = ({ outcome }) =>
+    ["staged", "inconclusive"].includes(outcome) && sim.run("promote", version, { full: true });
+  const promoted = (await goOn(result)) || result;
+  return (await goOn(promoted)) || promoted;
+}
+
 /** Once faults stop, one deploy and one prune leave exactly what the journal lists, and nothing else. */
 async function converge(sim: Simulation): Promise<void> {
   await sim.until(() => sim.processes.every(({ state }) => state !== "running"));
@@ -189,10 +259,11 @@ async function converge(sim: Simulation): Promise<void> {
   await sim.pass(LATEST_EFFECT_MS);
   sim.outages.end();
   if (sim.promises.state?.freeze) await sim.run("lock", "release");
-  let result = await sim.run("deploy", "final");
+  if (sim.cloud.balancer) sim.cloud.balancer.load = 4;
+  let result = await deployWhole(sim, "final");
   if (result.error?.code === "drift") {
-    await sim.run("adopt");
-    result = await sim.run("deploy", "final");
+    await adopt(sim);
+    result = await deployWhole(sim, "final");
   }
   must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
   if ([await removeWhatIsLeftAlone(sim, result), removeWhatHoldsWorkersUp(sim, result)].includes(true))
@@ -211,13 +282,20 @@ async function converge(sim: Simulation): Promise<void> {
   const listed = [result.live, result.standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
   const leaked = [...sim.cloud.machines.values()].filter(({ id, release }) => release !== null && !listed.includes(id));
   must(leaked.length === 0, `leaked ${leaked.map(({ id }) => id)}`);
+  const pools = [...(sim.cloud.balancer?.pools ?? [])].filter(
+    ([, { machines }]) => !machines.some((id) => sim.promises.wasAdopted(id) || listed.includes(id)),
+  );
+  const wasPaused = sim.traced.some((line) => line.includes('"kind":"pause"'));
+  must(
+    pools.every(([name]) => name.startsWith("group-")) || sim.wasRestored || wasPaused,
+    `stale pools ${pools.map(([name]) => name)}`,
+  );
   const { state } = sim.promises;
   const known = [
     state.address.stack,
     ...[...state.shared, ...state.releases.flatMap(({ stacks }) => stacks)].map((record) => record.stack),
   ];
   // A paused owner can wake and create a stack that its successor has already removed. Its machine is found by tag.
-  const wasPaused = sim.traced.some((line) => line.includes('"kind":"pause"'));
   const stale = [...sim.cloud.stacks.keys()].filter((name) => !known.includes(name));
   must(stale.length === 0 || wasPaused || sim.wasRestored, `stale stacks ${stale}`);
 }
@@ -226,10 +304,10 @@ const QUIET_TURN = { host: 0, mishap: null, overlapMs: null };
 
 const preludes = new Map<string, Simulation>();
 
-async function prelude(start: string, config, count: number): Promise<Simulation> {
-  const key = JSON.stringify([start, config, count]);
+async function prelude(start: string, config, count: number, balancer): Promise<Simulation> {
+  const key = JSON.stringify([start, config, count, balancer]);
   if (preludes.has(key)) return preludes.get(key);
-  const sim = Object.assign(new Simulation({ config }), { count });
+  const sim = Object.assign(new Simulation({ config, balancer }), { count });
   if (start !== "empty") await sim.deployed(...(start === "live" ? ["v1"] : ["v1", "v2"]));
   if (start === "staged") await sim.run("deploy", "v3", { promote: false });
   preludes.set(key, sim);
@@ -241,7 +319,21 @@ async function prelude(start: string, config, count: number): Promise<Simulation
  * `noises` too, begins with its `turns`, and has its other fields in place of the random ones.
  */
 export async function runHistory(plan, { noises: always = [], turns: first = [], ...fixed } = {}): Promise<Simulation> {
-  const { seed, start, platform, count, keepsOwnAddress, leaseMs, keepsBlue, hasHooks, hasStacks, noises, turns } = {
+  const {
+    seed,
+    start,
+    platform,
+    count,
+    keepsOwnAddress,
+    leaseMs,
+    keepsBlue,
+    hasHooks,
+    hasStacks,
+    noises,
+    turns,
+    balancer,
+    judging,
+  } = {
     ...plan,
     ...fixed,
   };
@@ -254,9 +346,12 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
     hooks: hasHooks ? hooks(...HOOK_NAMES) : {},
     stacks: hasStacks ? stacks : [],
   };
-  const sim = Object.assign(new Simulation({ seed, config: { ...config, leaseMs } }), { count, keepsOwnAddress });
+  const sim = Object.assign(new Simulation({ seed, balancer, config: { ...config, ...judging, leaseMs } }), {
+    count,
+    keepsOwnAddress,
+  });
   try {
-    sim.continueFrom(await prelude(start, config, count));
+    sim.continueFrom(await prelude(start, config, count, balancer));
     sim.backup = sim.copyStore({ stacks: seed % 2 === 0 });
     sim.platform = PLATFORMS[platform];
     sim.noise = Object.fromEntries([...noises, ...plan.sshNoises, ...always].map((noise) => [noise, rateOf(noise)]));

@@ -8,7 +8,9 @@ const withRole = (sim: Simulation, role: string) =>
 
 /** Nothing is promised about what a person does at the very moment that cutover acts. */
 const isAtRest = ({ processes, cloud }: Simulation) =>
-  processes.every(({ state }) => state !== "running") && cloud.movesInFlight.length === 0;
+  processes.every(({ state }) => state !== "running") &&
+  cloud.movesInFlight.length === 0 &&
+  !cloud.balancer?.inFlight.length;
 
 /** Without a holder to read, nothing is promised about an address that has moved behind the journal's back. */
 const canSeeHolder = (sim: Simulation) => sim.platform !== BLIND && sim.cloud.addressStack !== null;
@@ -58,6 +60,58 @@ const EFFECTS: Record<string, (sim: Simulation) => void> = {
   },
 };
 
+/** They need a balancer. */
+const FLEET_EFFECTS: Record<string, (sim: Simulation) => void> = {
+  "a person edits the weights"(sim) {
+    const { cloud, scheduler } = sim;
+    const { balancer } = cloud;
+    const isWell = (id: string) => cloud.machines.get(id)?.ailment === null && cloud.machines.get(id).inside.isServing;
+    const keys =
+      balancer.kind === "percent"
+        ? [...balancer.pools].flatMap(([name, pool]) =>
+            pool.drainedAt === undefined && pool.machines.every(isWell) ? name : [],
+          )
+        : [...cloud.machines.keys()].filter(isWell);
+    const chosen = keys.filter(() => scheduler.random() < 0.7);
+    if (!isAtRest(sim) || !canSeeHolder(sim) || chosen.length === 0) return;
+    cloud.wasMovedByHand = true;
+    balancer.set(
+      Object.fromEntries(chosen.map((key) => [key, balancer.kind === "percent" ? scheduler.between(1, 9) : 1])),
+    );
+  },
+  "a person adds a server of their own"(sim) {
+    const { cloud } = sim;
+    if (!isAtRest(sim) || !canSeeHolder(sim)) return;
+    const { id } = cloud.create({ environmentId: null, release: null, version: "hand" });
+    const key = cloud.balancer.kind === "percent" ? `group-${id}` : id;
+    if (key !== id) cloud.balancer.pools.set(key, { machines: [id], requests: 0, errors: 0 });
+    cloud.wasMovedByHand = true;
+    cloud.balancer.set({ ...(sim.scheduler.random() < 0.5 && cloud.balancer.weights), [key]: key === id ? 1 : 50 });
+  },
+  "one live machine dies"(sim) {
+    const [first, second] = withRole(sim, "live")?.machines.map(({ id }) => sim.cloud.machines.get(id)) ?? [];
+    if (first && second && isAtRest(sim)) second.ailment = "dead";
+  },
+  "the live release sickens"(sim) {
+    const machines = withRole(sim, "live")?.machines.flatMap(({ id }) => sim.cloud.machines.get(id) ?? []) ?? [];
+    if (isAtRest(sim) && !sim.promises.state?.run) for (const machine of machines) machine.ailment = "sick";
+  },
+  "the visitors leave"({ cloud: { balancer } }) {
+    balancer.countVisitors();
+    balancer.load = 0;
+  },
+  "count changes"(sim) {
+    sim.count = (sim.count % 3) + 1;
+    sim.inputs = { ...sim.inputs, size: `${sim.inputs.size}+` };
+  },
+};
+
+export const FLEET_MISHAPS = [
+  ...Object.keys(FLEET_EFFECTS),
+  ...["a person edits the weights", "inputs change", "checks change", "standby vanishes"],
+  ...["the store is backed up", "the other copy of the store is used"],
+];
+
 const COMMON = [
   "holder sickens",
   "checks change",
@@ -70,7 +124,7 @@ export const MISHAPS = [...Object.keys(EFFECTS), ...COMMON, "holder sickens", "t
 export async function befall(sim: Simulation, mishap: string | null): Promise<void> {
   if (mishap === null) return;
   sim.trace(mishap);
-  EFFECTS[mishap](sim);
+  (EFFECTS[mishap] ?? FLEET_EFFECTS[mishap])(sim);
   // Until a read of the holder shows where the address is, nothing can protect a machine of ours that has just got it.
-  if (/newest machine|other copy/.test(mishap)) await sim.pass(READ_LAG_MS);
+  if (/newest machine|other copy|a person/.test(mishap)) await sim.pass(READ_LAG_MS);
 }

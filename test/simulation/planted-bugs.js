@@ -24,7 +24,44 @@ const OTHER_STORE = "the other copy of the store is used";
 
 const ON_A_SERVICE = { platform: "built-in", onMachines: "service", start: "live" };
 
+const steps = [10, 50].map((weight) => ({ weight, forMs: 1000 }));
+const A_FLEET = {
+  balancer: "percent",
+  start: "live",
+  keepsBlue: false,
+  judging: { steps },
+  turns: [run("deploy", "v2")],
+};
+
 export const PLANTED_BUGS = {
+  "a fleet is destroyed before it has drained": {
+    breaks: /promise 1: .* before it had drained/,
+    focus: A_FLEET,
+    file: "src/rollout/decision/clean-up.ts",
+    from: "    detach(view, release) ??\n",
+    to: "",
+  },
+  "a change of weights that adds or drops a group is not journalled": {
+    breaks: /promise 1: |blamed a person/,
+    focus: { ...A_FLEET, noises: ["rewriteIsLate"] },
+    file: "src/rollout/steps/balancer.ts",
+    from: "const { clock, router } = world;",
+    to: "const { clock } = world, router = {};",
+  },
+  "a share rises without a fresh round of checks": {
+    breaks: /promise 2: a larger share/,
+    focus: { ...A_FLEET, noises: ["moveRefused"] },
+    file: "src/rollout/decision/traffic.ts",
+    from: "if (seen.epoch.justPassed !== to.id) return recheck(run, to);",
+    to: "",
+  },
+  "steps go on beside a live release that fails": {
+    breaks: /No convergence: the last deploy/,
+    focus: { ...A_FLEET, start: "empty", turns: [run("deploy", "shy")] },
+    file: "src/rollout/decision/ramp.ts",
+    from: "!hasTraffic(state, green.id) && !seen.run.blueServes",
+    to: "false",
+  },
   "workers start although others could not be stopped": {
     breaks: /promise 13: the workers/,
     focus: {

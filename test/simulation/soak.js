@@ -1,4 +1,4 @@
-// node test/simulation/soak.js [--histories N] [--seed S] [--path P] [--plant "<bug>"] [--record F | --compare F]
+// node test/simulation/soak.js [--fleets] [--histories N] [--seed S] [--path P] [--plant "<bug>"] [--record F | --compare F]
 // Prints one JSON document, and exits 1 if a promise was broken. It runs outside Jest, whose sandbox is several times slower.
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -9,7 +9,15 @@ import { build } from "esbuild";
 import { PLANTED_BUGS } from "./planted-bugs.js";
 
 const text = { type: "string" };
-const options = { histories: text, seed: text, path: text, plant: text, record: text, compare: text };
+const options = {
+  histories: text,
+  seed: text,
+  path: text,
+  plant: text,
+  record: text,
+  compare: text,
+  fleets: { type: "boolean" },
+};
 const { values } = parseArgs({ options });
 
 function plant({ file, from, to }) {
@@ -51,7 +59,13 @@ if (values.record) {
   process.exitCode = differences.length > 0 ? 1 : 0;
 } else {
   const startedAt = performance.now();
-  const report = await explore({ ...choice, path: values.path, focus: PLANTED_BUGS[values.plant]?.focus });
+  const { focus } = PLANTED_BUGS[values.plant] ?? {};
+  const report = await explore({
+    ...choice,
+    path: values.path,
+    focus,
+    fleets: values.fleets || Boolean(focus?.balancer),
+  });
   console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
   if (report.failure) {
     console.error(`${report.failure.message}\n\nReplay it with: ${report.failure.replay}`);

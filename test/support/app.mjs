@@ -8,6 +8,8 @@
 //   stale        claims to be version "v1"
 //   unreachable  resets requests that come through the address
 //   shadowed     claims to be "v1", but only through the address
+//   flaky        passes its checks, and answers every fifth other request with 500
+//   dropping     passes its checks, and closes the connection at every fifth other request
 //   abrupt       dies at SIGTERM without finishing its requests
 //   stubborn     ignores SIGTERM
 //
@@ -20,6 +22,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 const { PORT, CUTOVER_VERSION: version, ONLY_HOST, TLS_CERT, TLS_KEY } = process.env;
 let closing = false;
+let served = 0;
 
 function faults() {
   try {
@@ -46,6 +49,10 @@ async function answer(request, response) {
   if (pathname === "/healthz") return send(200, "ok");
   if (pathname === "/version") return send(200, JSON.stringify({ version: claimed }));
   if (pathname === "/env") return send(200, JSON.stringify({ pid: process.pid, cwd: process.cwd(), env: process.env }));
+  const isUnlucky = ++served % 5 === 0;
+  if (on.has("flaky") && isUnlucky) return send(500, "out of luck");
+  if (on.has("dropping") && isUnlucky) return request.socket.destroy();
+  if (searchParams.has("status")) return send(Number(searchParams.get("status")), claimed);
   if (searchParams.has("ms")) await sleep(Number(searchParams.get("ms")));
   send(200, claimed);
 }

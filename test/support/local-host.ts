@@ -1,6 +1,6 @@
 // The local platform in this process, doing by hand what its plugin does for the engine.
 import { local, localKeys } from "../../src/config/platforms/local.js";
-import { createAddress } from "../../src/platforms/local/forwarder.js";
+import { createAddress } from "../../src/platforms/local/address.js";
 import { createMachine } from "../../src/platforms/local/machines.js";
 import { openPlatform } from "../../src/platforms/registry.js";
 import { get } from "./load.js";
@@ -21,10 +21,13 @@ export async function createHost() {
   return project;
 }
 
-export async function openSite(project, { app = "shop", port = project.port, ...options } = {}) {
+export async function openSite(
+  project,
+  { app = "shop", port = project.port, maxErrorRate = undefined, ...options } = {},
+) {
   const site = { app, environment: "test", port };
   const definition = local({ port, command: ["node", "app.mjs"], ...options });
-  const context = { ...site, directory: project.directory };
+  const context = { ...site, directory: project.directory, endpoint: { protocol: "http" }, maxErrorRate };
   const parts = await openPlatform({ ...definition, options: localKeys.parse(definition.options) }, context);
   const platform = oneMachineAtATime(parts);
   const address = { host: "127.0.0.1", port };
@@ -38,9 +41,10 @@ export async function openSite(project, { app = "shop", port = project.port, ...
 
   return {
     platform,
+    router: parts.router,
     address,
     create,
-    createAddress: (id = environmentId) => createAddress(site, id),
+    createAddress: (id = environmentId) => createAddress(site, id, options.balancer ? "balancer" : "forwarder"),
     /** Creates a machine and waits until it answers. */
     async boot(version: string) {
       const machine = await create(version);

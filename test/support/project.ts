@@ -179,10 +179,18 @@ export class Project {
     });
   }
 
-  /** The local forwarder's pid, or null if none is running. */
+  /** The pid of the local forwarder, or of HAProxy's keeper. Null if none is running. */
   forwarder(): number | null {
-    const file = filesUnder(this.localDirectory).find((name) => basename(name) === "forwarder.json");
-    const identity = file && readJson(file)?.process;
+    return this.pidIn("forwarder.json") ?? this.pidIn("balancer.json");
+  }
+
+  haproxy(): number | null {
+    return this.pidIn("haproxy.json");
+  }
+
+  private pidIn(name: string): number | null {
+    const record = readJson(filesUnder(this.localDirectory).find((file) => basename(file) === name) ?? "");
+    const identity = record?.process ?? record;
     return identity && processState(identity) === "alive" ? identity.pid : null;
   }
 
@@ -200,7 +208,11 @@ export class Project {
   /** Processes that belong to neither a recorded local machine nor the local address. */
   strays(): number[] {
     const machines = this.machines().map(({ id }) => id);
-    const explained = [this.forwarder(), ...markedProcesses("CUTOVER_MACHINE", (id) => machines.includes(id))];
+    const explained = [
+      this.forwarder(),
+      this.haproxy(),
+      ...markedProcesses("CUTOVER_MACHINE", (id) => machines.includes(id)),
+    ];
     return this.processes().filter((pid) => !explained.includes(pid));
   }
 

@@ -6,16 +6,25 @@ export function toolPath(tool: string, program: string): string {
   return join(toolDirectory(tool), program);
 }
 
-/** `describe` for a suite that needs a tool from conda-forge. Without the tool it is skipped, or under CI=true fails. */
-export function describeWith(tool: string, title: string, body: () => void): void {
-  if (toolDirectory(tool)) return describe(title, body);
-  const reason = `${title}: ${tool} is missing. The tests install it with: ${installCommand(tool).join(" ")}`;
+/** Without the tool the suite is skipped, or under CI=true fails. */
+function describeMissing(title: string, reason: string): void {
   if (process.env.CI === "true") {
     test(title, () => {
-      throw new Error(reason);
+      throw new Error(`${title}: ${reason}`);
     });
   } else {
-    process.stderr.write(`Skipped ${reason}\n`);
-    test.skip(reason, () => {});
+    process.stderr.write(`Skipped ${title}: ${reason}\n`);
+    test.skip(`${title}: ${reason}`, () => {});
   }
+}
+
+/** `describe` for a suite that needs a tool from conda-forge. */
+export function describeWith(tool: string, title: string, body: () => void): void {
+  if (toolDirectory(tool)) describe(title, body);
+  else describeMissing(title, `${tool} is missing. The tests install it with: ${installCommand(tool).join(" ")}`);
+}
+
+export function describeWithHaproxy(title: string, body: () => void): void {
+  if (process.env.TEST_HAS_HAPROXY === "true") describe(title, body);
+  else describeMissing(title, "HAProxy is missing. Install it with your system's package manager.");
 }

@@ -5,7 +5,7 @@ import type { CommandLine } from "../command-line.js";
 import type { Flags } from "../program.js";
 import type { CommandResult } from "../result.js";
 import { toneOf, type Failure, type Report, type Row } from "./report.js";
-import { lockRows, releaseName, sectionsOf, stateRows } from "./rows.js";
+import { lockRows, releaseName, sectionsOf, splitPhrase, stateRows } from "./rows.js";
 
 function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["rollback"]>): string {
   const target = version ?? "the earlier release";
@@ -57,6 +57,7 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
   const { command, args, flags } = commandLine;
   const live = result.live?.version ?? "the earlier release";
   const asked = (command === "deploy" || command === "promote" ? args[0] : undefined) ?? "the release";
+  const share = result.traffic.find(({ release }) => release === result.staged?.id);
   if (flags.dryRun && result.rollback && !result.error) return rollbackPlan(result.rollback);
   switch (result.outcome) {
     case "ok":
@@ -65,7 +66,11 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
     case "deployed":
       return `deployed ${live}`;
     case "staged":
-      return `${result.staged?.version ?? asked} passed its checks and is staged`;
+      return share
+        ? `${share.version ?? asked} is paused at ${share.percent}% of the traffic`
+        : `${result.staged?.version ?? asked} passed its checks and is staged`;
+    case "inconclusive":
+      return `${share?.version ?? asked} could not be judged, and is paused`;
     case "restored":
       return `restored ${live}`;
     case "busy":
@@ -94,9 +99,10 @@ function withScope(advice: string, { config, env }: Flags): string {
   });
 }
 
-function servingPhrase({ outcome, serving, live, url }: CommandResult): string | null {
+function servingPhrase(result: CommandResult): string | null {
+  const { outcome, serving, live, url } = result;
   const at = url === null ? "" : ` at ${url}`;
-  if (serving) return releaseName(serving) + at;
+  if (serving) return (splitPhrase(result) ?? releaseName(serving)) + at;
   if (live) return `not known${at}; the journal has ${releaseName(live)} as live`;
   if (outcome === "invalid") return null;
   return outcome === "rejected" || url !== null ? `no release of this environment${at}` : "not known";
@@ -120,7 +126,10 @@ function adviceOf(result: CommandResult, { command, flags }: CommandLine): Row[]
   const { staged, interrupted, lock, leftovers, next = [] } = result;
   const advice = [
     interrupted && "Run `cutover resume` to finish the interrupted run, or `cutover abort` to undo it.",
-    staged && "Run `cutover promote` to switch to the staged release, or `cutover abort` to discard it.",
+    staged &&
+      (result.traffic.some(({ release }) => release === staged.id)
+        ? "Run `cutover promote` to go on, or `cutover abort` to go back."
+        : "Run `cutover promote` to switch to the staged release, or `cutover abort` to discard it."),
     lock?.kind === "freeze" && "Run `cutover lock release` to allow deploys again.",
     leftovers.length > 0 && command !== "prune" && "Run `cutover prune` to remove the leftovers.",
   ];

@@ -13,7 +13,8 @@ const MARKS = { good: "✅", bad: "❌", notice: "⚠️" };
 const LONGEST_DIAGNOSTICS = 60_000;
 
 /** Every value is one line, so none can define another output. */
-function outputs({ outcome, app, environment, url, live, staged, standby, serving, error }: CommandResult): string {
+function outputs(result: CommandResult): string {
+  const { outcome, app, environment, url, live, staged, standby, serving, traffic, error } = result;
   const texts = {
     app,
     environment,
@@ -23,6 +24,7 @@ function outputs({ outcome, app, environment, url, live, staged, standby, servin
     "serving-version": serving?.version,
     "staged-version": staged?.version,
     "staged-url": staged && machineUrls(staged)[0],
+    "staged-percent": staged && String(traffic.find(({ release }) => release === staged.id)?.percent ?? 0),
     "standby-version": standby?.version,
     "error-message": error?.message,
   };

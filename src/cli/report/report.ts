@@ -35,7 +35,7 @@ export interface Report {
 }
 
 export function toneOf(outcome: Outcome): Tone {
-  if (outcome === "busy" || outcome === "interrupted") return "notice";
+  if (["busy", "interrupted", "inconclusive"].includes(outcome)) return "notice";
   return EXIT_CODES[outcome] === 0 ? "good" : "bad";
 }
 

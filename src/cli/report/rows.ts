@@ -1,4 +1,5 @@
 // The rows of a report: what stands after a command, and the sections that belong to one command.
+import type { Counts, StepAnalysis } from "../../contracts/analysis.js";
 import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
 import type { ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
@@ -66,30 +67,38 @@ function row(label: string, text: string | null | undefined, tone?: Tone): Row[]
   return text ? [{ label, text, tone }] : [];
 }
 
-export function lockRows({ lock, running, interrupted }: CommandResult): Row[] {
+export function lockRows({ lock, running, paused, interrupted }: CommandResult): Row[] {
   return [
     ...row("Lock", lock ? lockPhrase(lock) : lock === null ? "free" : null, lock ? "notice" : undefined),
     ...row("Running", running && openRunPhrase(running), "notice"),
+    ...row("Paused", paused && openRunPhrase(paused), "notice"),
     ...row("Interrupted", interrupted && openRunPhrase(interrupted), "bad"),
   ];
 }
 
-/** What stands after a command. `inFull` adds since when, and the roles that are empty. */
 function holdPhrase({ heldMs, closedConnections = 0 }: CommandResult): string | null {
   if (heldMs === undefined) return null;
   const closed = closedConnections > 0 ? `; ${closedConnections} that did not end in time had to be closed` : "";
   return `new connections, for ${formatDuration(heldMs)}${closed}`;
 }
 
+/** Null unless releases share the traffic. */
+export function splitPhrase({ traffic }: CommandResult): string | null {
+  const shares = traffic.map(({ release: id, version, percent }) => `${percent}% ${releaseName({ id, version })}`);
+  return shares.length > 1 ? shares.join(", ") : null;
+}
+
+/** What stands after a command. `inFull` adds since when, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
   const { url, live, staged, standby, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;
   // An error has its own "Serving now" row.
   const showsLive = inFull || error === null;
+  const other = serving && serving.id !== live?.id ? releaseName(serving) : null;
   return [
     ...row("Address", showsLive ? url : null),
     ...row("Live", live && showsLive ? releasePhrase(live, "live", inFull) : none),
-    ...row("Serving", error === null && serving && serving.id !== live?.id ? releaseName(serving) : null, "notice"),
+    ...row("Serving", error === null ? (splitPhrase(result) ?? other) : null, "notice"),
     ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
     ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
     ...row("Held", holdPhrase(result)),
@@ -108,6 +117,7 @@ function runSection(run: RunReport): Section {
     { label: "By", text: actorName(run.by) },
     { label: "Release", text: run.release ?? "" },
     { label: "Reason", text: run.reason ?? "" },
+    ...(run.analysis ?? []).map(analysisRow),
     {
       label: "Steps",
       text: run.steps.map(({ name, durationMs }) => `${name} ${formatDuration(durationMs)}`).join(", "),
@@ -135,6 +145,19 @@ function checkRow({ name, passed, reason, latencyMs, certExpiresAt }: CheckResul
   return passed ? { label: "pass", text, tone: "good" } : { label: "FAIL", text, tone: "bad" };
 }
 
+function analysisRow({ weight, verdict, reason, green, blue, eValue, queries }: StepAnalysis): Row {
+  const failed = (who: string, counts: Counts | null): string | null =>
+    counts && `${who} failed ${counts.errors} of ${counts.requests} requests`;
+  const figures = [
+    failed("new release", green),
+    failed("old release", blue),
+    eValue !== null && `e-value ${eValue}`,
+    ...queries.map((query) => `${query.name}: ${query.value ?? query.verdict}`),
+  ];
+  const text = `${verdict}: ${figures.filter(Boolean).join(", ") || (reason ?? "")}`;
+  return { label: `${weight}%`, text, tone: ({ pass: "good", fail: "bad", inconclusive: "notice" } as const)[verdict] };
+}
+
 function list(title: string, items: string[] = []): Section {
   return { title, rows: items.map((text) => ({ label: "-", text })) };
 }
@@ -145,6 +168,7 @@ export function sectionsOf(result: CommandResult, dryRun: boolean): Section[] {
     ...runs.map(runSection),
     { title: "Steps", rows: (plan?.steps ?? []).map((text, index) => ({ label: `${index + 1}.`, text })) },
     ...(plan?.stacks ?? []).map(stackSection),
+    { title: "Analysis", rows: (result.analysis ?? []).map(analysisRow) },
     { title: "Checks", rows: checks.map(checkRow) },
     list(dryRun ? "Would remove" : "Removed", pruned?.map(leftoverPhrase)),
     list(OWNED_TITLES[result.outcome] ?? "Owned when the command began", owned),

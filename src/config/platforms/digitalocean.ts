@@ -2,7 +2,8 @@ import type { DropletArgs } from "@pulumi/digitalocean/droplet.js";
 import type { Unwrap } from "@pulumi/pulumi";
 import * as z from "zod";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import { keys, text } from "../fields.js";
+import { hasKey, keys, text } from "../fields.js";
+import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
 
 /** Of the tags that cutover itself gives a droplet. */
@@ -28,7 +29,17 @@ const OTHER_ARGUMENTS = [
 
 export type OtherDropletArguments = Unwrap<Pick<DropletArgs, (typeof OTHER_ARGUMENTS)[number]>>;
 
-export interface DigitalOceanOptions extends CloudOptions {
+export type DigitalOceanBalancerOptions =
+  | {
+      /** Turns HTTPS on. It goes by name, because a certificate's id changes when it is renewed. */
+      certificateName?: string | undefined;
+    }
+  | {
+      /** A balancer that exists. cutover changes only which droplets are in it, and never deletes it. */
+      id: string;
+    };
+
+export interface DigitalOceanOptions extends CloudOptions, FleetOptions<DigitalOceanBalancerOptions> {
   /** A datacenter, such as "nyc3". */
   region: string;
   /** Such as "s-1vcpu-1gb". */
@@ -72,15 +83,27 @@ export const dropletFields = {
 
 export type DropletInputs = z.output<z.ZodObject<typeof dropletFields>>;
 
+const newBalancer = keys({ certificateName: text.optional() });
+const existingBalancer = keys({
+  id: z
+    .string()
+    .trim()
+    .toLowerCase()
+    .pipe(z.guid("must be a balancer's id: `doctl compute load-balancer list` shows them")),
+});
+
+type Balancer = Partial<z.output<typeof newBalancer> & z.output<typeof existingBalancer>>;
+
 export const digitaloceanKeys = keys({
   region: z.string().regex(/^[a-z]+\d+$/, 'must be a datacenter, such as "nyc3"'),
   ...inputFields(dropletFields),
   ...cloudFields,
-});
+  ...fleetFields<Balancer>((value) => (hasKey(value, "id") ? existingBalancer : newBalancer)),
+}).superRefine(checkCount);
 
 export type DigitalOceanSettings = z.output<typeof digitaloceanKeys>;
 
-/** Droplets behind a reserved IP. The token comes from DIGITALOCEAN_TOKEN. */
+/** Droplets behind a reserved IP or a load balancer. The token comes from DIGITALOCEAN_TOKEN. */
 export function digitalocean(options: DigitalOceanOptions): PlatformDefinition {
   return { kind: "digitalocean", options };
 }

@@ -2,7 +2,8 @@ import type { InstanceArgs } from "@pulumi/aws/ec2/instance.js";
 import type { Unwrap } from "@pulumi/pulumi";
 import * as z from "zod";
 import type { PlatformDefinition } from "../../contracts/config.js";
-import { either, keys, text } from "../fields.js";
+import { duration, either, hasKey, keys, text } from "../fields.js";
+import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
 
 const OTHER_ARGUMENTS = [
@@ -56,7 +57,27 @@ const MOST_TAGS = 45;
 
 export type OtherInstanceArguments = Unwrap<Pick<InstanceArgs, (typeof OTHER_ARGUMENTS)[number]>>;
 
-export interface Ec2Options extends CloudOptions {
+export type Ec2BalancerOptions = {
+  /** How long requests may go on running on a machine that is being taken out. Default: "30s". */
+  deregistrationDelay?: string | undefined;
+} & (
+  | {
+      /** Public subnets in two zones or more. Default: those of the default VPC. */
+      subnetIds?: string[] | undefined;
+      /** Turns HTTPS on. */
+      certificateArn?: string | undefined;
+    }
+  | {
+      /** A listener that exists. cutover changes only where its default action forwards to. */
+      listenerArn: string;
+    }
+  | {
+      /** A rule that exists. cutover changes only where it forwards to. */
+      ruleArn: string;
+    }
+);
+
+export interface Ec2Options extends CloudOptions, FleetOptions<Ec2BalancerOptions> {
   /** Such as "eu-west-1". */
   region: string;
   /** Such as "t3.micro". */
@@ -65,8 +86,8 @@ export interface Ec2Options extends CloudOptions {
   ami: Input<string>;
   /** A boot script or cloud-config, of at most 16 KiB. It is always stored as a Pulumi secret. */
   userData?: Input<string | undefined>;
-  /** Default: a subnet of the default VPC. */
-  subnetId?: Input<string | undefined>;
+  /** Machines are spread over a list. Default: the balancer's subnets, or else a subnet of the default VPC. */
+  subnetId?: Input<string | string[] | undefined>;
   /** Default: a group for each release, which opens only what `firewall` would. With `firewall`, it is added to these. */
   securityGroupIds?: Input<string[] | undefined>;
   keyName?: Input<string | undefined>;
@@ -95,7 +116,9 @@ export const instanceFields = {
       'must be an id such as "ami-0abc1234", or an SSM parameter such as "/aws/service/…" or "ssm:name"',
     ),
   userData: userData(USER_DATA_KIBIBYTES),
-  subnetId: text.optional(),
+  subnetId: either<string | string[]>((value) =>
+    Array.isArray(value) ? z.array(text).min(1, "must name a subnet, or be left out") : text,
+  ).optional(),
   securityGroupIds: z.array(text).min(1, "must name a group, or be left out").optional(),
   keyName: text.optional(),
   instanceProfile: text.optional(),
@@ -112,6 +135,42 @@ const roleArn = z.string().regex(/^arn:[\w-]+:iam::\d{12}:role\/\S+$/, "must be 
 
 const role = keys({ roleArn, externalId: text.optional(), sessionName: text.default("cutover") });
 
+const deregistrationDelay = duration.refine((ms) => ms <= 3_600_000, "must be at most 1h").prefault("30s");
+
+function arn(pattern: string, what: string): z.ZodString {
+  return z
+    .string()
+    .trim()
+    .regex(new RegExp(`^arn:[\\w-]+:${pattern}$`), `must be the ARN of ${what}`);
+}
+
+const ON_BALANCER = "elasticloadbalancing:[\\w-]+:\\d{12}";
+
+const BALANCER_KEYS = {
+  listenerArn: keys({
+    listenerArn: arn(`${ON_BALANCER}:listener/app(/[\\w-]+){3}`, "a listener of an Application Load Balancer"),
+    deregistrationDelay,
+  }),
+  ruleArn: keys({
+    ruleArn: arn(`${ON_BALANCER}:listener-rule/app(/[\\w-]+){4}`, "a rule of an Application Load Balancer"),
+    deregistrationDelay,
+  }),
+  subnetIds: keys({
+    subnetIds: z.array(text).min(2, "must name subnets in two zones or more").optional(),
+    certificateArn: arn("(acm|iam):\\S+", "a certificate").optional(),
+    deregistrationDelay,
+  }),
+};
+
+export interface AlbSettings {
+  listenerArn?: string;
+  ruleArn?: string;
+  subnetIds?: string[] | undefined;
+  certificateArn?: string | undefined;
+  /** In milliseconds. */
+  deregistrationDelay: number;
+}
+
 export const ec2Keys = keys({
   region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'must be a region, such as "eu-west-1"'),
   ...inputFields(instanceFields),
@@ -120,14 +179,17 @@ export const ec2Keys = keys({
   assumeRole: either((value) =>
     typeof value === "string" ? roleArn.transform((arn) => role.parse({ roleArn: arn })) : role,
   ).optional(),
-});
+  ...fleetFields<AlbSettings>(
+    (value) => Object.entries(BALANCER_KEYS).find(([key]) => hasKey(value, key))?.[1] ?? BALANCER_KEYS.subnetIds,
+  ),
+}).superRefine(checkCount);
 
 export type Ec2Settings = z.output<typeof ec2Keys>;
 
 /** What decides the account and region, for Pulumi's provider and for cutover's own client alike. */
 export type Account = Pick<Ec2Settings, "region" | "profile" | "assumeRole">;
 
-/** EC2 instances behind an Elastic IP. Credentials come from AWS's usual chain. */
+/** EC2 instances behind an Elastic IP or an Application Load Balancer. Credentials come from AWS's usual chain. */
 export function ec2(options: Ec2Options): PlatformDefinition {
   return { kind: "ec2", options };
 }

@@ -1,9 +1,10 @@
 import type * as z from "zod";
 import type { PlatformDefinition } from "../../contracts/config.js";
 import { keys, port } from "../fields.js";
+import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { commandWords, inputFields, variableName, variables, type Input } from "./inputs.js";
 
-export interface LocalOptions {
+export interface LocalOptions extends FleetOptions<Record<string, never>> {
   /** The address: a port on 127.0.0.1 that stays the same across releases. */
   port: number;
   /** A list of words, run without a shell in the config's folder. It must listen on the port in PORT. */
@@ -12,7 +13,7 @@ export interface LocalOptions {
   env?: Input<Record<string, string | undefined>>;
 }
 
-/** Releases are processes on this host, behind a TCP forwarder. */
+/** Releases are processes on this host, behind a TCP forwarder or HAProxy. */
 export function local(options: LocalOptions): PlatformDefinition {
   return { kind: "local", options };
 }
@@ -27,6 +28,8 @@ export const processFields = {
   ),
 };
 
-export const localKeys = keys({ port, ...inputFields(processFields) });
+export const localKeys = keys({ port, ...inputFields(processFields), ...fleetFields(() => keys({})) }).superRefine(
+  checkCount,
+);
 
 export type LocalSettings = z.output<typeof localKeys>;

@@ -5,7 +5,7 @@ import { LocalWorkspace, PulumiCommand, Stack, type PulumiFn } from "@pulumi/pul
 import type { ImportRun, ProgramRun, Reply } from "../protocol.js";
 import { runCli } from "./output.js";
 
-type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { refresh?: boolean };
+type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & Partial<Pick<ProgramRun, "refresh" | "parallel">>;
 
 const CLIENT = "--client=";
 
@@ -58,7 +58,7 @@ async function whileServing(
   stack.outputs = () => Promise.resolve({});
   stack.info = () => Promise.resolve(undefined);
   try {
-    await stack.up({ program, refresh: run.refresh, color: "never" });
+    await stack.up({ program, refresh: run.refresh, parallel: run.parallel, color: "never" });
   } catch (error) {
     if (reply === undefined || reply.exitCode === 0) throw error;
   }

@@ -126,16 +126,36 @@ const reservedIp = z.object({
 
 const firewall = z.object({ id: z.string(), name: z.string() });
 
+const balancer = z.object({
+  id: z.string(),
+  name: z.string(),
+  ip: z.string().default(""),
+  status: z.string(),
+  type: z.string().default("REGIONAL"),
+  region: z.object({ slug: z.string() }).nullish(),
+  tag: z
+    .string()
+    .regex(/^[\w:-]*$/)
+    .nullish(),
+  droplet_ids: z.array(id).nullish(),
+  forwarding_rules: z.array(z.object({ entry_port: z.int(), target_port: z.int() })).default([]),
+  health_check: z
+    .object({ check_interval_seconds: z.int().default(10), healthy_threshold: z.int().default(3) })
+    .prefault({}),
+  sticky_sessions: z.object({ type: z.string().default("none") }).nullish(),
+});
+
 const actionReply = z.object({ action: z.object({ id, status: z.string() }) }).transform((reply) => reply.action);
 
 const links = z.object({ pages: z.object({ next: z.string().optional() }).optional() }).optional();
 
 export type Droplet = z.output<typeof droplet>;
 export type ReservedIp = z.output<typeof reservedIp>;
+export type Balancer = z.output<typeof balancer>;
 type Firewall = z.output<typeof firewall>;
 export type Action = z.output<typeof actionReply>;
 
-/** Null stands for "not found". Everything is retried, apart from `assign` and `action`. */
+/** Null stands for "not found". Everything is retried, apart from `assign`, `action` and `changeMembers`. */
 export class DigitalOceanApi {
   constructor(private readonly send: Send) {}
 
@@ -192,6 +212,41 @@ export class DigitalOceanApi {
   action(ip: string, actionId: string, signal: AbortSignal): Promise<Action | null> {
     const path = `/v2/reserved_ips/${ip}/actions/${actionId}`;
     return this.send({ method: "GET", path, scope: "reserved_ip:read", reply: actionReply }, signal);
+  }
+
+  async balancer(balancerId: string, signal: AbortSignal): Promise<Balancer | null> {
+    const reply = z.object({ load_balancer: balancer });
+    return (
+      (await this.get(`/v2/load_balancers/${balancerId}`, "load_balancer:read", reply, signal))?.load_balancer ?? null
+    );
+  }
+
+  balancers(signal: AbortSignal): Promise<Balancer[]> {
+    const page = z
+      .object({ load_balancers: z.array(balancer).nullable(), links })
+      .transform((it) => ({ ...it, items: it.load_balancers ?? [] }));
+    return this.list("/v2/load_balancers", {}, "load_balancer:read", page, signal);
+  }
+
+  async deleteBalancer(balancerId: string, signal: AbortSignal): Promise<void> {
+    const call = { path: `/v2/load_balancers/${balancerId}`, scope: "load_balancer:delete", reply: null };
+    await retrying(() => this.send({ method: "DELETE", ...call }, signal), signal);
+  }
+
+  /** POST adds droplets, and DELETE removes them. Unlike a PUT of the balancer, neither touches its settings. */
+  async changeMembers(method: "POST" | "DELETE", of: Balancer, ids: string[], signal: AbortSignal): Promise<void> {
+    const call = of.tag
+      ? {
+          path: `/v2/tags/${of.tag}/resources`,
+          scope: `${method === "POST" ? "tag:create" : "tag:delete"} and droplet:update`,
+          body: { resources: ids.map((dropletId) => ({ resource_id: dropletId, resource_type: "droplet" })) },
+        }
+      : {
+          path: `/v2/load_balancers/${of.id}/droplets`,
+          scope: "load_balancer:update",
+          body: { droplet_ids: ids.map(Number) },
+        };
+    await this.send({ method, ...call, reply: null }, signal);
   }
 
   private get<T>(path: string, scope: string, reply: z.ZodType<T>, signal: AbortSignal): Promise<T | null> {

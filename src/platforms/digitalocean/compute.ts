@@ -7,8 +7,10 @@ import type {
 } from "../../config/platforms/digitalocean.js";
 import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
-import { requireSameTags, stillThere } from "../cloud.js";
-import { locateEach, poll } from "../common.js";
+import { systemClock } from "../../system/clock.js";
+import { withinTimeLimit } from "../../system/deadline.js";
+import { CALL_TIMEOUT_MS, requireSameTags, stillThere } from "../cloud.js";
+import { countInput, locateEach, poll, type CountInput } from "../common.js";
 import { hasFirewall, openings, withTodaysSsh, type Openings } from "../firewall.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
@@ -17,6 +19,8 @@ const LONGEST_HOSTNAME = 63;
 const REMOVAL_WAIT_MS = 120_000;
 /** From this many droplets on, a listing saves requests even if one of them is not in it. */
 const WORTH_LISTING = 3;
+/** Lookups of single droplets that come this close together, as over SSH, are made as one. */
+const GATHER_MS = 250;
 const ID_TAG = `${TAG_PREFIX}environment-id:`;
 const RELEASE_TAG = `${TAG_PREFIX}release:`;
 
@@ -28,7 +32,8 @@ export interface ReleaseArgs {
   name: string;
   /** cutover's own. */
   tags: string[];
-  inputs: DropletInputs & Partial<Openings>;
+  inputs: DropletInputs & Partial<Openings> & CountInput;
+  isBalanced?: true;
   /** It covers the droplets that have `tag`. */
   firewall?: { name: string; tag: string };
 }
@@ -68,8 +73,8 @@ function readTags(names: Names, droplet: Droplet): TaggedMachine | null {
 }
 
 /** The name becomes the droplet's hostname, which takes no underscore. */
-function dropletName({ app, environment }: Names, release: string): string {
-  const stem = `${app}-${environment}`.slice(0, LONGEST_HOSTNAME - release.length - 1);
+function dropletName({ app, environment }: Names, release: string, room = 0): string {
+  const stem = `${app}-${environment}`.slice(0, LONGEST_HOSTNAME - release.length - 1 - room);
   return `${stem}-${release}`.replace(/[^a-z\d]+/gi, "-");
 }
 
@@ -120,8 +125,30 @@ export function dropletCompute(
     return listed;
   }
 
+  let gathered: { ids: string[]; listed: Promise<Map<string, Droplet>> } | null = null;
+
+  /** The shared listing has no caller's signal, since it must outlast one that gives up. Each of its calls has a time limit. */
+  function listTogether(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
+    if (settings.count < WORTH_LISTING || ids.length >= WORTH_LISTING) return listedDroplets(ids, signal);
+    const all = gathered?.ids ?? [];
+    all.push(...ids);
+    gathered ??= {
+      ids: all,
+      listed: systemClock.sleep(GATHER_MS).then(() => {
+        gathered = null;
+        return listedDroplets(all, AbortSignal.timeout(CALL_TIMEOUT_MS));
+      }),
+    };
+    const { listed } = gathered;
+    return withinTimeLimit(CALL_TIMEOUT_MS + GATHER_MS, signal, () => listed).catch(() => {
+      signal.throwIfAborted();
+      return new Map();
+    });
+  }
+
   return {
     inputsAreComplete: true,
+    count: settings.count,
     keepsOwnAddress: true,
 
     async preflight(signal) {
@@ -131,7 +158,7 @@ export function dropletCompute(
     async machineInputs(machineContext) {
       const inputs = await resolveInputs(dropletFields, settings, machineContext);
       requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
-      return wantsFirewall ? { ...inputs, ...openings(settings, context) } : inputs;
+      return { ...inputs, ...(wantsFirewall && openings(settings, context)), ...countInput(settings) };
     },
 
     withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
@@ -144,7 +171,8 @@ export function dropletCompute(
         args: {
           region,
           probe,
-          name: dropletName(names, release),
+          name: dropletName(names, release, "count" in inputs ? "-50".length : 0),
+          ...(settings.balancer && { isBalanced: true }),
           tags: releaseTags(names, environmentId, release),
           inputs: inputs as ReleaseArgs["inputs"],
           ...(hasOpenings && {
@@ -155,7 +183,7 @@ export function dropletCompute(
     },
 
     locate(ids, address, signal) {
-      const listed = listedDroplets(ids, signal);
+      const listed = listTogether(ids, signal);
       let reservedIps: Promise<ReservedIp[]> | undefined;
       return locateEach(ids, async (id) => {
         // A listing lacks a droplet that is not ours, or not tagged yet. Only a request for its id can show it to be gone.

@@ -6,8 +6,9 @@ import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
 import { invalid, messageOf } from "../../contracts/errors.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
-import { locateEach, poll } from "../common.js";
+import { countInput, locateEach, poll, type CountInput } from "../common.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
+import { balancerArnOf } from "./alb-client.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { consoleOutput } from "./console.js";
 import { groupInputs, groupName, removeGroups, type GroupInputs } from "./security-group.js";
@@ -24,6 +25,9 @@ const PROTECTIONS = ["DisableApiTermination", "DisableApiStop"];
 /** The arguments of an instance that name something which only one instance can have. */
 const EXCLUSIVE_ARGUMENTS = ["networkInterfaces", "primaryNetworkInterface", "privateIp"] as const;
 
+/** Without subnets of their own, machines go into the balancer's: those of one that exists, or else the default ones. */
+type SubnetInput = { subnetsOf?: string };
+
 export interface ReleaseArgs {
   account: Account;
   probe: Probe;
@@ -31,7 +35,7 @@ export interface ReleaseArgs {
   groupName: string;
   /** cutover's own. */
   tags: Record<string, string>;
-  inputs: InstanceInputs & GroupInputs;
+  inputs: InstanceInputs & GroupInputs & CountInput & SubnetInput;
 }
 
 /** An Elastic IP can also be held by a bare network interface, such as a NAT gateway's. Its id then stands for a machine's. */
@@ -125,13 +129,25 @@ function doubtsAbout({ userData, instance }: InstanceInputs, probe: Probe): stri
   return doubts;
 }
 
+function subnetInput(
+  { subnetId }: InstanceInputs,
+  { balancer }: Ec2Settings,
+): SubnetInput & Pick<InstanceInputs, "subnetId"> {
+  if (subnetId !== undefined || !balancer) return {};
+  const existing = balancer.listenerArn ?? balancer.ruleArn;
+  return balancer.subnetIds
+    ? { subnetId: balancer.subnetIds }
+    : { subnetsOf: existing ? balancerArnOf(existing) : "default" };
+}
+
 export function instanceCompute(client: Ec2Client, settings: Ec2Settings, context: PlatformContext): Compute {
   const { app, environment } = context;
   const { probe } = settings;
   const names = { app, environment };
   return {
     inputsAreComplete: true,
-    keepsOwnAddress: probe === "private",
+    keepsOwnAddress: probe === "private" || settings.balancer !== undefined,
+    count: settings.count,
 
     // An SSM parameter stays a name here, so a new image behind it does not make a staged or live release differ.
     async machineInputs(machineContext) {
@@ -141,7 +157,12 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
         throw invalid("invalid-config", message, "Give it as text, in `userData`.");
       }
       requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
-      return { ...inputs, ...groupInputs(inputs, settings, context) };
+      return {
+        ...inputs,
+        ...groupInputs(inputs, settings, context),
+        ...countInput(settings),
+        ...subnetInput(inputs, settings),
+      };
     },
 
     withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
@@ -175,7 +196,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
         // The Elastic IP replaces an instance's own public address. After losing it, the instance has none for a while.
         const host = instance.PublicIpAddress;
         if (!host || host === address?.host) return { state: "running", host: null };
-        const elastic = address ? [] : await (elasticIps ??= client.addresses(undefined, signal));
+        const elastic = address || settings.balancer ? [] : await (elasticIps ??= client.addresses(undefined, signal));
         return { state: "running", host: elastic.some(({ PublicIp }) => PublicIp === host) ? null : host };
       });
     },

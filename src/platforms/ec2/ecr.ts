@@ -4,7 +4,7 @@ import { CutoverError, messageOf } from "../../contracts/errors.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CALL_TIMEOUT_MS } from "../cloud.js";
-import { credentialsFor } from "./client.js";
+import { credentialsFor } from "./credentials.js";
 
 const REGISTRY = /^\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z\d-]+)\.(?:amazonaws\.com(?:\.cn)?|on\.aws)$/;
 

@@ -2,4 +2,4 @@
 export { AssociateAddressCommand, DeleteSecurityGroupCommand, DescribeAddressesCommand } from "@aws-sdk/client-ec2";
 export { DescribeInstancesCommand, DescribeSecurityGroupsCommand, ReleaseAddressCommand } from "@aws-sdk/client-ec2";
 export { GetConsoleOutputCommand, ModifyInstanceAttributeCommand } from "@aws-sdk/client-ec2";
-export { EC2Client, TerminateInstancesCommand } from "@aws-sdk/client-ec2";
+export { EC2Client as Client, TerminateInstancesCommand } from "@aws-sdk/client-ec2";

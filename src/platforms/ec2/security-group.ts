@@ -52,7 +52,7 @@ async function deleteGroup(client: Ec2Client, GroupId: string, signal: AbortSign
   }
 }
 
-async function removeGroup(client: Ec2Client, id: string, signal: AbortSignal): Promise<void> {
+export async function removeGroup(client: Ec2Client, id: string, signal: AbortSignal): Promise<void> {
   if (await deleteGroup(client, id, signal)) return;
   // No wait would end this, and every later deploy would wait again.
   const admitting = await findGroups(client, [{ Name: "ip-permission.group-id", Values: [id] }], signal);

@@ -5,13 +5,13 @@ import type { MachineContext } from "../../contracts/config.js";
 import { invalid } from "../../contracts/errors.js";
 import type { Compute, PlatformContext } from "../../contracts/platform.js";
 import { containsSecret, knownSecrets } from "../../system/secrets.js";
-import { locateEach } from "../common.js";
+import { countInput, locateEach, type CountInput } from "../common.js";
 import { inheritedEnvironment } from "./host.js";
 import { lastLines } from "./machine-log.js";
 import { findMachines, locateMachine, removeMachine, type Launch, type MachineRequest } from "./machines.js";
 import { machineRecords, type Site } from "./records.js";
 
-type LocalInputs = Pick<Launch, "command" | "env">;
+type LocalInputs = Pick<Launch, "command" | "env"> & CountInput;
 
 async function machineInputs(settings: LocalSettings, context: MachineContext): Promise<LocalInputs> {
   const { command, env = {} } = await resolveInputs(processFields, settings, context);
@@ -20,7 +20,7 @@ async function machineInputs(settings: LocalSettings, context: MachineContext): 
     throw invalid("invalid-input", message, "Pass it in `env` instead.");
   }
   const set = Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined);
-  return { command, env: Object.fromEntries(set) };
+  return { command, env: Object.fromEntries(set), ...countInput(settings) };
 }
 
 /** What to mask in a machine's output: nothing, unless it is given a secret in some spelling. */
@@ -32,13 +32,14 @@ function secretsIn(env: Record<string, string>): string[] {
 export function processCompute(site: Site, settings: LocalSettings, { directory }: PlatformContext): Compute {
   return {
     inputsAreComplete: true,
+    count: settings.count,
     machineInputs: (context) => machineInputs(settings, context),
     releaseProgram({ environmentId, context: { release, version }, inputs }) {
-      const { command, env } = inputs as LocalInputs;
+      const { command, env, count } = inputs as LocalInputs;
       const launch: Launch = { directory, command, env, secrets: secretsIn(env) };
       return {
         program: "local/release",
-        args: { site, environmentId, release, version, launch } satisfies MachineRequest,
+        args: { site, environmentId, release, version, launch, count } satisfies MachineRequest & CountInput,
       };
     },
     locate: (ids, _address, signal) => locateEach(ids, (id) => locateMachine(machineRecords(site, id), signal)),

@@ -35,10 +35,10 @@ export async function listenError(port: number): Promise<string | null> {
  * A free port from `first` up to `end`. Choose them below the range that the system hands out, where any program could
  * be given the same port before its owner listens.
  */
-export async function freePort(first: number, end: number, reserved: number[] = []): Promise<number> {
+export async function freePort(first: number, end: number): Promise<number> {
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const port = randomInt(first, end);
-    if (!reserved.includes(port) && (await listenError(port)) === null) return port;
+    if ((await listenError(port)) === null) return port;
   }
   throw new CutoverError("no-free-port", `No port from ${first} to ${end} is free on ${LOOPBACK}.`);
 }

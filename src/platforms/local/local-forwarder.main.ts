@@ -1,16 +1,20 @@
 // The address: passes each TCP connection to the machine that was the target when it arrived.
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import type { Counts } from "../../contracts/analysis.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { identifyProcess } from "../../system/processes.js";
-import { targetOf } from "./forwarder.js";
+import { targetOf, type Target } from "./forwarder.js";
 import { answerParent, LOOPBACK, receiveOrders, STARTED } from "./host.js";
+import { countRequests } from "./http-counter.js";
 import { addressRecords, type Site } from "./records.js";
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
 const site = (await receiveOrders()) as Site;
 const open = new Map<string, number>();
+/** By release. */
+const requests: Record<string, Counts> = {};
 
 function count(machine: string, change: number): void {
   const total = (open.get(machine) ?? 0) + change;
@@ -24,8 +28,9 @@ function cut(socket: Socket): void {
   else socket.resetAndDestroy();
 }
 
-function forward(client: Socket, target: { id: string; port: number }): void {
+function forward(client: Socket, target: Target): void {
   const machine = connect({ host: LOOPBACK, port: target.port, ...SOCKET_OPTIONS });
+  if (target.isCounted) countRequests(client, machine, (requests[target.release] ??= { requests: 0, errors: 0 }));
   count(target.id, 1);
   machine.on("close", () => count(target.id, -1));
   machine.on("error", () => cut(client));
@@ -45,7 +50,7 @@ const server = createServer(SOCKET_OPTIONS, (client) => {
   }
 });
 const counter = createServer((socket) => {
-  socket.on("error", () => undefined).end(JSON.stringify(Object.fromEntries(open)));
+  socket.on("error", () => undefined).end(JSON.stringify({ ...Object.fromEntries(open), requests }));
 });
 
 try {
@@ -63,6 +68,7 @@ const records = addressRecords(site);
 records.write("forwarder", {
   process: identifyProcess(process.pid),
   countPort: (counter.address() as AddressInfo).port,
+  countsRequests: true,
 });
 records.keepFresh();
 answerParent(STARTED);

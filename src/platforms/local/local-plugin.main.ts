@@ -1,20 +1,20 @@
 // The Pulumi provider plugin "cutover", which makes the local platform's two resources. stacks/local.ts declares them.
 import { main, type Provider } from "@pulumi/pulumi/provider/index.js";
-import { createAddress, removeAddress } from "./forwarder.js";
+import { createAddress, removeAddress, type Listener } from "./address.js";
 import { LOOPBACK } from "./host.js";
 import { createMachine, removeMachine, type Launch, type MachineRequest } from "./machines.js";
 import { serveBehindRelay } from "./plugin-relay.js";
 import { addressRecords, machineRecords } from "./records.js";
 
-/** An address has only `site` and `environmentId`. `launch` is JSON, and a plugin gets a secret still wrapped. */
-type Properties = Omit<MachineRequest, "launch"> & { launch: string | { value: string } };
+/** An address has only `site`, `environmentId` and `listener`. `launch` is JSON, and a plugin gets a secret still wrapped. */
+type Properties = Omit<MachineRequest, "launch"> & { launch: string | { value: string }; listener?: Listener };
 
 const isAddress = (urn: string): boolean => urn.includes("cutover:local:Address::");
 
 async function create(urn: string, inputs: Properties): Promise<{ id: string; outs: object }> {
   const { launch, ...visible } = inputs;
   if (isAddress(urn)) {
-    await createAddress(inputs.site, inputs.environmentId);
+    await createAddress(inputs.site, inputs.environmentId, inputs.listener);
     return { id: `${LOOPBACK}:${inputs.site.port}`, outs: { ...visible, host: LOOPBACK, port: inputs.site.port } };
   }
   const parsed = JSON.parse(typeof launch === "string" ? launch : launch.value) as Launch;

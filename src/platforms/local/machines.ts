@@ -3,6 +3,7 @@ import { closeSync, openSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { basename, join } from "node:path";
 import { json } from "node:stream/consumers";
+import type { Counts } from "../../contracts/analysis.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { MachineStatus, TaggedMachine } from "../../contracts/platform.js";
 import { systemClock } from "../../system/clock.js";
@@ -44,8 +45,11 @@ export interface SupervisorOrders extends Launch {
 export async function createMachine(request: MachineRequest): Promise<{ id: string; port: number }> {
   const { site, environmentId, release, version, launch } = request;
   const id = MACHINE_PREFIX + systemClock.randomId(12);
-  const reserved = machineFolders(site).flatMap((other) => other.read("machine")?.port ?? []);
-  const port = await freePort(FIRST_PORT, END_OF_PORTS, [site.port, ...reserved]);
+  const isReserved = (port: number): boolean =>
+    port === site.port || machineFolders(site).some((other) => other.read("machine")?.port === port);
+  let port = site.port;
+  // A release's machines are created side by side, and nothing waits between this test and the record.
+  while (isReserved(port)) port = await freePort(FIRST_PORT, END_OF_PORTS);
 
   const records = machineRecords(site, id);
   makeFolder(records.folder);
@@ -136,13 +140,22 @@ export async function locateMachine(records: MachineRecords, signal: AbortSignal
   return { state: "stopped", reason: records.read("stopped")?.reason ?? "is no longer running" };
 }
 
+/** Open connections by machine, and beside them the requests by release. */
+type ForwarderCounts = Partial<Record<`${typeof MACHINE_PREFIX}${string}`, number>> & {
+  requests?: Record<string, Counts>;
+};
+
+/** Empty if the forwarder does not answer. */
+export async function askForwarder(site: Site): Promise<ForwarderCounts> {
+  const forwarder = addressRecords(site).read("forwarder");
+  if (!forwarder || !isAlive(forwarder.process)) return {};
+  const socket = connect({ host: LOOPBACK, port: forwarder.countPort, signal: AbortSignal.timeout(COUNT_MS) });
+  return (await json(socket).catch(() => ({}))) as ForwarderCounts;
+}
+
 /** How many forwarded connections a machine has. A forwarder that does not answer has none worth waiting for. */
 export async function openConnections(site: Site, machine: string): Promise<number> {
-  const forwarder = addressRecords(site).read("forwarder");
-  if (!forwarder || !isAlive(forwarder.process)) return 0;
-  const socket = connect({ host: LOOPBACK, port: forwarder.countPort, signal: AbortSignal.timeout(COUNT_MS) });
-  const counts = (await json(socket).catch(() => ({}))) as Record<string, number>;
-  return counts[machine] ?? 0;
+  return (await askForwarder(site))[machine as `local-${string}`] ?? 0;
 }
 
 async function endProcesses(records: MachineRecords, signal?: AbortSignal): Promise<void> {

@@ -5,6 +5,7 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
 import { ifPossible } from "../../system/attempts.js";
 import type { ProcessIdentity } from "../../system/processes.js";
+import { sha256 } from "../../system/sha256.js";
 
 export const MACHINE_PREFIX = "local-";
 const OTHER_FOLDER = "Set CUTOVER_LOCAL_DIR to another folder, the same for every command.";
@@ -28,8 +29,21 @@ function rootFolder(): string {
   return root;
 }
 
-export function siteFolder({ port, app, environment }: Site): string {
+function siteFolder({ port, app, environment }: Site): string {
   return join(rootFolder(), [port, app, environment].join("+"));
+}
+
+export function siteHash(site: Site): string {
+  return sha256(siteFolder(site)).slice(0, 16);
+}
+
+/** HAProxy's. It is outside the site's folder, because a socket's path has room for only about 100 bytes. */
+export function socketOf(site: Site): string {
+  return join(rootFolder(), siteHash(site));
+}
+
+export function removeSocket(site: Site): void {
+  fs.rmSync(socketOf(site), { force: true });
 }
 
 function listFolder(folder: string): string[] {
@@ -128,12 +142,34 @@ export function machineFolders(site: Site): MachineRecords[] {
   return ids.map((id) => machineRecords(site, id));
 }
 
+/** A release in HAProxy. `backend` is one of those that its config declares. */
+export interface PoolRecord {
+  name: string;
+  backend: string;
+  healthPath: string;
+  machines: string[];
+}
+
+/** `percent` of the requests go to the first pool, by name, and the rest to the second. */
+export interface SplitRecord {
+  first: string;
+  percent: number;
+  second: string;
+  /** Differs for each move, so that one which repeats an earlier one is carried out too. */
+  move: string;
+}
+
 interface AddressFiles {
-  /** Written before the forwarder starts. */
+  /** Written before the listener starts. */
   address: { environmentId: string };
   /** Written by the forwarder once it listens. `countPort` answers with the open connections of each machine. */
-  forwarder: { process: ProcessIdentity | null; countPort: number };
-  target: { machine: string };
+  forwarder: { process: ProcessIdentity | null; countPort: number; countsRequests?: true };
+  target: { machine: string; isCounted?: true };
+  /** Written by HAProxy's keeper, like the next. */
+  balancer: { process: ProcessIdentity | null };
+  haproxy: ProcessIdentity;
+  pools: PoolRecord[];
+  split: SplitRecord;
 }
 
 export function addressRecords(site: Site): Records<AddressFiles> {

@@ -10,9 +10,11 @@ import {
   hasTraffic,
   isTrusted,
   label,
+  poolName,
   releaseWithMachine,
   withRole,
 } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import { MACHINE, type Failure, type Release, type Run, type StackRecord, type State } from "../model/state.js";
 import { outlastHolds } from "./hold.js";
 import { driftError, endTearDown, failureFrom } from "./outcome.js";
@@ -90,7 +92,8 @@ export function isSparedNote(note: string | null): boolean {
 
 /** Why the release must stay, given the machines that destroying it would really delete. */
 function objection({ state }: View, release: Release, machines: string[]): string | null {
-  const adopted = machines.find((id) => state.adoptedMachines.includes(id));
+  const names = machines.length > 0 ? [...machines, poolName(state, release)] : [];
+  const adopted = names.find((id) => state.adoptedMachines.includes(id));
   if (adopted !== undefined) return `Its machine ${adopted} ${SPARED}`;
   const user = state.releases.find(
     (other) =>
@@ -116,9 +119,17 @@ function retire(view: View, release: Release): Next {
   return objected ? postpone(objected) : destroyStack(view, release, stack);
 }
 
+/** Before any of its stacks goes, since a request that is still open may need them all. */
+function detach({ state, seen, router }: View, release: Release): Next {
+  const isAttached = isBalancer(router) && state.address && release.machines.length > 0;
+  if (!isAttached || seen.run.detached.has(release.id)) return null;
+  return { kind: "detach", release, isFinal: state.run?.command === "destroy" };
+}
+
 function destroyStack(view: View, release: Release, stack: StackRecord): Next {
   // A release with no machine has nothing for the hook to act on.
   return (
+    detach(view, release) ??
     (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ??
     (stack.name === MACHINE ? shutDown(view, release) : null) ?? { kind: "destroy", release, stack }
   );

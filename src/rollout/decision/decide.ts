@@ -1,11 +1,13 @@
 // The whole life cycle, as a pure function from what is known to the next step. Each part returns null once it has
 // nothing left to do, so resuming needs no code of its own.
 import { greenOf, hasReached, hasTraffic, isOneWay, nameOf, wasAborted, withRole } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import { allOn, isUnassigned, isWithin } from "../model/split.js";
 import type { Release, Run } from "../model/state.js";
 import { build, intendGreen, migrate, preflight, reuse, sealChecks, setUpAddress } from "./build.js";
 import { cleanUp, tearDown } from "./clean-up.js";
 import { discard, finish, prove, restore, stage, strand } from "./outcome.js";
+import { attach, ramp } from "./ramp.js";
 import { alignWorkers, certify, install, startService, stopBluesWorkers } from "./service.js";
 import { during, hook, record, type Decision, type Next } from "./step.js";
 import {
@@ -49,6 +51,8 @@ function deploy(view: View, run: Run): Next {
     sealChecks(view, run, green) ??
     check(view, run, green) ??
     (run.options.promote ? null : stage(view)) ??
+    attach(view, green) ??
+    ramp(view, run, green) ??
     stopBluesWorkers(view, green) ??
     switchTo(view, green, "forward") ??
     certify(view, green, true) ??
@@ -69,6 +73,7 @@ function rollback(view: View, run: Run): Next {
       ? (build(view, run, green) ?? install(green) ?? startService(green) ?? sealChecks(view, run, green))
       : null) ??
     check(view, run, green) ??
+    (isRebuilt ? attach(view, green) : null) ??
     switchTo(view, green, "forward") ??
     (isRebuilt ? certify(view, green) : null) ??
     confirm(view, green) ??
@@ -113,7 +118,10 @@ function repair(view: View, run: Run | null): Next {
   const { state, seen } = view;
   const live = withRole(state, "live");
   if (!live || state.run !== run || seen.epoch.repairFailed) return null;
-  const isRightful = isWithin(state.traffic.seen, allOn(live.id), allOn(run?.outcome === null ? run.green : null));
+  const { seen: split, sends } = state.traffic;
+  // A late move can take blue's machines out of a balancer that green's have already left.
+  const isEmptied = isBalancer(view.router) && isUnassigned(split) && sends.length > 0 && run?.outcome !== null;
+  const isRightful = !isEmptied && isWithin(split, allOn(live.id), allOn(run?.outcome === null ? run.green : null));
   const mustResend = isTrafficUnknown(view) && run?.outcome !== null && run?.outcome !== "attention";
   if (isRightful && !mustResend && state.switch?.purpose !== "repair") return null;
   return (

@@ -1,5 +1,6 @@
 // Whether new connections are held around a move, so that it cuts none.
 import { findRelease, holderOf, wasAborted } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import type { Release, Switch } from "../model/state.js";
 import { firstOf, type HoldPlan, type Next } from "./step.js";
 import type { View } from "./view.js";
@@ -19,7 +20,8 @@ export function planHold(
 ): HoldPlan | undefined {
   const { run, traffic } = state;
   const release = findRelease(state, holderOf(state));
-  if (config.maxHoldMs === 0 || router.routesByUp || !release?.ssh || release === to) return undefined;
+  if (config.maxHoldMs === 0 || router.routesByUp || isBalancer(router) || !release?.ssh || release === to)
+    return undefined;
   const isFailing = purpose === "repair" || run?.options.automatic || (purpose === "back" && !wasAborted(run));
   // The cloud has taken a move and not carried it out, so there is no telling when it will.
   const isUnderWay = seen.switch.tookMs !== undefined;

@@ -3,7 +3,7 @@ import { attention, type CutoverError } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
 import { journalText, withoutQuotes } from "../diagnostics.js";
 import type { Entry } from "../model/entries.js";
-import { certain, describeSplit, greenOf, hasTraffic, wasAborted, withRole } from "../model/queries.js";
+import { certain, describeSplit, greenOf, hasTraffic, pauseOf, wasAborted, withRole } from "../model/queries.js";
 import { allOn, isSameSplit, isUnassigned, isWithin } from "../model/split.js";
 import type { Failure, Release, Run, State } from "../model/state.js";
 import { proofFor, proofOf } from "../proof.js";
@@ -108,16 +108,17 @@ export function driftError(state: State, routing: Routing, isOwner = false): Cut
   const { seen, sends } = state.traffic;
   if (routing.kind === "known") {
     const run = state.run?.outcome === null ? state.run : null;
-    const unrecorded = (isOwner ? undefined : run?.wayBack) ?? {};
+    const unrecorded = (isOwner || pauseOf(run) ? undefined : run?.wayBack) ?? {};
     if (isWithin(routing.split, seen, unrecorded, ...sends.map(({ split }) => split))) return null;
     // Somebody has put the address back where it belongs. In the middle of a switch, that overrules the run.
-    if (isSameSplit(routing.split, allOn(withRole(state, "live")?.id)) && !hasTraffic(state, run?.green)) return null;
+    const isMidSwitch = hasTraffic(state, run?.green) && !run?.ramp?.pause;
+    if (isSameSplit(routing.split, allOn(withRole(state, "live")?.id)) && !isMidSwitch) return null;
   }
   const found = routing.kind === "known" ? describeSplit(state, routing.split) : `on machine ${routing.machineId}`;
   const message = `The address has drifted: it is ${found}, but cutover left it ${describeSplit(state, seen)}.`;
-  return attention(
-    "drift",
-    message,
-    "Move the address back, or run `cutover adopt` to accept its holder as live. Until then, nothing is deployed or destroyed.",
-  );
+  const ways =
+    routing.kind === "known" && Object.keys(routing.split).length > 1
+      ? "Put the weights back, or give one release all the traffic and run `cutover adopt`."
+      : "Move the address back, or run `cutover adopt` to accept its holder as live.";
+  return attention("drift", message, `${ways} Until then, nothing is deployed or destroyed.`);
 }

@@ -3,23 +3,21 @@
 import { CutoverError } from "../../contracts/errors.js";
 import { withoutQuotes } from "../diagnostics.js";
 import { holderOf, isSwitchingTo, releaseOf, withRole } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import { allOn } from "../model/split.js";
 import type { Release } from "../model/state.js";
 import { stray, straysEntry } from "./clean-up.js";
 import { strand } from "./outcome.js";
+import { afterJudgement, type Consequence } from "./ramp.js";
 import { record, type Decision, type StepOf } from "./step.js";
 import type { Observation, View } from "./view.js";
 
 /** Ends the command with the run still open. */
 export const WAY_BACK_BLOCKED = "way-back-blocked";
 
-export type Response =
-  | StepOf<"record" | "give-up">
-  | { kind: "note"; observation: Observation }
-  | { kind: "fail-run"; error: CutoverError }
-  | { kind: "warn"; message: string };
+export type Response = Consequence | StepOf<"give-up">;
 
-type Known = Pick<View, "state" | "config" | "seen">;
+type Known = Pick<View, "state" | "config" | "seen" | "router">;
 
 function note(observation: Observation): Response {
   return { kind: "note", observation };
@@ -39,6 +37,16 @@ export function respond(known: Known, step: Decision, observation: Observation):
     case "address-lost":
       return [
         record({ type: "address-lost", release: observation.release, split: allOn(withRole(state, "live")?.id) }),
+      ];
+    case "judged":
+      return step.kind === "judge" || step.kind === "watch" ? afterJudgement(known, step, observation) : [];
+    case "blue-lost":
+      return [
+        {
+          kind: "warn",
+          message: `The steps are left out, since the live release cannot serve: ${observation.reason}.`,
+        },
+        record({ type: "promoted", full: true }),
       ];
     case "failed":
       return afterFailure(known, step, observation.error, observation.isTargetDead);
@@ -92,7 +100,8 @@ function afterFailureGoingBack(known: Known, step: Decision, error: CutoverError
     // Looking for the way back again finds another of its machines, or that there is none.
     return holderOf(known.state) === id ? [stranded] : [note({ kind: "target-dead", release: id })];
   }
-  const isMachineAtFault = step.kind === "confirm" && error.code === "failed-under-traffic";
+  const isMachineAtFault =
+    step.kind === "confirm" && error.code === "failed-under-traffic" && !isBalancer(known.router);
   return (isMachineAtFault ? tryAnotherMachine(known, step.release) : null) ?? [stranded];
 }
 

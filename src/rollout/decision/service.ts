@@ -7,7 +7,7 @@ import {
   uncoveredDomains,
   wouldCutOff,
 } from "../model/service.js";
-import { hasTraffic, withRole } from "../model/queries.js";
+import { hasTraffic, holderOf, withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
 import { firstOf, type Next } from "./step.js";
 import type { View } from "./view.js";
@@ -55,9 +55,9 @@ function stopWorkers({ seen }: View, release: Release | undefined): Next {
   return { kind: "workers", release, areRunning: false, isOnTrial: false };
 }
 
-/** Before a deploy's switch, so that they never run on a release that has lost the traffic. No way back waits for this. */
+/** Before a deploy's move to 100%, so that they never run on a release that has lost the traffic. No way back waits for this. */
 export function stopBluesWorkers(view: View, green: Release): Next {
-  return hasTraffic(view.state, green.id) ? null : stopWorkers(view, withRole(view.state, "live"));
+  return holderOf(view.state) === green.id ? null : stopWorkers(view, withRole(view.state, "live"));
 }
 
 /** The workers of the release that has the traffic start only once all others are known to have stopped. */

@@ -1,5 +1,6 @@
 // What the decision can ask for.
-import type { HookName, HookReason } from "../../contracts/config.js";
+import type { StepAnalysis } from "../../contracts/analysis.js";
+import type { HookName, HookReason, RolloutStep } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import type { ErrorReport, Outcome } from "../../contracts/results.js";
 import type { Layer } from "../layout.js";
@@ -13,6 +14,7 @@ import type { Sending, View } from "./view.js";
 export interface Conclusion {
   outcome: Outcome;
   error?: ErrorReport | null;
+  analysis?: StepAnalysis[];
 }
 
 export interface HoldPlan {
@@ -32,8 +34,16 @@ export type Step =
   | { kind: "record"; entry: Entry }
   | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" }
   | { kind: "compare" | "create" | "gate"; release: Release; layer: Layer }
-  | { kind: "verify-live" | "seal" | "check" | "recheck" | "confirm" | "watch"; release: Release }
-  | { kind: "await-holder" | "look-into" | "look-for-adopted" | "connect" | "await-lift"; release: Release }
+  | { kind: "verify-live" | "seal" | "check" | "recheck" | "attach" | "confirm"; release: Release }
+  /** With `isAnalysed`, real traffic is judged too. */
+  | { kind: "watch"; release: Release; isAnalysed: boolean }
+  /** Green has its share for the step. Without one, it is at a pause and is only looked at. */
+  | { kind: "judge"; release: Release; step: RolloutStep | null }
+  | { kind: "detach"; release: Release; isFinal: boolean }
+  | {
+      kind: "check-blue" | "await-holder" | "look-into" | "look-for-adopted" | "connect" | "await-lift";
+      release: Release;
+    }
   | { kind: "install" | "migrate" | "await-migration" | "start" | "shut-down"; release: ServiceRelease }
   /** `required` are the domains without which visitors would be worse off than until now. */
   | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; required: string[] }
@@ -71,7 +81,9 @@ export type Step =
   | { kind: "sweep"; when: "before" | "after" }
   /** Stops with the run still open. */
   | { kind: "give-up"; error: CutoverError }
-  | { kind: "finish"; conclusion: Conclusion };
+  | { kind: "finish"; conclusion: Conclusion }
+  /** The command ends, and the run stays open. */
+  | { kind: "pause"; conclusion: Conclusion };
 
 export type StepOf<Kind> = Step & { kind: Kind };
 

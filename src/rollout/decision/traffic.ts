@@ -1,6 +1,7 @@
 // The traffic: bringing the journal into line with the router, and the one switch that every move goes through.
-import { hasReached, holderOf, isOneWay, openSendTo, runOf, wasAborted, withRole } from "../model/queries.js";
-import { allOn, isSameSplit, isUnassigned } from "../model/split.js";
+import { hasReached, hasTraffic, holderOf, isOneWay, isSwitchingTo, openSendTo } from "../model/queries.js";
+import { pauseOf, runOf, wasAborted, withRole } from "../model/queries.js";
+import { allOn, holderIn, isSameSplit, isUnassigned } from "../model/split.js";
 import type { Failure, Release, Run, Send, State, Switch } from "../model/state.js";
 import { SKEW_MARGIN_MS } from "../patience.js";
 import { proofOf } from "../proof.js";
@@ -36,8 +37,8 @@ export function reconcile(view: View, undecided: Run | null): Next {
     return record({ type: "stranded", failure: failureFrom(drift), drifted: true, proof: proofOf(config) });
   if (drift || routing.kind === "stranger") return finish(view);
   const { split } = routing;
-  const wasOnGreen = run?.outcome === null && !run.failure && holderOf(state) === run.green;
-  if (wasOnGreen && run.mayHaveGoneBack && run.wayBack && isSameSplit(split, run.wayBack))
+  const wasOnGreen = run?.outcome === null && !run.failure && hasTraffic(state, run.green);
+  if (wasOnGreen && (run.mayHaveGoneBack ?? pauseOf(run)) && run.wayBack && isSameSplit(split, run.wayBack))
     return record({ type: "failed", failure: WENT_BACK });
   if (!isSameSplit(split, traffic.seen)) return record({ type: "moved", split, tookMs: view.seen.switch.tookMs });
   return firstOf(traffic.sends, (send) =>
@@ -46,7 +47,7 @@ export function reconcile(view: View, undecided: Run | null): Next {
 }
 
 export function check(view: View, run: Run, green: Release): Next {
-  if (holderOf(view.state) === green.id || view.seen.epoch.checked.has(green.id)) return null;
+  if (hasTraffic(view.state, green.id) || view.seen.epoch.checked.has(green.id)) return null;
   return green.role === "standby" ? recheck(run, green) : { kind: "check", release: green };
 }
 
@@ -69,23 +70,24 @@ function recheck(run: Run, release: Release): Next {
 export function findWayBack({ state, seen }: View, release: Release): Next {
   if (holderOf(state) === release.id || seen.epoch.canReturnTo.has(release.id)) return null;
   // After an abort, green is not known to be bad, so blue has to show that it is no worse.
-  const mustPass = wasAborted(state.run) && release.proven && !isUnassigned(state.traffic.seen);
+  const mustPass =
+    wasAborted(state.run) && release.proven && !isUnassigned(state.traffic.seen) && !hasTraffic(state, release.id);
   return { kind: "find-way-back", release, mustPass };
 }
 
-/** Forward, back and repair alike: journal what is wanted, and route to it between the two hooks. */
-export function switchTo(view: View, to: Release, purpose: Switch["purpose"]): Next {
+/** Forward, back and repair alike: journal what is wanted, and route to it between the two hooks. Steps are all one switch. */
+export function switchTo(view: View, to: Release, purpose: Switch["purpose"], split = allOn(to.id)): Next {
   const { state, seen } = view;
-  const split = allOn(to.id);
-  if (state.switch?.purpose !== purpose || !isSameSplit(state.traffic.wanted, split)) {
+  if (state.switch?.purpose !== purpose || !isSwitchingTo(state, to.id)) {
     const other = purpose === "back" ? state.run?.green : withRole(state, "live")?.id;
     const from = [holderOf(state), other].find((id) => id && id !== to.id) ?? null;
     const reason = purpose === "repair" ? "rollback" : reasonFor(state.run);
     return record({ type: "switch-begun", split, from, purpose, reason });
   }
+  if (!isSameSplit(state.traffic.wanted, split)) return record({ type: "share-wanted", split });
   const before = hook(view, "beforeSwitch", to);
   const moving = route(view, to, purpose);
-  if (!before?.mayFail || !moving) return before ?? moving ?? hook(view, "afterSwitch", to);
+  if (!before?.mayFail || !moving) return before ?? moving ?? (holderIn(split) ? hook(view, "afterSwitch", to) : null);
   // A hook that has used up the way back's time goes on beside the move, and is waited for after it.
   return seen.switch.hookOverdue ? moving : { ...before, mayBeOvertaken: true };
 }
@@ -135,8 +137,11 @@ export function confirm({ seen }: View, release: Release): Next {
   return seen.epoch.confirmed.has(release.id) ? null : { kind: "confirm", release };
 }
 
-export function watch({ seen, config }: View, green: Release): Next {
-  return config.watchMs === 0 || seen.epoch.watched.has(green.id) ? null : { kind: "watch", release: green };
+/** A rollback that passes its checks is not given up for its error rate, nor held up for want of data. */
+export function watch({ state, seen, config }: View, green: Release): Next {
+  if (config.watchMs === 0 || seen.epoch.watched.has(green.id)) return null;
+  const hasRules = config.maxErrorRate !== undefined || config.analysis.length > 0;
+  return { kind: "watch", release: green, isAnalysed: hasRules && state.run?.command !== "rollback" };
 }
 
 export function awaitLateMove(view: View, release: Release, expects?: Release): Next {

@@ -1,15 +1,17 @@
 // All that the decision may look at: what the journal says was meant, and what this process has seen for itself.
+import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import type { Router } from "../../contracts/platform.js";
-import { holderIn, type Split } from "../model/split.js";
+import type { Evidence } from "../analysis/evidence.js";
+import { holderIn, isSameSplit, type Split } from "../model/split.js";
 import type { Run, State } from "../model/state.js";
 
 /** Where the router says that the traffic is. */
 export type Routing =
   /** `machines` is empty where the router cannot be read, and the journal stands in for it. */
   | { kind: "known"; split: Split; machines: string[] }
-  | { kind: "stranger"; machineId: string }
+  | { kind: "stranger"; machineId: string; machines: string[] }
   | { kind: "unknown"; error: CutoverError };
 
 export function isAllOn(routing: Routing | null, release: string | null | undefined): boolean {
@@ -21,13 +23,16 @@ export type Sending = "alone" | "beside an open send";
 
 /** What a step found. "done" is for one that has put all it has to say in the journal. */
 export type Observation =
-  | { kind: "done" | "addresses-searched" | "repair-failed" | "hook-overdue" }
+  | { kind: "done" | "addresses-searched" | "repair-failed" | "hook-overdue" | "blue-serves" }
   | { kind: "preflight-passed"; mayHaveStrays: boolean }
   | { kind: "swept"; when: "before" | "after" }
   /** The release's stack for this layer is as the config would make it. */
   | { kind: "same"; release: string; layer: string }
   | { kind: "differs" | "sealed" | "can-return" | "watched" | "told-apart"; release: string }
-  | { kind: "certified" | "shut-down" | "workers-stuck"; release: string }
+  | { kind: "certified" | "shut-down" | "workers-stuck" | "attached" | "detached"; release: string }
+  /** Green's checks have passed for a step or the watch, unless `analysis` has cut that short. */
+  | { kind: "judged"; release: string; analysis?: StepAnalysis; evidence?: Evidence }
+  | { kind: "blue-lost"; reason: string }
   | { kind: "passed"; release: string; slowestMs?: number }
   | { kind: "cannot-serve"; isDead: boolean }
   | { kind: "wound-down"; mayHold: boolean }
@@ -51,6 +56,7 @@ export type Observation =
 class SeenInRun {
   preflightPassed = false;
   addressesSearched = false;
+  blueServes = false;
   readonly swept = { before: false, after: false };
   readonly same: { release: string; layer: string }[] = [];
   readonly differs = new Set<string>();
@@ -59,6 +65,8 @@ class SeenInRun {
   readonly partlyChecked = new Set<string>();
   readonly located = new Set<string>();
   readonly postponed = new Set<string>();
+  readonly attached = new Set<string>();
+  readonly detached = new Set<string>();
   /** These two were tried, with whatever result. */
   readonly certified = new Set<string>();
   readonly shutDown = new Set<string>();
@@ -79,13 +87,15 @@ class SeenInEpoch {
   /** It is known to be this release that answers at the address, and not another of its version. */
   readonly toldApart = new Set<string>();
   readonly watched = new Set<string>();
+  /** It has been seen to pass with its present share. */
+  readonly judged = new Set<string>();
   /** Its workers could not be started or stopped. */
   readonly workersStuck = new Set<string>();
 
   constructor(readonly number: number) {}
 }
 
-/** Holds until another switch begins. */
+/** Holds until another switch begins, or the next step of this one. */
 class SeenInSwitch {
   /** `switchDeadline` counts from here. */
   firstTryAt: number | null = null;
@@ -137,7 +147,8 @@ export class Seen {
     if (this.epoch.number !== epoch) this.epoch = new SeenInEpoch(epoch);
     // A machine may answer by the end of a run that did not in its middle.
     if (before.run?.outcome === null && state.run?.outcome !== null) this.epoch.workersStuck.clear();
-    if (this.switch.id !== state.switch?.id) this.switch = new SeenInSwitch(state.switch?.id);
+    const isNextStep = !isSameSplit(before.traffic.wanted, state.traffic.wanted);
+    if (this.switch.id !== state.switch?.id || isNextStep) this.switch = new SeenInSwitch(state.switch?.id);
   }
 
   /** What was seen to pass before a gap or a failure has to be seen again. */
@@ -145,6 +156,7 @@ export class Seen {
     this.epoch.justPassed = null;
     this.epoch.confirmed.clear();
     this.epoch.watched.clear();
+    this.epoch.judged.clear();
   }
 
   note(observation: Observation): void {
@@ -167,6 +179,8 @@ export class Seen {
       case "sealed":
       case "located":
       case "certified":
+      case "attached":
+      case "detached":
         run[observation.kind].add(observation.release);
         break;
       case "shut-down":
@@ -174,6 +188,9 @@ export class Seen {
         break;
       case "workers-stuck":
         epoch.workersStuck.add(observation.release);
+        break;
+      case "blue-serves":
+        run.blueServes = true;
         break;
       case "would-delete":
         run.wouldDelete.set(observation.release, observation.machines);
@@ -195,7 +212,8 @@ export class Seen {
         epoch.toldApart.add(observation.release);
         break;
       case "watched":
-        epoch.watched.add(observation.release);
+      case "judged":
+        epoch[observation.kind].add(observation.release);
         break;
       case "can-return":
         epoch.canReturnTo.add(observation.release);
@@ -230,6 +248,7 @@ export class Seen {
         break;
       // The decision responds to these at once.
       case "done":
+      case "blue-lost":
       case "cannot-serve":
       case "address-lost":
       case "failed":
@@ -253,7 +272,7 @@ export interface View {
   goal: Goal;
   state: State;
   config: EnvironmentConfig;
-  router: Pick<Router, "readLagMs" | "lateMoveMs" | "routesByUp" | "read">;
+  router: Pick<Router, "can" | "attach" | "readLagMs" | "lateMoveMs" | "routesByUp" | "read">;
   routing: Routing;
   seen: Pick<Seen, "run" | "epoch" | "switch" | "sentAt" | "lostTrafficAt">;
   /** Monotonic, and taken just before `routing` was read. */

@@ -1,13 +1,16 @@
 // Everything that the journal can say. An intent is written before its side effect, and the result after it.
+import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { HookName } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Actor, Leftover, Outcome, RunReport } from "../../contracts/results.js";
+import type { Evidence } from "../analysis/evidence.js";
 import type { Split } from "./split.js";
 import type {
   AddressRecord,
   Failure,
+  Pause,
   Proof,
   Release,
   RunIntent,
@@ -22,6 +25,8 @@ import type {
 export interface Adoptee {
   id: string;
   machine: Machine;
+  /** The rest of a balancer's members. */
+  others?: Machine[];
   version: string | null;
   proof: Proof;
 }
@@ -86,6 +91,10 @@ export type TrafficEntry = { split: Split } & (
   | { type: "move-sent"; wayBack?: Split; hold?: { release: string; ms: number } | undefined }
   /** Whatever was seen, with or without a send. */
   | { type: "moved"; tookMs?: number | undefined }
+  /** The open switch goes on to its next step. */
+  | { type: "share-wanted" }
+  /** Around a call that writes the weights again as they are. Until it is done, it may land late like a move. */
+  | { type: "rewrite-sent" | "rewrite-done" }
   /** "send-expired": it can no longer land. */
   | { type: "move-refused" | "send-expired" }
 );
@@ -100,6 +109,16 @@ export type RunEntry =
   | { type: "stop-requested"; request: StopRequest; wasAbandoned?: boolean }
   /** A rollback was resumed with `--keep-failed`. */
   | { type: "keep-requested" }
+  /** The end of a step, or of a watch that was analysed. */
+  | {
+      type: "judged";
+      passed?: number | undefined;
+      pause?: Pause | undefined;
+      analysis?: StepAnalysis | undefined;
+      evidence?: Evidence | undefined;
+    }
+  /** The run goes on past its pause, if it is at one. */
+  | { type: "promoted"; full: boolean }
   | { type: "unchanged" }
   | { type: "staged"; proof: Proof }
   /** `keptBecause` keeps the release that a rollback leaves. */

@@ -2,20 +2,10 @@
 import type { Stamp } from "../../contracts/journal.js";
 import type { RunEntry } from "./entries.js";
 import { see } from "./fold-traffic.js";
-import {
-  ABORTED,
-  certain,
-  findRelease,
-  greenOf,
-  hasReached,
-  hasTraffic,
-  releaseOf,
-  runOf,
-  withRole,
-} from "./queries.js";
+import { ABORTED, certain, findRelease, greenOf, hasReached, holderOf, releaseOf, runOf, withRole } from "./queries.js";
 import { addRelease, assign, replaceLive } from "./roles.js";
 import { allOn } from "./split.js";
-import type { Release, Run, State } from "./state.js";
+import type { Ramp, Release, Run, State } from "./state.js";
 
 type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
 
@@ -69,7 +59,7 @@ function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): vo
   else state.canaryActed = false;
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
   replaceLive(state, green, { at, standbyUntil, otherwise, keptBecause });
-  state.liveBy = run.command === "destroy" ? null : run.command;
+  state.liveBy = run.command === "destroy" ? null : run.ramp?.wasPromoted ? "promote" : run.command;
   run.outcome = outcome;
 }
 
@@ -83,7 +73,7 @@ function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded"
 
 function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"stranded">, at: string): void {
   const green = greenOf(state);
-  if (green && hasTraffic(state, green.id) && !drifted) {
+  if (green && holderOf(state) === green.id && !drifted) {
     green.proof ??= proof;
     if (run.command === "rollback") avoidWhatIsLeft(state, green);
     // The standby does not expire while the live release is unproven.
@@ -118,6 +108,27 @@ function markIrreversible(state: State, run: Run, id: string | undefined): void 
   for (const release of marked) if (release && run.options.irreversible) release.irreversible = true;
 }
 
+/** A run that is resumed again and again must not grow without bound. */
+const ANALYSES_LIMIT = 50;
+
+function rampOf(run: Run): Ramp {
+  return (run.ramp ??= { passed: 0, analysis: [] });
+}
+
+function judge(ramp: Ramp, { passed, pause, analysis, evidence }: EntryOf<"judged">): void {
+  if (passed !== undefined) ramp.passed = passed;
+  if (pause) ramp.pause = pause;
+  if (evidence) ramp.evidence = evidence;
+  if (analysis) ramp.analysis = [...ramp.analysis, analysis].slice(-ANALYSES_LIMIT);
+}
+
+function promote(run: Run, { full }: EntryOf<"promoted">): void {
+  const ramp = rampOf(run);
+  Object.assign(ramp, { passed: ramp.pause?.weight ?? ramp.passed, wasPromoted: true });
+  delete ramp.pause;
+  if (full) run.options.full = true;
+}
+
 export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void {
   if (entry.type === "started") return start(state, entry, at);
   const run = runOf(state);
@@ -141,6 +152,10 @@ export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void
       return;
     case "stop-requested":
       return noteStop(run, entry);
+    case "judged":
+      return judge(rampOf(run), entry);
+    case "promoted":
+      return promote(run, entry);
     case "unchanged":
       supersedeStaged(state, run, at);
       run.outcome = "unchanged";

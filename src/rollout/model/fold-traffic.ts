@@ -1,7 +1,7 @@
 // How moves change the traffic, and how far they take the open run.
 import type { Stamp } from "../../contracts/journal.js";
 import type { TrafficEntry } from "./entries.js";
-import { findRelease, hasReached, releaseOf } from "./queries.js";
+import { findRelease, hasReached, pauseOf, releaseOf } from "./queries.js";
 import { isSameSplit, type Split } from "./split.js";
 import type { Reach, Send, State } from "./state.js";
 
@@ -36,7 +36,7 @@ function countSend({ traffic }: State, split: Split, change: 1 | -1, at?: string
 /** For a new owner: the last one may have gone back while the store was down, and that move may still land. */
 export function allowForWayBack(state: State, at: string): void {
   const { run, traffic } = state;
-  if (run?.outcome !== null || !run.wayBack) return;
+  if (run?.outcome !== null || !run.wayBack || pauseOf(run)) return;
   run.mayHaveGoneBack = true;
   traffic.sends = [...otherSends(state, run.wayBack), { split: run.wayBack, count: null, at }];
 }
@@ -49,6 +49,11 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       state.switch = { id: seq, from: entry.from, purpose: entry.purpose, reason: entry.reason, finishedHooks: [] };
       Object.assign(traffic, { wanted: split, tries: 0 });
       return;
+    case "share-wanted":
+      Object.assign(traffic, { wanted: split, tries: 0 });
+      return;
+    case "rewrite-sent":
+      return countSend(state, split, 1, at);
     case "move-sent":
       if (run && entry.wayBack) run.wayBack = entry.wayBack;
       if (entry.hold) releaseOf(state, entry.hold.release).hold = { id: seq, at, ms: entry.hold.ms };
@@ -56,11 +61,13 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       Object.assign(traffic, { inDoubt: true, tries: traffic.tries + 1 });
       return reach(state, "sent", split);
     case "move-refused":
+    case "rewrite-done":
       return countSend(state, split, -1);
     case "moved": {
       const hadLanded = traffic.tries > 0 && isSameSplit(traffic.seen, traffic.wanted);
       // To bring traffic back after it has left again is a new switch, with hooks of its own.
-      if (hadLanded && !isSameSplit(split, traffic.wanted)) state.switch = null;
+      const isStillRamping = state.switch?.purpose === "forward" && Boolean(run?.green && split[run.green]);
+      if (hadLanded && !isSameSplit(split, traffic.wanted) && !isStillRamping) state.switch = null;
       countSend(state, split, -1);
       traffic.inDoubt = false;
       if (entry.tookMs !== undefined) traffic.lastMoveMs = entry.tookMs;

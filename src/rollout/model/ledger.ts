@@ -214,6 +214,9 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "stack-removed":
       return foldStack(state, entry);
     case "switch-begun":
+    case "share-wanted":
+    case "rewrite-sent":
+    case "rewrite-done":
     case "move-sent":
     case "move-refused":
     case "moved":
@@ -226,6 +229,8 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "failed":
     case "keep-requested":
     case "stop-requested":
+    case "judged":
+    case "promoted":
     case "unchanged":
     case "staged":
     case "proven":

@@ -2,7 +2,7 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { Address } from "../../contracts/platform.js";
 import { holderIn, isUnassigned, type Split } from "./split.js";
-import type { Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
+import type { Pause, Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
 
 /** For what the decision has already made sure of. */
 export function certain<T>(value: T | null | undefined, what: string): T {
@@ -41,6 +41,17 @@ export function holderOf(state: State): string | null {
 
 export function hasTraffic(state: State, release: string | null | undefined): boolean {
   return Boolean(release && state.traffic.seen[release]);
+}
+
+/** The open run's green has some of the traffic, and not all. */
+export function isRamping(state: State): boolean {
+  const green = state.run?.outcome === null ? state.run.green : null;
+  return hasTraffic(state, green) && holderOf(state) !== green;
+}
+
+/** Set while the run is waiting for `promote` or `abort`. */
+export function pauseOf(run: Run | null): Pause | undefined {
+  return run?.outcome === null && !run.failure ? run.ramp?.pause : undefined;
 }
 
 /** A move that gives the release traffic, and may still land. */
@@ -107,9 +118,19 @@ export function isTrusted(release: Release): boolean {
   return release.proven || release.adopted;
 }
 
-/** An adopted machine may also belong to a condemned release. Then it counts for the one that is not condemned. */
+/** What a balancer calls the release's machines as a whole. An adopted pool stands in the place of a machine. */
+export function poolName(
+  { environmentId }: Pick<State, "environmentId">,
+  release: Pick<Release, "id"> & Partial<Release>,
+): string {
+  return (release.adopted ? release.machines?.[0]?.id : undefined) ?? `cutover-${environmentId}-${release.id}`;
+}
+
+/** By a machine's id or a pool's name. What was adopted may also belong to a condemned release, and then counts for the other. */
 export function releaseWithMachine(state: State, machineId: string): Release | undefined {
-  const owners = state.releases.filter((release) => release.machines.some(({ id }) => id === machineId));
+  const owners = state.releases.filter(
+    (release) => release.machines.some(({ id }) => id === machineId) || poolName(state, release) === machineId,
+  );
   return owners.find((release) => release.role !== "condemned") ?? owners[0];
 }
 

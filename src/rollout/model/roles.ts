@@ -32,9 +32,10 @@ export function addRelease(
   return release;
 }
 
-export function addAdoptee(state: State, at: string, { id, version, machine, proof }: Adoptee): Release {
-  if (!state.adoptedMachines.includes(machine.id)) state.adoptedMachines.push(machine.id);
-  return addRelease(state, at, { id, version, proof, machines: [machine], adopted: true });
+export function addAdoptee(state: State, at: string, { id, version, machine, others = [], proof }: Adoptee): Release {
+  const machines = [machine, ...others];
+  state.adoptedMachines = [...new Set([...state.adoptedMachines, ...machines.map((one) => one.id)])];
+  return addRelease(state, at, { id, version, proof, machines, adopted: true });
 }
 
 /** Condemning is final: a condemned release takes no other role. */

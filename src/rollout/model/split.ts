@@ -12,6 +12,12 @@ export function holderIn(split: Split): string | null {
   return Object.keys(split).find((release) => split[release] === 100) ?? null;
 }
 
+/** The largest share first. Of two equal ones, the older release's. */
+export function bySize(split: Split): [release: string, percent: number][] {
+  const numberOf = (id: string): number => parseInt(id.slice(1));
+  return Object.entries(split).sort(([one, a], [other, b]) => b - a || numberOf(one) - numberOf(other));
+}
+
 export function isUnassigned(split: Split): boolean {
   return Object.keys(split).length === 0;
 }

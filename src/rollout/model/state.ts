@@ -1,9 +1,11 @@
 // What the journal folds into. It is stored in checkpoints, so a change here is a change of the stored format.
+import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { Connection, HookName, HookReason, HttpCheck } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Address, Machine } from "../../contracts/platform.js";
 import type { Actor, ErrorReport, FailedOutcome, Leftover, Outcome } from "../../contracts/results.js";
+import type { Evidence } from "../analysis/evidence.js";
 import type { Split } from "./split.js";
 
 /** The name, among a release's stacks, of the one that holds its machines. */
@@ -125,6 +127,8 @@ export interface RunOptions {
   automatic: boolean;
   /** `rollback --current-config`. */
   currentConfig?: boolean;
+  /** `--full`: no steps, and no pause. */
+  full?: boolean;
 }
 
 export interface Failure extends ErrorReport {
@@ -155,12 +159,32 @@ export interface RunIntent {
  */
 export type Reach = "none" | "prepared" | "sent" | "seen";
 
+/** The run is open with nobody at work on it, on purpose. */
+export interface Pause {
+  /** The step's weight in the config. The watch has 100. */
+  weight: number;
+  split: Split;
+  outcome: "staged" | "inconclusive";
+}
+
+/** How far a run has got through its steps. */
+export interface Ramp {
+  /** The weight of the last step that is behind it. 100: a person has accepted a watch that was inconclusive. */
+  passed: number;
+  pause?: Pause | undefined;
+  /** A `promote` has taken it up. */
+  wasPromoted?: boolean;
+  evidence?: Evidence | undefined;
+  analysis: StepAnalysis[];
+}
+
 export interface Run extends RunIntent {
   startedAt: string;
   /** "<release>/<name>" for each shared stack that was brought up and passed its gate on that release's behalf. */
   sharedReady: string[];
   migrated: boolean;
   reach: Reach;
+  ramp?: Ramp;
   /** What an owner may send while the store is down, with no record of its own. */
   wayBack?: Split;
   /** An earlier owner may have done so. */
@@ -174,7 +198,7 @@ export interface Run extends RunIntent {
   steps: StepTiming[];
 }
 
-/** Bringing the traffic to what is wanted, with one call of each switch hook. */
+/** Bringing the traffic to a release, at once or in steps, with one call of each switch hook. */
 export interface Switch {
   id: number;
   from: string | null;

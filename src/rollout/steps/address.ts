@@ -49,8 +49,8 @@ export function bringUpAddress(context: StepContext): Promise<Observation> {
     const fresh = isNew && !state.addressAttempt?.stack;
     const address = addressIn(await engine.up(stack, addressCall(context), { ...upOperation(context), fresh }));
     // An existing address may come with a server that was built by hand. It is live until a release replaces it.
-    const [machineId] = isNew ? Object.keys((await router.read?.(address, signal)) ?? {}) : [];
-    const holder = machineId ? await probeAdoptee(context, address, machineId) : null;
+    const [machineId, ...others] = isNew ? Object.keys((await router.read?.(address, signal)) ?? {}) : [];
+    const holder = machineId ? await probeAdoptee(context, address, machineId, others) : null;
     await session.record({ type: "address-ready", record: { address, stack, call: addressCallHash(context) }, holder });
     return [DONE, holder ? `${address.host}, now on machine ${holder.machine.id}` : address.host];
   });
@@ -101,7 +101,12 @@ export async function lookForAddresses(context: StepContext): Promise<Observatio
 const ANY_ANSWER = plainCheck("GET /", "/", [200, 204, 301, 302, 303, 307, 308, 401, 403, 404]);
 
 /** Notes what a server that cutover did not build answers through the address. Going back to it expects no more. */
-export async function probeAdoptee(reader: Reader, address: Address, machineId: string): Promise<Adoptee> {
+export async function probeAdoptee(
+  reader: Reader,
+  address: Address,
+  machineId: string,
+  others: string[] = [],
+): Promise<Adoptee> {
   const { world, state, signal } = reader;
   const { config, prober, clock } = world;
   const { results } = await prober.round(
@@ -116,6 +121,7 @@ export async function probeAdoptee(reader: Reader, address: Address, machineId: 
   const adoptee = {
     id: releaseId(state, clock.randomId(6)),
     machine: { id: machineId, host: null },
+    ...(others.length > 0 && { others: others.map((id) => ({ id, host: null })) }),
     version,
     proof: proofOf(suite),
   };

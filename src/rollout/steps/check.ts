@@ -8,6 +8,7 @@ import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { whileInspecting } from "../inspection.js";
 import { label, nameOf, withRole } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
 import {
@@ -91,9 +92,9 @@ export async function check(context: StepContext, green: Release): Promise<Obser
   );
 }
 
-/** The address goes to a release's first machine. */
-async function choose({ session }: StepContext, release: Release, machine: Machine | undefined): Promise<void> {
-  if (machine && machine.id !== release.machines[0]?.id)
+/** A floating IP goes to a release's first machine. */
+async function choose({ session, world }: StepContext, release: Release, machine: Machine | undefined): Promise<void> {
+  if (!isBalancer(world.router) && machine && machine.id !== release.machines[0]?.id)
     await session.record({ type: "machine-chosen", release: release.id, machine: machine.id });
 }
 
@@ -149,7 +150,7 @@ export async function findWayBack(
     const verdict = await probeStandby(context, blue, false);
     if (!verdict.canServe) throw noWay(verdict.reason, quotesOf(verdict));
     if (verdict.kind === "passed") machine = verdict.machine;
-  } else if (blue.machines.length > 1) {
+  } else if (blue.machines.length > 1 && !isBalancer(world.router)) {
     const probing = suiteFor(context, blue).then((suite) => probeForAny(context, blue, suite));
     const verdict = (await isDoneWithin(world.clock, patience.upTo(BRIEF_MS), probing, signal)) ? await probing : null;
     if (verdict?.kind === "passed") machine = verdict.machine;

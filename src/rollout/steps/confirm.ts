@@ -1,87 +1,16 @@
-// Rounds through the address after a switch: until it answers as the new holder, and then for the whole watch.
-import { isDoneWithin, persistently } from "../../system/deadline.js";
+// Rounds through the address after a switch, until it answers as the new holder.
+import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { isAllOn, type Observation } from "../decision/view.js";
-import { whileInspecting } from "../inspection.js";
 import { label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
-import { OutageClock } from "../outage-clock.js";
-import { findDeath, firstPass, probeAddress, rejection, type TrafficRound } from "../probe.js";
-import { previewed, suiteFor, type CheckSuite } from "../proof.js";
+import { firstPass, probeAddress } from "../probe.js";
+import { previewed } from "../proof.js";
+import { withRounds } from "../rounds.js";
 import { readRouting } from "../routing.js";
-import { DONE, type Finding, type Progress, type StepContext } from "../session.js";
-import { withSignal, type Reader } from "../world.js";
+import { DONE, type Finding, type StepContext } from "../session.js";
+import type { Reader } from "../world.js";
 import { saveCertificates } from "./certify.js";
-
-/** One step's rounds. A failure has the machines looked up on the side, since a dead one is not worth waiting for. */
-class Rounds {
-  private readonly ended = new AbortController();
-  /** Resolves only for a machine that is dead. */
-  private death: Promise<void> | null = null;
-  private causeOfDeath = "";
-  private last: TrafficRound | null = null;
-
-  constructor(
-    private readonly context: StepContext,
-    readonly outage: OutageClock,
-    readonly suite: CheckSuite,
-  ) {}
-
-  async next(): Promise<TrafficRound> {
-    const round = (this.last = await this.outage.probe(this.context, this.suite));
-    this.outage.count(round.kind !== "passed" && !round.isEarlier);
-    if (round.kind === "fatal" && !round.isEarlier) throw this.failure(`failed under traffic: ${round.reason}`, round);
-    if (round.kind === "failed") this.death ??= this.lookForDeath();
-    return round;
-  }
-
-  async pause(atMostMs = Infinity): Promise<void> {
-    const { world, signal } = this.context;
-    const ms = Math.min(this.outage.pauseMs(), atMostMs);
-    if (!this.death || ms <= 0) await world.clock.sleep(ms, signal);
-    else await isDoneWithin(world.clock, ms, this.death, signal);
-    if (this.causeOfDeath && this.last) throw this.failure(`failed under traffic: ${this.causeOfDeath}`, this.last);
-  }
-
-  failure(what: string, round: TrafficRound, code = "failed-under-traffic"): Error {
-    return rejection(code, `${label(this.outage.release)} ${what}.`, round);
-  }
-
-  end(): void {
-    this.ended.abort("the step has ended");
-  }
-
-  private async lookForDeath(): Promise<void> {
-    const { role, machines } = this.outage.release;
-    // A new release has to be whole. One that is gone back to needs only the machine with the address.
-    const needed = role === "green" || role === "staged" ? machines : machines.slice(0, 1);
-    this.causeOfDeath = (await findDeath(withSignal(this.context, this.ended.signal), { machines: needed })) ?? "";
-    if (this.causeOfDeath) return;
-    this.death = null;
-    await new Promise(() => undefined);
-  }
-}
-
-/** For a green on trial, the outage clock goes on from where the time between steps has left it. */
-async function withRounds(
-  context: StepContext,
-  release: Release,
-  body: (rounds: Rounds) => Promise<Finding>,
-): Promise<Finding> {
-  const { session, state } = context;
-  const suite = await suiteFor(context, release);
-  const isOnTrial = state.run?.outcome === null && !state.run.failure && session.outage?.release.id === release.id;
-  const outage = (isOnTrial ? session.outage : null) ?? new OutageClock(session, release);
-  const rounds = new Rounds(context, outage, suite);
-  outage.forgive();
-  outage.isInUse = true;
-  try {
-    return await body(rounds);
-  } finally {
-    outage.isInUse = false;
-    rounds.end();
-  }
-}
 
 function warnIfAlike({ world, state }: StepContext, release: Release, isToldApart: boolean): void {
   const blue = withRole(state, "live");
@@ -120,36 +49,6 @@ export function confirm(context: StepContext, release: Release): Promise<Observa
         await rounds.pause();
       }
     }),
-  );
-}
-
-export function watch(context: StepContext, green: Release): Promise<Observation> {
-  const { session, world, state } = context;
-  const { clock, config } = world;
-  const watchThrough = (within: StepContext, progress: Progress): Promise<Finding> =>
-    withRounds(within, green, async (rounds) => {
-      const { outage } = rounds;
-      const end = clock.now() + config.watchMs;
-      for (let count = 1, failures = 0, unbroken = 0; ; count++) {
-        await rounds.pause(end > clock.now() ? end - clock.now() : Infinity);
-        let round = await rounds.next();
-        while (round.wasHeld) round = await rounds.next();
-        const { kind, reason } = round;
-        outage.forgive();
-        [failures, unbroken] = kind === "passed" ? [failures, 0] : [failures + 1, unbroken + 1];
-        const tally = `${count - failures} of ${count} rounds passed`;
-        // It ends on a passing round, so that success is what was seen last.
-        if (kind === "passed" && clock.now() >= end) return [{ kind: "watched", release: green.id }, tally];
-        progress(kind === "passed" ? tally : reason);
-        if (failures > config.failureLimit || (unbroken > 1 && outage.leftMs <= 0))
-          throw rounds.failure(`failed ${failures} of ${count} rounds under traffic. Last failure: ${reason}`, round);
-      }
-    });
-  return session.step("watch", `Watch ${label(green)} for ${formatDuration(config.watchMs)}`, (progress) =>
-    // A rollback that serves is not given up for a worker that fails.
-    state.run?.command === "rollback"
-      ? watchThrough(context, progress)
-      : whileInspecting(context, green, (inspected) => watchThrough(inspected, progress)),
   );
 }
 

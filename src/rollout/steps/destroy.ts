@@ -5,14 +5,15 @@ import { formatDuration } from "../../system/durations.js";
 import type { StepOf } from "../decision/step.js";
 import { sendingIn } from "../decision/traffic.js";
 import type { Observation } from "../decision/view.js";
-import { hasTraffic, holderOf, label, releaseWithMachine, withRole } from "../model/queries.js";
+import { holderOf, label, releaseWithMachine, withRole, poolName } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
 import { allOn, isSameSplit, isWithin } from "../model/split.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
-import { locate, probeAddress, probeTraffic } from "../probe.js";
+import { isAnsweredBy, locate, probeTraffic } from "../probe.js";
 import { suiteFor } from "../proof.js";
 import { observeRouting, readRouting } from "../routing.js";
 import { DONE, type StepContext } from "../session.js";
-import { destroyOperation } from "../world.js";
+import { ALL_AT_ONCE, destroyOperation } from "../world.js";
 import { findMachines, removeStrayMachine } from "./sweep.js";
 
 const POLL_MS = 1000;
@@ -33,7 +34,8 @@ export function wait(context: StepContext, step: StepOf<"drain" | "await-late-mo
       await clock.sleep(Math.min(POLL_MS, Math.ceil(end - clock.now())), signal);
       if (step.kind === "drain") continue;
       const routing = await readRouting(context);
-      if (routing.kind === "known" && !isWithin(routing.split, state.traffic.seen))
+      const isSame = isBalancer(world.router) ? isSameSplit : isWithin;
+      if (routing.kind === "known" && !isSame(routing.split, state.traffic.seen))
         return [DONE, "the address has moved"];
       const round = step.expects && (await probeTraffic(context, step.expects, await suiteFor(context, step.expects)));
       if (round?.kind === "passed") wasServing = true;
@@ -62,7 +64,8 @@ export async function lookInto(context: StepContext, release: Release): Promise<
   const inStack = ids.length === 0 ? [] : [...ids, ...(listed.length > 0 ? listed : texts)];
   const named = [...new Set([...inStack, ...own.map((one) => one.id)])];
   // An adopted machine that a person has deleted no longer stands in the way.
-  const adopted = named.filter((id) => state.adoptedMachines.includes(id));
+  const isPoolAdopted = state.adoptedMachines.includes(poolName(state, release));
+  const adopted = named.filter((id) => isPoolAdopted || state.adoptedMachines.includes(id));
   const statuses = await Promise.all(
     locate(
       context,
@@ -77,11 +80,7 @@ export async function lookInto(context: StepContext, release: Release): Promise<
 async function assertNotAnswering(context: StepContext, release: Release): Promise<void> {
   const { world, state } = context;
   if (world.router.read || !state.address || state.removingAddress || release.machines.length === 0) return;
-  const { results, releases } = await probeAddress(context, null, world.config);
-  const mayAnswer = state.releases.filter(({ id, role }) => role !== "condemned" || hasTraffic(state, id));
-  const isUnique = mayAnswer.every(({ version }) => version !== release.version);
-  const isNamed = releases.length > 0 && releases.every((id) => id === release.id);
-  if (isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version)))
+  if (await isAnsweredBy(context, release))
     throw new CutoverError("has-address", "The address answers as this release.");
 }
 
@@ -127,7 +126,8 @@ export function destroy(
     if (release && !(await isTrafficAsSeen(context))) return [DONE, "not yet: the address has to be looked at again"];
     // A machine that the stack never recorded would keep the stack's other resources from being deleted.
     if (machines?.machines.length === 0) await removeByTag(context, machines);
-    await world.engine.destroy(stack, destroyOperation(context, timeoutMs));
+    const parallel = machines && machines.machines.length > 1 ? ALL_AT_ONCE : undefined;
+    await world.engine.destroy(stack, { ...destroyOperation(context, timeoutMs), parallel });
     if (machines) {
       // A provider can take a failed delete for success.
       await removeByTag(context, machines);

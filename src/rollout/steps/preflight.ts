@@ -1,9 +1,13 @@
 // What must hold before anything is created.
-import { attention, CutoverError } from "../../contracts/errors.js";
+import { attention, CutoverError, invalid } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
+import { tryQueries } from "../analysis/judge.js";
+import { isCounted } from "../analysis/meter.js";
 import { straysAmong } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
+import { releaseId } from "../layout.js";
+import { isBalancer } from "../model/shares.js";
 import type { State } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
 import type { StepContext } from "../session.js";
@@ -28,6 +32,21 @@ export function assertNoStrangers(machines: TaggedMachine[], state: State | null
     message,
     "Point `state` at the store that built them. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
   );
+}
+
+/** Refuses what the router cannot do. No way back calls this. */
+export function assertHonoured(world: World): void {
+  const { config, router } = world;
+  const refuse = (key: string, reason: string, hint: string): CutoverError =>
+    invalid("invalid-config", `environments.${config.environment}.${key} ${reason}.`, hint);
+  if (config.steps.length > 0 && !isBalancer(router)) {
+    const hint = "Add `balancer` to the platform of a new environment, or leave `steps` out.";
+    throw refuse("steps", "needs a balancer: without one, one machine has all the traffic", hint);
+  }
+  if (config.maxErrorRate !== undefined && !isCounted(world, config)) {
+    const hint = "Requests are counted over HTTP on `local`, by an ALB, and with `service`. Otherwise use `analysis`.";
+    throw refuse("maxErrorRate", "cannot be kept to, since nothing here counts requests", hint);
+  }
 }
 
 /** Creates nothing. Returns the environment's machines. */
@@ -59,7 +78,10 @@ export async function preflight(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
   const observation = await session.step("preflight", "Preflight", async () => {
     await world.keyring.passphrase();
-    if (state.run?.command === "deploy") await assertDomainExists(context);
+    if (state.run?.command === "deploy") {
+      await assertDomainExists(context);
+      await tryQueries(context, releaseId(state, "000000"), state.run.version ?? "");
+    }
     const machines =
       state.run?.command === "rollback" ? await inspectBriefly(context) : await inspect(world, state, signal);
     return [{ kind: "preflight-passed", mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];

@@ -8,12 +8,14 @@ import type { StepOf } from "../decision/step.js";
 import type { Observation, Routing } from "../decision/view.js";
 import { addressStackName } from "../layout.js";
 import { addressOf, certain, describeSplit, holderOf, label, releaseOf, withRole } from "../model/queries.js";
-import { isSameSplit } from "../model/split.js";
+import { isBalancer, membersFor, poolOf } from "../model/shares.js";
+import { bySize, isSameSplit } from "../model/split.js";
 import type { Release, State } from "../model/state.js";
-import { deathsAmong, probeTraffic } from "../probe.js";
+import { findLoss, probeAddress, probeTraffic } from "../probe.js";
 import { suiteFor } from "../proof.js";
 import { readRouting } from "../routing.js";
 import { DONE, type Finding, type Progress, type Session, type StepContext } from "../session.js";
+import { withSignal, type Reader } from "../world.js";
 import { takeHold, type EndHold } from "./hold.js";
 
 const POLL_MS = 500;
@@ -25,18 +27,26 @@ const LONGEST_RETRY_MS = { forward: 15_000, back: 2000 };
 /** The wanted split as a router takes it. Throws for one that the router has not declared that it can make. */
 export function targetsFor(state: State, { can }: Pick<Router, "can">): RouteRequest["targets"] {
   const { wanted } = state.traffic;
-  const [first, ...others] = Object.entries(wanted)
-    .sort(([, a], [, b]) => b - a)
-    .map(([release, percent]): RouteRequest["targets"][0] => {
-      const [machine, ...more] = releaseOf(state, release).machines;
-      return { release, percent, machines: [certain(machine, `machine for ${release}`), ...more] };
-    });
-  if (others.length > 0 && can.weights === "none")
+  const members = can.weights === "machines" ? membersFor(state, wanted) : {};
+  const [first, ...others] = bySize(wanted).map(([id, percent]): RouteRequest["targets"][0] => {
+    const pool = poolOf(state, releaseOf(state, id));
+    const [machine, ...more] = members?.[id] ?? pool.machines;
+    return { ...pool, percent, machines: [certain(machine, `machine for ${id}`), ...more] };
+  });
+  if (others.length > 0 && (can.weights === "none" || !members))
     throw new CutoverError(
       "move-failed",
       `This router has no weights, so traffic cannot be ${describeSplit(state, wanted)}.`,
     );
   return [certain(first, "release to route to"), ...others];
+}
+
+/** Where no reply could tell the release from the other, any answer has to do. */
+async function isAnswering(reader: Reader, to: Release): Promise<boolean> {
+  const { kind, results, releases } = await probeAddress(reader, null, await suiteFor(reader, to), { limitMs: 2000 });
+  if (releases.length > 0 && !to.adopted) return releases.includes(to.id);
+  const versions = results.flatMap(({ version }) => version ?? []);
+  return versions.length > 0 && to.version !== null ? versions.includes(to.version) : kind === "passed";
 }
 
 async function send(
@@ -75,17 +85,19 @@ async function send(
 /** The record comes first, so that nobody's connection waits for the store to take it. */
 async function recordAndSend(
   context: StepContext,
-  { wayBack, hold: plan }: StepOf<"route">,
+  { release: to, isWayBack, wayBack, hold: plan }: StepOf<"route">,
   progress: Progress,
 ): Promise<MoveAnswer> {
   const { session, world, state } = context;
   const { router, config, clock } = world;
-  const request = {
+  const request: RouteRequest = {
     environmentId: state.environmentId,
     address: addressOf(state),
     addressStack: addressStackName(config, state),
     targets: targetsFor(state, router),
   };
+  if (router.can.weights === "machines")
+    request.handover = { isWayBack, isAnswering: (signal) => isAnswering(withSignal(context, signal), to) };
   const hold = plan && { release: plan.release.id, ms: config.maxHoldMs };
   const endsAt = clock.now() + config.maxHoldMs;
   await session.record({ type: "move-sent", split: state.traffic.wanted, wayBack, hold });
@@ -112,9 +124,10 @@ async function readBack(context: StepContext, withinMs: number): Promise<Routing
   }
 }
 
-/** Where the cloud will not say, the address itself can show that a move back has landed, or was not needed. */
+/** Where the cloud will not say, a floating IP itself can show that a move back has landed, or was not needed. */
 async function answersAs(context: StepContext, to: Release, withinMs: number): Promise<boolean> {
-  const { clock } = context.world;
+  const { clock, router } = context.world;
+  if (isBalancer(router)) return false;
   const probing = suiteFor(context, to).then((suite) => probeTraffic(context, to, suite, withinMs));
   if (!(await isDoneWithin(clock, withinMs, probing, context.signal))) return false;
   const { kind, isToldApart } = await probing;
@@ -180,15 +193,15 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
     return [DONE, `not yet: ${answer.reason}`];
   };
 
-  const [name, title] =
-    purpose === "forward" ? ["switch", "Move the address to"] : ["switch-back", "Move the address back to"];
-  return session.step(name, `${title} ${label(to)}`, tryOnce).finally(() => (session.moving = null));
+  const what = isBalancer(router) ? `${split[to.id] ?? 0}% of the traffic` : "the address";
+  const [name, way] = purpose === "forward" ? ["switch", "to"] : ["switch-back", "back to"];
+  return session.step(name, `Move ${what} ${way} ${label(to)}`, tryOnce).finally(() => (session.moving = null));
 }
 
 /** The way back had no time to wait for a lookup, so a move that fails may be the first sign that its target is dead. */
 export async function isTargetDead(session: Session, to: Release): Promise<boolean> {
   session.patience.endHurry();
-  const [death] = await deathsAmong(session, to.machines.slice(0, 1));
+  const death = await findLoss(session, to);
   session.signal.throwIfAborted();
   return Boolean(death);
 }

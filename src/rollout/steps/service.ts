@@ -8,7 +8,7 @@ import { mask } from "../../system/secrets.js";
 import type { Observation } from "../decision/view.js";
 import { machineContext, serviceOf } from "../inputs.js";
 import { faultError } from "../inspection.js";
-import { layersBefore, plainHash } from "../layout.js";
+import { canonicalJson, layersBefore, plainHash } from "../layout.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
@@ -52,23 +52,19 @@ export function connect(context: StepContext, green: Release): Promise<Observati
   return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
     const within = allowance(context, progress);
     logInMeanwhile(context, withRole(session.state, "live"));
-    for (const machine of green.machines) {
-      const entry = { type: "host-key", release: green.id, machine: machine.id } as const;
-      const now = (): Release => releaseOf(session.state, green.id);
+    const now = (): Release => releaseOf(session.state, green.id);
+    const keys = await onEach(green, async (machine) => {
       const makeKey = (): Promise<string> =>
         reach(context, now(), machine, within, (host, own) => remote.makeHostKey(host, own));
       // A cloud may not yet list a machine that it has just created.
-      const key = await persistently(
-        clock,
-        router.readLagMs,
-        signal,
-        makeKey,
-        ({ code }) => code === MACHINE_GONE,
-      ).catch(blaming(green));
-      await session.record({ ...entry, key, isInUse: false });
-      await reach(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)).catch(blaming(green));
-      await session.record({ ...entry, key, isInUse: true });
-    }
+      const key = await persistently(clock, router.readLagMs, signal, makeKey, ({ code }) => code === MACHINE_GONE);
+      return { type: "host-key", release: green.id, machine: machine.id, key } as const;
+    }).catch(blaming(green));
+    for (const entry of keys) await session.record({ ...entry, isInUse: false });
+    await onEach(green, (machine) =>
+      reach(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)),
+    ).catch(blaming(green));
+    for (const entry of keys) await session.record({ ...entry, isInUse: true });
     return [DONE];
   });
 }
@@ -123,7 +119,7 @@ function pinsFor({ image, proxyImage }: ServiceSpec, digests: ServiceRecord["dig
   return Object.fromEntries(pins.filter(([, digest]) => digest)) as PinnedImages;
 }
 
-/** The first machine settles what a tag stands for, unless the release that a rollback restores has. */
+/** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
 export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
   const { session, world, state } = context;
   return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
@@ -135,9 +131,10 @@ export function install(context: StepContext, green: ServiceRelease): Promise<Ob
         world.remote.install(host, { spec, images, login, onProgress: progress }, signal),
       ).catch(blaming(green));
     };
-    const [first, ...others] = green.machines;
-    const images = await pull(certain(first, "machine"), pinsFor(spec, runOf(state).target?.digests));
-    await onEach({ ...green, machines: others }, (machine) => pull(machine, images));
+    const pulled = await onEach(green, (machine) => pull(machine, pinsFor(spec, runOf(state).target?.digests)));
+    const images = certain(pulled[0], "machine");
+    const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
+    await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
     const digests = Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
     await note(context, green, { stage: "installed", digests });
     return [DONE, images[spec.image]];

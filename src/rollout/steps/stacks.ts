@@ -9,9 +9,10 @@ import { label, runOf } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { findDeath, quotesOf, targetAt, verdictOf } from "../probe.js";
 import { plainCheck } from "../proof.js";
+import { isBalancer } from "../model/shares.js";
 import { sealOrWarn } from "../sealed.js";
 import { DONE, isFatal, type StepContext } from "../session.js";
-import { upOperation, type Reader } from "../world.js";
+import { ALL_AT_ONCE, upOperation, type Reader } from "../world.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
 
 function titleFor(release: Release, layer: Layer): string {
@@ -56,6 +57,7 @@ export function create(context: StepContext, release: Release, layer: Layer): Pr
     const options = {
       ...upOperation(context, record.timeoutMs),
       fresh: !isShared,
+      parallel: layer.scope === "machine" && isBalancer(world.router) ? ALL_AT_ONCE : undefined,
       refuseDeletes: isShared && !runOf(state).options.allowDelete,
     };
     const outputs = await engine.up(record.stack, call, options).catch((error: unknown) => {

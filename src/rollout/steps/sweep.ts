@@ -5,6 +5,8 @@ import type { Leftover } from "../../contracts/results.js";
 import { ask } from "../deadlines.js";
 import { stray, straysAmong, straysEntry } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
+import { findRelease, poolName } from "../model/queries.js";
+import type { State } from "../model/state.js";
 import { DONE, isFatal, type Session, type StepContext } from "../session.js";
 import type { Reader } from "../world.js";
 
@@ -49,11 +51,17 @@ export async function removeStray(
   }
 }
 
+/** A pool has only the machines that the journal lists. Of a release that the journal has forgotten, it may have any. */
+function isSpare(state: State, { id, release }: TaggedMachine): boolean {
+  return findRelease(state, release)?.machines.every((machine) => machine.id !== id) ?? false;
+}
+
 export async function removeStrayMachine(context: StepContext, machine: TaggedMachine): Promise<void> {
   const { world, state, signal } = context;
   const { compute, router } = world;
   const address = state.run?.command === "destroy" ? null : state.address?.address;
-  if (address && machine.id in ((await router.read?.(address, signal)) ?? {}))
+  const shares = (address && (await router.read?.(address, signal))) ?? {};
+  if (machine.id in shares || (poolName(state, { id: machine.release }) in shares && !isSpare(state, machine)))
     throw new CutoverError("has-address", "It has the address.");
   if (!compute.removeMachine)
     throw new CutoverError("cannot-remove", "The platform has no `removeMachine`: remove it by hand.");

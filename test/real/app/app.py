@@ -60,6 +60,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         client = self.headers.get("x-forwarded-for", self.client_address[0])
         if FAULT == "sick" or (FAULT == "fragile" and client == VISITOR) or is_set(f"sick:{BUILD}"):
             return self.reply(500, "sick")
+        if FAULT == "flaky" and route == "cart":
+            return self.reply(500, "flaky")
         if route in ("", "version"):
             return self.reply(200, json.dumps(dict(build=BUILD, version=BUILD, release=RELEASE, host=self.headers["host"])))
         if route == "env":

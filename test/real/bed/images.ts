@@ -21,10 +21,19 @@ export interface Image {
 
 /**
  * exits: at its start, with code 3. other-port: listens on 9090. loopback: listens on 127.0.0.1. sick: answers 500.
- * fragile: answers 500, but only through the floating IP. bad-migration, bad-worker: that command fails.
+ * fragile: answers 500, but only through the floating IP. flaky: answers 500 on /cart.
+ * bad-migration, bad-worker: that command fails.
  */
 export type AppFault =
-  "exits" | "other-port" | "loopback" | "sick" | "fragile" | "ignores-sigterm" | "bad-migration" | "bad-worker";
+  | "exits"
+  | "other-port"
+  | "loopback"
+  | "sick"
+  | "fragile"
+  | "flaky"
+  | "ignores-sigterm"
+  | "bad-migration"
+  | "bad-worker";
 
 export interface AppOptions {
   /** What the app says that it is. */

@@ -24,6 +24,10 @@ export class GuestNetwork extends Network<Guest> {
     return `${this.site.publicPrefix}.${this.freeNumber(this.site.publicPrefix)}`;
   }
 
+  override balancerHost() {
+    return this.site.hosts.balancer;
+  }
+
   protected async startMachine(spec: MachineSpec) {
     const guest = new Guest(spec, this.site, this.freeNumber(this.site.privatePrefix), this.nextDisk());
     await guest.attach("public", this.newHost());

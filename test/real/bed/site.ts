@@ -27,6 +27,7 @@ export function openSite() {
     openRegistry: `${publicPrefix}.4`,
     privateRegistry: `${publicPrefix}.5`,
     pebble: `${publicPrefix}.6`,
+    balancer: `${publicPrefix}.7`,
   };
   ip([
     // Without an address of its own, a bridge takes that of a guest, and changes it when the guest goes.

@@ -18,10 +18,15 @@ const RESOURCES = {
   "aws:ec2/eip:Eip": "aws_eip",
   "aws:ec2/instance:Instance": "aws_instance",
   "aws:ec2/securityGroup:SecurityGroup": "aws_security_group",
+  "aws:lb/listener:Listener": "aws_lb_listener",
+  "aws:lb/loadBalancer:LoadBalancer": "aws_lb",
 };
 const FUNCTIONS = {
   "aws:ec2/getElasticIp:getElasticIp": "aws_eip",
+  "aws:ec2/getInstanceTypeOfferings:getInstanceTypeOfferings": "aws_ec2_instance_type_offerings",
   "aws:ec2/getSubnet:getSubnet": "aws_subnet",
+  "aws:ec2/getSubnets:getSubnets": "aws_subnets",
+  "aws:lb/getLoadBalancer:getLoadBalancer": "aws_lb",
   "aws:ssm/getParameter:getParameter": "aws_ssm_parameter",
 };
 

@@ -1,10 +1,10 @@
-// A proxy before the stand-in AWS that lets through only what an IAM policy allows. It knows actions, and the two
+// A proxy before the stand-in AWS that lets through only what an IAM policy allows. It knows actions, and the
 // conditions that the documented policy has. It does not look at resources' ARNs.
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { send } from "../../support/clouds/send.js";
 import { listen } from "../../support/clouds/sockets.js";
-import { ec2Client, valuesOf } from "../../support/ec2/client.js";
+import { albClient, ec2Client, valuesOf } from "../../support/ec2/client.js";
 import { ec2Error } from "../../support/ec2/layer.js";
 
 interface Statement {
@@ -16,6 +16,7 @@ interface Statement {
 type Need = [action: string, context: Record<string, string | undefined>];
 
 const SUBJECTS = ["GroupId", "InstanceId", "InstanceId.1", "AllocationId", "ResourceId.1"];
+const ALB_SUBJECTS = ["TargetGroupArn", "RuleArn", "ListenerArn", "LoadBalancerArn"];
 const APP_TAG = "cutover:app";
 
 function allows({ Action, Condition }: Statement, [action, context]: Need) {
@@ -36,9 +37,21 @@ export async function enforcePolicy(statements: Statement[], upstream: string) {
     return id && valuesOf(await api("DescribeTags", { Filter }), "value")[0];
   }
 
+  async function albNeeds(name: string, form: URLSearchParams): Promise<Need[]> {
+    const arn = name.startsWith("Describe") ? undefined : ALB_SUBJECTS.map((key) => form.get(key)).find(Boolean);
+    const tags = (arn && (await albClient(upstream, "hand")("DescribeTags", { ResourceArns: [arn] }))) ?? "";
+    const app = valuesOf(tags, "Value")[valuesOf(tags, "Key").indexOf(APP_TAG)];
+    const needs: Need[] = [[`elasticloadbalancing:${name}`, { [`aws:ResourceTag/${APP_TAG}`]: app }]];
+    if (form.has("Tags.member.1.Key") && name !== "AddTags")
+      needs.push(["elasticloadbalancing:AddTags", { "elasticloadbalancing:CreateAction": name }]);
+    return needs;
+  }
+
   async function needsOf(service: string, name: string, form: URLSearchParams): Promise<Need[]> {
     // AWS answers this one for anybody.
     if (name === "GetCallerIdentity") return [];
+    if (service === "elasticloadbalancing") return albNeeds(name, form);
+    if (service === "monitoring") return [[`cloudwatch:${name}`, {}]];
     const subject = name.startsWith("Describe") ? undefined : SUBJECTS.map((key) => form.get(key)).find(Boolean);
     const needs: Need[] = [[`${service}:${name}`, { [`aws:ResourceTag/${APP_TAG}`]: await appOf(subject) }]];
     if (form.has("TagSpecification.1.ResourceType")) needs.push(["ec2:CreateTags", { "ec2:CreateAction": name }]);

@@ -28,8 +28,9 @@ export function toTerraform(block, properties) {
   return config;
 }
 
-/** The plain attributes, which are all that the stacks read. */
+/** The plain attributes and the lists of text, which are all that the stacks read. */
 export function toPulumi(state) {
-  const plain = Object.entries(state).filter(([, value]) => typeof value !== "object");
+  const isTexts = (value) => Array.isArray(value) && value.every((item) => typeof item === "string");
+  const plain = Object.entries(state).filter(([, value]) => typeof value !== "object" || isTexts(value));
   return Object.fromEntries(plain.map(([name, value]) => [camelCase(name), value]));
 }

@@ -1,4 +1,5 @@
 // The truth that the journal is checked against: machines, stacks, and who has the address.
+import type { Balancer } from "./balancer.js";
 import type { Scheduler } from "./scheduler.js";
 
 /** A version's name says how it behaves: "dead-3" exits at boot. Any other is good. */
@@ -42,6 +43,8 @@ export class Cloud {
   readonly movesInFlight: string[] = [];
   addressStack: string | null = null;
   holder: string | null = null;
+  /** In place of `holder`. */
+  balancer: Balancer | null = null;
   /** For stale reads. */
   private before = { holder: null, until: -Infinity };
   wasMovedByHand = false;
@@ -103,8 +106,17 @@ export class Cloud {
     return machine?.inside?.hold?.until > this.scheduler.now;
   }
 
-  /** What a visitor gets. */
+  /** The machines that get traffic. */
+  receivers(): string[] {
+    return this.balancer?.receivers() ?? (this.holder === null ? [] : [this.holder]);
+  }
+
+  /** What every visitor gets. */
   serving(): string | null {
-    return this.answer(this.machines.get(this.holder), "address");
+    const receivers = this.receivers().map((id) => this.machines.get(id));
+    const [first = null, ...others] = receivers
+      .filter((one) => one?.ailment !== "dead")
+      .map((one) => this.answer(one, "address"));
+    return others.every((version) => version === first) ? first : null;
   }
 }

@@ -73,6 +73,7 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
         if (stack !== cloud.addressStack) return;
         promises.onAddressRelease(process);
         cloud.assign(null);
+        cloud.balancer?.set({});
         cloud.addressStack = null;
       });
       await process.effect("remove stack", () => cloud.stacks.delete(stack));

@@ -8,6 +8,25 @@ import type { Simulation } from "./simulation.js";
 /** How long after it was sent a move or a create can land. */
 export const LATEST_EFFECT_MS = 3000;
 
+/** One call that changes the traffic, and what it meets on its way. */
+export async function sendMove(simulation: Simulation, process: Process, signal: AbortSignal, send, isLeased = true) {
+  const { scheduler, promises, outages } = simulation;
+  if (isLeased) promises.onSend(process);
+  const { moveFailedAt } = process;
+  // For this process moves do not work for as long as its call is held up, which can outlast the outage.
+  if (outages.of("move")) process.moveFailedAt = Infinity;
+  const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
+  process.moveFailedAt = fault ? scheduler.now : moveFailedAt;
+  signal.throwIfAborted();
+  const answer = !fault
+    ? await process.effect("move", send)
+    : fault.code === "cloud-unreachable"
+      ? { outcome: "unknown", reason: fault.message }
+      : { outcome: "refused", reason: fault.message, retryAfterMs: fault.transient ? 300 : null };
+  if (answer.outcome === "refused") process.moveFailedAt = scheduler.now;
+  return answer;
+}
+
 export function connectPlatform(simulation: Simulation, process: Process): Platform {
   const { cloud, scheduler, promises, outages, inputs } = simulation;
 
@@ -47,19 +66,7 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
   }
 
   async function move({ to }, signal: AbortSignal) {
-    promises.onSend(process);
-    const { moveFailedAt } = process;
-    // For this process moves do not work for as long as its call is held up, which can outlast the outage.
-    if (outages.of("move")) process.moveFailedAt = Infinity;
-    const fault = outages.of("move") && (await outages.meet("move", process, signal).catch((error) => error));
-    process.moveFailedAt = fault ? scheduler.now : moveFailedAt;
-    signal.throwIfAborted();
-    const answer = !fault
-      ? await process.effect("move", () => send(to.id))
-      : fault.code === "cloud-unreachable"
-        ? { outcome: "unknown", reason: fault.message }
-        : { outcome: "refused", reason: fault.message, retryAfterMs: fault.transient ? 300 : null };
-    if (answer.outcome === "refused") process.moveFailedAt = scheduler.now;
+    const answer = await sendMove(simulation, process, signal, () => send(to.id));
     if (simulation.failing.has(`hang after move ${cloud.machines.get(to.id)?.version}`))
       await process.sleep(600_000, signal);
     return answer;

@@ -12,14 +12,16 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const isHung =
         target.via === "address" && simulation.failing.has(`hang ${cloud.machines.get(cloud.holder)?.version}`);
       await process.sleep(isHung ? Math.max(...checks.map(({ timeoutMs }) => timeoutMs)) : 5, signal);
+      const picked = target.via === "address" ? cloud.balancer?.pick() : null;
       const reached = () =>
-        cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? cloud.holder) : target.ip);
+        cloud.machines.get(target.via === "address" ? (simulation.routedTo ?? picked ?? cloud.holder) : target.ip);
       // A client sends its SYN again and again.
       const endsAt = simulation.scheduler.now + Math.min(...checks.map(({ timeoutMs }) => timeoutMs));
       while (cloud.isHeld(reached()) && simulation.scheduler.now < endsAt) await process.sleep(100, signal);
       const machine = reached();
       const isHeld = cloud.isHeld(machine);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
+      if (picked) cloud.balancer.countRequests(picked, checks.length, answer === null ? 1 : 0);
       const { domains, covered } = machine?.inside ?? {};
       const lacksCertificate = domains?.includes(target.host) && !covered.includes(target.host);
       const version = simulation.chance("probeFails") || lacksCertificate || isHeld ? null : answer;
@@ -50,7 +52,9 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
         };
       });
       const passed = results.length > 0 && results.every((result) => result.passed);
-      if (target.via === "machine") process.justPassed[passed ? "add" : "delete"](target.ip);
+      // During steps, rounds go on beside a move that has been decided.
+      if (target.via === "machine" && (passed || !cloud.balancer))
+        process.justPassed[passed ? "add" : "delete"](target.ip);
       if (target.via === "address" && passed) process.sawServing.add(version);
       for (const [index, { name, passed }] of results.entries())
         if (target.via === "address" && passed && !checks[index].status) process.sawPass.add(`${name} ${version}`);

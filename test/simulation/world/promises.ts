@@ -95,10 +95,11 @@ export class Promises {
     if (!["fence", "opened", "frozen", "thawed", "noted"].includes(entry.type) && process.mayDriveRuns)
       process.drivesRuns = true;
     for (const { id, role, machines, adopted } of this.state.releases) {
-      if (adopted) this.adopted.add(machines[0].id);
+      const members = ({ id }) => [id, ...(this.simulation.cloud.balancer?.pools.get(id)?.machines ?? [])];
+      if (adopted) for (const machine of machines.flatMap(members)) this.adopted.add(machine);
       this.must(role === "condemned" || !this.condemned.has(id), `4: ${id} was condemned, and is now ${role}`);
       if (role === "condemned") this.condemned.add(id);
-      if (role === "live") for (const machine of machines) this.beenLive.add(machine.id);
+      if (role === "live") for (const machine of machines.flatMap(members)) this.beenLive.add(machine);
       if (this.state.run?.command === "destroy") this.claimed.add(id);
     }
     for (const role of ["live", "staged", "standby"]) {
@@ -155,6 +156,27 @@ export class Promises {
     );
   }
 
+  /** A balancer is told to give the machine more traffic. Going back to a split that was journalled is no rise. */
+  onShare(process: Process, id: string): void {
+    const { ailment } = this.simulation.cloud.machines.get(id);
+    if (this.beenLive.has(id)) return;
+    this.must(process.justPassed.has(id), `2: a larger share for ${id}, which has neither just passed nor been live`);
+    this.must(!["sick", "stale"].includes(ailment), `2: a share went to the ${ailment} ${id}`);
+  }
+
+  onDetach(process: Process, ids: string[]): void {
+    if (process.folded.run?.command === "destroy") return;
+    for (const id of ids) this.mustBeIdle(id, "deregistered");
+  }
+
+  private mustBeIdle(id: string, what: string): void {
+    const { cloud } = this.simulation;
+    const awaited =
+      cloud.balancer?.inFlight.flatMap((weights) => cloud.balancer.machinesIn(weights)) ?? cloud.movesInFlight;
+    this.must(!cloud.receivers().includes(id), `1: ${id} had the address, and was ${what}`);
+    this.must(!awaited.includes(id), `1: a move to ${id} was in flight, and it was ${what}`);
+  }
+
   onLanding(id: string): void {
     const { cloud } = this.simulation;
     this.simulation.trace(`a move lands on ${id}`);
@@ -175,8 +197,9 @@ export class Promises {
     this.must(this.intended.has(release), `8: ${id} was deleted by a journal that never intended ${release}`);
     if (this.claimed.has(release) || this.state.run?.command === "destroy") return;
     this.must(!this.adopted.has(id), `8: ${id} was adopted, and was deleted`);
-    this.must(cloud.holder !== id, `1: ${id} had the address, and was deleted`);
-    this.must(!cloud.movesInFlight.includes(id), `1: a move to ${id} was in flight, and it was deleted`);
+    this.mustBeIdle(id, "deleted");
+    const isAttached = [...(cloud.balancer?.pools.values() ?? [])].some(({ machines }) => machines.includes(id));
+    this.must(!isAttached || this.simulation.wasRestored, `1: ${id} was deleted before it had drained`);
   }
 
   onAddressRelease(process: Process): void {
@@ -204,7 +227,7 @@ export class Promises {
     const hadCause =
       process.result.error?.code === "lease-lost" ||
       process.moveFailedAt > -Infinity ||
-      process.sawServing.has(cloud.machines.get(cloud.holder)?.version);
+      cloud.receivers().some((id) => process.sawServing.has(cloud.machines.get(id)?.version));
     this.must(!wayBack.isOnDuty(process.pid) || hadCause, `11: ${process.title} ended with a failing green serving`);
     if (this.writer !== process || !process.stranded || cloud.wasMovedByHand || this.simulation.wasRestored) return;
     const { before, hadWayBack } = process.stranded;
@@ -230,7 +253,7 @@ export class Promises {
     const { cloud } = this.simulation;
     const green = before.releases.find(({ id }) => id === before.run.green);
     const blue = before.releases.find(({ role }) => role === "live");
-    const isFailing = green?.machines.some(({ id }) => id === cloud.holder) && cloud.serving() === null;
+    const isFailing = green?.machines.some(({ id }) => cloud.receivers().includes(id)) && cloud.serving() === null;
     const canServe = blue?.proven && blue.machines.some(({ id }) => cloud.machines.get(id)?.ailment === null);
     // It had gone back, or was seen not to pass, and a late move or a lost probe has made that untrue.
     const wasMisled = ["moveIsLate", "probeFails", "readIsStale"].some((name) => this.simulation.noise[name] > 0);
@@ -249,6 +272,8 @@ export class Promises {
       error?.code !== "drift" || this.simulation.cloud.wasMovedByHand || this.simulation.wasRestored,
       `${process.title} blamed a person for cutover's own move`,
     );
+    const blamed = process.result.analysis?.at(-1)?.verdict === "fail" && process.title.split(" ")[1];
+    this.must(!/^(v\d|final)/.test(blamed || ""), `${process.title} blamed a sound release for errors`);
     this.onWayBackLeft(process);
     const claimsService =
       ["deployed", "restored"].includes(outcome) ||

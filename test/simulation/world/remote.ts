@@ -95,6 +95,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
   return {
     preflight: async () => {},
     logIn: async () => {},
+    count: (host, signal) =>
+      call("count", host, signal, (machine) => {
+        const requests = machine.heldSince === null ? 0 : Math.floor(scheduler.now - machine.heldSince);
+        return { requests, errors: machine.version.startsWith("flaky") ? Math.floor(requests / 5) : 0 };
+      }),
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
     makeHostKey: (host, signal) =>
       call("make key", host, signal, ({ id, inside }) => {

@@ -42,7 +42,7 @@ export class Services {
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
     this.must(digest && digest === (own ?? digest), `13: ${release} was started from ${digest}, and not from ${own}`);
     this.must(
-      this.simulation.cloud.holder !== id || this.simulation.cloud.wasMovedByHand,
+      !this.simulation.cloud.receivers().includes(id) || this.simulation.cloud.wasMovedByHand,
       `1: ${id} had the address, and was restarted`,
     );
     this.digests.set(release, digest);
@@ -68,6 +68,6 @@ export class Services {
     const { cloud, promises } = this.simulation;
     // A person may move the address while a call is on its way.
     const isExcused = promises.wasClaimed(release) || cloud.wasMovedByHand;
-    this.must(cloud.holder !== id || isExcused, `1: ${id} had the address, and was shut down`);
+    this.must(!cloud.receivers().includes(id) || isExcused, `1: ${id} had the address, and was shut down`);
   }
 }

@@ -16,6 +16,7 @@ import { StoredJournal } from "../../../src/state/journal.js";
 import { StoredLock } from "../../../src/state/lock.js";
 import { StoredMailbox } from "../../../src/state/mailbox.js";
 import { secret } from "../../../src/system/secrets.js";
+import { Balancer, connectAnalyst, connectBalancer } from "./balancer.js";
 import { Cloud } from "./cloud.js";
 import { connectEngine } from "./engine.js";
 import { Outages, type Outage } from "./outages.js";
@@ -56,6 +57,7 @@ const CONFIG = {
   ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], unsetSecrets: [], checks: [httpCheck("version")] },
   endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
   ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
+  ...{ steps: [], analysis: [], minRequests: 300, whenInconclusive: "pause" },
   ...{
     maxHoldMs: 0,
     failureLimit: 1,
@@ -117,9 +119,10 @@ export class Simulation {
   writes = 0;
   reads = 0;
 
-  constructor({ seed = 1, config = {} } = {}) {
+  constructor({ seed = 1, config = {}, balancer = undefined as Balancer["kind"] | undefined } = {}) {
     this.scheduler = new Scheduler(seed);
     this.cloud = new Cloud(this.scheduler);
+    if (balancer) this.cloud.balancer = new Balancer(balancer, this);
     this.outages = new Outages(this.scheduler);
     this.config = { ...CONFIG, ...config };
   }
@@ -244,6 +247,7 @@ export class Simulation {
   continueFrom(other: Simulation): void {
     const { machines, stacks, addressStack, holder, created, wasMovedByHand } = other.cloud;
     Object.assign(this.cloud, structuredClone({ machines, stacks, addressStack, holder, created, wasMovedByHand }));
+    this.cloud.balancer?.continueFrom(other.cloud.balancer);
     // Process ids begin again.
     for (const { inside } of this.cloud.machines.values()) if (inside) inside.claim = null;
     for (const [key, stored] of other.objects) this.objects.set(key, stored);
@@ -266,6 +270,7 @@ export class Simulation {
       if (this.isLockedOut) throw invalid("passphrase-wrong", "The passphrase is wrong.");
       return text;
     };
+    const parts = splitPlatform({ ...connectPlatform(this, process), ...this.platform });
     return {
       ...{ config, actor, clock, emit: (event) => void process.events.push(event), prepareStore: async () => {} },
       journal: new StoredJournal(store, clock, {
@@ -286,7 +291,12 @@ export class Simulation {
         unseal: async (sealed) => unlocked(Buffer.from(sealed, "hex").reverse().toString()),
       },
       engine: connectEngine(this, process),
-      ...splitPlatform({ ...connectPlatform(this, process), ...this.platform }),
+      ...parts,
+      ...(this.cloud.balancer && {
+        router: connectBalancer(this, process, parts.router),
+        compute: { ...parts.compute, count: this.count },
+      }),
+      analyst: connectAnalyst(this, process),
       prober: connectProber(this, process),
       hooks: connectHooks(this, process),
     };

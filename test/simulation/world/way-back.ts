@@ -2,11 +2,11 @@
 import { hasReached } from "../../../src/rollout/model/queries.js";
 import type { Simulation } from "./simulation.js";
 
-const MOVE_NOISES = ["moveForbidden", "moveRefused", "moveVanishes", "moveIsLate"];
+const MOVE_NOISES = ["changeIsPartial", "rewriteIsLate", "moveForbidden", "moveRefused", "moveVanishes", "moveIsLate"];
 
 /** What the way back may spend on lookups, the store and a hook together, once `maxOutage` is used up. */
 const GRACE_MS = 2000;
-/** The round that finds `maxOutage` used up, and the move itself. */
+/** The round that finds `maxOutage` used up, and the move itself. A balancer's has more calls, and its traffic lags. */
 const ONE_MOVE_MS = 150;
 
 export class WayBack {
@@ -27,7 +27,12 @@ export class WayBack {
       return null;
     const green = releases.find(({ id }) => id === run.green);
     const blue = releases.find(({ role }) => role === "live");
-    if (!green?.machines.some(({ id }) => id === cloud.holder) || green.irreversible) return null;
+    const receivers = cloud.receivers().filter((id) => green?.machines.some((machine) => machine.id === id));
+    if (receivers.length === 0 || green.irreversible) return null;
+    // Beside blue, it is green's own machines that show it to be failing. And where blue fails too, green is not blamed.
+    const isShared = receivers.length < cloud.receivers().length;
+    const passes = (id: string) => cloud.answer(cloud.machines.get(id), isShared ? "machine" : "address") !== null;
+    if (cloud.balancer && receivers.some(passes)) return null;
     const canServe = blue?.proven && blue.machines.some(({ id }) => cloud.machines.get(id)?.ailment === null);
     // With lookups down too, only a move can show that a machine is dead.
     const isFirstAlive = cloud.machines.get(blue?.machines[0]?.id)?.ailment === null;
@@ -50,7 +55,8 @@ export class WayBack {
     if (owner?.pid !== duty?.pid) this.duty = owner && { pid: owner.pid, since: scheduler.now };
     if (!owner || owner.pid !== duty?.pid) return null;
     const failedForMs = scheduler.now - duty.since;
-    const limitMs = config.maxOutageMs + config.intervalMs + GRACE_MS + ONE_MOVE_MS;
+    const limitMs =
+      config.maxOutageMs + config.intervalMs + GRACE_MS + ONE_MOVE_MS * (this.simulation.cloud.balancer ? 4 : 1);
     return failedForMs > limitMs ? `11: a failing green has had the traffic for ${failedForMs} ms` : null;
   }
 }

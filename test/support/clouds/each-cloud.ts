@@ -48,7 +48,7 @@ export function useCloud<Cloud extends StandInCloud>(start: () => Promise<Cloud>
 }
 
 /** Opens a cloud's platform without an engine, as the app "shop" and its environment "production". */
-export async function openOn(
+export async function openParts(
   { kind, options: least }: Pick<StandInCloud, "kind" | "options">,
   options: object = {},
   context: Partial<PlatformContext> = {},
@@ -56,9 +56,10 @@ export async function openOn(
   const parsed = parseConfig(PLATFORM_KEYS[kind], { ...least, ...options }, ["platform"]);
   const connection = { protocol: "http", port: 80 };
   const defaults = { app: "shop", environment: "production", endpoint: { ...connection, direct: connection } };
-  const parts = await openPlatform({ kind, options: parsed }, { ...defaults, ...context } as PlatformContext);
-  return oneMachineAtATime(parts);
+  return openPlatform({ kind, options: parsed }, { ...defaults, ...context } as PlatformContext);
 }
+
+export const openOn = (...args: Parameters<typeof openParts>) => openParts(...args).then(oneMachineAtATime);
 
 export const ENVIRONMENT_ID = "0a1b2c3d";
 

@@ -94,7 +94,7 @@ export interface ApiCall {
 }
 
 export class Faults {
-  readonly calls: Omit<ApiCall, "act" | "refuse">[] = [];
+  readonly calls: (Omit<ApiCall, "act" | "refuse"> & { at: number })[] = [];
   private readonly injections: Injection[] = [];
   private readonly delays = new Map<Operation, number>();
 
@@ -116,7 +116,7 @@ export class Faults {
 
   /** Null means that the connection is to be broken. */
   async run({ act, refuse, ...call }: ApiCall): Promise<Reply | null> {
-    this.calls.push(call);
+    this.calls.push({ ...call, at: performance.now() });
     const injection = this.injections.find((one) => one.operation === call.operation && one.isActive);
     if (injection) injection.hits++;
     if (this.delays.has(call.operation)) await sleep(this.delays.get(call.operation));

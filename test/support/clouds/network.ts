@@ -48,6 +48,11 @@ export abstract class Network<M extends Machine = Machine> {
   protected abstract startMachine(spec: MachineSpec): Promise<M>;
   protected abstract carry(address: FloatingIp): Promise<Carrier>;
 
+  /** An address that this process can listen on. */
+  balancerHost(): string {
+    return this.newHost();
+  }
+
   async addMachine(spec: MachineSpec) {
     const machine = await this.startMachine(spec);
     this.machines.set(spec.id, machine);

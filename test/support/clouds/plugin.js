@@ -1,4 +1,5 @@
 // Serves stand-in resources as a Pulumi provider plugin, under the real engine and the real SDK classes.
+import { createRequire } from "node:module";
 import { startPlugin } from "../plugins/start.js";
 
 const SIGNATURE = "4dabf18193072939515e22adb298388d";
@@ -13,11 +14,26 @@ function unwrap(value) {
 
 const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
+/** Pulumi's SDK keeps a provider's config from a plugin, so this listens in on the call that brings it. */
+function onConfigure(listener) {
+  const { Server } = createRequire(createRequire(import.meta.url).resolve("@pulumi/pulumi"))("@grpc/grpc-js");
+  const { addService } = Server.prototype;
+  Server.prototype.addService = function (service, handlers) {
+    const { configure } = handlers;
+    handlers.configure = (call, reply) => {
+      listener(call.request.getArgs()?.toJavaScript() ?? {});
+      configure.call(handlers, call, reply);
+    };
+    addService.call(this, service, handlers);
+  };
+}
+
 /**
  * `resources` maps a type to `{ create, read, update?, delete, updatable? }`, and `functions` a token to a function.
  * Outputs go back in clear, so only the program can make one secret.
  */
-export function servePlugin({ resources, functions = {} }) {
+export function servePlugin({ resources, functions = {}, configure }) {
+  if (configure) onConfigure(configure);
   const typeOf = (urn) => resources[urn.split("::")[2].split("$").pop()];
 
   // Like a real plugin, it finishes the calls that it has begun when the engine dies.

@@ -17,7 +17,7 @@ export const NOT_FOUND: Answer = [404, { id: "not_found", message: "The resource
 export const unprocessable = (message: string): Answer => [422, { id: "unprocessable_entity", message }];
 
 const STATUS = { starting: "new", running: "active", stopped: "off" };
-const regionJson = (slug: string) => ({ slug, name: slug, features: [], available: true, sizes: [] });
+export const regionJson = (slug: string) => ({ slug, name: slug, features: [], available: true, sizes: [] });
 const orderOf = (machine: StandInMachine) => machine.created as unknown as NewDroplet;
 
 export function page(url: URL, key: string, all: unknown[]): Answer {
@@ -34,7 +34,10 @@ export class Account {
   private readonly regions = new Map<string, string>();
   private readonly actions = new Map<number, { ip: string; status: string }>();
 
-  constructor(private readonly network: Network) {}
+  constructor(
+    private readonly network: Network,
+    private readonly settings: { bootMs: number },
+  ) {}
 
   async createDroplet(order: NewDroplet): Promise<Answer> {
     const { tags = [], user_data: userData = "" } = order;
@@ -48,6 +51,10 @@ export class Account {
       release,
       created: { ...order },
     });
+    if (this.settings.bootMs > 0) {
+      machine.state = "starting";
+      setTimeout(() => (machine.state = "running"), this.settings.bootMs).unref();
+    }
     return [202, { droplet: this.dropletJson(machine), links: { actions: [] } }];
   }
 

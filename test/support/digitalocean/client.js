@@ -9,7 +9,10 @@ export function digitalOceanClient(env, sender) {
   };
   return async (method, path, json) => {
     const url = new URL(path, env.DIGITALOCEAN_API_URL);
-    const { status, body } = await send(url, { method, headers, body: JSON.stringify(json) });
+    const text = JSON.stringify(json);
+    // Node sends the body of a DELETE only with its length.
+    const length = text && { "content-length": Buffer.byteLength(text) };
+    const { status, body } = await send(url, { method, headers: { ...headers, ...length }, body: text });
     if (status === 404) return null;
     if (status >= 400) throw Object.assign(new Error(`${method} ${url}: ${status} ${body}`), { status });
     return JSON.parse(body || "{}");

@@ -31,6 +31,10 @@ export class Firewalls {
     return this.tags.has(name) ? [200, { tag: { name } }] : NOT_FOUND;
   }
 
+  deleteTag(name: string): Answer {
+    return this.tags.delete(name) ? [204] : NOT_FOUND;
+  }
+
   create(order: NewFirewall): Answer {
     if (!/^[a-z\d][a-z\d.-]+$/i.test(order.name)) return unprocessable("invalid name");
     const missing = order.tags?.find((tag) => !this.tags.has(tag));

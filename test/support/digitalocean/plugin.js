@@ -5,9 +5,19 @@ import { digitalOceanClient } from "./client.js";
 
 const once = digitalOceanClient(process.env, "plugin");
 
+/** The real provider's pauses between its reads of a droplet that is not active yet. */
+const POLL_MS = { first: 10_000, then: 3000 };
+
+let gapMs = 0;
+let nextTurnAt = 0;
+
 /** The real provider also repeats a POST, with no idempotency key. */
 async function api(...request) {
   for (let tries = 1; ; tries++) {
+    const now = performance.now();
+    const turnAt = Math.max(now, nextTurnAt);
+    nextTurnAt = turnAt + gapMs;
+    if (turnAt > now) await sleep(turnAt - now);
     try {
       return await once(...request);
     } catch (error) {
@@ -40,7 +50,12 @@ const droplet = {
       ssh_keys: sshKeys,
       vpc_uuid: vpcUuid,
     });
-    return dropletOutputs(reply.droplet);
+    let { droplet } = reply;
+    for (let polls = 0; droplet.status === "new" && polls < 100; polls++) {
+      await sleep(polls === 0 ? POLL_MS.first : POLL_MS.then);
+      ({ droplet } = await api("GET", `/v2/droplets/${droplet.id}`));
+    }
+    return dropletOutputs(droplet);
   },
   async read(id) {
     const reply = await api("GET", `/v2/droplets/${id}`);
@@ -97,10 +112,36 @@ const firewall = {
   delete: (id) => api("DELETE", `/v2/firewalls/${id}`),
 };
 
+const loadBalancer = {
+  async create({ name, region, dropletTag, forwardingRules, healthcheck }) {
+    const reply = await api("POST", "/v2/load_balancers", {
+      ...{ name, region, tag: dropletTag },
+      forwarding_rules: forwardingRules.map(snakeCase),
+      health_check: snakeCase(healthcheck),
+    });
+    return { id: reply.load_balancer.id, ip: reply.load_balancer.ip };
+  },
+  read: async (id) => (await api("GET", `/v2/load_balancers/${id}`)) && {},
+  delete: (id) => api("DELETE", `/v2/load_balancers/${id}`),
+};
+
+function snakeCase(fields) {
+  return Object.fromEntries(
+    Object.entries(fields).map(([key, value]) => [key.replace(/[A-Z]/g, "_$&").toLowerCase(), value]),
+  );
+}
+
 await servePlugin({
+  configure: ({ requestsPerSecond }) => (gapMs = requestsPerSecond ? 1000 / Number(requestsPerSecond) : 0),
+  functions: {
+    "digitalocean:index/getLoadBalancer:getLoadBalancer": async ({ id }) => ({
+      ip: (await api("GET", `/v2/load_balancers/${id}`)).load_balancer.ip,
+    }),
+  },
   resources: {
     "digitalocean:index/droplet:Droplet": droplet,
     "digitalocean:index/reservedIp:ReservedIp": reservedIp,
+    "digitalocean:index/loadBalancer:LoadBalancer": loadBalancer,
     "digitalocean:index/tag:Tag": tag,
     "digitalocean:index/firewall:Firewall": firewall,
   },

@@ -1,6 +1,7 @@
 import type { Router } from "../clouds/api-server.js";
 import type { Injection, Operation, Refusal } from "../clouds/faults.js";
 import { NOT_FOUND, unprocessable, type Account, type Answer } from "./account.js";
+import type { Balancers } from "./balancers.js";
 import type { Firewalls } from "./firewalls.js";
 import { specBreaches } from "./spec.js";
 
@@ -20,6 +21,8 @@ export interface Settings {
   missingScopes: string[];
   /** The headers of a 429. */
   rateLimit: Record<string, string>;
+  /** For how long a new droplet is not active yet. */
+  bootMs: number;
 }
 
 type Route = [
@@ -32,6 +35,7 @@ type Route = [
 export function digitalOceanRouter(
   account: Account,
   firewalls: Firewalls,
+  balancers: Balancers,
   settings: Settings,
   problems: string[],
 ): Router {
@@ -57,6 +61,15 @@ export function digitalOceanRouter(
       ["GET /v2/reserved_ips/[\\d.]+/actions/(\\d+)", "action", "reserved_ip:read", (id) => account.action(Number(id))],
       ["POST /v2/tags", "other", "tag:create", () => firewalls.createTag(body.name)],
       ["GET /v2/tags/([\\w:-]+)", "other", "tag:read", (tag) => firewalls.tag(tag)],
+      ["DELETE /v2/tags/([\\w:-]+)", "other", "tag:delete", (tag) => firewalls.deleteTag(tag)],
+      ["POST /v2/tags/([\\w:-]+)/resources", "move", "tag:create", (tag) => balancers.changeTags(tag, body.resources, true)],
+      ["DELETE /v2/tags/([\\w:-]+)/resources", "move", "tag:delete", (tag) => balancers.changeTags(tag, body.resources, false)],
+      ["POST /v2/load_balancers", "allocate", "load_balancer:create", () => balancers.create(body)],
+      ["GET /v2/load_balancers", "other", "load_balancer:read", () => balancers.list(url)],
+      ["GET /v2/load_balancers/([\\w-]+)", "holder", "load_balancer:read", (id) => balancers.get(id)],
+      ["DELETE /v2/load_balancers/([\\w-]+)", "release", "load_balancer:delete", (id) => balancers.delete(id)],
+      ["POST /v2/load_balancers/([\\w-]+)/droplets", "move", "load_balancer:update", (id) => balancers.changeDroplets(id, body.droplet_ids, true)],
+      ["DELETE /v2/load_balancers/([\\w-]+)/droplets", "move", "load_balancer:update", (id) => balancers.changeDroplets(id, body.droplet_ids, false)],
       ["POST /v2/firewalls", "firewall", "firewall:create", () => firewalls.create(body)],
       ["GET /v2/firewalls", "other", "firewall:read", () => firewalls.list(url)],
       ["GET /v2/firewalls/([\\w-]+)", "other", "firewall:read", (id) => firewalls.get(id)],

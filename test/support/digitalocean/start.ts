@@ -5,11 +5,12 @@ import { Faults } from "../clouds/faults.js";
 import type { Machine, StandInMachine } from "../clouds/machine.js";
 import { LoopbackNetwork, type Network } from "../clouds/network.js";
 import { Account } from "./account.js";
+import { Balancers } from "./balancers.js";
 import { digitalOceanClient } from "./client.js";
 import { Firewalls } from "./firewalls.js";
 import { digitalOceanRouter, TOKEN, type Settings } from "./routes.js";
 
-const defaults = (): Settings => ({ missingScopes: [], rateLimit: { "retry-after": "1" } });
+const defaults = (): Settings => ({ missingScopes: [], rateLimit: { "retry-after": "1" }, bootMs: 0 });
 
 /** A stand-in DigitalOcean account: a fake API, and a provider plugin that calls it. Call `stop` when done. */
 export async function startDigitalOcean<M extends Machine = StandInMachine>(given?: Network<M>) {
@@ -18,19 +19,22 @@ export async function startDigitalOcean<M extends Machine = StandInMachine>(give
   const problems: string[] = [];
   const settings = defaults();
   const firewalls = new Firewalls();
-  const router = digitalOceanRouter(new Account(network), firewalls, settings, problems);
+  const balancers = new Balancers(network);
+  const router = digitalOceanRouter(new Account(network, settings), firewalls, balancers, settings, problems);
   const server = await startApi(router, faults, problems);
   const variables = { DIGITALOCEAN_API_URL: server.url, DIGITALOCEAN_TOKEN: TOKEN };
   const options = { region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64" };
   const api = digitalOceanClient(variables, "hand");
 
   const cloud = assembleCloud({
-    ...{ kind: "digitalocean", options, variables, network, faults, problems, close: server.close },
+    ...{ kind: "digitalocean", options, variables, network, faults, problems },
+    close: () => server.close().then(() => balancers.reset()),
     pluginDirectory: fileURLToPath(new URL("bin", import.meta.url)),
-    otherResources: async () => firewalls.all().map(({ name }) => name),
+    otherResources: async () => [...firewalls.all(), ...balancers.all()].map(({ name }) => name),
     async reset() {
       Object.assign(settings, defaults());
       firewalls.reset();
+      await balancers.reset();
     },
     byHand: {
       async build(version, { tags } = {}) {
@@ -45,5 +49,5 @@ export async function startDigitalOcean<M extends Machine = StandInMachine>(give
       },
     },
   });
-  return { ...cloud, api, settings, firewalls: () => firewalls.all() };
+  return { ...cloud, api, settings, firewalls: () => firewalls.all(), balancers: () => balancers.all() };
 }

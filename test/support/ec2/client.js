@@ -13,11 +13,12 @@ export const tagSpecification = (ResourceType, tags = {}) =>
     ? [{ ResourceType, Tag: Object.entries(tags).map(([Key, Value]) => ({ Key, Value })) }]
     : [];
 
-function flatten(value, path) {
+/** `member` is what comes before the number of a list's item. */
+function flatten(value, path, member) {
   if (value === undefined) return [];
   if (typeof value !== "object") return [[path.join("."), String(value)]];
   return Object.entries(value).flatMap(([key, inner]) =>
-    flatten(inner, [...path, Array.isArray(value) ? +key + 1 : key]),
+    flatten(inner, [...path, ...(Array.isArray(value) ? [...member, +key + 1] : [key])], member),
   );
 }
 
@@ -30,16 +31,22 @@ function headersFor(service, sender) {
 }
 
 /** Its calls resolve to the reply's XML, or to null for "not found", and throw for other errors. */
-export function ec2Client(url, sender) {
-  const headers = { ...headersFor("ec2", sender), "content-type": "application/x-www-form-urlencoded" };
+function queryClient(url, sender, { service, Version, member }) {
+  const headers = { ...headersFor(service, sender), "content-type": "application/x-www-form-urlencoded" };
   return async (Action, parameters = {}) => {
-    const form = new URLSearchParams(flatten({ Action, Version: "2016-11-15", ...parameters }, [])).toString();
+    const form = new URLSearchParams(flatten({ Action, Version, ...parameters }, [], member)).toString();
     const { status, body } = await send(url, { method: "POST", headers, body: form });
     if (status < 400) return body;
-    if (valueOf(body, "Code")?.endsWith(".NotFound")) return null;
+    if (valueOf(body, "Code")?.endsWith("NotFound")) return null;
     throw new Error(`${Action}: ${valueOf(body, "Code") ?? status}: ${valueOf(body, "Message") ?? body}`);
   };
 }
+
+export const ec2Client = (url, sender) =>
+  queryClient(url, sender, { service: "ec2", Version: "2016-11-15", member: [] });
+
+export const albClient = (url, sender) =>
+  queryClient(url, sender, { service: "elasticloadbalancing", Version: "2015-12-01", member: ["member"] });
 
 export function ssmClient(url, sender) {
   return async (action, input) => {

@@ -1,9 +1,13 @@
 // Stands in for pulumi-resource-aws, for the resources and functions that the EC2 stacks use.
+import { randomBytes } from "node:crypto";
 import { servePlugin } from "../clouds/plugin.js";
-import { ec2Client, ssmClient, tagSpecification, valueOf } from "./client.js";
+import { albClient, ec2Client, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
 
 const ec2 = ec2Client(process.env.AWS_ENDPOINT_URL, "plugin");
 const ssm = ssmClient(process.env.AWS_ENDPOINT_URL, "plugin");
+const alb = albClient(process.env.AWS_ENDPOINT_URL, "plugin");
+
+const autoName = () => `cutover-${randomBytes(4).toString("hex")}`;
 
 function found(xml, what) {
   if (!xml) throw new Error(`no matching ${what} found`);
@@ -49,7 +53,7 @@ const securityGroup = {
   async create({ name, description, vpcId, ingress, tags }) {
     const TagSpecification = tagSpecification("security-group", tags);
     const reply = await ec2("CreateSecurityGroup", {
-      GroupName: name,
+      GroupName: name ?? autoName(),
       GroupDescription: description,
       VpcId: vpcId,
       TagSpecification,
@@ -81,11 +85,45 @@ const eip = {
   },
 };
 
+const loadBalancer = {
+  async create({ subnets, securityGroups, tags }) {
+    const Tags = Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
+    const reply = await alb("CreateLoadBalancer", {
+      Name: autoName(),
+      Subnets: subnets,
+      SecurityGroups: securityGroups,
+      Tags,
+    });
+    const arn = valueOf(found(reply, "subnet"), "LoadBalancerArn");
+    return { id: arn, arn, dnsName: valueOf(reply, "DNSName") };
+  },
+  read: async (arn) => (await alb("DescribeLoadBalancers", { LoadBalancerArns: [arn] })) && {},
+  delete: (arn) => alb("DeleteLoadBalancer", { LoadBalancerArn: arn }),
+};
+
+const listener = {
+  async create({ loadBalancerArn, port, protocol, defaultActions: [{ type, fixedResponse }] }) {
+    const FixedResponseConfig = { StatusCode: fixedResponse.statusCode, ContentType: fixedResponse.contentType };
+    const DefaultActions = [{ Type: type, FixedResponseConfig }];
+    const reply = await alb("CreateListener", {
+      LoadBalancerArn: loadBalancerArn,
+      Port: port,
+      Protocol: protocol,
+      DefaultActions,
+    });
+    return { id: valueOf(reply, "ListenerArn"), arn: valueOf(reply, "ListenerArn") };
+  },
+  read: async (arn) => (await alb("DescribeListeners", { ListenerArns: [arn] })) && {},
+  delete: (arn) => alb("DeleteListener", { ListenerArn: arn }),
+};
+
 await servePlugin({
   resources: {
     "aws:ec2/instance:Instance": instance,
     "aws:ec2/securityGroup:SecurityGroup": securityGroup,
     "aws:ec2/eip:Eip": eip,
+    "aws:lb/loadBalancer:LoadBalancer": loadBalancer,
+    "aws:lb/listener:Listener": listener,
   },
   functions: {
     async "aws:ec2/getElasticIp:getElasticIp"({ publicIp }) {
@@ -94,6 +132,21 @@ await servePlugin({
     },
     async "aws:ec2/getSubnet:getSubnet"({ id }) {
       return { id, vpcId: valueOf(found(await ec2("DescribeSubnets", { SubnetId: [id] }), "EC2 Subnet"), "vpcId") };
+    },
+    async "aws:ec2/getSubnets:getSubnets"({ filters }) {
+      const Filter = filters.map(({ name, values }) => ({ Name: name, Value: values }));
+      return { ids: valuesOf(await ec2("DescribeSubnets", { Filter }), "subnetId") };
+    },
+    async "aws:ec2/getInstanceTypeOfferings:getInstanceTypeOfferings"({ filters: [{ name, values }], locationType }) {
+      const reply = await ec2("DescribeInstanceTypeOfferings", {
+        Filter: [{ Name: name, Value: values }],
+        LocationType: locationType,
+      });
+      return { locations: valuesOf(reply, "location") };
+    },
+    async "aws:lb/getLoadBalancer:getLoadBalancer"({ arn }) {
+      const reply = found(await alb("DescribeLoadBalancers", { LoadBalancerArns: [arn] }), "load balancer");
+      return { dnsName: valueOf(reply, "DNSName"), subnets: valuesOf(reply, "SubnetId") };
     },
     async "aws:ssm/getParameter:getParameter"({ name }) {
       return { name, value: (await ssm("GetParameter", { Name: name })).Parameter.Value };

@@ -1,7 +1,9 @@
 import type { Router } from "../clouds/api-server.js";
 import type { Operation, Refusal, Reply } from "../clouds/faults.js";
 import { send } from "../clouds/send.js";
+import { albError, type AlbLayer } from "./alb.js";
 import { ec2Error, type Layer } from "./layer.js";
+import type { Metrics } from "./metrics.js";
 
 const OPERATIONS: Record<string, Operation> = {
   RunInstances: "create",
@@ -12,6 +14,11 @@ const OPERATIONS: Record<string, Operation> = {
   AssociateAddress: "move",
   DescribeAddresses: "holder",
   DeleteSecurityGroup: "firewall",
+  CreateLoadBalancer: "allocate",
+  ModifyListener: "move",
+  ModifyRule: "move",
+  DescribeListeners: "holder",
+  DescribeRules: "holder",
 };
 
 const REFUSED: Record<Refusal, Reply> = {
@@ -27,8 +34,17 @@ const REFUSED: Record<Refusal, Reply> = {
   "server-error": ec2Error(500, "InternalError", "An internal error has occurred"),
 };
 
-/** Sends EC2's calls through the layer, and those of other services, such as STS and SSM, straight to moto. */
-export function ec2Router(motoUrl: string, layer: Layer): Router {
+const ALB_REFUSED: Record<Refusal, Reply> = {
+  busy: albError(400, "Throttling", "Rate exceeded"),
+  throttled: albError(400, "Throttling", "Rate exceeded"),
+  unauthorized: albError(403, "InvalidClientTokenId", "The security token included in the request is invalid."),
+  forbidden: albError(403, "AccessDenied", "The user is not authorized."),
+  "not-found": albError(400, "ListenerNotFound", "One or more listeners not found"),
+  "server-error": albError(500, "InternalFailure", "An internal error has occurred"),
+};
+
+/** Sends the calls of EC2 and its balancers through their layers, and those of other services, such as STS and SSM, straight to moto. */
+export function ec2Router(motoUrl: string, layer: Layer, alb: AlbLayer, metrics: Metrics): Router {
   return (request, body) => {
     const { authorization = "", "content-type": type = "", "x-amz-target": target } = request.headers;
     const headers = { authorization, "content-type": type, ...(target && { "x-amz-target": target }) };
@@ -41,8 +57,12 @@ export function ec2Router(motoUrl: string, layer: Layer): Router {
       operation: name === "DescribeInstances" && namesInstances ? "locate" : (OPERATIONS[name] ?? "other"),
       name,
       credential,
-      refuse: (refusal) => REFUSED[refusal],
-      act: (injection) => (service === "ec2" ? layer.handle(form, forward, injection) : forward(body)),
+      refuse: (refusal) => (service === "elasticloadbalancing" ? ALB_REFUSED : REFUSED)[refusal],
+      async act(injection) {
+        if (service === "elasticloadbalancing") return alb.handle(form, forward);
+        if (service === "monitoring") return metrics.answer(body);
+        return service === "ec2" ? layer.handle(form, forward, injection) : forward(body);
+      },
     };
   };
 }

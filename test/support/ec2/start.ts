@@ -5,12 +5,20 @@ import { Faults } from "../clouds/faults.js";
 import type { Machine, StandInMachine } from "../clouds/machine.js";
 import { LoopbackNetwork, type Network } from "../clouds/network.js";
 import { send } from "../clouds/send.js";
-import { ec2Client, REGION, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
+import { AlbLayer, type AlbSettings } from "./alb.js";
+import { albClient, ec2Client, REGION, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
 import { Layer, type Settings } from "./layer.js";
+import { Metrics } from "./metrics.js";
 import { startMoto } from "./moto.js";
 import { ec2Router } from "./routes.js";
 
-const defaults = (): Settings => ({ grantsPublicIps: true, launchesWithPublicIp: true, pageSize: 1000 });
+const defaults = (): Settings & AlbSettings => ({
+  grantsPublicIps: true,
+  launchesWithPublicIp: true,
+  pageSize: 1000,
+  lagMs: 0,
+  initialMs: 100,
+});
 
 /** A stand-in AWS account: moto behind a correcting layer, and a provider plugin. In jest, use it inside `describeEc2`. */
 export async function startEc2<M extends Machine = StandInMachine>(given?: Network<M>) {
@@ -20,7 +28,9 @@ export async function startEc2<M extends Machine = StandInMachine>(given?: Netwo
   const problems: string[] = [];
   const settings = defaults();
   const layer = new Layer(network, ec2Client(moto.url, "layer"), settings);
-  const server = await startApi(ec2Router(moto.url, layer), faults, problems);
+  const metrics = new Metrics();
+  const albLayer = new AlbLayer(network, settings, metrics);
+  const server = await startApi(ec2Router(moto.url, layer, albLayer, metrics), faults, problems);
   const api = ec2Client(server.url, "hand");
   // moto loads its EC2 half at the first call, which takes seconds.
   await api("DescribeAddresses");
@@ -37,11 +47,19 @@ export async function startEc2<M extends Machine = StandInMachine>(given?: Netwo
       AWS_EC2_METADATA_DISABLED: "true",
     },
     pluginDirectory: fileURLToPath(new URL("bin", import.meta.url)),
-    close: () => server.close().then(moto.stop),
-    otherResources: async () =>
-      valuesOf(await api("DescribeSecurityGroups"), "groupName").filter((name) => name !== "default"),
+    close: () =>
+      server
+        .close()
+        .then(() => albLayer.reset())
+        .then(moto.stop),
+    otherResources: async () => [
+      ...valuesOf(await api("DescribeSecurityGroups"), "groupName").filter((name) => name !== "default"),
+      ...albLayer.all(),
+    ],
     async reset() {
       Object.assign(settings, defaults());
+      metrics.reset();
+      await albLayer.reset();
       await send(`${moto.url}/moto-api/reset`, { method: "POST" });
     },
     byHand: {
@@ -59,5 +77,13 @@ export async function startEc2<M extends Machine = StandInMachine>(given?: Netwo
       },
     },
   });
-  return { ...cloud, api, ssm: ssmClient(server.url, "hand"), settings, grantPublicIps: () => layer.grantPublicIps() };
+  return {
+    ...cloud,
+    api,
+    alb: albClient(server.url, "hand"),
+    metrics,
+    ssm: ssmClient(server.url, "hand"),
+    settings,
+    grantPublicIps: () => layer.grantPublicIps(),
+  };
 }

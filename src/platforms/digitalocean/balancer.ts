@@ -1,0 +1,214 @@
+// DigitalOcean's load balancer as the router. It has no weights, so a share is a number of droplets. It tells nothing of
+// its members' health and promises no drain: a droplet is given time to join, and the old ones leave only after that.
+import type { DigitalOceanSettings } from "../../config/platforms/digitalocean.js";
+import { TAG_PREFIX } from "../../config/platforms/digitalocean.js";
+import { attention, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import type { Address, MoveAnswer, PlatformContext, RouteRequest, Router } from "../../contracts/platform.js";
+import { systemClock } from "../../system/clock.js";
+import { addressNotFound, failedMove } from "../cloud.js";
+import { poll } from "../common.js";
+import type { Balancer, DigitalOceanApi } from "./api.js";
+import { findDroplets } from "./compute.js";
+
+/** Of a balancer that lists its droplets by id. */
+const MOST_IDS = 10;
+/** Beyond the time that the health checks take. */
+const JOIN_MARGIN_MS = 30_000;
+
+export type BalancerArgs =
+  | { existing: string }
+  | {
+      name: string;
+      /** The droplets that have it are the members. */
+      tag: string;
+      region: string;
+      vpcUuid: string | null;
+      certificateName: string | null;
+      port: number;
+      direct: { protocol: string; port: number };
+    };
+
+/** A balancer cannot be tagged, so its name says whose it is. */
+function nameOf({ app, environment }: PlatformContext, environmentId: string): string {
+  return `cutover-${app}-${environment}-${environmentId}`.replace(/[^a-z\d]+/gi, "-");
+}
+
+function toAddress({ ip, id }: Balancer): Address {
+  return { host: ip, id };
+}
+
+/** One interval more than the passes that it needs, since the first check comes at any time. */
+function joinMs({ health_check: check }: Balancer): number {
+  return (check.healthy_threshold + 1) * check.check_interval_seconds * 1000;
+}
+
+/** Why cutover cannot work this balancer, and what to do about it. */
+function objectionTo(
+  balancer: Balancer,
+  settings: DigitalOceanSettings,
+  { endpoint }: PlatformContext,
+): [string, string] | null {
+  const { region, count, tags } = settings;
+  const rule = balancer.forwarding_rules.find(({ entry_port }) => entry_port === endpoint.port);
+  if (balancer.type === "GLOBAL" || balancer.region?.slug !== region)
+    return [`is not a regional balancer in ${region}`, "Use one in the droplets' region."];
+  if (!rule)
+    return [
+      `forwards nothing from port ${endpoint.port}`,
+      "Set endpoint.protocol and endpoint.port to one of its rules.",
+    ];
+  if (rule.target_port !== endpoint.direct.port)
+    return [
+      `forwards to port ${rule.target_port}, and the machines are checked at ${endpoint.direct.port}`,
+      "Set endpoint.direct.port.",
+    ];
+  const isItsTag = (tag: unknown): boolean => String(tag).toLowerCase() === balancer.tag?.toLowerCase();
+  if (balancer.tag && (typeof tags === "function" || (Array.isArray(tags) && tags.some(isItsTag))))
+    return [
+      `takes in every droplet with the tag "${balancer.tag}", so one that got it from \`tags\` would have traffic before its checks`,
+      "Give `tags` as a list, without that tag. cutover sets it when the time has come.",
+    ];
+  const needed = count + Math.max(count, balancer.droplet_ids?.length ?? 0);
+  if (!balancer.tag && needed > MOST_IDS)
+    return [
+      `lists its droplets by id, which allows ${MOST_IDS}, and a replacement needs ${needed}`,
+      `Give it a tag for its droplets, or keep \`count\` to ${MOST_IDS / 2}.`,
+    ];
+  return null;
+}
+
+export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSettings, context: PlatformContext): Router {
+  const { region, vpcUuid } = settings;
+  const { id: existing, certificateName } = settings.balancer ?? {};
+
+  async function balancerAt({ host, id = "" }: Address, signal: AbortSignal): Promise<Balancer> {
+    const found = await api.balancer(id, signal);
+    if (!found) throw addressNotFound("load balancer", host, region);
+    return found;
+  }
+
+  async function membersOf({ tag, droplet_ids: ids }: Balancer, signal: AbortSignal): Promise<string[]> {
+    if (!tag) return ids ?? [];
+    return (await api.droplets({ tag_name: tag }, signal)).map(({ id }) => id);
+  }
+
+  /**
+   * Whether the others may go. An answer does not show that the droplets which were added have joined, since one that never
+   * left may give it. The way back is not given up for want of one.
+   */
+  async function awaitJoining(
+    balancer: Balancer,
+    { handover }: RouteRequest,
+    hasAdded: boolean,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const isWayBack = handover?.isWayBack ?? false;
+    if (hasAdded || !isWayBack) await systemClock.sleep(joinMs(balancer), signal);
+    const limitMs = isWayBack ? joinMs(balancer) : JOIN_MARGIN_MS;
+    return (await poll("visitor", limitMs, () => handover?.isAnswering(signal) ?? true, signal)) || isWayBack;
+  }
+
+  async function route(request: RouteRequest, signal: AbortSignal): Promise<MoveAnswer> {
+    const wanted = request.targets.flatMap(({ machines }) => machines.map(({ id }) => id));
+    let hasAdded = false;
+    try {
+      const balancer = await balancerAt(request.address, signal);
+      const members = await membersOf(balancer, signal);
+      const absent = wanted.filter((id) => !members.includes(id));
+      // One droplet that has been deleted would make the call fail for all.
+      const alive = absent.length > 0 && wanted.length > 1 ? await findDroplets(api, context, signal) : null;
+      const exists = async (id: string): Promise<string[]> =>
+        !alive || alive.some((droplet) => droplet.id === id) || (await api.droplet(id, signal)) ? [id] : [];
+      const joining = (await Promise.all(absent.map(exists))).flat();
+      const leaving = members.filter((id) => !wanted.includes(id));
+      if (joining.length > 0) await api.changeMembers("POST", balancer, joining, signal);
+      hasAdded = joining.length > 0;
+      // An earlier call may have been cut off just after it added them.
+      if ((hasAdded || leaving.length > 0) && !(await awaitJoining(balancer, request, hasAdded, signal)))
+        return {
+          outcome: "unknown",
+          reason: "The new droplets have not answered through the balancer, so none was taken out.",
+        };
+      if (leaving.length > 0) await api.changeMembers("DELETE", balancer, leaving, signal);
+      return { outcome: "done" };
+    } catch (error) {
+      const answer = failedMove(error, signal);
+      return hasAdded ? { outcome: "unknown", reason: messageOf(error) } : answer;
+    }
+  }
+
+  return {
+    can: { weights: "machines", drain: false, counters: false },
+    readLagMs: 3000,
+    lateMoveMs: Infinity,
+
+    async preflight(address, signal) {
+      await api.requireDropletScope(signal);
+      if (typeof vpcUuid === "function" && existing === undefined) {
+        const message = `environments.${context.environment}.platform.vpcUuid is a function, and the balancer, which outlives releases, must be in the same VPC.`;
+        throw invalid("invalid-config", message, "Give the VPC's id as text.");
+      }
+      if (existing === undefined) {
+        await (address ? balancerAt(address, signal) : api.balancers(signal));
+        return [];
+      }
+      const balancer = await balancerAt({ host: existing, id: existing }, signal);
+      const [objection, hint] = objectionTo(balancer, settings, context) ?? [];
+      if (objection) throw invalid("balancer-unusable", `The load balancer ${balancer.name} ${objection}.`, hint);
+      const members = address ? [] : await membersOf(balancer, signal);
+      if (members.length > 0) {
+        const message = `The load balancer ${balancer.name} has droplets that cutover did not make: ${members.join(", ")}. A deploy would take them out of it${balancer.tag ? `, by removing their tag "${balancer.tag}"` : ""}.`;
+        throw attention("balancer-in-use", message, "If that is meant, run `cutover adopt`. They are never destroyed.");
+      }
+      const isSticky = (balancer.sticky_sessions?.type ?? "none") !== "none";
+      return isSticky
+        ? [`The load balancer ${balancer.name} has sticky sessions, so only new visitors follow a step's shares.`]
+        : [];
+    },
+
+    addressProgram: ({ environmentId }) => ({
+      program: "digitalocean/balancer",
+      args: (existing !== undefined
+        ? { existing }
+        : {
+            name: nameOf(context, environmentId),
+            tag: `${TAG_PREFIX}serving:${environmentId}`,
+            region,
+            vpcUuid: typeof vpcUuid === "string" ? vpcUuid : null,
+            certificateName: certificateName ?? null,
+            port: context.endpoint.port,
+            direct: { protocol: context.endpoint.direct.protocol, port: context.endpoint.direct.port },
+          }) satisfies BalancerArgs,
+    }),
+
+    route,
+
+    async read(address, signal) {
+      const members = await membersOf(await balancerAt(address, signal), signal);
+      return Object.fromEntries(members.map((id) => [id, 100 / members.length]));
+    },
+
+    async findAddress(signal) {
+      if (existing !== undefined) return toAddress(await balancerAt({ host: existing, id: existing }, signal));
+      const [machines, balancers] = await Promise.all([findDroplets(api, context, signal), api.balancers(signal)]);
+      const found = balancers.find(({ name }) =>
+        machines.some(({ environmentId }) => name === nameOf(context, environmentId)),
+      );
+      return found ? toAddress(found) : null;
+    },
+
+    // Two from one stack share their tag, and so their members. Only the journal knows which of them is the address.
+    async idleAddresses(environmentId, signal) {
+      if (existing !== undefined) return [];
+      const named = (await api.balancers(signal)).filter(({ name }) => name === nameOf(context, environmentId));
+      return named.map(({ ip, id }) => ({ host: ip || id, id, ours: true }));
+    },
+
+    async removeAddress({ id = "" }, environmentId, signal) {
+      const found = await api.balancer(id, signal);
+      if (found && found.name !== nameOf(context, environmentId))
+        throw new CutoverError("not-ours", `The load balancer ${id} is not this environment's, so it was left alone.`);
+      if (found) await api.deleteBalancer(id, signal);
+    },
+  };
+}

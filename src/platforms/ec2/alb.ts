@@ -1,0 +1,204 @@
+// An Application Load Balancer as the router. Each release is a target group, and a move is one change of the weights in
+// the action of a listener or a rule. The address's `id` is the ARN of that listener or rule.
+import type { LoadBalancer } from "@aws-sdk/client-elastic-load-balancing-v2";
+import type { Account, AlbSettings } from "../../config/platforms/ec2.js";
+import { CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import type { Address, PlatformContext, Pool, Router } from "../../contracts/platform.js";
+import { systemClock } from "../../system/clock.js";
+import { CloudFault, failedMove } from "../cloud.js";
+import { AlbClient, balancerArnOf, finalAction, groupNameOf, weightsOf, type Weights } from "./alb-client.js";
+import { AlbCounts, COUNT_LAG_MS } from "./alb-counts.js";
+import type { Ec2Client } from "./client.js";
+import { removeGroup } from "./security-group.js";
+import { filtersFor, tagsOf, type Owner } from "./tags.js";
+import { TargetGroups } from "./target-groups.js";
+
+/** Marks the security group of cutover's own balancer. */
+const ROLE_TAG = "cutover:role";
+
+export type BalancerArgs = { account: Account } & (
+  | { existing: string; balancerArn: string }
+  | { subnetIds: string[] | null; certificateArn: string | null; port: number; tags: Record<string, string> }
+);
+
+export function albRouter(ec2: Ec2Client, settings: AlbSettings, context: PlatformContext): Router {
+  const { app, environment, endpoint } = context;
+  const { account } = ec2;
+  const existing = settings.listenerArn ?? settings.ruleArn;
+  const client = new AlbClient(account);
+  const counts = new AlbCounts(account);
+  const groups = new TargetGroups(client, context, settings.deregistrationDelay);
+  const groupArns = new Map<string, string>();
+  const ownerOf = (environmentId: string): Owner => ({ app, environment, environmentId });
+
+  async function arnOf({ name }: Pool, named: Weights, signal: AbortSignal): Promise<string> {
+    const arn =
+      [...named.keys()].find((group) => groupNameOf(group) === name) ??
+      groupArns.get(name) ??
+      (await client.group(name, signal))?.TargetGroupArn;
+    if (arn === undefined) throw new CloudFault("cloud-not-found", `There is no target group ${name}.`);
+    groupArns.set(name, arn);
+    return arn;
+  }
+
+  async function checkUsable(arn: string, isFirstUse: boolean, signal: AbortSignal): Promise<void> {
+    const refuse = (reason: string, hint: string): CutoverError =>
+      invalid("balancer-unusable", `${arn} ${reason}.`, hint);
+    if (arn.split(":")[3] !== account.region)
+      throw refuse(`is not in ${account.region}`, "Set `region` to the balancer's.");
+    const [{ Protocol = "", Port }, actions] = await Promise.all([
+      client.listener(arn, signal),
+      client.actions(arn, signal),
+    ]);
+    const { Type, ForwardConfig } = finalAction(actions) ?? {};
+    if (Type === "redirect") throw refuse("redirects", "Name the listener or the rule that it redirects to.");
+    if (ForwardConfig?.TargetGroupStickinessConfig?.Enabled)
+      throw refuse(
+        "has group stickiness on, whose cookie would send visitors to a release that is gone",
+        "Turn it off.",
+      );
+    if (isFirstUse && [...weightsOf(actions).values()].filter((weight) => weight > 0).length > 1)
+      throw refuse(
+        "splits its traffic between several target groups, and only one can be gone back to",
+        "Give one of them everything first.",
+      );
+    if (Port !== endpoint.port || Protocol.toLowerCase() !== endpoint.protocol) {
+      const hint = `Set endpoint.protocol to "${Protocol.toLowerCase()}" and endpoint.port to ${Port ?? ""}.`;
+      throw refuse(
+        `listens for ${Protocol} on port ${Port ?? ""}, and the checks go to ${endpoint.protocol} on ${endpoint.port}`,
+        hint,
+      );
+    }
+  }
+
+  /** Those of cutover's own that forward to nothing. */
+  async function idleAmong(balancers: LoadBalancer[], signal: AbortSignal): Promise<LoadBalancer[]> {
+    const listeners = await Promise.all(balancers.map((balancer) => client.forwardingListener(balancer, signal)));
+    return balancers.filter((_, index) => !listeners[index]);
+  }
+
+  /** The security groups that were made for a balancer, and that none has. */
+  async function spareGroups(owner: Owner, balancers: LoadBalancer[], signal: AbortSignal): Promise<string[]> {
+    const Filters = [...filtersFor(owner), { Name: `tag:${ROLE_TAG}`, Values: ["balancer"] }];
+    const found = (await ec2.retried("DescribeSecurityGroups", { Filters }, signal))?.SecurityGroups ?? [];
+    const used = balancers.flatMap(({ SecurityGroups = [] }) => SecurityGroups);
+    return found.flatMap(({ GroupId }) => GroupId ?? []).filter((id) => !used.includes(id));
+  }
+
+  return {
+    can: { weights: "percent", drain: true, counters: true },
+    readLagMs: 4000,
+    lateMoveMs: Infinity,
+    rewritesWeights: true,
+    countLagMs: COUNT_LAG_MS,
+
+    async preflight(address, signal) {
+      if (existing !== undefined) await checkUsable(existing, address === null, signal);
+      else if (address) await client.listener(address.id ?? "", signal);
+      else await client.retried("DescribeLoadBalancers", { PageSize: 1 }, signal);
+      const uncounted = await counts.tryOnce(signal).then(
+        () => [],
+        (error: unknown) => [`Steps cannot be judged by their requests. ${messageOf(error)}`],
+      );
+      signal.throwIfAborted();
+      const shared = `cutover will change where ${existing ?? ""} forwards to. If another Pulumi or Terraform project manages it, that must ignore its actions (put "defaultActions" or "actions" in ignoreChanges), or its next update will send the traffic back.`;
+      return existing !== undefined && address === null ? [shared, ...uncounted] : uncounted;
+    },
+
+    addressProgram: ({ environmentId }) => ({
+      program: "ec2/balancer",
+      args: (existing !== undefined
+        ? { account, existing, balancerArn: balancerArnOf(existing) }
+        : {
+            account,
+            subnetIds: settings.subnetIds ?? null,
+            certificateArn: settings.certificateArn ?? null,
+            port: endpoint.port,
+            tags: { Name: `${app}-${environment}`, [ROLE_TAG]: "balancer", ...tagsOf(ownerOf(environmentId)) },
+          }) satisfies BalancerArgs,
+    }),
+
+    attach: (request, signal) => groups.attach(request, signal),
+    detach: (request, signal) => groups.detach(request, signal),
+
+    async route({ environmentId, address: { id: arn = "" }, targets }, signal) {
+      let send: () => Promise<void>;
+      try {
+        const actions = await client.actions(arn, signal);
+        // A standby stays attached at 0, where it is still checked.
+        const weights = new Map([...weightsOf(actions).keys()].map((group) => [group, 0]));
+        for (const target of targets) {
+          const group = await arnOf(target, weights, signal);
+          const isOthers = !target.name.includes(environmentId);
+          if (isOthers && !weightsOf(actions).get(group) && (await groups.isEmpty(group, signal)))
+            throw new CutoverError("machine-gone", `The target group ${target.name} has no machines left.`);
+          weights.set(group, target.percent);
+        }
+        send = () => client.setWeights(arn, actions, weights, signal);
+      } catch (error) {
+        signal.throwIfAborted();
+        const isPassing = error instanceof CutoverError && error.transient;
+        return { outcome: "refused", reason: messageOf(error), retryAfterMs: isPassing ? 1000 : null };
+      }
+      return send().then(
+        () => ({ outcome: "done" }),
+        (error: unknown) => failedMove(error, signal),
+      );
+    },
+
+    async read({ id = "" }, signal) {
+      const weights = [...weightsOf(await client.actions(id, signal))].filter(([, weight]) => weight > 0);
+      const total = weights.reduce((sum, [, weight]) => sum + weight, 0);
+      return Object.fromEntries(
+        weights.map(([arn, weight]) => [groupNameOf(arn), Math.round((10_000 * weight) / total) / 100]),
+      );
+    },
+
+    async count({ address: { id = "" }, pools, since }, signal) {
+      const arns = await Promise.all(pools.map((pool) => arnOf(pool, new Map(), signal)));
+      const totals = await counts.totals(balancerArnOf(id), arns, since, systemClock.date(), signal);
+      return Object.fromEntries(totals.map((total, index) => [pools[index]?.release ?? "", total]));
+    },
+
+    // A balancer's network interfaces outlast it, and hold its security group.
+    wasBusy: (failure) => failure.includes("DependencyViolation"),
+
+    async findAddress(signal): Promise<Address | null> {
+      if (existing !== undefined)
+        return { host: (await client.balancer(existing, signal)).DNSName ?? "", id: existing };
+      for (const balancer of await client.balancersOf({ app, environment }, signal)) {
+        const listener = await client.forwardingListener(balancer, signal);
+        if (listener) return { host: balancer.DNSName ?? "", id: listener.ListenerArn };
+      }
+      return null;
+    },
+
+    async idleAddresses(environmentId, signal) {
+      if (existing !== undefined) return [];
+      const balancers = await client.balancersOf(ownerOf(environmentId), signal);
+      return [
+        ...(await idleAmong(balancers, signal)).map((one) => ({
+          host: one.DNSName ?? "",
+          id: one.LoadBalancerArn,
+          ours: true,
+        })),
+        ...(await spareGroups(ownerOf(environmentId), balancers, signal)).map((id) => ({ host: id, id, ours: true })),
+      ];
+    },
+
+    async removeAddress({ id }, environmentId, signal) {
+      const balancers = await client.balancersOf(ownerOf(environmentId), signal);
+      const [idle] = await idleAmong(
+        balancers.filter(({ LoadBalancerArn }) => LoadBalancerArn === id),
+        signal,
+      );
+      if (idle) await client.retried("DeleteLoadBalancer", { LoadBalancerArn: id }, signal);
+      const spare = await spareGroups(
+        ownerOf(environmentId),
+        balancers.filter((one) => one !== idle),
+        signal,
+      );
+      for (const group of spare) await removeGroup(ec2, group, signal);
+    },
+  };
+}

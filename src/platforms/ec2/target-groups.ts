@@ -1,0 +1,153 @@
+// A release's target group: making it and seeing its machines healthy, and draining and deleting it. It is made through the
+// API and not by the release's stack, so that it can go before the machines, and a create that was cut off can be repeated.
+import type { TargetHealthDescription } from "@aws-sdk/client-elastic-load-balancing-v2";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { AttachRequest, PlatformContext, PoolRequest } from "../../contracts/platform.js";
+import { groupNameOf, weightsOf, type AlbClient } from "./alb-client.js";
+import { tagsOf, type Owner } from "./tags.js";
+
+/** In one action. */
+const MOST_GROUPS = 5;
+const QUICK_READ_MS = 1000;
+
+export class TargetGroups {
+  constructor(
+    private readonly client: AlbClient,
+    private readonly names: Pick<PlatformContext, "app" | "environment">,
+    private readonly deregistrationMs: number,
+  ) {}
+
+  /** An ALB checks a group only once an action names it. */
+  async attach(request: AttachRequest, signal: AbortSignal): Promise<string | null> {
+    const { client } = this;
+    const {
+      address: { id: arn = "" },
+      pool,
+    } = request;
+    const actions = await client.actions(arn, signal);
+    const weights = weightsOf(actions);
+    const attached = [...weights.keys()].find((group) => groupNameOf(group) === pool.name);
+    if (attached === undefined) {
+      if (weights.size >= MOST_GROUPS) {
+        const message = `The balancer's action names ${MOST_GROUPS} target groups, which is AWS's limit: ${[...weights.keys()].map(groupNameOf).join(", ")}.`;
+        throw new CutoverError("balancer-full", message, {
+          hint: "Run `cutover prune`, or take out a group that is no longer used.",
+        });
+      }
+      const group = await this.create(request, signal);
+      // Read again, since making the group took time.
+      const latest = await client.actions(arn, signal);
+      await client.setWeights(arn, latest, new Map([[group, 0], ...weightsOf(latest)]), signal);
+      return "its target group has just been added";
+    }
+    const targets = await this.targetsOf(attached, signal);
+    const healthOf = (id: string): TargetHealthDescription["TargetHealth"] =>
+      targets.find(({ Target }) => Target?.Id === id)?.TargetHealth;
+    const Targets = pool.machines
+      .filter(({ id }) => (healthOf(id)?.State ?? "draining") === "draining")
+      .map(({ id }) => ({ Id: id }));
+    if (Targets.length > 0) await client.retried("RegisterTargets", { TargetGroupArn: attached, Targets }, signal);
+    const unwell = pool.machines.filter(({ id }) => healthOf(id)?.State !== "healthy");
+    const { State = "not registered", Description } = healthOf(unwell[0]?.id ?? "") ?? {};
+    const others = unwell.length > 1 ? `, and ${unwell.length - 1} more are not healthy` : "";
+    return unwell[0] ? `${unwell[0].id} is ${State}${Description ? ` (${Description})` : ""}${others}` : null;
+  }
+
+  /** Only deregistering promises a drain. A group that is not cutover's stays as it is. */
+  async detach(request: PoolRequest & { isFinal: boolean }, signal: AbortSignal): Promise<string | null> {
+    const { client } = this;
+    const {
+      address: { id: arn = "" },
+      pool,
+      isFinal,
+    } = request;
+    const { TargetGroupArn } = (await client.group(pool.name, signal)) ?? {};
+    if (TargetGroupArn === undefined || !(await this.isOurs(TargetGroupArn, request, signal))) return null;
+    const targets = isFinal ? [] : await this.targetsOf(TargetGroupArn, signal);
+    const actions = await client.actions(arn, signal);
+    const weights = weightsOf(actions);
+    if (!isFinal && weights.get(TargetGroupArn))
+      throw new CutoverError("has-address", "The balancer still gives it a share of the traffic.");
+    const registered = targets.filter(({ TargetHealth }) => TargetHealth?.State !== "draining");
+    if (registered.length > 0)
+      await client.retried(
+        "DeregisterTargets",
+        { TargetGroupArn, Targets: registered.flatMap(({ Target }) => Target ?? []) },
+        signal,
+      );
+    if (targets.length > 0) return `${targets.length} of its machines ${targets.length === 1 ? "is" : "are"} draining`;
+    if (weights.delete(TargetGroupArn)) await client.setWeights(arn, actions, weights, signal);
+    try {
+      await client.retried("DeleteTargetGroup", { TargetGroupArn }, signal);
+      return null;
+    } catch (error) {
+      if (messageOf(error).includes("ResourceInUse"))
+        return `a listener or a rule still names the target group ${pool.name}`;
+      throw error;
+    }
+  }
+
+  /** False unless AWS says so at once, since going back waits for no lookup. */
+  async isEmpty(TargetGroupArn: string, signal: AbortSignal): Promise<boolean> {
+    const reply = await this.client
+      .once("DescribeTargetHealth", { TargetGroupArn }, signal, QUICK_READ_MS)
+      .catch(() => null);
+    return reply?.TargetHealthDescriptions?.every(({ TargetHealth }) => TargetHealth?.State === "draining") ?? false;
+  }
+
+  private ownerOf({ environmentId, pool }: PoolRequest): Owner {
+    return { app: this.names.app, environment: this.names.environment, environmentId, release: pool.release };
+  }
+
+  private async isOurs(group: string, request: PoolRequest, signal: AbortSignal): Promise<boolean> {
+    return (await this.client.owned([group], this.ownerOf(request), signal)).length > 0;
+  }
+
+  private async targetsOf(TargetGroupArn: string, signal: AbortSignal): Promise<TargetHealthDescription[]> {
+    const reply = await this.client.retried("DescribeTargetHealth", { TargetGroupArn }, signal);
+    return (reply?.TargetHealthDescriptions ?? []).filter(
+      ({ TargetHealth }) => TargetHealth?.Reason !== "Target.NotRegistered",
+    );
+  }
+
+  /** Returns its ARN. Each call is safe to repeat. */
+  private async create(request: AttachRequest, signal: AbortSignal): Promise<string> {
+    const { client } = this;
+    const { address, pool, direct, healthPath } = request;
+    const Protocol = direct.protocol === "https" ? "HTTPS" : "HTTP";
+    const make = async (): Promise<string | undefined> => {
+      const settings = {
+        ...({
+          Name: pool.name,
+          TargetType: "instance",
+          Protocol,
+          Port: direct.port,
+          HealthCheckProtocol: Protocol,
+        } as const),
+        VpcId: (await client.balancer(address.id ?? "", signal)).VpcId,
+        // Its check sends the machine's IP as Host, which an app may well refuse.
+        ...{ HealthCheckPath: healthPath ?? "/", Matcher: { HttpCode: "200-499" } },
+        ...{
+          HealthCheckIntervalSeconds: 5,
+          HealthCheckTimeoutSeconds: 4,
+          HealthyThresholdCount: 2,
+          UnhealthyThresholdCount: 2,
+        },
+        Tags: Object.entries(tagsOf(this.ownerOf(request))).map(([Key, Value]) => ({ Key, Value })),
+      };
+      return (await client.retried("CreateTargetGroup", settings, signal))?.TargetGroups?.[0]?.TargetGroupArn;
+    };
+    const TargetGroupArn = (await client.group(pool.name, signal))?.TargetGroupArn ?? (await make()) ?? "";
+    const delay = {
+      Key: "deregistration_delay.timeout_seconds",
+      Value: String(Math.ceil(this.deregistrationMs / 1000)),
+    };
+    await client.retried("ModifyTargetGroupAttributes", { TargetGroupArn, Attributes: [delay] }, signal);
+    await client.retried(
+      "RegisterTargets",
+      { TargetGroupArn, Targets: pool.machines.map(({ id }) => ({ Id: id })) },
+      signal,
+    );
+    return TargetGroupArn;
+  }
+}

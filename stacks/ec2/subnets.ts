@@ -1,0 +1,24 @@
+import { getInstanceTypeOfferingsOutput } from "@pulumi/aws/ec2/getInstanceTypeOfferings.js";
+import { getSubnetsOutput } from "@pulumi/aws/ec2/getSubnets.js";
+import type { Provider } from "@pulumi/aws/provider.js";
+import type { Input, Output } from "@pulumi/pulumi";
+
+type Filter = { name: string; values: Input<string[]> };
+
+/** The default VPC has one in each zone. */
+export const DEFAULT_SUBNETS: Filter = { name: "default-for-az", values: ["true"] };
+
+/** In a fixed order. `lack` is the error where there are fewer than `least`. */
+export function findSubnets(filters: Filter[], least: number, lack: string, provider: Provider): Output<string[]> {
+  return getSubnetsOutput({ filters }, { provider }).ids.apply((ids) => {
+    if (ids.length < least) throw new Error(lack);
+    return [...ids].sort();
+  });
+}
+
+/** Not every zone has every type: one of us-east-1's has no t3. */
+export function inZonesThatOffer(instanceType: string, provider: Provider): Filter {
+  const filters = [{ name: "instance-type", values: [instanceType] }];
+  const { locations } = getInstanceTypeOfferingsOutput({ filters, locationType: "availability-zone" }, { provider });
+  return { name: "availability-zone", values: locations };
+}

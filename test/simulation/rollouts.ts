@@ -1,0 +1,64 @@
+// Seeded rollouts with made-up errors, put through the product's own verdict: 20 windows of 500 requests at each of 5%,
+// 25% and 50%.
+import { NO_EVIDENCE, weigh } from "../../src/rollout/analysis/evidence.js";
+import { NO_COUNTS, plus } from "../../src/rollout/analysis/meter.js";
+import { ruleOnCounts } from "../../src/rollout/analysis/verdict.js";
+import { Scheduler } from "./world/scheduler.js";
+
+const SHARES = [0.05, 0.25, 0.5];
+const WINDOWS = 20;
+const REQUESTS = 500;
+const OUTAGE = { windows: 3, rate: 0.3 };
+
+export interface Releases {
+  /** The share of its requests that each fails. */
+  blue: number;
+  green: number;
+  /** How many errors come together. */
+  clump?: number;
+  /** Both fail much more for a few windows. */
+  hasOutage?: boolean;
+}
+
+/** Steps from one success to the next, so that a small rate is quick. */
+function binomial(random: () => number, trials: number, rate: number): number {
+  const gap = () => Math.floor(Math.log(1 - random()) / Math.log(1 - rate)) + 1;
+  let successes = 0;
+  for (let trial = gap(); trial <= trials; trial += gap()) successes++;
+  return successes;
+}
+
+/** Green's requests until it was rolled back, or null if it was not. */
+function rollOut(random: () => number, { blue, green, clump = 1, hasOutage }: Releases): number | null {
+  const outageAt = hasOutage ? Math.floor(random() * (SHARES.length * WINDOWS - OUTAGE.windows)) : Infinity;
+  let [evidence, served, index] = [NO_EVIDENCE, 0, 0];
+  for (const share of SHARES) {
+    const tally = { green: NO_COUNTS, blue: NO_COUNTS };
+    for (let count = 1; count <= WINDOWS; count++, index++) {
+      const isOut = index >= outageAt && index < outageAt + OUTAGE.windows;
+      const side = (requests: number, rate: number) => ({
+        requests,
+        errors: Math.min(requests, clump * binomial(random, requests, (isOut ? OUTAGE.rate : rate) / clump)),
+      });
+      const greens = binomial(random, REQUESTS, share);
+      const window = { green: side(greens, green), blue: side(REQUESTS - greens, blue) };
+      evidence = weigh(evidence, window);
+      [tally.green, tally.blue] = [plus(tally.green, window.green), plus(tally.blue, window.blue)];
+      served += greens;
+      if (
+        ruleOnCounts({ ...tally, evidence, isCompared: true }, { minRequests: 300 }, count === WINDOWS).verdict ===
+        "fail"
+      )
+        return served;
+    }
+  }
+  return null;
+}
+
+export function rollOutMany(releases: Releases, rollouts: number) {
+  const scheduler = new Scheduler(1);
+  const ends = Array.from({ length: rollouts }, () => rollOut(() => scheduler.random(), releases));
+  const caught = ends.filter((requests) => requests !== null).sort((a, b) => a - b);
+  // A rollout that was never caught counts as the longest.
+  return { rolledBack: caught.length / rollouts, medianRequests: caught[Math.floor(rollouts / 2)] ?? Infinity };
+}
