@@ -8,7 +8,7 @@ import { root } from "./set-up.js";
 
 const FIRST_PORT = 8080;
 const PORTS_TO_TRY = 100;
-/** Each demo has a folder here, named `<pid>-<port>`, until it has cleaned up. */
+/** Each demo has a folder here, named `<pid>-<port>-<environment>`, until it has cleaned up. */
 const SANDBOXES = join(root, ".cutover/npm-start");
 
 async function isFree(port) {
@@ -33,9 +33,11 @@ function isRunning(pid) {
   }
 }
 
-function sandbox(pid, port) {
-  const folder = join(SANDBOXES, `${pid}-${port}`);
-  const own = { LOCAL_PORT: String(port), DEPLOY_STATE: join(folder, "state"), CUTOVER_LOCAL_DIR: folder };
+function sandbox(pid, port, environment) {
+  const folder = join(SANDBOXES, `${pid}-${port}-${environment}`);
+  // HAProxy's socket needs a short path.
+  const machines = environment === "fleet" ? `/var/tmp/cutover-demo-${pid}-${port}` : folder;
+  const own = { LOCAL_PORT: String(port), DEPLOY_STATE: join(folder, "state"), CUTOVER_LOCAL_DIR: machines };
   let child = null;
 
   /** Runs the real CLI, and returns its exit code. */
@@ -43,7 +45,13 @@ function sandbox(pid, port) {
     // In a group of its own, it hears a Ctrl-C once, from `interrupt`. A second signal would end it at once.
     child = spawn(process.execPath, [join(root, "dist/cutover.js"), ...args], {
       cwd: root,
-      env: { ...process.env, ...own, CUTOVER_ENV: "local", GITHUB_OUTPUT: undefined, GITHUB_STEP_SUMMARY: undefined },
+      env: {
+        ...process.env,
+        ...own,
+        CUTOVER_ENV: environment,
+        GITHUB_OUTPUT: undefined,
+        GITHUB_STEP_SUMMARY: undefined,
+      },
       detached: true,
       stdio: ["ignore", output, output],
     });
@@ -55,22 +63,25 @@ function sandbox(pid, port) {
     pid,
     port,
     folder,
+    machines,
     cutover,
     interrupt: () => child?.kill("SIGINT"),
     /** Whether all is gone. If not, the folder stays for the next demo to try again. */
     async destroy(output) {
       const code = await cutover(["destroy", "--yes", "--lock-wait", "1m"], output);
-      const records = join(folder, `cutover-${process.geteuid()}`);
+      const records = join(machines, `cutover-${process.geteuid()}`);
       const isGone = code === 0 && (!existsSync(records) || readdirSync(records).length === 0);
-      if (isGone) rmSync(folder, { recursive: true, force: true });
+      if (isGone) for (const path of [machines, folder]) rmSync(path, { recursive: true, force: true });
       return isGone;
     },
   };
 }
 
 function sandboxes() {
-  const names = existsSync(SANDBOXES) ? readdirSync(SANDBOXES).filter((name) => /^\d+-\d+$/.test(name)) : [];
-  return names.map((name) => sandbox(...name.split("-").map(Number)));
+  const names = existsSync(SANDBOXES) ? readdirSync(SANDBOXES).filter((name) => /^\d+-\d+-\w+$/.test(name)) : [];
+  return names
+    .map((name) => name.split("-"))
+    .map(([pid, port, environment]) => sandbox(Number(pid), Number(port), environment));
 }
 
 export async function removeKilledDemos() {
@@ -81,13 +92,14 @@ export async function removeKilledDemos() {
 }
 
 /** On LOCAL_PORT or 8080, or the next free port. */
-export async function createSandbox() {
+export async function createSandbox(environment) {
   const first = Number(process.env.LOCAL_PORT || FIRST_PORT);
   const claimed = sandboxes().map(({ port }) => port);
   for (let port = first; port < first + PORTS_TO_TRY; port++) {
     if (claimed.includes(port) || !(await isFree(port))) continue;
-    const created = sandbox(process.pid, port);
+    const created = sandbox(process.pid, port, environment);
     mkdirSync(created.folder, { recursive: true });
+    if (created.machines !== created.folder) mkdirSync(created.machines, { mode: 0o700 });
     return created;
   }
   throw new Error(`No port from ${first} on is free. Set LOCAL_PORT to one that is.`);

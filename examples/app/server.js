@@ -1,5 +1,5 @@
 // A service with what cutover needs from one: a health check, its version, and a graceful shutdown.
-// A version with "broken" in its name fails its health check.
+// A version with "broken" in its name fails its health check. One with "flaky" passes it, and fails one visitor in ten.
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -12,6 +12,7 @@ async function route(path) {
   if (path === "/version") return [200, { version }];
   if (isBroken) return [500, { error: "the database is unreachable" }];
   if (path === "/healthz") return [200, { healthy: true }];
+  if (version.includes("flaky") && Math.random() < 0.1) return [500, { error: "the cart is empty" }];
   if (path === "/slow") await sleep(500);
   return [200, { message: `Hello from ${version}` }];
 }
