@@ -1,8 +1,10 @@
 import { parseArgs } from "node:util";
 import { messageOf } from "../src/contracts/errors.js";
+import { analysis } from "./measures/analysis.js";
+import { fleet } from "./measures/fleet.js";
 import { flood } from "./measures/flood.js";
 import { history } from "./measures/history.js";
-import { load } from "./measures/load.js";
+import { load, steps } from "./measures/load.js";
 import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
 import { replacement } from "./measures/replacement.js";
@@ -22,6 +24,9 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   "long-watch": longWatch,
   flood,
   load,
+  steps,
+  fleet,
+  analysis,
   lossless: onGuests("lossless"),
 };
 

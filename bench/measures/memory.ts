@@ -25,7 +25,7 @@ async function processTree(root: number) {
   return tree;
 }
 
-async function peaksOf(running: Running): Promise<{ own: number; all: number }> {
+export async function peaksOf(running: Running): Promise<{ own: number; all: number }> {
   const dist = join(packageRoot(), "dist");
   const sum = (processes: { megabytes: number }[]) => processes.reduce((total, { megabytes }) => total + megabytes, 0);
   const peaks = { own: 0, all: 0 };
