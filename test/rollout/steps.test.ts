@@ -296,3 +296,35 @@ test.each([
 
   expect([(await sim.run("deploy", "v1")).error.message, sim.log]).toEqual([expect.stringContaining(reason), []]);
 });
+
+test.each([
+  ["a step whose tries each land late", ["attach", "attach", "attach"], [2500, 3500, 4500]],
+  ["a rewrite that read the weights of a late one", ["attach", "detach"], [null, 2500]],
+])("%s is not taken for a person's change", async (_title, steps, delays) => {
+  const sim = await new Simulation({ balancer: "percent", config: { keepBlueMs: 600_000 } }).deployed("v1", "v2");
+  const { scheduler } = sim;
+  const [after, chance] = [scheduler.after.bind(scheduler), sim.chance.bind(sim)];
+  const left = steps.map((step, index) => ({ step, delay: delays[index] }));
+  let held = null;
+  const current = () => sim.processes.at(-1).events.findLast(({ type }) => type === "step-started").step;
+  sim.chance = (noise) => {
+    if (noise !== "rewriteIsLate" || left[0]?.step !== current()) return chance(noise);
+    const { delay } = left.shift();
+    // The next timer is that of the landing. One with no delay lands as the detach begins.
+    scheduler.after = (_ms, land) => {
+      scheduler.after = after;
+      return delay === null ? void (held = land) : after(delay, land);
+    };
+    return true;
+  };
+
+  const deploy = sim.start("deploy", "v3");
+  if (delays.includes(null)) {
+    await sim.until(() => deploy.events.some(({ step }) => step === "detach"));
+    held();
+  }
+  await sim.finish(deploy);
+  await sim.pass(10_000);
+
+  expect([left, (await sim.run("deploy", "v4")).outcome]).toEqual([[], "deployed"]);
+});

@@ -8,7 +8,8 @@ import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { addressOf, certain, label } from "../model/queries.js";
 import { poolOf } from "../model/shares.js";
-import type { Release } from "../model/state.js";
+import { isSameSplit, type Split } from "../model/split.js";
+import type { Release, State } from "../model/state.js";
 import { isAnsweredBy } from "../probe.js";
 import { suiteFor, type CheckSuite } from "../proof.js";
 import type { Progress, StepContext } from "../session.js";
@@ -28,26 +29,37 @@ function healthPathOf({ checks }: CheckSuite): string | null {
   return checks.filter((check) => check.kind === "http").find(isPlain)?.path ?? null;
 }
 
+/** A rewrite sends the weights that it has just read, and by then any open send may have landed. */
+function readableSplits({ traffic: { seen, sends } }: State): Split[] {
+  return [seen, ...sends.map(({ split }) => split).filter((split) => !isSameSplit(split, seen))];
+}
+
 /** Repeats the call until it waits for nothing, or the time is up. Returns what it last waited for. */
 async function repeat(
-  { session, world, state, signal }: StepContext,
+  { session, world, signal }: StepContext,
   limitMs: number,
   progress: Progress,
   call: () => Promise<string | null>,
 ): Promise<string | null> {
   const { clock, router } = world;
-  const split = state.traffic.seen;
   const leftMs = after(clock, limitMs);
-  let hasFailed = false as boolean;
+  /** What the calls since the last fault are journalled as sending. */
+  let open: Split[] = [];
+  const mayLand = (): void => {
+    for (const split of open.splice(0)) session.seen.noteSent(split, clock.now());
+  };
   const once = async (): Promise<string | null> => {
+    if (router.rewritesWeights && open.length === 0) {
+      open = readableSplits(session.state);
+      for (const split of open) await session.record({ type: "rewrite-sent", split });
+    }
     await session.assertOwner();
-    // After a fault, the call may still land. Its record then stays open.
+    // After a fault, the call may still land. Its records then stay open, and the next try has its own.
     return call().catch((error: unknown) => {
-      hasFailed = true;
+      mayLand();
       throw error;
     });
   };
-  if (router.rewritesWeights) await session.record({ type: "rewrite-sent", split });
   try {
     for (let pauseMs = PAUSES_MS.first; ; pauseMs = Math.min(2 * pauseMs, PAUSES_MS.longest)) {
       const waiting = await persistently(
@@ -58,14 +70,14 @@ async function repeat(
         ({ code, transient }) => transient && code.startsWith("cloud-"),
       );
       if (waiting === null || leftMs() <= 0) {
-        if (router.rewritesWeights && !hasFailed) await session.record({ type: "rewrite-done", split });
+        for (const split of open.splice(0)) await session.record({ type: "rewrite-done", split });
         return waiting;
       }
       progress(waiting);
       await clock.sleep(pauseMs, signal);
     }
   } finally {
-    if (hasFailed || signal.aborted) session.seen.noteSent(split, clock.now());
+    if (signal.aborted) mayLand();
   }
 }
 
