@@ -8,7 +8,7 @@ import { noImportCircles } from "./scripts/no-import-circles.js";
 const LAYERS = {
   contracts: [],
   system: ["contracts"],
-  checks: ["contracts", "system"],
+  checks: ["contracts", "system", "hooks"],
   hooks: ["contracts", "system"],
   state: ["contracts", "system"],
   rollout: ["contracts", "system"],

@@ -10,6 +10,9 @@ import { withinTimeLimit } from "../system/deadline.js";
 
 const CLOSED_EARLY = "connection closed before the reply was complete";
 
+const LARGEST_HEADERS = 2 ** 16;
+const ONLY_HTTP_2 = "the port may speak only HTTP/2, and checks use HTTP/1.1";
+
 const PHRASES: Record<string, string> = {
   ECONNREFUSED: "connection refused",
   ECONNRESET: "connection reset",
@@ -21,6 +24,8 @@ const PHRASES: Record<string, string> = {
   EAI_AGAIN: "the host name could not be looked up",
   UND_ERR_SOCKET: CLOSED_EARLY,
   UND_ERR_RES_CONTENT_LENGTH_MISMATCH: CLOSED_EARLY,
+  UND_ERR_HEADERS_OVERFLOW: "the reply's headers are larger than 64 KiB",
+  ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL: `TLS: the protocol was refused: ${ONLY_HTTP_2}`,
   ERR_SSL_WRONG_VERSION_NUMBER: "TLS: the port does not speak TLS",
   ERR_SSL_PACKET_LENGTH_TOO_LONG: "TLS: the port does not speak TLS",
 };
@@ -30,6 +35,7 @@ function describeFault(error: unknown): string {
   const code = codeOf(error) ?? "";
   const phrase = PHRASES[code];
   if (phrase) return phrase;
+  if (messageOf(error).includes("Expected HTTP/")) return `the reply is not HTTP: ${ONLY_HTTP_2}`;
   if (!/TLS|SSL|CERT|SIGNATURE|^INVALID_(CA|PURPOSE)$/.test(code)) return messageOf(error);
   // OpenSSL's own message is a line of addresses and source files.
   const { reason } = error as { reason?: string };
@@ -116,7 +122,12 @@ export async function exchange(
     const origin = `${target.protocol}://${isIPv6(target.ip) ? `[${target.ip}]` : target.ip}:${target.port}`;
     // undici takes the TLS server name from the Host header. Its own time limits are off in favour of the check's.
     const connect = { ca: target.ca, rejectUnauthorized: true, checkServerIdentity, timeout: 0, signal };
-    const client = new Client(origin, { connect, headersTimeout: 0, bodyTimeout: 0 });
+    const client = new Client(origin, {
+      connect,
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      maxHeaderSize: LARGEST_HEADERS + 1,
+    });
     try {
       const { method, body } = check;
       const response = await client.request({ path: escapePath(check.path), method, headers, body, signal });

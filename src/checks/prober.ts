@@ -1,10 +1,11 @@
 import type { Prober } from "../contracts/checks.js";
-import type { CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
+import type { Check, CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
 import { messageOf } from "../contracts/errors.js";
 import type { CheckResult } from "../contracts/results.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
+import { commandFlaw } from "./command.js";
 import { exchange } from "./exchange.js";
 import { judge } from "./verdict.js";
 
@@ -26,12 +27,19 @@ async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSigna
   };
 }
 
-async function runFunction(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<Finding> {
-  const started = systemClock.now();
-  const reason = await withinTimeLimit(check.timeoutMs, outer, (signal) => check.run({ ...target, signal })).then(
+function functionFlaw(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<string | null> {
+  return withinTimeLimit(check.timeoutMs, outer, (signal) => check.run({ ...target, signal })).then(
     (returned) => (returned === false ? "returned false" : null),
     (error: unknown) => messageOf(error) || "failed",
   );
+}
+
+async function runCheck(check: Check, target: CheckTarget, signal: AbortSignal): Promise<Finding> {
+  if (check.kind === "http") return runHttp(check, target, signal);
+  const started = systemClock.now();
+  const reason = await (check.kind === "function"
+    ? functionFlaw(check, target, signal)
+    : commandFlaw(check, target, signal));
   const latencyMs = Math.round(systemClock.now() - started);
   return { reason, fatal: false, version: null, latencyMs, certExpiresAt: null };
 }
@@ -42,8 +50,7 @@ export const prober: Prober = {
     const named = new Set<string>();
     const results = await Promise.all(
       checks.map(async (check): Promise<CheckResult> => {
-        const running = check.kind === "http" ? runHttp(check, target, signal) : runFunction(check, target, signal);
-        const { reason, releases = [], ...finding } = await running;
+        const { reason, releases = [], ...finding } = await runCheck(check, target, signal);
         for (const id of releases) named.add(id);
         const name = excerpt(check.name, LONGEST_REASON);
         return { name, passed: reason === null, reason: reason && excerpt(reason, LONGEST_REASON), ...finding };

@@ -8,7 +8,7 @@ import { systemClock } from "../system/clock.js";
 import { formatDuration } from "../system/durations.js";
 import { excerpt } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
-import { isVersion } from "../system/versions.js";
+import { isShortFor, isVersion } from "../system/versions.js";
 import type { HttpReply } from "./exchange.js";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -54,21 +54,34 @@ function statusFlaw(
   return /^\s*(<|$)/.test(body) ? flaw : `${flaw}: ${quote(body)}`;
 }
 
+type VersionRule = Exclude<VersionSource, "body">;
+
 /** The text in the place where the version should be. */
-function versionText(source: VersionSource, { headers, body }: HttpReply): string {
-  if (source === "body") return body.trim();
+function textAt({ header, json }: VersionRule, { headers, body }: HttpReply): string {
+  if (header === undefined && json === undefined) return body.trim();
   const value =
-    "header" in source ? valueAt(headers, source.header.toLowerCase()) : valueAt(parseJsonAsText(body), source.json);
+    header === undefined ? valueAt(parseJsonAsText(body), json ?? "") : valueAt(headers, header.toLowerCase());
   return typeof value === "string" ? value.trim() : "";
 }
 
-function versionFlaw(source: VersionSource, { body }: HttpReply, seen: string, expected: string): string | null {
+function versionText(rule: VersionRule, reply: HttpReply): string {
+  const text = textAt(rule, reply);
+  return rule.pattern ? (new RegExp(rule.pattern.source, rule.pattern.flags).exec(text)?.[1]?.trim() ?? "") : text;
+}
+
+function versionFlaw(rule: VersionRule, reply: HttpReply, seen: string, expected: string): string | null {
   if (seen === expected) return null;
   const flaw = `expected version "${expected}"`;
+  if (isShortFor(seen, expected))
+    return rule.short
+      ? null
+      : `${flaw}, saw its start ${quote(seen)}. To accept that, add short: true to the check's version`;
   if (seen !== "") return `${flaw}, saw ${quote(seen)}`;
-  if (source === "body") return `${flaw}, but the reply is empty`;
-  if ("header" in source) return `${flaw}, but the reply has no ${source.header} header`;
-  return `${flaw}, but ${parseJson(body) === undefined ? NOT_JSON : `the reply has none at ${source.json}`}`;
+  const text = textAt(rule, reply);
+  if (text !== "") return `${flaw}, but the pattern finds none in ${quote(text)}`;
+  if (rule.header !== undefined) return `${flaw}, but the reply has no ${rule.header} header`;
+  if (rule.json === undefined) return `${flaw}, but the reply is empty`;
+  return `${flaw}, but ${parseJson(reply.body) === undefined ? NOT_JSON : `the reply has none at ${rule.json}`}`;
 }
 
 function contentFlaw({ contains, json }: HttpCheck, { body }: HttpReply): string | null {
@@ -103,16 +116,17 @@ export function judge(
 ): Pick<CheckResult, "reason" | "fatal" | "version"> {
   const fatal = reply.status !== null && (check.fatalStatus?.includes(reply.status) ?? false);
   const wrongStatus = statusFlaw(check, reply, fatal);
-  const seen = check.version ? versionText(check.version, reply) : "";
+  const rule = check.version === "body" ? {} : check.version;
+  const seen = rule ? versionText(rule, reply) : "";
   const reason =
     wrongStatus ??
     reply.fault ??
-    (check.version && expected !== null ? versionFlaw(check.version, reply, seen, expected) : null) ??
+    (rule && expected !== null ? versionFlaw(rule, reply, seen, expected) : null) ??
     contentFlaw(check, reply) ??
     latencyFlaw(check, reply) ??
     certificateFlaw(check, reply);
   if (seen === expected) return { reason, fatal, version: seen };
   // An error's whole body may be one word, such as "Unauthorized".
-  const isErrorWord = check.version === "body" && wrongStatus !== null && /^[A-Za-z]*$/.test(seen);
+  const isErrorWord = seen === reply.body.trim() && wrongStatus !== null && /^[A-Za-z]*$/.test(seen);
   return { reason, fatal, version: isVersion(seen) && !isErrorWord ? mask(seen) : null };
 }

@@ -3,6 +3,7 @@ import { closest, distance } from "fastest-levenshtein";
 import * as z from "zod";
 import { invalid } from "../contracts/errors.js";
 import { parseDuration } from "../system/durations.js";
+import { ABOUT_ENV_FILES } from "../system/unset-secrets.js";
 
 /** The longest delay that a timer can hold. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -26,6 +27,12 @@ export function either<T>(choose: (value: unknown) => z.ZodType<T>): z.ZodType<T
 /** Accepts nothing. `message` continues a sentence that starts with the key: "must be …". */
 export function refuse(message: string): z.ZodType<never> {
   return z.custom<never>(() => false, message);
+}
+
+export type Fields = Record<string, unknown>;
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 export function hasKey(value: unknown, key: string): boolean {
@@ -151,5 +158,7 @@ export function parseConfig<T>(schema: z.ZodType<T>, value: unknown, path: Path 
   const parsed = schema.safeParse(value, { reportInput: true });
   if (parsed.success) return parsed.data;
   const lines = parsed.error.issues.flatMap((issue) => describe(issue, path));
-  throw invalid("invalid-config", lines.join("\n"), "Correct the config, and run the command again.");
+  const mayBeUnset = parsed.error.issues.some(({ input }) => input === undefined || input === "");
+  const hint = `Correct the config, and run the command again.${mayBeUnset ? ` ${ABOUT_ENV_FILES}` : ""}`;
+  throw invalid("invalid-config", lines.join("\n"), hint);
 }

@@ -75,6 +75,7 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
     const jiti = createJiti(file, {
       fsCache: cache !== null && !maySpellOutSecret(source) && cache,
       moduleCache: false,
+      tsconfigPaths: true,
       virtualModules: { cutover: authoring },
     });
     exported = await allowingUnsetSecrets(calls, async () => {

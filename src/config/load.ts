@@ -1,23 +1,23 @@
 // From a config file to one environment's checked config.
 import { readFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import type { Check, Connection, Endpoint, EnvironmentConfig, Notification, StateConfig } from "../contracts/config.js";
+import type { Check, Connection, Endpoint, EnvironmentConfig, Notification } from "../contracts/config.js";
 import type { OpenOptions } from "../contracts/environment.js";
-import { invalid, messageOf } from "../contracts/errors.js";
+import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
 import { registerSecret, secret } from "../system/secrets.js";
 import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
+import { inFolder } from "./checks.js";
+import { withDefaults } from "./defaults.js";
 import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
 import { balancerOf } from "./platforms/fleet.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
 import { serviceConfig, sshSchema } from "./service.js";
 import type { Remainder } from "./set-aside.js";
+import { resolveState } from "./state.js";
 
-type ParsedConfig = ReturnType<typeof configSchema.parse>;
-type ParsedState = ParsedConfig["state"];
+type CheckedConfig = ReturnType<typeof configSchema.parse> & Pick<Remainder, "unsetSecrets" | "unsetChecks">;
 
 const DEFAULT_PORTS = { http: 80, https: 443 };
 
@@ -30,20 +30,6 @@ function chooseEnvironment<T>(all: Record<string, T>, given: string | undefined)
   if (given === undefined)
     throw invalid("environment-required", `The config has several environments: ${names.join(", ")}.`, hint);
   throw invalid("unknown-environment", `The config has no environment "${given}". ${suggest(given, names)}`, hint);
-}
-
-function resolveState(state: ParsedState, directory: string): StateConfig {
-  const { url: given, ...s3 } = state ?? {};
-  const url = given?.trim() || ".cutover";
-  const [, bucket, prefix = ""] = /^s3:\/\/([^/?#@\s]+)(?:\/([^?#]*))?$/.exec(url) ?? [];
-  if (bucket) return { kind: "s3", bucket, prefix: prefix.split("/").filter(Boolean).join("/"), ...s3 };
-  if (url.startsWith("file:///")) return { kind: "directory", path: fileURLToPath(url) };
-  if (/^[a-z][a-z0-9]*:\//i.test(url)) {
-    const hint =
-      "For another S3 service, write state: { url, endpoint, region }. For another Pulumi backend, set pulumi.backend.";
-    throw invalid("invalid-config", 'state must be "s3://bucket/prefix", with no query, or a directory.', hint);
-  }
-  return { kind: "directory", path: resolve(directory, url.replace(/^~(?=\/)/, homedir())) };
 }
 
 function readAuthority(ca: string | undefined, directory: string, key: string): string | undefined {
@@ -114,11 +100,31 @@ function resolveService(
 }
 
 /** The whole file, checked, less what needs a secret that is unset. */
-async function readConfig(
-  file: string,
+async function readConfig(file: string, given: string | undefined): Promise<CheckedConfig> {
+  const { exported: written, calls } = await importConfigFile(file);
+  const { exported, asWritten } = withDefaults(written);
+  try {
+    const config = await checkConfig(exported, calls, given);
+    return { ...config, unsetSecrets: config.unsetSecrets.map((one) => ({ ...one, where: asWritten(one.where) })) };
+  } catch (error) {
+    if (error instanceof CutoverError) throw invalid(error.code, asWritten(error.message), error.hint ?? undefined);
+    throw error;
+  }
+}
+
+/** The environments' names, in the config's order. */
+export async function listEnvironments(options: Pick<OpenOptions, "config" | "cwd">): Promise<string[]> {
+  const { exported } = await importConfigFile(findConfigFile(options.config, options.cwd ?? process.cwd()));
+  const { environments } = exported;
+  const names = typeof environments === "object" && environments !== null ? Object.keys(environments) : [];
+  return names.length > 0 ? names : Object.keys(parseConfig(configSchema, exported).environments);
+}
+
+async function checkConfig(
+  exported: Record<string, unknown>,
+  calls: number[],
   given: string | undefined,
-): Promise<ParsedConfig & Pick<Remainder, "unsetSecrets" | "unsetChecks">> {
-  const { exported, calls } = await importConfigFile(file);
+): Promise<CheckedConfig> {
   const { environments } = exported;
   // A module that Node has cached may hold a placeholder from an earlier evaluation.
   if (!hasGivenPlaceholders() || typeof environments !== "object" || environments === null)
@@ -139,9 +145,14 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   const given = options.environment || process.env.CUTOVER_ENV || undefined;
   const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given);
   const [environment, parsed] = chooseEnvironment(environments, given);
-  const { platform, autoPromote, hooks, stacks, steps, maxErrorRate, analysis, minRequests, whenInconclusive } = parsed;
-  const checks = parsed.checks.map((check, index) =>
+  const { platform, autoPromote, hooks, steps, maxErrorRate, analysis, minRequests, whenInconclusive } = parsed;
+  const checks = inFolder(directory, parsed.checks).map((check, index) =>
     unsetChecks.has(index) ? { ...check, unset: unsetChecks.get(index) } : check,
+  );
+  const stacks = parsed.stacks.map((stack) =>
+    stack.scope !== "ref" && stack.ready && "checks" in stack.ready
+      ? { ...stack, ready: { ...stack.ready, checks: inFolder(directory, stack.ready.checks) } }
+      : stack,
   );
   const notify: Notification[] = [];
   for (const [position, { webhook, on }] of parsed.notify.entries()) {

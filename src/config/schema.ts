@@ -1,19 +1,10 @@
 // The config file's schema: from what users write to what contracts/config.ts describes.
 import * as z from "zod";
 import { HOOK_NAMES } from "../contracts/config.js";
-import type {
-  Check,
-  CheckFunction,
-  Hook,
-  HookFunction,
-  HookName,
-  HttpCheck,
-  VersionSource,
-} from "../contracts/config.js";
-import type { PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
-import type { ReadyFunction, ReadyGate, StackConfig, StackContext, StackProgram } from "../contracts/config.js";
+import type { Hook, HookFunction, HookName, PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
 import { EXIT_CODES, type Outcome } from "../contracts/results.js";
-import { callable, complainer, duration, either, hasKey, headers, httpUrl, keys, period, port } from "./fields.js";
+import { checksSchema } from "./checks.js";
+import { callable, complainer, duration, either, hasKey, httpUrl, keys, period, port } from "./fields.js";
 import { positiveDuration, refuse, text, type Complain } from "./fields.js";
 import { judgingFields } from "./judging.js";
 import { balancerOf } from "./platforms/fleet.js";
@@ -22,136 +13,8 @@ import { digitaloceanKeys } from "./platforms/digitalocean.js";
 import { ec2Keys } from "./platforms/ec2.js";
 import { localKeys } from "./platforms/local.js";
 import { APP_PORT, serviceKeys, sshSchema } from "./service.js";
-
-const statusCode = z.int().min(100).max(599);
-const statuses = either<number[]>((value) =>
-  Array.isArray(value) ? z.array(statusCode).min(1, "must not be empty") : statusCode.transform((code) => [code]),
-);
-
-const versionSource = either<VersionSource>((value) => {
-  if (hasKey(value, "header")) return keys({ header: headers.keyType });
-  if (hasKey(value, "json")) return keys({ json: text });
-  return z.custom<"body">((given) => given === "body", 'must be { json: "a.b" }, { header: "x-version" } or "body"');
-});
-
-const timeout = positiveDuration.prefault("5s");
-
-export const httpCheckKeys = keys({
-  name: text.optional(),
-  path: z.string().startsWith("/", 'must start with "/"').default("/"),
-  method: z
-    .string()
-    .regex(/^[A-Za-z]+$/, 'must be an HTTP method, such as "GET"')
-    .toUpperCase()
-    .default("GET"),
-  headers: headers.optional(),
-  body: z.string().optional(),
-  timeout,
-  status: statuses.optional(),
-  fatalStatus: statuses.optional(),
-  contains: text.optional(),
-  json: z.record(text, z.json()).optional(),
-  maxLatency: positiveDuration.optional(),
-  certValidFor: period.optional(),
-  version: versionSource.optional(),
-});
-
-const httpCheck = httpCheckKeys.transform(
-  ({ name, timeout: timeoutMs, maxLatency, certValidFor, ...rest }): HttpCheck => {
-    // The query is left out of the name, because it may carry a token.
-    const standardName = `${rest.method} ${rest.path.replace(/\?.*/s, "")}`;
-    return {
-      kind: "http",
-      name: name ?? standardName,
-      timeoutMs,
-      maxLatencyMs: maxLatency,
-      certValidForMs: certValidFor,
-      ...rest,
-    };
-  },
-);
-
-const functionCheck = keys({ run: callable<CheckFunction>(), name: text.optional(), timeout }).transform(
-  ({ run, name, timeout: timeoutMs }): Check => {
-    const ownName = ["", "run"].includes(run.name) ? "function check" : run.name;
-    return { kind: "function", name: name ?? ownName, run, timeoutMs };
-  },
-);
-
-const check = either<Check>((value) => {
-  if (typeof value === "function") return z.preprocess((run) => ({ run }), functionCheck);
-  return hasKey(value, "run") ? functionCheck : httpCheck;
-});
-
-export const checksSchema = z.array(check).min(1, 'must have at least one check, such as { path: "/healthz" }');
-
-/** `cutover pulumi` and `plan` use these for cutover's own stacks. */
-const RESERVED_STACK_NAMES = ["address", "machine", "live", "staged", "standby"];
-
-const stackName = z
-  .string()
-  .regex(/^[A-Za-z][\w-]{0,29}$/, "must be 1 to 30 letters, digits, dashes and underscores, and start with a letter")
-  .refine(
-    (given) => !RESERVED_STACK_NAMES.includes(given),
-    `must not be one of cutover's own: ${RESERVED_STACK_NAMES.join(", ")}`,
-  );
-
-const deadline = positiveDuration.prefault("10m");
-
-const functionGate = keys({ run: callable<ReadyFunction>(), deadline }).transform((gate): ReadyGate => ({
-  run: gate.run,
-  deadlineMs: gate.deadline,
-}));
-
-type UrlFunction = (context: StackContext) => string;
-
-const checksGate = keys({
-  url: either<string | UrlFunction>((value) => (typeof value === "function" ? callable<UrlFunction>() : text)),
-  checks: checksSchema.optional(),
-  deadline,
-}).transform(({ url, checks = [], deadline: deadlineMs }): ReadyGate => ({ url, checks, deadlineMs }));
-
-const ready = either<ReadyGate>((value) => {
-  if (typeof value === "function") return z.preprocess((run) => ({ run }), functionGate);
-  if (Array.isArray(value)) return refuse("needs to know where to check: write { url, checks }");
-  return hasKey(value, "run") ? functionGate : checksGate;
-});
-
-export const ownStackKeys = keys({
-  name: stackName,
-  scope: z.enum(["shared", "release"]),
-  program: callable<StackProgram>(),
-  ready: ready.optional(),
-  afterMachine: z.boolean().default(false),
-  timeout: positiveDuration.optional(),
-});
-
-export const referencedStackKeys = keys({
-  name: stackName,
-  ref: z
-    .string()
-    .regex(
-      /^\w[\w.-]*\/[\w.-]+\/[\w.-]+$/,
-      'must be "org/project/stack"; on a self-managed backend, org is "organization"',
-    ),
-  backend: text.optional(),
-  passphrase: z.string().optional(),
-});
-
-const stack = either<StackConfig>((value) =>
-  hasKey(value, "ref")
-    ? referencedStackKeys.transform((parsed) => ({ scope: "ref" as const, ...parsed }))
-    : ownStackKeys.transform(({ timeout, ...rest }) => ({ ...rest, timeoutMs: timeout })),
-);
-
-const stacksSchema = z.array(stack).transform((stacks, context) => {
-  stacks.forEach((one, index) => {
-    if (stacks.findIndex((other) => other.name.toLowerCase() === one.name.toLowerCase()) < index) {
-      context.addIssue({ code: "custom", path: [index, "name"], message: "is already the name of an earlier stack" });
-    }
-  });
-  return stacks;
-});
+import { stacksSchema } from "./stacks.js";
+import { stateKeys } from "./state.js";
 
 const SWITCH_HOOK_TIMEOUT_MS = 60_000;
 const HOOK_TIMEOUT_MS = 15 * 60_000;
@@ -198,12 +61,12 @@ const hookBody = either<HookFunction | string[]>((value) => {
 
 function hook(hookName: HookName): z.ZodType<Hook> {
   const standard = hookName.endsWith("Switch") ? SWITCH_HOOK_TIMEOUT_MS : HOOK_TIMEOUT_MS;
+  const fields = { run: hookBody, timeout: positiveDuration.optional() };
+  const when = z.enum(["before-create", "after-create"]).optional();
+  const longForm = keys(hookName === "migrate" ? { ...fields, when } : fields);
   return either<Hook>((value) =>
     typeof value === "object" && !Array.isArray(value)
-      ? keys({ run: hookBody, timeout: positiveDuration.optional() }).transform(({ run, timeout }) => ({
-          run,
-          timeoutMs: timeout ?? standard,
-        }))
+      ? longForm.transform(({ timeout, ...rest }) => ({ ...rest, timeoutMs: timeout ?? standard }))
       : hookBody.transform((run) => ({ run, timeoutMs: standard })),
   );
 }
@@ -331,13 +194,6 @@ export function timingOf(parsed: ParsedEnvironment): Timing {
   };
 }
 
-export const stateKeys = keys({
-  url: z.string().optional(),
-  endpoint: httpUrl.optional(),
-  region: text.optional(),
-  profile: text.optional(),
-});
-
 const backendUrl = z
   .string()
   .regex(/^[a-z][a-z0-9]*:\/\/./, 'must be a URL, such as "https://api.pulumi.com" or "s3://bucket"');
@@ -354,6 +210,10 @@ export const configSchema = keys({
     typeof value === "object" ? stateKeys : z.string().transform((url) => ({ url })),
   ).optional(),
   pulumi: pulumiKeys.default({}),
+  // Their values are checked in the environments that take them.
+  defaults: keys(
+    Object.fromEntries(Object.keys(environmentKeys.shape).map((key) => [key, z.unknown().optional()])),
+  ).optional(),
   environments: z
     .record(name, environment)
     .refine((all) => Object.keys(all).length > 0, "must have at least one environment"),

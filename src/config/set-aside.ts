@@ -1,10 +1,9 @@
 // Takes out of an evaluated config all that needs an unset secret, and says what each was needed for.
 import type { SecretUse, UnsetSecret } from "../contracts/config.js";
 import { siteOf, unsetSecretError } from "../system/unset-secrets.js";
+import { isFields, type Fields } from "./fields.js";
 import { PLATFORM_KEYS } from "./schema.js";
 import { placeholdersWithin } from "./trace.js";
-
-type Fields = Record<string, unknown>;
 
 export interface Remainder {
   /** Still to be checked against the schema. */
@@ -19,10 +18,7 @@ export interface Remainder {
 /** The options of a custom platform that only a build needs. Going back depends on the others. */
 const CUSTOM_BUILD = ["inputs", "release"];
 /** What replaces an unset secret in those keys of a check that cannot be left out. */
-const BLANK_CHECK: Fields = { path: "/", version: "body" };
-
-const isFields = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+const BLANK_CHECK: Fields = { path: "/", version: "body", command: ["false"] };
 
 /** What has the wrong shape is left for the schema to complain of, here and in `mapItems`. */
 function mapFields(fields: unknown, change: (value: unknown, name: string) => unknown): unknown {

@@ -9,7 +9,6 @@ import type {
   ReadyFunction,
   StackContext,
   StackProgram,
-  VersionSource,
 } from "../contracts/config.js";
 import type { Outcome } from "../contracts/results.js";
 import type { Json } from "../contracts/json.js";
@@ -17,6 +16,13 @@ import type { ServiceOptions, SshOptions } from "./service.js";
 
 /** With a unit: "500ms", "30s", "1.5m", "2 hours". */
 export type Duration = string;
+
+export interface VersionReading {
+  /** A regular expression, whose one group is the version. */
+  pattern?: RegExp | string;
+  /** The reply may have only the version's first 7 characters or more, as of a commit's id. */
+  short?: boolean;
+}
 
 export interface HttpCheckOptions {
   name?: string;
@@ -37,11 +43,16 @@ export interface HttpCheckOptions {
   json?: Record<string, Json | undefined>;
   maxLatency?: Duration;
   certValidFor?: Duration;
-  /** Where the reply names the version: `{ json: "a.b" }`, `{ header: "x-version" }` or "body". */
-  version?: VersionSource;
+  /** Where the reply names the version: `{ json: "a.b" }`, `{ header: "x-version" }`, `{ pattern }` or "body". */
+  version?: "body" | (VersionReading & { json: string }) | (VersionReading & { header: string }) | VersionReading;
 }
 
-export type CheckOptions = HttpCheckOptions | CheckFunction | { run: CheckFunction; name?: string; timeout?: Duration };
+export type CheckOptions =
+  | HttpCheckOptions
+  | CheckFunction
+  | { run: CheckFunction; name?: string; timeout?: Duration }
+  /** A list of words, run without a shell. It gets the target as CUTOVER_* variables, and must exit with 0. */
+  | { command: string[]; name?: string; timeout?: Duration };
 
 export interface ConnectionOptions {
   /** Default: "http". */
@@ -61,6 +72,10 @@ export interface EndpointOptions extends ConnectionOptions {
 
 /** A command is a list of words, and runs without a shell. */
 export type HookOptions = HookFunction | string[] | { run: HookFunction | string[]; timeout?: Duration };
+
+/** "before-create" is for an app that does not start while a migration is pending. Default: "after-create". */
+export type MigrateOptions =
+  HookOptions | { run: HookFunction | string[]; timeout?: Duration; when?: "before-create" | "after-create" };
 
 export type ReadyOptions =
   | ReadyFunction
@@ -158,7 +173,7 @@ export interface EnvironmentOptions {
   lease?: Duration;
   /** For each Pulumi operation. Defaults: "30m" and "10m". */
   timeouts?: { up?: Duration; destroy?: Duration };
-  hooks?: Partial<Record<HookName, HookOptions>>;
+  hooks?: Partial<Record<Exclude<HookName, "migrate">, HookOptions>> & { migrate?: MigrateOptions };
   notify?: NotificationOptions[];
   /** In order of creation. */
   stacks?: (OwnStackOptions | ReferencedStackOptions)[];
@@ -169,10 +184,20 @@ export interface Config {
   /** "s3://bucket/prefix" or a directory. Default: ".cutover" beside the config file. */
   state?: string | { url: string | undefined; endpoint?: string; region?: string; profile?: string };
   pulumi?: PulumiConfig;
+  /** Keys for every environment. An environment's own replaces one whole. */
+  defaults?: Partial<EnvironmentOptions>;
   environments: Record<string, EnvironmentOptions>;
 }
 
+/** A config whose `defaults` may have the keys that an environment needs. */
+export interface ConfigWithDefaults extends Omit<Config, "environments"> {
+  defaults: Partial<EnvironmentOptions>;
+  environments: Record<string, Partial<EnvironmentOptions>>;
+}
+
 /** Gives an editor the types. The config is checked when it is loaded. */
-export function defineConfig(config: Config): Config {
+export function defineConfig(config: ConfigWithDefaults): ConfigWithDefaults;
+export function defineConfig(config: Config): Config;
+export function defineConfig(config: Config | ConfigWithDefaults): Config | ConfigWithDefaults {
   return config;
 }

@@ -41,7 +41,17 @@ export interface CheckTarget extends Connection {
   via: "machine" | "address" | "stack";
 }
 
-export type VersionSource = "body" | { json: string } | { header: string };
+/** With neither `json` nor `header`, it is in the body. */
+export type VersionSource =
+  | "body"
+  | {
+      json?: string;
+      header?: string;
+      /** A regular expression, whose one group is the version. */
+      pattern?: { source: string; flags: string } | undefined;
+      /** The version's start will do. */
+      short?: boolean | undefined;
+    };
 
 export interface HttpCheck {
   kind: "http";
@@ -76,7 +86,19 @@ export interface FunctionCheck {
   unset?: string | undefined;
 }
 
-export type Check = HttpCheck | FunctionCheck;
+/** Fails unless it exits with 0. */
+export interface CommandCheck {
+  kind: "command";
+  name: string;
+  command: string[];
+  /** Where it runs. */
+  directory: string;
+  timeoutMs: number;
+  /** As for an HTTP check. */
+  unset?: string | undefined;
+}
+
+export type Check = HttpCheck | FunctionCheck | CommandCheck;
 
 export const HOOK_NAMES = [
   "beforeCreate",
@@ -121,6 +143,8 @@ export type HookFunction = (context: HookContext & { log: (line: string) => void
 export interface Hook {
   run: HookFunction | string[];
   timeoutMs: number;
+  /** Only `migrate` has it. Unset: after. */
+  when?: "before-create" | "after-create" | undefined;
 }
 
 /** What users' own programs get. */

@@ -1,4 +1,4 @@
-// A hook that is a command: no shell, and a process group of its own so that all of it can be ended.
+// A hook or a check that is a command: no shell, and a process group of its own so that all of it can be ended.
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import type { Socket } from "node:net";
@@ -56,14 +56,21 @@ const TERMINATE_GRACE_MS = 2000;
 const PIPE_GRACE_MS = 250;
 
 interface CommandOptions {
+  /** What its processes are found by, also after a kill. */
+  key: string;
+  variables: Record<string, string>;
+  signal: AbortSignal;
   directory: string;
   timeoutMs: number;
   onLine: (line: string) => void;
 }
 
-async function start([program = "", ...args]: string[], context: HookContext, cwd: string): Promise<ChildProcess> {
+async function start(
+  [program = "", ...args]: string[],
+  { directory: cwd, key, variables }: CommandOptions,
+): Promise<ChildProcess> {
   try {
-    const env = { ...process.env, PWD: cwd, ...hookVariables(context) };
+    const env = { ...process.env, PWD: cwd, ...variables, [MARKER]: key };
     const child = spawn(program, args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
     if (child.pid === undefined) await once(child, "spawn");
     return child;
@@ -97,22 +104,22 @@ function listen(pipe: Socket, child: ChildProcess, onLine: (line: string) => voi
   };
 }
 
-export async function runCommand(words: string[], context: HookContext, options: CommandOptions): Promise<void> {
-  const child = await start(words, context, options.directory);
+export async function runCommand(words: string[], options: CommandOptions): Promise<void> {
+  const child = await start(words, options);
   const exited = new Promise((resolve) => child.once("exit", resolve));
   const closed = new Promise((resolve) => child.once("close", resolve));
   const listeners = [child.stdout, child.stderr].map((pipe) => listen(pipe as Socket, child, options.onLine));
-  noteGroup(context.key, child);
+  noteGroup(options.key, child);
   const group = -Number(child.pid);
   const killGroup = (): void => sendSignal(group, "SIGKILL");
   process.once("exit", killGroup);
   try {
-    await withinTimeLimit(options.timeoutMs, context.signal, () => exited);
+    await withinTimeLimit(options.timeoutMs, options.signal, () => exited);
   } catch (error) {
     sendSignal(group, "SIGTERM");
     await waitAtMost(TERMINATE_GRACE_MS, closed);
     killGroup();
-    await endHookProcesses(context.key);
+    await endHookProcesses(options.key);
     throw error;
   } finally {
     process.off("exit", killGroup);

@@ -5,7 +5,7 @@ import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
 import { excerpt, printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
-import { runCommand } from "./command.js";
+import { hookVariables, runCommand } from "./command.js";
 import { endHookProcesses } from "./processes.js";
 
 const KEPT_LINES = 50;
@@ -70,7 +70,8 @@ export function createHookRunner(directory: string): HookRunner {
       context.signal.throwIfAborted();
       try {
         if (Array.isArray(run)) {
-          await runCommand(run, context, { directory, timeoutMs, onLine });
+          const { key, signal } = context;
+          await runCommand(run, { key, variables: hookVariables(context), signal, directory, timeoutMs, onLine });
           return tail(kept);
         }
         const returned = await runFunction(run, context, timeoutMs, onLine);

@@ -26,13 +26,14 @@ type Proven = Pick<Release, "id" | "version" | "proof">;
 const BELOW_500 = Array.from({ length: 300 }, (_, index) => 200 + index);
 
 function keyOf(check: Check): string {
+  if (check.kind === "command") return plainHash(check.command);
   return plainHash(check.kind === "http" ? [check.name, check.method, check.path.split("?")[0]] : String(check.run));
 }
 
 function remember(check: Check): ProvenCheck {
   const key = keyOf(check);
   const name = containsSecret(check.name) ? undefined : check.name;
-  if (check.kind === "function") return { key, name, spec: null, borrows: false };
+  if (check.kind !== "http") return { key, name, spec: null, borrows: false };
   const { headers, body, unset, ...spec } = check;
   const isPrivate = spec.path.includes("?") || containsSecret(JSON.stringify(spec)) || unset !== undefined;
   return { key, name, spec: isPrivate ? null : spec, borrows: headers !== undefined || body !== undefined };

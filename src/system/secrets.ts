@@ -1,6 +1,6 @@
 import { invalid } from "../contracts/errors.js";
 import { literalSpellings, SecretFinder, type Span } from "./secret-finder.js";
-import { newPlaceholder, placeholdersIn } from "./unset-secrets.js";
+import { ABOUT_ENV_FILES, newPlaceholder, placeholdersIn } from "./unset-secrets.js";
 
 const MASK = "[secret]";
 
@@ -31,7 +31,11 @@ export function secret(value: string | undefined): string {
   if (typeof value !== "string" || value.trim() === "") {
     const placeholder = newPlaceholder(secret);
     if (placeholder !== null) return placeholder;
-    throw invalid("empty-secret", "secret() was given an empty value.", "Set the environment variable that it reads.");
+    throw invalid(
+      "empty-secret",
+      "secret() was given an empty value.",
+      `Set the environment variable that it reads. ${ABOUT_ENV_FILES}`,
+    );
   }
   // A placeholder is not registered, or it would seem to be needed by every function in the config that calls `secret`.
   if (placeholdersIn(value).length === 0) registerSecret(value);

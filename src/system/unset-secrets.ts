@@ -77,6 +77,9 @@ export function placeholdersIn(text: string): number[] {
   return [...new Set([...readings.join("\n").matchAll(PLACEHOLDER)].map(([, call]) => Number(call)))];
 }
 
+export const ABOUT_ENV_FILES =
+  'If a variable is in a .env file, start the config with `process.loadEnvFile(new URL(".env", import.meta.url))`.';
+
 export function describeUnset(where: string): string {
   return `${where} needs a secret that has an empty value.`;
 }
@@ -86,14 +89,14 @@ export function unsetSecretError(...places: string[]): CutoverError {
   return invalid(
     "config-unloadable",
     places.map(describeUnset).join("\n"),
-    "Set the environment variable that it reads.",
+    `Set the environment variable that it reads. ${ABOUT_ENV_FILES}`,
   );
 }
 
 /** For a fault in the config that a placeholder may have caused, as in `new URL(secret(…))`. */
 export function perhapsFromUnset(fault: string, places: string[]): CutoverError {
   const { code, message } = unsetSecretError(...places);
-  const hint = "Set the environment variable that it reads. If the other fault stays, correct the config.";
+  const hint = `Set the environment variable that it reads. ${ABOUT_ENV_FILES} If the other fault stays, correct the config.`;
   return invalid(code, `${message}\n${fault.replace(PLACEHOLDER, "[unset]")}`, hint);
 }
 

@@ -5,6 +5,18 @@ export function isVersion(text: unknown): boolean {
   return typeof text === "string" && /^[A-Za-z0-9][A-Za-z0-9._+:@/-]{0,127}$/.test(text);
 }
 
+const SHORTEST_PREFIX = 7;
+
+/** Whether `text` is a shortened `version`, as Git shortens a commit's id. */
+export function isShortFor(text: string, version: string | null): boolean {
+  return text.length >= SHORTEST_PREFIX && version !== null && version !== text && version.startsWith(text);
+}
+
+/** For people to read: a version that ends in a commit's id, cut to a start that still names it. */
+export function shortVersion(version: string): string {
+  return version.replace(/(?<![0-9a-f])([0-9a-f]{12})[0-9a-f]{28,}$/, "$1");
+}
+
 export function assertVersion(text: unknown): void {
   if (isVersion(text)) return;
   throw invalid(

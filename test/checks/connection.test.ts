@@ -1,3 +1,4 @@
+import http2 from "node:http2";
 import https from "node:https";
 import net from "node:net";
 import { networkInterfaces } from "node:os";
@@ -27,6 +28,19 @@ test("a request goes to the IP with the endpoint's Host, and the check's method,
     { method: "POST", body: "é", headers: { host: "shop.example.com", "user-agent": "mine", "x-key": "k" } },
     { headers: { host: "admin.example.com" } },
   ]);
+});
+
+test("64 KiB of headers pass, and more is named", async () => {
+  const withHeaders = (bytes) => probeReply((response) => response.setHeader("link", "a".repeat(bytes)).end("ok"));
+
+  expect((await withHeaders(64 * 1024 - 200)).reason).toBe(null);
+  expect((await withHeaders(65 * 1024)).reason).toBe("the reply's headers are larger than 64 KiB");
+});
+
+test("a port that speaks only HTTP/2 is named as such", async () => {
+  const { port } = await listen(http2.createServer().on("sessionError", () => {}));
+
+  expect((await probe({ port })).reason).toMatch(/may speak only HTTP\/2/);
 });
 
 const hasIPv6 = Object.values(networkInterfaces()).some((all) => all.some(({ address }) => address === "::1"));

@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { prober } from "../../src/checks/prober.js";
-import { checksSchema } from "../../src/config/schema.js";
+import { checksSchema } from "../../src/config/checks.js";
 import type { CheckOptions } from "../../src/config/user-config.js";
 import type { CheckTarget } from "../../src/contracts/config.js";
 import { serve } from "../support/loopback.js";

@@ -132,3 +132,22 @@ test("a round has the releases that its replies name, in a header or in the body
   expect(releases).toEqual(["r12-00ff00", "r7-1f3a9c"]);
   expect(results[0]).not.toHaveProperty("releases");
 });
+
+const COMMIT = "0123456789abcdef0123456789abcdef01234567";
+
+test.each([
+  [{ pattern: /BUILD (\w+)/gi }, `<p>build ${COMMIT}</p>`, null],
+  [{ pattern: "build (\\w+)", short: true }, "build 0123456", null],
+  [{ json: "v", pattern: /\+(.*)/, short: true }, '{"v":"1.0+01234567"}', null],
+  [{ short: true }, "0123456\n", null],
+  [{ short: true }, "012345", /saw "012345"$/],
+  [{ short: true }, "1234567", /saw "1234567"$/],
+  [{ pattern: /build (\w+)/ }, "hello", /the pattern finds none in "hello"/],
+  ["body", "0123456", /saw its start "0123456".*add short: true/],
+])("the version %p in the reply %j", async (version, body, reason) => {
+  expect((await probeReply(body, { version }, COMMIT)).reason).toEqual(reason && expect.stringMatching(reason));
+});
+
+test.each([/no group/, /(one)(two)/, "(", 7])("the pattern %p is refused", async (pattern) => {
+  await expect(probeReply("", { version: { pattern } })).rejects.toThrow(/regular expression with one group/);
+});

@@ -1,7 +1,7 @@
 // Through the built CLI, because Jest has a module loader of its own. `status` starts no engine.
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
-import { createProject } from "../support/project.js";
+import { code, createProject } from "../support/project.js";
 
 const BODY = `{
   app,
@@ -53,6 +53,37 @@ test.each(["commonjs", "module"])("a config in a %s project can await, and impor
       const app = await Promise.resolve([a, b, c, data.d, basename(import.meta.dirname)].join("-"));`),
   };
   expect(await appOf(files)).toBe("function-local-c-d-project");
+});
+
+test.each(["commonjs", "module"])("a config in a %s project imports through a tsconfig's paths", async (type) => {
+  const files = {
+    "package.json": JSON.stringify({ type }),
+    "base.json": '{ "compilerOptions": { "paths": { "@/*": ["./src/*"] } } }',
+    "tsconfig.json": '\uFEFF{\r\n  // Shared.\r\n  "extends": "./base.json",\r\n}',
+    "src/name.ts": 'export { app } from "@/deeper/name";',
+    "src/deeper/name.ts": 'export const app: string = "aliased";',
+    "deploy/orchestrator.config.ts": esm('import { app } from "@/name";'),
+  };
+  expect(await appOf(files, ["--config", "deploy/orchestrator.config.ts"])).toBe("aliased");
+});
+
+test.each([
+  ["extends a package that is not installed", '{ "extends": "@acme/tsconfig/base.json" }'],
+  ["is empty", ""],
+  ["is cut off", '{ "compilerOptions": {'],
+])("a tsconfig that %s stops no config that has no use for it", async (_title, text) => {
+  expect(await appOf({ "tsconfig.json": text, "orchestrator.config.ts": TYPED })).toBe("found");
+});
+
+test("a variable that is only in .env is named by its key, with a line that loads the file", async () => {
+  const environment = { checks: [{ version: "body", headers: { key: code("secret(process.env.CHECK_KEY)") } }] };
+  const project = await createProject({ environment, files: { ".env": "CHECK_KEY=planted-91c2\n" } });
+
+  const { error } = await project.expectOutcome("invalid", ["deploy", "v1"]);
+  expect(error.message).toContain("environments.test.checks[0].headers.key");
+
+  project.configure({ preamble: /`(.*)`/.exec(error.hint)[1] });
+  expect((await project.expectOutcome("ok", ["status"])).warnings).toEqual([]);
 });
 
 test("the nearest config upward is used, unless --config names one", async () => {

@@ -9,7 +9,7 @@ import { identifyProcess, sendSignal } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";
 import { get } from "../support/load.js";
 import { createHost, openSite, signal } from "../support/local-host.js";
-import { addressPort } from "../support/project.js";
+import { addressPort, filesUnder } from "../support/project.js";
 import { until } from "../support/until.js";
 
 const context = { app: "shop", environment: "test", version: "v1", release: "r1", outputs: {} };
@@ -34,6 +34,31 @@ test("a machine runs in the config's folder with its own variables, and without 
   expect(env).toMatchObject({ TEXT: 'é "$HOME"\nv1', INHERITED: "yes", PATH: path });
   for (const name of [...Object.keys(engine), "UNSET"]) expect(env).not.toHaveProperty(name);
   expect(await site.locate(machine)).toEqual({ state: "running", host: "127.0.0.1", port: machine.port });
+});
+
+test("a function gets the machine's own port, and an inherited HOSTNAME becomes loopback", async () => {
+  const host = await createHost();
+  process.env.HOSTNAME = "runner-7f3a";
+  const command = ({ port }) => ["sh", "-c", "GIVEN=$1 exec node app.mjs", "sh", `--port=${port}`];
+  const site = await openSite(host, { command, env: ({ port }) => ({ LISTEN: `:${port}` }) });
+  const { url, port } = await site.boot("v1");
+
+  const { env } = JSON.parse((await get(`${url}/env`)).body);
+  expect(env).toMatchObject({ GIVEN: `--port=${port}`, LISTEN: `:${port}`, HOSTNAME: "127.0.0.1" });
+});
+
+test("a machine is asked to end by its stopSignal, and is killed after its stopTimeout", async () => {
+  const host = await createHost();
+  const script = `for (const name of ["SIGTERM", "SIGQUIT"]) process.on(name, () => fs.appendFileSync("signals", name));
+    http.createServer((_, response) => response.end()).listen(process.env.PORT, "127.0.0.1");`;
+  const site = await openSite(host, { command: ["node", "-e", script], stopSignal: "SIGQUIT", stopTimeout: "1s" });
+  const machine = await site.boot("v1");
+  const [record] = filesUnder(host.localDirectory).filter((file) => file.endsWith("machine.json"));
+  expect(JSON.parse(readFileSync(record, "utf8")).stop).toEqual({ signal: "SIGQUIT", timeoutMs: 1000 });
+
+  await site.remove(machine);
+
+  expect([host.read("signals"), host.processes()]).toEqual(["SIGQUIT", []]);
 });
 
 test.each([

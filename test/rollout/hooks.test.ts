@@ -19,6 +19,20 @@ test("hooks run in the order of the life cycle", async () => {
   });
 });
 
+test("a migration before the create runs once, is not repeated by a rebuild or a rollback, and failing builds nothing", async () => {
+  const migrate = { ...hooks("migrate").migrate, when: "before-create" };
+  const sim = await new Simulation({ config: { hooks: { ...hooks("beforeCreate"), migrate } } }).deployed("v1");
+
+  await sim.kill(/stack-created/, "deploy", "v2");
+  expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
+  expect(sim.log.slice(0, 3)).toEqual(["beforeCreate v2", "migrate v2", "create v2"]);
+  expect((await sim.run("rollback")).outcome).toBe("restored");
+  expect(keysOf(sim, "migrate")).toHaveLength(1);
+
+  sim.failing.add("hook migrate");
+  expect([(await sim.run("deploy", "v3")).outcome, sim.log.includes("create v3")]).toEqual(["rejected", false]);
+});
+
 test.each(["beforeCreate", "afterCreate", "migrate", "beforeSwitch"])("a failed %s rejects green", async (hook) => {
   const sim = await live();
   sim.failing.add(`hook ${hook}`);

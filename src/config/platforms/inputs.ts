@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { MachineContext } from "../../contracts/config.js";
 import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
-import { assertNoPlaceholder } from "../../system/unset-secrets.js";
+import { ABOUT_ENV_FILES, assertNoPlaceholder } from "../../system/unset-secrets.js";
 import { callable, either, isJson, keys, parseConfig, port, refuse } from "../fields.js";
 
 /** A value, or a function that is called for it when a machine is planned, built or promoted. */
@@ -37,7 +37,11 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
     } catch (error) {
       if (codeOf(error) === "config-unloadable") throw error;
       const message = `${[...path, key].join(".")} threw: ${messageOf(error)}`;
-      throw invalid("invalid-input", message, "Correct the function, or set the environment variables that it reads.");
+      throw invalid(
+        "invalid-input",
+        message,
+        `Correct the function, or set the environment variables that it reads. ${ABOUT_ENV_FILES}`,
+      );
     }
   }
   const inputs = parseConfig(z.object(shape), values, path);

@@ -8,19 +8,27 @@ import { containsSecret, knownSecrets } from "../../system/secrets.js";
 import { countInput, locateEach, type CountInput } from "../common.js";
 import { inheritedEnvironment } from "./host.js";
 import { lastLines } from "./machine-log.js";
-import { findMachines, locateMachine, removeMachine, type Launch, type MachineRequest } from "./machines.js";
+import { findMachines, locateMachine, OWN_PORT, removeMachine, type Launch, type MachineRequest } from "./machines.js";
 import { machineRecords, type Site } from "./records.js";
 
-type LocalInputs = Pick<Launch, "command" | "env"> & CountInput;
+type LocalInputs = Pick<Launch, "command" | "env" | "stop"> & CountInput;
 
 async function machineInputs(settings: LocalSettings, context: MachineContext): Promise<LocalInputs> {
-  const { command, env = {} } = await resolveInputs(processFields, settings, context);
+  const withPort = { ...context, port: OWN_PORT };
+  const { command, env = {} } = await resolveInputs(processFields, settings, withPort);
   if (command.some(containsSecret)) {
     const message = `environments.${context.environment}.platform.command holds a secret, which \`ps\` would show to every user.`;
     throw invalid("invalid-input", message, "Pass it in `env` instead.");
   }
   const set = Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined);
-  return { command, env: Object.fromEntries(set), ...countInput(settings) };
+  const { stopSignal: signal, stopTimeout: timeoutMs } = settings;
+  const stop = { ...(signal && { signal }), ...(timeoutMs !== undefined && { timeoutMs }) };
+  return {
+    command,
+    env: Object.fromEntries(set),
+    ...(Object.keys(stop).length > 0 && { stop }),
+    ...countInput(settings),
+  };
 }
 
 /** What to mask in a machine's output: nothing, unless it is given a secret in some spelling. */
@@ -35,8 +43,8 @@ export function processCompute(site: Site, settings: LocalSettings, { directory 
     count: settings.count,
     machineInputs: (context) => machineInputs(settings, context),
     releaseProgram({ environmentId, context: { release, version }, inputs }) {
-      const { command, env, count } = inputs as LocalInputs;
-      const launch: Launch = { directory, command, env, secrets: secretsIn(env) };
+      const { command, env, stop, count } = inputs as LocalInputs;
+      const launch: Launch = { directory, command, env, stop, secrets: secretsIn(env) };
       return {
         program: "local/release",
         args: { site, environmentId, release, version, launch, count } satisfies MachineRequest & CountInput,

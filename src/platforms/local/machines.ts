@@ -12,7 +12,7 @@ import { sendSignal, type ProcessIdentity } from "../../system/processes.js";
 import { poll } from "../common.js";
 import { freePort, isAlive, listenError, LOOPBACK, startDetached } from "./host.js";
 import { addressRecords, MACHINE_PREFIX, machineFolders, machineRecords, makeFolder, removeFolder } from "./records.js";
-import type { MachineRecords, Site } from "./records.js";
+import type { MachineRecords, Site, Stop } from "./records.js";
 
 /** Every process of a machine inherits this variable, with the machine's id. */
 const MACHINE_MARKER = "CUTOVER_MACHINE";
@@ -25,11 +25,15 @@ const GRACE_MS = 10_000;
 const KILL_MS = 10_000;
 const PORT_MS = 500;
 
-/** What a machine runs. None of it is written to the records. */
+/** Stands for a machine's port in its command and variables, so that the inputs are the same for every machine. */
+export const OWN_PORT = "{cutover-port}";
+
+/** What a machine runs. Only `stop` is written to the records. */
 export type Launch = {
   directory: string;
   command: string[];
   env: Record<string, string>;
+  stop?: Stop | undefined;
   /** To be masked in its output. */
   secrets: string[];
 };
@@ -53,11 +57,20 @@ export async function createMachine(request: MachineRequest): Promise<{ id: stri
 
   const records = machineRecords(site, id);
   makeFolder(records.folder);
-  records.write("machine", { environmentId, release, port });
+  records.write("machine", { environmentId, release, port, stop: launch.stop });
 
   const marker = { [MACHINE_MARKER]: id };
-  const env = { CUTOVER_VERSION: version, CUTOVER_RELEASE: release, ...launch.env, PORT: String(port), ...marker };
-  const orders: SupervisorOrders = { ...launch, env, site, id };
+  const withPort = (text: string): string => text.replaceAll(OWN_PORT, String(port));
+  const env = {
+    CUTOVER_VERSION: version,
+    CUTOVER_RELEASE: release,
+    // Servers such as Next.js's bind to it, and shells and containers set it to a name that is not loopback.
+    ...(process.env.HOSTNAME !== undefined && { HOSTNAME: LOOPBACK }),
+    ...Object.fromEntries(Object.entries(launch.env).map(([name, value]) => [name, withPort(value)])),
+    PORT: String(port),
+    ...marker,
+  };
+  const orders: SupervisorOrders = { ...launch, command: launch.command.map(withPort), env, site, id };
   await startDetached({
     executable: "local-supervisor",
     label: `${site.app}/${site.environment}/${release}`,
@@ -163,8 +176,9 @@ async function endProcesses(records: MachineRecords, signal?: AbortSignal): Prom
   // The supervisor goes last: it holds the app's output open, and vouches for the group.
   const supervisor = records.read("processes")?.supervisor?.pid;
   const others = (): number[] => processes().filter((pid) => pid !== supervisor);
-  for (const pid of others()) sendSignal(pid, "SIGTERM");
-  await poll("host", GRACE_MS, () => others().length === 0, signal);
+  const { signal: stopSignal = "SIGTERM", timeoutMs = GRACE_MS } = records.read("machine")?.stop ?? {};
+  for (const pid of others()) sendSignal(pid, stopSignal);
+  await poll("host", timeoutMs, () => others().length === 0, signal);
 
   const killAll = (): boolean => {
     const rest = others();

@@ -120,9 +120,12 @@ class Records<Files> {
   }
 }
 
+/** How a machine is asked to end, and how long it gets. */
+export type Stop = { signal?: NodeJS.Signals; timeoutMs?: number };
+
 interface MachineFiles {
   /** Written before any process starts, and removed after the last has ended. */
-  machine: { environmentId: string; release: string; port: number };
+  machine: { environmentId: string; release: string; port: number; stop?: Stop | undefined };
   /** `app` is null if the command ended, or failed to start, before it could be identified. */
   processes: { supervisor: ProcessIdentity | null; app: ProcessIdentity | null };
   stopped: { reason: string };

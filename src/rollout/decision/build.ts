@@ -59,12 +59,19 @@ export function build(view: View, run: Run, green: Release): Next {
     firstOf(layersOf(view.config), (layer) =>
       layer.scope === "machine"
         ? (hook(view, "beforeCreate", green) ??
+          migrateFirst(view, run, green) ??
           bringUp(view, run, green, layer) ??
           connect(run, green) ??
           hook(view, "afterCreate", green))
         : bringUp(view, run, green, layer),
     )
   );
+}
+
+function migrateFirst(view: View, run: Run, green: Release): Next {
+  const isDue = run.command === "deploy" && view.config.hooks.migrate?.when === "before-create";
+  const next = isDue ? hook(view, "migrate", green) : null;
+  return next && (outlastMigrations(view, green) ?? next);
 }
 
 export function migrate(view: View, run: Run, green: Release): Next {

@@ -19,7 +19,8 @@ const OPTIONAL_READ_MS = 30_000;
 /** Going back and cleaning up must work while a stack cannot be read, so their hooks get what there is. */
 async function outputsFor(context: StepContext, { hook, release, mayFail }: HookStep): Promise<Outputs> {
   const { config } = context.world;
-  const layers = hook.endsWith("Create") ? layersBefore(config, MACHINE) : layersOf(config);
+  const isEarly = hook.endsWith("Create") || config.hooks[hook]?.when === "before-create";
+  const layers = isEarly ? layersBefore(config, MACHINE) : layersOf(config);
   if (!mayFail && hook !== "beforeDestroy") return outputsOf(context, release, layers);
   const outputs: Outputs = {};
   const timeoutMs = Math.min(config.upTimeoutMs, OPTIONAL_READ_MS);

@@ -1,0 +1,38 @@
+// A check that is a command.
+import type { CheckTarget, CommandCheck } from "../contracts/config.js";
+import { messageOf } from "../contracts/errors.js";
+import { runCommand } from "../hooks/command.js";
+import { endHookProcesses } from "../hooks/processes.js";
+import { systemClock } from "../system/clock.js";
+
+/** Each is always set, and empty where there is no value. */
+function variablesOf({ url, ip, port, protocol, host, version, via }: CheckTarget): Record<string, string> {
+  return {
+    CUTOVER_URL: url,
+    CUTOVER_IP: ip,
+    CUTOVER_PORT: String(port),
+    CUTOVER_PROTOCOL: protocol,
+    CUTOVER_HOST: host ?? "",
+    CUTOVER_VERSION: version ?? "",
+    CUTOVER_VIA: via,
+  };
+}
+
+/** Why it failed, with its last line of output, or null. What it leaves running is ended, since every round runs it anew. */
+export async function commandFlaw(
+  { command, directory, timeoutMs }: CommandCheck,
+  target: CheckTarget,
+  signal: AbortSignal,
+): Promise<string | null> {
+  const key = `check-${systemClock.randomId(12)}`;
+  let lastLine = "";
+  const onLine = (line: string): void => void (lastLine = line.trim() || lastLine);
+  try {
+    await runCommand(command, { key, variables: variablesOf(target), signal, directory, timeoutMs, onLine });
+    return null;
+  } catch (error) {
+    return [messageOf(error), lastLine].filter(Boolean).join(": ");
+  } finally {
+    await endHookProcesses(key);
+  }
+}
