@@ -19,6 +19,7 @@ export interface Flags
   json?: boolean;
   verbose?: boolean;
   yes?: boolean;
+  all?: boolean;
   platform?: InitPlatform;
   ci?: "github";
   image?: string;
@@ -37,6 +38,11 @@ function duration(text: string): string {
 
 function count(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
+  return Number(text);
+}
+
+function order(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError("Give a whole number of at most 15 digits.");
   return Number(text);
 }
 
@@ -65,7 +71,8 @@ function addDeployOptions(command: Command): Command {
     .option("--replace", "replace the machine even if nothing changed")
     .option("--keep-failed", "leave a failed release running, for debugging")
     .option("--irreversible", "forbid automatic rollback past this release")
-    .option("--allow-delete", "let shared stacks lose or replace resources");
+    .option("--allow-delete", "let shared stacks lose or replace resources")
+    .option("--order <n>", "do nothing if a higher number has gone live or been staged", order);
 }
 
 export function createProgram(): Command {
@@ -142,6 +149,7 @@ export function createProgram(): Command {
     .option("--current-config", "rebuild from today's config, not from what the release ran on")
     .option("--keep-failed", "keep the release that is left, for debugging")
     .option("--dry-run", "only say which version and which way");
+  const all = ["--all", "every environment of the config; the exit code is the worst"] as const;
   add(
     "canary",
     "Check production through the address",
@@ -151,14 +159,15 @@ export function createProgram(): Command {
   )
     .option("--rollback", "if production fails, go back to a standby that passes")
     .option("--via-dns", "connect to endpoint.host by name, as visitors do")
-    .option("--metrics-file <path>", "write the result as Prometheus text");
+    .option("--metrics-file <path>", "write the result as Prometheus text")
+    .option(...all);
   add(
     "status",
     "Show what is live, staged and on standby",
     "It only reads, and takes no lock.",
     "status",
-    "status --json",
-  );
+    "status --all --json",
+  ).option(...all);
   add("history", "Show past runs, newest first", "It only reads, and takes no lock.", "history --limit 5").option(
     "--limit <count>",
     "how many runs (default: 20)",

@@ -20,7 +20,7 @@ export type CommandResult = results.Result &
       results.DestroyResult &
       results.CanaryResult &
       results.MachineResult &
-      InitResult & { text: string }
+      InitResult & { text: string; environments: CommandResult[] }
   >;
 
 /** The base of a result that the library did not make. */

@@ -138,6 +138,15 @@ class RunningCommand {
     // These only show output, so they end with its reader, as after `| head`.
     if (["logs", "exec", "ssh"].includes(command)) process.stdout.once("error", () => this.#signals.stop());
     const { signal } = this.#signals;
+    if (flags.all && (command === "status" || command === "canary")) {
+      const { runOnAll } = await import("./all-environments.js");
+      const presenter = this.#presenter;
+      return runOnAll(command, flags, {
+        signal,
+        onEvent: presenter.onEvent,
+        configLoaded: () => presenter.configLoaded(),
+      });
+    }
     const { openEnvironment } = await import("../environment/open.js");
     const environment = await openEnvironment({
       config: flags.config,

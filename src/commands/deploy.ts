@@ -3,7 +3,7 @@ import { CutoverError, invalid } from "../contracts/errors.js";
 import { machineInputs } from "../rollout/inputs.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/decision/step.js";
-import { greenOf, pauseOf, withRole } from "../rollout/model/queries.js";
+import { greenOf, hasTraffic, pauseOf, withRole } from "../rollout/model/queries.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import { findDeath, findLoss } from "../rollout/probe.js";
@@ -27,13 +27,42 @@ export function flagsOf(world: World, options: DeployOptions): Flags {
     irreversible = false,
     allowDelete = false,
     full,
+    order,
   } = options;
+  if (order !== undefined && !(Number.isSafeInteger(order) && order >= 0))
+    throw invalid(
+      "invalid-usage",
+      "order must be a whole number, 0 or more.",
+      "Give one that grows with each commit or pipeline.",
+    );
   assertHonoured(world);
   if (irreversible && config.steps.length > 0 && !full) {
     const message = "An --irreversible release cannot be shifted in steps, since each of them relies on going back.";
     throw invalid("invalid-usage", message, "Add --full, to give it all the traffic at once.");
   }
-  return { promote, replace, keepFailed, irreversible, allowDelete, ...(full && { full }) };
+  return {
+    promote,
+    replace,
+    keepFailed,
+    irreversible,
+    allowDelete,
+    ...(full && { full }),
+    ...(order !== undefined && { order }),
+  };
+}
+
+/** Warns, and is true, where a later pipeline's release has been live or staged, or is on trial with the traffic. */
+export function isSuperseded({ emit }: World, state: State | null, { order }: Flags): boolean {
+  if (!state || order === undefined) return false;
+  const { run, highest } = state;
+  const isOnTrial = run?.options.order !== undefined && !run.failure && hasTraffic(state, run.green);
+  const later = [highest, isOnTrial ? { order: run.options.order ?? 0, version: run.version } : undefined].find(
+    (other) => other && other.order > order,
+  );
+  if (!later) return false;
+  const message = `Nothing is deployed: --order ${order} is below ${later.order}, that of ${later.version ?? "a later release"}. To deploy it all the same, leave --order out.`;
+  emit({ type: "warning", message });
+  return true;
 }
 
 /** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
@@ -77,13 +106,19 @@ export async function deploy(context: CommandContext, version: string, options: 
   assertVersion(version);
   assertSecretsSet(world.config, "checks", "hooks", "build");
   world.engine.warm();
-  await tryInputs(world, await context.readCompatible(), version);
+  const before = await context.readCompatible();
+  // A run that is still on trial may yet fail, so the lock is waited for.
+  if (isSuperseded(world, before && { ...before, run: null }, flags)) return { outcome: "superseded" };
+  await tryInputs(world, before, version);
 
   return context.locked(`deploy ${version}`, async (session) => {
+    if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };
     assertNotFrozen(session.state);
     await world.keyring.passphrase();
     const { run } = session.state;
     if (run && (await isSameDeploy(session, run, version, flags))) {
+      const { order = -1 } = flags;
+      if (order > (run.options.order ?? -1)) await session.record({ type: "reordered", order });
       try {
         const conclusion = await carryOn(session, flags.full && flags.promote ? { full: true } : undefined);
         if (!(await hasLeftNothingAlive(session, conclusion))) return conclusion;

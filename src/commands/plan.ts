@@ -17,7 +17,7 @@ import { upOperation, type Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { CommandContext } from "./command.js";
-import { flagsOf, isSameDeploy } from "./deploy.js";
+import { flagsOf, isSameDeploy, isSuperseded } from "./deploy.js";
 import { rehearse } from "./rehearsal.js";
 import { describeRun, startOfRun } from "./runs.js";
 
@@ -68,6 +68,7 @@ export async function plan(
   const reader = context.reader(stored ?? initialState(clock.randomId(8)));
   const { state } = reader;
   const flags = flagsOf(world, options);
+  if (isSuperseded(world, stored, flags)) return { outcome: "ok", plan: { version, steps: [], stacks: [] } };
 
   await world.keyring.passphrase();
   await inspect(world, stored, signal);

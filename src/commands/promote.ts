@@ -6,6 +6,7 @@ import { drive } from "../rollout/loop.js";
 import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
+import { fullVersion } from "../rollout/short-versions.js";
 import { assertHonoured } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
@@ -54,15 +55,16 @@ async function dealWith(
 
 export async function promote(
   context: CommandContext,
-  version: string | undefined,
+  given: string | undefined,
   { full = false }: PromoteOptions,
 ): Promise<Conclusion> {
   assertHonoured(context.world);
-  if (version !== undefined) assertVersion(version);
+  if (given !== undefined) assertVersion(given);
   assertSecretsSet(context.world.config, "checks", "hooks");
-  if (!(await context.readExisting())) throw nothingToPromote(version);
+  if (!(await context.readExisting())) throw nothingToPromote(given);
 
-  return context.locked(describeRun({ command: "promote", version: version ?? null }), async (session) => {
+  return context.locked(describeRun({ command: "promote", version: given ?? null }), async (session) => {
+    const version = given === undefined ? undefined : fullVersion(session.state, given);
     assertNotFrozen(session.state);
     const resumed = session.state.run && (await dealWith(session, session.state.run, version, full));
     if (resumed) return resumed;

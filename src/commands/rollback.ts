@@ -18,9 +18,10 @@ import { greenOf, hasReached, isNamed, label, nameOf, openSendTo, withRole } fro
 import type { Run, RunOptions, State } from "../rollout/model/state.js";
 import { probeProven, probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
+import { fullVersion } from "../rollout/short-versions.js";
 import type { Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { assertVersion } from "../system/versions.js";
+import { assertVersion, shortVersion } from "../system/versions.js";
 import type { CommandContext } from "./command.js";
 import { assertServing, carryOn, clearAway, describeRun, startRun, Stopper, stopRun } from "./runs.js";
 
@@ -126,16 +127,23 @@ function notInPlay({ world }: CommandContext, { from }: RollbackRequest): Conclu
   return { outcome: "unchanged" };
 }
 
+/** A job may give `--from` a version that never went live. 1.2.3-rc must not be left for 1.2.3, so only a commit's id is lengthened. */
+function inFull(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
+  const [to, left] = [version, from].map((name) => (state && name ? fullVersion(state, name) : name));
+  return { version: to, from: left && shortVersion(left) !== left ? left : from };
+}
+
 export async function rollback(
   context: CommandContext,
-  version: string | undefined,
+  given: string | undefined,
   options: RollbackOptions,
 ): Promise<Answer> {
-  const { from, currentConfig, keepFailed = false } = options;
-  const request = { version, from, currentConfig };
-  for (const name of [version, from]) if (name !== undefined) assertVersion(name);
+  const { currentConfig, keepFailed = false } = options;
+  for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
   if (currentConfig) assertSecretsSet(context.world.config, "build");
   const before = await context.readExisting();
+  const { version, from } = inFull(before, { version: given, from: options.from });
+  const request = { version, from, currentConfig };
   if (!before && from === undefined) throw nothingToRollBackTo();
   if (before && options.dryRun) return dryRun(context, before, request);
   if (!before || !isInPlay(before, request)) return notInPlay(context, request);

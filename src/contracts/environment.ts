@@ -30,6 +30,8 @@ export interface DeployOptions extends PromoteOptions {
   keepFailed?: boolean | undefined;
   irreversible?: boolean | undefined;
   allowDelete?: boolean | undefined;
+  /** Grows with each commit or pipeline. If a higher one has gone live or been staged, the outcome is "superseded". */
+  order?: number | undefined;
 }
 
 export interface DryRunOptions extends CommandOptions {

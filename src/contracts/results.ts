@@ -5,6 +5,7 @@ import type { ResourceChange } from "./engine.js";
 export const EXIT_CODES = {
   deployed: 0,
   unchanged: 0,
+  superseded: 0,
   staged: 0,
   aborted: 0,
   restored: 0,

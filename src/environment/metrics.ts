@@ -57,25 +57,29 @@ function formatLabels(labels: Labels): string {
     .join(",");
 }
 
-function formatMetrics(result: CanaryResult): string {
-  const common = { app: result.app ?? "", environment: result.environment ?? "" };
-  return gaugesOf(result)
-    .filter(([, , samples]) => samples.length > 0)
-    .flatMap(([name, help, samples]) => [
-      `# HELP cutover_${name} ${help}\n`,
-      `# TYPE cutover_${name} gauge\n`,
-      ...samples.map(([value, own]) => `cutover_${name}{${formatLabels({ ...common, ...own })}} ${Number(value)}\n`),
-    ])
-    .join("");
+/** Prometheus wants all of a metric's samples together, whichever environments they are of. */
+function formatMetrics(results: CanaryResult[]): string {
+  const metrics = new Map<string, string>();
+  for (const result of results) {
+    const common = { app: result.app ?? "", environment: result.environment ?? "" };
+    for (const [name, help, samples] of gaugesOf(result)) {
+      const heading = `# HELP cutover_${name} ${help}\n# TYPE cutover_${name} gauge\n`;
+      const lines = samples.map(
+        ([value, own]) => `cutover_${name}{${formatLabels({ ...common, ...own })}} ${Number(value)}\n`,
+      );
+      if (lines.length > 0) metrics.set(name, (metrics.get(name) ?? heading) + lines.join(""));
+    }
+  }
+  return [...metrics.values()].join("");
 }
 
 /** A reader sees the old file or the new one, never a part. Throws "metrics-unwritable". */
-export async function writeMetrics(path: string, result: CanaryResult): Promise<void> {
+export async function writeMetrics(path: string, ...results: CanaryResult[]): Promise<void> {
   // The collector reads every name that ends in ".prom".
   const draft = `${path}.${systemClock.randomId(8)}.tmp`;
   try {
     await mkdir(dirname(path), { recursive: true });
-    await writeFile(draft, formatMetrics(result), { flag: "wx", flush: true });
+    await writeFile(draft, formatMetrics(results), { flag: "wx", flush: true });
     await rename(draft, path);
   } catch (cause) {
     await rm(draft, { force: true }).catch(() => undefined);

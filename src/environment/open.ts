@@ -15,6 +15,8 @@ import { currentActor } from "./actor.js";
 import { writeMetrics } from "./metrics.js";
 import { realWorld } from "./real-world.js";
 
+export { listEnvironments } from "../config/load.js";
+
 type Command = (...args: unknown[]) => Promise<Result>;
 
 /** The commands that webhooks are told of. */

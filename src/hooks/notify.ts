@@ -43,7 +43,7 @@ function payloadOf(announcement: Announcement): string {
 }
 
 /** Outcomes that a webhook gets only if its `on` asks for them: a scheduled canary would report every few minutes. */
-const QUIET_OUTCOMES: Outcome[] = ["unchanged", "healthy", "busy", "ok"];
+const QUIET_OUTCOMES: Outcome[] = ["unchanged", "superseded", "healthy", "busy", "ok"];
 const TOTAL_LIMIT_MS = 5000;
 const RETRIES = { retries: 3, minTimeout: 200 };
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;

@@ -10,6 +10,7 @@ import { addressOf, certain, hasTraffic, label } from "./model/queries.js";
 import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
+import { withFullVersions } from "./short-versions.js";
 import type { Reader } from "./world.js";
 
 export interface Verdict {
@@ -133,17 +134,15 @@ export async function findLoss(reader: Reader, { machines }: Release): Promise<s
 }
 
 async function runRound(
-  { world, signal }: Reader,
+  { world, state, signal }: Reader,
   target: CheckTarget,
   suite: CheckSuite,
   limitMs = Infinity,
 ): Promise<Verdict> {
-  const run = (checks: Check[]): Promise<Round> =>
-    world.prober.round(
-      target,
-      checks.map((check) => ({ ...check, timeoutMs: Math.min(check.timeoutMs, limitMs) })),
-      signal,
-    );
+  const run = async (checks: Check[]): Promise<Round> => {
+    const limited = checks.map((check) => ({ ...check, timeoutMs: Math.min(check.timeoutMs, limitMs) }));
+    return withFullVersions(state, target.version, checks, await world.prober.round(target, limited, signal));
+  };
   const round = await run(suite.checks);
   if (round.passed || !suite.rotated?.size) return verdictOf(round);
   const results = await Promise.all(
@@ -176,6 +175,10 @@ async function roundBesideHold(
   return isUnanswered && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
 }
 
+function lastSeenAt({ host, port }: Machine, direct: Connection): string {
+  return host === null ? "" : ` (it was at ${originOf(direct.protocol, host, port ?? direct.port)})`;
+}
+
 async function probeMachine(
   reader: Reader,
   { version, hold }: Release,
@@ -195,13 +198,14 @@ async function probeMachine(
     status = asCreated(machine);
   }
   const death = causeOfDeath(machine, status);
-  if (death) return unprobed("dead", death);
+  if (death) return unprobed("dead", death + lastSeenAt(machine, suite.endpoint.direct));
   if (status.state !== "running") return unprobed("failed", `machine ${machine.id} is still starting`);
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
   const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
   const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
-  if (!verdict.wasHeld) return verdict;
+  if (verdict.kind === "passed") return verdict;
+  if (!verdict.wasHeld) return { ...verdict, reason: `${verdict.reason} (machine ${machine.id} at ${target.url})` };
   return unprobed(
     "unreachable",
     `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`,
@@ -224,9 +228,7 @@ async function probeEach(
     })),
   );
   const [first] = order.flatMap((kind) => verdicts.filter((one) => one.kind === kind));
-  if (!first) return unprobed("fatal", "it has no machines to check");
-  const isOneOfSeveral = verdicts.length > 1 && first.results.some(({ passed }) => !passed);
-  return isOneOfSeveral ? { ...first, reason: `on machine ${first.machine.id}, ${first.reason}` } : first;
+  return first ?? unprobed("fatal", "it has no machines to check");
 }
 
 const WORST_FIRST: Verdict["kind"][] = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"];

@@ -7,11 +7,13 @@ const json = { target: "ES2023", module: "NodeNext", types: ["node"], strict: tr
 const { options } = ts.convertCompilerOptionsFromJson(json, ".");
 const paths = { cutover: [join(process.cwd(), "src/index.ts")] };
 
-/** The released declarations get the one outcome that has been added since. No config of that time can lead to it. */
+/** The released declarations get the two outcomes that have been added since. No config or flag of that time can lead to them. */
 function readFile(file: string) {
   const text = ts.sys.readFile(file);
   const isReleased = file.endsWith("fixtures/released/library.ts");
-  return isReleased ? text.replace("readonly attention: 6;", "$& readonly inconclusive: 7;") : text;
+  return isReleased
+    ? text.replace("readonly attention: 6;", "$& readonly inconclusive: 7; readonly superseded: 0;")
+    : text;
 }
 
 // Most of the providers' declarations are comments.

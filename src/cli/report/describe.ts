@@ -1,10 +1,11 @@
 // From a result to its report: the headline, what is serving, and what to do next.
 import type { ErrorReport } from "../../contracts/results.js";
 import { shellWord } from "../../system/printable.js";
+import { shortVersion } from "../../system/versions.js";
 import type { CommandLine } from "../command-line.js";
 import type { Flags } from "../program.js";
 import type { CommandResult } from "../result.js";
-import { toneOf, type Failure, type Report, type Row } from "./report.js";
+import { toneOf, type Failure, type Report, type Row, type Section } from "./report.js";
 import { lockRows, releaseName, sectionsOf, splitPhrase, stateRows } from "./rows.js";
 
 function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["rollback"]>): string {
@@ -65,6 +66,8 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
       return quietSuccess(result, commandLine);
     case "deployed":
       return `deployed ${live}`;
+    case "superseded":
+      return `${asked} is superseded by a later deploy; nothing was changed`;
     case "staged":
       return share
         ? `${share.version ?? asked} is paused at ${share.percent}% of the traffic`
@@ -144,12 +147,26 @@ function rowsOf(result: CommandResult, { command }: CommandLine): Row[] {
   return command === "lock" ? lockRows(result) : stateRows(result, command === "status");
 }
 
+/** Each environment's own report, as a section. */
+function describeAll({ app, outcome }: CommandResult, environments: CommandResult[], commandLine: CommandLine): Report {
+  const sections = environments.map((one): Section => {
+    const flags = { ...commandLine.flags, env: one.environment ?? "" };
+    const { headline, tone, rows, sections: own, advice, failure } = describeResult(one, { ...commandLine, flags });
+    const trouble: Row[] = failure ? [{ label: "Error", text: failure.message, tone: "bad" }, ...failure.rows] : [];
+    return { title: headline, tone, rows: [...rows, ...own.flatMap((section) => section.rows), ...trouble, ...advice] };
+  });
+  const failing = environments.filter(({ error }) => error).map(({ environment }) => environment);
+  const headline = `${app ?? "cutover"}: ${failing.length > 0 ? `trouble in ${failing.join(", ")}` : "all environments"}`;
+  return { headline, tone: toneOf(outcome), rows: [], sections, advice: [], failure: null };
+}
+
 export function describeResult(result: CommandResult, commandLine: CommandLine): Report {
+  if (result.environments) return describeAll(result, result.environments, commandLine);
   const subject = [result.app ?? "cutover", result.environment].filter(Boolean).join("/");
   const tone = toneOf(result.outcome);
   const hasLooseEnds = Boolean(result.interrupted) || result.leftovers.length > 0;
   return {
-    headline: `${subject}: ${verdict(result, commandLine)}`,
+    headline: `${subject}: ${verdict(result, commandLine).replace(/[^\s,;]+/g, shortVersion)}`,
     tone: tone === "good" && hasLooseEnds ? "notice" : tone,
     rows: rowsOf(result, commandLine),
     sections: sectionsOf(result, commandLine.flags.dryRun ?? false),

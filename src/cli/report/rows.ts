@@ -3,6 +3,7 @@ import type { Counts, StepAnalysis } from "../../contracts/analysis.js";
 import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
 import type { ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
+import { shortVersion } from "../../system/versions.js";
 import type { CommandResult } from "../result.js";
 import { toneOf, type Row, type Section, type Tone } from "./report.js";
 
@@ -16,7 +17,7 @@ function moment(time: string): string {
 }
 
 export function releaseName({ id, version }: Pick<ReleaseReport, "id" | "version">): string {
-  return `${version ?? "unknown version"} (${id})`;
+  return `${shortVersion(version ?? "unknown version")} (${id})`;
 }
 
 export function machineUrls({ machines }: ReleaseReport): string[] {
@@ -29,7 +30,7 @@ function actorName({ user, host, job }: Actor): string {
 
 /** "deploy 1.4.2", whether or not the command already names its version. */
 function runName({ command, version }: Pick<OpenRunReport, "command" | "version">): string {
-  return version === null || command.includes(" ") ? command : `${command} ${version}`;
+  return version === null || command.includes(" ") ? command : `${command} ${shortVersion(version)}`;
 }
 
 function openRunPhrase(run: OpenRunReport): string {

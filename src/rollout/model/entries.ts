@@ -120,6 +120,8 @@ export type RunEntry =
   /** The run goes on past its pause, if it is at one. */
   | { type: "promoted"; full: boolean }
   | { type: "unchanged" }
+  /** A later pipeline has taken the run up. */
+  | { type: "reordered"; order: number }
   | { type: "staged"; proof: Proof }
   /** `keptBecause` keeps the release that a rollback leaves. */
   | {

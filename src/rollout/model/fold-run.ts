@@ -28,6 +28,7 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   for (const release of state.releases) assign(release, "condemned", at);
   // However far it gets, only a deploy can follow: a rollback sets up neither the address nor a shared stack.
   Object.assign(state, { past: [], liveBy: null, canaryActed: false });
+  delete state.highest;
 }
 
 function supersedeStaged(state: State, run: Run, at: string): void {
@@ -129,9 +130,24 @@ function promote(run: Run, { full }: EntryOf<"promoted">): void {
   if (full) run.options.full = true;
 }
 
-export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void {
-  if (entry.type === "started") return start(state, entry, at);
+function noteOrder(state: State, run: Run): void {
+  const { order } = run.options;
+  const hasArrived =
+    run.outcome === "unchanged" ||
+    run.ramp?.pause !== undefined ||
+    (run.outcome !== null && ["live", "staged"].includes(findRelease(state, run.green)?.role ?? ""));
+  if (order !== undefined && hasArrived && order > (state.highest?.order ?? -1))
+    state.highest = { order, version: run.version };
+}
+
+export function foldRun(state: State, entry: RunEntry, stamp: Stamp): void {
+  if (entry.type === "started") return start(state, entry, stamp.at);
   const run = runOf(state);
+  advance(state, run, entry, stamp);
+  noteOrder(state, run);
+}
+
+function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "started" }>, { at, seq }: Stamp): void {
   switch (entry.type) {
     case "green-intended":
       supersedeStaged(state, run, at);
@@ -149,6 +165,9 @@ export function foldRun(state: State, entry: RunEntry, { at, seq }: Stamp): void
       return;
     case "keep-requested":
       run.options.keepFailed = true;
+      return;
+    case "reordered":
+      run.options.order = entry.order;
       return;
     case "stop-requested":
       return noteStop(run, entry);

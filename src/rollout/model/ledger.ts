@@ -232,6 +232,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "judged":
     case "promoted":
     case "unchanged":
+    case "reordered":
     case "staged":
     case "proven":
     case "discarded":

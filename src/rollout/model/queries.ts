@@ -1,4 +1,5 @@
 // Small questions about the state, shared by the fold, the decision and the commands.
+import { shortVersion } from "../../system/versions.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { Address } from "../../contracts/platform.js";
 import { holderIn, isUnassigned, type Split } from "./split.js";
@@ -158,7 +159,7 @@ export function nameOf(release: Pick<Release, "id" | "version"> | undefined): st
 
 /** For messages: "1.4.2 (r7-1f3a9c)". */
 export function label(release: Pick<Release, "id" | "version">): string {
-  return `${release.version ?? "the adopted server"} (${release.id})`;
+  return `${shortVersion(release.version ?? "the adopted server")} (${release.id})`;
 }
 
 /** For messages: "on 1.4.2 (r7-1f3a9c)", or "unassigned". */

@@ -129,6 +129,8 @@ export interface RunOptions {
   currentConfig?: boolean;
   /** `--full`: no steps, and no pause. */
   full?: boolean;
+  /** `--order`. */
+  order?: number;
 }
 
 export interface Failure extends ErrorReport {
@@ -283,6 +285,8 @@ export interface State {
   past: PastRelease[];
   /** The command that made the live release live, which is "unchanged" if repeated. */
   liveBy: "deploy" | "promote" | "rollback" | "adopt" | null;
+  /** The highest `--order` that has gone live or been staged. A rollback does not lower it. */
+  highest?: { order: number; version: string | null } | undefined;
   /** A canary has already tried to roll back the present deploy. */
   canaryActed: boolean;
   /** Other stores' environment ids, whose machines an `adopt` has accepted as not ours. */

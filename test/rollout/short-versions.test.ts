@@ -1,0 +1,61 @@
+import { withFullVersions } from "../../src/rollout/short-versions.js";
+import { httpCheck, Simulation } from "../simulation/world/simulation.js";
+
+const [A, B, C] = ["aaaaaaa1", "aaaaaaa2", "ccccccc3"].map((start) => start.padEnd(40, "0"));
+
+test("a unique start of a version names it in rollback and promote", async () => {
+  const sim = await new Simulation().deployed(A, B, C);
+
+  expect((await sim.run("rollback", "aaaaaaa")).error.message).toContain(B);
+  expect((await sim.run("rollback", "aaaaaaa")).error.code).toBe("ambiguous-version");
+  expect((await sim.run("rollback", "cccccc")).error.code).toBe("nothing-to-roll-back");
+  expect(await sim.run("rollback", "aaaaaaa1", { from: "ccccccc" })).toMatchObject({
+    outcome: "restored",
+    live: { version: A },
+  });
+  expect((await sim.run("rollback", "aaaaaaa1")).outcome).toBe("unchanged");
+
+  await sim.run("deploy", C, { promote: false });
+  expect(await sim.run("promote", "ccccccc")).toMatchObject({ outcome: "deployed", live: { version: C } });
+  expect((await sim.run("promote", "ccccccc")).outcome).toBe("unchanged");
+});
+
+test("a whole version is not taken for the start of another, nor does --from leave 1.2.300-rc for 1.2.300", async () => {
+  const sim = await new Simulation().deployed("1.2.100", "1.2.100-rc", "1.2.300-rc");
+
+  expect((await sim.run("rollback", undefined, { from: "1.2.300" })).outcome).toBe("unchanged");
+  expect((await sim.run("rollback", "1.2.100")).live.version).toBe("1.2.100");
+});
+
+test("progress shows a commit's id cut short, and the result has it whole", async () => {
+  const sim = new Simulation();
+  const { live } = await sim.run("deploy", A);
+
+  const titles = sim.processes[0].events.flatMap((event) => event.title ?? []).join("\n");
+  expect([live.version, titles.includes(A), titles.includes(`${A.slice(0, 12)} (`)]).toEqual([A, false, true]);
+});
+
+describe("a reply with the start of a version", () => {
+  const checks = [httpCheck("version", { version: { short: true } })];
+  const read = (command, live, green, seen, passed) => {
+    const releases = [
+      { id: "r1", version: live, role: "live" },
+      { id: "r2", version: green, role: "green" },
+    ];
+    const round = { passed, results: [{ passed, reason: passed ? null : "no", version: seen }] };
+    const read = withFullVersions({ releases, run: { command, green: "r2" } }, green, checks, round);
+    return [read.passed, read.results[0].version];
+  };
+
+  test("counts as the whole, for green and for blue", () => {
+    expect(read("deploy", A, C, "ccccccc", true)).toEqual([true, C]);
+    expect(read("deploy", A, C, "aaaaaaa", false)).toEqual([false, A]);
+  });
+
+  test("proves no new version if the live one would give it too, and never blocks a rollback", () => {
+    expect(read("deploy", A, B, "aaaaaaa", true)).toEqual([false, A]);
+    expect(read("deploy", "1.10.10", "1.10.100", "1.10.10", true)).toEqual([false, "1.10.10"]);
+    expect(read("deploy", A, A, "aaaaaaa", true)).toEqual([true, A]);
+    expect(read("rollback", B, A, "aaaaaaa", true)).toEqual([true, A]);
+  });
+});
