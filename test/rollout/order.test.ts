@@ -42,7 +42,7 @@ test.each([
 });
 
 test("a rollout that is paused counts, also under the number of a later pipeline that took it up", async () => {
-  const sim = await liveAt(8, { balancer: "haproxy", config: { steps: [{ weight: 50, forMs: null }] } });
+  const sim = await liveAt(8, { balancer: "percent", config: { steps: [{ weight: 50, forMs: null }] } });
 
   expect([await outcome(sim, "v10", 10), await outcome(sim, "v9", 9)]).toEqual(["staged", "superseded"]);
   expect([await outcome(sim, "v10", 12), await outcome(sim, "v11", 11)]).toEqual(["staged", "superseded"]);
@@ -50,13 +50,13 @@ test("a rollout that is paused counts, also under the number of a later pipeline
 });
 
 test.each([
-  ["rejected", "check version v10"],
-  ["rolled-back", "hang v10"],
-])("a deploy that was %s holds no older one back", async (expected, fault) => {
+  ["rejected", "v10"],
+  ["rolled-back", "shy"],
+])("a deploy that was %s holds no older one back", async (expected, version) => {
   const sim = await liveAt(8);
-  sim.failing.add(fault);
+  sim.failing.add("check version v10");
 
-  expect([await outcome(sim, "v10", 10), await outcome(sim, "v9", 9)]).toEqual([expected, "deployed"]);
+  expect([await outcome(sim, version, 10), await outcome(sim, "v9", 9)]).toEqual([expected, "deployed"]);
 });
 
 test("a later pipeline that was killed supersedes only once it has the traffic", async () => {
