@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
+import { runInThisContext } from "node:vm";
 import { appName, init } from "../../src/cli/init/init.js";
 import { loadConfig } from "../../src/config/load.js";
 import { until } from "../support/until.js";
@@ -83,7 +84,7 @@ test.each(["digitalocean", "ec2"])(
     await init({ platform: kind, env: "eu-1" }, cwd);
     const config = await loadConfig({ cwd });
     expect(config).toMatchObject({ environment: "eu-1", platform: { kind } });
-    expect(readFileSync(config.file, "utf8")).toContain("state: process.env.DEPLOY_STATE,");
+    expect(readFileSync(config.file, "utf8")).toMatch(/(state|url): process\.env\.DEPLOY_STATE,/);
 
     const script = config.platform.options.userData({ version: "a/b@1.0+x:y" }).replace(/ \/(opt|etc)\//g, " ./$1/");
     mkdirSync(join(cwd, "etc/systemd/system"), { recursive: true });
@@ -117,7 +118,7 @@ test("in a repository's subfolder, the workflows go to its top and run in the su
   const root = folder();
   mkdirSync(join(root, ".git"));
   await init({ ci: "github", platform: "ec2", config: "ops/shop's.ts" }, root);
-  const workflow = readFileSync(join(root, ".github/workflows/cutover-canary.yml"), "utf8");
+  const workflow = readFileSync(join(root, ".github/workflows/cutover-ops-canary.yml"), "utf8");
   expect(workflow).toContain('working-directory: "ops"');
   expect(workflow).toContain(`exec cutover --config='shop'\\''s.ts' canary`);
 });
@@ -131,4 +132,95 @@ test("bad names are refused before anything is written, and a file in a folder's
   writeFileSync(join(cwd, ".github/workflows"), "");
   await expect(init({ ci: "github" }, cwd)).rejects.toMatchObject({ code: "init-unwritable" });
   expect(existsSync(join(cwd, "orchestrator.config.ts"))).toBe(true);
+});
+
+describe("the config's variables", () => {
+  // A config sees the real environment, and not Jest's copy.
+  const { env } = runInThisContext("process");
+  const forget = () => {
+    for (const name of Object.keys(env)) if (/^(DEPLOY_STATE|REGISTRY_|SHOP_)/.test(name)) delete env[name];
+  };
+  beforeEach(forget);
+  afterAll(forget);
+
+  /** Loaded from another folder, since .env is the one beside the config. */
+  async function loadWith(envFile, flags = { platform: "digitalocean" }) {
+    const cwd = folder();
+    await init(flags, cwd);
+    writeFileSync(join(cwd, ".env"), envFile);
+    return loadConfig({ cwd: folder(), config: join(cwd, flags.config ?? "orchestrator.config.ts") });
+  }
+
+  const SPACES = [
+    "DEPLOY_STATE=s3://shop/live",
+    "# Spaces",
+    'export DEPLOY_STATE_ENDPOINT="https://spaces.test" # near',
+    "",
+    "DEPLOY_STATE_REGION = ams3",
+  ];
+
+  test.each([
+    ["plainly", SPACES.join("\n")],
+    ["with a byte order mark and CRLF", `\uFEFF${SPACES.join("\r\n")}\r\n`],
+  ])("a .env that was saved %s names a Spaces bucket", async (_, text) => {
+    expect((await loadWith(text)).state).toEqual({
+      ...{ kind: "s3", bucket: "shop", prefix: "live" },
+      ...{ endpoint: "https://spaces.test", region: "ams3" },
+    });
+  });
+
+  test("real variables win, and the empty ones that a runner sets count as unset", async () => {
+    Object.assign(env, { DEPLOY_STATE: "s3://real", DEPLOY_STATE_ENDPOINT: "", DEPLOY_STATE_REGION: "" });
+    expect((await loadWith(SPACES.join("\n"))).state).toEqual({ kind: "s3", bucket: "real", prefix: "" });
+  });
+
+  test("a local config in an .mjs file loads it too", async () => {
+    await loadWith("SHOP_GREETING=Zoë", { config: "shop.mjs" });
+    expect(env.SHOP_GREETING).toBe("Zoë");
+  });
+
+  test("a .env in UTF-16 is refused, and a Python environment of that name is passed over", async () => {
+    await expect(loadWith(Buffer.from(`\uFEFF${SPACES[0]}`, "utf16le"))).rejects.toThrow(/\.env is not UTF-8/);
+    const cwd = folder();
+    mkdirSync(join(cwd, ".env"));
+    await init({ platform: "ec2" }, cwd);
+    expect((await loadConfig({ cwd })).state.kind).toBe("directory");
+  });
+
+  test("a private image is pulled with the login that the workflows set, and a public one with none", async () => {
+    const login = async (text) =>
+      (await loadWith(text, { platform: "ec2", image: "ghcr.io/acme/shop" })).service.login({ version: "v1" });
+    expect(await login("")).toBeNull();
+    expect(await login("REGISTRY_USERNAME=ada\nREGISTRY_PASSWORD=open-sesame")).toEqual({
+      image: "ghcr.io/acme/shop:v1",
+      username: "ada",
+      password: "open-sesame",
+    });
+  });
+});
+
+test.each([
+  [null, ".env\n"],
+  ["dist", "dist\n.env\n"],
+  ["dist\r\n.env/\r\n.env.local\r\n", "dist\r\n.env/\r\n.env.local\r\n.env\r\n"],
+  [".env*\n!.env\n", ".env*\n!.env\n.env\n"],
+  ["\uFEFF.env\r\n", "\uFEFF.env\r\n"],
+  ["/.env*\n!.env.example\n", "/.env*\n!.env.example\n"],
+])("a .gitignore of %j becomes %j, and git ignores .env", async (before, after) => {
+  const cwd = folder();
+  execFileSync("git", ["init", "--quiet"], { cwd });
+  if (before !== null) writeFileSync(join(cwd, ".gitignore"), before);
+  const { files } = await init({ platform: "ec2" }, cwd);
+  expect(files).toContainEqual({ path: ".gitignore", written: before !== after });
+  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe(after);
+  expect(execFileSync("git", ["check-ignore", ".env"], { cwd, encoding: "utf8" })).toBe(".env\n");
+});
+
+test("it warns of a .env that git has already, and says how the state reaches a team", async () => {
+  const cwd = folder();
+  writeFileSync(join(cwd, ".env"), "A=1");
+  execFileSync("sh", ["-c", "git init --quiet && git add --force .env"], { cwd });
+  const { warnings, next } = await init({ platform: "ec2" }, cwd);
+  expect(warnings).toEqual([expect.stringContaining("git rm --cached .env")]);
+  expect(next).toContainEqual(expect.stringContaining("`cutover state move <url>`"));
 });

@@ -1,4 +1,5 @@
 // The configs that `init` writes, and the example app.
+import { registryOf } from "./job.js";
 
 /** As a key in an object literal, quoted only where it must be. */
 function propertyName(name: string): string {
@@ -30,8 +31,24 @@ server.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", () => {
 for (const signal of ["SIGTERM", "SIGINT"]) process.once(signal, () => server.close());
 `;
 
+/** It uses `__dirname`, which the config's loader provides, because `import.meta` is a type error in a CommonJS project. */
+function preamble(names: string): string {
+  return `import { readFileSync, statSync } from "node:fs";
+import { parseEnv } from "node:util";
+import { ${names} } from "cutover";
+
+// Loads the .env beside this file, if there is one. Real variables win.
+// process.loadEnvFile does the same, but loses the first line of a file that was saved with a byte order mark.
+const envFile = \`\${__dirname}/.env\`;
+if (statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false) {
+  const text = new TextDecoder().decode(readFileSync(envFile));
+  if (text.includes("\\uFFFD")) throw new Error(\`\${envFile} is not UTF-8. Save it as that.\`);
+  for (const [name, value] of Object.entries(parseEnv(text))) process.env[name] ??= value;
+}`;
+}
+
 export function localConfig(app: string, environment: string, port: number): string {
-  return `import { defineConfig, local } from "cutover";
+  return `${preamble("defineConfig, local")}
 
 export default defineConfig({
   app: "${app}",
@@ -68,6 +85,17 @@ const MACHINES = {
   ],
 };
 
+const STATE = {
+  digitalocean: `// A Spaces bucket, so that every runner shares it. Its keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  state: {
+    url: process.env.DEPLOY_STATE, // "s3://bucket/prefix". Unset: .cutover beside this file.
+    endpoint: process.env.DEPLOY_STATE_ENDPOINT || undefined, // "https://nyc3.digitaloceanspaces.com"
+    region: process.env.DEPLOY_STATE_REGION || undefined, // "nyc3"
+  },`,
+  ec2: `// "s3://bucket/prefix", so that every runner shares it. Unset: .cutover beside this file.
+  state: process.env.DEPLOY_STATE,`,
+};
+
 /** Needs only python3 and systemd, which stock Ubuntu and Amazon Linux 2023 have, so a boot downloads nothing. */
 const BOOT_SCRIPT = `
           #!/bin/sh
@@ -98,12 +126,11 @@ const BOOT_SCRIPT = `
         `;
 
 export function cloudConfig(platform: keyof typeof MACHINES, app: string, environment: string): string {
-  return `import { defineConfig, ${platform}, sh } from "cutover";
+  return `${preamble(`defineConfig, ${platform}, sh`)}
 
 export default defineConfig({
   app: "${app}",
-  // "s3://bucket/prefix", so that every runner shares it. Unset: .cutover beside this file.
-  state: process.env.DEPLOY_STATE,
+  ${STATE[platform]}
   environments: {
     ${propertyName(environment)}: {
       platform: ${platform}({
@@ -126,6 +153,12 @@ export interface ServiceChoice {
   domain: string | undefined;
 }
 
+const LOGIN = `
+        // For a private image. The workflows set both variables.
+        ...(process.env.REGISTRY_PASSWORD
+          ? { registry: { username: process.env.REGISTRY_USERNAME ?? "", password: process.env.REGISTRY_PASSWORD } }
+          : {}),`;
+
 export function serviceConfig(
   platform: keyof typeof MACHINES,
   app: string,
@@ -133,25 +166,23 @@ export function serviceConfig(
   { image, domain }: ServiceChoice,
 ): string {
   const byVersion = `({ version }) => \`${image.replace(/:[^/]*$/, "")}:\${version}\``;
-  return `import { defineConfig, ${platform} } from "cutover";
+  return `${preamble(`defineConfig, ${platform}`)}
 
 export default defineConfig({
   app: "${app}",
-  // "s3://bucket/prefix", so that every runner shares it. Unset: .cutover beside this file.
-  state: process.env.DEPLOY_STATE,
+  ${STATE[platform]}
   environments: {
     ${propertyName(environment)}: {
       platform: ${platform}({
 ${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
       }),
       service: {
-        image: ${image.includes("@") ? `"${image}"` : byVersion},
+        image: ${image.includes("@") ? `"${image}"` : byVersion},${registryOf(image).kind === "ecr" ? "" : LOGIN}
         // Where the app listens in its container. It gets this as PORT.
         port: 3000,
         ${domain === undefined ? '// domain: "shop.example.com",' : `domain: "${domain}",`}
-        // These need \`secret\` from "cutover". docs/service.md in that package has every key.
+        // This needs \`secret\` from "cutover". Its docs/service.md has every key.
         // env: () => ({ DATABASE_URL: secret(process.env.DATABASE_URL) }),
-        // registry: () => ({ username: "deploy", password: secret(process.env.REGISTRY_PASSWORD) }),
       },
       checks: [{ path: "/" }],
     },

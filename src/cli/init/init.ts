@@ -1,15 +1,17 @@
 // `cutover init`: writes what is missing, by what it can tell from its surroundings, and overwrites nothing.
-import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer, type AddressInfo } from "node:net";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
-import { ifPossible } from "../../system/attempts.js";
 import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../../system/names.js";
 import { CONFIG_FILE_NAMES } from "../../system/paths.js";
-import { INIT_PLATFORMS, type Flags, type InitPlatform } from "../program.js";
+import type { Flags, InitPlatform } from "../program.js";
 import type { InitResult } from "../result.js";
+import { environmentIn, platformIn } from "./config-text.js";
 import { cloudConfig, localConfig, SERVER_FILE, SERVER_SOURCE, serviceConfig, type ServiceChoice } from "./configs.js";
-import { workflows } from "./workflows.js";
+import { isEnvFileTracked, missingRule } from "./git-ignore.js";
+import { planWorkflows } from "./github.js";
+import { manifestOf } from "./installer.js";
 
 const USUAL_PORT = 8080;
 const PORTS_TO_TRY = 20;
@@ -19,8 +21,7 @@ function isValidName(name: string): boolean {
 }
 
 function packageName(directory: string): string {
-  const read = (): string => readFileSync(join(directory, "package.json"), "utf8").trimStart();
-  const name = ifPossible(() => (JSON.parse(read()) as { name?: unknown }).name);
+  const { name } = manifestOf(directory);
   return typeof name === "string" ? name.replace(/^@.*\//, "") : "";
 }
 
@@ -56,25 +57,6 @@ async function freePort(): Promise<number> {
   return (await tryPort(0)) ?? USUAL_PORT;
 }
 
-/** GitHub reads workflows only at the top of the repository. */
-function repositoryRoot(start: string): string {
-  for (let directory = start; directory !== dirname(directory); directory = dirname(directory)) {
-    if (existsSync(join(directory, ".git"))) return directory;
-  }
-  return start;
-}
-
-// An existing config is read as text: running it may need secrets that only the pipeline has.
-
-function guessPlatform(source: string): InitPlatform {
-  return INIT_PLATFORMS.findLast((platform) => new RegExp(`\\b${platform}\\(`).test(source)) ?? "local";
-}
-
-function guessEnvironment(source: string): string {
-  if (/\bproduction["']?\s*:/.test(source)) return "production";
-  return /\benvironments\s*:\s*\{\s*["']?([\w.-]+)/.exec(source)?.[1] ?? "production";
-}
-
 const CREDENTIALS = {
   local: [],
   digitalocean: [
@@ -84,6 +66,11 @@ const CREDENTIALS = {
   ec2: ["Have AWS credentials at hand, and choose the region and instance type in the config."],
 };
 
+function unwritable(path: string, cause: unknown): CutoverError {
+  const hint = "Make the folder writable, and run `cutover init` again.";
+  return new CutoverError("init-unwritable", `${path} could not be written: ${messageOf(cause)}`, { hint, cause });
+}
+
 /** False if something is there already. */
 function create(path: string, content: string): boolean {
   try {
@@ -92,8 +79,19 @@ function create(path: string, content: string): boolean {
     return true;
   } catch (cause) {
     if (codeOf(cause) === "EEXIST" && existsSync(dirname(path)) && !lstatSync(dirname(path)).isFile()) return false;
-    const hint = "Make the folder writable, and run `cutover init` again.";
-    throw new CutoverError("init-unwritable", `${path} could not be written: ${messageOf(cause)}`, { hint, cause });
+    throw unwritable(path, cause);
+  }
+}
+
+/** False if there is nothing to add. */
+function append(path: string, text: string): boolean {
+  try {
+    if (text === "") return false;
+    mkdirSync(dirname(path), { recursive: true });
+    appendFileSync(path, text);
+    return true;
+  } catch (cause) {
+    throw unwritable(path, cause);
   }
 }
 
@@ -149,26 +147,26 @@ export async function init(
   }
   const directory = dirname(config);
   const existing = existsSync(config) ? readFileSync(config, "utf8") : null;
-  const platform = flags.platform ?? guessPlatform(existing ?? "");
+  const platform = flags.platform ?? platformIn(existing ?? "");
   const environment =
-    flags.env ?? (existing === null ? (platform === "local" ? "dev" : "production") : guessEnvironment(existing));
+    flags.env ?? (existing === null ? (platform === "local" ? "dev" : "production") : environmentIn(existing));
   const app = appName(directory);
   const service = chosenService(flags, platform);
 
   const wanted = new Map<string, string>();
   if (existing === null ? platform === "local" : existing.includes(SERVER_FILE))
     wanted.set(join(directory, SERVER_FILE), SERVER_SOURCE);
-  wanted.set(config, existing ?? (await newConfig(platform, app, environment, service)));
-  if (flags.ci) {
-    const root = repositoryRoot(directory);
-    const file = CONFIG_FILE_NAMES.includes(basename(config)) ? null : basename(config);
-    for (const [name, content] of Object.entries(
-      workflows({ platform, environment, directory: relative(root, directory), file }),
-    )) {
-      wanted.set(join(root, ".github/workflows", name), content);
-    }
-  }
-  const files = [...wanted].map(([path, content]) => ({ path: relative(cwd, path), written: create(path, content) }));
+  const source = existing ?? (await newConfig(platform, app, environment, service));
+  wanted.set(config, source);
+  const pipeline = flags.ci && planWorkflows({ app, platform, environment, config, source });
+  // The rule comes first, so that no config reads a .env that git would take.
+  const gitignore = join(directory, ".gitignore");
+  const ignored = existing === null ? [{ path: gitignore, written: append(gitignore, missingRule(gitignore)) }] : [];
+  const created = [...wanted, ...(pipeline?.files ?? [])].map(([path, text]) => ({
+    path,
+    written: create(path, text),
+  }));
+  const files = [...created, ...ignored].map(({ path, written }) => ({ path: relative(cwd, path), written }));
 
   const warnings = [
     existing !== null &&
@@ -177,10 +175,17 @@ export async function init(
     flags.ci &&
       platform === "local" &&
       "A local environment ends with the runner. Add a cloud environment before you use the workflows.",
+    existing === null &&
+      existsSync(join(directory, ".env")) &&
+      isEnvFileTracked(directory) &&
+      "The config reads .env, which is committed. Before you put a secret in it, run `git rm --cached .env`.",
   ];
   const next = [
     ...(existing === null ? CREDENTIALS[platform] : []),
-    flags.ci && "Give the repository the variables and secrets that the workflows name under `env`.",
+    existing === null && "Settings and secrets can go in .env beside the config, which git ignores.",
+    ...(pipeline?.next ?? []),
+    (existing === null || flags.ci) &&
+      "Deploys from here keep their state in .cutover. For a team or a pipeline, move it to a bucket: `cutover state move <url>`.",
     service && existing === null && "Set service.port to the port that the image listens on.",
     `Run \`cutover deploy ${/:([^/@]+)$/.exec(service?.image.replace(/@.*/, "") ?? "")?.[1] ?? "v1"}\` to release a version.`,
   ];

@@ -1,0 +1,25 @@
+// What a config's text tells. It is not run, because that may need secrets that only the pipeline has.
+import { IMAGE } from "../../system/names.js";
+import { INIT_PLATFORMS, type InitPlatform } from "../program.js";
+
+const withoutComments = (source: string): string => source.replace(/^\s*\/\/.*/gm, "");
+
+export function platformIn(source: string): InitPlatform {
+  return INIT_PLATFORMS.findLast((platform) => new RegExp(`\\b${platform}\\(`).test(source)) ?? "local";
+}
+
+export function environmentIn(source: string): string {
+  if (/\bproduction["']?\s*:/.test(source)) return "production";
+  return /\benvironments\s*:\s*\{\s*["']?([\w.-]+)/.exec(source)?.[1] ?? "production";
+}
+
+/** The image whose tag is the version. */
+export function imageIn(source: string): string | null {
+  const name = /\bimage:[^`\n]*=>\s*`([^`]+):\$\{version\}`/.exec(withoutComments(source))?.[1];
+  return name !== undefined && IMAGE.test(name) ? name : null;
+}
+
+/** The variables that are passed to `secret`. GitHub keeps the prefix GITHUB_ for itself. */
+export function secretsIn(source: string): string[] {
+  return withoutComments(source).match(/(?<=\bsecret\(\s*process\.env\.)(?!GITHUB_)[A-Z_][A-Z\d_]*\b/g) ?? [];
+}

@@ -1,0 +1,113 @@
+// How a runner installs cutover, as far as the repository's files tell.
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { ifPossible } from "../../system/attempts.js";
+
+const LOCK_FILES = {
+  "pnpm-lock.yaml": "pnpm",
+  "yarn.lock": "yarn",
+  "npm-shrinkwrap.json": "npm",
+  "package-lock.json": "npm",
+} as const;
+
+type LockFile = keyof typeof LOCK_FILES;
+type Manager = (typeof LOCK_FILES)[LockFile];
+
+export interface Installer {
+  manager: Manager;
+  /** The way up from the config's folder to the one to install in, such as "../.." or ".". */
+  top: string;
+  lockFile: LockFile;
+  /** The package that has the manager, "corepack" where package.json pins one, or null for Node's own npm. */
+  tool: string | null;
+  command: string;
+  /** What package.json should name and does not. */
+  missing: string[];
+  isLocked: boolean;
+}
+
+const textOf = (folder: string, name: string): string =>
+  ifPossible(() => readFileSync(join(folder, name), "utf8").trimStart()) ?? "";
+
+/** Empty where there is no package.json, or none that can be read. */
+export function manifestOf(folder: string): Record<string, unknown> {
+  return { ...ifPossible(() => JSON.parse(textOf(folder, "package.json")) as object) };
+}
+
+function dependsOn(folder: string, name: string): boolean {
+  const { dependencies, devDependencies } = manifestOf(folder);
+  return [dependencies, devDependencies].some((list) => typeof list === "object" && list !== null && name in list);
+}
+
+function lockFilesIn(folder: string): LockFile[] {
+  return (Object.keys(LOCK_FILES) as LockFile[]).filter((name) => existsSync(join(folder, name)));
+}
+
+const isPnpmWorkspace = (folder: string): boolean => existsSync(join(folder, "pnpm-workspace.yaml"));
+
+const isWorkspace = (folder: string): boolean => "workspaces" in manifestOf(folder) || isPnpmWorkspace(folder);
+
+function foldersUpTo(root: string, folder: string): string[] {
+  return folder === root || folder === dirname(folder) ? [folder] : [folder, ...foldersUpTo(root, dirname(folder))];
+}
+
+/** A lock file further up covers a package only if it is a workspace's. */
+function installFolder(folders: string[]): string | undefined {
+  const isTop = (folder: string): boolean => lockFilesIn(folder).length > 0 || isWorkspace(folder);
+  const owner =
+    folders.find((folder) => dependsOn(folder, "cutover")) ??
+    folders.find((folder) => isTop(folder) || existsSync(join(folder, "package.json")));
+  if (owner === undefined) return undefined;
+  return isTop(owner) ? owner : (folders.slice(folders.indexOf(owner)).find(isWorkspace) ?? owner);
+}
+
+/** A manager refuses or rewrites a lock file of another format, so the format chooses its version. */
+function pnpm(lock: string, isLocked: boolean): Pick<Installer, "tool" | "command"> {
+  const format = Number(/^lockfileVersion: ['"]?(\d+)/m.exec(lock)?.[1] ?? 9);
+  return {
+    tool: `pnpm@${format < 6 ? 7 : format < 9 ? 8 : 10}`,
+    command: `pnpm install${isLocked ? " --frozen-lockfile" : ""}`,
+  };
+}
+
+function yarn(lock: string, isBerry: boolean): Pick<Installer, "tool" | "command"> {
+  const format = /^__metadata:\s+version: (\d+)/m.exec(lock)?.[1];
+  if (format === undefined && !isBerry) return { tool: "yarn@1", command: "yarn install --frozen-lockfile" };
+  return {
+    tool: `@yarnpkg/cli-dist@${Number(format ?? 8) < 8 ? 3 : 4}`,
+    // Pulumi and cutover's own child processes cannot load packages through Plug'n'Play.
+    command: "YARN_NODE_LINKER=node-modules yarn install --immutable",
+  };
+}
+
+/** Null where no package of npm, pnpm or yarn holds the config. */
+export function findInstaller(root: string, directory: string): Installer | null {
+  const folders = foldersUpTo(root, directory);
+  const top = installFolder(folders);
+  if (top === undefined) return null;
+  const [, pinned, major] = /^(\w+)@(\d+)/.exec(String(manifestOf(top).packageManager)) ?? [];
+  const locks = lockFilesIn(top);
+  if (locks.length === 0 && ["bun.lock", "bun.lockb", "deno.lock"].some((name) => existsSync(join(top, name))))
+    return null;
+
+  const usual = { npm: "package-lock.json", pnpm: "pnpm-lock.yaml", yarn: "yarn.lock" } as const;
+  const named = Object.values(LOCK_FILES).find((manager) => manager === pinned);
+  const manager = named ?? LOCK_FILES[locks[0] ?? usual[isPnpmWorkspace(top) ? "pnpm" : "npm"]];
+  const lockFile = locks.find((name) => LOCK_FILES[name] === manager) ?? usual[manager];
+  const isLocked = locks.includes(lockFile);
+  const lock = textOf(top, lockFile);
+  const { tool, command } = {
+    npm: { tool: null, command: isLocked ? "npm ci" : "npm install" },
+    pnpm: pnpm(lock, isLocked),
+    yarn: yarn(lock, Number(major) > 1 || existsSync(join(top, ".yarnrc.yml"))),
+  }[manager];
+  // Only yarn leaves a peer dependency to the user.
+  const needed = ["cutover", ...(manager === "yarn" ? ["@pulumi/pulumi"] : [])];
+  const packages = foldersUpTo(top, directory);
+  return {
+    ...{ manager, lockFile, isLocked, command },
+    top: relative(directory, top) || ".",
+    tool: tool !== null && named ? "corepack" : tool,
+    missing: needed.filter((name) => !packages.some((folder) => dependsOn(folder, name))),
+  };
+}
