@@ -295,6 +295,12 @@ describe("the install", () => {
     expect(job).toMatchObject({ status: 2, log: expect.stringContaining("cutover was not installed") });
   });
 
+  test("with pnpm, init asks for a Pulumi SDK that cutover supports, until there is one", async () => {
+    const advice = async (files) => (await addApp(repository(files), "apps/api")).next.join();
+    expect(await advice(PNPM)).toContain('`pnpm add "@pulumi/pulumi@>=3');
+    expect(await advice({ ...PNPM, "package.json": { dependencies: { "@pulumi/pulumi": "3" } } })).not.toContain("pnpm");
+  });
+
   test("a secret that an existing config reads reaches cutover, and not the install", async () => {
     const config = "ec2({ env: () => [secret(process.env.API_KEY)] })\n// secret(process.env.UNUSED)";
     const app = await addApp(repository({ ...NPM, "orchestrator.config.ts": config }));

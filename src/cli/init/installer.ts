@@ -101,8 +101,8 @@ export function findInstaller(root: string, directory: string): Installer | null
     pnpm: pnpm(lock, isLocked),
     yarn: yarn(lock, Number(major) > 1 || existsSync(join(top, ".yarnrc.yml"))),
   }[manager];
-  // Only yarn leaves a peer dependency to the user.
-  const needed = ["cutover", ...(manager === "yarn" ? ["@pulumi/pulumi"] : [])];
+  // yarn leaves a peer dependency to the user, and pnpm takes the version that the providers chose, in range or not.
+  const needed = ["cutover", ...(manager === "npm" ? [] : ["@pulumi/pulumi"])];
   const packages = foldersUpTo(top, directory);
   return {
     ...{ manager, lockFile, isLocked, command },
