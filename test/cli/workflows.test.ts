@@ -36,7 +36,7 @@ test -n "$WITHOUT_CUTOVER" || cp "$STAND_INS/installed/cutover" "\${BIN_IN:-.}/n
 
 const standIns = write(folder(), {
   "installed/cutover": CUTOVER,
-  ...{ npm: INSTALL, pnpm: INSTALL, yarn: INSTALL, corepack: RECORD, aws: `${RECORD}\nprintf ecr-password` },
+  ...{ npm: INSTALL, pnpm: INSTALL, yarn: INSTALL, aws: `${RECORD}\nprintf ecr-password` },
   docker: `${RECORD}\ncase "$1" in login) cat > "$HOME/password" ;; manifest) test -n "$PUSHED" ;; esac`,
 });
 
@@ -255,7 +255,12 @@ describe("the install", () => {
     ["a folder that is no package", NPM, ".", ["npm ci"]],
     ["pnpm", PNPM, ".", ["pnpm@10", FROZEN]],
     ["an older pnpm", { ...PNPM, "pnpm-lock.yaml": "\uFEFFlockfileVersion: '6.0'\r\n" }, ".", ["pnpm@8", FROZEN]],
-    ["a pinned pnpm", { ...PNPM, ...NPM, "package.json": { packageManager: "pnpm@9.1.0" } }, ".", [FROZEN]],
+    [
+      "a pinned pnpm",
+      { ...PNPM, ...NPM, "package.json": { packageManager: "pnpm@9.1.0" } },
+      ".",
+      ["corepack@0.34", FROZEN],
+    ],
     ["classic yarn", { ...WORKSPACES, "yarn.lock": "# v1" }, ".", ["yarn@1", "yarn install --frozen-lockfile"]],
     ["berry", { ...WORKSPACES, "yarn.lock": "__metadata:\r\n  version: 8" }, ".", ["@yarnpkg/cli-dist@4", BERRY]],
   ])("works with %s, without the secrets, and from the cache", async (_, files, top, commands) => {
@@ -263,7 +268,7 @@ describe("the install", () => {
     const cache = new Map();
     const env = { BIN_IN: files === PNPM ? "apps/api" : "." };
 
-    const { status, installs, last, calls } = run(app, "release", { cache, env });
+    const { status, installs, last } = run(app, "release", { cache, env });
     expect(installs.map(({ line }) => line.replace(/^npm install --global --prefix \S+ /, ""))).toEqual(commands);
     const seen = commands.includes(BERRY) ? "node-modules" : "";
     expect(installs.at(-1)).toMatchObject({ cwd: join(app.root, top), seen });
@@ -271,8 +276,17 @@ describe("the install", () => {
 
     const again = run(app, "operate", { cache, inputs: { operation: "status" } });
     expect(again).toMatchObject({ status: 0, installs: [], last: { line: "cutover status --" } });
-    for (const job of [calls, again.calls])
-      expect(job.some(({ program }) => program === "corepack")).toBe("packageManager" in files["package.json"]);
+  });
+
+  test.each([
+    [{}, 22],
+    [{ ".nvmrc": "v24.3.0\r\n" }, 24],
+    [{ ".nvmrc": "lts/*", "package.json": { engines: { node: "^20.19" } } }, 20],
+    [{ "package.json": { engines: { node: ">=20" } } }, 22],
+    [{ ".node-version": "18" }, 22],
+  ])("a project with %j runs on Node %d", async (files, major) => {
+    const { release } = await addApp(repository({ ...NPM, ...files }));
+    expect(stepsOf(release).find(({ uses }) => uses?.includes("setup-node")).with["node-version"]).toBe(major);
   });
 
   test("outside a Node project, cutover comes from CUTOVER_PACKAGE, and a new value is installed", async () => {
@@ -298,7 +312,9 @@ describe("the install", () => {
   test("with pnpm, init asks for a Pulumi SDK that cutover supports, until there is one", async () => {
     const advice = async (files) => (await addApp(repository(files), "apps/api")).next.join();
     expect(await advice(PNPM)).toContain('`pnpm add "@pulumi/pulumi@>=3');
-    expect(await advice({ ...PNPM, "package.json": { dependencies: { "@pulumi/pulumi": "3" } } })).not.toContain("pnpm");
+    expect(await advice({ ...PNPM, "package.json": { dependencies: { "@pulumi/pulumi": "3" } } })).not.toContain(
+      "pnpm",
+    );
   });
 
   test("a secret that an existing config reads reaches cutover, and not the install", async () => {

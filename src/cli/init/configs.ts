@@ -38,10 +38,10 @@ import { parseEnv } from "node:util";
 import { ${names} } from "cutover";
 
 // Loads the .env beside this file, if there is one. Real variables win.
-// process.loadEnvFile does the same, but loses the first line of a file that was saved with a byte order mark.
+// process.loadEnvFile does the same, but loses the variable after a byte order mark or a line of spaces.
 const envFile = \`\${__dirname}/.env\`;
 if (statSync(envFile, { throwIfNoEntry: false })?.isDirectory() === false) {
-  const text = new TextDecoder().decode(readFileSync(envFile));
+  const text = new TextDecoder().decode(readFileSync(envFile)).replace(/^[ \\t]+(?=#|$)/gm, "");
   if (text.includes("\\uFFFD")) throw new Error(\`\${envFile} is not UTF-8. Save it as that.\`);
   for (const [name, value] of Object.entries(parseEnv(text))) process.env[name] ??= value;
 }`;

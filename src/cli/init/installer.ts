@@ -13,14 +13,19 @@ const LOCK_FILES = {
 type LockFile = keyof typeof LOCK_FILES;
 type Manager = (typeof LOCK_FILES)[LockFile];
 
+export const USUAL_NODE = 22;
+const OLDEST_NODE = 20;
+
 export interface Installer {
   manager: Manager;
   /** The way up from the config's folder to the one to install in, such as "../.." or ".". */
   top: string;
   lockFile: LockFile;
-  /** The package that has the manager, "corepack" where package.json pins one, or null for Node's own npm. */
+  /** The package that has the manager, Corepack where package.json pins one, or null for Node's own npm. */
   tool: string | null;
   command: string;
+  /** Node's major version. */
+  node: number;
   /** What package.json should name and does not. */
   missing: string[];
   isLocked: boolean;
@@ -80,6 +85,17 @@ function yarn(lock: string, isBerry: boolean): Pick<Installer, "tool" | "command
   };
 }
 
+/** pnpm and yarn refuse to install a project on another Node than its `engines` names. */
+function nodeOf(folders: string[]): number {
+  const wishes = folders.flatMap((folder) => [
+    textOf(folder, ".nvmrc"),
+    textOf(folder, ".node-version"),
+    String((manifestOf(folder).engines as { node?: unknown } | null | undefined)?.node),
+  ]);
+  const [, orLater, major] = wishes.map((wish) => /^(>=?)?[\s^~v]*(\d+)/.exec(wish)).find(Boolean) ?? [];
+  return Number(major) >= (orLater ? USUAL_NODE : OLDEST_NODE) ? Number(major) : USUAL_NODE;
+}
+
 /** Null where no package of npm, pnpm or yarn holds the config. */
 export function findInstaller(root: string, directory: string): Installer | null {
   const folders = foldersUpTo(root, directory);
@@ -106,8 +122,9 @@ export function findInstaller(root: string, directory: string): Installer | null
   const packages = foldersUpTo(top, directory);
   return {
     ...{ manager, lockFile, isLocked, command },
+    node: nodeOf(folders),
     top: relative(directory, top) || ".",
-    tool: tool !== null && named ? "corepack" : tool,
+    tool: tool !== null && named ? "corepack@0.34" : tool,
     missing: needed.filter((name) => !packages.some((folder) => dependsOn(folder, name))),
   };
 }

@@ -1,7 +1,7 @@
 // What every workflow's job begins with: its environment and credentials, the install, and the caches.
 import { shellWord } from "../../system/printable.js";
 import type { InitPlatform } from "../program.js";
-import type { Installer } from "./installer.js";
+import { USUAL_NODE, type Installer } from "./installer.js";
 
 export interface WorkflowSettings {
   platform: InitPlatform;
@@ -145,12 +145,11 @@ const STANDALONE_INSTALL = `if [ "$CACHED" != true ] || ! cutover --version; the
 fi`;
 
 function projectInstall({ top, tool, command }: Installer): string {
-  const corepack = tool === "corepack" && 'mkdir -p "$cache/bin" && corepack enable --install-directory "$cache/bin"';
   const fresh = lines(
     "# A cache that came in part must not pass for an install.",
     'rm -rf "$cache"',
     'if [ "$CACHED" = true ]; then find . -name node_modules -prune -exec rm -rf {} +; fi',
-    corepack || (tool && `npm install --global --prefix "$cache" ${tool}`),
+    tool && `npm install --global --prefix "$cache" ${tool}`,
     command,
     'echo "fresh=true" >> "$GITHUB_OUTPUT"',
   );
@@ -158,8 +157,6 @@ function projectInstall({ top, tool, command }: Installer): string {
     top !== "." && `cd ${top}`,
     'if [ "$CACHED" != true ] || ! tar -xf "$cache/modules.tar" || ! cutover --version; then',
     indent(2, fresh),
-    // Its links lead into one version of Node, which the runner may no longer have.
-    corepack && `else\n  rm -rf "$cache/bin"\n  ${corepack}`,
     "fi",
     "if ! command -v cutover; then",
     '  echo "::error::cutover was not installed. Add it to package.json, and commit the lock file."',
@@ -242,7 +239,7 @@ function setUp(settings: WorkflowSettings, { name, build }: Job): string {
     "- uses: actions/checkout@v5\n  with:\n    persist-credentials: false",
     settings.platform === "ec2" && ASSUME_ROLE,
     build,
-    "- uses: actions/setup-node@v5\n  with:\n    node-version: 22",
+    `- uses: actions/setup-node@v5\n  with:\n    node-version: ${settings.installer?.node ?? USUAL_NODE}`,
     "    # A fault of its own cache would fail the job.\n    package-manager-cache: false",
     keyStep(settings),
     cacheStep("Restore the install", hasKey, `id: install-cache\n${cacheAction("restore", "install")}`),
