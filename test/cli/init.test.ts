@@ -161,7 +161,7 @@ describe("the config's variables", () => {
 
   test.each([
     ["plainly", SPACES.join("\n")],
-    ["with a line of spaces and an indented comment", SPACES.join("\n  \n  # DEPLOY_STATE=old\n")],
+    ["with indented comments and lines of spaces", SPACES.join("\n  # DEPLOY_STATE=old\n  \n")],
     ["with a byte order mark and CRLF", `\uFEFF${SPACES.join("\r\n")}\r\n`],
   ])("a .env that was saved %s names a Spaces bucket", async (_, text) => {
     expect((await loadWith(text)).state).toEqual({

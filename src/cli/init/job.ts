@@ -165,13 +165,14 @@ function projectInstall({ top, tool, command }: Installer): string {
   );
 }
 
+/** The last comes first on PATH. */
 function binFolders(installer: Installer | null): string[] {
   if (installer === null) return ["$cache/node_modules/.bin"];
   const depth = installer.top === "." ? 0 : installer.top.split("/").length;
   return [
     ...Array.from({ length: depth + 1 }, (_, up) => `$PWD/${"../".repeat(up)}node_modules/.bin`),
     ...(installer.tool === null ? [] : ["$cache/bin"]),
-  ];
+  ].reverse();
 }
 
 function installStep(settings: WorkflowSettings): string {
@@ -184,10 +185,10 @@ function installStep(settings: WorkflowSettings): string {
 unset ${[...secrets, ...(platform === "ec2" ? role : [])].join(" ")}
 cache=${INSTALL_CACHE}
 # Not through npx: with exec, cutover is the step's own process, and gets the signal when a job is cancelled.
-for bin in ${binFolders(installer)
-    .reverse()
+bins=(${binFolders(installer)
     .map((folder) => `"${folder}"`)
-    .join(" ")}; do
+    .join(" ")})
+for bin in "\${bins[@]}"; do
   PATH="$bin:$PATH"
   echo "$bin" >> "$GITHUB_PATH"
 done
