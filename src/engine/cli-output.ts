@@ -105,7 +105,7 @@ function shorten(text: string): string {
 }
 
 /** From all that a failed CLI printed to a short, masked error. */
-function failureOf(task: string, reply: Reply): CutoverError {
+function failureOf(task: string, reply: Reply, hint?: string): CutoverError {
   const lines = diagnosticLines(reply);
   const fail = (code: string, cause: string, hint: string | null, diagnostics?: string): CutoverError =>
     new CutoverError(code, `Pulumi could not ${task}: ${shorten(mask(cause))}`, {
@@ -133,15 +133,15 @@ function failureOf(task: string, reply: Reply): CutoverError {
   return fail(
     "engine-failed",
     cause,
-    "Correct the cause and run the command again. --verbose shows all of Pulumi's output.",
+    hint ?? "Correct the cause and run the command again. --verbose shows all of Pulumi's output.",
     diagnostics,
   );
 }
 
-/** Throws unless the CLI succeeded. `task` completes "Pulumi could not …". */
-export function expectSuccess(task: string, reply: Reply): Reply {
+/** Throws unless the CLI succeeded. `task` completes "Pulumi could not …". `hint` is for a failure of no known kind. */
+export function expectSuccess(task: string, reply: Reply, hint?: string): Reply {
   if (succeeded(reply)) return reply;
-  throw failureOf(task, reply);
+  throw failureOf(task, reply, hint);
 }
 
 export function unreadable(did: string): CutoverError {

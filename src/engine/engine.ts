@@ -6,14 +6,16 @@ import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { removeAbandonedScratch } from "../system/scratch.js";
 import { mask } from "../system/secrets.js";
+import { versionToInstall } from "./cli-versions.js";
 import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./host.js";
 import { destroy, preflight, preview, up } from "./operations.js";
 import { contentsInStore, contentsOf, readState, storedOutputs } from "./stack-state.js";
 import { Stack } from "./stack.js";
 import { runUserCommand } from "./user-command.js";
+import { inheritedVariables } from "./variables.js";
 import { Workers } from "./workers.js";
-import { foreignWorkspace, inheritedVariables, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
+import { foreignWorkspace, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
 import { unwrapKey, wrapKey } from "./wrap-key.js";
 
 /** The preflight may have to download the CLI. */
@@ -40,7 +42,7 @@ function locateCli(ask: Turn["ask"], scratch: string, log: EngineSettings["onOut
   return findCli({
     async install(root) {
       log("Pulumi is not on PATH. Installing it into cutover's cache.");
-      const { failure } = await ask({ kind: "install", root });
+      const { failure } = await ask({ kind: "install", root, version: versionToInstall() });
       if (failure) throw new Error(mask(failure.message));
     },
     async askVersion(command) {

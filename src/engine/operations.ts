@@ -3,6 +3,7 @@ import type { DestroyOptions, ProgramCall, ResourceChange, StackOutputs, UpOptio
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
 import { expectSuccess, isLocked, parsePreview, splitUrn, succeeded, unreadable } from "./cli-output.js";
+import { assertCanWrite } from "./cli-versions.js";
 import type { Reply } from "./protocol.js";
 import { assertTestedSdk } from "./sdk-version.js";
 import { openStack, readState, type StackState } from "./stack-state.js";
@@ -107,7 +108,8 @@ export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOpti
 /** With the backend inside the store and a passphrase, which have both been checked by now, this starts no CLI. */
 export async function preflight(turn: Turn): Promise<void> {
   assertTestedSdk();
-  const { launch, files } = await ownWorkspace(turn);
+  const { launch, files, backend } = await ownWorkspace(turn);
+  assertCanWrite(turn.cli, backend?.url ?? "");
   if (files === null) {
     const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: false });
     expectSuccess("reach its backend", reply);

@@ -27,14 +27,15 @@ export interface ProgramRun {
   parallel?: number | undefined;
 }
 
-export type ImportRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };
+/** A command that runs no program, and yet asks the project's language for its plugins. */
+export type BareRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };
 
 export type Request =
   /** With `echo`, the output is also sent as it comes. `input` is for a secret, which no command line may hold. */
   | { kind: "cli"; launch: Launch; args: string[]; echo: boolean; input?: string | undefined }
   | ({ kind: "program" } & ProgramRun)
-  | ({ kind: "import" } & ImportRun)
-  | { kind: "install"; root: string };
+  | ({ kind: "bare" } & BareRun)
+  | { kind: "install"; root: string; version: string };
 
 /** A message to the worker that gets no reply. */
 export type Notice = { kind: "load"; program: string | null } | { kind: "interrupt" };

@@ -8,16 +8,28 @@ import { ownManifest } from "../system/paths.js";
 const SDK = "@pulumi/pulumi";
 
 /** Loads nothing of the SDK but its package.json. */
-export function assertTestedSdk(): void {
+export function sdkVersion(): string | undefined {
+  return ifPossible(() => createRequire(import.meta.url)(`${SDK}/package.json`) as { version: string })?.version;
+}
+
+function testedMinors(): { oldest: number; newest: number } {
   const range = ownManifest().peerDependencies[SDK] ?? "";
   const [, oldest, firstUntested] = /^>=3\.(\d+)\.0 <3\.(\d+)\.0$/.exec(range) ?? [];
-  const found = ifPossible(() => createRequire(import.meta.url)(`${SDK}/package.json`) as { version: string })?.version;
-  const minor = Number(/^3\.(\d+)\./.exec(found ?? "")?.[1]);
-  if (minor >= Number(oldest) && minor < Number(firstUntested)) return;
-  const newest = `3.${Number(firstUntested) - 1}`;
+  return { oldest: Number(oldest), newest: Number(firstUntested) - 1 };
+}
+
+export function isTestedSdk(): boolean {
+  const { oldest, newest } = testedMinors();
+  const minor = Number(/^3\.(\d+)\./.exec(sdkVersion() ?? "")?.[1]);
+  return minor >= oldest && minor <= newest;
+}
+
+export function assertTestedSdk(): void {
+  if (isTestedSdk()) return;
+  const { oldest, newest } = testedMinors();
   throw new CutoverError(
     "pulumi-unsupported",
-    `cutover needs ${SDK} 3.${Number(oldest)} to ${newest}, but ${found ?? "none"} is installed.`,
-    { hint: `Run \`npm install --save-exact ${SDK}@${newest}\`, or upgrade cutover.` },
+    `cutover needs ${SDK} 3.${oldest} to 3.${newest}, but ${sdkVersion() ?? "none"} is installed.`,
+    { hint: `Run \`npm install --save-exact ${SDK}@3.${newest}\`, or upgrade cutover.` },
   );
 }

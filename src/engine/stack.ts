@@ -3,12 +3,14 @@ import { mkdirSync } from "node:fs";
 import type { ProgramCall } from "../contracts/engine.js";
 import { parseJson } from "../system/attempts.js";
 import { expectSuccess, isLocked, succeeded } from "./cli-output.js";
-import type { ProgramRun, Reply } from "./protocol.js";
-import { assertTestedSdk } from "./sdk-version.js";
+import { asksLanguageAlways, hintForUpload } from "./cli-versions.js";
+import type { ProgramRun, Reply, Request } from "./protocol.js";
+import { assertTestedSdk, isTestedSdk } from "./sdk-version.js";
 import type { Workspace } from "./workspace.js";
 
 /** A kill can leave a damaged file and a lock, and each shows only once the other is gone. */
 const MOST_REPAIRS = 2;
+const RUNS_NO_PROGRAM = /^(destroy|down|dn|refresh)$/;
 
 export class Stack {
   readonly qualifiedName: string;
@@ -22,9 +24,18 @@ export class Stack {
 
   /** Runs the CLI on this stack once, and repairs nothing. */
   call(args: string[], { echo = false, input }: { echo?: boolean; input?: string } = {}): Promise<Reply> {
-    const { turn, launch } = this.workspace;
     const all = [...args, "--stack", this.qualifiedName, "--non-interactive", "--color", "never"];
-    return turn.ask({ kind: "cli", launch, args: all, echo, input });
+    return this.workspace.turn.ask(this.requestFor(args[0] ?? "", all, { echo, input }));
+  }
+
+  /** `args` is the whole command line, and `verb` the command in it. */
+  requestFor(verb: string, args: string[], options: { echo: boolean; input?: string | undefined }): Request {
+    const { turn, launch } = this.workspace;
+    // A destroy must work with any SDK, and then does without our server.
+    const isBare = verb === "import" || (RUNS_NO_PROGRAM.test(verb) && asksLanguageAlways(turn.cli) && isTestedSdk());
+    return isBare
+      ? { kind: "bare", launch, args, cliVersion: turn.cli.version, stack: this.qualifiedName }
+      : { kind: "cli", launch, args, ...options };
   }
 
   /** Runs the CLI, and again if something that a kill left was in its way. */
@@ -34,7 +45,9 @@ export class Stack {
 
   /** Throws unless the CLI succeeded. `verb` completes "Pulumi could not … the stack". */
   expect(verb: string, reply: Reply): Reply {
-    return expectSuccess(`${verb} the stack ${this.qualifiedName}`, reply);
+    const { turn, backend } = this.workspace;
+    const hint = hintForUpload(turn.cli, backend?.url ?? "", reply.stdout + reply.stderr);
+    return expectSuccess(`${verb} the stack ${this.qualifiedName}`, reply, hint);
   }
 
   /** Creates the stack. False if it exists already. */
@@ -42,7 +55,9 @@ export class Stack {
     const folder = this.workspace.backend?.folder;
     // The CLI refuses a file:// backend whose folder is missing.
     if (folder) mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const provider = secretsProvider === undefined ? [] : ["--secrets-provider", secretsProvider];
+    // Pulumi Cloud would use a key of its own, and not the passphrase.
+    const chosen = secretsProvider ?? (this.workspace.backend?.isService ? "passphrase" : undefined);
+    const provider = chosen === undefined ? [] : ["--secrets-provider", chosen];
     // Selecting the stack would leave a file in the user's Pulumi home for each of our temporary folders.
     const reply = await this.attempt(["stack", "init", "--no-select", ...provider]);
     if (!succeeded(reply) && /stack .* already exists/.test(reply.stderr)) return false;

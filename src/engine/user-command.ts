@@ -1,7 +1,7 @@
 // `cutover pulumi`: the user's own arguments, on one of our stacks.
 import { resolve } from "node:path";
 import { CutoverError, invalid } from "../contracts/errors.js";
-import type { OutputListener, Request } from "./protocol.js";
+import type { OutputListener } from "./protocol.js";
 import { assertTestedSdk } from "./sdk-version.js";
 import { openStack } from "./stack-state.js";
 import { repairStack, type Stack } from "./stack.js";
@@ -32,7 +32,7 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
     );
   }
   if (verb === "import") assertTestedSdk();
-  const { turn, launch, mayRepair } = stack.workspace;
+  const { turn, mayRepair } = stack.workspace;
   if (mayRepair) await repairStack(stack);
   // A damaged state must not stand in the way of the command that would mend it.
   const state = await openStack(stack).catch(() => undefined);
@@ -41,10 +41,6 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
   // Code for an import would come from a language plugin, which an inline program does not have.
   if (verb === "import") ours.push("--generate-code=false");
   const all = withAbsolutePaths(args).toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...ours);
-  const request: Request =
-    verb === "import"
-      ? { kind: "import", launch, args: all, cliVersion: turn.cli.version, stack: stack.qualifiedName }
-      : { kind: "cli", launch, args: all, echo: true };
-  const { exitCode } = await turn.ask(request, onOutput);
+  const { exitCode } = await turn.ask(stack.requestFor(verb ?? "", all, { echo: true }), onOutput);
   return exitCode ?? 1;
 }

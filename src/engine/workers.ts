@@ -20,7 +20,8 @@ import type {
   Stream,
   WorkerSetup,
 } from "./protocol.js";
-import { inheritedVariables, type EngineSettings } from "./workspace.js";
+import { inheritedVariables } from "./variables.js";
+import type { EngineSettings } from "./workspace.js";
 
 /** How long Pulumi gets to save its state and free its lock before it is killed. */
 const GRACE_MS = 1500;

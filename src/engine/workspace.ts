@@ -12,7 +12,9 @@ import { assertNoPlaceholder } from "../system/unset-secrets.js";
 import type { Cli } from "./find-cli.js";
 import { shimFolder } from "./host.js";
 import type { Launch, OutputListener, Reply, Request } from "./protocol.js";
+import { assertLoggedIn } from "./service-login.js";
 import { filesInFolder, filesInStore, type StateFiles } from "./state-files.js";
+import { inheritedVariables } from "./variables.js";
 
 export interface EngineSettings {
   /** The Pulumi project's name. */
@@ -41,25 +43,6 @@ export interface Turn {
   ask: (request: Request, onOutput?: OutputListener) => Promise<Reply>;
   /** Has the worker import a program while it waits for the CLI. */
   preload: (program: string) => void;
-}
-
-/** Variables that would defeat recovery, redirect an operation, hide our plugins or write secrets to a file. */
-const HARMFUL = [
-  /^PULUMI_(SKIP|RETAIN)_CHECKPOINTS$/,
-  /^PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_RETAIN_CHECKPOINTS$/,
-  /^PULUMI_(STACK|CONFIG|CONFIG_SECRET_KEYS|RUN_PROGRAM|CONTINUE_ON_ERROR|IGNORE_AMBIENT_PLUGINS|DEBUG_GRPC)$/,
-  /^PULUMI_(OPTION|NODEJS)_/,
-];
-
-/** These change how state is laid out, which the repairs rely on where the backend is our own. */
-const LAYOUT = /^PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_(GZIP|ZSTD|LEGACY_LAYOUT)$/;
-
-export function inheritedVariables({ ownBackend = false } = {}): Record<string, string> {
-  const barred = ownBackend ? [...HARMFUL, LAYOUT] : HARMFUL;
-  const kept = Object.entries(process.env).filter(
-    (entry): entry is [string, string] => entry[1] !== undefined && !barred.some((pattern) => pattern.test(entry[0])),
-  );
-  return { ...Object.fromEntries(kept), PULUMI_SKIP_UPDATE_CHECK: "true" };
 }
 
 const REMOTE = /^(https?|s3|gs|azblob|postgres):\/\/([^/?#@]*@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?([/?][!-~]*)?$/i;
@@ -133,6 +116,7 @@ export async function ownWorkspace(turn: Turn): Promise<Workspace> {
   const backend = locateBackend(given.url(turn.cli.version), configDirectory(turn));
   const inherited = inheritedVariables({ ownBackend: given.files !== null });
   const variables = { ...inherited, PULUMI_BACKEND_URL: backend.url };
+  if (backend.isService && !org) assertLoggedIn(backend.url, variables);
   return {
     turn,
     project: app,

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { LocalWorkspace, PulumiCommand, Stack, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
-import type { ImportRun, ProgramRun, Reply } from "../protocol.js";
+import type { BareRun, ProgramRun, Reply } from "../protocol.js";
 import { runCli } from "./output.js";
 
 type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & Partial<Pick<ProgramRun, "refresh" | "parallel">>;
@@ -75,13 +75,13 @@ export function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
 }
 
 /**
- * `pulumi import` runs no program, yet asks the project's language for its plugins. Not every build of the CLI has one for
- * Node, and the command has no `--client`, so the project file names our server as its runtime meanwhile.
+ * Not every build of the CLI has a language host for Node, and one that has would list, and download, every provider that
+ * is installed under the project. Not every such command has `--client`, so the project file names our server meanwhile.
  */
-export function runImport(run: ImportRun): Promise<Reply> {
+export function runBare(run: BareRun): Promise<Reply> {
   const file = join(run.launch.cwd, "Pulumi.yaml");
   const project = readFileSync(file, "utf8");
-  const noProgram = (): Promise<void> => Promise.reject(new Error("An import must not run the stack's program."));
+  const noProgram = (): Promise<void> => Promise.reject(new Error("This command must not run the stack's program."));
   return whileServing(run, noProgram, async (upArguments) => {
     const runtime = { name: "client", options: { address: serverAddress(upArguments) } };
     writeFileSync(file, JSON.stringify({ ...(JSON.parse(project) as object), runtime }));

@@ -19,14 +19,13 @@ async function serve(request: Request): Promise<Reply> {
       const { runProgram } = await import("./run-program.js");
       return runProgram(request, setup);
     }
-    case "import": {
-      const { runImport } = await import("./automation.js");
-      return runImport(request);
+    case "bare": {
+      const { runBare } = await import("./automation.js");
+      return runBare(request);
     }
     case "install": {
-      const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
-      await PulumiCommand.install({ root: request.root });
-      return { exitCode: 0, stdout: "", stderr: "" };
+      const { install } = await import("./install.js");
+      return install(request.root, request.version);
     }
   }
 }

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { waitAtMost } from "../../system/deadline.js";
 import { knownSecrets } from "../../system/secrets.js";
 import { interceptWrites } from "../../system/stdio.js";
+import { removeClearLog } from "../cli-versions.js";
 import type { Envelope, Launch, Reply, WorkerMessage, Stream } from "../protocol.js";
 
 export function tellParent(message: WorkerMessage): void {
@@ -67,6 +68,7 @@ export async function runCli(
   }
   const closed = new Promise((resolve) => child.once("close", resolve));
   const [exitCode] = (await once(child, "exit")) as [number | null];
+  if (child.pid !== undefined) removeClearLog(env, child.pid);
   await waitAtMost(LAST_OUTPUT_MS, closed);
   for (const stream of echoed) senders[stream].flush();
   // A CLI that was killed leaves its plugins running.

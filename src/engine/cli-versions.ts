@@ -1,0 +1,71 @@
+// What differs between versions of the Pulumi CLI. All of it is from Pulumi's source and its issues.
+import { readdirSync, rmSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { CutoverError } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
+import { cacheDirectory } from "../system/paths.js";
+import type { Cli } from "./find-cli.js";
+import { sdkVersion } from "./sdk-version.js";
+
+/** From here on, a destroy or a refresh has the project's language list its plugins. Node's walks every folder under `main`. */
+const ASKS_LANGUAGE = 143;
+/** Uploads carry a checksum in a trailer, which some S3 services refuse. */
+const CHECKSUM_TRAILER = 245;
+/** Uploads carry a wrong checksum wherever the backend has an `endpoint`. */
+const WRONG_CHECKSUM = 256;
+const RIGHT_CHECKSUM = 258;
+const OLDEST_TO_INSTALL = "3.259.0";
+
+function minorOf(version: string): number {
+  return Number(version.split(".")[1]);
+}
+
+export function asksLanguageAlways({ version }: Cli): boolean {
+  return minorOf(version) >= ASKS_LANGUAGE;
+}
+
+/** The SDK's own, as the installer would choose, unless that is too old to write to every S3 service. */
+export function versionToInstall(): string {
+  const sdk = sdkVersion() ?? "";
+  return /^3\.\d+\.\d+$/.test(sdk) && minorOf(sdk) > minorOf(OLDEST_TO_INSTALL) ? sdk : OLDEST_TO_INSTALL;
+}
+
+function hasChecksumFault({ version }: Cli, backendUrl: string, since: number): boolean {
+  return /^s3:.*[?&]endpoint=/i.test(backendUrl) && minorOf(version) >= since && minorOf(version) < RIGHT_CHECKSUM;
+}
+
+function howToUpgrade({ command }: Cli): string {
+  const root = dirname(dirname(command));
+  return dirname(root) === cacheDirectory()
+    ? `Delete ${root}, and cutover installs a newer Pulumi.`
+    : `Upgrade ${command} to 3.${RIGHT_CHECKSUM} or later.`;
+}
+
+export function assertCanWrite(cli: Cli, backendUrl: string): void {
+  if (!hasChecksumFault(cli, backendUrl, WRONG_CHECKSUM)) return;
+  const message = `Pulumi ${cli.version} sends a wrong checksum to S3 services other than Amazon's, so it cannot keep its state here.`;
+  throw new CutoverError("pulumi-unsupported", message, { hint: howToUpgrade(cli) });
+}
+
+/** For a failure that may be the version's. Some services take these uploads, so the versions are not refused. */
+export function hintForUpload(cli: Cli, backendUrl: string, printed: string): string | undefined {
+  if (!hasChecksumFault(cli, backendUrl, CHECKSUM_TRAILER) || !/S3: PutObject/.test(printed)) return undefined;
+  return `Pulumi ${cli.version} uploads with a checksum that some S3 services refuse. ${howToUpgrade(cli)}`;
+}
+
+export function pulumiHome(env: Record<string, string>): string {
+  return env.PULUMI_HOME || join(env.HOME || homedir(), ".pulumi");
+}
+
+/**
+ * From 3.249 every call writes a log that may hold secrets, and nothing turns that off. The log is renamed once it is
+ * encrypted with a stack's key, so one that still bears the CLI's pid is in clear.
+ */
+export function removeClearLog(env: Record<string, string>, pid: number): void {
+  const folder = join(pulumiHome(env), "logs");
+  ifPossible(() => {
+    for (const name of readdirSync(folder))
+      if (new RegExp(`^pulumi-\\d{8}T\\d{6}-${pid}\\.log$`).test(name)) rmSync(join(folder, name));
+  });
+}
