@@ -7,10 +7,12 @@ export type {
   CustomOptions,
   CustomReleaseContext,
 } from "./config/platforms/custom.js";
-export type { DigitalOceanOptions } from "./config/platforms/digitalocean.js";
-export type { Ec2Options } from "./config/platforms/ec2.js";
+export type { DigitalOceanOptions, DigitalOceanProgramOptions } from "./config/platforms/digitalocean.js";
+export type { Ec2Options, Ec2ProgramOptions } from "./config/platforms/ec2.js";
 export type { Input } from "./config/platforms/inputs.js";
 export type { LocalOptions } from "./config/platforms/local.js";
+export type { ReleaseProgramContext } from "./config/platforms/program.js";
+export type { ProjectConfig, ProjectOptions } from "./config/project.js";
 export type { ServiceOptions, SshOptions } from "./config/service.js";
 export type * from "./config/user-config.js";
 export type { AnalysisContext, AnalysisFunction, AnalysisVerdict, Counts, StepAnalysis } from "./contracts/analysis.js";

@@ -7,6 +7,7 @@ export type { ProgramHost };
 export type Program = (args: never, host: ProgramHost) => unknown;
 
 export const PROGRAMS: Record<string, () => Promise<{ program: Program }>> = {
+  "cloud/release": async () => ({ program: (await import("./user.js")).cloudRelease }),
   "custom/address": async () => ({ program: (await import("./user.js")).customAddress }),
   "custom/release": async () => ({ program: (await import("./user.js")).customRelease }),
   "digitalocean/address": () => import("./digitalocean/address.js"),

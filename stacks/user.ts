@@ -1,7 +1,9 @@
-// The programs that users write: a custom platform's two, and the stacks that the config lists.
+// The programs that users write: a custom platform's two, a cloud's `program`, and the stacks that the config lists.
 import * as pulumi from "@pulumi/pulumi";
 import type { CustomAddressContext, CustomReleaseContext, CustomSettings } from "../src/config/platforms/custom.js";
+import type { ReleaseProgramContext } from "../src/config/platforms/program.js";
 import type { EnvironmentConfig, StackContext } from "../src/contracts/config.js";
+import type { ExistingProject } from "../src/contracts/engine.js";
 import { CutoverError } from "../src/contracts/errors.js";
 import { ADDRESS, checkAnswer, MACHINES, type Answer } from "../src/platforms/custom/answers.js";
 import { containsSecret } from "../src/system/secrets.js";
@@ -23,6 +25,13 @@ async function customSettings(host: ProgramHost): Promise<CustomSettings> {
   throw new CutoverError("program-missing", "the config's platform is no longer custom({ … }).", { hint });
 }
 
+/** The parent's config had a function here, or the call would not have come to the worker. */
+function asFunction<F extends (context: never) => unknown>(what: string, program: F | ExistingProject | undefined): F {
+  if (typeof program === "function") return program;
+  const hint = "The config must give the same programs each time that it is loaded.";
+  throw new CutoverError("program-missing", `the config has no program for ${what}.`, { hint });
+}
+
 /** An unusable result fails the program itself, so that Pulumi deletes nothing. */
 function checked<T>(option: string, answer: Answer<T>, returned: unknown): pulumi.Output<T> | undefined {
   // In a preview, a provider may leave out the values that it does not know yet.
@@ -41,16 +50,26 @@ function checked<T>(option: string, answer: Answer<T>, returned: unknown): pulum
   });
 }
 
-export async function customAddress(context: CustomAddressContext, host: ProgramHost): Promise<object> {
-  const { address } = await customSettings(host);
+export async function customAddress(
+  given: Omit<CustomAddressContext, "release" | "targets">,
+  host: ProgramHost,
+): Promise<object> {
+  const address = asFunction("the address", (await customSettings(host)).address);
+  const context = { release: null, targets: [], ...given };
   // With no target there may be nothing to make, as for a DNS record.
   const returned = await host.supervise(() => address(context), { mayBeEmpty: context.target === null });
   return { address: checked("address", ADDRESS, returned) };
 }
 
 export async function customRelease(context: CustomReleaseContext, host: ProgramHost): Promise<object> {
-  const { release } = await customSettings(host);
+  const release = asFunction("the release", (await customSettings(host)).release);
   return { machines: checked("release", MACHINES, await host.supervise(() => release(context))) };
+}
+
+export async function cloudRelease(context: ReleaseProgramContext<unknown>, host: ProgramHost): Promise<object> {
+  const { options } = (await host.config()).platform;
+  const program = asFunction("the release", (options as { program?: (given: typeof context) => unknown }).program);
+  return { machines: checked("program", MACHINES, await host.supervise(() => program(context))) };
 }
 
 export async function listedStack(
@@ -58,9 +77,6 @@ export async function listedStack(
   host: ProgramHost,
 ): Promise<unknown> {
   const stack = (await host.config()).stacks.find((one) => one.name === name);
-  if (stack === undefined || stack.scope === "ref") {
-    const hint = "The config must give the same stacks each time that it is loaded.";
-    throw new CutoverError("program-missing", `the config has no program for the stack "${name}".`, { hint });
-  }
-  return host.supervise(() => stack.program(context));
+  const program = asFunction(`the stack "${name}"`, stack?.scope === "ref" ? undefined : stack?.program);
+  return host.supervise(() => program(context));
 }

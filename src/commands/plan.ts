@@ -5,7 +5,7 @@ import type { PlanResult, StackPreview } from "../contracts/results.js";
 import { tryQueries } from "../rollout/analysis/judge.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import type { Conclusion } from "../rollout/decision/step.js";
-import { planLayer, type Subject } from "../rollout/inputs.js";
+import { assertProjects, planLayer, type Subject } from "../rollout/inputs.js";
 import { layersBefore, releaseId, type Layer } from "../rollout/layout.js";
 import { initialState } from "../rollout/model/ledger.js";
 import { findRelease } from "../rollout/model/queries.js";
@@ -70,6 +70,7 @@ export async function plan(
   const flags = flagsOf(world, options);
   if (isSuperseded(world, stored, flags)) return { outcome: "ok", plan: { version, steps: [], stacks: [] } };
 
+  await assertProjects(world);
   await world.keyring.passphrase();
   await inspect(world, stored, signal);
   await tryQueries(reader, releaseId(state, "000000"), version);

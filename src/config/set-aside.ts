@@ -17,6 +17,7 @@ export interface Remainder {
 
 /** The options of a custom platform that only a build needs. Going back depends on the others. */
 const CUSTOM_BUILD = ["inputs", "release"];
+const PROGRAM_KEYS = ["program", "release", "address"];
 /** What replaces an unset secret in those keys of a check that cannot be left out. */
 const BLANK_CHECK: Fields = { path: "/", version: "body", command: ["false"] };
 
@@ -34,6 +35,13 @@ function refusing(where: string): () => never {
   return () => {
     throw unsetSecretError(where);
   };
+}
+
+/** A project keeps its folder and its outputs, which a destroy and a hook need. */
+function refusingInPlaceOf(value: unknown, name: string, where: string): unknown {
+  const isProject = PROGRAM_KEYS.includes(name) && isFields(value);
+  if (!isProject || placeholdersWithin({ ...value, config: null }).length > 0) return refusing(where);
+  return { ...value, config: refusing(where) };
 }
 
 /** Each placeholder in a value, under the innermost key that holds it. */
@@ -82,7 +90,7 @@ class Needs {
   /** For a key that takes a function: if its value needs an unset secret, it becomes a function that throws. */
   replaceByRefusal(value: unknown, key: string, neededFor: SecretUse): unknown {
     const where = this.note(value, key, neededFor);
-    return where === undefined ? value : refusing(where);
+    return where === undefined ? value : refusingInPlaceOf(value, key.split(".").at(-1) ?? "", where);
   }
 }
 
@@ -177,12 +185,12 @@ function withNothingToBuild(environment: unknown, where: string): unknown {
   return mapFields(environment, (value, name) => {
     if (name === "stacks")
       return mapItems(value, (stack) =>
-        mapFields(stack, (field, key) => (key === "program" ? refusing(where) : field)),
+        mapFields(stack, (field, key) => (key === "program" ? refusingInPlaceOf(field, key, where) : field)),
       );
     if (name !== "platform") return value;
     const isCustom = isFields(value) && value.kind === "custom";
     return mapOptions(value, (option, key, takesFunction) =>
-      takesFunction && (!isCustom || CUSTOM_BUILD.includes(key)) ? refusing(where) : option,
+      takesFunction && (!isCustom || CUSTOM_BUILD.includes(key)) ? refusingInPlaceOf(option, key, where) : option,
     );
   });
 }

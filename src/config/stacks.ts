@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { ReadyFunction, ReadyGate, StackConfig, StackContext, StackProgram } from "../contracts/config.js";
 import { checksSchema } from "./checks.js";
 import { callable, either, hasKey, keys, positiveDuration, refuse, text } from "./fields.js";
+import { programOrProject } from "./project.js";
 
 /** `cutover pulumi` and `plan` use these for cutover's own stacks. */
 const RESERVED_STACK_NAMES = ["address", "machine", "live", "staged", "standby"];
@@ -39,7 +40,7 @@ const ready = either<ReadyGate>((value) => {
 export const ownStackKeys = keys({
   name: stackName,
   scope: z.enum(["shared", "release"]),
-  program: callable<StackProgram>(),
+  program: programOrProject<StackProgram>(),
   ready: ready.optional(),
   afterMachine: z.boolean().default(false),
   timeout: positiveDuration.optional(),

@@ -12,6 +12,7 @@ import type {
 } from "../contracts/config.js";
 import type { Outcome } from "../contracts/results.js";
 import type { Json } from "../contracts/json.js";
+import type { ProjectOptions } from "./project.js";
 import type { ServiceOptions, SshOptions } from "./service.js";
 
 /** With a unit: "500ms", "30s", "1.5m", "2 hours". */
@@ -86,7 +87,7 @@ export interface OwnStackOptions {
   name: string;
   /** A shared stack outlives releases. A release stack is made and destroyed with each one. */
   scope: "shared" | "release";
-  program: StackProgram;
+  program: StackProgram | ProjectOptions<StackContext>;
   /** Must pass before the next stack starts. */
   ready?: ReadyOptions;
   afterMachine?: boolean;

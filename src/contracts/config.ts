@@ -1,6 +1,7 @@
 // The config after loading: checked, with defaults filled in and durations in milliseconds.
 // src/config/user-config.ts has the shapes that users write.
 import type { Query } from "./analysis.js";
+import type { ExistingProject } from "./engine.js";
 import type { Json, JsonObject } from "./json.js";
 import type { Access, RegistryLogin, ServiceSpec } from "./remote.js";
 import type { Outcome, ReleaseReport } from "./results.js";
@@ -169,7 +170,7 @@ export type ReadyGate = { deadlineMs: number } & (
 export interface OwnStack {
   scope: "shared" | "release";
   name: string;
-  program: StackProgram;
+  program: StackProgram | ExistingProject;
   ready?: ReadyGate | undefined;
   afterMachine: boolean;
   /** For its `up` and its destroy. */

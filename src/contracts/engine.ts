@@ -5,12 +5,46 @@ export interface ProgramCall {
   /** A key of the table in stacks/index.ts, such as "local/release". */
   program: string;
   args: JsonObject;
+  /** Stack config, for a program that uses default providers. A project's own goes over it. */
+  config?: JsonObject | undefined;
+  /** Texts that are encrypted like secrets, and yet not masked: a boot script has lines that any output may have. */
+  confidential?: string[] | undefined;
+  /** Set where a Pulumi project runs in the program's place. It may call the user's code, so only the engine calls it. */
+  project?: (() => Promise<ProjectRun>) | undefined;
+}
+
+export interface ProjectPlace {
+  /** Its key in the config, for messages. */
+  key: string;
+  /** From the config file's folder. */
+  dir: string;
+}
+
+export interface ProjectRun extends ProjectPlace {
+  /** A key with no namespace is the project's own. */
+  config: JsonObject;
+  mayBeEmpty?: boolean;
+  /** From its exports to the stack's outputs. Throws if one is missing. */
+  outputsFrom: (exports: JsonObject) => JsonObject;
+}
+
+/** What a function in the project's place would get. */
+export type ProjectContext = JsonObject & { environment: string };
+
+/** `{ dir }` in the config, after loading. */
+export interface ExistingProject extends Pick<ProjectPlace, "dir"> {
+  /** Throws "invalid". */
+  run: (key: string, context: ProjectContext) => Promise<ProjectRun>;
+  /** The exports, also under the names that `outputs` gives them. */
+  withAliases: (exports: JsonObject) => JsonObject;
 }
 
 export interface StackOutputs {
   /** In clear. Every secret string among them has been registered for masking. */
   values: JsonObject;
   hasSecrets: boolean;
+  /** After a project's `up`: the resources for which it left a secret unencrypted in the state. */
+  exposing?: string[];
 }
 
 export interface ResourceChange {
@@ -74,6 +108,8 @@ export interface Engine {
   claim(fence: number): Promise<void>;
   /** Finds or installs the CLI, and makes sure that the backend and the secrets provider can be used. */
   preflight(signal: AbortSignal): Promise<void>;
+  /** Throws "invalid" unless the folder holds a Pulumi project. Starts no process. */
+  checkProject(project: ProjectPlace): Promise<void>;
   /** Creates the stack if need be. */
   up(stack: string, call: ProgramCall, options: UpOptions): Promise<StackOutputs>;
   /** Changes nothing and needs no lease. With a null stack, previews from nothing, without touching the backend. */

@@ -51,6 +51,8 @@ export interface AddressRequest {
   environmentId: string;
   /** The machine that has the address, for platforms whose address program does the routing. */
   target: Machine | null;
+  /** The target's release, and all of its machines. */
+  pool?: Pick<Pool, "release" | "machines"> | undefined;
 }
 
 export interface ReleaseRequest {
@@ -78,6 +80,8 @@ export interface Compute {
   doubts?: (inputs: JsonObject) => string[];
   /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */
   releaseProgram: (request: ReleaseRequest) => ProgramCall;
+  /** Throws unless the machines that a release program gave are fit to be journalled as its release's. */
+  verifyMachines?: (call: ProgramCall, machines: Machine[], signal: AbortSignal) => Promise<void>;
 
   /**
    * Asks about all the machines at once, also ones that are not ours. Each has an answer of its own, so that a lookup which
@@ -204,7 +208,7 @@ export interface PlatformParts {
   readonly router: Router;
 }
 
-export interface MoveRequest extends Omit<RouteRequest, "targets" | "handover"> {
+export interface MoveRequest extends Omit<RouteRequest, "targets" | "handover">, Pick<AddressRequest, "pool"> {
   to: Machine;
 }
 
@@ -212,7 +216,7 @@ export interface MoveRequest extends Omit<RouteRequest, "targets" | "handover"> 
 export interface Platform
   extends
     Pick<PlatformParts, "identity">,
-    Omit<Compute, "preflight" | "locate" | "count">,
+    Omit<Compute, "preflight" | "locate" | "count" | "verifyMachines">,
     Omit<
       Router,
       "can" | "routesByUp" | "route" | "read" | "attach" | "detach" | "rewritesWeights" | "count" | "countLagMs"

@@ -15,6 +15,7 @@ const digestSchema = z.object({
   diagnostics: z
     .array(z.object({ urn: z.string().optional(), message: z.string().default(""), severity: z.string().optional() }))
     .default([]),
+  changeSummary: z.record(z.string(), z.number()).default({}),
 });
 
 const OPERATIONS: Record<string, ResourceChange["operation"] | undefined> = {
@@ -28,9 +29,11 @@ const OPERATIONS: Record<string, ResourceChange["operation"] | undefined> = {
   delete: "delete",
 };
 
-interface PreviewDigest {
+export interface PreviewDigest {
   /** Of real resources only: stacks, components and providers exist nowhere but in the state. */
   changes: ResourceChange[];
+  /** The program registers nothing but the stack itself. */
+  isEmpty: boolean;
   /** Laid out as `up` prints them. */
   diagnostics: string;
 }
@@ -56,7 +59,9 @@ export function parsePreview(stdout: string): PreviewDigest | null {
     const { type, name } = splitUrn(urn ?? "");
     return `${urn ? `${type} (${name}):\n` : ""}${message.replace(/^(error: )?/, "error: ")}`;
   });
-  return { changes: [...changes.values()], diagnostics: diagnostics.join("\n") };
+  const kept = Object.entries(digest.changeSummary).filter(([op]) => !/^(delete|discard|refresh)/.test(op));
+  const isEmpty = kept.reduce((sum, [, count]) => sum + count, 0) <= 1;
+  return { changes: [...changes.values()], isEmpty, diagnostics: diagnostics.join("\n") };
 }
 
 const LONGEST_CAUSE = 600;

@@ -10,12 +10,14 @@ import { versionToInstall } from "./cli-versions.js";
 import { findCli, type Cli } from "./find-cli.js";
 import { endProcessesOfEarlierOwners } from "./host.js";
 import { destroy, preflight, preview, up } from "./operations.js";
+import { projectFileOf } from "./programs.js";
+import { readProjectFile } from "./project-file.js";
 import { contentsInStore, contentsOf, readState, storedOutputs } from "./stack-state.js";
 import { Stack } from "./stack.js";
 import { runUserCommand } from "./user-command.js";
 import { inheritedVariables } from "./variables.js";
 import { Workers } from "./workers.js";
-import { foreignWorkspace, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
+import { configDirectory, foreignWorkspace, ownWorkspace, type EngineSettings, type Turn } from "./workspace.js";
 import { unwrapKey, wrapKey } from "./wrap-key.js";
 
 /** The preflight may have to download the CLI. */
@@ -105,7 +107,7 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
 
   function onStack<T>(verb: string, name: string, limits: Limits, work: (stack: Stack) => Promise<T>): Promise<T> {
     return enqueue(`${verb} the stack ${name}`, limits, async (turn) =>
-      work(new Stack(await ownWorkspace(turn), name)),
+      work(new Stack(await ownWorkspace(turn, await projectFileOf(turn, name)), name)),
     );
   }
 
@@ -120,7 +122,11 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
       workers.fence = fence;
     },
     preflight: (signal) => enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, preflight),
-    up: (name, call, options) => onStack("updating", name, options, (stack) => up(stack, call, options)),
+    async checkProject(project) {
+      await readProjectFile(project, configDirectory({ settings }));
+    },
+    up: (name, call, options) =>
+      enqueue(`updating the stack ${name}`, options, (turn) => up(turn, name, call, options)),
     preview: (name, call, options) =>
       enqueue(`previewing ${name ?? "a new stack"}`, options, (turn) => preview(turn, name, call)),
     destroy: (name, options) => onStack("destroying", name, options, (stack) => destroy(stack, options)),

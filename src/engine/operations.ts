@@ -2,8 +2,17 @@
 import type { DestroyOptions, ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
-import { expectSuccess, isLocked, parsePreview, splitUrn, succeeded, unreadable } from "./cli-output.js";
+import {
+  expectSuccess,
+  isLocked,
+  parsePreview,
+  splitUrn,
+  succeeded,
+  unreadable,
+  type PreviewDigest,
+} from "./cli-output.js";
 import { assertCanWrite } from "./cli-versions.js";
+import { emptyProject, giveConfig, openProgram, outputsOfProject, type Program } from "./programs.js";
 import type { Reply } from "./protocol.js";
 import { assertTestedSdk } from "./sdk-version.js";
 import { openStack, readState, type StackState } from "./stack-state.js";
@@ -19,21 +28,26 @@ const SOUNDS_GONE = /not ?found|\b404\b|does not exist|no such/i;
 /** Creates the stack, while the worker loads its program. False if it exists already. */
 async function createFor(stack: Stack, call: ProgramCall, secretsProvider?: string): Promise<boolean> {
   const created = stack.create(secretsProvider);
-  stack.workspace.turn.preload(call.program);
+  if (!call.project) stack.workspace.turn.preload(call.program);
   return created;
 }
 
-async function changesTo(stack: Stack, call: ProgramCall, refresh: boolean): Promise<ResourceChange[]> {
+async function previewOf(stack: Stack, call: ProgramCall, refresh: boolean): Promise<PreviewDigest> {
   const reply = stack.expect("preview", await stack.runProgram(call, { preview: true, refresh }));
   const digest = parsePreview(reply.stdout);
-  if (digest) return digest.changes;
+  if (digest) return digest;
   throw unreadable(`previewed the stack ${stack.name}`);
 }
 
-async function refuseDeletes(stack: Stack, call: ProgramCall, refresh: boolean): Promise<void> {
-  const lost = (await changesTo(stack, call, refresh)).filter(
-    ({ operation }) => operation === "delete" || operation === "replace",
-  );
+/** Previews an update of a stack that has resources, and throws if it must not go ahead. */
+async function guard(stack: Stack, { call, project }: Program, options: UpOptions, refresh: boolean): Promise<void> {
+  // The worker stops an inline program that is empty. For a project it takes a preview, which a switch has no time for.
+  const mustHaveResources = project && !project.mayBeEmpty && !options.refresh;
+  if (!mustHaveResources && !options.refuseDeletes) return;
+  const { changes, isEmpty } = await previewOf(stack, call, refresh);
+  if (mustHaveResources && isEmpty) throw emptyProject(project, "Nothing was deleted.");
+  if (!options.refuseDeletes) return;
+  const lost = changes.filter(({ operation }) => operation === "delete" || operation === "replace");
   if (lost.length === 0) return;
   const list = lost.map(({ operation, type, name }) => `${operation} ${name} (${type})`).join(", ");
   throw new CutoverError("would-delete", mask(`Updating the stack ${stack.name} would ${list}. Nothing was changed.`), {
@@ -57,22 +71,26 @@ async function forgetMissing(stack: Stack, failed: Reply): Promise<boolean> {
   return succeeded(await stack.attempt(REFRESH, { echo: true })) && (await count()) < before;
 }
 
-export async function up(stack: Stack, call: ProgramCall, options: UpOptions): Promise<StackOutputs> {
-  const { secretsProvider } = stack.workspace.turn.settings;
+export async function up(turn: Turn, name: string, call: ProgramCall, options: UpOptions): Promise<StackOutputs> {
+  const program = await openProgram(turn, call);
+  const stack = new Stack(await ownWorkspace(turn, program.file), name);
+  const { secretsProvider } = turn.settings;
   const isNew = options.fresh === true && (await createFor(stack, call, secretsProvider));
   const state = isNew ? null : await openStack(stack);
   if (!isNew && !state) await createFor(stack, call, secretsProvider);
+  await giveConfig(stack, program);
   const refresh = state !== null && options.refresh === true;
   if (state) await settlePending(stack, state);
-  if (state && state.resources.length > 0 && options.refuseDeletes) await refuseDeletes(stack, call, refresh);
+  if (state && state.resources.length > 0) await guard(stack, program, options, refresh);
 
   let reply = await stack.runProgram(call, { preview: false, refresh, parallel: options.parallel });
   if (state && !succeeded(reply) && SOUNDS_GONE.test(reply.stdout) && (await forgetMissing(stack, reply))) {
-    if (options.refuseDeletes) await refuseDeletes(stack, call, false);
+    await guard(stack, program, options, false);
     reply = await stack.runProgram(call, { preview: false, refresh: false });
   }
   if (state) await trimHistory(stack);
   const { outputs } = stack.expect("update", reply);
+  if (program.project) return outputsOfProject(stack, program.project, call);
   if (outputs) return outputs;
   throw new CutoverError(
     "engine-failed",
@@ -81,13 +99,14 @@ export async function up(stack: Stack, call: ProgramCall, options: UpOptions): P
 }
 
 export async function preview(turn: Turn, name: string | null, call: ProgramCall): Promise<ResourceChange[]> {
-  if (name !== null) {
-    const stack = new Stack(await ownWorkspace(turn), name);
-    if (await openStack(stack)) return changesTo(stack, call, false);
+  const program = await openProgram(turn, call);
+  let stack = name === null ? null : new Stack(await ownWorkspace(turn, program.file), name);
+  if (!stack || !(await openStack(stack))) {
+    stack = new Stack(throwawayWorkspace(turn, program.file), name ?? "preview");
+    await createFor(stack, call);
   }
-  const empty = new Stack(throwawayWorkspace(turn), name ?? "preview");
-  await createFor(empty, call);
-  return changesTo(empty, call, false);
+  await giveConfig(stack, program);
+  return (await previewOf(stack, call, false)).changes;
 }
 
 export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOptions): Promise<void> {

@@ -25,6 +25,7 @@ const resource = z.object({
   retainOnDelete: z.boolean().optional(),
   protect: z.boolean().optional(),
   delete: z.boolean().optional(),
+  inputs: z.unknown().optional(),
   outputs: z.unknown().optional(),
 });
 
@@ -90,7 +91,7 @@ export async function openStack(stack: Stack): Promise<StackState | null> {
   return state;
 }
 
-function plainTexts(value: unknown): string[] {
+export function plainTexts(value: unknown): string[] {
   if (typeof value === "string") return [value];
   if (typeof value !== "object" || value === null) return [];
   const { [SIGNATURE]: kind, ...fields } = value as Record<string, unknown>;
@@ -148,8 +149,8 @@ function reveal(value: Json, isSecret: boolean): Json {
  * From the state, because `pulumi stack output` would not say which nested values are secret. Decrypts only if it must, so
  * that a stack without secret outputs needs no passphrase.
  */
-export async function storedOutputs(stack: Stack): Promise<StackOutputs> {
-  const values = outputsIn(await readState(stack), stack);
+export async function storedOutputs(stack: Stack, state?: StackState | null): Promise<StackOutputs> {
+  const values = outputsIn(state ?? (await readState(stack)), stack);
   if (!JSON.stringify(values).includes(`"${SIGNATURE}":"${SECRET}"`)) return { values, hasSecrets: false };
   const decrypted = outputsIn(await exportState(stack, { decrypt: true }), stack);
   return { values: reveal(decrypted, false) as JsonObject, hasSecrets: true };

@@ -12,6 +12,8 @@ import type { Workspace } from "./workspace.js";
 const MOST_REPAIRS = 2;
 const RUNS_NO_PROGRAM = /^(destroy|down|dn|refresh)$/;
 
+type Mode = Pick<ProgramRun, "preview" | "refresh" | "parallel">;
+
 export class Stack {
   readonly qualifiedName: string;
 
@@ -65,11 +67,22 @@ export class Stack {
     return true;
   }
 
-  runProgram(call: ProgramCall, mode: Pick<ProgramRun, "preview" | "refresh" | "parallel">): Promise<Reply> {
+  runProgram(call: ProgramCall, mode: Mode): Promise<Reply> {
+    if (call.project) return this.runProject(mode);
     assertTestedSdk();
     const { turn, launch } = this.workspace;
     const run = { launch, cliVersion: turn.cli.version, stack: this.qualifiedName, call, ...mode };
     return this.withRepairs(() => turn.ask({ kind: "program", ...run }));
+  }
+
+  /** The CLI starts the project's own language. */
+  private runProject({ preview, refresh, parallel }: Mode): Promise<Reply> {
+    const args = [
+      ...(preview ? ["preview", "--json"] : ["up", "--yes", "--skip-preview"]),
+      ...(refresh ? ["--refresh"] : []),
+      ...(parallel ? ["--parallel", String(parallel)] : []),
+    ];
+    return this.attempt(args, { echo: !preview });
   }
 
   private async withRepairs(attempt: () => Promise<Reply>): Promise<Reply> {

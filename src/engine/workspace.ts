@@ -4,7 +4,7 @@ import { existsSync, mkdtempSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { StackReference } from "../contracts/engine.js";
+import type { ProjectPlace, StackReference } from "../contracts/engine.js";
 import { invalid } from "../contracts/errors.js";
 import type { Backend, Keyring } from "../contracts/store.js";
 import { ifPossible } from "../system/attempts.js";
@@ -12,9 +12,11 @@ import { assertNoPlaceholder } from "../system/unset-secrets.js";
 import type { Cli } from "./find-cli.js";
 import { shimFolder } from "./host.js";
 import type { Launch, OutputListener, Reply, Request } from "./protocol.js";
+import type { ProjectFile } from "./project-file.js";
 import { assertLoggedIn } from "./service-login.js";
 import { filesInFolder, filesInStore, type StateFiles } from "./state-files.js";
 import { inheritedVariables } from "./variables.js";
+import { asYaml } from "./yaml.js";
 
 export interface EngineSettings {
   /** The Pulumi project's name. */
@@ -29,6 +31,8 @@ export interface EngineSettings {
   keyring: Pick<Keyring, "passphrase">;
   /** Provider plugins that are Node scripts, by the plugin's name. */
   plugins: Record<string, string>;
+  /** The user's project that a stack belongs to. Without a program too, its providers run in that folder. */
+  projectOf?: (stack: string) => ProjectPlace | undefined;
   /** Gets what Pulumi and the programs print, masked. */
   onOutput: (line: string) => void;
 }
@@ -80,6 +84,8 @@ export function locateBackend(url: string, directory: string): BackendLocation {
 export interface Workspace {
   turn: Turn;
   project: string;
+  /** Set where a user's project runs. */
+  projectFile?: ProjectFile | undefined;
   launch: Launch;
   /** Null for the backend that the user is logged in to. */
   backend: BackendLocation | null;
@@ -90,18 +96,19 @@ export interface Workspace {
   mayRepair: boolean;
 }
 
-function configDirectory({ settings }: Turn): string {
+export function configDirectory({ settings }: Pick<Turn, "settings">): string {
   return dirname(resolve(settings.configFile));
 }
 
-function prepare(turn: Turn, project: string, variables: Record<string, string>): Launch {
+function prepare(turn: Turn, project: string, variables: Record<string, string>, file?: ProjectFile): Launch {
   const { command } = turn.cli;
   const cwd = mkdtempSync(join(turn.scratch, "project-"));
   // Plugins run in `main`, so relative paths in a program mean what its author expects.
   const main = existsSync(configDirectory(turn)) ? configDirectory(turn) : undefined;
-  writeFileSync(join(cwd, "Pulumi.yaml"), JSON.stringify({ name: project, runtime: "nodejs", main }));
+  const settings = file ? { ...file.settings, config: file.declared } : { runtime: "nodejs", main };
+  writeFileSync(join(cwd, "Pulumi.yaml"), asYaml({ name: project, ...settings }));
   const PATH = [shimFolder(turn.scratch), variables.PATH, dirname(command)].filter(Boolean).join(delimiter);
-  return { command, cwd, env: { ...variables, PATH } };
+  return { command, cwd, env: { ...variables, ...file?.variables, PATH } };
 }
 
 function withPassphrase(variables: Record<string, string>, passphrase: string | null): Record<string, string> {
@@ -111,7 +118,7 @@ function withPassphrase(variables: Record<string, string>, passphrase: string | 
 }
 
 /** The environment's own stacks. */
-export async function ownWorkspace(turn: Turn): Promise<Workspace> {
+export async function ownWorkspace(turn: Turn, projectFile?: ProjectFile): Promise<Workspace> {
   const { app, org, keyring, backend: given } = turn.settings;
   const backend = locateBackend(given.url(turn.cli.version), configDirectory(turn));
   const inherited = inheritedVariables({ ownBackend: given.files !== null });
@@ -120,7 +127,8 @@ export async function ownWorkspace(turn: Turn): Promise<Workspace> {
   return {
     turn,
     project: app,
-    launch: prepare(turn, app, withPassphrase(variables, await keyring.passphrase())),
+    projectFile,
+    launch: prepare(turn, app, withPassphrase(variables, await keyring.passphrase()), projectFile),
     backend,
     files: backend.folder === null ? given.files && filesInStore(given.files) : filesInFolder(backend.folder),
     // Self-managed backends have no organisations.
@@ -130,13 +138,13 @@ export async function ownWorkspace(turn: Turn): Promise<Workspace> {
 }
 
 /** An empty backend in the temporary folder, for trying things out. */
-export function throwawayWorkspace(turn: Turn): Workspace {
+export function throwawayWorkspace(turn: Turn, projectFile?: ProjectFile): Workspace {
   const { app } = turn.settings;
   const folder = mkdtempSync(join(turn.scratch, "backend-"));
   const backend = locateBackend(pathToFileURL(folder).href, folder);
   const variables = { ...inheritedVariables({ ownBackend: true }), PULUMI_BACKEND_URL: backend.url };
-  const launch = prepare(turn, app, withPassphrase(variables, randomBytes(16).toString("hex")));
-  return { turn, project: app, launch, backend, files: null, qualifier: "", mayRepair: false };
+  const launch = prepare(turn, app, withPassphrase(variables, randomBytes(16).toString("hex")), projectFile);
+  return { turn, project: app, projectFile, launch, backend, files: null, qualifier: "", mayRepair: false };
 }
 
 /** Another project's stacks, with the user's own credentials and not the store's. */

@@ -27,7 +27,7 @@ export function splitPlatform(platform: Platform): PlatformParts {
       lateMoveMs: platform.lateMoveMs,
       preflight: platform.preflight.bind(platform),
       addressProgram: platform.addressProgram.bind(platform),
-      route: ({ targets, ...place }, signal) => platform.move({ ...place, to: targets[0].machines[0] }, signal),
+      route: ({ targets: [pool], ...place }, signal) => platform.move({ ...place, to: pool.machines[0], pool }, signal),
       read: holder && (async (address, signal) => heldBy(await holder(address, signal))),
       wasBusy: platform.wasBusy?.bind(platform),
       findAddress: platform.findAddress?.bind(platform),

@@ -1,12 +1,12 @@
 // What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs, be they
 // today's or those that an earlier release ran on.
 import type { MachineContext, Outputs, StackContext } from "../contracts/config.js";
-import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
+import type { ExistingProject, ProgramCall, StackOutputs } from "../contracts/engine.js";
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Access, ServiceSpec } from "../contracts/remote.js";
 import { mask } from "../system/secrets.js";
-import { canonicalJson, layersBefore, layersOf, plainHash, type Layer } from "./layout.js";
+import { canonicalJson, layersBefore, layersOf, plainHash, programKey, projectsOf, type Layer } from "./layout.js";
 import { certain, label, runOf } from "./model/queries.js";
 import { unseal, type Sealed } from "./sealed.js";
 import type { BuiltFrom } from "./model/entries.js";
@@ -20,6 +20,15 @@ async function cached(reader: Reader, key: string, read: () => Promise<StackOutp
   const outputs = reader.outputs.get(key) ?? (await read());
   reader.outputs.set(key, outputs);
   return outputs.values;
+}
+
+function projectOf(layer: Layer): ExistingProject | undefined {
+  return "program" in layer && typeof layer.program === "object" ? layer.program : undefined;
+}
+
+/** Throws "invalid" for a `dir` that holds no project. No way back calls this. */
+export async function assertProjects({ config, engine }: World): Promise<void> {
+  for (const project of projectsOf(config)) await engine.checkProject(project);
 }
 
 /** Null for a stack that does not exist. */
@@ -57,7 +66,7 @@ export async function outputsOf(
   const outputs: Outputs = {};
   for (const layer of layers) {
     const values = await outputsOfLayer(reader, release, layer, timeoutMs);
-    if (values) outputs[layer.name] = values;
+    if (values) outputs[layer.name] = projectOf(layer)?.withAliases(values) ?? values;
   }
   return outputs;
 }
@@ -165,7 +174,9 @@ export async function planLayer(
 ): Promise<Pick<MachinePlan, "call"> & Partial<MachinePlan>> {
   if (layer.scope === "machine") return planMachine(reader, release, restores);
   const context = await stackContext(reader, release, layersBefore(reader.world.config, layer.name));
-  return { call: { program: "user", args: { name: layer.name, context: { ...context } } } };
+  const call = { program: "user", args: { name: layer.name, context: { ...context } } };
+  const project = projectOf(layer);
+  return { call: project ? { ...call, project: () => project.run(programKey(layer.name), call.args.context) } : call };
 }
 
 /** A shorter output, such as a port, may stand in the inputs by chance. */

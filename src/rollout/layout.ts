@@ -1,5 +1,6 @@
 // The order and the names of an environment's stacks.
 import type { EnvironmentConfig, StackConfig } from "../contracts/config.js";
+import type { ExistingProject, ProjectPlace } from "../contracts/engine.js";
 import { maskForHash } from "../system/secrets.js";
 import { sha256 } from "../system/sha256.js";
 import { MACHINE, type Release, type StackRecord, type State } from "./model/state.js";
@@ -49,6 +50,36 @@ function layerStackName(config: EnvironmentConfig, state: State, release: string
   if (scope === "machine") return stackName(config, state, release);
   if (scope === "release") return stackName(config, state, release, name);
   return state.shared.find((record) => record.name === name)?.stack ?? lastingName(config, state, `shared-${name}`);
+}
+
+export function programKey(stack: string): string {
+  return `stacks.${stack}.program`;
+}
+
+/** The Pulumi projects that the config names, each with a pattern for the ends of its stacks' names. */
+export function projectsOf({ platform, stacks }: EnvironmentConfig): (ProjectPlace & { ending: string })[] {
+  const anyRelease = "r\\d+-\\w+";
+  const anyGeneration = "(\\.\\d+)?";
+  const options = platform.options as Record<string, unknown> | undefined;
+  const programs = [
+    { key: "platform.program", program: options?.program, ending: anyRelease },
+    { key: "platform.release", program: options?.release, ending: anyRelease },
+    { key: "platform.address", program: options?.address, ending: `address${anyGeneration}` },
+    ...stacks.map((stack) => ({
+      key: programKey(stack.name),
+      program: stack.scope === "ref" ? undefined : stack.program,
+      ending: stack.scope === "shared" ? `shared-${stack.name}${anyGeneration}` : `${anyRelease}-${stack.name}`,
+    })),
+  ];
+  return programs.flatMap(({ program, ...rest }) =>
+    typeof program === "object" ? [{ ...rest, dir: (program as ExistingProject).dir }] : [],
+  );
+}
+
+/** The project that today's config has for a stack of that name. */
+export function projectOfStack(config: EnvironmentConfig, stack: string): ProjectPlace | undefined {
+  const afterEnvironment = stack.slice(config.environment.length);
+  return projectsOf(config).find(({ ending }) => new RegExp(`^-\\w+-${ending}$`).test(afterEnvironment));
 }
 
 /** As it is journalled before the stack is created. */

@@ -134,6 +134,13 @@ test.each([UNSET, HASHED])("with %s, a program cannot run, and a custom platform
   expect(config.platform.options.address()).toBe("moved");
 });
 
+test.each([UNSET, HASHED])("with %s, a project cannot run, and keeps its folder for a destroy", async (text) => {
+  const program = { dir: "infra", config: { key: code(text) } };
+  const config = await load({ environment: { stacks: [{ name: "db", scope: "shared", program }] } });
+  expect(config.stacks[0].program.dir).toBe("infra");
+  await expect(config.stacks[0].program.run("db", { environment: "test" })).rejects.toMatchObject(REFUSAL);
+});
+
 test("called after the file has been evaluated, secret() throws", async () => {
   const config = await load({
     preamble: `const late = new Promise((resolve) => setTimeout(resolve, 1)).then(() => ${UNSET}).catch((error) => error.code);`,

@@ -5,6 +5,7 @@ import type { MachineContext, PlatformDefinition } from "../../contracts/config.
 import type { JsonObject } from "../../contracts/json.js";
 import type { Address, Machine, MachineStatus, TaggedMachine } from "../../contracts/platform.js";
 import { callable, duration, isJson, keys } from "../fields.js";
+import { programOrProject, type ProjectOptions } from "../project.js";
 import type { Duration } from "../user-config.js";
 import { inputFields, type Input } from "./inputs.js";
 
@@ -22,6 +23,10 @@ export interface CustomAddressContext {
   environmentId: string;
   /** The machine to route to. Null until the first release has passed its checks. */
   target: Machine | null;
+  /** The id of the target's release. */
+  release: string | null;
+  /** All of that release's machines. */
+  targets: Machine[];
 }
 
 export interface CustomMachine {
@@ -49,13 +54,20 @@ export interface CustomCall {
   signal: AbortSignal;
 }
 
+export type ReleaseFunction<Context> = (context: Context) => Awaitable<PulumiInput<CustomMachine | CustomMachine[]>>;
+
+type AddressFunction = (context: CustomAddressContext) => Awaitable<PulumiInput<CustomAddress>>;
+
+/** The names that a project's `outputs` can map, for a machine or an address. */
+export const PLACE_OUTPUTS = ["id", "host", "port"];
+
 export interface CustomOptions<Inputs = JsonObject> {
   /** JSON for the release program. A change in it makes a deploy of the same version a replacement. */
   inputs?: Input<Inputs>;
   /** A Pulumi program. Two releases exist at once, so names in the cloud need the release's id. */
-  release: (context: CustomReleaseContext<Inputs>) => Awaitable<PulumiInput<CustomMachine | CustomMachine[]>>;
+  release: ReleaseFunction<CustomReleaseContext<Inputs>> | ProjectOptions<CustomReleaseContext<Inputs>>;
   /** A Pulumi program that routes to `target`. Each switch is a refresh and an `up` of it. */
-  address: (context: CustomAddressContext) => Awaitable<PulumiInput<CustomAddress>>;
+  address: AddressFunction | ProjectOptions<CustomAddressContext>;
   /** Asks the cloud for the id of the machine that has the address. Null if none has. */
   holder?: (call: CustomCall & { address: Address }) => Awaitable<string | null>;
   /** Asks the cloud for a machine's present state and address. */
@@ -92,8 +104,8 @@ type Option<Key extends keyof CustomOptions> = NonNullable<CustomOptions[Key]>;
 
 export const customKeys = keys({
   ...inputFields(releaseFields),
-  release: callable<Option<"release">>(),
-  address: callable<Option<"address">>(),
+  release: programOrProject<ReleaseFunction<CustomReleaseContext>>(PLACE_OUTPUTS),
+  address: programOrProject<AddressFunction>(PLACE_OUTPUTS),
   holder: callable<Option<"holder">>().optional(),
   locate: callable<Option<"locate">>().optional(),
   logs: callable<Option<"logs">>().optional(),

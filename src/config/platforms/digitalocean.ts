@@ -5,6 +5,7 @@ import type { PlatformDefinition } from "../../contracts/config.js";
 import { hasKey, keys, text } from "../fields.js";
 import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
+import { checkProgram, programField, type WithProgram } from "./program.js";
 
 /** Of the tags that cutover itself gives a droplet. */
 export const TAG_PREFIX = "cutover-";
@@ -57,6 +58,8 @@ export interface DigitalOceanOptions extends CloudOptions, FleetOptions<DigitalO
   droplet?: Input<OtherDropletArguments | undefined>;
 }
 
+export type DigitalOceanProgramOptions = WithProgram<DigitalOceanOptions, "size" | "image", string[]>;
+
 const idOrName = z.preprocess((value) => (Number.isInteger(value) ? String(value) : value), text);
 
 const tag = z
@@ -81,6 +84,8 @@ export const dropletFields = {
   }),
 };
 
+export const programFields = z.object(dropletFields).partial().shape;
+
 export type DropletInputs = z.output<z.ZodObject<typeof dropletFields>>;
 
 const newBalancer = keys({ certificateName: text.optional() });
@@ -96,14 +101,17 @@ type Balancer = Partial<z.output<typeof newBalancer> & z.output<typeof existingB
 
 export const digitaloceanKeys = keys({
   region: z.string().regex(/^[a-z]+\d+$/, 'must be a datacenter, such as "nyc3"'),
-  ...inputFields(dropletFields),
+  ...inputFields(programFields),
+  program: programField,
   ...cloudFields,
   ...fleetFields<Balancer>((value) => (hasKey(value, "id") ? existingBalancer : newBalancer)),
-}).superRefine(checkCount);
+})
+  .check(checkProgram(["size", "image"]))
+  .superRefine(checkCount);
 
 export type DigitalOceanSettings = z.output<typeof digitaloceanKeys>;
 
 /** Droplets behind a reserved IP or a load balancer. The token comes from DIGITALOCEAN_TOKEN. */
-export function digitalocean(options: DigitalOceanOptions): PlatformDefinition {
+export function digitalocean(options: DigitalOceanOptions | DigitalOceanProgramOptions): PlatformDefinition {
   return { kind: "digitalocean", options };
 }

@@ -5,6 +5,7 @@ import type { PlatformDefinition } from "../../contracts/config.js";
 import { duration, either, hasKey, keys, text } from "../fields.js";
 import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
+import { checkProgram, programField, type WithProgram } from "./program.js";
 
 const OTHER_ARGUMENTS = [
   "associatePublicIpAddress",
@@ -103,6 +104,8 @@ export interface Ec2Options extends CloudOptions, FleetOptions<Ec2BalancerOption
   assumeRole?: string | { roleArn: string; externalId?: string; sessionName?: string } | undefined;
 }
 
+export type Ec2ProgramOptions = WithProgram<Ec2Options, "instanceType" | "ami", Record<string, string>>;
+
 const tagKey = text
   .max(128, "must be at most 128 characters")
   .refine((key) => !/^(aws|cutover):/i.test(key), 'must not start with "aws:" or "cutover:"');
@@ -128,6 +131,8 @@ export const instanceFields = {
     .optional(),
   instance: passThrough(OTHER_ARGUMENTS),
 };
+
+export const programFields = z.object(instanceFields).partial().shape;
 
 export type InstanceInputs = z.output<z.ZodObject<typeof instanceFields>>;
 
@@ -173,7 +178,8 @@ export interface AlbSettings {
 
 export const ec2Keys = keys({
   region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'must be a region, such as "eu-west-1"'),
-  ...inputFields(instanceFields),
+  ...inputFields(programFields),
+  program: programField,
   ...cloudFields,
   profile: text.optional(),
   assumeRole: either((value) =>
@@ -182,7 +188,9 @@ export const ec2Keys = keys({
   ...fleetFields<AlbSettings>(
     (value) => Object.entries(BALANCER_KEYS).find(([key]) => hasKey(value, key))?.[1] ?? BALANCER_KEYS.subnetIds,
   ),
-}).superRefine(checkCount);
+})
+  .check(checkProgram(["instanceType", "ami"]))
+  .superRefine(checkCount);
 
 export type Ec2Settings = z.output<typeof ec2Keys>;
 
@@ -190,6 +198,6 @@ export type Ec2Settings = z.output<typeof ec2Keys>;
 export type Account = Pick<Ec2Settings, "region" | "profile" | "assumeRole">;
 
 /** EC2 instances behind an Elastic IP or an Application Load Balancer. Credentials come from AWS's usual chain. */
-export function ec2(options: Ec2Options): PlatformDefinition {
+export function ec2(options: Ec2Options | Ec2ProgramOptions): PlatformDefinition {
   return { kind: "ec2", options };
 }

@@ -24,7 +24,7 @@ export function inputFields<Shape extends Record<string, z.ZodType>>(shape: Shap
 export async function resolveInputs<Shape extends z.ZodRawShape>(
   shape: Shape,
   options: Partial<Record<keyof Shape, unknown>>,
-  context: MachineContext,
+  context: Pick<MachineContext, "environment">,
   section = "platform",
 ): Promise<z.output<z.ZodObject<Shape>>> {
   const path = ["environments", context.environment, section];
@@ -32,8 +32,7 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
   for (const key of Object.keys(shape)) {
     const input = options[key];
     try {
-      values[key] =
-        typeof input === "function" ? await (input as (context: MachineContext) => unknown)(context) : input;
+      values[key] = typeof input === "function" ? await (input as (context: unknown) => unknown)(context) : input;
     } catch (error) {
       if (codeOf(error) === "config-unloadable") throw error;
       const message = `${[...path, key].join(".")} threw: ${messageOf(error)}`;

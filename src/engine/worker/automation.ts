@@ -83,8 +83,10 @@ export function runBare(run: BareRun): Promise<Reply> {
   const project = readFileSync(file, "utf8");
   const noProgram = (): Promise<void> => Promise.reject(new Error("This command must not run the stack's program."));
   return whileServing(run, noProgram, async (upArguments) => {
-    const runtime = { name: "client", options: { address: serverAddress(upArguments) } };
-    writeFileSync(file, JSON.stringify({ ...(JSON.parse(project) as object), runtime }));
+    const settings = JSON.parse(project) as { runtime: { options?: object } };
+    // Providers get the options too, and a dynamic one finds its virtualenv by them.
+    const runtime = { name: "client", options: { ...settings.runtime.options, address: serverAddress(upArguments) } };
+    writeFileSync(file, JSON.stringify({ ...settings, runtime }));
     return runCli(run.launch, run.args, ["stdout", "stderr"]).finally(() => writeFileSync(file, project));
   });
 }

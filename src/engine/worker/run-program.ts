@@ -8,7 +8,7 @@ import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import type { ProgramFailure, ProgramRun, Reply, WorkerSetup } from "../protocol.js";
 import { runInline } from "./automation.js";
 import { startWatchdog, supervise } from "./supervise.js";
-import { resolveOutputs, secretInputs } from "./values.js";
+import { keepConfidential, resolveOutputs, secretInputs } from "./values.js";
 
 /** How the SDK tells a program that the engine has stopped. The cause is then in the CLI's output. */
 const ENGINE_STOPPED = /failed to register new resource|[Rr]esource monitor (is terminating|shut down)|^\d+ [A-Z_]+: /;
@@ -56,6 +56,7 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<R
 
   const evaluate = async (): Promise<Record<string, unknown>> => {
     const { program } = await load();
+    keepConfidential(run.call.confidential ?? []);
     pulumi.runtime.registerStackTransformation(secretInputs);
     const { outputs, forState } = await resolveOutputs(await program(run.call.args as never, hostFor(setup)));
     assertNoPlaceholder("An output", outputs.values);

@@ -6,10 +6,17 @@ import type { Json, JsonObject } from "../../contracts/json.js";
 import { containsSecret, registerSecret } from "../../system/secrets.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 
+/** The running program's. A worker runs one at a time. */
+let confidential: string[] = [];
+
+export function keepConfidential(texts: string[]): void {
+  confidential = texts;
+}
+
 /** Every text that a resource is given passes here, which makes it the last guard against an unset secret too. */
 function isSecret(text: string): boolean {
   assertNoPlaceholder("A resource's input", text);
-  return containsSecret(text);
+  return containsSecret(text) || confidential.some((kept) => text.includes(kept));
 }
 
 /** For a value with no Output or promise in it. An asset is an object with its text or its members as promises. */

@@ -5,13 +5,14 @@ import { resolveInputs } from "../../config/platforms/inputs.js";
 import type { ProgramCall } from "../../contracts/engine.js";
 import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
-import type { AddressRequest, MoveAnswer, MoveRequest } from "../../contracts/platform.js";
+import type { AddressRequest, Machine, MoveAnswer, MoveRequest } from "../../contracts/platform.js";
 import type { Platform, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { mask } from "../../system/secrets.js";
 import { requireSameTags } from "../cloud.js";
+import { addressRun, releaseRun } from "../projects.js";
 import { ADDRESS, checkAnswer, HOLDER, LOGS, STATUS, TAGGED, type Answer } from "./answers.js";
 
 const READ_LIMIT_MS = 60_000;
@@ -88,25 +89,26 @@ function lookups(options: CustomSettings, { app, environment }: PlatformContext)
 export function customPlatform(options: CustomSettings, context: PlatformContext): Platform {
   const { app, environment, engine, upTimeoutMs } = context;
 
-  function addressProgram({ environmentId, target }: AddressRequest): ProgramCall {
-    return {
-      program: "custom/address",
-      args: {
-        app,
-        environment,
-        environmentId,
-        target: target && { id: target.id, host: target.host, port: target.port },
-      },
+  function addressProgram({ environmentId, target, pool }: AddressRequest): ProgramCall {
+    const { address } = options;
+    const plain = ({ id, host, port }: Machine): JsonObject => ({ id, host, port });
+    const args = {
+      ...{ app, environment, environmentId, target: target && plain(target) },
+      // Left out with no target, since the journal has a hash of that call.
+      ...(target && { release: pool?.release ?? null, targets: (pool?.machines ?? [target]).map(plain) }),
     };
+    const project =
+      typeof address === "function" ? undefined : () => addressRun(address, { targets: [], release: null, ...args });
+    return { program: "custom/address", args, project };
   }
 
   async function move(
-    { environmentId, address, addressStack, to }: MoveRequest,
+    { environmentId, address, addressStack, to, pool }: MoveRequest,
     signal: AbortSignal,
   ): Promise<MoveAnswer> {
     try {
       // Without a refresh, going to the target that the state already names would change nothing, whatever the cloud has.
-      const call = addressProgram({ environmentId, target: to });
+      const call = addressProgram({ environmentId, target: to, pool });
       const { values } = await engine.up(addressStack, call, { refresh: true, timeoutMs: upTimeoutMs, signal });
       const { host, port } = checkAnswer("address", ADDRESS, values.address);
       if (host === address.host && port === address.port) return { outcome: "done" };
@@ -134,10 +136,12 @@ export function customPlatform(options: CustomSettings, context: PlatformContext
       return JSON.parse(JSON.stringify(inputs)) as JsonObject;
     },
     addressProgram,
-    releaseProgram: ({ environmentId, context: machineContext, inputs }) => ({
-      program: "custom/release",
-      args: { ...machineContext, environmentId, inputs },
-    }),
+    releaseProgram({ environmentId, context: machineContext, inputs }) {
+      const { release } = options;
+      const args = { ...machineContext, environmentId, inputs };
+      const project = typeof release === "function" ? undefined : () => releaseRun("release", release, args);
+      return { program: "custom/release", args, project };
+    },
     move,
     ...lookups(options, context),
   };

@@ -1,5 +1,5 @@
 // Machines as droplets. Pulumi creates them. They are found, located and removed through the API.
-import { dropletFields, TAG_PREFIX, USER_DATA_KIBIBYTES } from "../../config/platforms/digitalocean.js";
+import { dropletFields, programFields, TAG_PREFIX, USER_DATA_KIBIBYTES } from "../../config/platforms/digitalocean.js";
 import type {
   DigitalOceanSettings,
   DropletInputs,
@@ -12,6 +12,7 @@ import { withinTimeLimit } from "../../system/deadline.js";
 import { CALL_TIMEOUT_MS, requireSameTags, stillThere } from "../cloud.js";
 import { countInput, locateEach, poll, type CountInput } from "../common.js";
 import { hasFirewall, openings, withTodaysSsh, type Openings } from "../firewall.js";
+import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
 
@@ -112,9 +113,9 @@ export function dropletCompute(
   settings: DigitalOceanSettings,
   context: PlatformContext,
 ): Compute {
-  const { region, probe } = settings;
+  const { region, probe, program } = settings;
   const names = { app: context.app, environment: context.environment };
-  const wantsFirewall = hasFirewall(settings, context);
+  const wantsFirewall = !program && hasFirewall(settings, context);
 
   async function listedDroplets(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
     const listed = new Map<string, Droplet>();
@@ -147,7 +148,7 @@ export function dropletCompute(
   }
 
   return {
-    inputsAreComplete: true,
+    inputsAreComplete: !program,
     count: settings.count,
     keepsOwnAddress: true,
 
@@ -156,24 +157,34 @@ export function dropletCompute(
     },
 
     async machineInputs(machineContext) {
-      const inputs = await resolveInputs(dropletFields, settings, machineContext);
+      const inputs = program
+        ? await resolveInputs(programFields, settings, machineContext)
+        : await resolveInputs(dropletFields, settings, machineContext);
       requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
+      if (program) return { ...inputs, ...openings(settings, context), ...countInput(settings), ...BY_PROGRAM };
       return { ...inputs, ...(wantsFirewall && openings(settings, context)), ...countInput(settings) };
     },
 
     withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
-    doubts: (inputs) => doubtsAbout(inputs as DropletInputs),
+    doubts: (inputs) => (isByProgram(inputs) ? userDataDoubts(inputs.userData) : doubtsAbout(inputs as DropletInputs)),
 
-    releaseProgram({ environmentId, context: { release }, inputs }) {
+    releaseProgram({ environmentId, context: machineContext, inputs }) {
+      const { release } = machineContext;
+      const name = dropletName(names, release, "count" in inputs ? "-50".length : 0);
+      const tags = releaseTags(names, environmentId, release);
+      if (isByProgram(inputs)) {
+        const cloud = { region, name, tags: [...tags, ...((inputs.tags ?? []) as string[])] };
+        return ownProgramCall(program, { environmentId, context: machineContext, inputs }, cloud);
+      }
       const hasOpenings = "openPorts" in inputs;
       return {
         program: "digitalocean/release",
         args: {
           region,
           probe,
-          name: dropletName(names, release, "count" in inputs ? "-50".length : 0),
+          name,
           ...(settings.balancer && { isBalanced: true }),
-          tags: releaseTags(names, environmentId, release),
+          tags,
           inputs: inputs as ReleaseArgs["inputs"],
           ...(hasOpenings && {
             firewall: { name: firewallName(names, environmentId, release), tag: RELEASE_TAG + release },
@@ -181,6 +192,8 @@ export function dropletCompute(
         } satisfies ReleaseArgs,
       };
     },
+
+    verifyMachines: machineVerifier((signal) => findDroplets(api, names, signal)),
 
     locate(ids, address, signal) {
       const listed = listTogether(ids, signal);

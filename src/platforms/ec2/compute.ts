@@ -1,19 +1,20 @@
 // Machines as EC2 instances. Pulumi creates them. They are found, located and removed through the API.
 import type { Address as ElasticIp, Instance } from "@aws-sdk/client-ec2";
-import { instanceFields, USER_DATA_KIBIBYTES } from "../../config/platforms/ec2.js";
+import { instanceFields, programFields, USER_DATA_KIBIBYTES } from "../../config/platforms/ec2.js";
 import type { Account, Ec2Settings, InstanceInputs, OtherInstanceArguments } from "../../config/platforms/ec2.js";
 import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
 import { invalid, messageOf } from "../../contracts/errors.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
 import { countInput, locateEach, poll, type CountInput } from "../common.js";
+import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import { balancerArnOf } from "./alb-client.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { consoleOutput } from "./console.js";
 import { groupInputs, groupName, removeGroups, type GroupInputs } from "./security-group.js";
 import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
-import { withTodaysSsh } from "../firewall.js";
+import { openings, withTodaysSsh } from "../firewall.js";
 
 const REMOVAL_WAIT_MS = 300_000;
 /** EC2 refuses a request with more. */
@@ -142,15 +143,20 @@ function subnetInput(
 
 export function instanceCompute(client: Ec2Client, settings: Ec2Settings, context: PlatformContext): Compute {
   const { app, environment } = context;
-  const { probe } = settings;
+  const { probe, program } = settings;
   const names = { app, environment };
   return {
-    inputsAreComplete: true,
+    inputsAreComplete: !program,
     keepsOwnAddress: probe === "private" || settings.balancer !== undefined,
     count: settings.count,
 
     // An SSM parameter stays a name here, so a new image behind it does not make a staged or live release differ.
     async machineInputs(machineContext) {
+      if (program) {
+        const given = await resolveInputs(programFields, settings, machineContext);
+        requireRoomForSsh(given.userData, USER_DATA_KIBIBYTES, context);
+        return { ...given, ...openings(settings, context), ...countInput(settings), ...BY_PROGRAM };
+      }
       const inputs = await resolveInputs(instanceFields, settings, machineContext);
       if (context.ssh && inputs.instance?.userDataBase64 !== undefined) {
         const message = `environments.${environment}.platform.instance.userDataBase64 cannot be used with \`ssh\` or \`service\`, which add cutover's SSH keys to the user data.`;
@@ -168,17 +174,29 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
     withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
     doubts: (inputs) => doubtsAbout(inputs as InstanceInputs, probe),
 
-    releaseProgram: ({ environmentId, context: { release }, inputs }) => ({
-      program: "ec2/release",
-      args: {
-        account: client.account,
-        probe,
-        name: `${app}-${environment}-${release}`,
-        groupName: groupName({ ...names, environmentId, release }),
-        tags: tagsOf({ ...names, environmentId, release }),
-        inputs: inputs as ReleaseArgs["inputs"],
-      } satisfies ReleaseArgs,
-    }),
+    releaseProgram({ environmentId, context: machineContext, inputs }) {
+      const { account } = client;
+      const owner = { ...names, environmentId, release: machineContext.release };
+      const name = `${app}-${environment}-${owner.release}`;
+      if (isByProgram(inputs)) {
+        const { region, profile, assumeRole } = account;
+        const config = { "aws:region": region, "aws:profile": profile, "aws:assumeRoles": assumeRole && [assumeRole] };
+        const tags = { ...(inputs.tags as InstanceInputs["tags"]), ...tagsOf(owner) };
+        const request = { environmentId, context: machineContext, inputs };
+        return ownProgramCall(program, request, { region, name, tags, config });
+      }
+      return {
+        program: "ec2/release",
+        args: {
+          ...{ account, probe, name },
+          groupName: groupName(owner),
+          tags: tagsOf(owner),
+          inputs: inputs as ReleaseArgs["inputs"],
+        } satisfies ReleaseArgs,
+      };
+    },
+
+    verifyMachines: machineVerifier((signal) => findInstances(client, names, signal)),
 
     locate(ids, address, signal) {
       const instanceIds = ids.filter((id) => !isInterface(id));

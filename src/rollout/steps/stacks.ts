@@ -1,6 +1,9 @@
 // Bringing up a release's stacks and the shared ones, and telling whether an existing release would come out the same.
 import type { Check, CheckTarget, ReadyGate, StackContext } from "../../contracts/config.js";
+import type { ProgramCall } from "../../contracts/engine.js";
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
+import { isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Observation } from "../decision/view.js";
 import { planLayer, stackContext } from "../inputs.js";
@@ -28,7 +31,7 @@ function withRepairHint(thrown: unknown, name: string): unknown {
     `If a resource exists that the stack does not know, import it: \`cutover pulumi ${name} -- import --yes --protect=false <type> <name> <id>\`.`,
     `If the stack's state is out of date: \`cutover pulumi ${name} -- refresh --yes\`. Then run the same command again.`,
   ];
-  const isProgramAtFault = error.code.startsWith("program-");
+  const isProgramAtFault = error.code.startsWith("program-") || error.outcome === "invalid";
   const options = {
     hint: [error.hint, ...(isProgramAtFault ? [] : repairs)].filter(Boolean).join(" "),
     outcome: error.outcome,
@@ -36,6 +39,18 @@ function withRepairHint(thrown: unknown, name: string): unknown {
     cause: error,
   };
   return new CutoverError(error.code, `The shared stack "${name}" failed: ${error.message}`, options);
+}
+
+/** Longer than a platform waits for its listing to catch up. */
+const VERIFY_MS = 20_000;
+
+/** A rollback goes ahead if the cloud is slow to say, or cannot. */
+async function verify({ world, state, signal }: StepContext, call: ProgramCall, machines: Machine[]): Promise<void> {
+  const verified = world.compute.verifyMachines?.(call, machines, signal);
+  if (!verified || runOf(state).command !== "rollback") return verified;
+  await isDoneWithin(world.clock, VERIFY_MS, verified, signal).catch((error: unknown) => {
+    if (!toCutoverError(error).transient || signal.aborted) throw error;
+  });
 }
 
 export function create(context: StepContext, release: Release, layer: Layer): Promise<Observation> {
@@ -65,6 +80,11 @@ export function create(context: StepContext, release: Release, layer: Layer): Pr
     });
     session.outputs.set(record.stack, outputs);
     const machines = layer.scope === "machine" ? machinesIn(outputs) : undefined;
+    if (outputs.exposing?.length) {
+      const message = `Pulumi's state holds a secret unencrypted, in ${outputs.exposing.join(", ")}. Have the project read that config as a secret, as with \`requireSecret\`.`;
+      world.emit({ type: "warning", message });
+    }
+    if (machines) await verify(context, call, machines);
     await session.record({
       type: "stack-created",
       release: owner,
