@@ -72,12 +72,13 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
   try {
     const source = readSource(file);
     // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
-    const jiti = createJiti(file, {
+    const options = {
       fsCache: cache !== null && !maySpellOutSecret(source) && cache,
       moduleCache: false,
-      tsconfigPaths: true,
       virtualModules: { cutover: authoring },
-    });
+    };
+    // A tsconfig may extend a package that a deploy job does not install, which must not stop a config that has no alias.
+    const jiti = ifPossible(() => createJiti(file, { ...options, tsconfigPaths: true })) ?? createJiti(file, options);
     exported = await allowingUnsetSecrets(calls, async () => {
       const module: unknown = await jiti.evalModule(source, { filename: file, async: true, forceTranspile: true });
       return (module as { default?: unknown } | null)?.default ?? module;
