@@ -4,6 +4,11 @@ export interface Stored {
   version: string;
 }
 
+export interface WriteOptions {
+  /** For a write that can be left out. Where a key was written too recently for the store, it throws "store-busy" at once. */
+  isOptional?: boolean;
+}
+
 /**
  * One environment's durable objects. Keys are relative and use "/". A write that returns is durable and whole; one that
  * throws may or may not have landed. Failures are CutoverErrors whose code starts with "store-". Reading creates nothing.
@@ -15,9 +20,9 @@ export interface Store {
   /** All keys that start with `prefix`, sorted. */
   list(prefix: string): Promise<string[]>;
   /** The new version, or null if the key exists. */
-  create(key: string, body: string): Promise<string | null>;
+  create(key: string, body: string, options?: WriteOptions): Promise<string | null>;
   /** The new version, or null if the key is no longer at `version`. */
-  swap(key: string, version: string, body: string): Promise<string | null>;
+  swap(key: string, version: string, body: string, options?: WriteOptions): Promise<string | null>;
   /** Unconditional, and silent if the key is missing. The journal and the lease are never removed. */
   remove(key: string): Promise<void>;
 }

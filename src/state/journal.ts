@@ -2,7 +2,7 @@
 // read costs the same however long the journal has grown.
 import type { Clock } from "../contracts/clock.js";
 import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
-import type { Store } from "../contracts/store.js";
+import type { Store, WriteOptions } from "../contracts/store.js";
 import {
   assertKnownFormat,
   damaged,
@@ -15,7 +15,7 @@ import {
 } from "./record.js";
 import type { ReadRecord } from "./record.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
-import { parseObject, writeSurely } from "./write.js";
+import { parseObject, writeOnce, writeSurely } from "./write.js";
 
 const HEAD_KEY = "head.json";
 
@@ -70,7 +70,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const write = async (): Promise<boolean> => {
       const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
       if (version === null) return false;
-      await this.advanceHead(stamp.seq);
+      await this.advanceHead(stamp.seq, { isOptional: !this.ledger.isCheckpoint(entry) });
       return true;
     };
     return { position: { seq: stamp.seq, base, state }, write };
@@ -85,10 +85,10 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
   }
 
   /** The head only saves time, and shows when the last records have gone missing. It may lag, but never goes back. */
-  private async advanceHead(seq: number): Promise<void> {
+  private async advanceHead(seq: number, options: WriteOptions): Promise<void> {
     const body = `${JSON.stringify({ format: FORMAT, seq })}\n`;
     const write = (): Promise<string | null> =>
-      this.headVersion === null ? this.store.create(HEAD_KEY, body) : this.store.swap(HEAD_KEY, this.headVersion, body);
+      writeOnce(this.store, { key: HEAD_KEY, replacing: this.headVersion, body, ...options });
     try {
       const version = (await write()) ?? (((await this.readHead()) ?? 0) < seq ? await write() : null);
       // After a later head by somebody else, this writer's next record collides, so its stale version is never used.

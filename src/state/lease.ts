@@ -3,11 +3,11 @@ import type { Clock } from "../contracts/clock.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Lease } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
-import type { Store } from "../contracts/store.js";
+import type { Store, WriteOptions } from "../contracts/store.js";
 import { after, isDoneWithin } from "../system/deadline.js";
 import type { ProcessIdentity } from "../system/processes.js";
 import { assertKnownFormat, FIRST_FORMAT } from "./record.js";
-import { parseObject, writeSurely } from "./write.js";
+import { isBusy, parseObject, writeSurely } from "./write.js";
 
 const LEASE_KEY = "lease.json";
 const SLOWEST_HEARTBEAT_MS = 2000;
@@ -50,9 +50,10 @@ export function writeLease(
   clock: Clock,
   replacing: string | null,
   claim: Claim | null,
+  options: WriteOptions = {},
 ): Promise<string | null> {
   const body = `${JSON.stringify({ format: FIRST_FORMAT, nonce: clock.randomId(16), claim })}\n`;
-  return writeSurely(store, clock, { key: LEASE_KEY, replacing, body });
+  return writeSurely(store, clock, { key: LEASE_KEY, replacing, body, ...options });
 }
 
 function leaseLost(cause: string, transient: boolean): CutoverError {
@@ -114,15 +115,30 @@ export class HeldLease implements Lease {
 
   /** One write at a time, or the heartbeat and a renewal would each take the other for a rival. */
   private write(claim: Claim | null): Promise<boolean> {
-    const written = this.writing.then(() => this.replace(claim));
+    const written = this.writing.then(() => (claim && this.isFresh() ? this.confirm() : this.replace(claim)));
     this.writing = written.catch(() => false);
     return written;
   }
 
-  private async replace(claim: Claim | null): Promise<boolean> {
+  private isFresh(): boolean {
+    return this.clock.now() - this.renewedAt < Math.min(SLOWEST_HEARTBEAT_MS, this.claim.leaseMs / 3);
+  }
+
+  /** Some stores take one write a second to a key. A lease that was just renewed is then only read, so that no move waits. */
+  private async confirm(): Promise<boolean> {
+    try {
+      return await this.replace(this.claim, { isOptional: true });
+    } catch (error) {
+      if (!isBusy(error)) throw error;
+      if ((await readLease(this.store))?.claim?.token !== this.claim.token) return false;
+      return this.isFresh() || this.replace(this.claim);
+    }
+  }
+
+  private async replace(claim: Claim | null, options?: WriteOptions): Promise<boolean> {
     for (let replacing = this.version; ;) {
       const sentAt = this.clock.now();
-      const version = await writeLease(this.store, this.clock, replacing, claim);
+      const version = await writeLease(this.store, this.clock, replacing, claim, options);
       if (version !== null) {
         Object.assign(this, { version, renewedAt: sentAt, lastFault: null });
         return true;

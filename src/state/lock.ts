@@ -155,6 +155,7 @@ export class StoredLock implements Lock {
       const [lease, queue = null] = await Promise.all([readLease(store), place && readQueue(store)]);
       place?.see(queue);
       const { version = null, claim = null } = lease ?? {};
+      if (claim) place?.seeOwner(claim);
       const isBeating = last !== null && last.version !== version;
       if (!last || isBeating) last = { version, firstSeenAt: clock.now() };
       const isDead = claim !== null && this.stateOf(claim) === "dead";

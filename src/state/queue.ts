@@ -6,7 +6,7 @@ import { after, byDeadline, TimeLimitError } from "../system/deadline.js";
 import type { ProcessIdentity } from "../system/processes.js";
 import { heartbeatMs, type Claim } from "./lease.js";
 import { FORMAT } from "./record.js";
-import { parseObject } from "./write.js";
+import { isBusy, parseObject, writeOnce } from "./write.js";
 
 const QUEUE_KEY = "queue.json";
 /** Each conflict means that another waiter's write has landed, so only a long queue needs many tries. */
@@ -16,6 +16,8 @@ const LEAVE_AGAIN_MS = 200;
 const MISSED_HEARTBEATS = 5;
 /** All tickets are in one object, and a store slows to a halt if many write to it at once. So the waiters of a longer queue beat less often. */
 const SMALL_QUEUE = 3;
+/** Where the store takes only one write a second, heartbeats must leave room for those who join and leave. */
+const BUSY_SLOWDOWN = 3;
 const CONFLICT_PAUSE_MS = 40;
 
 const ticketSchema = z.object({
@@ -74,6 +76,8 @@ export class Place {
   private number: number | null = null;
   private beats = 0;
   private beatAt = -Infinity;
+  private slowdown = 1;
+  private readonly served = new Set<string>();
 
   constructor(
     private readonly settings: QueueSettings,
@@ -95,6 +99,11 @@ export class Place {
       return [token, { beat, isBeating: false, silentMs: last.silentMs + Math.min(gapMs, 2 * heartbeatMs(leaseMs)) }];
     };
     this.pulses = new Map(this.queue.tickets.map(pulseOf));
+  }
+
+  /** That contender has had its turn, even if it could not take its ticket out. */
+  seeOwner({ token }: Claim): void {
+    this.served.add(token);
   }
 
   /** The waiters whose turn comes first, and that are not known to be gone. */
@@ -129,7 +138,10 @@ export class Place {
   }
 
   private beatMs(leaseMs: number): number {
-    return Math.min(leaseMs / 3, heartbeatMs(leaseMs) * Math.max(1, this.queue.tickets.length / SMALL_QUEUE));
+    return Math.min(
+      leaseMs / 3,
+      heartbeatMs(leaseMs) * this.slowdown * Math.max(1, this.queue.tickets.length / SMALL_QUEUE),
+    );
   }
 
   private isOwn({ token }: Ticket): boolean {
@@ -137,6 +149,7 @@ export class Place {
   }
 
   private isGone({ token, process, leaseMs }: Ticket): boolean {
+    if (this.served.has(token)) return true;
     // A silent ticket is given its own lease. If ours is shorter, it gets ours, or at least the time for a few heartbeats.
     const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
     if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
@@ -155,12 +168,14 @@ export class Place {
       const next = Math.max(this.queue.next, ...tickets.map(({ number }) => number + 1));
       const body = `${JSON.stringify({ format: FORMAT, nonce: clock.randomId(16), next, tickets })}\n`;
       try {
-        const written = await (version === null ? store.create(QUEUE_KEY, body) : store.swap(QUEUE_KEY, version, body));
+        // A waiter that waited for its turn to write would not be watching the lease.
+        const written = await writeOnce(store, { key: QUEUE_KEY, replacing: version, body, isOptional: true });
         if (written !== null) {
           this.queue = { next, tickets, version: written };
           return true;
         }
-      } catch {
+      } catch (error) {
+        if (isBusy(error)) this.slowdown = BUSY_SLOWDOWN;
         return false;
       }
       // From the second conflict on, waiters pause for a random time, so that they stop colliding.

@@ -1,11 +1,12 @@
 import type { Clock } from "../contracts/clock.js";
-import type { Store } from "../contracts/store.js";
+import { codeOf } from "../contracts/errors.js";
+import type { Store, WriteOptions } from "../contracts/store.js";
 import { parseJson } from "../system/attempts.js";
 
 const TRIES = 3;
 const RETRY_MS = 200;
 
-export interface Write {
+export interface Write extends WriteOptions {
   key: string;
   /** The version to replace, or null to create. */
   replacing: string | null;
@@ -13,19 +14,28 @@ export interface Write {
   body: string;
 }
 
+export function isBusy(error: unknown): boolean {
+  return codeOf(error) === "store-busy";
+}
+
+export function writeOnce(store: Store, { key, replacing, body, ...options }: Write): Promise<string | null> {
+  return replacing === null ? store.create(key, body, options) : store.swap(key, replacing, body, options);
+}
+
 /**
  * A conditional write whose outcome is known: the new version, or null if another writer won. A lost reply looks like an
  * error, or like a conflict with the client's own retry, so both are settled by reading back.
  */
-export async function writeSurely(store: Store, clock: Clock, { key, replacing, body }: Write): Promise<string | null> {
+export async function writeSurely(store: Store, clock: Clock, write: Write): Promise<string | null> {
+  const { key, body, isOptional } = write;
   for (let tries = 1; ; tries++) {
     try {
-      const version = await (replacing === null ? store.create(key, body) : store.swap(key, replacing, body));
+      const version = await writeOnce(store, write);
       if (version !== null) return version;
       const stored = await store.read(key);
       return stored?.body === body ? stored.version : null;
     } catch (error) {
-      if (tries === TRIES) throw error;
+      if (tries === TRIES || (isOptional && isBusy(error))) throw error;
       await clock.sleep(RETRY_MS);
     }
   }

@@ -99,6 +99,39 @@ function outage(): never {
   throw new CutoverError("store-unreachable", "The store did not answer.", { transient: true });
 }
 
+describe("on a store that takes one write a second to the queue", () => {
+  const busy = () => new CutoverError("store-busy", "Too soon.", { transient: true });
+
+  test("the waiters' heartbeats leave it free for most of the time", async () => {
+    const runners = new Runners();
+    const writtenAt = [-Infinity];
+    runners.interfere = (call, isDone) => {
+      if (call !== "write queue.json" || isDone) return;
+      if (runners.scheduler.now - writtenAt.at(-1) < 1000) throw busy();
+      writtenAt.push(runners.scheduler.now);
+    };
+    await runners.start("owner", { holdMs: 90_000 });
+    for (const name of ["a", "b", "c", "d"]) await runners.start(name).then(() => runners.pass(1500));
+    await runners.pass(20_000);
+    const before = writtenAt.length;
+    await runners.pass(60_000);
+    expect(writtenAt.length - before).toBeLessThan(40);
+    await runners.pass(20_000);
+    expect(runners.served).toEqual(["owner", "a", "b", "c", "d"]);
+  });
+
+  test("a waiter that was served, and could not take its ticket out, holds nobody up", async () => {
+    const runners = new Runners();
+    await runners.start("owner", { holdMs: 2000 });
+    for (const name of ["a", "b"]) await runners.start(name);
+    runners.interfere = (call) => {
+      if (call === "write queue.json") throw busy();
+    };
+    await runners.pass(10_000);
+    expect(runners.served).toEqual(["owner", "a", "b"]);
+  });
+});
+
 test.each([1, 2, 3, 4, 5])("waiters are served in order of arrival, and leave no ticket (seed %i)", async (seed) => {
   const runners = new Runners(seed);
   await runners.start("owner", { holdMs: 45_000 });

@@ -3,6 +3,7 @@ import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import pRetry from "p-retry";
 import type { StateConfig } from "../../contracts/config.js";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { WriteOptions } from "../../contracts/store.js";
 import {
   BEFORE_PARSING,
   ForeignReply,
@@ -18,6 +19,8 @@ const BAD_CREDENTIALS =
   /ProviderError$|^(InvalidAccessKeyId|SignatureDoesNotMatch|ExpiredToken|InvalidToken|TokenRefreshRequired)$/;
 /** 409: another conditional write to the key was under way. */
 const BUSY_STATUSES = [408, 409, 429, 500, 502, 503, 504];
+/** How Cloudflare R2 answers a second write to a key within one second. */
+const TOO_SOON = 429;
 
 interface SdkError {
   name?: string;
@@ -89,10 +92,12 @@ export function s3Error(location: string, error: unknown): CutoverError {
     return failure("store-missing", "is in a bucket that does not exist", hint);
   }
   if (BAD_CREDENTIALS.test(kind)) {
-    const hint = "Set or renew AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a profile in state.profile.";
+    const hint =
+      "Set or renew AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which also take the keys of Spaces or R2. Or name a profile in state.profile.";
     return failure("store-credentials", "needs valid credentials", hint);
   }
   if (status === 401 || status === 403) return failure("store-denied", "refused access", `Allow ${ACTIONS}.`);
+  if (status === TOO_SOON) return failure("store-busy", "asks for fewer requests", "Run the same command again.");
   if (status === 507) {
     return failure("store-full", "has no space left", "Free some space there, then run the same command again.");
   }
@@ -105,6 +110,10 @@ export function s3Error(location: string, error: unknown): CutoverError {
 const REQUEST_LIMIT_MS = 10_000;
 /** The first retry comes quickly: MinIO hangs up after refusing a write, which fails the next request on that connection. */
 const RETRIES = { retries: 5, minTimeout: 10, factor: 3, randomize: true, maxRetryTime: 15_000 };
+/** The key is free again within a second, unless a rival gets it first. So these tries stay close together. */
+const TOO_SOON_RETRIES = { retries: 12, minTimeout: 150, factor: 1.15, randomize: true, maxRetryTime: 8000 };
+
+const isTooSoon = (error: unknown): boolean => failureOf(error).status === TOO_SOON;
 
 const ignore = (): void => undefined;
 /** With no logger of its own, the SDK prints advice to the console. */
@@ -117,7 +126,10 @@ export interface S3Connection {
   endpoint: string | undefined;
   /** The configured region, until a reply names the bucket's own. */
   region(): string;
-  send<T>(request: (client: S3Client, options: { abortSignal: AbortSignal }) => Promise<T>): Promise<T>;
+  send<T>(
+    request: (client: S3Client, options: { abortSignal: AbortSignal }) => Promise<T>,
+    options?: WriteOptions,
+  ): Promise<T>;
 }
 
 /** Where AWS_PROFILE is set as well as keys, Pulumi takes the keys, and this SDK would take the profile. */
@@ -151,21 +163,24 @@ export async function connect(state: S3State): Promise<S3Connection> {
   };
   let client = createClient();
 
-  const send: S3Connection["send"] = (request) => {
+  const send: S3Connection["send"] = (request, { isOptional = false } = {}) => {
     let triedRegion = region;
     const attempt = (): ReturnType<typeof request> => {
       triedRegion = region;
       const sent = withinTimeLimit(REQUEST_LIMIT_MS, null, (abortSignal) => request(client, { abortSignal }));
       return sent.catch((error: unknown) => Promise.reject(failureOf(error)));
     };
+    const inTurn = (): ReturnType<typeof request> =>
+      pRetry(attempt, { ...TOO_SOON_RETRIES, shouldRetry: ({ error }) => !isOptional && isTooSoon(error) });
     const shouldRetry = ({ error }: { error: Error }): boolean => {
       const { status, region: named, transient } = failureOf(error);
+      if (isTooSoon(error)) return false;
       if (!named || named === triedRegion || ![301, 307, 400].includes(status ?? 0)) return transient;
       region = named;
       client = createClient();
       return true;
     };
-    return pRetry(attempt, { ...RETRIES, shouldRetry });
+    return pRetry(inTurn, { ...RETRIES, shouldRetry });
   };
   return { endpoint, region: () => region, send };
 }

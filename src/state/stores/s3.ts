@@ -1,7 +1,7 @@
 // The store as objects in an S3 bucket, written by conditional PUT. A version is an ETag.
-import { randomUUID } from "node:crypto";
 import { DeleteObjectCommand, GetObjectCommand, ListObjectsV2Command, PutObjectCommand } from "@aws-sdk/client-s3";
-import type { Store } from "../../contracts/store.js";
+import type { Store, WriteOptions } from "../../contracts/store.js";
+import { testBucket, testBucketAnew, type Bucket, type EtagForm } from "./conditional-writes.js";
 import { connect, failureOf, s3Error, unsafeBucket, type S3Connection, type S3State } from "./s3-connection.js";
 import { PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
@@ -37,13 +37,17 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
     return etag;
   };
 
-  async function put(key: string, Body: string, condition: Record<string, string>): Promise<string | null> {
+  async function put(key: string, Body: string, condition: object, how?: WriteOptions): Promise<string | null> {
+    const input = { ...object(key), Body, ...condition };
     const reply = await connection
-      .send((client, options) => client.send(new PutObjectCommand({ ...object(key), Body, ...condition }), options))
+      .send((client, options) => client.send(new PutObjectCommand(input), options), how)
       .catch((error: unknown) => (failureOf(error).status === 412 ? null : unlessMissing(error)));
     return reply && versionOf(reply.ETag);
   }
-  const replace: Store["swap"] = (key, version, body) => put(key, body, { IfMatch: version });
+  const ifMatch = (form: EtagForm, version: string): object => ({
+    IfMatch: form === "quoted" ? version : version.replaceAll('"', ""),
+  });
+  let etagForm: EtagForm = "quoted";
 
   const store: Store = {
     location,
@@ -69,11 +73,18 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
       } while (ContinuationToken);
       return keys.sort();
     },
-    create: (key, body) => put(key, body, { IfNoneMatch: "*" }),
-    async swap(key, version, body) {
+    create: (key, body, how) => put(key, body, { IfNoneMatch: "*" }, how),
+    async swap(key, version, body, how) {
+      const replace = (): Promise<string | null> => put(key, body, ifMatch(etagForm, version), how);
+      const isCurrent = async (): Promise<boolean> => (await store.read(key))?.version === version;
+      if (connection.endpoint === undefined) return replace();
       // MinIO lets If-Match pass where the key is missing. Amazon S3 does not, and is spared the request.
-      if (connection.endpoint !== undefined && (await store.read(key))?.version !== version) return null;
-      return replace(key, version, body);
+      if (!(await isCurrent())) return null;
+      const written = await replace();
+      if (written !== null || !(await isCurrent())) return written;
+      // It has refused the right version, so it no longer takes the form that it was tested with.
+      etagForm = await testBucketAnew(bucket);
+      return replace();
     },
     async remove(key) {
       await connection
@@ -81,53 +92,12 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
         .catch(unlessMissing);
     },
   };
+  const bucket: Bucket = { store, replace: (form, key, version, body) => put(key, body, ifMatch(form, version)) };
   return {
     store,
     pulumiUrl: (cliVersion) => pulumiUrl(state, connection, root, cliVersion),
-    verify: () => testConditionalWrites(store, replace),
+    async verify() {
+      etagForm = await testBucket(bucket);
+    },
   };
-}
-
-/** Exists once the bucket has passed the whole test. */
-const PASSED_KEY = "conditional-writes";
-const STALE_VERSION = `"${"0".repeat(32)}"`;
-
-/** A swap that leaves the whole comparison to the bucket. */
-type Replace = Store["swap"];
-
-async function expectRefusals(store: Store, replace: Replace, key: string): Promise<void> {
-  const [created, replaced] = await Promise.all([
-    store.create(key, randomUUID()),
-    replace(key, STALE_VERSION, randomUUID()),
-  ]);
-  if (created !== null) throw unsafeBucket(store.location, "ignores conditional writes (If-None-Match)");
-  if (replaced !== null) throw unsafeBucket(store.location, "ignores conditional writes (If-Match)");
-}
-
-/** A write that was sent twice can be refused although it landed, so the outcome is read back. */
-async function expectAcceptance(store: Store, key: string, write: (body: string) => Promise<unknown>): Promise<string> {
-  const body = randomUUID();
-  await write(body);
-  const stored = await store.read(key);
-  if (stored?.body !== body) throw unsafeBucket(store.location, "refuses conditional writes that it should accept");
-  return stored.version;
-}
-
-/**
- * Some S3 services accept a conditional PUT and ignore the condition, on which the lease and the journal rest. Once a bucket
- * has passed, the test takes three requests in two round trips.
- */
-async function testConditionalWrites(store: Store, replace: Replace): Promise<void> {
-  if (await store.read(PASSED_KEY)) return expectRefusals(store, replace, PASSED_KEY);
-  const key = `${PASSED_KEY}-${randomUUID()}`;
-  try {
-    const version = await expectAcceptance(store, key, (body) => store.create(key, body));
-    await expectRefusals(store, replace, key);
-    await expectAcceptance(store, key, (body) => replace(key, version, body));
-  } catch (error) {
-    await store.remove(key).catch(() => undefined);
-    throw error;
-  }
-  await store.remove(key);
-  await store.create(PASSED_KEY, randomUUID());
 }

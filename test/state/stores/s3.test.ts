@@ -45,6 +45,11 @@ describe("verifying a bucket", () => {
     ["ignores If-Match", ({ headers }) => void delete headers["if-match"]],
     ["refuses every If-Match", ({ headers }, response) => headers["if-match"] && refuse(response, 412, "Failed")],
     [
+      "refuses a quoted If-Match and ignores an unquoted one",
+      ({ headers }, response) =>
+        headers["if-match"]?.includes('"') ? refuse(response, 412, "Failed") : void delete headers["if-match"],
+    ],
+    [
       "does not implement conditions",
       ({ method }, response) => method === "PUT" && refuse(response, 501, "NotImplemented"),
     ],
@@ -55,6 +60,18 @@ describe("verifying a bucket", () => {
       message: expect.stringMatching(/conditional/),
     });
     expect([...objects.keys()]).toEqual([]);
+  });
+
+  test("uses unquoted ETags where a quoted If-Match is ignored, and notices when those are ignored too", async () => {
+    let ignores = false;
+    const { verify, store } = await bucket(({ headers }) => {
+      if (ignores || headers["if-match"]?.includes('"')) delete headers["if-match"];
+      else if (headers["if-match"]) headers["if-match"] = `"${headers["if-match"]}"`;
+    });
+    await verify();
+    expect(await store.read("conditional-writes.unquoted")).not.toBeNull();
+    ignores = true;
+    await expect(verify()).rejects.toMatchObject({ code: "store-unsafe" });
   });
 
   test("takes three requests once it has passed, and still notices when it stops honouring conditions", async () => {
