@@ -2,7 +2,7 @@
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import type { Commands } from "../contracts/blank-results.js";
 import type { CanaryOptions, DeployOptions, HistoryOptions, LockOptions } from "../contracts/environment.js";
-import type { ExecOptions, LogsOptions, RollbackOptions } from "../contracts/environment.js";
+import type { ExecOptions, LogsOptions, RollbackOptions, StateOptions } from "../contracts/environment.js";
 import { parseDuration } from "../system/durations.js";
 
 export const INIT_PLATFORMS = ["local", "digitalocean", "ec2"] as const;
@@ -13,7 +13,15 @@ export type CommandName = keyof Commands | "init";
 
 /** Every command's flags, under the names that commander gives them, which are those of the library's options. */
 export interface Flags
-  extends DeployOptions, RollbackOptions, CanaryOptions, HistoryOptions, LockOptions, LogsOptions, ExecOptions {
+  extends
+    DeployOptions,
+    RollbackOptions,
+    CanaryOptions,
+    HistoryOptions,
+    LockOptions,
+    LogsOptions,
+    ExecOptions,
+    StateOptions {
   config?: string;
   env?: string;
   json?: boolean;
@@ -237,6 +245,18 @@ export function createProgram(): Command {
   )
     .addArgument(new Argument("<action>", "what to do").choices(["status", "acquire", "release"]))
     .option("-m, --message <reason>", "why deploys are frozen; acquire needs one");
+  add(
+    "state",
+    "Move the environment's store",
+    "Pulumi's state goes along, and no machine is replaced. A key file gives way to PULUMI_CONFIG_PASSPHRASE.",
+    "state move s3://deploys/cutover",
+    "state move s3://deploys/cutover --endpoint https://nyc3.digitaloceanspaces.com --region nyc3",
+  )
+    .usage("[options] move <url>")
+    .addArgument(new Argument("<action>", "what to do").choices(["move"]))
+    .argument("<url>", "the new store: s3://bucket/prefix, or a directory")
+    .option("--endpoint <url>", "the bucket's service, if it is not Amazon S3")
+    .option("--region <name>", "the bucket's region");
   add(
     "destroy",
     "Remove all that the environment owns",

@@ -17,6 +17,7 @@ export type CommandResult = results.Result &
       results.PlanResult &
       results.RollbackResult &
       results.PruneResult &
+      results.StateResult &
       results.DestroyResult &
       results.CanaryResult &
       results.MachineResult &

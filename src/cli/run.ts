@@ -83,6 +83,8 @@ export function dispatch(
       return environment.exec(args, { ...options, attach: true });
     case "pulumi":
       return environment.pulumi(first, rest, options);
+    case "state":
+      return environment.state(first as "move", rest[0] ?? "", options);
     case "lock":
       return environment.lock(first as Parameters<Environment["lock"]>[0], options);
     default:

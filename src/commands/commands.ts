@@ -31,6 +31,7 @@ import { destroy } from "./destroy.js";
 import { history } from "./history.js";
 import { lock } from "./lock.js";
 import { exec, logs, ssh } from "./machines.js";
+import { moveState } from "./move-state.js";
 import { plan } from "./plan.js";
 import { promote } from "./promote.js";
 import { prune } from "./prune.js";
@@ -77,12 +78,19 @@ export function bindCommands(newWorld: WorldSource): Commands {
     ssh: (release, options = {}) => run("ssh", options, (context) => ssh(context, release, options)),
     prune: (options = {}) => run("prune", options, (context) => prune(context, options)),
     lock: (action, options = {}) => run("lock", options, (context) => lock(context, action, options)),
+    state: (action, url, options = {}) => run("state", options, (context) => moveState(context, action, url, options)),
     destroy: (options = {}) => run("destroy", options, (context) => destroy(context, options)),
   };
 }
 
-/** `strays` are leftovers that the command has found and the journal does not know. */
-type Command<Fields> = (context: CommandContext) => Promise<Conclusion & Partial<Fields> & { strays?: Leftover[] }>;
+interface Findings extends Conclusion {
+  /** Leftovers that the command has found and the journal does not know. */
+  strays?: Leftover[];
+  /** Where the command has read the state, if not in the config's store. */
+  seenIn?: CommandContext;
+}
+
+type Command<Fields> = (context: CommandContext) => Promise<Findings & Partial<Fields>>;
 
 async function runToResult<Fields extends object>(
   outer: World,
@@ -102,7 +110,7 @@ async function runToResult<Fields extends object>(
     options.signal ?? new AbortController().signal,
     options,
   );
-  const run = async (): Promise<Conclusion & { strays?: Leftover[] }> => {
+  const run = async (): Promise<Findings> => {
     lockWaitMs(options);
     context.signal.throwIfAborted();
     return command(context);
@@ -111,12 +119,12 @@ async function runToResult<Fields extends object>(
     outcome,
     error,
     strays = [],
+    seenIn = context,
     ...fields
-  } = await run().catch((thrown: unknown) => ({
-    strays: [],
-    ...(context.signal.aborted ? interruption(context) : conclusionOf(thrown)),
-  }));
-  const standing = await describe(context, context.hasDrifted || error?.code === "drift");
+  } = await run().catch((thrown: unknown): Findings =>
+    context.signal.aborted ? interruption(context) : conclusionOf(thrown),
+  );
+  const standing = await describe(seenIn, context.hasDrifted || error?.code === "drift");
   return {
     outcome,
     app: outer.config.app,

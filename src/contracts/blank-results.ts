@@ -22,6 +22,7 @@ export function blankFields<Name extends keyof Commands>(command: Name): Partial
     exec: noOutput,
     ssh: noOutput,
     prune: { pruned: [] },
+    state: { store: null },
     destroy: { owned: [] },
   };
   return fields[command] ?? {};

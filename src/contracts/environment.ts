@@ -1,6 +1,6 @@
 import type { EventListener } from "./events.js";
 import type { CanaryResult, DestroyResult, HistoryResult, PlanResult, PruneResult } from "./results.js";
-import type { MachineResult, PulumiResult, Result, RollbackResult, StatusResult } from "./results.js";
+import type { MachineResult, PulumiResult, Result, RollbackResult, StateResult, StatusResult } from "./results.js";
 
 export interface OpenOptions {
   /** Default: the nearest orchestrator.config.ts, .mts, .js or .mjs, from `cwd` upward. */
@@ -63,6 +63,12 @@ export interface LockOptions extends CommandOptions {
   message?: string | undefined;
 }
 
+export interface StateOptions extends CommandOptions {
+  /** Of the new store's S3 service. */
+  endpoint?: string | undefined;
+  region?: string | undefined;
+}
+
 export interface LogsOptions extends CommandOptions {
   /** Goes on until the signal is aborted. */
   follow?: boolean | undefined;
@@ -110,5 +116,7 @@ export interface Environment {
   ssh(release?: string, options?: SshCommandOptions): Promise<MachineResult>;
   prune(options?: DryRunOptions): Promise<PruneResult>;
   lock(action: "status" | "acquire" | "release", options?: LockOptions): Promise<StatusResult>;
+  /** `url` is "s3://bucket/prefix", or a directory. Afterwards, set `state` in the config and open the environment again. */
+  state(action: "move", url: string, options?: StateOptions): Promise<StateResult>;
   destroy(options?: DestroyOptions): Promise<DestroyResult>;
 }

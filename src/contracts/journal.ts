@@ -1,3 +1,5 @@
+import type { StateConfig } from "./config.js";
+
 export interface Stamp {
   /** The record's number, from 1. */
   seq: number;
@@ -10,6 +12,8 @@ export interface Ledger<Entry, State> {
   fold(state: State | null, entry: Entry, stamp: Stamp): State;
   /** Whether the state after this entry is stored with it, so that readers need not look further back. */
   isCheckpoint(entry: Entry): boolean;
+  /** The id and the target of the move that this entry completes, if it does. That store has all later records. */
+  departureOf?(entry: Entry): { id: string; to: StateConfig } | null;
   /** Today's form of a state that was stored in an earlier format, with `entry`. */
   upgradeState(stored: unknown, entry: Entry): State;
   /** Today's form of an entry that was stored in an earlier format, after `state`. */
@@ -33,7 +37,7 @@ export interface Draft<State> {
 }
 
 export interface Journal<Entry, State> {
-  /** Null only for an environment that has never been written to. A damaged journal throws. */
+  /** Null only for an environment that has never been written to. A damaged journal throws, as does one that has moved. */
   read(): Promise<Position<State> | null>;
   entryAt(seq: number): Promise<Entry>;
   draft(after: Position<State> | null, entry: Entry): Draft<State>;

@@ -191,6 +191,11 @@ export interface PruneResult extends Result {
   pruned: Leftover[];
 }
 
+export interface StateResult extends Result {
+  /** The store that has the environment now, as `state` names it. */
+  store: string | null;
+}
+
 export interface DestroyResult extends Result {
   /** What the environment owned when the command began, one phrase each. */
   owned: string[];

@@ -1,3 +1,5 @@
+import type { StateConfig } from "./config.js";
+
 export interface Stored {
   body: string;
   /** Opaque, for `swap`. Writers put a nonce in every body, so a hash of the body will do. */
@@ -36,6 +38,25 @@ export interface Archive {
   write(shelf: Shelf, name: string, text: string): Promise<void>;
   names(shelf: Shelf): Promise<string[]>;
   remove(shelf: Shelf, name: string): Promise<void>;
+}
+
+/** Takes the environment from one store to another, up to the record that hands it over. Only `copy` writes. */
+export interface Mover {
+  /** The store that has the environment, whether the config names that one or `to`. Null if it has been handed to `to`. */
+  findSource(to: StateConfig): Promise<StateConfig | null>;
+  /** Throws if `to` holds something else, or if a passphrase is missing or wrong. */
+  check(from: StateConfig, to: StateConfig): Promise<void>;
+  /** Throws unless this process's passphrase, or the store's key file, opens that store. */
+  assertKeysOpen(state: StateConfig): Promise<void>;
+  /** Whether they are two names for one store. Only a process that has just written a record to `from` can tell. */
+  isSameStore(from: StateConfig, to: StateConfig): Promise<boolean>;
+  /** Under both leases. It closes `to`, which opens once the next record in `from` is the departure with this `id`. */
+  copy(
+    from: StateConfig,
+    to: StateConfig,
+    id: string,
+    assertOwner: () => void,
+  ): Promise<{ wasKeyFileReplaced: boolean }>;
 }
 
 /** Where Pulumi keeps its state. */

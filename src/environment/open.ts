@@ -47,7 +47,7 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
     (await notify(config.notify, { command, version, by: currentActor(), result })).forEach(warn);
   }
 
-  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly));
+  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly, options.cwd));
   const followed = Object.entries(commands as Record<string, Command>).map(([name, command]) => [
     name,
     async (...args: unknown[]) => {

@@ -2,11 +2,12 @@
 import type { Ec2Settings } from "../config/platforms/ec2.js";
 import type { Analyst } from "../contracts/analysis.js";
 import type { Prober } from "../contracts/checks.js";
-import type { EnvironmentConfig } from "../contracts/config.js";
+import type { EnvironmentConfig, StateConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import type { Remote } from "../contracts/remote.js";
+import type { Store } from "../contracts/store.js";
 import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
 import type { RemoteSettings } from "../remote/remote.js";
@@ -17,11 +18,13 @@ import { StoredJournal } from "../state/journal.js";
 import { createKeyring } from "../state/keyring.js";
 import { StoredLock } from "../state/lock.js";
 import { StoredMailbox } from "../state/mailbox.js";
-import type { OpenedStore } from "../state/stores/open.js";
+import { StoreMover } from "../state/mover.js";
+import { openStore, type OpenedStore } from "../state/stores/open.js";
 import { systemClock as clock } from "../system/clock.js";
 import { executablePath } from "../system/paths.js";
 import { identifyProcess, processState } from "../system/processes.js";
 import { currentActor } from "./actor.js";
+import { namedStore } from "./named-store.js";
 
 // Commands that only read never pay for loading these.
 const prober: Prober = { round: async (...args) => (await import("../checks/prober.js")).prober.round(...args) };
@@ -51,6 +54,7 @@ export async function realWorld(
   { store, backend, verify }: OpenedStore,
   emit: EventListener,
   readOnly: boolean,
+  cwd = ".",
 ): Promise<World> {
   const { app, environment, directory, endpoint, upTimeoutMs, leaseMs, ssh, service } = config;
   const actor = currentActor();
@@ -73,6 +77,8 @@ export async function realWorld(
     const { ecrLogin } = await import("../platforms/ec2/ecr.js");
     return ecrLogin(registry, kind === "ec2" ? (options as Ec2Settings) : {}, signal);
   };
+  const open = async (state: StateConfig): Promise<Store> => (await openStore({ ...config, state })).store;
+  const journalIn = (one: Store): World["journal"] => new StoredJournal(one, clock, ledger, open);
   return {
     config,
     actor,
@@ -82,7 +88,7 @@ export async function realWorld(
     prober,
     analyst,
     emit,
-    journal: new StoredJournal(store, clock, ledger),
+    journal: journalIn(store),
     lock: new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState }),
     archive,
     remote: lazyRemote({ archive, keyring, readOnly, cloudLogin }),
@@ -100,5 +106,11 @@ export async function realWorld(
     })),
     hooks: lazyHookRunner(directory),
     prepareStore: verify,
+    mover: new StoreMover({ config, clock, open, journalIn }),
+    resolveStore: (named) => namedStore(named, config.state, cwd),
+    async withStore(state) {
+      const other = { ...config, state };
+      return realWorld(other, await openStore(other), emit, readOnly, cwd);
+    },
   };
 }

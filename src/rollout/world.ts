@@ -1,7 +1,7 @@
 import type { Analyst } from "../contracts/analysis.js";
 import type { Prober } from "../contracts/checks.js";
 import type { Clock } from "../contracts/clock.js";
-import type { EnvironmentConfig } from "../contracts/config.js";
+import type { EnvironmentConfig, StateConfig } from "../contracts/config.js";
 import type { Engine, Operation, StackOutputs } from "../contracts/engine.js";
 import type { EventListener } from "../contracts/events.js";
 import type { HookRunner } from "../contracts/hooks.js";
@@ -10,7 +10,7 @@ import type { Lock, Mailbox } from "../contracts/lock.js";
 import type { PlatformParts } from "../contracts/platform.js";
 import type { Remote } from "../contracts/remote.js";
 import type { Actor } from "../contracts/results.js";
-import type { Archive, Keyring } from "../contracts/store.js";
+import type { Archive, Keyring, Mover } from "../contracts/store.js";
 import type { Holds } from "./holds.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
@@ -34,6 +34,11 @@ export interface World extends PlatformParts {
   emit: EventListener;
   /** Makes sure that the store can be trusted with a write. */
   prepareStore(): Promise<void>;
+  mover: Mover;
+  /** The store that a person has named. Throws "invalid" if it names none. */
+  resolveStore(named: { url: string; endpoint?: string | undefined; region?: string | undefined }): StateConfig;
+  /** The same environment, with another store. */
+  withStore(state: StateConfig): Promise<World>;
 }
 
 /** What it takes to look at an environment. A session is one, and a command that takes no lock makes its own. */

@@ -1,23 +1,15 @@
 // Numbered, create-only records. The head says where the end is, and some records carry the whole state, so that a
 // read costs the same however long the journal has grown.
 import type { Clock } from "../contracts/clock.js";
+import type { StateConfig } from "../contracts/config.js";
 import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
 import type { Store, WriteOptions } from "../contracts/store.js";
-import {
-  assertKnownFormat,
-  damaged,
-  decodeRecord,
-  encodeRecord,
-  FORMAT,
-  recordKey,
-  RECORDS_PREFIX,
-  seqOfKey,
-} from "./record.js";
+import { StoreIncomplete, StoreMoved } from "./elsewhere.js";
+import { encodeHead, HEAD_KEY, readHead, type Arrival, type Head } from "./head.js";
+import { damaged, decodeRecord, encodeRecord, FORMAT, recordKey, RECORDS_PREFIX, seqOfKey } from "./record.js";
 import type { ReadRecord } from "./record.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
-import { parseObject, writeOnce, writeSurely } from "./write.js";
-
-const HEAD_KEY = "head.json";
+import { writeOnce, writeSurely } from "./write.js";
 
 /** The most records that a reader ever folds. */
 const CHECKPOINT_EVERY = 32;
@@ -25,17 +17,26 @@ const CHECKPOINT_EVERY = 32;
 export class StoredJournal<Entry, State> implements Journal<Entry, State> {
   /** As last read or written. Null if there was none. */
   private headVersion: string | null = null;
+  /** The departure that has opened this store, while only the former store has it. The next write copies it. */
+  private borrowed: { key: string; body: string } | null = null;
 
   constructor(
     private readonly store: Store,
     private readonly clock: Clock,
     private readonly ledger: Ledger<Entry, State>,
+    /** Opens the store that a move to this one comes from. */
+    private readonly open?: (state: StateConfig) => Promise<Store>,
   ) {}
 
   async read(): Promise<Position<State> | null> {
-    const hint = (await this.readHead()) ?? (await this.searchForEnd());
+    const head = await this.readHead();
+    if (head?.arriving) await this.assertHandedOver(head.seq, head.arriving);
+    const hint = head?.seq ?? (await this.searchForEnd());
     if (hint === null) return null;
     const last = await this.findLast(hint);
+    const departure = this.ledger.departureOf?.(last.entry);
+    if (departure && departure.id !== head?.arriving?.id)
+      throw new StoreMoved(this.store.location, departure.to, { id: departure.id, seq: last.seq });
     const earlier = Array.from({ length: last.seq - last.base }, (_, index) => this.require(last.base + index));
     const [first, ...rest] = [...(await Promise.all(earlier)), last];
     if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
@@ -68,6 +69,8 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
       ...(isCheckpoint && { state }),
     });
     const write = async (): Promise<boolean> => {
+      if (this.borrowed) await writeSurely(this.store, this.clock, { ...this.borrowed, replacing: null });
+      this.borrowed = null;
       const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
       if (version === null) return false;
       await this.advanceHead(stamp.seq, { isOptional: !this.ledger.isCheckpoint(entry) });
@@ -76,21 +79,38 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     return { position: { seq: stamp.seq, base, state }, write };
   }
 
-  private async readHead(): Promise<number | null> {
-    const stored = await this.store.read(HEAD_KEY);
-    this.headVersion = stored?.version ?? null;
-    const head = stored && parseObject(stored.body);
-    assertKnownFormat(head, this.store.location, HEAD_KEY);
-    return typeof head?.seq === "number" ? head.seq : null;
+  private async readHead(): Promise<Head | null> {
+    const { head, version } = await readHead(this.store);
+    this.headVersion = version;
+    return head;
+  }
+
+  /** One record closes the former store and opens this one, so there is no instant at which both or neither are open. */
+  private async assertHandedOver(seq: number, arrival: Arrival): Promise<void> {
+    const key = recordKey(seq);
+    const departureIn = async (store: Store): Promise<string | null> => {
+      const body = (await store.read(key))?.body;
+      if (body === undefined) return null;
+      const { entry } = decodeRecord<Entry>(body, seq, store.location);
+      return this.ledger.departureOf?.(entry)?.id === arrival.id ? body : null;
+    };
+    if ((await departureIn(this.store)) !== null) return;
+    const body = await this.open?.(arrival.from)
+      .then(departureIn)
+      .catch((fault: unknown) => {
+        throw new StoreIncomplete(this.store.location, arrival, fault);
+      });
+    if (!body) throw new StoreIncomplete(this.store.location, arrival);
+    this.borrowed = { key, body };
   }
 
   /** The head only saves time, and shows when the last records have gone missing. It may lag, but never goes back. */
   private async advanceHead(seq: number, options: WriteOptions): Promise<void> {
-    const body = `${JSON.stringify({ format: FORMAT, seq })}\n`;
+    const body = encodeHead({ seq });
     const write = (): Promise<string | null> =>
       writeOnce(this.store, { key: HEAD_KEY, replacing: this.headVersion, body, ...options });
     try {
-      const version = (await write()) ?? (((await this.readHead()) ?? 0) < seq ? await write() : null);
+      const version = (await write()) ?? (((await this.readHead())?.seq ?? 0) < seq ? await write() : null);
       // After a later head by somebody else, this writer's next record collides, so its stale version is never used.
       this.headVersion = version ?? this.headVersion;
     } catch {
@@ -119,7 +139,8 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
   }
 
   private async find(seq: number): Promise<ReadRecord<Entry> | null> {
-    const stored = await this.store.read(recordKey(seq));
+    const key = recordKey(seq);
+    const stored = this.borrowed?.key === key ? this.borrowed : await this.store.read(key);
     return stored && decodeRecord(stored.body, seq, this.store.location);
   }
 

@@ -1,20 +1,28 @@
 // The environment's passphrase, checked against a verifier in the store, and the keys for digests and for sealing.
 import { createHmac, randomBytes, scrypt, type ScryptOptions } from "node:crypto";
 import { promisify } from "node:util";
-import type { EnvironmentConfig, PulumiConfig } from "../contracts/config.js";
+import type { EnvironmentConfig, PulumiConfig, StateConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { Keyring, Store } from "../contracts/store.js";
+import { registerSecret } from "../system/secrets.js";
 import { decrypt, encrypt, keyNameOf } from "./cipher.js";
 import { DataKeys } from "./data-keys.js";
-import { findPassphrase, makeKeyFile, missingPassphrase, wrongPassphrase, type Passphrase } from "./passphrase.js";
+import { findPassphrase, fromEnvironment, fromKeyFile, KEY_FILE, makeKeyFile, type Passphrase } from "./passphrase.js";
+import { keyFileCannotMove, missingPassphrase, wrongPassphrase } from "./passphrase.js";
 import { parseObject } from "./write.js";
 
 const RECORD_KEY = "keyring";
 const FORMAT = 1;
 const SCRYPT = { N: 2 ** 15, r: 8, p: 1, maxmem: 2 ** 26 };
 
-type KeyRecord = { salt: string; verifier: string } | { digestKey: string };
+interface Verifier {
+  salt: string;
+  verifier: string;
+}
+
+/** `wrapped` is what a move makes of a key file: the passphrase opens `keys`, which stay those that the file gave. */
+type KeyRecord = Verifier | { digestKey: string } | { wrapped: Verifier & { keys: string } };
 
 interface Keys {
   passphrase: string | null;
@@ -32,6 +40,8 @@ interface KeyringOptions {
   wrapper: () => KeyWrapper;
 }
 
+type Source = Pick<KeyringOptions, "store" | "config">;
+
 const randomKey = (): string => randomBytes(32).toString("hex");
 
 function hasOtherProvider({ secretsProvider = "passphrase", backend = "" }: PulumiConfig): boolean {
@@ -48,32 +58,59 @@ async function derive(passphrase: string, salt: string): Promise<{ verifier: str
 async function readRecord(store: Store): Promise<KeyRecord | null> {
   const stored = await store.read(RECORD_KEY);
   if (!stored) return null;
-  const { format, salt, verifier, digestKey } = parseObject(stored.body) ?? {};
+  const { format, salt, verifier, digestKey, wrapped } = parseObject(stored.body) ?? {};
+  const inner = (wrapped ?? {}) as Record<string, unknown>;
   const isKey = (value: unknown): value is string => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
   if (format === FORMAT && isKey(salt) && isKey(verifier)) return { salt, verifier };
   if (format === FORMAT && isKey(digestKey)) return { digestKey };
+  if (format === FORMAT && isKey(inner.salt) && isKey(inner.verifier) && typeof inner.keys === "string")
+    return { wrapped: { salt: inner.salt, verifier: inner.verifier, keys: inner.keys } };
   const where = `${store.location}/${RECORD_KEY}`;
   if (typeof format === "number" && format > FORMAT) {
     throw new CutoverError("keyring-newer", `${where} was written by a newer cutover.`, { hint: "Upgrade cutover." });
   }
   throw new CutoverError("keyring-damaged", `${where} is damaged, so the passphrase cannot be checked.`, {
-    hint: "Restore it, or delete it and run again with the right passphrase. The next deploy then replaces the machine even if nothing changed.",
+    hint: "Restore it, or delete it and run again with the right passphrase. The next deploy then replaces the machine even if nothing changed. After a `state move` from a key file, the right passphrase is the text of that file.",
   });
 }
 
-async function unlock({ store, config }: KeyringOptions, record: KeyRecord, given: Passphrase | null): Promise<Keys> {
+async function unlock({ store, config }: Source, record: KeyRecord, given: Passphrase | null): Promise<Keys> {
   if ("digestKey" in record) {
     if (hasOtherProvider(config.pulumi)) return { passphrase: null, digestKey: record.digestKey, sealing: null };
     const message = "This environment was set up with a secrets provider, and the config now names none.";
     throw invalid("secrets-provider-changed", message, "Put pulumi.secretsProvider back.");
   }
   if (!given) throw missingPassphrase(store, config.state, { wasSetUp: true });
-  const { verifier, digestKey, key } = await derive(given.value, record.salt);
-  if (verifier !== record.verifier) throw wrongPassphrase(given, `${store.location}/${RECORD_KEY}`);
-  return { passphrase: given.value, digestKey, sealing: { salt: record.salt, key } };
+  const { salt, verifier } = "wrapped" in record ? record.wrapped : record;
+  const { digestKey, key, ...derived } = await derive(given.value, salt);
+  if (derived.verifier !== verifier) throw wrongPassphrase(given, config.state, `${store.location}/${RECORD_KEY}`);
+  return "wrapped" in record
+    ? unwrap(record.wrapped.keys, key)
+    : { passphrase: given.value, digestKey, sealing: { salt, key } };
 }
 
-async function invent(options: KeyringOptions, given: Passphrase | null): Promise<[KeyRecord, Keys]> {
+function unwrap(sealed: string, wrappingKey: Buffer): Keys {
+  const text = decrypt(sealed, wrappingKey);
+  const { passphrase, digestKey, salt, key } = JSON.parse(text) as Record<
+    "passphrase" | "digestKey" | "salt" | "key",
+    string
+  >;
+  registerSecret(passphrase);
+  return { passphrase, digestKey, sealing: { salt, key: Buffer.from(key, "hex") } };
+}
+
+async function wrap({ passphrase, digestKey, sealing }: Keys, { value }: Passphrase): Promise<KeyRecord> {
+  const salt = randomKey();
+  const { verifier, key } = await derive(value, salt);
+  const text = JSON.stringify({ passphrase, digestKey, salt: sealing?.salt, key: sealing?.key.toString("hex") });
+  return { wrapped: { salt, verifier, keys: encrypt(text, { kind: "passphrase", id: salt }, key) } };
+}
+
+function encodeRecord(record: KeyRecord): string {
+  return `${JSON.stringify({ format: FORMAT, ...record })}\n`;
+}
+
+async function invent(options: Source & { readOnly: boolean }, given: Passphrase | null): Promise<[KeyRecord, Keys]> {
   const { store, config, readOnly } = options;
   if (!given && hasOtherProvider(config.pulumi)) {
     const digestKey = randomKey();
@@ -96,8 +133,34 @@ async function loadKeys(options: KeyringOptions): Promise<Keys> {
   const given = await findPassphrase(store, config.state);
   if (existing) return unlock(options, existing, given);
   const [record, keys] = await invent(options, given);
-  if (readOnly || (await store.create(RECORD_KEY, `${JSON.stringify({ format: FORMAT, ...record })}\n`))) return keys;
+  if (readOnly || (await store.create(RECORD_KEY, encodeRecord(record)))) return keys;
   return loadKeys(options);
+}
+
+/** Only reads. A store that has no keys yet passes. */
+export async function assertKeysOpen(store: Store, config: Source["config"]): Promise<void> {
+  const record = await readRecord(store);
+  if (record) await unlock({ store, config }, record, await findPassphrase(store, config.state));
+}
+
+export interface MovedKeys {
+  /** By key. Null is for one that the new store must not have. */
+  objects: Record<typeof RECORD_KEY | typeof KEY_FILE, string | null>;
+  wasKeyFileReplaced: boolean;
+}
+
+/** What a store at `to` needs in order to open all that this one does. Only reads, and throws unless the keys can be had. */
+export async function keysForMove(store: Store, config: Source["config"], to: StateConfig): Promise<MovedKeys> {
+  const record = await readRecord(store);
+  const keyFile = config.state.kind === "directory" ? await fromKeyFile(store) : null;
+  const given = await fromEnvironment();
+  const keys = record && (await unlock({ store, config }, record, keyFile ?? given));
+  const objects = { [RECORD_KEY]: record && encodeRecord(record), [KEY_FILE]: null };
+  if (!keyFile || keys?.passphrase === null) return { objects, wasKeyFileReplaced: false };
+  if (!given && to.kind !== "directory") throw keyFileCannotMove(keyFile);
+  if (!given) return { objects: { ...objects, [KEY_FILE]: `${keyFile.value}\n` }, wasKeyFileReplaced: false };
+  const inside = keys ?? (await invent({ store, config, readOnly: true }, keyFile))[1];
+  return { objects: { ...objects, [RECORD_KEY]: encodeRecord(await wrap(inside, given)) }, wasKeyFileReplaced: true };
 }
 
 /** Touches the store only when first used. A failure is not remembered. */
@@ -114,11 +177,11 @@ export function createKeyring(options: KeyringOptions): Keyring {
   /** Sealed text names its own salt, so it outlives a record that was lost or made anew. */
   async function keyForSalt(salt: string): Promise<Buffer> {
     // Unsealing must write nothing, and `keys` writes the keyring's record where there is none.
-    const { sealing } = loading || (await readRecord(store)) ? await keys() : { sealing: null };
-    if (sealing?.salt === salt) return sealing.key;
-    const given = await findPassphrase(store, config.state);
-    if (!given) throw missingPassphrase(store, config.state, { wasSetUp: true });
-    return (await derive(given.value, salt)).key;
+    const known = loading || (await readRecord(store)) ? await keys() : null;
+    if (known?.sealing?.salt === salt) return known.sealing.key;
+    const passphrase = known?.passphrase ?? (await findPassphrase(store, config.state))?.value;
+    if (passphrase === undefined) throw missingPassphrase(store, config.state, { wasSetUp: true });
+    return (await derive(passphrase, salt)).key;
   }
 
   return {

@@ -7,10 +7,12 @@ import type { Store } from "../contracts/store.js";
 import { registerSecret } from "../system/secrets.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
 
-const KEY_FILE = "passphrase";
+export const KEY_FILE = "passphrase";
 const VARIABLES = "PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE";
 const IF_LOST =
-  "If it is lost for good, set state to a new place (and on a cloud, the platform's address to the present IP), then run `cutover adopt`.";
+  "If the passphrase is lost for good, set state to a new place (and on a cloud, the platform's address to the present IP), then run `cutover adopt`.";
+const IF_COPIED =
+  "If the bucket was copied by hand from a directory with a key file, delete the copy and run `cutover state move` beside that directory.";
 
 export interface Passphrase {
   value: string;
@@ -23,7 +25,7 @@ function found(value: string, source: string): Passphrase {
   return { value, source };
 }
 
-async function fromEnvironment(): Promise<Passphrase | null> {
+export async function fromEnvironment(): Promise<Passphrase | null> {
   // Pulumi accepts an empty passphrase. In CI that is usually a secret that was never defined, so it counts as none.
   const { PULUMI_CONFIG_PASSPHRASE: value, PULUMI_CONFIG_PASSPHRASE_FILE: file } = process.env;
   if (value) return found(value, "PULUMI_CONFIG_PASSPHRASE");
@@ -39,7 +41,7 @@ async function fromEnvironment(): Promise<Passphrase | null> {
   return found(trimmed, file);
 }
 
-async function fromKeyFile(store: Store): Promise<Passphrase | null> {
+export async function fromKeyFile(store: Store): Promise<Passphrase | null> {
   const stored = await store.read(KEY_FILE);
   if (!stored) return null;
   const file = `${store.location}/${KEY_FILE}`;
@@ -54,11 +56,12 @@ export async function findPassphrase(store: Store, state: StateConfig): Promise<
 export function missingPassphrase(store: Store, state: StateConfig, { wasSetUp }: { wasSetUp: boolean }): CutoverError {
   if (!wasSetUp) {
     const message = `The store ${store.location} needs a passphrase to encrypt secrets with, and none is set.`;
-    const hint = `Set ${VARIABLES}, the same on every runner, or set pulumi.secretsProvider in the config.`;
+    const hint = `Set ${VARIABLES}, the same on every runner, or set pulumi.secretsProvider in the config. If the environment was deployed from another store, first bring that here with \`cutover state move\`.`;
     return invalid("passphrase-missing", message, hint);
   }
   const message = "This environment was set up with a passphrase, and none is set";
-  if (state.kind !== "directory") return invalid("passphrase-missing", `${message}.`, `Set ${VARIABLES}. ${IF_LOST}`);
+  if (state.kind !== "directory")
+    return invalid("passphrase-missing", `${message}.`, `Set ${VARIABLES}. ${IF_COPIED} ${IF_LOST}`);
   return invalid(
     "passphrase-missing",
     `${message}, nor is there a key file at ${store.location}/${KEY_FILE}.`,
@@ -66,11 +69,20 @@ export function missingPassphrase(store: Store, state: StateConfig, { wasSetUp }
   );
 }
 
-export function wrongPassphrase({ source }: Passphrase, verifier: string): CutoverError {
+export function wrongPassphrase({ source }: Passphrase, state: StateConfig, verifier: string): CutoverError {
+  const ifCopied = state.kind === "directory" ? "" : ` ${IF_COPIED}`;
   return invalid(
     "passphrase-wrong",
     `The passphrase in ${source} is not the one that this environment was set up with.`,
-    `Use the original one. ${IF_LOST} An environment that has no stacks takes a new one once ${verifier} is deleted.`,
+    `Use the original one.${ifCopied} ${IF_LOST} An environment that has no stacks takes a new one once ${verifier} is deleted.`,
+  );
+}
+
+export function keyFileCannotMove({ source }: Passphrase): CutoverError {
+  return invalid(
+    "passphrase-missing",
+    `The key file ${source} must not enter a bucket, and no passphrase is set to take its place.`,
+    `Choose one, and set ${VARIABLES} to it here and on every runner.`,
   );
 }
 

@@ -46,6 +46,10 @@ test.each([
   ["pulumi live -- config -c x --help --", ["pulumi", "live", ["config", "-c", "x", "--help", "--"], {}]],
   ["prune --dry-run", ["prune", { dryRun: true }]],
   ['lock acquire -m "-critical sale"', ["lock", "acquire", { message: "-critical sale" }]],
+  [
+    "state move s3://b/p --endpoint https://e --region nyc3",
+    ["state", "move", "s3://b/p", { endpoint: "https://e", region: "nyc3" }],
+  ],
   ["destroy --yes", ["destroy", { yes: true }]],
 ])("`cutover %s` makes one call to the library", (line, expected) => {
   expect(call(line)).toEqual(expected);
@@ -62,6 +66,8 @@ test.each([
   ["deploy v1 --lock-wait 30", "with a unit"],
   ["history --limit 0", "1 or more"],
   ["lock aquire", "status, acquire, release"],
+  ["state move", "Missing required argument 'url'"],
+  ["state copy s3://b", "Allowed choices are move"],
   ["init --platform aws", "local, digitalocean, ec2"],
   ["pulumi live", "Missing required argument"],
 ])("`cutover %s` is refused with the cause", (line, cause) => {

@@ -100,6 +100,8 @@ Next: Run \`cutover pulumi live -e production -- up\`.
       { pruned: [{ kind: "release", id: "r0", version: "v0", reason: "expired" }] },
       ["Would remove", "release v0 (r0): expired"],
     ],
+    ["state move s3://b", "ok", { store: "s3://b" }, ["the state has moved to s3://b"]],
+    ["state move s3://b", "unchanged", { store: "s3://b" }, ["the state is already in s3://b"]],
     ["canary", "attention", { checks: [check] }, ["needs attention", "FAIL  GET / in 12ms: status 500"]],
     [
       "lock status",

@@ -43,6 +43,8 @@ function quietSuccess(result: CommandResult, { command, args, flags }: CommandLi
       return result.leftovers.length > 0 ? "nothing can be removed yet" : "nothing to prune";
     case "adopt":
       return live === undefined || result.outcome === "unchanged" ? nothing : `${live} is accepted as live`;
+    case "state":
+      return `the state ${result.outcome === "ok" ? "has moved to" : "is already in"} ${result.store ?? ""}`;
     case "pulumi":
       return "Pulumi has finished";
     case "logs":

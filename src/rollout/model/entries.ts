@@ -1,6 +1,6 @@
 // Everything that the journal can say. An intent is written before its side effect, and the result after it.
 import type { StepAnalysis } from "../../contracts/analysis.js";
-import type { HookName } from "../../contracts/config.js";
+import type { HookName, StateConfig } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Machine } from "../../contracts/platform.js";
@@ -37,6 +37,8 @@ type EnvironmentEntry =
   | { type: "fence"; by: Actor }
   | { type: "frozen"; reason: string; by: Actor }
   | { type: "thawed" }
+  /** The last record of this store, and the one that opens the store at `to`. */
+  | { type: "departed"; id: string; to: StateConfig }
   /** A move landed on the release's machines as they were destroyed. Bringing the traffic to `split` begins. */
   | { type: "address-lost"; release: string; split: Split }
   | { type: "repair-ended" }

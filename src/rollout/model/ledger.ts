@@ -119,6 +119,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
   const { at, seq } = stamp;
   switch (entry.type) {
     case "opened":
+    case "departed":
     case "hook-started":
       return;
     case "fence":
@@ -263,6 +264,7 @@ export const ledger: Ledger<Entry, State> = {
     return state;
   },
   isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
+  departureOf: (entry) => (entry.type === "departed" ? entry : null),
   upgradeState,
   upgradeEntry,
 };

@@ -102,9 +102,13 @@ export class Process {
     if (!fault || !(typeof fault.at === "number" ? fault.at === number : fault.at.test(name))) return false;
     this.fault = undefined;
     if (fault.kind === "kill") this.state = "killed";
-    if (fault.kind === "pause") this.pausedUntil = this.scheduler.now + fault.pauseMs;
+    if (fault.kind === "pause") this.pause(fault.pauseMs);
     if (fault.kind === "signal") this.interruption.abort(new Error("SIGTERM"));
     return true;
+  }
+
+  pause(ms: number): void {
+    this.pausedUntil = this.scheduler.now + ms;
   }
 
   private whenAwake(run: () => void): void {

@@ -54,6 +54,7 @@ export function stack(name: string, scope: "shared" | "release", more = {}) {
 
 const CONFIG = {
   ...{ file: "/shop/orchestrator.config.ts", directory: "/shop", app: "shop", environment: "production", pulumi: {} },
+  ...{ state: { kind: "directory", path: "/shop/.cutover" }, platform: { kind: "custom" } },
   ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], unsetSecrets: [], checks: [httpCheck("version")] },
   endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
   ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
@@ -257,7 +258,7 @@ export class Simulation {
     this.scheduler.now = other.scheduler.now;
   }
 
-  private worldOf(process: Process): World {
+  worldOf(process: Process): World {
     const { clock, pid, host } = process;
     const { config } = this;
     const store = connectStore(this, process);

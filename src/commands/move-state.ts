@@ -1,0 +1,100 @@
+// `cutover state move`. All is copied first, into a store that stays closed. One record in the old store then hands over.
+import type { StateConfig } from "../contracts/config.js";
+import type { StateOptions } from "../contracts/environment.js";
+import { codeOf, CutoverError, invalid } from "../contracts/errors.js";
+import type { StateResult } from "../contracts/results.js";
+import type { Conclusion } from "../rollout/decision/step.js";
+import { journalText } from "../rollout/diagnostics.js";
+import { DONE, type Session } from "../rollout/session.js";
+import type { World } from "../rollout/world.js";
+import { settingOf, urlOfStore } from "../system/store-names.js";
+import { CommandContext, lockWaitMs, note } from "./command.js";
+
+const COMMAND = "state move";
+
+async function contextAt(
+  { world, signal }: CommandContext,
+  state: StateConfig,
+  options: StateOptions,
+): Promise<CommandContext> {
+  const { emit, compute, router } = world;
+  return new CommandContext({ ...(await world.withStore(state)), emit, compute, router }, signal, options);
+}
+
+/** The target's lease keeps out whoever may be using it, until the copy has closed it. */
+async function fill(session: Session, target: World, id: string, options: StateOptions): Promise<void> {
+  const { world, signal } = session;
+  await target.prepareStore();
+  const lease = await target.lock.acquire({ command: COMMAND, waitMs: lockWaitMs(options), signal });
+  const assertOwner = (): void => {
+    for (const cut of [signal, lease.lost]) cut.throwIfAborted();
+    // After a pause, the leases' own timers may not have fired yet.
+    if (Math.min(session.lease.leftMs(), lease.leftMs()) > 0) return;
+    throw new CutoverError("lease-lost", "The move lost its lock, and stopped.", {
+      hint: "Run the same command again.",
+    });
+  };
+  const { wasKeyFileReplaced } = await world.mover
+    .copy(world.config.state, target.config.state, id, assertOwner)
+    .finally(() => lease.release());
+  const message = "The key file stays behind. Every runner now needs the PULUMI_CONFIG_PASSPHRASE that is set here.";
+  if (wasKeyFileReplaced) world.emit({ type: "info", message });
+}
+
+async function handOver(source: CommandContext, target: World, options: StateOptions): Promise<void> {
+  const { mover, config, clock } = source.world;
+  const to = target.config.state;
+  await mover.check(config.state, to);
+  await source.locked(COMMAND, async (session) => {
+    if (await mover.isSameStore(config.state, to)) return;
+    const id = clock.randomId(16);
+    await session.step("copy-state", `Copy the state to ${urlOfStore(to)}`, async () => {
+      await fill(session, target, id, options);
+      return [DONE];
+    });
+    await session.record({ type: "departed", id, to });
+  });
+}
+
+/** A store that was handed the environment depends on the former one until its own first record. True if this wrote that. */
+async function settleIn(context: CommandContext): Promise<boolean> {
+  const { journal, clock, config } = context.world;
+  const end = await journal.read();
+  if (!end || (await journal.entryAt(end.seq)).type !== "departed") return false;
+  const reason = journalText(`Moved to ${urlOfStore(config.state)}.`);
+  await context.locked(COMMAND, (session) => note(session, COMMAND, clock.date(), "ok", reason));
+  return true;
+}
+
+export async function moveState(
+  context: CommandContext,
+  action: string,
+  url: string,
+  options: StateOptions,
+): Promise<Conclusion & Pick<StateResult, "store"> & { seenIn: CommandContext }> {
+  const { world } = context;
+  if (action !== "move") throw invalid("usage", `"${action}" is not something that \`state\` does. It has only move.`);
+  const to = world.resolveStore({ url, endpoint: options.endpoint, region: options.region });
+  // So that a failure can say what is serving. A store that refuses is judged below.
+  await context.read().catch(() => null);
+  const target = await contextAt(context, to, options);
+  const from = await world.mover.findSource(to);
+  if (from) {
+    const source = await contextAt(context, from, options);
+    await settleIn(source)
+      .then(() => handOver(source, target.world, options))
+      .catch(async (error: unknown) => {
+        // The same command may have got there first, in another process.
+        if (codeOf(error) !== "store-moved" || (await world.mover.findSource(to))) throw error;
+      });
+  }
+  const hasMoved = await settleIn(target);
+  await target.read();
+  await world.mover.assertKeysOpen(to);
+  if (settingOf(world.config.state) !== settingOf(to))
+    world.emit({
+      type: "warning",
+      message: `Set ${settingOf(to)} in the config, once each of its environments has moved.`,
+    });
+  return { outcome: hasMoved ? "ok" : "unchanged", store: urlOfStore(to), seenIn: target };
+}
