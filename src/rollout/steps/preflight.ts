@@ -2,11 +2,13 @@
 import { attention, CutoverError, invalid } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
+import { defaultStore, urlOfStore } from "../../system/store-names.js";
 import { tryQueries } from "../analysis/judge.js";
 import { isCounted } from "../analysis/meter.js";
 import { straysAmong } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
 import { releaseId } from "../layout.js";
+import { withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import type { State } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
@@ -30,7 +32,7 @@ export function assertNoStrangers(machines: TaggedMachine[], state: State | null
   throw attention(
     "foreign-machines",
     message,
-    "Point `state` at the store that built them. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
+    "Point `state` at the store that built them, or run `cutover state move` on the machine that has it. If it is lost, run `cutover adopt`: cutover then deploys past them, and never destroys them.",
   );
 }
 
@@ -74,6 +76,15 @@ async function inspectBriefly({ world, state, signal }: StepContext): Promise<nu
   return null;
 }
 
+/** The next deploy is often a pipeline's, which would find machines that its own store does not know. */
+function warnOfLocalState({ config, emit }: World, state: State): void {
+  const isOnCloud = config.platform.kind === "digitalocean" || config.platform.kind === "ec2";
+  const folder = urlOfStore(defaultStore(config.directory));
+  if (!isOnCloud || withRole(state, "live") || urlOfStore(config.state) !== folder) return;
+  const message = `The state is on this machine alone, in ${folder}. Before a pipeline or anyone else deploys, run \`cutover state move s3://<bucket>/<prefix>\`.`;
+  emit({ type: "warning", message });
+}
+
 export async function preflight(context: StepContext): Promise<Observation> {
   const { session, world, state, signal } = context;
   const observation = await session.step("preflight", "Preflight", async () => {
@@ -86,6 +97,7 @@ export async function preflight(context: StepContext): Promise<Observation> {
       state.run?.command === "rollback" ? await inspectBriefly(context) : await inspect(world, state, signal);
     return [{ kind: "preflight-passed", mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];
   });
+  warnOfLocalState(world, state);
   const isListed = (name: string): boolean =>
     world.config.stacks.some((stack) => stack.name === name && stack.scope === "shared");
   for (const { name } of state.shared.filter((stack) => !isListed(stack.name) && !state.run?.options.allowDelete)) {
