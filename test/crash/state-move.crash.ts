@@ -81,7 +81,7 @@ describeWith("minio", "state move", () => {
       const first = await (released ? runOld("deploy", "v1") : project.run(["deploy", "v1"]));
       expect(first.result.outcome).toBe("deployed");
       project.env.PULUMI_CONFIG_PASSPHRASE = "the passphrase of every runner";
-      const [machines, load] = [project.machines(), project.load()];
+      const [machines, load] = [project.machines(), project.load({ pauseMs: 200, limitMs: 30 * 60_000 })];
 
       for (const key of [/lease\.json/, /head\.json/, /journal\//, /pulumi\/.*stacks/, /keyring/]) {
         await kill("directory", "bucket", on(new RegExp(`^PUT .*${key.source}`)));
