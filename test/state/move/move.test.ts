@@ -215,6 +215,7 @@ describe("a move that was cut off", () => {
     places.put(BUCKET, { "head.json": JSON.stringify({ ...head, seq: head.seq + 1 }) });
 
     expect(await writable(places, LAPTOP, BUCKET, DISK)).toEqual([DISK]);
+    expect(await places.freeze(BUCKET)).toMatchObject(refusal("store-incomplete"));
     expect(await places.move(LAPTOP, BUCKET)).toMatchObject(refusal("store-moved", /to \/mnt\/state/));
     expect(await places.move(DISK, BUCKET)).toMatchObject({ outcome: "ok" });
   });
