@@ -18,6 +18,7 @@ const INLINED = [
   "p-retry",
   "picocolors",
   "undici",
+  "yaml",
   "zod",
 ];
 

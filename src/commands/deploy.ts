@@ -8,7 +8,7 @@ import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import { findDeath, findLoss } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
-import { assertHonoured } from "../rollout/steps/preflight.js";
+import { assertHonoured, assertNoStrangers } from "../rollout/steps/preflight.js";
 import type { Reader, World } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
@@ -110,6 +110,8 @@ export async function deploy(context: CommandContext, version: string, options: 
   // A run that is still on trial may yet fail, so the lock is waited for.
   if (isSuperseded(world, before && { ...before, run: null }, flags)) return { outcome: "superseded" };
   await tryInputs(world, before, version);
+  // Refused before the lock, so that the store stays empty for `state move`. A lookup that fails is left to the preflight.
+  if (!before) assertNoStrangers((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
 
   return context.locked(`deploy ${version}`, async (session) => {
     if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };

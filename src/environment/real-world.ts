@@ -11,6 +11,7 @@ import type { Store } from "../contracts/store.js";
 import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
 import type { RemoteSettings } from "../remote/remote.js";
+import { projectOfStack } from "../rollout/layout.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
 import { StoredArchive } from "../state/archive.js";
@@ -69,6 +70,7 @@ export async function realWorld(
     org: config.pulumi.org,
     secretsProvider: config.pulumi.secretsProvider,
     plugins: { cutover: executablePath("local-plugin") },
+    projectOf: (stack) => projectOfStack(config, stack),
     onOutput: (line) => emit({ type: "engine-output", line }),
   });
   const archive = new StoredArchive(store, clock);

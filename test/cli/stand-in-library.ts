@@ -8,3 +8,4 @@ export async function openEnvironment(options) {
   const methods = await build({ options, emit: options.onEvent, invalid, secret, release, result });
   return { ...methods, app: "shop", name: "production" };
 }
+export const listEnvironments = async () => ["production"];

@@ -58,6 +58,15 @@ test("a shared TypeScript project is repaired after a kill, guarded against dele
   expect([project.read("db/things/b"), await project.serving()]).toEqual(['"the-db-password"', "v1"]);
   await project.expectOutcome("deployed", ["deploy", "v2", "--allow-delete"]);
   expect([project.read("db/things/b"), snapshotOf(project, "db")]).toEqual(["", before]);
+
+  await project.expectOutcome("destroyed", ["destroy", "--yes"], { env: { PW: undefined } });
+  expect([project.read("db/things/a"), project.stacks()]).toEqual(["", []]);
+});
+
+test("a folder with no project is named before anything is created", async () => {
+  const project = await createProject({ env: { PW: "the-db-password" }, environment: { stacks: [database(["a"])] } });
+  const { error } = await project.expectOutcome("invalid", ["deploy", "v1"]);
+  expect([error.code, project.stacks()]).toEqual(["invalid-project", []]);
 });
 
 test("a custom platform of two projects switches by the release's machines, and goes back", async () => {
@@ -77,6 +86,8 @@ test("a custom platform of two projects switches by the release's machines, and 
   const { url } = await project.expectOutcome("deployed", ["deploy", "v1"]);
   await project.expectOutcome("deployed", ["deploy", "v2"]);
   expect((await get(url)).version).toBe("v2");
+  const { plan } = await project.expectOutcome("ok", ["plan", "v2"]);
+  expect(plan.stacks.flatMap(({ changes }) => changes)).toEqual([]);
   await project.expectOutcome("restored", ["rollback", "v1"]);
   expect((await get(url)).version).toBe("v1");
   await project.expectOutcome("destroyed", ["destroy", "--yes"]);

@@ -22,7 +22,7 @@ test.each([
   expect(await new Simulation({ config }).run("deploy", "v1")).toMatchObject({ outcome: "deployed", warnings: [] });
 });
 
-test("a runner whose store is empty is pointed to the move", async () => {
+test("a runner whose store is empty is pointed to the move, and leaves the store empty for it", async () => {
   const sim = new Simulation({ seed: 2 });
   sim.continueFrom(await new Simulation().deployed("v1"));
   sim.objects.clear();
@@ -31,4 +31,5 @@ test("a runner whose store is empty is pointed to the move", async () => {
     code: "foreign-machines",
     hint: expect.stringContaining("`cutover state move`"),
   });
+  expect([...sim.objects.keys()]).toEqual([]);
 });

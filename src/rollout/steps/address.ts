@@ -29,8 +29,9 @@ const UNPROVEN =
 
 /** With the machine that has the address, for a router that switches by `up`. */
 export function addressCall({ world, state }: Reader): ProgramCall {
-  const target = findRelease(state, holderOf(state))?.machines[0] ?? null;
-  return world.router.addressProgram({ environmentId: state.environmentId, target });
+  const holder = findRelease(state, holderOf(state));
+  const pool = holder && { release: holder.id, machines: holder.machines };
+  return world.router.addressProgram({ environmentId: state.environmentId, target: pool?.machines[0] ?? null, pool });
 }
 
 export function addressCallHash({ world, state }: Reader): string {

@@ -7,6 +7,7 @@ import { tryQueries } from "../analysis/judge.js";
 import { isCounted } from "../analysis/meter.js";
 import { straysAmong } from "../decision/clean-up.js";
 import type { Observation } from "../decision/view.js";
+import { assertProjects } from "../inputs.js";
 import { releaseId } from "../layout.js";
 import { withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
@@ -90,6 +91,7 @@ export async function preflight(context: StepContext): Promise<Observation> {
   const observation = await session.step("preflight", "Preflight", async () => {
     await world.keyring.passphrase();
     if (state.run?.command === "deploy") {
+      await assertProjects(world);
       await assertDomainExists(context);
       await tryQueries(context, releaseId(state, "000000"), state.run.version ?? "");
     }
