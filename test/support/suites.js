@@ -3,7 +3,7 @@ export const ENGINE_SUITES = [
   "/test/(clouds|e2e|examples|faults|recipes)/[^/]+$",
   "/test/engine/(?!set-up)[^/]+$",
   "/test/platforms/[^/]+-contract\\.test\\.ts$",
-  "\\.(engine\\.test|crash|live|real)\\.ts$",
+  "\\.(engine\\.test|crash|live|real|tutorial)\\.ts$",
 ];
 
 /** Suites that start no engine, and yet take long. */

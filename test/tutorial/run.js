@@ -1,0 +1,34 @@
+// `npm run test:tutorial`: docs/tutorial.md on real guests. `--all` runs every pairing of a source and a Node.
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { root, runOrExit } from "../../scripts/set-up.js";
+import { installTool } from "../../scripts/tools.js";
+import { prepareBed, runOnBed } from "../real/bed/enter.js";
+
+await prepareBed();
+for (const tool of ["minio", "node24"]) installTool(tool);
+
+const folder = mkdtempSync(join(tmpdir(), "cutover-tutorial-"));
+process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+const npm = (...args) => execFileSync("npm", [...args, "--loglevel=error"], { cwd: root, encoding: "utf8" }).trim();
+const tarball = join(folder, npm("pack", "--foreground-scripts=false", "--pack-destination", folder));
+// The bed has no registry, so the tutorial's installs are served from npm's cache, which this fills.
+runOrExit("npm", ["install", "--prefix", folder, "--no-audit", "--no-fund", "--loglevel=error", tarball], folder);
+
+await import("../support/offline.js");
+const args = process.argv.slice(2);
+const config = ["--config", "test/real/jest.config.js", "--testMatch", "**/test/tutorial/*.tutorial.ts"];
+process.exitCode = await runOnBed(
+  ["npm", "run", "--silent", "jest", "--", ...config, ...args.filter((arg) => arg !== "--all")],
+  {
+    ...process.env,
+    TEST_QUICK_START: "false",
+    TUTORIAL_ALL: String(args.includes("--all")),
+    TUTORIAL_TARBALL: tarball,
+    npm_config_cache: npm("config", "get", "cache"),
+    npm_config_userconfig: npm("config", "get", "userconfig"),
+    npm_config_offline: "true",
+  },
+);

@@ -1,0 +1,3 @@
+import { describeTutorial } from "./follow.js";
+
+describeTutorial("the tarball", 24);
