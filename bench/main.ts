@@ -7,6 +7,7 @@ import { history } from "./measures/history.js";
 import { load, steps } from "./measures/load.js";
 import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
+import { node24 } from "./measures/node-24.js";
 import { replacement } from "./measures/replacement.js";
 import { standby } from "./measures/standby.js";
 import { startUp } from "./measures/start-up.js";
@@ -17,6 +18,7 @@ import { hardware, holds, table, type Row } from "./support/report.js";
 const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   replacement,
   standby,
+  "node-24": node24,
   service: onGuests("service"),
   "start-up": startUp,
   history,

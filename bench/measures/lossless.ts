@@ -12,7 +12,7 @@ const MOVES_MS = [1000, 4000];
 const SWITCHES = { off: 2, on: 10 };
 const NO_WAITS = { passes: 1, watch: "0s", drain: "0s", lease: undefined };
 
-const RECIPE = code(`async ({ from, url, signal }) => {
+const CLOSE_KEEP_ALIVES = code(`async ({ from, url, signal }) => {
   if (!from) return;
   await fetch(new URL("/closing", url), { method: "POST", signal });
   await new Promise((resolve) => setTimeout(resolve, 2000));
@@ -95,10 +95,10 @@ async function withOwnServer(bed: Bed): Promise<Row[]> {
   };
   await deploy();
   bed.cloud.delay("move", 1000);
-  const [hook, hold] = [{ hooks: { beforeSwitch: RECIPE } }, { maxHold: "10s" }];
+  const [hook, hold] = [{ hooks: { beforeSwitch: CLOSE_KEEP_ALIVES } }, { maxHold: "10s" }];
   const rows: Row[] = [];
   for (const [name, keys] of Object.entries({
-    "the recipe's hook": hook,
+    "a hook": hook,
     "the hold": hold,
     both: { ...hook, ...hold },
   })) {
