@@ -72,7 +72,7 @@ export default defineConfig({
       watch: "500ms",
       drain: "500ms",
     },
-    // These two create real machines, which are billed. See docs/digitalocean.md and docs/ec2.md.
+    // These two create real machines, which are billed. See docs/clouds.md.
     digitalocean: {
       platform: digitalocean({ region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64", userData }),
       checks,

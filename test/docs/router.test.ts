@@ -1,16 +1,12 @@
-// Runs the router that docs/platforms.md shows, against a load balancer on loopback.
+// Runs the router in examples/router, against a load balancer on loopback.
 import { once } from "node:events";
-import { symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { build } from "esbuild";
+import { balancerRouter } from "../../examples/router/balancer.js";
 import type { Router } from "../../src/contracts/platform.js";
-import { scratchFolder } from "../support/scratch.js";
-import { read, ROOT } from "./pages.js";
+import { read } from "./pages.js";
 
-const SOURCE = /^\/\/ src\/platforms\/balancer\.ts\n[^]*?(?=^```)/m.exec(read("docs/platforms.md"))[0];
 const signal = new AbortController().signal;
 const address = { host: "127.0.0.1" };
 
@@ -29,13 +25,7 @@ const balancer = createServer(async (request, reply) => {
 });
 
 beforeAll(async () => {
-  const folder = scratchFolder();
-  const outfile = join(folder, "balancer.mjs");
-  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
-  const stdin = { contents: SOURCE, loader: "ts", resolveDir: join(ROOT, "src/platforms") } as const;
-  await build({ stdin, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
   await once(balancer.listen(0, address.host), "listening");
-  const { balancerRouter } = await import(outfile);
   router = balancerRouter(`http://${address.host}:${(balancer.address() as AddressInfo).port}`);
 });
 
@@ -52,7 +42,7 @@ function routeTo(id: string) {
 }
 
 test("the example fits on one screen", () => {
-  expect(SOURCE.split("\n").length).toBeLessThanOrEqual(50);
+  expect(read("examples/router/balancer.ts").split("\n").length).toBeLessThanOrEqual(50);
 });
 
 test("the traffic moves forward and back, and is read where it went", async () => {

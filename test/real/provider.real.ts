@@ -1,4 +1,4 @@
-// The EC2 stacks under Terraform's real AWS provider, on moto, with no more than the IAM policy in the docs.
+// The EC2 stacks under Terraform's real AWS provider, on moto, with no more than the IAM policies in examples/iam.
 import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, delimiter, dirname, join } from "node:path";
@@ -15,9 +15,8 @@ import { get } from "../support/load.js";
 import { until } from "../support/until.js";
 import { enforcePolicy } from "./provider/policy.js";
 
-const [POLICY, ALB_POLICY] = [...read("docs/ec2.md").matchAll(/^```json\n(.*?)^```/gms)].map(([, text]) =>
-  JSON.parse(text),
-);
+const POLICY = JSON.parse(read("examples/iam/ec2.json"));
+const ALB_POLICY = JSON.parse(read("examples/iam/ec2-balancer.json"));
 
 function providerBinary() {
   const bin = installTool("aws-provider");
