@@ -181,7 +181,7 @@ ${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
         // Where the app listens in its container. It gets this as PORT.
         port: 3000,
         ${domain === undefined ? '// domain: "shop.example.com",' : `domain: "${domain}",`}
-        // This needs \`secret\` from "cutover". Its docs/service.md has every key.
+        // This needs \`secret\` from "cutover". Its docs/config.md has every key.
         // env: () => ({ DATABASE_URL: secret(process.env.DATABASE_URL) }),
       },
       checks: [{ path: "/" }],
