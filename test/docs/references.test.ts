@@ -21,20 +21,29 @@ describe("docs/cli.md", () => {
   const globals = program.options.map(({ flags }) => flags);
   const heading = (command) => `\`${`${command.name()} ${command.usage().replace("[options]", "").trim()}`.trim()}\``;
 
+  /** The flags that begin the list items under a heading, as in "- `--a`, `--b <n>`: what they do". */
+  const flagsUnder = (title: string) =>
+    read(page)
+      .split(/^#+ /m)
+      .find((text) => text.startsWith(`${title}\n`))
+      .split("\n")
+      .flatMap((line) => codeIn(/^- (`[^`]+`(, )?)+/.exec(line)?.[0] ?? ""))
+      .sort();
+
   test("it has the real commands and global flags", () => {
     expect(
       read(page)
         .match(/(?<=^### )`.*/gm)
         .sort(),
     ).toEqual(program.commands.map(heading).sort());
-    expect(namesUnder(page, "Global flags")).toEqual([...globals].sort());
+    expect(flagsUnder("Global flags")).toEqual([...globals].sort());
   });
 
   test.each(program.commands.map((command) => [command.name(), command]))(
     "it has the real flags of %s",
     (name, command) => {
       const own = command.options.map(({ flags }) => flags).filter((flags) => !globals.includes(flags));
-      expect(namesUnder(page, name === "plan" ? "`deploy <version>`" : heading(command))).toEqual(own.sort());
+      expect(flagsUnder(name === "plan" ? "`deploy <version>`" : heading(command))).toEqual(own.sort());
     },
   );
 
@@ -55,6 +64,12 @@ describe("docs/cli.md", () => {
 describe("docs/config.md", () => {
   const page = "docs/config.md";
 
+  /** The two clouds share a table, whose third column names the cloud that alone has a row's keys. */
+  const rowsOf = (heading: string) =>
+    ["`digitalocean`", "`ec2`"].includes(heading)
+      ? tableUnder(page, "`digitalocean` and `ec2`").filter(([, , only]) => only === "" || `\`${only}\`` === heading)
+      : tableUnder(page, heading);
+
   test.each([
     ["Top level", configSchema],
     ["State", stateKeys],
@@ -69,9 +84,10 @@ describe("docs/config.md", () => {
     ["Referenced stacks", referencedStackKeys],
     ...Object.entries(PLATFORM_KEYS).map(([kind, schema]) => [`\`${kind}\``, schema]),
   ])("%s has the real keys, with their defaults", (heading, { shape }) => {
-    expect(namesUnder(page, heading)).toEqual(Object.keys(shape).sort());
-    for (const [key, documented] of tableUnder(page, heading)) {
-      const field = shape[codeIn(key)[0]];
+    const keys = rowsOf(heading).flatMap(([names, documented]) => codeIn(names).map((key) => [key, documented]));
+    expect(keys.map(([key]) => key).sort()).toEqual(Object.keys(shape).sort());
+    for (const [key, documented] of keys) {
+      const field = shape[key];
       const { success, data } = field.safeParse(undefined);
       const isEmpty = data === undefined || (typeof data === "object" && Object.keys(data).length === 0);
       const [literal] = codeIn(documented);
@@ -83,9 +99,14 @@ describe("docs/config.md", () => {
     }
   });
 
-  test("it has every hook", () => {
-    expect(namesUnder(page, "Hooks")).toEqual([...HOOK_NAMES].sort());
+  test("every row of the clouds' table belongs to a cloud", () => {
+    for (const [, , only] of tableUnder(page, "`digitalocean` and `ec2`"))
+      expect(["", "digitalocean", "ec2"]).toContain(only);
   });
+});
+
+test("docs/hooks.md has every hook", () => {
+  expect(namesUnder("docs/hooks.md", "The hooks")).toEqual([...HOOK_NAMES].sort());
 });
 
 describe("docs/pipelines.md", () => {
