@@ -7,7 +7,8 @@ test("a unique start of a version names it in rollback and promote", async () =>
   const sim = await new Simulation().deployed(A, B, C);
   // The promises take a command's argument for a whole version.
   const onExit = sim.promises.onExit.bind(sim.promises);
-  sim.promises.onExit = (process, command, given) => onExit(process, command, { aaaaaaa1: A, ccccccc: C }[given] ?? given);
+  sim.promises.onExit = (process, command, given) =>
+    onExit(process, command, { aaaaaaa1: A, ccccccc: C }[given] ?? given);
 
   expect((await sim.run("rollback", "aaaaaaa")).error.message).toContain(B);
   expect((await sim.run("rollback", "aaaaaaa")).error.code).toBe("ambiguous-version");
