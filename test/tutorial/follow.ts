@@ -22,9 +22,16 @@ type Source = "the tarball" | "a git URL";
 /** A repository that has been pushed once, and a `gh` for it. */
 async function repositoryOn(bed: Bed, node: number): Promise<Project> {
   const nodeFolder = dirname(node === 24 ? toolPath("node24", "node") : process.execPath);
-  const PATH = [nodeFolder, bed.cloud.env.PATH].join(delimiter);
+  // `npm run` has added the checkout's programs, and its own settings.
+  const folders = bed.cloud.env.PATH.split(delimiter).filter((folder) => !folder.includes("node_modules"));
+  const PATH = [nodeFolder, ...folders].join(delimiter);
+  const ofNpmRun = Object.keys(process.env).filter((name) => /^npm_(?!config_(cache|userconfig|offline)$)/.test(name));
   // Every credential has to come from .env, or from the job's secrets.
-  const env = { ...bed.cloud.env, PATH, DIGITALOCEAN_TOKEN: undefined };
+  const env = {
+    ...bed.cloud.env,
+    PATH,
+    ...Object.fromEntries([...ofNpmRun, "DIGITALOCEAN_TOKEN"].map((name) => [name])),
+  };
   const files = { "package.json": '{ "name": "shop", "private": true }' };
   const project = await createProject({ config: null, files, env });
   for (const path of [join(project.root, "node_modules"), project.path("app.mjs")]) rmSync(path);
