@@ -9,6 +9,7 @@ import { newestFailure } from "../rollout/diagnostics.js";
 import { isNamed, label } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
 import { blame, hostOf, learnSecrets } from "../rollout/reach.js";
+import { fullVersion } from "../rollout/short-versions.js";
 import type { Reader } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import type { CommandContext } from "./command.js";
@@ -32,7 +33,7 @@ async function find(context: CommandContext, name: string | undefined, machineId
   const release =
     (name === undefined ? releases.find(hasMachine) : undefined) ??
     releases.find(({ role }) => role === (name ?? "live")) ??
-    releases.findLast((one) => isNamed(one, name ?? ""));
+    releases.findLast((one) => state && name && isNamed(one, fullVersion(state, name)));
   if (!state || !release) {
     const names = releases.map(({ id, role }) => `${id} (${role})`);
     const hint = names.length > 0 ? `Choose from: ${names.join(", ")}.` : "Run `cutover deploy <version>`.";

@@ -129,8 +129,11 @@ function notInPlay({ world }: CommandContext, { from }: RollbackRequest): Conclu
 
 /** A job may give `--from` a version that never went live. 1.2.3-rc must not be left for 1.2.3, so only a commit's id is lengthened. */
 function inFull(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
-  const [to, left] = [version, from].map((name) => (state && name ? fullVersion(state, name) : name));
-  return { version: to, from: left && shortVersion(left) !== left ? left : from };
+  if (!state) return { version, from };
+  return {
+    version: version && fullVersion(state, version),
+    from: from && fullVersion(state, from, (whole) => shortVersion(whole) !== whole),
+  };
 }
 
 export async function rollback(

@@ -7,16 +7,19 @@ import { isShortFor } from "../system/versions.js";
 import { greenOf, withRole } from "./model/queries.js";
 import type { State } from "./model/state.js";
 
-/** The version that a person means. One that is known whole is never taken for the start of another. */
-export function fullVersion(state: State, given: string): string {
-  const { releases, past, run, lastRun } = state;
+/**
+ * The version that a person means, among those that `mayBeCut`. One that is known whole is never taken for the start of
+ * another.
+ */
+export function fullVersion(state: State, given: string, mayBeCut: (version: string) => boolean = () => true): string {
+  const { releases, past, run, lastRun, offered } = state;
   const known = new Set([
     ...[...releases, ...past].map(({ version }) => version),
     run?.version,
     lastRun?.failedVersion,
   ]);
-  const [only = given, ...others] = [...known].filter((version) => version && isShortFor(given, version));
-  if (known.has(given)) return given;
+  const [only = given, ...others] = [...known].filter((one) => one && isShortFor(given, one) && mayBeCut(one));
+  if (known.has(given) || offered?.includes(given)) return given;
   if (others.length === 0) return only ?? given;
   const message = `${given} is the start of several versions: ${[only, ...others].join(", ")}.`;
   throw invalid("ambiguous-version", message, "Give more of it.");

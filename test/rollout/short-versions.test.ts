@@ -31,6 +31,30 @@ test("a whole version is not taken for the start of another, nor does --from lea
   expect((await sim.run("rollback", "1.2.100")).live.version).toBe("1.2.100");
 });
 
+test("--from is unchanged for a version that several others start with", async () => {
+  const sim = await new Simulation().deployed("1.2.300-rc1", "1.2.300-rc2");
+
+  expect((await sim.run("rollback", undefined, { from: "1.2.300" })).outcome).toBe("unchanged");
+});
+
+test.each([
+  ["staged", {}, { promote: false }],
+  ["paused", { balancer: "percent", config: { steps: [{ weight: 50, forMs: null }] } }, {}],
+])("a version that was %s and replaced does not promote one that starts with it", async (_, options, flags) => {
+  const sim = await new Simulation(options).deployed("v1");
+  for (const version of ["1.2.300", "1.2.300-rc"])
+    expect((await sim.run("deploy", version, flags)).outcome).toBe("staged");
+  await sim.run("prune");
+
+  expect((await sim.run("promote", "1.2.300")).error?.code).toBe("nothing-to-promote");
+});
+
+test("logs, exec and ssh take a commit's id as it is shown", async () => {
+  const sim = await new Simulation().deployed(C);
+
+  expect((await sim.run("ssh", C.slice(0, 12))).error.code).toBe("needs-ssh");
+});
+
 test("progress shows a commit's id cut short, and the result has it whole", async () => {
   const sim = new Simulation();
   const { live } = await sim.run("deploy", A);

@@ -140,11 +140,20 @@ function noteOrder(state: State, run: Run): void {
     state.highest = { order, version: run.version };
 }
 
+const OFFERED_LIMIT = 30;
+
+function noteOffer(state: State, { version, outcome, ramp }: Run): void {
+  const { offered = [] } = state;
+  if (version !== null && (outcome === "staged" || ramp?.pause) && offered.at(-1) !== version)
+    state.offered = [...offered, version].slice(-OFFERED_LIMIT);
+}
+
 export function foldRun(state: State, entry: RunEntry, stamp: Stamp): void {
   if (entry.type === "started") return start(state, entry, stamp.at);
   const run = runOf(state);
   advance(state, run, entry, stamp);
   noteOrder(state, run);
+  noteOffer(state, run);
 }
 
 function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "started" }>, { at, seq }: Stamp): void {

@@ -287,6 +287,8 @@ export interface State {
   liveBy: "deploy" | "promote" | "rollback" | "adopt" | null;
   /** The highest `--order` that has gone live or been staged. A rollback does not lower it. */
   highest?: { order: number; version: string | null } | undefined;
+  /** The last versions that waited for a promote. Once replaced, none may pass for the start of its successor. */
+  offered?: string[] | undefined;
   /** A canary has already tried to roll back the present deploy. */
   canaryActed: boolean;
   /** Other stores' environment ids, whose machines an `adopt` has accepted as not ours. */
