@@ -20,15 +20,16 @@ function variablesOf({ url, ip, port, protocol, host, version, via }: CheckTarge
 
 /** Why it failed, with its last line of output, or null. What it leaves running is ended, since every round runs it anew. */
 export async function commandFlaw(
-  { command, directory, timeoutMs }: CommandCheck,
+  { command, directory, variables: own, timeoutMs }: CommandCheck,
   target: CheckTarget,
   signal: AbortSignal,
 ): Promise<string | null> {
   const key = `check-${systemClock.randomId(12)}`;
+  const variables = { ...own, ...variablesOf(target) };
   let lastLine = "";
   const onLine = (line: string): void => void (lastLine = line.trim() || lastLine);
   try {
-    await runCommand(command, { key, variables: variablesOf(target), signal, directory, timeoutMs, onLine });
+    await runCommand(command, { key, variables, signal, directory, timeoutMs, onLine });
     return null;
   } catch (error) {
     return [messageOf(error), lastLine].filter(Boolean).join(": ");

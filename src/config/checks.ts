@@ -1,7 +1,7 @@
 // The schema of `checks`: requests, functions and commands.
 import { types } from "node:util";
 import * as z from "zod";
-import type { Check, CheckFunction, HttpCheck, VersionSource } from "../contracts/config.js";
+import type { Check, CheckFunction, EnvironmentConfig, HttpCheck, VersionSource } from "../contracts/config.js";
 import { ifPossible } from "../system/attempts.js";
 import { containsSecret } from "../system/secrets.js";
 import { callable, either, hasKey, headers, keys, period, positiveDuration, text } from "./fields.js";
@@ -89,6 +89,7 @@ const commandCheck = keys({
   name: name ?? command.join(" "),
   command,
   directory: ".",
+  variables: {},
   timeoutMs,
 }));
 
@@ -98,9 +99,11 @@ const check = either<Check>((value) => {
   return hasKey(value, "run") ? functionCheck : httpCheck;
 });
 
-/** Commands run in the config's folder, which the schema does not know. */
-export function inFolder(directory: string, checks: Check[]): Check[] {
-  return checks.map((one) => (one.kind === "command" ? { ...one, directory } : one));
+/** Commands get the config's folder and the environment's name, which the schema does not know. */
+export function placed(checks: Check[], place: Pick<EnvironmentConfig, "directory" | "app" | "environment">): Check[] {
+  const { directory, app, environment } = place;
+  const variables = { CUTOVER_APP: app, CUTOVER_ENV: environment, CUTOVER_ENVIRONMENT: environment };
+  return checks.map((one) => (one.kind === "command" ? { ...one, directory, variables } : one));
 }
 
 export const checksSchema = z.array(check).min(1, 'must have at least one check, such as { path: "/healthz" }');

@@ -7,7 +7,7 @@ import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
 import { registerSecret, secret } from "../system/secrets.js";
 import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
-import { inFolder } from "./checks.js";
+import { placed } from "./checks.js";
 import { withDefaults } from "./defaults.js";
 import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
@@ -146,12 +146,13 @@ export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Pr
   const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given);
   const [environment, parsed] = chooseEnvironment(environments, given);
   const { platform, autoPromote, hooks, steps, maxErrorRate, analysis, minRequests, whenInconclusive } = parsed;
-  const checks = inFolder(directory, parsed.checks).map((check, index) =>
+  const place = { directory, app, environment };
+  const checks = placed(parsed.checks, place).map((check, index) =>
     unsetChecks.has(index) ? { ...check, unset: unsetChecks.get(index) } : check,
   );
   const stacks = parsed.stacks.map((stack) =>
     stack.scope !== "ref" && stack.ready && "checks" in stack.ready
-      ? { ...stack, ready: { ...stack.ready, checks: inFolder(directory, stack.ready.checks) } }
+      ? { ...stack, ready: { ...stack.ready, checks: placed(stack.ready.checks, place) } }
       : stack,
   );
   const notify: Notification[] = [];

@@ -94,6 +94,8 @@ export interface CommandCheck {
   command: string[];
   /** Where it runs. */
   directory: string;
+  /** Besides those of its target. */
+  variables: Record<string, string>;
   timeoutMs: number;
   /** As for an HTTP check. */
   unset?: string | undefined;

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { prober } from "../../src/checks/prober.js";
-import { checksSchema, inFolder } from "../../src/config/checks.js";
+import { checksSchema, placed } from "../../src/config/checks.js";
 import { identifyProcess } from "../../src/system/processes.js";
 import { secret } from "../../src/system/secrets.js";
 import { createHost } from "../support/local-host.js";
@@ -17,17 +17,18 @@ const target = {
 
 async function run(script: string, more = {}) {
   const { directory } = await createHost();
-  const checks = inFolder(directory, checksSchema.parse([{ command: ["sh", "-c", script], timeout: "60s", ...more }]));
+  const parsed = checksSchema.parse([{ command: ["sh", "-c", script], timeout: "60s", ...more }]);
+  const checks = placed(parsed, { directory, app: "shop", environment: "test" });
   const [result] = (await prober.round(target, checks, new AbortController().signal)).results;
   return { ...result, written: () => readFileSync(join(directory, "out"), "utf8").trim() };
 }
 
 test("a command runs in the config's folder, with the target in its variables", async () => {
   const { passed, written } = await run(
-    'echo "$CUTOVER_URL $CUTOVER_IP $CUTOVER_PORT $CUTOVER_PROTOCOL [$CUTOVER_HOST] $CUTOVER_VERSION $CUTOVER_VIA" > out',
+    'echo "$CUTOVER_URL $CUTOVER_IP $CUTOVER_PORT $CUTOVER_PROTOCOL [$CUTOVER_HOST] $CUTOVER_VERSION $CUTOVER_VIA $CUTOVER_ENV" > out',
   );
 
-  expect([passed, written()]).toEqual([true, "http://127.0.0.1:81 127.0.0.1 81 http [] 2 machine"]);
+  expect([passed, written()]).toEqual([true, "http://127.0.0.1:81 127.0.0.1 81 http [] 2 machine test"]);
 });
 
 test("its failure has the exit code and its last line, masked", async () => {

@@ -18,6 +18,12 @@ test("an environment takes each default that it does not give itself, whole", as
   expect([b.platform.kind, b.passes, b.watchMs, Object.keys(b.hooks)]).toEqual(["local", 1, 7000, ["onFailure"]]);
 });
 
+test("a shared command check is told which environment it checks", async () => {
+  const { checks } = await load('{ platform, checks: [...checks, { command: ["c"] }] }', "{ a: {}, b: {} }", "b");
+
+  expect(checks[1]).toMatchObject({ variables: { CUTOVER_APP: "shop", CUTOVER_ENV: "b" } });
+});
+
 test.each([
   ["{ platform, checks, watch: 5 }", /^defaults\.watch needs a unit\. Did you mean "5s"\? It is used by a, a\.b\.$/],
   ["{ platform, checks, wacth: 5 }", /^defaults\.wacth is not a known key\. Did you mean "watch"\?$/],
