@@ -8,8 +8,9 @@ import type { Keyring, Store } from "../contracts/store.js";
 import { registerSecret } from "../system/secrets.js";
 import { decrypt, encrypt, keyNameOf } from "./cipher.js";
 import { DataKeys } from "./data-keys.js";
-import { findPassphrase, fromEnvironment, fromKeyFile, KEY_FILE, makeKeyFile, type Passphrase } from "./passphrase.js";
+import { findPassphrase, fromEnvironment, fromKeyFile, makeKeyFile, type Passphrase } from "./passphrase.js";
 import { keyFileCannotMove, missingPassphrase, wrongPassphrase } from "./passphrase.js";
+import { KEY_FILE } from "./stores/storage.js";
 import { parseObject } from "./write.js";
 
 const RECORD_KEY = "keyring";

@@ -5,9 +5,8 @@ import type { StateConfig } from "../contracts/config.js";
 import { invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { Store } from "../contracts/store.js";
 import { registerSecret } from "../system/secrets.js";
-import { PULUMI_PREFIX } from "./stores/storage.js";
+import { KEY_FILE, PULUMI_PREFIX } from "./stores/storage.js";
 
-export const KEY_FILE = "passphrase";
 const VARIABLES = "PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE";
 const IF_LOST =
   "If the passphrase is lost for good, set state to a new place (and on a cloud, the platform's address to the present IP), then run `cutover adopt`.";

@@ -9,9 +9,10 @@ import { unless } from "../../system/attempts.js";
 import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { sha256 } from "../../system/sha256.js";
-import { PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
+import { KEY_FILE, PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
 const DRAFTS_FOLDER = ".drafts";
+const GIT_IGNORE = ".gitignore";
 const ABANDONED_AFTER_MS = 60 * 60_000;
 const DEFAULT_FOLDER = ".cutover";
 const CALL_LIMIT_MS = 15_000;
@@ -168,7 +169,7 @@ async function list(root: string, folder: string, prefix: string): Promise<strin
   const keys: string[] = [];
   for (const entry of await unless("ENOENT", [], readdir(join(root, folder), { withFileTypes: true }))) {
     const key = folder + entry.name;
-    if (key === DRAFTS_FOLDER || !key.startsWith(prefix)) continue;
+    if (key === DRAFTS_FOLDER || key === GIT_IGNORE || !key.startsWith(prefix)) continue;
     if (!entry.isDirectory()) keys.push(key);
     else for (const inner of await list(root, `${key}/`, prefix)) keys.push(inner);
   }
@@ -220,10 +221,10 @@ async function prepare(state: string, root: string): Promise<void> {
   await makeFolder(join(root, PULUMI_PREFIX));
   await makeFolder(join(root, DRAFTS_FOLDER));
   await removeAbandonedDrafts(join(root, DRAFTS_FOLDER));
-  // The default folder sits in the user's repository and holds a key file. A folder of another name may hold the user's own files too.
-  if (basename(state) === DEFAULT_FOLDER && !(await read(join(state, ".gitignore")))?.body) {
-    await writeFile(join(state, ".gitignore"), "*\n");
-  }
+  // The folder may sit in the user's repository. One of another name may hold their own files, so only the key file is hidden.
+  const [folder, hidden] = basename(state) === DEFAULT_FOLDER ? [state, "*"] : [root, `/${KEY_FILE}`];
+  const file = join(folder, GIT_IGNORE);
+  if (!(await read(file))?.body) await writeFile(file, `${hidden}\n`, { mode: 0o600 });
 }
 
 /** Gives each call a deadline, since a network disk can hang, and explains its failure. */

@@ -3,6 +3,9 @@ import type { Store } from "../../contracts/store.js";
 /** Pulumi's state, unless the config names another backend. */
 export const PULUMI_PREFIX = "pulumi/";
 
+/** Only a directory has one. */
+export const KEY_FILE = "passphrase";
+
 /** What each kind of store provides. */
 export interface Storage {
   store: Store;

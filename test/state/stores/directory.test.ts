@@ -49,6 +49,17 @@ test("the default folder hides itself from git, and a folder of the user's choos
   expect(existsSync(join(chosen.path, ".gitignore"))).toBe(false);
 });
 
+test("a key file is hidden from git in a folder of any name", async () => {
+  const { store, verify, path } = await newStore("infra");
+  await verify();
+  await store.create("passphrase", "the key");
+  await store.create("keyring", "the verifier");
+
+  execFileSync("git", ["init", "--quiet", path]);
+  const seen = execFileSync("git", ["ls-files", "--others", "--exclude-standard"], { cwd: path, encoding: "utf8" });
+  expect([seen.includes("keyring"), seen.includes("passphrase")]).toEqual([true, false]);
+});
+
 test("a file where the folder should be is an error, never an empty store", async () => {
   const { store, verify, path } = await newStore();
   writeFileSync(path, "notes");
