@@ -22,13 +22,16 @@ export function namedStore({ url, endpoint, region }: Named, configured: StateCo
       throw usage("--endpoint and --region are for a bucket, and not for a directory.");
     return state;
   }
+  // Pulumi does not escape the source of a copy, so it would fail on every stack once the old store is closed.
+  if (/[%+]|[^ -~]/.test(state.prefix)) throw usage("The prefix must be ASCII with no % or +, for Pulumi's sake.");
   // It is written to both stores, so it must hold no password.
   if (endpoint !== undefined && (!httpUrl.safeParse(endpoint).success || endpoint.includes("@")))
     throw usage("--endpoint must be an http or https URL, with no user or password.");
   if (region !== undefined && !/^[\w-]+$/.test(region)) throw usage('--region must be a name, such as "nyc3".');
+  const bare = (text?: string): string | undefined => text?.replace(/\/+$/, "");
   const isOwnBucket =
     configured.kind === "s3" &&
     configured.bucket === state.bucket &&
-    (endpoint === undefined || endpoint === configured.endpoint);
-  return { ...(isOwnBucket && configured), ...state, ...(endpoint && { endpoint }), ...(region && { region }) };
+    (endpoint === undefined || bare(endpoint) === bare(configured.endpoint));
+  return { ...(endpoint && { endpoint }), ...(isOwnBucket && configured), ...state, ...(region && { region }) };
 }

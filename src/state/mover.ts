@@ -42,6 +42,8 @@ export class StoreMover implements Mover {
     if (isSamePlace(config.state, to)) return this.findOrigin(to);
     const [own, target] = await Promise.all([open(config.state), open(to)]);
     const standing = await this.standingOf(own);
+    // The config may name the target's endpoint in other words, or leave it to a variable.
+    if (standing === "empty" && urlOfStore(config.state) === urlOfStore(to)) return this.findOrigin(to);
     if (standing === "empty") throw nothingToMove(own);
     if (standing === "in use") return config.state;
     const id = standing instanceof StoreMoved ? standing.departure.id : standing.arrival.id;

@@ -88,8 +88,13 @@ export function s3Error(location: string, error: unknown): CutoverError {
   }
   if (status === 501) return unsafeBucket(location, "does not implement conditional writes");
   if (kind === "NoSuchBucket") {
-    const hint = "Correct state in the config. For a new environment, create the bucket first.";
+    const hint = "Correct the bucket's name. For a new store, create the bucket first.";
     return failure("store-missing", "is in a bucket that does not exist", hint);
+  }
+  // Only a listing gets here with that, when the service has taken the bucket's name for a key.
+  if (kind === "NoSuchKey") {
+    const hint = "Take the bucket's name out of the endpoint, which names only the service.";
+    return failure("store-failed", "cannot be listed", hint);
   }
   if (BAD_CREDENTIALS.test(kind)) {
     const hint =

@@ -291,6 +291,8 @@ describe("a move is refused, with nothing changed,", () => {
   test.each([
     ["gs://bucket", {}, /must be "s3:/],
     [" ", {}, /must be "s3:/],
+    ["s3://deploys/c++", {}, /prefix/],
+    ["s3://deploys/my%20state", {}, /prefix/],
     [DISK, { region: "nyc3" }, /not for a directory/],
     [BUCKET, { endpoint: "nyc3.example.com" }, /http or https URL/],
     [BUCKET, { endpoint: "https://key:secret@example.com" }, /no user or password/],
@@ -324,6 +326,12 @@ test("two of the same move at once both succeed", async () => {
   const both = [1, 2].map(() => places.start(LAPTOP, (commands) => commands.state("move", BUCKET, { lockWait: "1m" })));
   for (const process of both) expect(await places.finish(process)).toMatchObject({ error: null });
   await expectMoved(places, start);
+});
+
+test("a move finds the default store where the config already has the bucket, and only the flags its endpoint", async () => {
+  const { places } = await environment();
+  const moved = await places.run(BUCKET, (commands) => commands.state("move", BUCKET, { endpoint: "https://e" }));
+  expect([moved.outcome, await writable(places, LAPTOP, BUCKET)]).toEqual(["ok", [BUCKET]]);
 });
 
 test("a move to another name of the same store changes nothing", async () => {

@@ -14,6 +14,7 @@ test.each([
     { url: "s3://deploys", endpoint: "https://e" },
     { kind: "s3", bucket: "deploys", prefix: "", endpoint: "https://e" },
   ],
+  [{ url: "s3://deploys/old", endpoint: `${reach.endpoint}/` }, configured],
   [{ url: "s3://other" }, { kind: "s3", bucket: "other", prefix: "" }],
   [{ url: "../state" }, { kind: "directory", path: "/work/state" }],
 ])("%j takes the config's settings only for the config's own bucket", (named, expected) => {

@@ -104,6 +104,12 @@ describeWith("minio", "an S3 store on MinIO", () => {
     for (const use of [...uses, verify]) await expect(use()).rejects.toMatchObject({ code: "store-missing" });
   });
 
+  test("an endpoint with the bucket in it, as consoles show it, is named as the cause", async () => {
+    const state = newState();
+    const { store } = await open({ ...state, endpoint: `${state.endpoint}/${state.bucket}` });
+    await expect(store.list("")).rejects.toMatchObject({ hint: expect.stringMatching(/bucket's name out of/) });
+  });
+
   test("the profile in the config outranks keys in the environment, and wrong keys are named as the cause", async () => {
     const file = join(scratchFolder(), "credentials");
     writeFileSync(file, "[expired]\naws_access_key_id = nobody\naws_secret_access_key = nothing\n");
