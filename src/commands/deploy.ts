@@ -130,6 +130,8 @@ export async function deploy(context: CommandContext, version: string, options: 
       }
     } else if (run) {
       await clearAway(session, { command: "deploy", forced: false });
+      // An irreversible release keeps the address.
+      if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };
     }
     return startRun(session, { command: "deploy", version, options: flags });
   });

@@ -59,6 +59,24 @@ test.each([
   expect([await outcome(sim, version, 10), await outcome(sim, "v9", 9)]).toEqual([expected, "deployed"]);
 });
 
+test("a failed deploy that keeps the address holds an older one back only if it is irreversible", async () => {
+  const [first, sim] = [new Simulation(), await liveAt(8)];
+
+  expect([await outcome(first, "shy", 10), await outcome(first, "v9", 9)]).toEqual(["attention", "deployed"]);
+  expect(await outcome(sim, "shy", 10, { irreversible: true })).toBe("attention");
+  expect(await outcome(sim, "v9", 9)).toBe("superseded");
+});
+
+test("an irreversible one that was killed as it failed is not replaced by an older one", async () => {
+  const sim = await liveAt(8);
+  await sim.kill(/stranded/, "deploy", "shy", { order: 10, irreversible: true });
+
+  expect(await sim.run("deploy", "v9", { order: 9 })).toMatchObject({
+    outcome: "superseded",
+    live: { version: "shy" },
+  });
+});
+
 test("a later pipeline that was killed supersedes only once it has the traffic", async () => {
   const sim = await liveAt(8);
   await sim.kill(/stack-created/, "deploy", "v10", { order: 10 });

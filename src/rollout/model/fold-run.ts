@@ -131,7 +131,9 @@ function promote(run: Run, { full }: EntryOf<"promoted">): void {
 }
 
 function noteOrder(state: State, run: Run): void {
-  const { order } = run.options;
+  const { order, irreversible } = run.options;
+  // An older release may mend a failed one that has kept the address, unless it cannot run after it.
+  if (run.outcome === "attention" && !irreversible) return;
   const hasArrived =
     run.outcome === "unchanged" ||
     run.ramp?.pause !== undefined ||
