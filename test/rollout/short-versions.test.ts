@@ -42,7 +42,7 @@ test.each([
   ["paused", { balancer: "percent", config: { steps: [{ weight: 50, forMs: null }] } }, {}],
 ])("a version that was %s and replaced does not promote one that starts with it", async (_, options, flags) => {
   const sim = await new Simulation(options).deployed("v1");
-  for (const version of ["1.2.300", "1.2.300-rc"])
+  for (const version of ["1.2.300", "other", "1.2.300-rc"])
     expect((await sim.run("deploy", version, flags)).outcome).toBe("staged");
   await sim.run("prune");
 
