@@ -1,6 +1,8 @@
-// `npm test`: sets everything up, and runs Jest with the arguments given. `--no-types` leaves out the type check.
+// `npm test`: sets everything up, and runs Jest with the arguments given. `--no-types` leaves out the type check, and
+// `--integration` picks the suites that are left out when there are no arguments.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { INTEGRATION_SUITES } from "../test/support/suites.js";
 import { findEngine, installDependencies, root, runOrExit } from "./set-up.js";
 
 const NO_TYPES = "--no-types";
@@ -20,4 +22,8 @@ if (!findEngine() && !existsSync(join(engine, "bin/pulumi"))) {
   });
 }
 
-runOrExit("npm", ["run", "--silent", "jest", "--", ...args.filter((arg) => arg !== NO_TYPES)]);
+const forJest =
+  args.length === 0
+    ? ["--testPathIgnorePatterns", ...INTEGRATION_SUITES]
+    : args.filter((arg) => arg !== NO_TYPES).flatMap((arg) => (arg === "--integration" ? INTEGRATION_SUITES : arg));
+runOrExit("npm", ["run", "--silent", "jest", "--", ...forJest]);

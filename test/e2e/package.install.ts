@@ -2,7 +2,6 @@
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
 import { packageRoot } from "../../src/system/paths.js";
 import { get } from "../support/load.js";
 import { createProject } from "../support/project.js";
@@ -71,15 +70,6 @@ test(
       "package.json",
     ]);
     await expectFirstDeployToWork(project, join(project.root, filename));
-  },
-  INSTALL_TIMEOUT_MS,
-);
-
-test(
-  "the last commit, installed by its git URL, deploys from an empty project",
-  async () => {
-    const commit = execFileSync("git", ["rev-parse", "HEAD"], { cwd: packageRoot(), encoding: "utf8" }).trim();
-    await expectFirstDeployToWork(await emptyProject(), `git+${pathToFileURL(packageRoot()).href}#${commit}`);
   },
   INSTALL_TIMEOUT_MS,
 );

@@ -13,4 +13,7 @@ export const LONG_SUITES = [
   "/test/state/race\\.test\\.ts$",
 ];
 
+/** Whole stories through the built CLI, which `npm run test:integration` runs and a bare `npm test` does not. */
+export const INTEGRATION_SUITES = ["/test/(clouds|compat|examples|faults|recipes)/[^/]+$", "/test/e2e/stacks-[^/]+$"];
+
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));

@@ -39,7 +39,8 @@ async function repositoryOn(bed: Bed, node: number): Promise<Project> {
   const github = (project.env.STAND_IN_GITHUB = join(project.root, "github"));
   mkdirSync(github);
   writeFileSync(join(github, "settings.json"), JSON.stringify({ environments: {}, cache: {}, runs: 0 }));
-  putOnPath(project, "gh", `exec "${process.execPath}" "${buildScript("test/tutorial/gh.script.ts")}" "$@"`);
+  // Without "--", Node would take --env-file for its own.
+  putOnPath(project, "gh", `exec "${process.execPath}" -- "${buildScript("test/tutorial/gh.script.ts")}" "$@"`);
   const started = await project.spawn([
     "sh",
     "-ec",
