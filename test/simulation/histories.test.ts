@@ -8,7 +8,11 @@ import { PLANTED_BUGS } from "./planted-bugs.js";
 const SEED = "20300101";
 const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
 /** The history at which the search for a bug starts, where those before it are known not to show it. */
-const FIRST_HISTORY = { "no fence": "270" };
+const FIRST_HISTORY = {
+  "no fence": "270",
+  "strays are never swept": "90",
+  "workers start although others could not be stopped": "175",
+};
 
 function soak(...args: string[]): Promise<{ histories: number; kills: number; outcomes: object; failure }> {
   return new Promise((resolve, reject) => {

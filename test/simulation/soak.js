@@ -26,7 +26,7 @@ function plant({ file, from, to }) {
       const source = readFileSync(path, "utf8");
       if (!source.includes(from))
         throw new Error(`${file} no longer has the text that the planted bug replaces: ${from}`);
-      return { contents: source.replace(from, to), loader: "ts" };
+      return { contents: source.replaceAll(from, to), loader: "ts" };
     });
   return { name: "plant", setup };
 }
