@@ -25,7 +25,9 @@ async function repositoryOn(bed: Bed, node: number): Promise<Project> {
   // `npm run` has added the checkout's programs, and its own settings.
   const folders = bed.cloud.env.PATH.split(delimiter).filter((folder) => !folder.includes("node_modules"));
   const PATH = [nodeFolder, ...folders].join(delimiter);
-  const ofNpmRun = Object.keys(process.env).filter((name) => /^npm_(?!config_(cache|userconfig|offline)$)/.test(name));
+  const ofNpmRun = Object.keys(process.env).filter((name) =>
+    /^npm_(?!config_(cache|userconfig|offline|omit_lock.*)$)/.test(name),
+  );
   // Every credential has to come from .env, or from the job's secrets.
   const env = {
     ...bed.cloud.env,

@@ -38,5 +38,7 @@ process.exitCode = await runOnBed(
     npm_config_cache: npm("config", "get", "cache"),
     npm_config_userconfig: npm("config", "get", "userconfig"),
     npm_config_offline: "true",
+    // A lock file without URLs would have `npm ci` ask for lists that are not in the cache.
+    npm_config_omit_lockfile_registry_resolved: "false",
   },
 );
