@@ -69,6 +69,7 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
   const calls: number[] = [];
   const cache = compileCache(file);
   let exported: unknown;
+  let aboutAliases: string | null = null;
   try {
     const source = readSource(file);
     // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
@@ -77,14 +78,21 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
       moduleCache: false,
       virtualModules: { cutover: authoring },
     };
-    // A tsconfig may extend a package that a deploy job does not install, which must not stop a config that has no alias.
-    const jiti = ifPossible(() => createJiti(file, { ...options, tsconfigPaths: true })) ?? createJiti(file, options);
+    let jiti = createJiti(file, options);
+    try {
+      // As for tsc, the config's tsconfig holds for all that it imports. With `true`, each file's own would be read.
+      jiti = createJiti(file, { ...options, tsconfigPaths: dirname(file) });
+    } catch (error) {
+      // A tsconfig may extend a package that a deploy job does not install, which must not stop a config that has no alias.
+      aboutAliases = `If that is an alias, mend the tsconfig, which cannot be read: ${messageOf(error)}`;
+    }
     exported = await allowingUnsetSecrets(calls, async () => {
       const module: unknown = await jiti.evalModule(source, { filename: file, async: true, forceTranspile: true });
       return (module as { default?: unknown } | null)?.default ?? module;
     });
   } catch (error) {
-    const hint = error instanceof CutoverError ? error.hint : null;
+    const isMissing = messageOf(error).startsWith("Cannot find module");
+    const hint = error instanceof CutoverError ? error.hint : isMissing ? aboutAliases : null;
     const message = `${file}${lineIn(file, error)} could not be loaded: ${messageOf(error).replace(/\nRequire stack:.*/s, "")}`;
     if (calls.length > 0)
       throw perhapsFromUnset(

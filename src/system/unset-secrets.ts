@@ -77,8 +77,9 @@ export function placeholdersIn(text: string): number[] {
   return [...new Set([...readings.join("\n").matchAll(PLACEHOLDER)].map(([, call]) => Number(call)))];
 }
 
+/** A runner has no such file, and the call throws for that. */
 export const ABOUT_ENV_FILES =
-  'If a variable is in a .env file, start the config with `process.loadEnvFile(new URL(".env", import.meta.url))`.';
+  'If a variable is in a .env file, start the config with `try { process.loadEnvFile(new URL(".env", import.meta.url)) } catch {}`.';
 
 export function describeUnset(where: string): string {
   return `${where} needs a secret that has an empty value.`;

@@ -1,6 +1,7 @@
 // Through the built CLI, because Jest has a module loader of its own. `status` starts no engine.
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import { ABOUT_ENV_FILES } from "../../src/system/unset-secrets.js";
 import { code, createProject } from "../support/project.js";
 
 const BODY = `{
@@ -73,6 +74,28 @@ test.each([
   ["is cut off", '{ "compilerOptions": {'],
 ])("a tsconfig that %s stops no config that has no use for it", async (_title, text) => {
   expect(await appOf({ "tsconfig.json": text, "orchestrator.config.ts": TYPED })).toBe("found");
+});
+
+test("nor does the tsconfig of a folder that the config imports from", async () => {
+  const files = {
+    "shared/tsconfig.json": '{ "extends": "@acme/tsconfig/base.json" }',
+    "shared/name.ts": 'export const app: string = "shared";',
+    "orchestrator.config.ts": esm('import { app } from "./shared/name.js";'),
+  };
+  expect(await appOf(files)).toBe("shared");
+});
+
+test("an alias that is lost with its tsconfig is named with that cause", async () => {
+  const tsconfig = '{ "extends": "@acme/tsconfig/base.json", "compilerOptions": { "paths": { "@/*": ["./*"] } } }';
+  const files = { "tsconfig.json": tsconfig, "name.ts": 'export const app = "aliased";' };
+  const project = await createProject({ config: esm('import { app } from "@/name";'), files });
+  const { error } = await project.expectOutcome("invalid", ["status"]);
+  expect(error.hint).toMatch(/tsconfig.*@acme\/tsconfig\/base\.json/);
+});
+
+test("the line that loads .env stops no command on a runner, which has no such file", async () => {
+  const project = await createProject({ preamble: /`(.*)`/.exec(ABOUT_ENV_FILES)[1] });
+  await project.expectOutcome("ok", ["status"]);
 });
 
 test("a variable that is only in .env is named by its key, with a line that loads the file", async () => {
