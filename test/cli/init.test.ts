@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { runInThisContext } from "node:vm";
+import { environmentIn, platformIn, secretsIn } from "../../src/cli/init/config-text.js";
 import { appName, init } from "../../src/cli/init/init.js";
 import { loadConfig } from "../../src/config/load.js";
 import { until } from "../support/until.js";
@@ -112,6 +113,28 @@ test("running it again changes nothing, and --ci adds only the missing workflows
   expect(readFileSync(join(cwd, "orchestrator.config.mjs"), "utf8")).toBe(own);
   expect(readFileSync(join(workflows, "cutover-canary.yml"), "utf8")).toBe("mine");
   expect(readFileSync(join(workflows, "cutover-release.yml"), "utf8")).toMatch(/'live'.*DIGITALOCEAN_TOKEN: /s);
+});
+
+test.each([
+  ["environments: {\n  // Customers use this one.\n  live: { platform: ec2({}) } }", "live"],
+  ["// In production: two machines.\nenvironments: { live: { platform: ec2({}) } }", "live"],
+  ['environments: { prod: { platform: ec2({}) }, "pre-production": {} }', "prod"],
+  ['environments: { prod: { platform: ec2({ tags: { stage: isLive ? "production" : "test" } }) } }', "prod"],
+  ['environments: { test: {}, "production": { platform: ec2({}) } }', "production"],
+])("the workflows for %j act on %s", (source, environment) => {
+  expect(environmentIn(source)).toBe(environment);
+});
+
+test.each([
+  "// platform: ec2({}),\nplatform: digitalocean({})",
+  "/*\n * platform: ec2({}),\n */\nplatform: digitalocean({})",
+  'paths: ["src/*"], platform: digitalocean({}), files: "**/x"',
+])("a comment does not choose the workflows' cloud in %j", (source) => {
+  expect(platformIn(source)).toBe("digitalocean");
+});
+
+test("the workflows get a secret that is read with brackets", () => {
+  expect(secretsIn('[secret(process.env.ONE), secret(process.env["TWO"])]')).toEqual(["ONE", "TWO"]);
 });
 
 test("in a repository's subfolder, the workflows go to its top and run in the subfolder", async () => {

@@ -2,15 +2,18 @@
 import { IMAGE } from "../../system/names.js";
 import { INIT_PLATFORMS, type InitPlatform } from "../program.js";
 
-const withoutComments = (source: string): string => source.replace(/^\s*\/\/.*/gm, "");
+const withoutComments = (source: string): string => source.replace(/^\s*(\/\/.*|\/\*[^]*?\*\/)/gm, "");
 
 export function platformIn(source: string): InitPlatform {
-  return INIT_PLATFORMS.findLast((platform) => new RegExp(`\\b${platform}\\(`).test(source)) ?? "local";
+  return (
+    INIT_PLATFORMS.findLast((platform) => new RegExp(`\\b${platform}\\(`).test(withoutComments(source))) ?? "local"
+  );
 }
 
 export function environmentIn(source: string): string {
-  if (/\bproduction["']?\s*:/.test(source)) return "production";
-  return /\benvironments\s*:\s*\{\s*["']?([\w.-]+)/.exec(source)?.[1] ?? "production";
+  const code = withoutComments(source);
+  if (/(^|[{,])\s*["']?production["']?\s*:/m.test(code)) return "production";
+  return /\benvironments\s*:\s*\{\s*["']?([\w.-]+)/.exec(code)?.[1] ?? "production";
 }
 
 /** The image whose tag is the version. */
@@ -21,5 +24,7 @@ export function imageIn(source: string): string | null {
 
 /** The variables that are passed to `secret`. GitHub keeps the prefix GITHUB_ for itself. */
 export function secretsIn(source: string): string[] {
-  return withoutComments(source).match(/(?<=\bsecret\(\s*process\.env\.)(?!GITHUB_)[A-Z_][A-Z\d_]*\b/g) ?? [];
+  return (
+    withoutComments(source).match(/(?<=\bsecret\(\s*process\.env(?:\.|\[["']))(?!GITHUB_)[A-Z_][A-Z\d_]*\b/g) ?? []
+  );
 }
