@@ -7,6 +7,7 @@ import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
 import { containsSecret } from "../system/secrets.js";
 import { sha256 } from "../system/sha256.js";
+import { readText } from "../system/text-file.js";
 import { allowingUnsetSecrets, perhapsFromUnset, siteOf } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
 
@@ -57,13 +58,6 @@ function lineIn(file: string, error: unknown): string {
     : "";
 }
 
-function readSource(file: string): string {
-  const bytes = readFileSync(file);
-  // Windows PowerShell's `>` writes UTF-16.
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return bytes.subarray(2).swap16().toString("utf16le");
-  return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").replace(/^\uFEFF/, "");
-}
-
 /** The file's default export, and the calls of `secret` that got a placeholder. It is evaluated anew on every call. */
 export async function importConfigFile(file: string): Promise<{ exported: Record<string, unknown>; calls: number[] }> {
   const calls: number[] = [];
@@ -71,7 +65,7 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
   let exported: unknown;
   let aboutAliases: string | null = null;
   try {
-    const source = readSource(file);
+    const source = readText(file);
     // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
     const options = {
       fsCache: cache !== null && !maySpellOutSecret(source) && cache,

@@ -64,6 +64,13 @@ function withAbsolutePaths(project: z.output<typeof projectSchema>, folder: stri
   };
 }
 
+/** A list or an object may have to be given as JSON text, as when it holds a secret. Pulumi would refuse that for its type. */
+function takingText(declaration: unknown): unknown {
+  const given = fields.safeParse(declaration).data;
+  const isStructured = given?.type === "array" || given?.type === "object";
+  return isStructured ? { ...given, type: undefined, items: undefined } : declaration;
+}
+
 function variablesFor(runtime: string): Record<string, string> {
   if (runtime === "python") return { PYTHONDONTWRITEBYTECODE: "1" };
   // The other PULUMI_NODEJS_ variables are the engine's to set.
@@ -88,7 +95,9 @@ export async function readProjectFile({ key, dir }: ProjectPlace, directory: str
     return {
       name,
       settings: withAbsolutePaths(project, folder),
-      declared: Object.fromEntries(Object.entries(config ?? {}).map(([given, value]) => [own(given), value])),
+      declared: Object.fromEntries(
+        Object.entries(config ?? {}).map(([given, value]) => [own(given), takingText(value)]),
+      ),
       variables: variablesFor(runtime.name),
     };
   } catch (error) {

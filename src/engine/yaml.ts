@@ -1,9 +1,25 @@
 // Pulumi's project and settings files. The parser is loaded only where a project or stack config needs it.
-import { readFile } from "node:fs/promises";
+import { readText } from "../system/text-file.js";
 
+/** As Go reads it. One that a number cannot hold stays text, which is how a program gets it in any case. */
+function wholeNumber(written: string): number | string {
+  const digits = written.replaceAll("_", "");
+  const value = parseInt(digits, /^[-+]?0[0-7]+$/.test(digits) ? 8 : 10);
+  return Number.isSafeInteger(value) ? value : digits;
+}
+
+const WHOLE_NUMBER = { tag: "tag:yaml.org,2002:int", default: true, test: /^[-+]?\d[\d_]*$/, resolve: wholeNumber };
+
+/** The first document, which is all that Pulumi reads. */
 export async function readYaml(file: string): Promise<unknown> {
   const { default: yaml } = await import("yaml");
-  return yaml.parse(await readFile(file, "utf8"), { merge: true, logLevel: "error" });
+  const [first] = yaml.parseAllDocuments(readText(file), {
+    merge: true,
+    logLevel: "error",
+    customTags: (tags) => [WHOLE_NUMBER, ...tags],
+  });
+  if (first?.errors[0]) throw first.errors[0];
+  return first?.toJS() ?? null;
 }
 
 /** JSON is YAML, but for some characters that YAML takes only escaped. */

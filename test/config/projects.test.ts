@@ -163,6 +163,28 @@ describe("a Pulumi.yaml", () => {
     expect(variables).toEqual({ PYTHONDONTWRITEBYTECODE: "1" });
   });
 
+  const LEAST = "name: theirs\r\nruntime: go\r\n";
+
+  test.each([
+    ["a byte order mark", Buffer.from(`\uFEFF${LEAST}`)],
+    ["UTF-16", Buffer.from(`\uFEFF${LEAST}`, "utf16le")],
+    ["a second document", `---\n${LEAST}---\n`],
+  ])("with %s is read, as by Pulumi", async (_title, content) => {
+    expect((await read(content as string).file).name).toBe("theirs");
+  });
+
+  test("gives the whole numbers that Pulumi reads in it", async () => {
+    const { file } = read(`${LEAST}config: { mode: 0644, many: 1_000, id: 12345678901234567, text: "0644", on: yes }`);
+    expect((await file).declared).toEqual({ mode: 420, many: 1000, id: "12345678901234567", text: "0644", on: "yes" });
+  });
+
+  test("does not have Pulumi refuse a list that it gets as text, as one that holds a secret", async () => {
+    const { file } = read(`${LEAST}config:
+      hosts: { type: array, items: { type: string }, secret: true }
+      size: { type: integer }`);
+    expect((await file).declared).toEqual({ hosts: { secret: true }, size: { type: "integer" } });
+  });
+
   test.each([
     [null, "nowhere", /platform.program.dir is .*nowhere, which does not exist/],
     [null, ".", "has no Pulumi.yaml"],
