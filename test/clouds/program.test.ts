@@ -1,6 +1,7 @@
 // `program`: the user's machine, behind our router.
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
+import { get } from "../support/load.js";
 import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
 import { code } from "../support/project.js";
 import { filesHolding, snapshotOf, writePulumiProject } from "../support/pulumi-project.js";
@@ -89,5 +90,37 @@ describeEachCloud("a program of the user's", (start, kind) => {
     await project.expectOutcome("restored", ["rollback", "v1"]);
     await project.expectOutcome("destroyed", ["destroy", "--yes"]);
     expect(await cloud.inventory()).toEqual([]);
+  });
+
+  matrixTest("a project's fleet takes the traffic in steps behind our balancer, and gives it back", async () => {
+    const balancer = isDroplet || { deregistrationDelay: "1s" };
+    const { project, deploy, versions } = await projectOn(cloud, {
+      options: { ...NO_MACHINE_OPTIONS, count: 2, balancer, program: { dir: "infra" } },
+      environment: { steps: [{ weight: 50, pause: true }], keepBlue: "1h", drain: "1s" },
+    });
+    const source = `const { ${type} } = require("${module}");
+      const [tags, userData] = [cutover.requireObject("tags"), cutover.requireSecret("userData")];
+      const count = cutover.require("version") === "v3-short" ? 1 : cutover.requireNumber("count");
+      const vms = Array.from({ length: count }, (_, index) => {
+        ${create().replace('"web"', '"web" + index')}
+        return vm;
+      });
+      exports.id = vms.map((vm) => vm.id);
+      exports.host = vms.map((vm) => vm.${host});`;
+    writePulumiProject(project, "infra", source);
+    const { url } = await deploy("v1");
+    const load = project.load({ clients: 2, limitMs: 900_000 }, url);
+
+    await deploy("v1", "unchanged");
+    expect((await deploy("v2", "staged")).traffic.map(({ percent }) => percent)).toEqual([50, 50]);
+    await load.sees("v2");
+    await project.expectOutcome("deployed", ["promote"]);
+    await project.expectOutcome("restored", ["rollback", "v1"]);
+    const short = (await project.run(["deploy", "v3-short"])).result;
+
+    expect(short.error.message).toContain("but count is 2");
+    expect([(await get(url)).version, versions(), (await load.stop()).failures]).toEqual(["v1", ["v1", "v1"], []]);
+    await project.expectOutcome("destroyed", ["destroy", "--yes"]);
+    expect([await cloud.inventory(), project.stacks()]).toEqual([[], []]);
   });
 });
