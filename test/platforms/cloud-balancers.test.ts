@@ -216,6 +216,11 @@ describeDigitalOcean("a load balancer", () => {
     expect(await router.read(address, signal)).toEqual({ [old]: 50, [pool.machines[0].id]: 50 });
   });
 
+  test("preflight warns that a program of the user's must leave the balancer's tag to cutover", async () => {
+    const { router, address } = await open({ tag: "web" }, { program: { dir: "infra" } });
+    expect(await router.preflight(address, signal)).toEqual([expect.stringMatching(/"web".*before its checks/)]);
+  });
+
   test.each([
     ["more droplets than a list of ids takes", { droplet_ids: [] }, { count: 6 }, "a replacement needs 12"],
     ["its own tag among the droplets'", { tag: "web" }, { tags: ["Web"] }, "would have traffic before its checks"],

@@ -77,6 +77,13 @@ function objectionTo(
   return null;
 }
 
+function doubtsAbout({ name, tag, sticky_sessions: sessions }: Balancer, { program }: DigitalOceanSettings): string[] {
+  const sticky = `The load balancer ${name} has sticky sessions, so only new visitors follow a step's shares.`;
+  // The tags that a program sets are known only once its droplet has them.
+  const tagged = `The load balancer ${name} takes in every droplet with the tag "${tag}". platform.program must not set it, or a droplet has traffic before its checks.`;
+  return [...((sessions?.type ?? "none") === "none" ? [] : [sticky]), ...(program && tag ? [tagged] : [])];
+}
+
 export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSettings, context: PlatformContext): Router {
   const { region, vpcUuid } = settings;
   const { id: existing, certificateName } = settings.balancer ?? {};
@@ -160,10 +167,7 @@ export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSetti
         const message = `The load balancer ${balancer.name} has droplets that cutover did not make: ${members.join(", ")}. A deploy would take them out of it${balancer.tag ? `, by removing their tag "${balancer.tag}"` : ""}.`;
         throw attention("balancer-in-use", message, "If that is meant, run `cutover adopt`. They are never destroyed.");
       }
-      const isSticky = (balancer.sticky_sessions?.type ?? "none") !== "none";
-      return isSticky
-        ? [`The load balancer ${balancer.name} has sticky sessions, so only new visitors follow a step's shares.`]
-        : [];
+      return doubtsAbout(balancer, settings);
     },
 
     addressProgram: ({ environmentId }) => ({
