@@ -1,6 +1,6 @@
 // A stand-in for the tutorial's `gh`. A workflow's job runs at once, on a fresh clone of what was pushed, and with a fresh home.
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs, parseEnv } from "node:util";
 import { parse } from "yaml";
@@ -23,7 +23,9 @@ if (command === "api" && values.method === "PUT") {
   Object.assign(settings.environments[values.env][command], parseEnv(readFileSync(0, "utf8")));
 } else if (command === "workflow" && action === "run") {
   const folder = () => mkdtempSync(join(github, "runner-"));
-  const workspace = folder();
+  // The same path for every job, as on GitHub.
+  const workspace = join(github, "workspace");
+  rmSync(workspace, { recursive: true, force: true });
   execFileSync("git", ["clone", "--quiet", join(github, "shop.git"), workspace]);
   const workflow = parse(readFileSync(join(workspace, ".github/workflows", file), "utf8"));
   const inputs = Object.fromEntries(values.field.map((field) => field.split("=")));
