@@ -13,6 +13,7 @@ const INLINED = [
   "@aws-sdk/client-ec2",
   "@aws-sdk/client-elastic-load-balancing-v2",
   "@aws-sdk/client-s3",
+  "@smithy/undici-http-handler",
   "commander",
   "fastest-levenshtein",
   "p-retry",

@@ -5,7 +5,7 @@ import * as z from "zod";
 import { codeOf, messageOf } from "../contracts/errors.js";
 
 const NETWORK_FAILURE =
-  /\b(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EPIPE|TimeoutError)\b|socket hang up/;
+  /\b(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EPIPE|TimeoutError)\b|socket hang up|other side closed|HTTP Tunneling/;
 /** What the SDK makes of a reply that is not a credential service's. */
 const UNREADABLE_REPLY = /^(Unknown|NotFound): Unknown|Deserialization error|Invalid response from STS/;
 const BUSY = /^(Throttling|TooManyRequests|IDPCommunicationError)/;

@@ -4,6 +4,7 @@ import * as z from "zod";
 import type { Account } from "../../config/platforms/ec2.js";
 import { codeOf } from "../../contracts/errors.js";
 import { BEFORE_PARSING, ForeignReply, screenReplies, type AwsReply } from "../../system/aws-faults.js";
+import { proxyHandler } from "../../system/aws-proxy.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { CALL_TIMEOUT_MS, CloudFault, foreignReply, noReply, retrying } from "../cloud.js";
 import { credentialsFor } from "./credentials.js";
@@ -71,7 +72,7 @@ function faultOf(error: unknown, { name: service, iam }: Service<unknown>, actio
 
 export class AwsClient<Sdk> {
   readonly account: Account;
-  private client: EC2Client | undefined;
+  private client: Promise<EC2Client> | undefined;
 
   constructor(
     private readonly service: Service<Sdk>,
@@ -88,9 +89,9 @@ export class AwsClient<Sdk> {
     limitMs?: number,
   ): Promise<Output<Sdk, A>> {
     const sdk = (await this.service.load()) as Loaded;
-    const client = (this.client ??= this.connect(sdk));
     const Command = sdk[`${action}Command`] as Loaded["Command"];
     try {
+      const client = await (this.client ??= this.connect(sdk));
       const sending = withinTimeLimit(limitMs ?? CALL_TIMEOUT_MS, signal, (own) =>
         client.send(new Command(input), { abortSignal: own }),
       );
@@ -115,11 +116,12 @@ export class AwsClient<Sdk> {
     }
   }
 
-  private connect({ Client }: Loaded): EC2Client {
+  private async connect({ Client }: Loaded): Promise<EC2Client> {
     // On Node 20 the SDK would print a notice about its own future into every command's output.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     const { region, profile } = this.account;
-    const client = new Client({ region, profile, credentials: credentialsFor(this.account), maxAttempts: 1 });
+    const [credentials, requestHandler] = [credentialsFor(this.account), await proxyHandler()];
+    const client = new Client({ region, profile, credentials, requestHandler, maxAttempts: 1 });
     client.middlewareStack.add(screenReplies(this.service.isOwn), BEFORE_PARSING);
     return client;
   }

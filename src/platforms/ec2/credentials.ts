@@ -3,6 +3,7 @@ import type { EC2ClientConfig } from "@aws-sdk/client-ec2";
 import type { Account } from "../../config/platforms/ec2.js";
 import { messageOf } from "../../contracts/errors.js";
 import { isPassingCredentialFault } from "../../system/aws-faults.js";
+import { proxyHandler } from "../../system/aws-proxy.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CloudFault } from "../cloud.js";
 
@@ -19,7 +20,7 @@ async function baseSource({ region, profile }: Account): Promise<Source> {
     return () => Promise.resolve({ accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN || undefined });
   }
   const { fromIni, fromNodeProviderChain, fromTokenFile } = await import("@aws-sdk/credential-providers");
-  const clientConfig = { region };
+  const clientConfig = { region, requestHandler: await proxyHandler() };
   if (profile !== undefined) return fromIni({ profile, clientConfig });
   return env.AWS_WEB_IDENTITY_TOKEN_FILE ? fromTokenFile({ clientConfig }) : fromNodeProviderChain({ clientConfig });
 }
@@ -32,7 +33,7 @@ async function source(account: Account): Promise<Source> {
   return fromTemporaryCredentials({
     masterCredentials: masking(masterCredentials),
     params: { RoleArn: roleArn, ExternalId: externalId, RoleSessionName: sessionName },
-    clientConfig: { region: account.region },
+    clientConfig: { region: account.region, requestHandler: await proxyHandler() },
   });
 }
 

@@ -11,6 +11,7 @@ import {
   screenReplies,
   type AwsReply,
 } from "../../system/aws-faults.js";
+import { proxyHandler } from "../../system/aws-proxy.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { excerpt } from "../../system/printable.js";
 
@@ -151,10 +152,11 @@ export async function connect(state: S3State): Promise<S3Connection> {
   const defaults = new S3Client({ profile }).config;
   const endpoint = state.endpoint ?? (await defaults.serviceConfiguredEndpoint?.());
   let region = state.region ?? (await defaults.region().catch(() => process.env.AWS_DEFAULT_REGION || "us-east-1"));
+  const requestHandler = await proxyHandler();
 
   const createClient = (): S3Client => {
     const created = new S3Client({
-      ...{ profile, endpoint, region },
+      ...{ profile, endpoint, region, requestHandler },
       credentials: profile === undefined ? keysFromEnvironment() : undefined,
       forcePathStyle: endpoint !== undefined,
       maxAttempts: 1,
