@@ -185,7 +185,7 @@ export async function init(
     existing === null && "Settings and secrets can go in .env beside the config, which git ignores.",
     ...(pipeline?.next ?? []),
     (existing === null || flags.ci) &&
-      "Deploys from here keep their state in .cutover. For a team or a pipeline, move it to a bucket: `cutover state move <url>`.",
+      "A team or a pipeline needs the state in a bucket. If it is still in .cutover, run `cutover state move <url>`.",
     service && existing === null && "Set service.port to the port that the image listens on.",
     `Run \`cutover deploy ${/:([^/@]+)$/.exec(service?.image.replace(/@.*/, "") ?? "")?.[1] ?? "v1"}\` to release a version.`,
   ];
