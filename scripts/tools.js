@@ -74,7 +74,7 @@ export function findHaproxy() {
 export function installTool(tool) {
   const [installer, ...args] = installCommand(tool);
   if (toolDirectory(tool) === null && onPath(installer)) {
-    console.error(`Installing ${PACKAGES[tool][0]} from conda-forge`);
+    console.error(`Installing ${tool} from conda-forge`);
     // Without a receipt, whatever is there was cut off half-way.
     rmSync(prefixOf(tool), { recursive: true, force: true });
     const { status } = spawnSync(installer, args, { stdio: ["ignore", "ignore", "inherit"] });
