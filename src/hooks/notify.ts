@@ -4,6 +4,7 @@ import { codeOf, CutoverError, messageOf, toCutoverError } from "../contracts/er
 import type { Actor, Outcome, Result } from "../contracts/results.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
+import { proxyUrl } from "../system/proxy-url.js";
 import { mask } from "../system/secrets.js";
 
 const LONGEST_LINE = 600;
@@ -72,7 +73,10 @@ async function post(url: URL, body: string): Promise<void> {
     body,
   };
   await withinTimeLimit(TOTAL_LIMIT_MS, null, async (signal) => {
-    const agent = new (LOOPBACK.test(url.hostname) ? Agent : EnvHttpProxyAgent)({ connect: { signal } });
+    const connect = { signal };
+    const agent = LOOPBACK.test(url.hostname)
+      ? new Agent({ connect })
+      : new EnvHttpProxyAgent({ connect, httpProxy: proxyUrl("http"), httpsProxy: proxyUrl("https") });
     const attempt = async (): Promise<void> => {
       const { statusCode, body: reply } = await agent.request({ ...request, signal }).catch((error: unknown) => {
         // Where a name has several addresses and all fail, the error has a code and no message.

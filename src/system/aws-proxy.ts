@@ -1,9 +1,10 @@
 // The AWS SDK reads no proxy variable, while Pulumi's provider and its S3 backend do.
 import type { UndiciHttpHandler } from "@smithy/undici-http-handler";
+import { proxyUrl } from "./proxy-url.js";
 
 /** For a client's `requestHandler`. Only HTTPS goes through a proxy, in a tunnel. With none set, the SDK keeps its own handler. */
 export async function proxyHandler(): Promise<UndiciHttpHandler | undefined> {
-  const httpsProxy = process.env.https_proxy || process.env.HTTPS_PROXY;
+  const httpsProxy = proxyUrl("https");
   if (!httpsProxy) return undefined;
   const [{ EnvHttpProxyAgent }, { UndiciHttpHandler }] = await Promise.all([
     import("./undici.js"),

@@ -49,6 +49,21 @@ describeWith("minio", "a bucket", () => {
     const { error } = await project.expectOutcome("error", ["status"], { env: { no_proxy: "127.0.0.1" } });
     expect([error.code, proxy.connections.length]).toEqual(["store-unreachable", tunnels]);
   });
+
+  test("is reached through a proxy that is given as host:port, as Pulumi and curl take it", async () => {
+    const { url, proxy, env } = await behindProxy(minio.endpoint);
+    const top = { state: { url: `s3://${minio.bucket}/bare`, endpoint: url } };
+    const project = await createProject({
+      top,
+      env: { ...env, https_proxy: `127.0.0.1:${proxy.port}` },
+      files: { "ca.pem": authority.ca },
+    });
+
+    await project.expectOutcome("ok", ["lock", "acquire", "--message", "Sale"]);
+
+    const { error } = await project.expectOutcome("error", ["status"], { env: { https_proxy: "me:hunter2@:port" } });
+    expect(error.message).toMatch(/cannot be reached \(HTTPS_PROXY is not a URL\)\.$/);
+  });
 });
 
 describeEc2("calls", () => {

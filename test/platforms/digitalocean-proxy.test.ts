@@ -21,6 +21,9 @@ test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain
   await expect(send(`https://127.0.0.1:${api.port}`)).rejects.toThrow(/403/);
   await expect(send(`https://127.0.0.1:${api.port}`, { NO_PROXY: "127.0.0.1" })).rejects.toThrow("did not answer");
   expect(tunnels).toEqual([[`127.0.0.1:${api.port}`, undefined]]);
+  await expect(send(`https://127.0.0.1:${api.port}`, { HTTPS_PROXY: `127.0.0.1:${proxy.port}` })).rejects.toThrow(
+    /403/,
+  );
 });
 
 test("a proxy that refuses the tunnel is a passing fault, of a call that was never made", async () => {

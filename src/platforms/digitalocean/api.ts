@@ -5,6 +5,7 @@ import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
 import { parseJson } from "../../system/attempts.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
+import { proxyUrl } from "../../system/proxy-url.js";
 import { registerSecret } from "../../system/secrets.js";
 import { CALL_TIMEOUT_MS, CloudFault, foreignReply, noReply, retrying } from "../cloud.js";
 
@@ -67,7 +68,7 @@ export function connect(env: NodeJS.ProcessEnv): Send {
   async function exchange({ method, path, body }: ApiCall<unknown>, signal: AbortSignal): Promise<Reply> {
     const { EnvHttpProxyAgent } = await import("../../system/undici.js");
     // Only HTTPS goes through a proxy, in a tunnel. With plain HTTP the proxy would see the token.
-    const httpsProxy = (endpoint.startsWith("https:") && (env.https_proxy || env.HTTPS_PROXY)) || "";
+    const httpsProxy = endpoint.startsWith("https:") ? proxyUrl("https", env) : "";
     agent ??= new EnvHttpProxyAgent({ httpProxy: "", httpsProxy, noProxy: env.no_proxy ?? env.NO_PROXY });
     const reply = await agent.request({
       ...{ origin: new URL(endpoint).origin, method, path, signal },
