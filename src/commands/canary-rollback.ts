@@ -2,10 +2,11 @@
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
-import { drive, failRun } from "../rollout/loop.js";
+import { drive } from "../rollout/loop.js";
 import { greenOnTrial, isRamping, label, withRole } from "../rollout/model/queries.js";
 import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
+import { failRun } from "../rollout/perform.js";
 import { probeProven, probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
 import type { Reader } from "../rollout/world.js";

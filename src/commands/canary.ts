@@ -5,6 +5,7 @@ import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
 import { warnOfFault } from "../rollout/inspection.js";
+import { deathsAmong } from "../rollout/locate.js";
 import {
   findRelease,
   greenOf,
@@ -21,7 +22,7 @@ import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { observeRouting } from "../rollout/routing.js";
 import { BRIEF_MS } from "../rollout/patience.js";
-import { deathsAmong, firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
+import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
 import { previewed } from "../rollout/proof.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
 import { SplitProbe } from "../rollout/split-probe.js";

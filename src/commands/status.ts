@@ -3,6 +3,7 @@ import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import { isAllOn, type Routing } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/decision/step.js";
+import { findDeath } from "../rollout/locate.js";
 import {
   describeSplit,
   greenOf,
@@ -15,7 +16,6 @@ import {
 import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { requireRouting } from "../rollout/routing.js";
-import { findDeath } from "../rollout/probe.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import { isFatal } from "../rollout/session.js";
 import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";

@@ -5,9 +5,8 @@ import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { CheckResult, FailedOutcome } from "../contracts/results.js";
 import { formatDuration } from "../system/durations.js";
-import { ask } from "./deadlines.js";
-import { addressOf, certain, hasTraffic, label } from "./model/queries.js";
-import { isBalancer } from "./model/shares.js";
+import { asCreated, causeOfDeath, locate } from "./locate.js";
+import { addressOf, hasTraffic, label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
 import { withFullVersions } from "./short-versions.js";
@@ -79,58 +78,6 @@ export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
     results,
     releases,
   };
-}
-
-/** Asks about all at once, and each has an answer of its own. Where the platform cannot, each is where it was created. */
-export function locate(reader: Reader, machines: Machine[]): Promise<MachineStatus>[] {
-  const { world, state, signal } = reader;
-  const { locate: lookUp } = world.compute;
-  const isPool = ({ id }: Machine): boolean =>
-    world.router.can.weights === "percent" && state.adoptedMachines.includes(id);
-  if (!lookUp || machines.some(isPool)) return machines.map((machine) => Promise.resolve(asCreated(machine)));
-  const ended = new AbortController();
-  const ids = machines.map(({ id }) => id);
-  let answers: Promise<MachineStatus>[] | undefined;
-  const statuses = ids.map((id, index) =>
-    ask(reader, "locate", () => {
-      // Only now is it known that there is time to ask.
-      if (!answers) void Promise.allSettled((answers = lookUp(ids, state.address?.address ?? null, ended.signal)));
-      return certain(answers[index], `status of machine ${id}`);
-    }),
-  );
-  signal.addEventListener("abort", () => ended.abort(signal.reason), { signal: ended.signal });
-  void Promise.allSettled(statuses).then(() => ended.abort("nothing waits for it any more"));
-  return statuses;
-}
-
-/** Null for each machine that the cloud says nothing about. */
-export function statusesOf(reader: Reader, machines: Machine[]): Promise<(MachineStatus | null)[]> {
-  return Promise.all(locate(reader, machines).map((status) => status.catch(() => null)));
-}
-
-function asCreated({ host, port }: Machine): MachineStatus {
-  return { state: "running", host, port };
-}
-
-export function causeOfDeath(machine: Machine, status: MachineStatus): string | null {
-  if (status.state === "gone") return `machine ${machine.id} is gone`;
-  return status.state === "stopped" ? `machine ${machine.id} ${status.reason}` : null;
-}
-
-/** For each machine, why it will never serve. Null where it is not known to be dead. */
-export async function deathsAmong(reader: Reader, machines: Machine[]): Promise<(string | null)[]> {
-  const statuses = await statusesOf(reader, machines);
-  return machines.map((machine, index) => causeOfDeath(machine, statuses[index] ?? asCreated(machine)));
-}
-
-export async function findDeath(reader: Reader, { machines }: Pick<Release, "machines">): Promise<string | null> {
-  return (await deathsAmong(reader, machines)).find((cause) => cause !== null) ?? null;
-}
-
-/** Why the release cannot serve: behind a balancer all its machines are dead, and otherwise the one that gets the address is. */
-export async function findLoss(reader: Reader, { machines }: Release): Promise<string | null> {
-  const deaths = await deathsAmong(reader, isBalancer(reader.world.router) ? machines : machines.slice(0, 1));
-  return deaths.length === 0 || deaths.includes(null) ? null : deaths.join(", and ");
 }
 
 async function runRound(

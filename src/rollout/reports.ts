@@ -2,10 +2,11 @@
 import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
+import { statusesOf } from "./locate.js";
 import { greenOf, hasReached, hasTraffic, isRamping, label, pauseOf } from "./model/queries.js";
 import { misplacedWorkers, type ServiceRelease } from "./model/service.js";
 import type { Release, Run, State } from "./model/state.js";
-import { originOf, statusesOf } from "./probe.js";
+import { originOf } from "./probe.js";
 import type { Reader } from "./world.js";
 
 export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {

@@ -1,9 +1,10 @@
 // The rounds that a step makes while a release has traffic.
 import { isDoneWithin } from "../system/deadline.js";
+import { findDeath, findLoss } from "./locate.js";
 import { label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import { OutageClock } from "./outage-clock.js";
-import { findDeath, findLoss, rejection, type TrafficRound } from "./probe.js";
+import { rejection, type TrafficRound } from "./probe.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
 import type { StepContext } from "./session.js";
 import type { SplitRound } from "./split-probe.js";

@@ -3,10 +3,10 @@ import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { MachineShares } from "../contracts/platform.js";
 import { ask } from "./deadlines.js";
 import type { Routing } from "./decision/view.js";
+import { statusesOf } from "./locate.js";
 import { releaseWithMachine, withRole } from "./model/queries.js";
 import { membersFor, splitOfMembers } from "./model/shares.js";
 import { allOn, isSameSplit, isWithin, type Split } from "./model/split.js";
-import { statusesOf } from "./probe.js";
 import type { Reader } from "./world.js";
 
 const REREAD_MS = 500;

@@ -2,9 +2,10 @@
 import type { MachineStatus } from "../contracts/platform.js";
 import { isDoneWithin } from "../system/deadline.js";
 import { canonicalJson } from "./layout.js";
+import { statusesOf } from "./locate.js";
 import { label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
-import { probeAddress, probeForAny, probeForFault, probeKnownMachines, statusesOf, wasNotAsked } from "./probe.js";
+import { probeAddress, probeForAny, probeForFault, probeKnownMachines, wasNotAsked } from "./probe.js";
 import type { TrafficRound, Verdict } from "./probe.js";
 import { anyAnswerAt, suiteFor, type CheckSuite } from "./proof.js";
 import { aside, type Reader } from "./world.js";

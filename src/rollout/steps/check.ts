@@ -7,20 +7,12 @@ import { CHECK_THE_CLOUD } from "../deadlines.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
 import { whileInspecting } from "../inspection.js";
+import { deathsAmong } from "../locate.js";
 import { label, nameOf, withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import { BRIEF_MS } from "../patience.js";
-import {
-  deathsAmong,
-  firstPass,
-  probeForAny,
-  probeMachines,
-  probeStandby,
-  quotesOf,
-  rejection,
-  type Verdict,
-} from "../probe.js";
+import { firstPass, probeForAny, probeMachines, probeStandby, quotesOf, rejection, type Verdict } from "../probe.js";
 import { lastingSuite, suiteFor, needsSealing, proofFor, sealedForm, type CheckSuite } from "../proof.js";
 import { sealOrWarn, unseal } from "../sealed.js";
 import type { Finding, Progress, StepContext } from "../session.js";
