@@ -18,8 +18,10 @@ function write(root, files) {
   return root;
 }
 
+/** Each call has a file of its own, since the two sides of a pipe write at once. */
 const RECORD = `#!/bin/sh
-{ printf '%s\\0' "\${0##*/}" "$$" "$PWD" "$YARN_NODE_LINKER$PULUMI_CONFIG_PASSPHRASE$API_KEY" "$@"; printf '\\1'; } >> "$HOME/calls"`;
+printf '%s\\0' "\${0##*/}" "$$" "$PWD" "$YARN_NODE_LINKER$PULUMI_CONFIG_PASSPHRASE$API_KEY" "$@" > "$HOME/call-$$"
+echo "call-$$" >> "$HOME/calls"`;
 
 /** Asked for its version, a damaged copy fails. A deploy fetches a provider, unless it has no need of one. */
 const CUTOVER = `${RECORD}
@@ -67,10 +69,10 @@ function run(app, workflow, { env, ...options } = {}) {
   });
   const record = join(job.home, "calls");
   const calls = (existsSync(record) ? readFileSync(record, "utf8") : "")
-    .split("\x01")
+    .split("\n")
     .slice(0, -1)
     .map((call) => {
-      const [program, pid, cwd, seen, ...argv] = call.split("\0").slice(0, -1);
+      const [program, pid, cwd, seen, ...argv] = readFileSync(join(job.home, call), "utf8").split("\0").slice(0, -1);
       return { program, pid: Number(pid), cwd, seen, argv, line: [program, ...argv].join(" ") };
     });
   const callsOf = (pattern) => calls.filter(({ program }) => pattern.test(program));
