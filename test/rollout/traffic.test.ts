@@ -1,10 +1,10 @@
-// Traffic as a split. No built-in router has weights, so these ask the fold and the decision directly.
+// Traffic as a split: what the fold and the decision make of it, and which reads of it are believed.
 import { decide } from "../../src/rollout/decision/decide.js";
 import { driftError } from "../../src/rollout/decision/outcome.js";
 import { Seen } from "../../src/rollout/decision/view.js";
 import { ledger } from "../../src/rollout/model/ledger.js";
 import { targetsFor } from "../../src/rollout/steps/route.js";
-import { Simulation } from "../simulation/world/simulation.js";
+import { hooks, Simulation } from "../simulation/world/simulation.js";
 
 const AT = "2030-01-01T00:00:00.000Z";
 const FAILED = { type: "failed", failure: { outcome: "rejected", code: "checks-failed", message: "No.", hint: null } };
@@ -76,4 +76,35 @@ test("a router gets the largest share first, and one without weights is never se
     [blue, 25],
   ]);
   expect(() => targetsFor(state, { can: { weights: "none" } })).toThrow("This router has no weights");
+});
+
+describe.each([undefined, "percent", "machines"] as const)("a stale read, where the balancer is %s,", (balancer) => {
+  /** Green fails as soon as it has the traffic, and the first move back meets the fault. */
+  async function goBackThrough(fault: string) {
+    const sim = await new Simulation({ balancer, config: { hooks: hooks("afterSwitch") } }).deployed("v1");
+    sim.failing.add("hook afterSwitch");
+    const deploy = sim.start("deploy", "v2");
+    await sim.until(() => sim.promises.state.run?.failure);
+    sim.failing.clear();
+    await sim.until(() => sim.promises.state.switch?.purpose === "back");
+    sim.noise = { readIsStale: 1, [fault]: 1 };
+    await sim.until(() => sim.promises.state.traffic.tries > 0);
+    const sentAt = sim.scheduler.now;
+    await sim.until(() => sim.scheduler.now > sentAt + 100);
+    sim.noise = { readIsStale: 1 };
+    return { sim, result: await sim.finish(deploy) };
+  }
+
+  test.each(["moveRefused", "moveVanishes"])("is not taken for a move back that did not happen: %s", async (fault) => {
+    const { sim, result } = await goBackThrough(fault);
+
+    expect([result.outcome, sim.cloud.serving()]).toEqual(["rolled-back", "v1"]);
+  });
+
+  test("leaves the run open when the move back is forbidden", async () => {
+    const { sim, result } = await goBackThrough("moveForbidden");
+
+    expect(result.error.code).toBe("way-back-blocked");
+    expect([(await sim.run("resume")).outcome, sim.cloud.serving()]).toEqual(["rolled-back", "v1"]);
+  });
 });

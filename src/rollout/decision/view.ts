@@ -92,7 +92,11 @@ class SeenInEpoch {
   /** Its workers could not be started or stopped. */
   readonly workersStuck = new Set<string>();
 
-  constructor(readonly number: number) {}
+  constructor(
+    readonly number: number,
+    /** Monotonic. Where an earlier owner saw the traffic move, it is when this process got the lease. */
+    readonly beganAt: number,
+  ) {}
 }
 
 /** Holds until another switch begins, or the next step of this one. */
@@ -116,7 +120,7 @@ class SeenInSwitch {
 /** This process's observations. None is journalled, which is why an interrupted check or watch starts again. */
 export class Seen {
   run = new SeenInRun();
-  epoch = new SeenInEpoch(0);
+  epoch = new SeenInEpoch(0, -Infinity);
   switch = new SeenInSwitch(undefined);
   /** By release, on the monotonic clock: when a move to it was last sent, and when it lost its traffic. */
   readonly sentAt = new Map<string, number>();
@@ -144,7 +148,7 @@ export class Seen {
   follow(before: State, state: State, now: number): void {
     const { epoch, seen } = state.traffic;
     for (const id of Object.keys(before.traffic.seen)) if (!(id in seen)) this.lostTrafficAt.set(id, now);
-    if (this.epoch.number !== epoch) this.epoch = new SeenInEpoch(epoch);
+    if (this.epoch.number !== epoch) this.epoch = new SeenInEpoch(epoch, now);
     // A machine may answer by the end of a run that did not in its middle.
     if (before.run?.outcome === null && state.run?.outcome !== null) this.epoch.workersStuck.clear();
     const isNextStep = !isSameSplit(before.traffic.wanted, state.traffic.wanted);

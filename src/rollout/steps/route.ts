@@ -125,6 +125,12 @@ async function readBack(context: StepContext, withinMs: number): Promise<Routing
   }
 }
 
+/** A read from before the last move shows the traffic where a move back wants it. For this long, one may still come. */
+function doubtLeftMs({ session, state, world }: StepContext): number {
+  if (!world.router.read || isSameSplit(state.traffic.seen, state.traffic.wanted)) return 0;
+  return session.seen.epoch.beganAt + world.router.readLagMs - world.clock.now();
+}
+
 /** Where the cloud will not say, a floating IP itself can show that a move back has landed, or was not needed. */
 async function answersAs(context: StepContext, to: Release, withinMs: number): Promise<boolean> {
   const { clock, router } = context.world;
@@ -175,10 +181,14 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
     const isLast = retryMs === null || retryMs >= leftMs();
     const pauseLeftMs = after(clock, Math.min(retryMs ?? 0, leftMs()));
     const mayBeThere = answer.outcome === "unknown" || purpose !== "forward";
+    // No retry waits for the doubt to end: one after an unknown answer is never due that soon.
+    const doubtMs = mayBeThere ? doubtLeftMs(context) : 0;
+    const mayBeStale = doubtMs > 0 && answer.outcome === "refused" && !isLast;
+    if (doubtMs > 0 && !mayBeStale) await clock.sleep(doubtMs, signal);
     const routing = mayBeThere ? await readBack(context, answer.outcome === "unknown" ? pauseLeftMs() : 0) : null;
     const isUnread = routing === null || routing.kind === "unknown";
     const isThere =
-      hasArrived(context, routing) ||
+      (hasArrived(context, routing) && !mayBeStale) ||
       (isUnread && purpose === "back" && (await answersAs(context, to, LONGEST_RETRY_MS.back)));
     if (isThere && (!isSameSplit(seen, split) || retargeted)) return arrive();
     // The traffic was there already, so this send stays open: it may still land.
