@@ -10,10 +10,12 @@ export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "m
 /** Such a container returns after a reboot, unless it was stopped or never started. */
 export const UNLESS_STOPPED = { Name: "unless-stopped" };
 
+const ASK_DOCKER = ["curl", "-sS", "--unix-socket", "/var/run/docker.sock", "--noproxy", "*"];
+
 /** `create NAME` takes the container's settings on standard input. */
 const CREATE = sh`
   create() {
-    reply=$(curl -sS --unix-socket /var/run/docker.sock --noproxy '*' -H 'Content-Type: application/json' --data-binary @- "http://localhost/containers/create?name=$1")
+    reply=$(${ASK_DOCKER} -H 'Content-Type: application/json' --data-binary @- "http://localhost/containers/create?name=$1")
     case $reply in *'"Id"'*) ;; *) echo "$reply" >&2; exit 1 ;; esac
   }
 `;
@@ -44,8 +46,17 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
   };
 }
 
-const withRole = (...roles: string[]): string =>
-  `all=$(docker ps -a --format '{{.ID}} {{.Label "cutover.role"}}')\nnames=$(echo "$all" | awk '$2 ~ /^(${roles.join("|")})$/ { print $1 }')\n`;
+/** Sets `names` to the containers' ids, and `all` to Docker's JSON about them. Its command is several times slower to start. */
+function withRole(...roles: (Role | "proxy")[]): string {
+  const urls = roles.map((role) => {
+    const query = new URLSearchParams({ all: "1", filters: JSON.stringify({ label: [`cutover.role=${role}`] }) });
+    return `http://localhost/containers/json?${query.toString()}`;
+  });
+  return sh`
+    all=$(${ASK_DOCKER} --fail --fail-early ${urls})
+    names=$(printf %s "$all" | grep -o '"Id":"[0-9a-f]*"' | cut -d '"' -f 4)
+  `;
+}
 
 /** Runs the scripts side by side, and fails once all have ended if any has. */
 export function atOnce(...scripts: string[]): string {
@@ -69,20 +80,21 @@ export function startApp(launch: Launch, release: string): string {
 export function beginMigration(launch: Launch, release: string): string {
   const creation = create("cutover-migration", settingsFor(launch, release, "migration", launch.spec.migrate));
   return [
-    sh`status=$(docker ps -a --filter label=cutover.role=migration --format '{{.State}}')`,
-    `if [ -z "$status" ]; then\n${creation}fi\n`,
-    sh`[ "\${status:-created}" != created ] || docker start cutover-migration`,
+    withRole("migration"),
+    `if [ -z "$names" ]; then\n${creation}fi\n`,
+    sh`if [ -z "$names" ] || printf %s "$all" | grep -qF '"State":"created"'; then docker start cutover-migration; fi`,
   ].join("");
 }
 
-/** Prints the migration's status and exit code, and then its last lines. Nothing, if none has been made. */
+/** Prints the migration's status and exit code, and then its last lines unless it has succeeded. Nothing, if none has been made. */
 export const AWAIT_MIGRATION =
   withRole("migration") +
   sh`
     [ -n "$names" ] || exit 0
     timeout 3 docker wait cutover-migration >/dev/null || true
-    docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration
-    docker logs --tail 40 cutover-migration 2>&1
+    state=$(docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration)
+    echo "$state"
+    [ "$state" = "exited 0" ] || docker logs --tail 40 cutover-migration 2>&1
   `;
 
 /** Docker's command would give each container 10 s, unless it has a limit of its own. */

@@ -23,9 +23,10 @@ import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
 import { COUNT_REQUESTS, PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
 import { assertInstalled, hasTerminal, Ssh } from "./ssh.js";
-import type { Reply } from "./ssh-process.js";
+import { outwaitRefusal, type Reply } from "./ssh-process.js";
 import { DISK_FULL, judge, LOOK } from "./verdict.js";
 
+const SSH_PORT = 22;
 const QUOTED_LINES = 40;
 const DNS_LIMIT_MS = 5000;
 const CLEAN_UP_MS = 4000;
@@ -104,6 +105,7 @@ export function createRemote(settings: RemoteSettings): Remote {
     logIn: (host, signal) => ssh.logIn(host, signal),
 
     async makeHostKey(host, signal) {
+      await outwaitRefusal(host.ip, SSH_PORT, signal);
       const [key] = /^ssh-ed25519 [\w+/=]+/m.exec(await ask(host, "making a host key", MAKE_HOST_KEY, signal)) ?? [];
       return key ?? expectSuccess({ code: 1, stdout: "", stderr: "ssh-keygen gave no key." }, "making a host key");
     },

@@ -2,11 +2,14 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { connect } from "node:net";
 import type { Readable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import { ifPossible } from "../system/attempts.js";
+import { systemClock } from "../system/clock.js";
+import { after, withinTimeLimit } from "../system/deadline.js";
 import { MaskedStream } from "../system/masked-stream.js";
 import { excerpt } from "../system/printable.js";
 import { roomToPrint } from "../system/stdio.js";
@@ -14,6 +17,7 @@ import { roomToPrint } from "../system/stdio.js";
 /** What ssh exits with when the fault is its own. */
 export const SSH_FAILED = 255;
 const LONGEST_OUTPUT = 2 ** 20;
+const KNOCKING = { forMs: 2500, pauseMs: 100, answerMs: 1000 };
 
 export interface Reply {
   code: number;
@@ -46,6 +50,17 @@ export function unreachable({ machine, ip }: Host, stderr: string, hint = ""): C
       "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
     transient: true,
   });
+}
+
+/** A new machine that refuses connections is about to start sshd. Each try that fails would cost a lookup in the cloud. */
+export async function outwaitRefusal(ip: string, port: number, signal: AbortSignal): Promise<void> {
+  for (const leftMs = after(systemClock, KNOCKING.forMs); leftMs() > 0;) {
+    const socket = connect(port, ip);
+    const knock = withinTimeLimit(KNOCKING.answerMs, signal, () => once(socket, "connect"));
+    const fault = await knock.then(() => undefined, codeOf).finally(() => socket.destroy());
+    if (fault !== "ECONNREFUSED") return;
+    await systemClock.sleep(KNOCKING.pauseMs, signal);
+  }
 }
 
 /** Its result fills as the pipe is read. */

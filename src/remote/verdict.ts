@@ -15,27 +15,33 @@ const FULL_DISK_KIB = 4096;
 
 const CONTAINER = `container {"name":{{json .Name}},"restarts":{{.RestartCount}},"state":{{json .State}},"labels":{{json .Config.Labels}}}`;
 
-/** Each line of its output starts with the word that says what it is. */
+/** Each line of its output starts with the word that says what it is. The pipes run its parts side by side, and keep their lines whole. */
 export const LOOK =
   LISTINGS +
   sh`
-    echo "now $(date +%s)"
-    [ ! -e /run/cloud-init/result.json ] || echo "booted $(tr -d '\n' </run/cloud-init/result.json)"
-    if [ -e ${NO_BOOT_SCRIPT} ] && systemctl -q is-active docker && command -v nft >/dev/null; then echo "ready docker"; fi
-    echo "doing $(grep . ${BOOT_LOG} | tail -n 1 | tail -c 2000)"
-    df -Pk / /var/lib/docker 2>/dev/null | awk 'NR > 1 { print "free", $4 }'
-    for name in $(units); do
-      echo "unit $name $(systemctl show -p ActiveState -p SubState -p NRestarts -p ExecMainStatus "$name" | tr '\n' ' ')"
-    done
-    names=$(containers)
-    [ -z "$names" ] || docker inspect --format ${CONTAINER} $names || true
-    if echo "$names" | grep -qx cutover-app; then
+    of_system() {
+      echo "now $(date +%s)"
+      [ ! -e /run/cloud-init/result.json ] || echo "booted $(tr -d '\n' </run/cloud-init/result.json)"
+      if [ -e ${NO_BOOT_SCRIPT} ] && systemctl -q is-active docker && command -v nft >/dev/null; then echo "ready docker"; fi
+      echo "doing $(grep . ${BOOT_LOG} | tail -n 1 | tail -c 2000)"
+      df -Pk / /var/lib/docker 2>/dev/null | awk 'NR > 1 { print "free", $4 }'
+      for name in $(units); do
+        echo "unit $name $(systemctl show -p ActiveState -p SubState -p NRestarts -p ExecMainStatus "$name" | tr '\n' ' ')"
+      done
+    }
+    of_app() {
       docker inspect --format '{{.State.Pid}} {{.Image}}' cutover-app | {
         read -r pid image
         cat "/proc/$pid/net/tcp" "/proc/$pid/net/tcp6" 2>/dev/null | awk '$4 == "0A" { print "listens", $2 }'
         docker image inspect --format 'exposes {{json .Config}}' "$image" | grep -o '"[0-9]*/tcp"' | sed 's/^/exposes /'
       }
-    fi
+    }
+    of_containers() {
+      names=$(containers)
+      [ -n "$names" ] || return 0
+      if echo "$names" | grep -qx cutover-app; then of_app; fi | { docker inspect --format ${CONTAINER} $names || true; cat; }
+    }
+    of_containers | { of_system </dev/null; cat; }
   `;
 
 const container = z.object({
