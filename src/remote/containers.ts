@@ -1,28 +1,14 @@
-// A release's containers. They are made through Docker's API, because its command takes no variable with a line break
-// other than on a command line. Every script is safe to repeat.
+// A release's containers. Every script is safe to repeat.
 import { APP_PORT } from "../config/service.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Launch } from "../contracts/remote.js";
+import { CREATE, create, createAndStart, forAll, withLabel } from "./docker.js";
 import { pinned } from "./images.js";
 
 export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
 /** Such a container returns after a reboot, unless it was stopped or never started. */
 export const UNLESS_STOPPED = { Name: "unless-stopped" };
-
-const ASK_DOCKER = ["curl", "-sS", "--unix-socket", "/var/run/docker.sock", "--noproxy", "*"];
-
-/** `create NAME` takes the container's settings on standard input. */
-const CREATE = sh`
-  create() {
-    reply=$(${ASK_DOCKER} -H 'Content-Type: application/json' --data-binary @- "http://localhost/containers/create?name=$1")
-    case $reply in *'"Id"'*) ;; *) echo "$reply" >&2; exit 1 ;; esac
-  }
-`;
-
-export function create(name: string, settings: JsonObject): string {
-  return CREATE + sh`printf %s ${JSON.stringify(settings)} | create ${name}`;
-}
 
 type Role = "app" | "worker" | "migration";
 
@@ -46,16 +32,8 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
   };
 }
 
-/** Sets `names` to the containers' ids, and `all` to Docker's JSON about them. Its command is several times slower to start. */
 function withRole(...roles: (Role | "proxy")[]): string {
-  const urls = roles.map((role) => {
-    const query = new URLSearchParams({ all: "1", filters: JSON.stringify({ label: [`cutover.role=${role}`] }) });
-    return `http://localhost/containers/json?${query.toString()}`;
-  });
-  return sh`
-    all=$(${ASK_DOCKER} --fail --fail-early ${urls})
-    names=$(printf %s "$all" | grep -o '"Id":"[0-9a-f]*"' | cut -d '"' -f 4)
-  `;
+  return withLabel(...roles.map((role) => `cutover.role=${role}`));
 }
 
 /** Runs the scripts side by side, and fails once all have ended if any has. */
@@ -64,13 +42,13 @@ export function atOnce(...scripts: string[]): string {
   return `jobs= failed=0\n${starts}for job in $jobs; do wait $job || failed=$?; done\n[ $failed = 0 ] || exit $failed\n`;
 }
 
-export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$names" ] || docker rm -f $names >/dev/null\n`;
+export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$ids" ] || docker rm -f $ids >/dev/null\n`;
 
 /** Workers are made now, so that starting them later needs neither the store's secrets nor the registry. */
 export function startApp(launch: Launch, release: string): string {
   const { command, workers } = launch.spec;
   return atOnce(
-    `${create("cutover-app", settingsFor(launch, release, "app", command))}docker start cutover-app >/dev/null`,
+    createAndStart("cutover-app", settingsFor(launch, release, "app", command)),
     ...Object.entries(workers).map(([name, words]) =>
       create(`cutover-worker-${name}`, settingsFor(launch, release, "worker", words)),
     ),
@@ -78,35 +56,35 @@ export function startApp(launch: Launch, release: string): string {
 }
 
 export function beginMigration(launch: Launch, release: string): string {
-  const creation = create("cutover-migration", settingsFor(launch, release, "migration", launch.spec.migrate));
+  const settings = settingsFor(launch, release, "migration", launch.spec.migrate);
   return [
     withRole("migration"),
-    `if [ -z "$names" ]; then\n${creation}fi\n`,
-    sh`if [ -z "$names" ] || printf %s "$all" | grep -qF '"State":"created"'; then docker start cutover-migration; fi`,
+    `if [ -z "$ids" ]; then\n${createAndStart("cutover-migration", settings)}`,
+    sh`elif printf %s "$reply" | grep -qF '"State":"created"'; then api containers/cutover-migration/start -X POST; fi`,
   ].join("");
 }
 
 /** Prints the migration's status and exit code, and then its last lines unless it has succeeded. Nothing, if none has been made. */
-export const AWAIT_MIGRATION =
-  withRole("migration") +
+export const AWAIT_MIGRATION = [
+  withRole("migration"),
   sh`
-    [ -n "$names" ] || exit 0
+    [ -n "$ids" ] || exit 0
     timeout 3 docker wait cutover-migration >/dev/null || true
-    state=$(docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration)
-    echo "$state"
-    [ "$state" = "exited 0" ] || docker logs --tail 40 cutover-migration 2>&1
-  `;
-
-/** Docker's command would give each container 10 s, unless it has a limit of its own. */
-function stop(...roles: Role[]): string {
-  return `${withRole(...roles)}[ -z "$names" ] || docker stop $names >/dev/null\n`;
-}
+  `,
+  withRole("migration"),
+  sh`
+    if printf %s "$reply" | grep -qF '"Status":"Exited (0)'; then echo "exited 0"; exit 0; fi
+    docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration
+    docker logs --tail 40 cutover-migration 2>&1
+  `,
+].join("");
 
 export function setWorkers(areRunning: boolean): string {
-  return areRunning ? `${withRole("worker")}docker start $names >/dev/null\n` : stop("worker");
+  const mustExist = sh`[ -n "$ids" ] || { echo "Their containers have been removed." >&2; exit 1; }`;
+  return withRole("worker") + (areRunning ? mustExist + forAll("start") : forAll("stop"));
 }
 
-export const SHUT_DOWN = stop("app", "worker", "migration");
+export const SHUT_DOWN = withRole("app", "worker", "migration") + forAll("stop");
 
 /** The image, its entry point and the variables are read from the app's own container, and so never leave the machine. */
 export function createOneOff(name: string, command: string[], hasTerminal: boolean): string {

@@ -2,6 +2,7 @@
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { PinnedImages, RegistryLogin } from "../contracts/remote.js";
+import { API } from "./docker.js";
 import { DISK_FULL } from "./verdict.js";
 
 /** apt has no option to wait for the lock on its lists, which a machine's own first update holds. */
@@ -41,8 +42,9 @@ export const INSTALL_DOCKER = sh`
       again "$(command -v dnf || echo yum)" -y install nftables || true
     fi
   fi
+  systemctl start docker &
   systemctl -q is-enabled docker || systemctl -q enable docker
-  systemctl start docker
+  wait $!
   umask 077
 `;
 
@@ -59,6 +61,8 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
     rm -rf /run/cutover-pull
     mkdir /run/cutover-pull
     trap 'rm -rf /run/cutover-pull' EXIT
+    api version
+    own=$(printf %s "$reply" | grep -o '"Arch":"[^"]*"' | tail -n 1 | cut -d '"' -f 4)
     failed() { echo "failed $1 $2"; cat "/run/cutover-pull/$1.log" >&2; exit 1; }
     pull() {
       log=/run/cutover-pull/$1.log
@@ -67,15 +71,12 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
         printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
       fi
       echo "Pulling $2"
-      docker version --format '{{.Server.Arch}}' >"$log.own" &
       for try in 1 2 3; do
         if docker pull "$2" >"$log" 2>&1; then break; fi
         [ $try != 3 ] && grep -Eqi ${PASSING_FAULT} "$log" || failed "$1" pull
         sleep $try
       done
       built=$(docker image inspect --format '{{.Architecture}}' "$2")
-      wait
-      read -r own <"$log.own"
       [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
       echo "pulled $1 $(sed -n 's/^Digest: //p' "$log")"
     }
@@ -84,7 +85,7 @@ export function pull(images: { name: string; login: Omit<RegistryLogin, "image">
     ({ name, login }, index) =>
       sh`pull ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""} &`,
   );
-  return `${functions}${pulls.join("")}wait\n`;
+  return `${API}${functions}${pulls.join("")}wait\n`;
 }
 
 /** Undefined unless `stdout` says that the image at this index was pulled. */

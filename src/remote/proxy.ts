@@ -3,7 +3,8 @@ import { APP_PORT } from "../config/service.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import { PREVIEW_HOST, type Launch } from "../contracts/remote.js";
-import { create, LOG_ROTATION, UNLESS_STOPPED } from "./containers.js";
+import { LOG_ROTATION, UNLESS_STOPPED } from "./containers.js";
+import { createAndStart } from "./docker.js";
 import { pinned } from "./images.js";
 
 /** On the machine, and at the same path in the proxy's container. Only root can open it. */
@@ -152,7 +153,7 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
         for port in ${domains.length > 0 ? [publicPort, 80] : [publicPort]}; do ufw allow $port/tcp >/dev/null; done
       fi
     `,
-    create("cutover-proxy", {
+    createAndStart("cutover-proxy", {
       Image: pinned(proxyImage, launch.images),
       User: "0",
       Entrypoint: ["caddy"],
@@ -165,7 +166,6 @@ export function startProxy(launch: Launch, release: string, covered: string[]): 
         RestartPolicy: UNLESS_STOPPED,
       },
     }),
-    "docker start cutover-proxy >/dev/null\n",
     hasPreview
       ? sh`
           for _ in $(seq 100); do [ -s ${root} ] || sleep 0.1; done

@@ -22,6 +22,7 @@ test("each way in which an image cannot start is named, and production is untouc
   bed.nextDisk.freeMiB = 20;
   await fail("full");
   bed.nextDisk.freeMiB = 2048;
+  await fail("entrypoint", { entrypoint: ["/no/such"] });
   await bed.registry.push(`${bed.registry.private}/shop:v2`);
   shop.change({
     image: `${bed.registry.private}/shop:v2`,
@@ -35,6 +36,7 @@ test("each way in which an image cannot start is named, and production is untouc
     migration: expect.stringMatching(/^migration-failed: .*exited with code 4.*"price" already exists/s),
     port: expect.stringMatching(/^wrong-port: .*listens on port 9090, but service.port is 8080/),
     full: expect.stringMatching(/^disk-full: /),
+    entrypoint: expect.stringMatching(/^machine-refused: .*starting the migration.*exec: "\/no\/such"/s),
     login: expect.stringMatching(/^login-refused: .*refused the login/),
   });
   expect([await buildAt(bed), bed.guests().length]).toEqual(["v1", 1]);

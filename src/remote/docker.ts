@@ -1,0 +1,52 @@
+// Docker's API, from a script. Its command takes no variable with a line break other than on a command line, and is several
+// times slower to start than curl.
+import { sh } from "../system/sh.js";
+import type { JsonObject } from "../contracts/json.js";
+
+/** `api PATH [curl's options]` sets `reply`, or ends the script with Docker's message. */
+export const API = sh`
+  api() {
+    path=$1
+    shift
+    reply=$(curl -sS --unix-socket /var/run/docker.sock --noproxy '*' -w '%{http_code}' "$@" "http://localhost/$path") || exit
+    case $reply in *2?? | *304) return ;; esac
+    printf '%s\n' "\${reply%???}" | sed 's/^{"message":"\(.*\)"}$/\1/; s/\\\(["\\]\)/\1/g' >&2
+    exit 1
+  }
+`;
+
+/** Defines `create NAME`, which takes the container's settings on standard input. */
+export const CREATE =
+  API + sh`create() { api "containers/create?name=$1" -H 'Content-Type: application/json' --data-binary @-; }`;
+
+export function create(name: string, settings: JsonObject): string {
+  return CREATE + sh`printf %s ${JSON.stringify(settings)} | create ${name}`;
+}
+
+export function createAndStart(name: string, settings: JsonObject): string {
+  return create(name, settings) + sh`api containers/${name}/start -X POST`;
+}
+
+/** Sets `ids` to the containers that have any of the labels. `reply` has Docker's JSON about those with the last. */
+export function withLabel(...labels: string[]): string {
+  const listings = labels.map(
+    (label) => sh`
+      api containers/json -G -d all=1 --data-urlencode ${`filters=${JSON.stringify({ label: [label] })}`}
+      ids="$ids$(printf %s "$reply" | grep -o '"Id":"[0-9a-f]*"' | cut -d '"' -f 4 | tr '\n' ' ')"
+    `,
+  );
+  return `${API}ids=\n${listings.join("")}`;
+}
+
+/** For all of `ids` at once. A container is given the time to stop that it was made with. */
+export function forAll(action: "start" | "stop"): string {
+  return sh`
+    jobs= failed=0
+    for id in $ids; do
+      api "containers/$id/${action}" -X POST &
+      jobs="$jobs $!"
+    done
+    for job in $jobs; do wait $job || failed=$?; done
+    [ $failed = 0 ] || exit $failed
+  `;
+}
