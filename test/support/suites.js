@@ -14,6 +14,9 @@ export const LONG_SUITES = [
 ];
 
 /** Whole stories through the built CLI, which `npm run test:integration` runs and a bare `npm test` does not. */
-export const INTEGRATION_SUITES = ["/test/(clouds|compat|examples|faults|recipes)/[^/]+$", "/test/e2e/stacks-[^/]+$"];
+export const INTEGRATION_SUITES = [
+  "/test/(clouds|compat|examples|faults|recipes)/[^/]+$",
+  "/test/e2e/(checks|damage|fleet|secrets|shared-state|stacks-|state-move)[^/]+$",
+];
 
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
