@@ -4,6 +4,7 @@ import { driftError } from "../../src/rollout/decision/outcome.js";
 import { Seen } from "../../src/rollout/decision/view.js";
 import { ledger } from "../../src/rollout/model/ledger.js";
 import { targetsFor } from "../../src/rollout/steps/route.js";
+import { READ_LAG_MS } from "../simulation/world/cloud.js";
 import { hooks, Simulation } from "../simulation/world/simulation.js";
 
 const AT = "2030-01-01T00:00:00.000Z";
@@ -80,19 +81,19 @@ test("a router gets the largest share first, and one without weights is never se
 
 describe.each([undefined, "percent", "machines"] as const)("a stale read, where the balancer is %s,", (balancer) => {
   /** Green fails as soon as it has the traffic, and the first move back meets the fault. */
-  async function goBackThrough(fault: string) {
+  async function goBackThrough(fault: string, readIsStale = 1) {
     const sim = await new Simulation({ balancer, config: { hooks: hooks("afterSwitch") } }).deployed("v1");
     sim.failing.add("hook afterSwitch");
     const deploy = sim.start("deploy", "v2");
     await sim.until(() => sim.promises.state.run?.failure);
     sim.failing.clear();
     await sim.until(() => sim.promises.state.switch?.purpose === "back");
-    sim.noise = { readIsStale: 1, [fault]: 1 };
+    sim.noise = { readIsStale, [fault]: 1 };
     await sim.until(() => sim.promises.state.traffic.tries > 0);
     const sentAt = sim.scheduler.now;
     await sim.until(() => sim.scheduler.now > sentAt + 100);
-    sim.noise = { readIsStale: 1 };
-    return { sim, result: await sim.finish(deploy) };
+    sim.noise = { readIsStale };
+    return { sim, result: await sim.finish(deploy), tookMs: sim.scheduler.now - sentAt };
   }
 
   test.each(["moveRefused", "moveVanishes"])("is not taken for a move back that did not happen: %s", async (fault) => {
@@ -106,5 +107,12 @@ describe.each([undefined, "percent", "machines"] as const)("a stale read, where 
 
     expect(result.error.code).toBe("way-back-blocked");
     expect([(await sim.run("resume")).outcome, sim.cloud.serving()]).toEqual(["rolled-back", "v1"]);
+  });
+
+  test("is not waited out where the first read shows that the move back has not happened", async () => {
+    const { result, tookMs } = await goBackThrough("moveForbidden", 0);
+
+    expect(result.error.code).toBe("way-back-blocked");
+    expect(tookMs).toBeLessThan(READ_LAG_MS / 2);
   });
 });

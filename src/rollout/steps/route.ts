@@ -181,11 +181,16 @@ export function route(context: StepContext, step: StepOf<"route">): Promise<Obse
     const isLast = retryMs === null || retryMs >= leftMs();
     const pauseLeftMs = after(clock, Math.min(retryMs ?? 0, leftMs()));
     const mayBeThere = answer.outcome === "unknown" || purpose !== "forward";
+    const read = (): Promise<Routing | null> => readBack(context, answer.outcome === "unknown" ? pauseLeftMs() : 0);
+    const isEarly = doubtLeftMs(context) > 0;
+    let routing = mayBeThere ? await read() : null;
+    const isInDoubt = isEarly && hasArrived(context, routing);
     // No retry waits for the doubt to end: one after an unknown answer is never due that soon.
-    const doubtMs = mayBeThere ? doubtLeftMs(context) : 0;
-    const mayBeStale = doubtMs > 0 && answer.outcome === "refused" && !isLast;
-    if (doubtMs > 0 && !mayBeStale) await clock.sleep(doubtMs, signal);
-    const routing = mayBeThere ? await readBack(context, answer.outcome === "unknown" ? pauseLeftMs() : 0) : null;
+    const mayBeStale = isInDoubt && answer.outcome === "refused" && !isLast;
+    if (isInDoubt && !mayBeStale) {
+      await clock.sleep(Math.max(0, doubtLeftMs(context)), signal);
+      routing = await read();
+    }
     const isUnread = routing === null || routing.kind === "unknown";
     const isThere =
       (hasArrived(context, routing) && !mayBeStale) ||
