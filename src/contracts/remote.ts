@@ -135,10 +135,9 @@ export interface Remote extends Changes {
   preflight(signal: AbortSignal): Promise<void>;
   /** The user's own user data, with what lets cutover in. */
   userData(release: string, access: Access, own: string | undefined, signal: AbortSignal): Promise<string>;
-  /** Only makes the next call quicker. */
-  logIn(host: Host, signal: AbortSignal): Promise<void>;
   /** Has the machine make a host key, unless it has, and returns its public half. */
   makeHostKey(host: Host, signal: AbortSignal): Promise<string>;
+  /** Also claims the machine. */
   useHostKey(host: Host, signal: AbortSignal): Promise<void>;
   /** From now on the machine refuses any change that another process sent, or that a later one of ours has overtaken. */
   claim(host: Host, signal: AbortSignal): Promise<void>;

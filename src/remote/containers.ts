@@ -3,7 +3,7 @@ import { APP_PORT } from "../config/service.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Launch } from "../contracts/remote.js";
-import { CREATE, create, createAndStart, forAll, withLabel } from "./docker.js";
+import { atOnce, CREATE, create, createAndStart, forAll, withLabel } from "./docker.js";
 import { pinned } from "./images.js";
 
 export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
@@ -34,12 +34,6 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
 
 function withRole(...roles: (Role | "proxy")[]): string {
   return withLabel(...roles.map((role) => `cutover.role=${role}`));
-}
-
-/** Runs the scripts side by side, and fails once all have ended if any has. */
-export function atOnce(...scripts: string[]): string {
-  const starts = scripts.map((script) => `(\n${script}\n) &\njobs="$jobs $!"\n`).join("");
-  return `jobs= failed=0\n${starts}for job in $jobs; do wait $job || failed=$?; done\n[ $failed = 0 ] || exit $failed\n`;
 }
 
 export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$ids" ] || docker rm -f $ids >/dev/null\n`;

@@ -38,15 +38,20 @@ export function withLabel(...labels: string[]): string {
   return `${API}ids=\n${listings.join("")}`;
 }
 
+function inBackground(script: string): string {
+  return `(\n${script}\n) &\njobs="$jobs $!"\n`;
+}
+
+function awaitingJobs(script: string): string {
+  return `jobs= failed=0\n${script}for job in $jobs; do wait $job || failed=$?; done\n[ $failed = 0 ] || exit $failed\n`;
+}
+
+/** Runs the scripts side by side, and fails once all have ended if any has. */
+export function atOnce(...scripts: string[]): string {
+  return awaitingJobs(scripts.map(inBackground).join(""));
+}
+
 /** For all of `ids` at once. A container is given the time to stop that it was made with. */
 export function forAll(action: "start" | "stop"): string {
-  return sh`
-    jobs= failed=0
-    for id in $ids; do
-      api "containers/$id/${action}" -X POST &
-      jobs="$jobs $!"
-    done
-    for job in $jobs; do wait $job || failed=$?; done
-    [ $failed = 0 ] || exit $failed
-  `;
+  return awaitingJobs(`for id in $ids; do\n${inBackground(sh`api "containers/$id/${action}" -X POST`)}done\n`);
 }

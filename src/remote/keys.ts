@@ -21,6 +21,7 @@ export interface KeyPair {
 
 export class Keys {
   private secret: string | null = null;
+  private readonly derived = new Map<string, KeyPair>();
 
   constructor(
     private readonly vault: Vault,
@@ -57,12 +58,16 @@ export class Keys {
   }
 
   private async derive(purpose: string, signal: AbortSignal): Promise<KeyPair | null> {
+    const known = this.derived.get(purpose);
+    if (known) return known;
     const secret = await this.find(signal);
     if (secret === null) return null;
     const { getKeys } = await import("micro-key-producer/ssh.js");
     const seed = createHmac("sha256", secret).update(purpose).digest();
     const { publicKey, privateKey } = getKeys(new Uint8Array(seed), "", new Uint8Array(4));
-    return { publicKey: publicKey.trim(), privateKey };
+    const pair = { publicKey: publicKey.trim(), privateKey };
+    this.derived.set(purpose, pair);
+    return pair;
   }
 }
 

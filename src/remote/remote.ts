@@ -8,7 +8,6 @@ import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
 import { coveredBy, loadFiles, merge, parseFiles, readFiles, saveFiles, writeFiles } from "./certificates.js";
 import {
-  atOnce,
   AWAIT_MIGRATION,
   beginMigration,
   createOneOff,
@@ -17,6 +16,7 @@ import {
   SHUT_DOWN,
   startApp,
 } from "./containers.js";
+import { atOnce } from "./docker.js";
 import { hold, lift, windDown } from "./hold.js";
 import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
@@ -102,8 +102,6 @@ export function createRemote(settings: RemoteSettings): Remote {
       return userDataFor(access, client, host, own);
     },
 
-    logIn: (host, signal) => ssh.logIn(host, signal),
-
     async makeHostKey(host, signal) {
       await outwaitRefusal(host.ip, SSH_PORT, signal);
       const [key] = /^ssh-ed25519 [\w+/=]+/m.exec(await ask(host, "making a host key", MAKE_HOST_KEY, signal)) ?? [];
@@ -111,7 +109,8 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async useHostKey(host, signal) {
-      await ask(host, "changing the host key", USE_HOST_KEY, signal);
+      await ask(host, "changing the host key", USE_HOST_KEY + claim(owner), signal);
+      claimed.add(host.machine);
     },
 
     async claim(host, signal) {

@@ -17,7 +17,7 @@ import { roomToPrint } from "../system/stdio.js";
 /** What ssh exits with when the fault is its own. */
 export const SSH_FAILED = 255;
 const LONGEST_OUTPUT = 2 ** 20;
-const KNOCKING = { forMs: 2500, pauseMs: 100, answerMs: 1000 };
+const KNOCKING = { forMs: 2500, pauseMs: 30, answerMs: 1000 };
 
 export interface Reply {
   code: number;
@@ -114,20 +114,25 @@ export function send(child: ChildProcess, input: string, { keepsOpen = false } =
   return child;
 }
 
+export function asRoot({ user }: Host, command: string): string {
+  return user === "root" ? command : `sudo -n ${command}`;
+}
+
 export interface Login {
   /** They end with the host. */
   args: string[];
   options: { cwd: string; env: NodeJS.ProcessEnv };
 }
 
-/** Its own command reads our pipe, so it ends when cutover does, however that happens. */
+/** Its own command reads our pipe, so it ends when cutover does, however that happens. So does each of its shells. */
 export class SharedConnection {
-  readonly socket = `shared-${randomUUID().slice(0, 8)}`;
   readonly ready: Promise<void>;
   isRetired = false;
   hasEnded = false;
+  private readonly socket = `shared-${randomUUID().slice(0, 8)}`;
   private readonly master: ChildProcess;
   private readonly ending: Promise<unknown>;
+  private spare: ChildProcess | undefined;
 
   constructor(
     readonly host: Host,
@@ -137,17 +142,35 @@ export class SharedConnection {
     const ended = finish(master, { signal: new AbortController().signal }).then(({ stderr }) => {
       throw unreachable(host, stderr);
     });
-    this.ending = ended.catch(() => (this.hasEnded = true));
+    this.ending = ended.catch(() => {
+      this.hasEnded = true;
+      this.retire();
+    });
     this.ready = Promise.race([once(master.stdout, "data").then(() => undefined), ended]);
+  }
+
+  /** A root shell that waits for its script. Opening one takes two round trips and sudo, so the next is opened meanwhile. */
+  shell({ args, options }: Login): ChildProcess {
+    const open = (): ChildProcess =>
+      spawn("ssh", ["-T", "-S", this.socket, ...args, asRoot(this.host, "sh -s")], options);
+    const { spare } = this;
+    this.spare = undefined;
+    setImmediate(() => {
+      if (!this.isRetired) this.spare ??= ifPossible(open)?.on("error", () => undefined);
+    });
+    return spare?.exitCode === null && spare.signalCode === null ? spare : open();
   }
 
   /** It ends once the scripts that are using it have. */
   retire(): void {
     if (!this.isRetired) send(this.master, "");
     this.isRetired = true;
+    this.spare?.kill();
+    this.spare = undefined;
   }
 
   async end(): Promise<void> {
+    this.retire();
     this.master.kill();
     await this.ending;
   }

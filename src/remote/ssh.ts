@@ -14,6 +14,7 @@ import { sh } from "../system/sh.js";
 import { sha256 } from "../system/sha256.js";
 import type { Keys } from "./keys.js";
 import {
+  asRoot,
   finish,
   send,
   SharedConnection,
@@ -61,9 +62,8 @@ export class Ssh {
     const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
     try {
       await isDoneWithin(systemClock, Infinity, connection.ready, call.signal);
-      const child = spawn("ssh", ["-T", "-S", connection.socket, ...login.args, asRoot(host, "sh -s")], login.options);
       const input = `${PRELUDE}main() {\n${script}\n}\n${main}\n`;
-      const reply = await finish(send(child, input, { keepsOpen: call.endsWithUs }), call);
+      const reply = await finish(send(connection.shell(login), input, { keepsOpen: call.endsWithUs }), call);
       if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
       return reply;
     } catch (error) {
@@ -71,10 +71,6 @@ export class Ssh {
       connection.retire();
       throw error;
     }
-  }
-
-  async logIn(host: Host, signal: AbortSignal): Promise<void> {
-    await isDoneWithin(systemClock, Infinity, this.connectionTo(host, await this.prepare(host, signal)).ready, signal);
   }
 
   /** Runs a command as root, for a person. With a terminal, its output goes straight there. Returns its exit code. */
@@ -151,10 +147,6 @@ export class Ssh {
 
 export function hasTerminal({ attach, onBytes }: Terminal): boolean {
   return attach === true && !onBytes && process.stdin.isTTY && process.stdout.isTTY;
-}
-
-function asRoot({ user }: Host, command: string): string {
-  return user === "root" ? command : `sudo -n ${command}`;
 }
 
 function optionsIn(folder: string): { cwd: string; env: NodeJS.ProcessEnv } {

@@ -1,7 +1,7 @@
-// Workers and certificates, through reboots, dead machines and an sshd that does not answer.
+// Workers, certificates and SSH sessions, through reboots, dead machines and an sshd that does not answer.
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
-import { buildAt, openSecureShop, openShop, workersAreOn } from "./shop.js";
+import { buildAt, IMAGE, openSecureShop, openShop, workersAreOn } from "./shop.js";
 
 const bed = useBed("digitalocean");
 
@@ -31,6 +31,27 @@ test("workers follow the traffic through reboots, and a rollback does not wait f
   expect(await bed.database.overlaps()).toEqual([]);
   const rotation = "docker inspect --format '{{.HostConfig.LogConfig.Config}}' $(docker ps -aq) | sort -u";
   expect(await bed.live().exec(rotation)).toBe("map[max-file:3 max-size:10m]\n");
+});
+
+test("the shell that waits for the next script may be ended on the machine, and does not outlast cutover", async () => {
+  const wait = ["sh", "-c", "for _ in $(seq 600); do [ ! -s pause ] || sleep 0.1; done"];
+  const shop = await openShop(bed, { migrate: undefined }, { environment: { hooks: { afterCreate: wait } } });
+  await shop.deploy("v1");
+  await bed.registry.push(`${IMAGE}:v2`);
+  shop.project.write("pause", "yes");
+  const deploying = shop.project.start(["deploy", "v2"]);
+  await deploying.waitFor(/afterCreate/);
+  const blue = bed.live();
+  await until("a shell waits on blue", async () => (await blue.attempt("pkill -KILL -fx 'sh -s'")).code === 0);
+  await until("its session has ended", async () => (await blue.attempt("pgrep -x sudo")).code === 1);
+  shop.project.write("pause", "");
+
+  expect((await deploying.finished).result).toMatchObject({ outcome: "deployed", leftovers: [] });
+  expect(deploying.output.stderr).not.toMatch(/Stop the workers.*(failed|SSH)/);
+  await until(
+    "green has no session",
+    async () => (await bed.live().attempt("pgrep -x sudo || pgrep -u cutover")).code === 1,
+  );
 });
 
 test("a certificate that the live machine renewed reaches the next release, although that machine died after a canary", async () => {

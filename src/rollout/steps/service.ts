@@ -37,10 +37,10 @@ function blaming(release: Release): (error: unknown) => never {
 }
 
 /** Blue is called on around the switch, when time is dearer than during green's boot. */
-function logInMeanwhile({ session, world }: StepContext, blue: Release | undefined): void {
+function claimMeanwhile({ session, world }: StepContext, blue: Release | undefined): void {
   const [machine] = blue?.ssh ? blue.machines : [];
   if (!blue || !machine) return;
-  reach(aside(session), blue, machine, BRIEFLY, (host, signal) => world.remote.logIn(host, signal)).catch(
+  reach(aside(session), blue, machine, BRIEFLY, (host, signal) => world.remote.claim(host, signal)).catch(
     () => undefined,
   );
 }
@@ -51,7 +51,7 @@ export function connect(context: StepContext, green: Release): Promise<Observati
   const { remote, clock, router } = world;
   return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
     const within = allowance(context, progress);
-    logInMeanwhile(context, withRole(session.state, "live"));
+    claimMeanwhile(context, withRole(session.state, "live"));
     const now = (): Release => releaseOf(session.state, green.id);
     const keys = await onEach(green, async (machine) => {
       const makeKey = (): Promise<string> =>

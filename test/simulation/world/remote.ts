@@ -75,6 +75,10 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     return value;
   }
 
+  function claim({ inside }: CloudMachine) {
+    if (inside.claim?.pid !== process.pid) inside.claim = { pid: process.pid, last: 0 };
+  }
+
   function change<T>(name: string, host: Host, signal: AbortSignal, act: (machine: CloudMachine) => T): Promise<T> {
     const number = ++changes;
     return call(name, host, signal, (machine) => {
@@ -94,7 +98,6 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
 
   return {
     preflight: async () => {},
-    logIn: async () => {},
     count: (host, signal) =>
       call("count", host, signal, (machine) => {
         const requests = machine.heldSince === null ? 0 : Math.floor(scheduler.now - machine.heldSince);
@@ -106,12 +109,16 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         inside.hostKey ??= "made";
         return `key of ${id}`;
       }),
-    useHostKey: (host, signal) => call("use key", host, signal, ({ inside }) => void (inside.hostKey = "in use")),
+    async useHostKey(host, signal) {
+      await call("use key", host, signal, (machine) => {
+        machine.inside.hostKey = "in use";
+        claim(machine);
+      });
+      claimed.add(host.machine);
+    },
     async claim(host, signal) {
       if (claimed.has(host.machine)) return;
-      await call("claim", host, signal, ({ inside }) => {
-        if (inside.claim?.pid !== process.pid) inside.claim = { pid: process.pid, last: 0 };
-      });
+      await call("claim", host, signal, claim);
       claimed.add(host.machine);
     },
 
