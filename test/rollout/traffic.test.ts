@@ -109,6 +109,22 @@ describe.each([undefined, "percent", "machines"] as const)("a stale read, where 
     expect([(await sim.run("resume")).outcome, sim.cloud.serving()]).toEqual(["rolled-back", "v1"]);
   });
 
+  test("is not taken for a move back where a kill has left the move to green unrecorded", async () => {
+    const sim = await new Simulation({ balancer }).deployed("v1");
+    const deploy = sim.start("deploy", "v2");
+    await sim.until(() => sim.cloud.serving() === "v2");
+    deploy.state = "killed";
+    const { seen } = sim.promises.state.traffic;
+    sim.noise = { readFails: 1, moveRefused: 1 };
+    const abort = sim.start("abort");
+    await sim.until(() => sim.promises.state.switch?.purpose === "back" && sim.promises.state.traffic.tries > 0);
+    expect(sim.promises.state.traffic.seen).toEqual(seen);
+    sim.noise = { readIsStale: 1, moveRefused: 1 };
+    sim.scheduler.after(50, () => (sim.noise = { readIsStale: 1 }));
+
+    expect([(await sim.finish(abort)).outcome, sim.cloud.serving()]).toEqual(["aborted", "v1"]);
+  });
+
   test("is not waited out where the first read shows that the move back has not happened", async () => {
     const { result, tookMs } = await goBackThrough("moveForbidden", 0);
 

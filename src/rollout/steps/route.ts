@@ -127,8 +127,14 @@ async function readBack(context: StepContext, withinMs: number): Promise<Routing
 
 /** A read from before the last move shows the traffic where a move back wants it. For this long, one may still come. */
 function doubtLeftMs({ session, state, world }: StepContext): number {
-  if (!world.router.read || isSameSplit(state.traffic.seen, state.traffic.wanted)) return 0;
-  return session.seen.epoch.beganAt + world.router.readLagMs - world.clock.now();
+  const { seen, wanted, sends } = state.traffic;
+  const { epoch, sentAt } = session.seen;
+  // A send that is still open may have landed unseen. Of its releases, one may have been sent to again since.
+  const unseen = sends
+    .filter(({ split }) => !isSameSplit(split, wanted))
+    .map(({ split }) => Math.min(...Object.keys(split).map((id) => sentAt.get(id) ?? epoch.beganAt)));
+  if (!world.router.read || (isSameSplit(seen, wanted) && unseen.length === 0)) return 0;
+  return Math.max(epoch.beganAt, ...unseen) + world.router.readLagMs - world.clock.now();
 }
 
 /** Where the cloud will not say, a floating IP itself can show that a move back has landed, or was not needed. */
