@@ -19,6 +19,32 @@ describe("a service", () => {
     ]);
   });
 
+  test("is stopped in good order before its machine goes, also if that has rebooted since it was claimed", async () => {
+    const sim = await withService({}, { workers: {} }).deployed("v1");
+    const [blue] = sim.cloud.machines.values();
+    const deploy = sim.start("deploy", "v2");
+    await sim.until(() => blue.inside.claim?.pid === deploy.pid);
+    blue.inside.claim = null;
+
+    expect((await sim.finish(deploy)).outcome).toBe("deployed");
+    expect(blue.inside.isServing).toBe(false);
+  });
+
+  test.each([
+    ["containers", { workers: {} }],
+    ["workers", {}],
+  ])("says why the %s of blue could not be stopped", async (what, spec) => {
+    const sim = await withService({}, spec).deployed("v1");
+    sim.failing.add("sudo v1");
+    const deploy = sim.start("deploy", "v2");
+
+    expect((await sim.finish(deploy)).outcome).toBe("deployed");
+    expect(deploy.events).toContainEqual({
+      type: "warning",
+      message: expect.stringMatching(`^The ${what} of v1 .* could not be stopped: sudo: a password is required$`),
+    });
+  });
+
   test("is planned with each of those steps", async () => {
     const sim = await withService().deployed("v1");
 

@@ -2,7 +2,7 @@
 // run unwinds; going back, it stays open unless there is no way back; cleaning up, a leftover stays.
 import { CutoverError } from "../../contracts/errors.js";
 import { withoutQuotes } from "../diagnostics.js";
-import { holderOf, isSwitchingTo, releaseOf, withRole } from "../model/queries.js";
+import { holderOf, isSwitchingTo, label, releaseOf, withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import { allOn } from "../model/split.js";
 import type { Release } from "../model/state.js";
@@ -63,10 +63,15 @@ function afterFailure(known: Known, step: Decision, error: CutoverError, isTarge
       { kind: "give-up", error: new CutoverError(WAY_BACK_BLOCKED, error.message.replace(/\.?$/, "."), options) },
     ];
   }
-  if (step.kind === "shut-down") return [note({ kind: "shut-down", release: step.release.id })];
+  if (step.kind === "shut-down") {
+    const news = `The containers of ${label(step.release)} could not be stopped`;
+    return [note({ kind: "shut-down", release: step.release.id }), warnOf(news, error)];
+  }
   // A machine that does not answer over SSH may well serve, and is no reason to give up a run.
-  if (step.kind === "workers" && !(step.isOnTrial && error.outcome === "rejected"))
-    return leaveWorkers(known, step.release, error);
+  if (step.kind === "workers" && !(step.isOnTrial && error.outcome === "rejected")) {
+    const news = `The workers of ${label(step.release)} could not be ${step.areRunning ? "started" : "stopped"}`;
+    return [...leaveWorkers(known, step.release, error), warnOf(news, error)];
+  }
   switch (step.phase) {
     case "forward":
       return [{ kind: "fail-run", error }];
@@ -80,6 +85,11 @@ function afterFailure(known: Known, step: Decision, error: CutoverError, isTarge
     case "clean-up":
       return leaveBehind(known, step, withoutQuotes(error));
   }
+}
+
+/** What the machine said is in no record, and so in no leftover. */
+function warnOf(news: string, { diagnostics, message }: CutoverError): Response {
+  return { kind: "warn", message: `${news}: ${diagnostics?.split("\n").at(-1) || message}` };
 }
 
 function leaveWorkers({ state }: Known, { id, role, machines }: Release, error: CutoverError): Response[] {

@@ -11,6 +11,8 @@ import { DONE, type StepContext } from "../session.js";
 
 /** A worker that cannot start has usually exited by then, so even a short watch sees it. */
 const FIRST_MOMENTS_MS = 2000;
+/** A first try fails on a sound machine too, if the connection or the claim has been lost since it was last used. */
+const RETRY_MS = { workers: 8000, shutDown: 3000 };
 
 function timeToStop({ service }: ServiceRelease, retryMs: number): Allowance {
   return { limitMs: service.stopTimeoutMs + BRIEFLY.limitMs + retryMs, retryMs };
@@ -30,7 +32,7 @@ export function setWorkers(
   const [name, verb] = areRunning ? ["start-workers", "Start"] : ["stop-workers", "Stop"];
   return session.step(name, `${verb} the workers of ${label(release)}`, async (progress) => {
     if (release.service.workers !== "unsure") await note("unsure");
-    const allowance = { ...timeToStop(release, 8000), progress };
+    const allowance = { ...timeToStop(release, RETRY_MS.workers), progress };
     await onEach(release, (machine) =>
       change(context, release, machine, allowance, (host, own) => world.remote.setWorkers(host, areRunning, own)).catch(
         unlessGone,
@@ -52,10 +54,9 @@ export function setWorkers(
 export function shutDown(context: StepContext, release: ServiceRelease): Promise<Observation> {
   const { session, world } = context;
   return session.step("shut-down", `Stop the containers of ${label(release)}`, async () => {
+    const allowance = timeToStop(release, RETRY_MS.shutDown);
     await onEach(release, (machine) =>
-      change(context, release, machine, timeToStop(release, 0), (host, own) => world.remote.shutDown(host, own)).catch(
-        unlessGone,
-      ),
+      change(context, release, machine, allowance, (host, own) => world.remote.shutDown(host, own)).catch(unlessGone),
     );
     return [{ kind: "shut-down", release: release.id }];
   });

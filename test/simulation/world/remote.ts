@@ -62,6 +62,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       const { hostKey } = machine.inside;
       const isKnown = hostKey === "in use" ? host.ownKey === `key of ${machine.id}` : host.isFirstContact;
       if (machine.id !== host.machine || !isKnown) throw lost("it has another host key");
+      if (failing.has(`sudo ${machine.version}`))
+        throw new CutoverError("machine-refused", `${name} failed on its machine`, {
+          outcome: "rejected",
+          diagnostics: "sudo: a password is required",
+        });
       if (simulation.chance("reboots")) machine.inside.claim = null;
       return act(machine);
     };
