@@ -3,7 +3,7 @@ import { APP_PORT } from "../config/service.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Launch } from "../contracts/remote.js";
-import { atOnce, CREATE, create, createAndStart, forAll, withLabel } from "./docker.js";
+import { atOnce, CREATE, create, createAndStart, forAll, matching } from "./docker.js";
 import { pinned } from "./images.js";
 
 export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
@@ -33,10 +33,14 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
 }
 
 function withRole(...roles: (Role | "proxy")[]): string {
-  return withLabel(...roles.map((role) => `cutover.role=${role}`));
+  return matching(...roles.map((role) => ({ label: [`cutover.role=${role}`] })));
 }
 
-export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$ids" ] || docker rm -f $ids >/dev/null\n`;
+function migrationWith(filter: Record<string, string[]>): string {
+  return matching({ label: ["cutover.role=migration"], ...filter });
+}
+
+export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$names" ] || docker rm -f $names >/dev/null\n`;
 
 /** Workers are made now, so that starting them later needs neither the store's secrets nor the registry. */
 export function startApp(launch: Launch, release: string): string {
@@ -53,8 +57,8 @@ export function beginMigration(launch: Launch, release: string): string {
   const settings = settingsFor(launch, release, "migration", launch.spec.migrate);
   return [
     withRole("migration"),
-    `if [ -z "$ids" ]; then\n${createAndStart("cutover-migration", settings)}`,
-    sh`elif printf %s "$reply" | grep -qF '"State":"created"'; then api containers/cutover-migration/start -X POST; fi`,
+    `if [ -z "$names" ]; then\n${createAndStart("cutover-migration", settings)}`,
+    `else\n${migrationWith({ status: ["created"] })}${forAll("start")}fi\n`,
   ].join("");
 }
 
@@ -62,19 +66,19 @@ export function beginMigration(launch: Launch, release: string): string {
 export const AWAIT_MIGRATION = [
   withRole("migration"),
   sh`
-    [ -n "$ids" ] || exit 0
+    [ -n "$names" ] || exit 0
     timeout 3 docker wait cutover-migration >/dev/null || true
   `,
-  withRole("migration"),
+  migrationWith({ status: ["exited"], exited: ["0"] }),
   sh`
-    if printf %s "$reply" | grep -qF '"Status":"Exited (0)'; then echo "exited 0"; exit 0; fi
+    if [ -n "$names" ]; then echo "exited 0"; exit 0; fi
     docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration
     docker logs --tail 40 cutover-migration 2>&1
   `,
 ].join("");
 
 export function setWorkers(areRunning: boolean): string {
-  const mustExist = sh`[ -n "$ids" ] || { echo "Their containers have been removed." >&2; exit 1; }`;
+  const mustExist = sh`[ -n "$names" ] || { echo "Their containers have been removed." >&2; exit 1; }`;
   return withRole("worker") + (areRunning ? mustExist + forAll("start") : forAll("stop"));
 }
 

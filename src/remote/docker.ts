@@ -8,7 +8,8 @@ export const API = sh`
   api() {
     path=$1
     shift
-    reply=$(curl -sS --unix-socket /var/run/docker.sock --noproxy '*' -w '%{http_code}' "$@" "http://localhost/$path") || exit
+    reply=$(curl -s --unix-socket /var/run/docker.sock --noproxy '*' -w '%{http_code}' "$@" "http://localhost/$path") ||
+      { echo "Docker does not answer at /var/run/docker.sock (curl exited with $?)." >&2; exit 1; }
     case $reply in *2?? | *304) return ;; esac
     printf '%s\n' "\${reply%???}" | sed 's/^{"message":"\(.*\)"}$/\1/; s/\\\(["\\]\)/\1/g' >&2
     exit 1
@@ -27,15 +28,15 @@ export function createAndStart(name: string, settings: JsonObject): string {
   return create(name, settings) + sh`api containers/${name}/start -X POST`;
 }
 
-/** Sets `ids` to the containers that have any of the labels. `reply` has Docker's JSON about those with the last. */
-export function withLabel(...labels: string[]): string {
-  const listings = labels.map(
-    (label) => sh`
-      api containers/json -G -d all=1 --data-urlencode ${`filters=${JSON.stringify({ label: [label] })}`}
-      ids="$ids$(printf %s "$reply" | grep -o '"Id":"[0-9a-f]*"' | cut -d '"' -f 4 | tr '\n' ' ')"
+/** Sets `names` to the containers that match any of the filters. An image's labels are in the reply too, but none is a list. */
+export function matching(...filters: Record<string, string[]>[]): string {
+  const listings = filters.map(
+    (filter) => sh`
+      api containers/json -G -d all=1 --data-urlencode ${`filters=${JSON.stringify(filter)}`}
+      names="$names$(printf %s "$reply" | grep -o '"Names":\["/[^"]*' | cut -d / -f 2 | tr '\n' ' ')"
     `,
   );
-  return `${API}ids=\n${listings.join("")}`;
+  return `${API}names=\n${listings.join("")}`;
 }
 
 function inBackground(script: string): string {
@@ -51,7 +52,8 @@ export function atOnce(...scripts: string[]): string {
   return awaitingJobs(scripts.map(inBackground).join(""));
 }
 
-/** For all of `ids` at once. A container is given the time to stop that it was made with. */
+/** For all of `names` at once. A container is given the time to stop that it was made with. */
 export function forAll(action: "start" | "stop"): string {
-  return awaitingJobs(`for id in $ids; do\n${inBackground(sh`api "containers/$id/${action}" -X POST`)}done\n`);
+  const forOne = sh`said=$(api "containers/$name/${action}" -X POST 2>&1) || { printf '%s\n' "\${name#cutover-}: $said" >&2; exit 1; }`;
+  return awaitingJobs(`for name in $names; do\n${inBackground(forOne)}done\n`);
 }

@@ -256,7 +256,11 @@ export function createRemote(settings: RemoteSettings): Remote {
       ),
 
     async logs(host, { lines, follow }, terminal) {
-      await ssh.run(host, logs(lines, follow), { ...terminal, endsWithUs: follow });
+      const { code } = await ssh.run(host, logs(lines, follow), { ...terminal, endsWithUs: follow });
+      if (code !== 0)
+        throw new CutoverError("machine-refused", `Machine ${host.machine} did not give its logs.`, {
+          hint: "Its last lines say why.",
+        });
     },
 
     async exec(host, command, terminal) {

@@ -10,14 +10,16 @@ const PATIENT = { healthyDeadline: "30m" };
 
 test("each way in which an image cannot start is named, and production is untouched", async () => {
   const shop = await openShop(bed, {}, { environment: PATIENT });
-  const { live } = await shop.deploy("v1");
+  // These must not pass for the fields of Docker's replies that have the same names.
+  const labels = { Id: "4711", Names: '["/other"]', Status: "Exited (0)" };
+  const { live } = await shop.deploy("v1", "deployed", { labels });
   const failures = {};
   const note = (name: string, { error }) => (failures[name] = `${error.code}: ${error.message}\n${error.diagnostics}`);
   const fail = async (name: string, image = {}) => note(name, await shop.deploy(name, "rejected", image));
 
   note("missing", await shop.project.expectOutcome("rejected", ["deploy", "1.401.0"]));
   await fail("arm", { architecture: "arm64" });
-  await fail("migration", { fault: "bad-migration" });
+  await fail("migration", { fault: "bad-migration", labels });
   await fail("port", { fault: "other-port", exposes: [9090] });
   bed.nextDisk.freeMiB = 20;
   await fail("full");
@@ -46,6 +48,8 @@ test("each way in which an image cannot start is named, and production is untouc
   shop.change({});
   const { error } = await shop.deploy("worker", "rolled-back", { fault: "bad-worker" });
   expect(error.message).toMatch(/the worker jobs exited/);
+  shop.change({ migrate: undefined, workers: { jobs: ["app", "worker"], mail: ["/no/such"] } });
+  expect((await shop.deploy("mail", "rolled-back")).error.diagnostics).toMatch(/^worker-mail: .*"\/no\/such"/);
   await workersAreOn(bed, live);
 });
 

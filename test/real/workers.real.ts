@@ -54,6 +54,20 @@ test("the shell that waits for the next script may be ended on the machine, and 
   );
 });
 
+test("a machine whose Docker has stopped, or whose sudo refuses, says so", async () => {
+  const shop = await openShop(bed, { migrate: undefined, workers: undefined });
+  await shop.deploy("v1");
+  await bed.live().exec("systemctl stop docker.socket docker");
+  await bed.registry.push(`${IMAGE}:v2`);
+
+  const { result, stderr } = await shop.project.start(["deploy", "v2"]).finished;
+  await bed.live().exec("rm /etc/sudoers.d/cutover");
+
+  expect(result.outcome).toBe("deployed");
+  expect(stderr).toMatch(/The containers of v1 .* could not be stopped: Docker does not answer/);
+  expect((await shop.project.expectOutcome("error", ["logs"])).error.code).toBe("machine-refused");
+});
+
 test("a certificate that the live machine renewed reaches the next release, although that machine died after a canary", async () => {
   const { domain } = bed;
   const shop = await openSecureShop(bed);

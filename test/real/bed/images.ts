@@ -44,6 +44,7 @@ export interface AppOptions {
   /** The ports of its EXPOSE. */
   exposes?: number[];
   entrypoint?: string[];
+  labels?: Record<string, string>;
   /** More files, by their absolute path. */
   files?: Record<string, string | Buffer>;
 }
@@ -81,7 +82,7 @@ const runtimeLayer = () => (runtime ??= blobOf(readFileSync(bedPath("runtime/lay
 
 /** test/real/app/app.py. `visitor` is the address from which the floating IP's traffic comes. */
 export function appImage(
-  { build, fault, architecture, exposes = [], entrypoint, files }: AppOptions,
+  { build, fault, architecture, exposes = [], entrypoint, labels, files }: AppOptions,
   visitor: string,
 ): Image {
   const own = layerOf({
@@ -90,7 +91,11 @@ export function appImage(
     ...files,
   });
   const ExposedPorts = Object.fromEntries(exposes.map((port) => [`${port}/tcp`, {}]));
-  return imageOf([runtimeLayer(), own], { Entrypoint: entrypoint, Cmd: ["app", "serve"], ExposedPorts }, architecture);
+  return imageOf(
+    [runtimeLayer(), own],
+    { Entrypoint: entrypoint, Cmd: ["app", "serve"], ExposedPorts, Labels: labels },
+    architecture,
+  );
 }
 
 /** In place of Docker Hub's, whose folders it keeps to. */
