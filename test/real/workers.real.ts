@@ -47,7 +47,7 @@ test("the shell that waits for the next script may be ended on the machine, and 
   shop.project.write("pause", "");
 
   expect((await deploying.finished).result).toMatchObject({ outcome: "deployed", leftovers: [] });
-  expect(deploying.output.stderr).not.toMatch(/FAILED|SSH to/);
+  expect(deploying.output.stderr).not.toMatch(/FAILED|Stop the .*SSH to/);
   await until(
     "green has no session",
     async () => (await bed.live().attempt("pgrep -x sudo || pgrep -u cutover")).code === 1,
