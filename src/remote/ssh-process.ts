@@ -126,7 +126,6 @@ export interface Login {
 
 /** Its own command reads our pipe, so it ends when cutover does, however that happens. So does each of its shells. */
 export class SharedConnection {
-  readonly begunAt = systemClock.now();
   readonly ready: Promise<void>;
   isRetired = false;
   hasEnded = false;

@@ -37,9 +37,6 @@ const OPTIONS = [
   ...["GlobalKnownHostsFile=/dev/null", "UpdateHostKeys=no"],
 ];
 
-/** Before a connection is replaced. A key exchange takes processor time, which a machine is short of as its boot ends. */
-const SHORTEST_USE_MS = 1500;
-
 const PRELUDE =
   "set -eu\numask 077\nexport LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n";
 
@@ -120,8 +117,7 @@ export class Ssh {
       (one) => one.host.machine === host.machine && one.host.ip === host.ip && !one.isRetired,
     );
     const [earlier] = open;
-    const isCurrent = open.some((one) => one.host.isFirstContact === host.isFirstContact);
-    if (earlier && (isCurrent || systemClock.now() - earlier.begunAt < SHORTEST_USE_MS)) return earlier;
+    if (earlier && open.some((one) => one.host.isFirstContact === host.isFirstContact)) return earlier;
     const connection = new SharedConnection(host, login);
     this.connections.push(connection);
     void Promise.allSettled([connection.ready]).then(() => earlier?.retire());
