@@ -32,8 +32,9 @@ function settingsFor({ spec, images, version }: Launch, release: string, role: R
   };
 }
 
+/** Docker would ask for all of several labels at once, but takes any of several names. */
 function withRole(...roles: (Role | "proxy")[]): string {
-  return matching(...roles.map((role) => ({ label: [`cutover.role=${role}`] })));
+  return matching({ label: ["cutover.role"], name: roles.map((role) => `^/?cutover-${role}`) });
 }
 
 function migrationWith(filter: Record<string, string[]>): string {

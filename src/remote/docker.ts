@@ -28,15 +28,13 @@ export function createAndStart(name: string, settings: JsonObject): string {
   return create(name, settings) + sh`api containers/${name}/start -X POST`;
 }
 
-/** Sets `names` to the containers that match any of the filters. An image's labels are in the reply too, but none is a list. */
-export function matching(...filters: Record<string, string[]>[]): string {
-  const listings = filters.map(
-    (filter) => sh`
-      api containers/json -G -d all=1 --data-urlencode ${`filters=${JSON.stringify(filter)}`}
-      names="$names$(printf %s "$reply" | grep -o '"Names":\["/[^"]*' | cut -d / -f 2 | tr '\n' ' ')"
-    `,
-  );
-  return `${API}names=\n${listings.join("")}`;
+/** Sets `names` to the containers that match. An image's labels are in the reply too, but none is a list. */
+export function matching(filter: Record<string, string[]>): string {
+  const listing = sh`
+    api containers/json -G -d all=1 --data-urlencode ${`filters=${JSON.stringify(filter)}`}
+    names=$(printf %s "$reply" | grep -o '"Names":\["/[^"]*' | cut -d / -f 2)
+  `;
+  return API + listing;
 }
 
 function inBackground(script: string): string {

@@ -3,6 +3,7 @@ import * as z from "zod";
 import { sh } from "../system/sh.js";
 import type { Condition } from "../contracts/remote.js";
 import { parseJson } from "../system/attempts.js";
+import { API } from "./docker.js";
 import { BOOT_LOG, LISTINGS, NO_BOOT_SCRIPT, type Source } from "./machine.js";
 
 /** Restarts after which a unit or a container of the user's own counts as failed. One of the service's gets none. */
@@ -17,6 +18,7 @@ const CONTAINER = `container {"name":{{json .Name}},"restarts":{{.RestartCount}}
 
 /** Each line of its output starts with the word that says what it is. The pipes run its parts side by side, and keep their lines whole. */
 export const LOOK =
+  API +
   LISTINGS +
   sh`
     of_system() {
@@ -30,11 +32,12 @@ export const LOOK =
       done
     }
     of_app() {
-      docker inspect --format '{{.State.Pid}} {{.Image}}' cutover-app | {
-        read -r pid image
-        cat "/proc/$pid/net/tcp" "/proc/$pid/net/tcp6" 2>/dev/null | awk '$4 == "0A" { print "listens", $2 }'
-        docker image inspect --format 'exposes {{json .Config}}' "$image" | grep -o '"[0-9]*/tcp"' | sed 's/^/exposes /'
-      }
+      first() { printf %s "$reply" | grep -o "$1" | sed 's/.*://; q'; }
+      api containers/cutover-app/json
+      net=/proc/$(first '"Pid":[0-9][0-9]*')/net
+      cat "$net/tcp" "$net/tcp6" 2>/dev/null | awk '$4 == "0A" { print "listens", $2 }'
+      api "images/$(first '"Image":"sha256:[0-9a-f]*')/json"
+      printf %s "$reply" | grep -o '"[0-9]*/tcp"' | sed 's/^/exposes /'
     }
     of_containers() {
       names=$(containers)
