@@ -1,7 +1,7 @@
 // The `service` and `ssh` keys. docs/service.md describes them.
 import * as z from "zod";
 import type { Endpoint, ServiceConfig } from "../contracts/config.js";
-import type { Access } from "../contracts/remote.js";
+import { DEFAULT_PROXY_IMAGE, type Access } from "../contracts/remote.js";
 import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../system/names.js";
 import { containsSecret, registerSecret } from "../system/secrets.js";
 import { duration, either, keys, port, text } from "./fields.js";
@@ -147,7 +147,7 @@ export function serviceConfig(
       const {
         env = {},
         workers = {},
-        proxyImage = "caddy:2",
+        proxyImage = DEFAULT_PROXY_IMAGE,
         ...rest
       } = await resolveInputs(specFields, parsed, context, "service");
       const set = Object.entries(env).filter((entry): entry is [string, string] => entry[1] !== undefined);

@@ -48,8 +48,19 @@ export interface Host {
   isFirstContact: boolean;
 }
 
+/** Public, and built for every processor that a cloud offers. */
+export const DEFAULT_PROXY_IMAGE = "caddy:2";
+
 /** For each image as the config names it, its digest: "sha256:…". */
 export type PinnedImages = Record<string, string>;
+
+export interface PullOrder {
+  spec: ServiceSpec;
+  /** These are pulled by their digests. */
+  images: PinnedImages;
+  login: RegistryLogin | null;
+  onProgress: (line: string) => void;
+}
 
 export interface Launch {
   spec: ServiceSpec;
@@ -109,12 +120,10 @@ export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
 
 /** The calls that change a machine. Each needs a `claim` first. */
 export interface Changes {
-  /** Installs Docker where it is missing, and pulls the images: by digest where `images` has one. */
-  install(
-    host: Host,
-    order: { spec: ServiceSpec; images: PinnedImages; login: RegistryLogin | null; onProgress: (line: string) => void },
-    signal: AbortSignal,
-  ): Promise<PinnedImages>;
+  /** Installs Docker where it is missing, and pulls the images. With `leavesProxy`, the proxy's is only downloaded, and has no digest yet. */
+  install(host: Host, order: PullOrder & { leavesProxy: boolean }, signal: AbortSignal): Promise<PinnedImages>;
+  /** Waits until the image that `install` left is unpacked. Only after a reboot or a failure does it need the registry. */
+  finishProxy(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
   /** Starts the migration unless this machine has, and does not wait for it. */
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
   /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */

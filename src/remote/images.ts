@@ -2,7 +2,9 @@
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { PinnedImages, RegistryLogin } from "../contracts/remote.js";
+import { sha256 } from "../system/sha256.js";
 import { API } from "./docker.js";
+import type { Reply } from "./ssh-process.js";
 import { DISK_FULL } from "./verdict.js";
 
 /** apt has no option to wait for the lock on its lists, which a machine's own first update holds. */
@@ -55,42 +57,77 @@ export function registryOf(image: string): string | undefined {
 
 const PASSING_FAULT = "timeout|connection re(set|fused)|EOF|status: 5[0-9][0-9]|temporary failure|server misbehaving";
 
-/** The login is kept in memory, and only for this script. Prints "pulled <index> <digest>" for each image. */
-export function pull(images: { name: string; login: Omit<RegistryLogin, "image"> | null }[]): string {
-  const functions = sh`
-    rm -rf /run/cutover-pull
-    mkdir /run/cutover-pull
-    trap 'rm -rf /run/cutover-pull' EXIT
-    api version
-    own=$(printf %s "$reply" | grep -o '"Arch":"[^"]*"' | tail -n 1 | cut -d '"' -f 4)
-    failed() { echo "failed $1 $2"; cat "/run/cutover-pull/$1.log" >&2; exit 1; }
-    pull() {
-      log=/run/cutover-pull/$1.log
-      if [ -n "$3" ]; then
-        export DOCKER_CONFIG=/run/cutover-pull/$1
-        printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
-      fi
-      echo "Pulling $2"
-      for try in 1 2 3; do
-        if docker pull "$2" >"$log" 2>&1; then break; fi
-        [ $try != 3 ] && grep -Eqi ${PASSING_FAULT} "$log" || failed "$1" pull
-        sleep $try
-      done
-      built=$(docker image inspect --format '{{.Architecture}}' "$2")
-      [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
-      echo "pulled $1 $(sed -n 's/^Digest: //p' "$log")"
-    }
-  `;
-  const pulls = images.map(
-    ({ name, login }, index) =>
-      sh`pull ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""} &`,
-  );
-  return `${API}${functions}${pulls.join("")}wait\n`;
+interface Wanted {
+  name: string;
+  login: Omit<RegistryLogin, "image"> | null;
+  /** The script ends once it is downloaded, and Docker unpacks it afterwards. */
+  mayUnpackLater: boolean;
 }
 
-/** Undefined unless `stdout` says that the image at this index was pulled. */
-export function digestIn(stdout: string, index: number): string | undefined {
-  return new RegExp(`^pulled ${index} (sha256:[\\da-f]{64})$`, "m").exec(stdout)?.[1];
+/** For Docker's report of a pull. Succeeds once it has named layers, and the registry has given them all. */
+const IS_DOWNLOADED = `
+  /Pulling fs layer/ { named = 1; due[$1] = 1 }
+  /Download complete|Pull complete/ { delete due[$1] }
+  END { for (layer in due) exit 1; exit !named }`;
+
+/** Defines `pull KEY INDEX NAME USERNAME PASSWORD REGISTRY`. The login is kept in memory, and only for the pull. */
+const PULL = sh`
+  mkdir -p /run/cutover-pull
+  cd /run/cutover-pull
+  failed() { echo "failed $1 $2"; cat "$log" >&2; exit 1; }
+  fetch() {
+    if [ -n "$3" ]; then
+      export DOCKER_CONFIG="$PWD/$key"
+      printf %s "$4" | docker login --username "$3" --password-stdin $5 >"$log" 2>&1 || failed "$1" login
+    fi
+    echo "Pulling $2"
+    for try in 1 2 3; do
+      if docker pull "$2" >"$log" 2>&1; then break; fi
+      [ $try != 3 ] && grep -Eqi ${PASSING_FAULT} "$log" || failed "$1" pull
+      sleep $try
+    done
+    built=$(docker image inspect --format '{{.Architecture}}' "$2")
+    [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
+  }
+  pull() {
+    key=$1 log=$1/log
+    shift
+    exec 8>>"$key.digest"
+    flock 8
+    if [ ! -s "$key.digest" ]; then
+      trap 'rm -rf "$key"' EXIT
+      mkdir -p "$key"
+      fetch "$@"
+      sed -n 's/^Digest: //p' "$log" >&8
+    fi
+    echo "pulled $1 $(cat "$key.digest")"
+  }
+  api version
+  own=$(printf %s "$reply" | grep -o '"Arch":"[^"]*"' | tail -n 1 | cut -d '"' -f 4)
+`;
+
+/**
+ * Prints "pulled <index> <digest>" or "downloaded <index>" for each image. A later script waits for an image that is still
+ * being unpacked, and asks the registry nothing about one that this machine has pulled since its boot.
+ */
+export function pull(images: Wanted[]): string {
+  const pulls = images.map(({ name, login, mayUnpackLater }, index) => {
+    const key = sha256(name);
+    const job = sh`pull ${key} ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""}`;
+    if (!mayUnpackLater) return `(\n${job}) &\n`;
+    const awaitDownload = sh`
+      job=$!
+      while kill -0 $job 2>/dev/null; do
+        if awk ${IS_DOWNLOADED} ${key}/log 2>/dev/null; then echo "downloaded ${index}"; exit; fi
+        sleep 0.05
+      done
+      cat $said.out
+      cat $said.err >&2
+    `;
+    // It keeps neither the connection nor the lock on changes.
+    return `(\nsaid=$$\n(exec >$said.out 2>$said.err 9>&-\n${job}) &\n${awaitDownload}) &\n`;
+  });
+  return `${API}${PULL}${pulls.join("")}wait\n`;
 }
 
 /** "registry/name:tag" by its digest, where that is known. */
@@ -151,9 +188,13 @@ function causeOf(
   ];
 }
 
-/** For a run of INSTALL_DOCKER and `pull` that did not get every image. The message continues "1.4.2 failed: ". */
-export function installFailure(names: string[], stdout: string, stderr: string, diagnostics: string): CutoverError {
-  const [, index, stage = ""] = /^failed (\d+) (.*)$/m.exec(stdout) ?? [];
-  const [code, message, hint] = causeOf(names[Number(index)], stage, stderr);
-  return new CutoverError(code, message, { outcome: "rejected", hint, diagnostics });
+/** What a run of `pull` gave for each image: null for one that is only downloaded. The message of its error continues "1.4.2 failed: ". */
+export function digestsIn(images: Wanted[], { stdout, stderr }: Reply, diagnostics: string): (string | null)[] {
+  return images.map((_, index) => {
+    const done = new RegExp(`^(?:pulled ${index} (sha256:[\\da-f]{64})|downloaded ${index})$`, "m").exec(stdout);
+    if (done) return done[1] ?? null;
+    const [, failed, stage = ""] = /^failed (\d+) (.*)$/m.exec(stdout) ?? [];
+    const [code, message, hint] = causeOf(images[Number(failed)]?.name, stage, stderr);
+    throw new CutoverError(code, message, { outcome: "rejected", hint, diagnostics });
+  });
 }

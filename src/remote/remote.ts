@@ -2,7 +2,7 @@
 import { lookup } from "node:dns/promises";
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
-import type { Host, RegistryLogin, Remote, Terminal } from "../contracts/remote.js";
+import type { Host, PinnedImages, PullOrder, RegistryLogin, Remote, Terminal } from "../contracts/remote.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
@@ -18,7 +18,7 @@ import {
 } from "./containers.js";
 import { atOnce } from "./docker.js";
 import { hold, lift, windDown } from "./hold.js";
-import { digestIn, INSTALL_DOCKER, installFailure, pinned, pull, registryOf } from "./images.js";
+import { digestsIn, INSTALL_DOCKER, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
 import { COUNT_REQUESTS, PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
@@ -90,6 +90,29 @@ export function createRemote(settings: RemoteSettings): Remote {
     const registry = registryOf(image);
     if (given && registryOf(given.image) === registry) return given;
     return registry === undefined ? null : settings.cloudLogin(registry, signal);
+  }
+
+  /** `first` is a script to run before. The image that is `left` need only be downloaded. */
+  async function pullImages(
+    host: Host,
+    { images, login, onProgress }: PullOrder,
+    { names, first, left }: { names: string[]; first: string; left: string | null },
+    signal: AbortSignal,
+  ): Promise<PinnedImages> {
+    const wanted = await Promise.all(
+      names.map(async (name) => ({
+        name: pinned(name, images),
+        login: await loginFor(name, login, signal),
+        mayUnpackLater: name === left,
+      })),
+    );
+    const onOutput = (text: string): void =>
+      text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
+    const reply = await change(host, first + pull(wanted), { signal, onOutput });
+    const digests = digestsIn(wanted, reply, lastLines(reply.stderr, QUOTED_LINES));
+    return Object.fromEntries(
+      names.flatMap((name, index) => (digests[index] && name !== left ? [[name, digests[index]]] : [])),
+    );
   }
 
   return {
@@ -164,27 +187,14 @@ export function createRemote(settings: RemoteSettings): Remote {
       return { requests: figure(output, "requests") ?? 0, errors: figure(output, "errors") ?? 0 };
     },
 
-    async install(host, { spec, images, login, onProgress }, signal) {
-      const named = [...new Set([spec.image, spec.proxyImage])];
-      const wanted = await Promise.all(
-        named.map(async (name) => ({ name: pinned(name, images), login: await loginFor(name, login, signal) })),
-      );
-      const onOutput = (text: string): void =>
-        text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-      const { stdout, stderr } = await change(host, INSTALL_DOCKER + pull(wanted), { signal, onOutput });
-      const digests = named.map((name, index): [string, string] => {
-        const digest = digestIn(stdout, index);
-        if (!digest)
-          throw installFailure(
-            wanted.map((image) => image.name),
-            stdout,
-            stderr,
-            lastLines(stderr, QUOTED_LINES),
-          );
-        return [name, digest];
-      });
-      return Object.fromEntries(digests);
+    install(host, { leavesProxy, ...order }, signal) {
+      const { image, proxyImage } = order.spec;
+      const names = [...new Set([image, proxyImage])];
+      return pullImages(host, order, { names, first: INSTALL_DOCKER, left: leavesProxy ? proxyImage : null }, signal);
     },
+
+    finishProxy: (host, order, signal) =>
+      pullImages(host, order, { names: [order.spec.proxyImage], first: "", left: null }, signal),
 
     async beginMigration(host, launch, signal) {
       expectSuccess(await change(host, beginMigration(launch, host.release), { signal }), "starting the migration");

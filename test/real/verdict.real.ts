@@ -51,6 +51,13 @@ test("each way in which an image cannot start is named, and production is untouc
   shop.change({ migrate: undefined, workers: { jobs: ["app", "worker"], mail: ["/no/such"] } });
   expect((await shop.deploy("mail", "rolled-back")).error.diagnostics).toMatch(/^worker-mail: .*"\/no\/such"/);
   await workersAreOn(bed, live);
+
+  // The proxy's image is unpacked beside the migration, but no fault of its registry may come after that.
+  shop.change({});
+  const migrations = await bed.database.runs("migration");
+  const refused = await bed.registry.withoutProxyLayer(() => shop.deploy("proxy", "rejected"));
+  expect(refused.error.message).toMatch(/caddy:2/);
+  expect([migrations.length > 0, await bed.database.runs("migration")]).toEqual([true, migrations]);
 });
 
 test("with `ssh`, a boot script of the user's own gets a verdict, and its logs", async () => {

@@ -88,6 +88,27 @@ describe("a service", () => {
     expect(saved).toMatchObject({ release: { version: "v2" }, stdout: `${APP_OUTPUT} of m2\n` });
   });
 
+  test("whose proxy cannot be unpacked beside its migration is rejected, and never started", async () => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add("unpacking v2");
+
+    const result = await sim.run("deploy", "v2");
+
+    expect(result).toMatchObject({ outcome: "rejected", leftovers: [], error: { code: "disk-full" } });
+    expect([sim.versions(), sim.services.digests.size]).toEqual([["v1"], 1]);
+  });
+
+  test.each([
+    ["no migration", { migrate: undefined }],
+    ["a proxy of the user's choice", { proxyImage: "mirror.example.com/caddy:2" }],
+    ["the proxy's image for its own", { image: "caddy:2" }],
+  ])("with %s has both its images before anything else", async (_, spec) => {
+    const sim = withService({}, spec);
+    sim.failing.add("unpacking v1");
+
+    expect((await sim.run("deploy", "v1")).outcome).toBe("deployed");
+  });
+
   test("begins no migration while that of a release which could not be destroyed may be running", async () => {
     const sim = await withService().deployed("v1");
     sim.failing.add("slow migration v2").add("destroy release");

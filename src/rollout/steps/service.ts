@@ -1,7 +1,14 @@
 // From a machine that has just been created to a service that runs on it.
 import { codeOf, CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
-import type { Launch, Migration, PinnedImages, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
+import {
+  DEFAULT_PROXY_IMAGE,
+  type Launch,
+  type Migration,
+  type PinnedImages,
+  type RegistryLogin,
+  type ServiceSpec,
+} from "../../contracts/remote.js";
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { mask } from "../../system/secrets.js";
@@ -119,26 +126,64 @@ function pinsFor({ image, proxyImage }: ServiceSpec, digests: ServiceRecord["dig
   return Object.fromEntries(pins.filter(([, digest]) => digest)) as PinnedImages;
 }
 
-/** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
+/** All pull at once, and the first machine settles what a tag stands for. */
+async function pullAlike(
+  green: Release,
+  pins: PinnedImages,
+  pull: (machine: Machine, images: PinnedImages) => Promise<PinnedImages>,
+): Promise<PinnedImages> {
+  const pulled = await onEach(green, (machine) => pull(machine, pins));
+  const images = certain(pulled[0], "machine");
+  const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
+  await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
+  return images;
+}
+
+function digestsOf(images: PinnedImages): ServiceRecord["digests"] {
+  return Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
+}
+
+/**
+ * The proxy's image is unpacked beside a migration. The registry has given all of it by then, so no refusal comes after the
+ * database has changed. An image of the user's choice may yet turn out to be for another processor.
+ */
+function leavesProxy({ state }: StepContext, green: ServiceRelease, { image, proxyImage }: ServiceSpec): boolean {
+  const willMigrate = green.service.hasMigration && runOf(state).command !== "rollback";
+  return willMigrate && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
+}
+
+/** A rollback pulls what the release that it restores ran. */
 export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
   const { session, world, state } = context;
   return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
     const spec = await serviceOf(context, green);
     const login = await loginFor(context, green);
-    const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
+    const order = { spec, login, onProgress: progress, leavesProxy: leavesProxy(context, green, spec) };
+    const pulled = await pullAlike(green, pinsFor(spec, runOf(state).target?.digests), async (machine, images) => {
       await awaitBoot(context, green, machine, progress);
       return change(context, green, machine, allowance(context, progress), (host, signal) =>
-        world.remote.install(host, { spec, images, login, onProgress: progress }, signal),
+        world.remote.install(host, { ...order, images }, signal),
       ).catch(blaming(green));
-    };
-    const pulled = await onEach(green, (machine) => pull(machine, pinsFor(spec, runOf(state).target?.digests)));
-    const images = certain(pulled[0], "machine");
-    const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
-    await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
-    const digests = Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
-    await note(context, green, { stage: "installed", digests });
-    return [DONE, images[spec.image]];
+    });
+    await note(context, green, { stage: "installed", digests: digestsOf(pulled) });
+    return [DONE, pulled[spec.image]];
   });
+}
+
+/** Returns the digests of both images. */
+async function finishInstall(
+  context: StepContext,
+  green: ServiceRelease,
+  { spec, images: known }: Launch,
+  progress: Progress,
+): Promise<ServiceRecord["digests"]> {
+  if (known[spec.proxyImage]) return green.service.digests;
+  const pulled = await pullAlike(green, {}, (machine, images) =>
+    change(context, green, machine, allowance(context, progress), (host, signal) =>
+      context.world.remote.finishProxy(host, { spec, images, login: null, onProgress: progress }, signal),
+    ).catch(blaming(green)),
+  );
+  return digestsOf({ ...known, ...pulled });
 }
 
 async function launchOf(context: StepContext, green: ServiceRelease): Promise<Launch> {
@@ -184,7 +229,7 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
       const options = { outcome: "rejected", hint, diagnostics: lastLines } as const;
       throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${how}.`, options);
     }
-    await note(context, green, { stage: "migrated" });
+    await note(context, green, { stage: "migrated", digests: await finishInstall(context, green, launch, progress) });
     return [DONE];
   });
 }

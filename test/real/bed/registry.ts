@@ -102,6 +102,11 @@ export async function startRegistry({ folder, hosts, publicPrefix }: Site) {
     /** Deletes an image, with every tag that it has. */
     remove: async (name: string, digest: string) =>
       void (await call("DELETE", `${locate(name)[0]}/manifests/${digest}`)),
+    /** The proxy's manifest stays meanwhile, so that its pull fails only once it has begun. */
+    async withoutProxyLayer<T>(body: () => Promise<T>): Promise<T> {
+      await call("DELETE", `${locate("caddy:2")[0]}/blobs/${caddyImage().layers.at(-1).digest}`);
+      return body().finally(() => upload(...locate("caddy:2"), caddyImage()));
+    },
     /** What leads a guest's Docker here. */
     guestFiles: {
       "/etc/hosts": `${hosts.openRegistry} ${OPEN_NAMES.join(" ")}\n${hosts.privateRegistry} ${PRIVATE_NAMES.join(" ")}\n`,

@@ -16,6 +16,7 @@ export const SSH_NOISES = [
   "migrationFails",
   "migrationIsSlow",
   "tagMoves",
+  "unpackingFails",
 ];
 
 export const DOMAIN = "shop.example.com";
@@ -170,10 +171,18 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         return { isBooted, doing: isBooted ? null : `still booting: ${APP_OUTPUT}`, fault: isCrashing ? fault : null };
       }),
 
-    install: (host, { spec, images }, signal) =>
+    install: (host, { spec, images, leavesProxy }, signal) =>
       change("install", host, signal, () => {
         const digest = `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
-        return { [spec.image]: digest, [spec.proxyImage]: "sha256:caddy", ...images };
+        return { [spec.image]: digest, ...(!leavesProxy && { [spec.proxyImage]: "sha256:caddy" }), ...images };
+      }),
+
+    finishProxy: (host, { spec, images }, signal) =>
+      change("finish proxy", host, signal, ({ version }) => {
+        if (simulation.chance("unpackingFails") || failing.has(`unpacking ${version}`))
+          throw new CutoverError("disk-full", "the machine's disk is full", { outcome: "rejected" });
+        const digest = `sha256:caddy${simulation.chance("tagMoves") ? scheduler.now : ""}`;
+        return { [spec.proxyImage]: digest, ...images };
       }),
 
     beginMigration: (host, _launch, signal) =>
@@ -195,7 +204,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     async start(host, { spec, images }, signal) {
       const covered = spec.domains.length > 0 ? (await stored()).filter((domain) => spec.domains.includes(domain)) : [];
       return change("start", host, signal, (machine) => {
-        services.onStart(process, machine, images[spec.image]);
+        services.onStart(
+          process,
+          machine,
+          images[spec.image] && images[spec.proxyImage] && `${images[spec.image]} behind ${images[spec.proxyImage]}`,
+        );
         Object.assign(machine.inside, { isServing: true, workers: false, domains: spec.domains, covered });
         return { covered, previewCa: spec.domains.length > covered.length ? "its own authority" : null };
       });
