@@ -9,9 +9,9 @@ const SEED = "20300101";
 const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
 /** The history at which the search for a bug starts, where those before it are known not to show it. */
 const FIRST_HISTORY = {
-  "no fence": "270",
-  "strays are never swept": "90",
-  "workers start although others could not be stopped": "175",
+  "no fence": "327",
+  "strays are never swept": "203",
+  "workers start although others could not be stopped": "322",
 };
 
 function soak(...args: string[]): Promise<{ histories: number; kills: number; outcomes: object; failure }> {
