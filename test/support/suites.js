@@ -16,7 +16,7 @@ export const LONG_SUITES = [
 /** Whole stories through the built CLI, which `npm run test:integration` runs and a bare `npm test` does not. */
 export const INTEGRATION_SUITES = [
   "/test/(clouds|compat|examples|faults|recipes)/[^/]+$",
-  "/test/e2e/(checks|damage|fleet|secrets|shared-state|stacks-|state-move)[^/]+$",
+  "/test/e2e/(all|checks|damage|fleet|hooks|operate|secrets|shared-state|stacks-|state-move)[^/]+$",
 ];
 
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
