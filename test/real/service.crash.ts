@@ -11,7 +11,7 @@ const { CRASH_SEED = "1", CRASH_REPORT } = process.env;
 const bed = useBed("digitalocean");
 
 /** A kill comes that long after the first record whose text has a match. */
-type Aim = [name: string, record: RegExp, afterMs?: number];
+type Aim = [name: string, record: RegExp, afterMs?: number, afterKill?: () => Promise<unknown>];
 
 const workersOf = (release: string, state: string) => new RegExp(`"${release}-\\w+","changes":\\{"workers":"${state}"`);
 
@@ -21,7 +21,7 @@ test("a service's deploys and rollbacks are killed in each step, and never overl
   const store = storeOf(project);
   let kills = 0;
 
-  async function strike(args: string[], [aim, record, afterMs = 0]: Aim) {
+  async function strike(args: string[], [aim, record, afterMs = 0, afterKill]: Aim) {
     const before = store.lastSeq();
     let dueAt = Infinity;
     const trigger = when(() => {
@@ -32,6 +32,7 @@ test("a service's deploys and rollbacks are killed in each step, and never overl
     const victim = VICTIMS[(Number(CRASH_SEED) + kills++) % VICTIMS.length];
     const { killed, stderr } = await runAndKill(project, args, trigger, victim);
     if (!killed) throw new Error(`\`${args.join(" ")}\` ended before it could be killed ${aim}:\n${stderr}`);
+    await afterKill?.();
     return { platform: "guests", kind: args[0], victim, aim, landed: aim };
   }
 
@@ -51,6 +52,8 @@ test("a service's deploys and rollbacks are killed in each step, and never overl
   for (const version of ["v2", "v4", "v5"]) await bed.registry.push(`${IMAGE}:${version}`);
   await bed.registry.push(`${IMAGE}:v3`, { fault: "bad-worker" });
 
+  // By its own clock it might end before the kill that is aimed at it.
+  await bed.database.holdMigrations();
   await drill(
     ["deploy", "v2"],
     [
@@ -58,7 +61,7 @@ test("a service's deploys and rollbacks are killed in each step, and never overl
       ["while the host key changes", /"isInUse":false/, 60],
       ["during the pull", /"isInUse":true/, 700],
       ["as the migration begins", /"stage":"migrating"/, 150],
-      ["during the migration", /"stage":"migrating"/, 1200],
+      ["during the migration", /"stage":"migrating"/, 1200, () => bed.database.holdMigrations(false)],
       ["as the containers start", /"stage":"migrated"/, 200],
       ["as blue's workers stop", workersOf("r1", "unsure"), 80],
       ["after the move", /"moved"/],
@@ -105,3 +108,19 @@ test("a service's deploys and rollbacks are killed in each step, and never overl
 
   expect(await migrations()).toEqual(["v1", "v2", "v3", "v4", "v5"]);
 }, 1_800_000);
+
+test("a machine that is rebooted after its migration needs the registry no more", async () => {
+  const { project } = await openShop(bed, { migrate: ["app", "migrate", "--seconds", "3"] });
+  await bed.registry.push(`${IMAGE}:v1`);
+  const killed = project.start(["deploy", "v1"]);
+  await until("its migration runs", async () => (await bed.database.runs("migration")).length > 0, 120_000);
+  killed.kill();
+  await killed.finished;
+  const [guest] = bed.guests();
+  await guest.exec("docker wait cutover-migration && for pull in /etc/cutover/pulled-*; do flock $pull true; done");
+  await guest.reboot();
+
+  await bed.registry.withoutProxy("manifest", () => project.expectOutcome("deployed", ["deploy", "v1"]));
+
+  expect(await bed.database.runs("migration")).toHaveLength(1);
+});

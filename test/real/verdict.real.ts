@@ -55,7 +55,7 @@ test("each way in which an image cannot start is named, and production is untouc
   // The proxy's image is unpacked beside the migration, but no fault of its registry may come after that.
   shop.change({});
   const migrations = await bed.database.runs("migration");
-  const refused = await bed.registry.withoutProxyLayer(() => shop.deploy("proxy", "rejected"));
+  const refused = await bed.registry.withoutProxy("layer", () => shop.deploy("proxy", "rejected"));
   expect(refused.error.message).toMatch(/caddy:2/);
   expect([migrations.length > 0, await bed.database.runs("migration")]).toEqual([true, migrations]);
 });

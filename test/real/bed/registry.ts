@@ -90,7 +90,8 @@ export async function startRegistry({ folder, hosts, publicPrefix }: Site) {
     return [`http://${host}/v2/${registry || path.includes("/") ? "" : "library/"}${path}`, tag];
   }
 
-  await upload(...locate("caddy:2"), caddyImage());
+  const uploadProxy = () => upload(...locate("caddy:2"), caddyImage());
+  const proxyDigest = await uploadProxy();
   return {
     ...NAMES,
     login: LOGIN,
@@ -102,10 +103,11 @@ export async function startRegistry({ folder, hosts, publicPrefix }: Site) {
     /** Deletes an image, with every tag that it has. */
     remove: async (name: string, digest: string) =>
       void (await call("DELETE", `${locate(name)[0]}/manifests/${digest}`)),
-    /** The proxy's manifest stays meanwhile, so that its pull fails only once it has begun. */
-    async withoutProxyLayer<T>(body: () => Promise<T>): Promise<T> {
-      await call("DELETE", `${locate("caddy:2")[0]}/blobs/${caddyImage().layers.at(-1).digest}`);
-      return body().finally(() => upload(...locate("caddy:2"), caddyImage()));
+    /** Without its last layer, a pull of the proxy's image fails only once it has begun. */
+    async withoutProxy<T>(part: "manifest" | "layer", body: () => Promise<T>): Promise<T> {
+      const path = part === "layer" ? `blobs/${caddyImage().layers.at(-1).digest}` : `manifests/${proxyDigest}`;
+      await call("DELETE", `${locate("caddy:2")[0]}/${path}`);
+      return body().finally(uploadProxy);
     },
     /** What leads a guest's Docker here. */
     guestFiles: {
