@@ -59,6 +59,8 @@ export interface PullOrder {
   /** These are pulled by their digests. */
   images: PinnedImages;
   login: RegistryLogin | null;
+  /** The proxy's image need only be downloaded, and its digest is not given. Docker goes on to unpack it. */
+  leavesProxy: boolean;
   onProgress: (line: string) => void;
 }
 
@@ -120,10 +122,10 @@ export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
 
 /** The calls that change a machine. Each needs a `claim` first. */
 export interface Changes {
-  /** Installs Docker where it is missing, and pulls the images. With `leavesProxy`, the proxy's is only downloaded, and has no digest yet. */
-  install(host: Host, order: PullOrder & { leavesProxy: boolean }, signal: AbortSignal): Promise<PinnedImages>;
-  /** Waits until the image that `install` left is unpacked. Only after a reboot or a failure does it need the registry. */
-  finishProxy(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
+  /** Installs Docker where it is missing, and pulls the images. */
+  install(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
+  /** Waits for the image that `install` left. It asks the registry only if that pull has failed or been cut off. */
+  pullProxy(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
   /** Starts the migration unless this machine has, and does not wait for it. */
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
   /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */

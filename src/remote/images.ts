@@ -90,17 +90,17 @@ const PULL = sh`
     [ "$built" = "$own" ] || failed "$1" "architecture $built $own"
   }
   pull() {
-    key=$1 log=$1/log
+    key=$1 log=$1/log digest=/etc/cutover/pulled-$1
     shift
-    exec 8>>"$key.digest"
+    exec 8>>"$digest"
     flock 8
-    if [ ! -s "$key.digest" ]; then
+    if [ ! -s "$digest" ]; then
       trap 'rm -rf "$key"' EXIT
       mkdir -p "$key"
       fetch "$@"
       sed -n 's/^Digest: //p' "$log" >&8
     fi
-    echo "pulled $1 $(cat "$key.digest")"
+    echo "pulled $1 $(cat "$digest")"
   }
   api version
   own=$(printf %s "$reply" | grep -o '"Arch":"[^"]*"' | tail -n 1 | cut -d '"' -f 4)
@@ -108,11 +108,11 @@ const PULL = sh`
 
 /**
  * Prints "pulled <index> <digest>" or "downloaded <index>" for each image. A later script waits for an image that is still
- * being unpacked, and asks the registry nothing about one that this machine has pulled since its boot.
+ * being unpacked, and asks the registry nothing about one that this machine has pulled for the release.
  */
-export function pull(images: Wanted[]): string {
+export function pull(images: Wanted[], release: string): string {
   const pulls = images.map(({ name, login, mayUnpackLater }, index) => {
-    const key = sha256(name);
+    const key = sha256(`${release} ${name}`);
     const job = sh`pull ${key} ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""}`;
     if (!mayUnpackLater) return `(\n${job}) &\n`;
     const awaitDownload = sh`

@@ -92,13 +92,15 @@ export function createRemote(settings: RemoteSettings): Remote {
     return registry === undefined ? null : settings.cloudLogin(registry, signal);
   }
 
-  /** `first` is a script to run before. The image that is `left` need only be downloaded. */
+  /** `first` is a script to run before. */
   async function pullImages(
     host: Host,
-    { images, login, onProgress }: PullOrder,
-    { names, first, left }: { names: string[]; first: string; left: string | null },
+    { spec, images, login, leavesProxy, onProgress }: PullOrder,
+    names: string[],
+    first: string,
     signal: AbortSignal,
   ): Promise<PinnedImages> {
+    const left = leavesProxy ? spec.proxyImage : null;
     const wanted = await Promise.all(
       names.map(async (name) => ({
         name: pinned(name, images),
@@ -108,7 +110,7 @@ export function createRemote(settings: RemoteSettings): Remote {
     );
     const onOutput = (text: string): void =>
       text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-    const reply = await change(host, first + pull(wanted), { signal, onOutput });
+    const reply = await change(host, first + pull(wanted, host.release), { signal, onOutput });
     const digests = digestsIn(wanted, reply, lastLines(reply.stderr, QUOTED_LINES));
     return Object.fromEntries(
       names.flatMap((name, index) => (digests[index] && name !== left ? [[name, digests[index]]] : [])),
@@ -187,14 +189,10 @@ export function createRemote(settings: RemoteSettings): Remote {
       return { requests: figure(output, "requests") ?? 0, errors: figure(output, "errors") ?? 0 };
     },
 
-    install(host, { leavesProxy, ...order }, signal) {
-      const { image, proxyImage } = order.spec;
-      const names = [...new Set([image, proxyImage])];
-      return pullImages(host, order, { names, first: INSTALL_DOCKER, left: leavesProxy ? proxyImage : null }, signal);
-    },
+    install: (host, order, signal) =>
+      pullImages(host, order, [...new Set([order.spec.image, order.spec.proxyImage])], INSTALL_DOCKER, signal),
 
-    finishProxy: (host, order, signal) =>
-      pullImages(host, order, { names: [order.spec.proxyImage], first: "", left: null }, signal),
+    pullProxy: (host, order, signal) => pullImages(host, order, [order.spec.proxyImage], "", signal),
 
     async beginMigration(host, launch, signal) {
       expectSuccess(await change(host, beginMigration(launch, host.release), { signal }), "starting the migration");

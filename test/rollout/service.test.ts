@@ -88,22 +88,30 @@ describe("a service", () => {
     expect(saved).toMatchObject({ release: { version: "v2" }, stdout: `${APP_OUTPUT} of m2\n` });
   });
 
-  test("whose proxy cannot be unpacked beside its migration is rejected, and never started", async () => {
+  test.each([
+    ["download", []],
+    ["unpacking", ["migration v2"]],
+  ])("whose proxy's %s fails after the pull is rejected, and never started", async (stage, migrations) => {
     const sim = await withService().deployed("v1");
-    sim.failing.add("unpacking v2");
+    sim.failing.add(`${stage} v2`);
 
     const result = await sim.run("deploy", "v2");
 
-    expect(result).toMatchObject({ outcome: "rejected", leftovers: [], error: { code: "disk-full" } });
-    expect([sim.versions(), sim.services.digests.size]).toEqual([["v1"], 1]);
+    expect(result).toMatchObject({ outcome: "rejected", leftovers: [], error: { code: "pull-failed" } });
+    expect([sim.log, sim.services.digests.size]).toEqual([["create v2", ...migrations, "destroy v2"], 1]);
   });
 
   test.each([
-    ["no migration", { migrate: undefined }],
-    ["a proxy of the user's choice", { proxyImage: "mirror.example.com/caddy:2" }],
-    ["the proxy's image for its own", { image: "caddy:2" }],
-  ])("with %s has both its images before anything else", async (_, spec) => {
-    const sim = withService({}, spec);
+    ["no migration", 1, {}, { migrate: undefined }],
+    ["two machines", 2, {}, {}],
+    ["a migrate hook", 1, { hooks: hooks("migrate") }, {}],
+    ["a proxy of the user's choice", 1, {}, { proxyImage: "mirror.example.com/caddy:2" }],
+    ["the proxy's image for its own", 1, {}, { image: "caddy:2" }],
+  ])("with %s has both its images before anything else", async (_, count, config, spec) => {
+    const sim = Object.assign(
+      new Simulation({ balancer: count > 1 ? "percent" : undefined, config: { ...service(spec), ...config } }),
+      { count },
+    );
     sim.failing.add("unpacking v1");
 
     expect((await sim.run("deploy", "v1")).outcome).toBe("deployed");

@@ -6,6 +6,8 @@ import { PLANTED_BUGS } from "./planted-bugs.js";
 
 /** Fixed, so that a run of the tests never depends on luck. `npm run test:soak` picks a new one each time. */
 const SEED = "20300101";
+/** One whose first histories reach an inconclusive step, which is rare. */
+const FLEET_SEED = "20300104";
 const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
 /** The history at which the search for a bug starts, where those before it are known not to show it. */
 const FIRST_HISTORY = {
@@ -45,7 +47,7 @@ test(`${HISTORIES} random histories keep every promise, and converge once faults
 }, 600_000);
 
 test(`${HISTORIES / 2} random histories behind a balancer keep every promise, and converge`, async () => {
-  const report = await soak("--fleets", "--histories", String(HISTORIES / 2), "--seed", SEED);
+  const report = await soak("--fleets", "--histories", String(HISTORIES / 2), "--seed", FLEET_SEED);
 
   expect([report.failure, report.histories]).toEqual([false, HISTORIES / 2]);
   expect(Object.keys(report.outcomes)).toEqual(

@@ -6,6 +6,7 @@ import {
   type Launch,
   type Migration,
   type PinnedImages,
+  type PullOrder,
   type RegistryLogin,
   type ServiceSpec,
 } from "../../contracts/remote.js";
@@ -126,64 +127,61 @@ function pinsFor({ image, proxyImage }: ServiceSpec, digests: ServiceRecord["dig
   return Object.fromEntries(pins.filter(([, digest]) => digest)) as PinnedImages;
 }
 
-/** All pull at once, and the first machine settles what a tag stands for. */
-async function pullAlike(
-  green: Release,
-  pins: PinnedImages,
-  pull: (machine: Machine, images: PinnedImages) => Promise<PinnedImages>,
-): Promise<PinnedImages> {
-  const pulled = await onEach(green, (machine) => pull(machine, pins));
-  const images = certain(pulled[0], "machine");
-  const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
-  await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
-  return images;
-}
-
 function digestsOf(images: PinnedImages): ServiceRecord["digests"] {
   return Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
 }
 
 /**
- * The proxy's image is unpacked beside a migration. The registry has given all of it by then, so no refusal comes after the
- * database has changed. An image of the user's choice may yet turn out to be for another processor.
+ * The proxy's image is unpacked beside a migration, once it is downloaded. Not where more may still go wrong: an image of the
+ * user's choice may be for another processor, and a second machine may have to pull again to match the first.
  */
-function leavesProxy({ state }: StepContext, green: ServiceRelease, { image, proxyImage }: ServiceSpec): boolean {
-  const willMigrate = green.service.hasMigration && runOf(state).command !== "rollback";
-  return willMigrate && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
+function leavesProxy(
+  { world, state }: StepContext,
+  green: ServiceRelease,
+  { image, proxyImage }: ServiceSpec,
+): boolean {
+  const isMigrationNext =
+    green.service.hasMigration && runOf(state).command !== "rollback" && !world.config.hooks.migrate;
+  return isMigrationNext && green.machines.length === 1 && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
 }
 
-/** A rollback pulls what the release that it restores ran. */
+/** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
 export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
   const { session, world, state } = context;
   return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
     const spec = await serviceOf(context, green);
     const login = await loginFor(context, green);
     const order = { spec, login, onProgress: progress, leavesProxy: leavesProxy(context, green, spec) };
-    const pulled = await pullAlike(green, pinsFor(spec, runOf(state).target?.digests), async (machine, images) => {
+    const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
       await awaitBoot(context, green, machine, progress);
       return change(context, green, machine, allowance(context, progress), (host, signal) =>
         world.remote.install(host, { ...order, images }, signal),
       ).catch(blaming(green));
-    });
-    await note(context, green, { stage: "installed", digests: digestsOf(pulled) });
-    return [DONE, pulled[spec.image]];
+    };
+    const pulled = await onEach(green, (machine) => pull(machine, pinsFor(spec, runOf(state).target?.digests)));
+    const images = certain(pulled[0], "machine");
+    const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
+    await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
+    await note(context, green, { stage: "installed", digests: digestsOf(images) });
+    return [DONE, images[spec.image]];
   });
 }
 
-/** Returns the digests of both images. */
-async function finishInstall(
+/** Takes up the image that `install` left, if it did. Returns the digests that are known then. */
+async function pullProxy(
   context: StepContext,
   green: ServiceRelease,
-  { spec, images: known }: Launch,
-  progress: Progress,
-): Promise<ServiceRecord["digests"]> {
-  if (known[spec.proxyImage]) return green.service.digests;
-  const pulled = await pullAlike(green, {}, (machine, images) =>
-    change(context, green, machine, allowance(context, progress), (host, signal) =>
-      context.world.remote.finishProxy(host, { spec, images, login: null, onProgress: progress }, signal),
-    ).catch(blaming(green)),
-  );
-  return digestsOf({ ...known, ...pulled });
+  order: Omit<PullOrder, "login">,
+): Promise<PinnedImages> {
+  const { spec, images, onProgress } = order;
+  if (images[spec.proxyImage]) return images;
+  const sealed = await unseal(context, green.id, "login");
+  const login = sealed instanceof CutoverError ? null : sealed;
+  const machine = certain(green.machines[0], "machine");
+  const pulled = await change(context, green, machine, allowance(context, onProgress), (host, signal) =>
+    context.world.remote.pullProxy(host, { ...order, login }, signal),
+  ).catch(blaming(green));
+  return { ...images, ...pulled };
 }
 
 async function launchOf(context: StepContext, green: ServiceRelease): Promise<Launch> {
@@ -214,6 +212,8 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
   const { session, world } = context;
   return session.step("migration", `Run the migration of ${label(green)}`, async (progress) => {
     const launch = await launchOf(context, green);
+    // A reboot or a failure may have ended its pull since.
+    await pullProxy(context, green, { ...launch, onProgress: progress, leavesProxy: true });
     await note(context, green, { stage: "migrating" });
     await change(context, green, certain(green.machines[0], "machine"), allowance(context, progress), (host, signal) =>
       world.remote.beginMigration(host, launch, signal),
@@ -229,7 +229,7 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
       const options = { outcome: "rejected", hint, diagnostics: lastLines } as const;
       throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${how}.`, options);
     }
-    await note(context, green, { stage: "migrated", digests: await finishInstall(context, green, launch, progress) });
+    await note(context, green, { stage: "migrated" });
     return [DONE];
   });
 }
@@ -259,14 +259,15 @@ export function start(context: StepContext, green: ServiceRelease): Promise<Obse
   const { session, world, state } = context;
   return session.step("start", `Start ${label(green)}`, async (progress) => {
     const launch = await launchOf(context, green);
+    const images = await pullProxy(context, green, { ...launch, onProgress: progress, leavesProxy: false });
     // The live machine may have renewed one. A rollback does not wait for the machine that it is leaving.
     if (state.run?.command !== "rollback") await saveCertificates(context, withRole(state, "live"));
     const [first] = await onEach(green, (machine) =>
       change(context, green, machine, allowance(context, progress), (host, signal) =>
-        world.remote.start(host, launch, signal),
+        world.remote.start(host, { ...launch, images }, signal),
       ),
     ).catch(blaming(green));
-    await note(context, green, { stage: "started", ...first });
+    await note(context, green, { stage: "started", digests: digestsOf(images), ...first });
     return [DONE];
   });
 }

@@ -16,7 +16,7 @@ export const SSH_NOISES = [
   "migrationFails",
   "migrationIsSlow",
   "tagMoves",
-  "unpackingFails",
+  "proxyPullFails",
 ];
 
 export const DOMAIN = "shop.example.com";
@@ -177,12 +177,12 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         return { [spec.image]: digest, ...(!leavesProxy && { [spec.proxyImage]: "sha256:caddy" }), ...images };
       }),
 
-    finishProxy: (host, { spec, images }, signal) =>
-      change("finish proxy", host, signal, ({ version }) => {
-        if (simulation.chance("unpackingFails") || failing.has(`unpacking ${version}`))
-          throw new CutoverError("disk-full", "the machine's disk is full", { outcome: "rejected" });
-        const digest = `sha256:caddy${simulation.chance("tagMoves") ? scheduler.now : ""}`;
-        return { [spec.proxyImage]: digest, ...images };
+    pullProxy: (host, { spec, leavesProxy }, signal) =>
+      change("pull proxy", host, signal, ({ version }) => {
+        const stage = leavesProxy ? "download" : "unpacking";
+        if (simulation.chance("proxyPullFails") || failing.has(`${stage} ${version}`))
+          throw new CutoverError("pull-failed", `the proxy's ${stage} failed`, { outcome: "rejected" });
+        return leavesProxy ? {} : { [spec.proxyImage]: "sha256:caddy" };
       }),
 
     beginMigration: (host, _launch, signal) =>
