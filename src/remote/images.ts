@@ -60,7 +60,7 @@ const PASSING_FAULT = "timeout|connection re(set|fused)|EOF|status: 5[0-9][0-9]|
 interface Wanted {
   name: string;
   login: Omit<RegistryLogin, "image"> | null;
-  /** The script ends once it is downloaded, and Docker unpacks it afterwards. */
+  /** For one image at most. The script ends once it is downloaded and the disk has room, and Docker unpacks it afterwards. */
   mayUnpackLater: boolean;
 }
 
@@ -70,11 +70,15 @@ const IS_DOWNLOADED = `
   /Download complete|Pull complete/ { delete due[$1] }
   END { for (layer in due) exit 1; exit !named }`;
 
+/** About ten times what the default proxy's image takes. */
+const ROOM_TO_UNPACK_KIB = 512 * 1024;
+
 /** Defines `pull KEY INDEX NAME USERNAME PASSWORD REGISTRY`. The login is kept in memory, and only for the pull. */
 const PULL = sh`
   mkdir -p /run/cutover-pull
   cd /run/cutover-pull
   failed() { echo "failed $1 $2"; cat "$log" >&2; exit 1; }
+  has_room() { df -Pk / /var/lib/docker 2>/dev/null | awk -v least=${ROOM_TO_UNPACK_KIB} 'NR > 1 && $4 < least { exit 1 }'; }
   fetch() {
     if [ -n "$3" ]; then
       export DOCKER_CONFIG="$PWD/$key"
@@ -111,23 +115,24 @@ const PULL = sh`
  * being unpacked, and asks the registry nothing about one that this machine has pulled for the release.
  */
 export function pull(images: Wanted[], release: string): string {
-  const pulls = images.map(({ name, login, mayUnpackLater }, index) => {
+  const jobs = images.map(({ name, login, mayUnpackLater }, index) => {
     const key = sha256(`${release} ${name}`);
     const job = sh`pull ${key} ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""}`;
-    if (!mayUnpackLater) return `(\n${job}) &\n`;
-    const awaitDownload = sh`
-      job=$!
-      while kill -0 $job 2>/dev/null; do
-        if awk ${IS_DOWNLOADED} ${key}/log 2>/dev/null; then echo "downloaded ${index}"; exit; fi
+    if (!mayUnpackLater) return { begin: `(\n${job}) &\nwhole="$whole $!"\n`, end: "" };
+    const end = sh`
+      while kill -0 $left 2>/dev/null; do
+        if awk ${IS_DOWNLOADED} ${key}/log 2>/dev/null && has_room; then echo "downloaded ${index}"; exit; fi
         sleep 0.05
       done
-      cat $said.out
-      cat $said.err >&2
+      cat $$.out
+      cat $$.err >&2
     `;
     // It keeps neither the connection nor the lock on changes.
-    return `(\nsaid=$$\n(exec >$said.out 2>$said.err 9>&-\n${job}) &\n${awaitDownload}) &\n`;
+    return { begin: `(exec >$$.out 2>$$.err 9>&-\n${job}) &\nleft=$!\n`, end };
   });
-  return `${API}${PULL}${pulls.join("")}wait\n`;
+  const [begins, ends] = [jobs.map(({ begin }) => begin), jobs.map(({ end }) => end)];
+  // The room that is left is known only once the other images have taken theirs.
+  return [API, PULL, "whole=\n", ...begins, "for job in $whole; do wait $job || true; done\n", ...ends].join("");
 }
 
 /** "registry/name:tag" by its digest, where that is known. */

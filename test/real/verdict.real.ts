@@ -8,6 +8,15 @@ const bed = useBed("digitalocean");
 /** Only a verdict can end these deploys within a test's time. */
 const PATIENT = { healthyDeadline: "30m" };
 
+/** With the real Docker, it is a matter of luck whether a disk fills before a migration would have begun. */
+const FILLS_UP_LATE = `#!/bin/sh
+[ "$*" = "pull caddy:2" ] || exec /usr/bin/docker "$@"
+printf 'a1: Pulling fs layer\\na1: Download complete\\n'
+sleep 4
+echo "failed to register layer: write /usr/bin/caddy: no space left on device"
+exit 1
+`;
+
 test("each way in which an image cannot start is named, and production is untouched", async () => {
   const shop = await openShop(bed, {}, { environment: PATIENT });
   // These must not pass for the fields of Docker's replies that have the same names.
@@ -52,11 +61,13 @@ test("each way in which an image cannot start is named, and production is untouc
   expect((await shop.deploy("mail", "rolled-back")).error.diagnostics).toMatch(/^worker-mail: .*"\/no\/such"/);
   await workersAreOn(bed, live);
 
-  // The proxy's image is unpacked beside the migration, but no fault of its registry may come after that.
+  // The proxy's image is unpacked beside the migration, but no fault of its registry or of the disk may come after that.
   shop.change({});
   const migrations = await bed.database.runs("migration");
   const refused = await bed.registry.withoutProxy("layer", () => shop.deploy("proxy", "rejected"));
   expect(refused.error.message).toMatch(/caddy:2/);
+  Object.assign(bed.nextDisk, { freeMiB: 300, files: { "/usr/local/bin/docker": FILLS_UP_LATE } });
+  expect((await shop.deploy("tight", "rejected")).error.code).toBe("disk-full");
   expect([migrations.length > 0, await bed.database.runs("migration")]).toEqual([true, migrations]);
 });
 
