@@ -20,6 +20,7 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   standby,
   "node-24": node24,
   service: onGuests("service"),
+  verdict: onGuests("verdict"),
   "start-up": startUp,
   history,
   memory,
