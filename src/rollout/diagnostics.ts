@@ -39,6 +39,22 @@ const WAIT_MS = 20_000;
 /** For `logs failed`. */
 const LOG_LIMIT = 64 * 1024;
 
+/** Masked. Each part under a heading keeps its end, and a talkative one cannot crowd out the others. */
+function withinLimit(log: string): string {
+  const parts = mask(log.trim()).split(/^(?===> .* <==$)/m);
+  let [share, left] = [LOG_LIMIT, LOG_LIMIT];
+  for (const [index, { length }] of parts.toSorted((a, b) => a.length - b.length).entries()) {
+    share = Math.floor(left / (parts.length - index));
+    if (length > share) break;
+    left -= length;
+  }
+  const shortened = parts.map((part) => {
+    const [heading = ""] = /^==> .* <==\n/.exec(part) ?? [];
+    return part.length <= share ? part : heading + part.slice(part.length - share + heading.length);
+  });
+  return shortened.join("").slice(-LOG_LIMIT);
+}
+
 const stored = z.object({
   quotes: z.record(z.string(), z.string()),
   output: z.string().optional(),
@@ -113,9 +129,10 @@ export class Diagnostics {
   keepFailure(run: string, green: Release | undefined, cause: string | undefined, log: Promise<string>): void {
     const output = log.then((text) => {
       // An install that failed has left nothing in a machine's own logs.
-      const whole = mask([text, cause && !text.includes(cause) ? `==> cause <==\n${cause}` : ""].join("\n").trim());
+      const own = withinLimit(text);
+      const whole = cause && !own.includes(cause) ? withinLimit(`${text}\n==> cause <==\n${cause}`) : own;
       const release = green && { id: green.id, version: green.version };
-      if (release && whole) this.failures.set(run, { release, log: whole.slice(-LOG_LIMIT) });
+      if (release && whole) this.failures.set(run, { release, log: whole });
       return cause || (green?.ssh ? lastLines(text, SHOWN_LINES) : text);
     });
     this.keep(run, output);

@@ -6,7 +6,8 @@ import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Access, ServiceSpec } from "../contracts/remote.js";
 import { mask } from "../system/secrets.js";
-import { canonicalJson, layersBefore, layersOf, plainHash, programKey, projectsOf, type Layer } from "./layout.js";
+import { sha256 } from "../system/sha256.js";
+import { canonicalJson, layersBefore, layersOf, programKey, projectsOf, type Layer } from "./layout.js";
 import { certain, label, runOf } from "./model/queries.js";
 import { unseal, type Sealed } from "./sealed.js";
 import type { BuiltFrom } from "./model/entries.js";
@@ -103,9 +104,11 @@ export async function machineInputs({ compute, config }: World, context: Machine
 }
 
 function recordOf({ migrate, stopTimeoutMs, domains, acme, workers }: ServiceSpec): ServiceRecord {
+  // Not masked: a secret that is added later, and stands in the URL by chance, must not cost the certificates.
+  const issuer = sha256(canonicalJson(acme.directory ?? "")).slice(0, 16);
   return {
     ...{ stage: "created", hasMigration: migrate !== undefined, stopTimeoutMs, digests: {}, obstacle: null },
-    ...{ domains, covered: [], issuer: plainHash(acme.directory ?? ""), previewCa: null },
+    ...{ domains, covered: [], issuer, previewCa: null },
     workers: Object.keys(workers).length > 0 ? "stopped" : "none",
   };
 }
@@ -164,6 +167,12 @@ export async function serviceOf(reader: Reader, green: Release): Promise<Service
     ({ sealed } = plan);
   }
   return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
+}
+
+/** What an earlier release ran, if that can still be read. */
+export async function sealedService(reader: Reader, { id }: PastRelease): Promise<ServiceSpec | undefined> {
+  const sealed = await unseal(reader, id, "inputs");
+  return sealed instanceof CutoverError ? undefined : (sealed.inputs as Inputs)[ON_MACHINE]?.service;
 }
 
 export async function planLayer(

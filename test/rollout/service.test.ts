@@ -1,3 +1,4 @@
+import { registerSecret } from "../../src/system/secrets.js";
 import { APP_OUTPUT } from "../simulation/world/cloud.js";
 import { DOMAIN, service, SSH } from "../simulation/world/remote.js";
 import { hooks, Simulation } from "../simulation/world/simulation.js";
@@ -140,6 +141,59 @@ describe("a service", () => {
     const [first, , rebuilt] = sim.services.digests.values();
     expect([outcome, rebuilt]).toEqual(["restored", first]);
     expect(sim.log).toEqual(["create v1", "move v1", "stop workers v2", "start workers v1", "destroy v2"]);
+  });
+
+  test("keeps its image and its certificates when a secret is added that stands in their names", async () => {
+    const names = {
+      image: "storefront:latest",
+      domains: [DOMAIN],
+      acme: { directory: "https://ca.example/storefront" },
+    };
+    const sim = withService({}, names);
+    sim.noise = { tagMoves: 1 };
+    await sim.deployed("v1");
+    const issuer = () => sim.processes.at(-1).folded.releases[0].service.issuer;
+    const before = issuer();
+    registerSecret("storefront");
+    await sim.deployed("v2");
+
+    const { outcome } = await sim.run("rollback");
+
+    const [first, , rebuilt] = sim.services.digests.values();
+    expect([outcome, rebuilt, issuer()]).toEqual(["restored", first, before]);
+  });
+
+  test.each([
+    ["its name", "shop:latest", true],
+    ["another name", "elsewhere.example/shop:latest", false],
+  ])("is rolled back with --current-config to an image that has %s", async (_, image, isPinned) => {
+    const sim = await withService({}, { image: "shop:latest" }).deployed("v1", "v2");
+    const [first] = sim.services.digests.values();
+    sim.config = withService({}, { image }).config;
+    sim.noise = { tagMoves: 1 };
+    // The simulation holds every rollback to the digest that it has noted.
+    sim.services.digests.clear();
+
+    const { outcome } = await sim.run("rollback", undefined, { currentConfig: true });
+
+    const [rebuilt] = sim.services.digests.values();
+    expect([outcome, rebuilt === first]).toEqual(["restored", isPinned]);
+  });
+
+  test("that is talkative leaves room in `logs failed` for the lines of each container", async () => {
+    const sim = await withService().deployed("v1");
+    const talk = (name: string) => `==> ${name} <==\n${"j".repeat(400).concat("\n").repeat(200)}the end of ${name}\n`;
+    sim.services.logs = `==> worker-jobs <==\n${APP_OUTPUT}\n${talk("worker-mail")}${talk("app")}`;
+    sim.failing.add("worker v2");
+
+    await sim.run("deploy", "v2");
+    const { stdout } = await sim.run("logs", "failed");
+
+    expect(stdout.split("\n").filter((line) => !/^j*$/.test(line))).toEqual([
+      ...["==> worker-jobs <==", APP_OUTPUT, "==> worker-mail <==", "the end of worker-mail"],
+      ...["==> app <==", "the end of app"],
+    ]);
+    expect(Math.round(stdout.length / 1024)).toBe(64);
   });
 });
 

@@ -55,8 +55,8 @@ export interface ServiceRecord {
   stage: "created" | "installed" | "migrating" | "migrated" | "started";
   hasMigration: boolean;
   stopTimeoutMs: number;
-  /** Each image's digest, by a hash of its name. */
-  digests: Record<string, string>;
+  /** By the config's key, since an image's name may hold a secret. */
+  digests: { image?: string; proxyImage?: string };
   domains: string[];
   /** Those that its proxy has a certificate for. */
   covered: string[];

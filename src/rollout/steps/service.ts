@@ -12,11 +12,10 @@ import {
 } from "../../contracts/remote.js";
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
-import { mask } from "../../system/secrets.js";
 import type { Observation } from "../decision/view.js";
-import { machineContext, serviceOf } from "../inputs.js";
+import { machineContext, sealedService, serviceOf } from "../inputs.js";
 import { faultError } from "../inspection.js";
-import { canonicalJson, layersBefore, plainHash } from "../layout.js";
+import { canonicalJson, layersBefore } from "../layout.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
@@ -117,18 +116,23 @@ async function loginFor(context: StepContext, green: Release): Promise<RegistryL
   return login;
 }
 
-/** An image's name may hold a secret, so the journal has only its hash. */
-function keyOf(image: string): string {
-  return plainHash(mask(image));
+const IMAGE_KEYS = ["image", "proxyImage"] as const;
+
+function pinsFor(spec: ServiceSpec, digests: ServiceRecord["digests"]): PinnedImages {
+  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (digests[key] ? [[spec[key], digests[key]]] : [])));
 }
 
-function pinsFor({ image, proxyImage }: ServiceSpec, digests: ServiceRecord["digests"] = {}): PinnedImages {
-  const pins = [image, proxyImage].map((name) => [name, digests[keyOf(name)]]);
-  return Object.fromEntries(pins.filter(([, digest]) => digest)) as PinnedImages;
+function digestsOf(spec: ServiceSpec, images: PinnedImages): ServiceRecord["digests"] {
+  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (images[spec[key]] ? [[key, images[spec[key]]]] : [])));
 }
 
-function digestsOf(images: PinnedImages): ServiceRecord["digests"] {
-  return Object.fromEntries(Object.entries(images).map(([name, digest]) => [keyOf(name), digest]));
+/** What the release that a rollback restores ran. With `--current-config`, not an image that is known to have another name now. */
+async function restoredPins(context: StepContext, spec: ServiceSpec): Promise<PinnedImages> {
+  const { target, options } = runOf(context.state);
+  const { digests = {} } = target ?? {};
+  const then = target && options.currentConfig ? await sealedService(context, target) : undefined;
+  const kept = IMAGE_KEYS.filter((key) => (then ?? spec)[key] === spec[key]);
+  return pinsFor(spec, Object.fromEntries(kept.map((key) => [key, digests[key]])));
 }
 
 /**
@@ -147,7 +151,7 @@ function leavesProxy(
 
 /** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
 export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
-  const { session, world, state } = context;
+  const { session, world } = context;
   return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
     const spec = await serviceOf(context, green);
     const login = await loginFor(context, green);
@@ -158,11 +162,12 @@ export function install(context: StepContext, green: ServiceRelease): Promise<Ob
         world.remote.install(host, { ...order, images }, signal),
       ).catch(blaming(green));
     };
-    const pulled = await onEach(green, (machine) => pull(machine, pinsFor(spec, runOf(state).target?.digests)));
+    const pins = await restoredPins(context, spec);
+    const pulled = await onEach(green, (machine) => pull(machine, pins));
     const images = certain(pulled[0], "machine");
     const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
     await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
-    await note(context, green, { stage: "installed", digests: digestsOf(images) });
+    await note(context, green, { stage: "installed", digests: digestsOf(spec, images) });
     return [DONE, images[spec.image]];
   });
 }
@@ -267,7 +272,7 @@ export function start(context: StepContext, green: ServiceRelease): Promise<Obse
         world.remote.start(host, { ...launch, images }, signal),
       ),
     ).catch(blaming(green));
-    await note(context, green, { stage: "started", digests: digestsOf(images), ...first });
+    await note(context, green, { stage: "started", digests: digestsOf(launch.spec, images), ...first });
     return [DONE];
   });
 }

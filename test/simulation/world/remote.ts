@@ -254,7 +254,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       }),
 
     logs: (host, _options, { signal, onOutput }) =>
-      call("logs", host, signal, ({ id }) => onOutput(`${APP_OUTPUT} of ${id}\n`, "stdout")),
+      call("logs", host, signal, ({ id }) => onOutput(services.logs ?? `${APP_OUTPUT} of ${id}\n`, "stdout")),
     exec: unused,
     shell: unused,
     close: async () => {},

@@ -6,6 +6,8 @@ import type { Simulation } from "./simulation.js";
 export class Services {
   /** The image that each release was started from. */
   readonly digests = new Map<string, string>();
+  /** In place of what every machine's containers have printed. */
+  logs: string | undefined;
 
   constructor(private readonly simulation: Simulation) {}
 
