@@ -31,7 +31,7 @@ export interface Flags
   platform?: InitPlatform;
   ci?: "github";
   image?: string;
-  domain?: string;
+  domain?: string[];
 }
 
 const EXIT_CODES_HELP = `
@@ -52,6 +52,10 @@ function count(text: string): number {
 function order(text: string): number {
   if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError("Give a whole number of at most 15 digits.");
   return Number(text);
+}
+
+function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
 }
 
 function examples(...lines: string[]): string {
@@ -111,7 +115,7 @@ export function createProgram(): Command {
     .addOption(new Option("--platform <name>", "where machines run (default: local)").choices(INIT_PLATFORMS))
     .addOption(new Option("--ci <system>", "also write release, operations and canary workflows").choices(["github"]))
     .option("--image <ref>", "run this container image; without a tag, the version is its tag")
-    .option("--domain <name>", "with --image: serve HTTPS at this name");
+    .option("--domain <name>", "with --image: serve HTTPS at this name; repeat it for more", collect);
   addDeployOptions(
     add(
       "plan",

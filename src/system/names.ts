@@ -1,11 +1,17 @@
 // The names of container images and of hosts, which both the config and `init` take.
 import { domainToASCII } from "node:url";
 
-export const IMAGE =
-  /^(?:[\w.-]+(?::\d+)?\/)?[a-z\d]+(?:[._/-]+[a-z\d]+)*(?::\w[\w.-]{0,127})?(?:@sha256:[\da-f]{64})?$/;
+const LABEL = String.raw`[A-Za-z\d](?:[A-Za-z\d-]*[A-Za-z\d])?`;
+/** Docker knows a registry by its dot or its port. */
+const REGISTRY = String.raw`(?=[^/]*[.:])${LABEL}(?:\.${LABEL})*(?::\d+)?`;
+const FOLDER = String.raw`[a-z\d]+(?:(?:[._]|__|-+)[a-z\d]+)*`;
+
+export const IMAGE = new RegExp(
+  String.raw`^(?:${REGISTRY}/)?(?![^:@]{256})${FOLDER}(?:/${FOLDER})*(?::\w[\w.-]{0,127})?(?:@sha256:[\da-f]{64})?$`,
+);
 
 export const IMAGE_RULE =
-  'must be an image such as "ghcr.io/acme/shop:1.4.2": a name in lower case with no scheme, and a tag of letters, digits, dots, dashes and underscores';
+  'must be an image such as "ghcr.io/acme/shop:1.4.2": a name in lower case with no scheme or empty part, and a tag of letters, digits, dots, dashes and underscores';
 
 export const DOMAIN = /^([a-z\d]([a-z\d-]{0,61}[a-z\d])?\.)+[a-z][a-z\d-]+$/;
 

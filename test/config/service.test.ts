@@ -1,5 +1,6 @@
 import { init } from "../../src/cli/init/init.js";
 import { loadConfig } from "../../src/config/load.js";
+import { IMAGE } from "../../src/system/names.js";
 import { code, createProject } from "../support/project.js";
 
 const original = { ...process.env };
@@ -58,6 +59,23 @@ test.each([
   });
 });
 
+test("an image's name is taken where Docker would take it", () => {
+  const good = ["localhost/a", "Registry.Example.com/a__b/c--d.e_f:V1.0", "Host:5000/a", "10.0.0.1:5000/a:1", "a_b/c"];
+  const bad = [
+    "Acme/shop",
+    "a.example//shop",
+    "a/b//c",
+    "a/b/",
+    "a..b",
+    "a___b",
+    "a-.b",
+    "-a.example/b",
+    "a".repeat(256),
+  ];
+
+  expect([...good, ...bad].filter((name) => IMAGE.test(name))).toEqual(good);
+});
+
 test("a service needs a cloud", async () => {
   await expect(load({}, {}, 'local({ port: 8080, command: ["x"] })')).rejects.toThrow(
     /needs the platform digitalocean/,
@@ -75,19 +93,30 @@ describe("init --image", () => {
     const { directory: cwd, env } = await createProject({ config: null });
     process.env = { ...env };
 
-    const { next } = await init({ platform, image, domain: "Shop.example.com" }, cwd);
+    const { next } = await init({ platform, image, domain: ["Shop.example.com"] }, cwd);
 
     const { service } = await loadConfig({ cwd });
     expect(await service.spec(RELEASE)).toMatchObject({ image: expected, domains: ["shop.example.com"] });
     expect(next.at(-1)).toContain(`cutover deploy ${version}\``);
   });
 
+  test("every --domain is served", async () => {
+    const project = await createProject({ config: null });
+    process.env = { ...project.env };
+    const domains = ["a.example", "www.a.example"];
+
+    const flags = domains.flatMap((name) => ["--domain", name]);
+    await project.expectOutcome("ok", ["init", "--platform", "ec2", "--image", "shop", ...flags]);
+
+    expect((await loadConfig({ cwd: project.directory })).service.domains).toEqual(domains);
+  });
+
   test.each([
     [{ image: "shop" }, /needs --platform/],
-    [{ platform: "ec2", domain: "shop.example.com" }, /needs --image/],
+    [{ platform: "ec2", domain: ["shop.example.com"] }, /needs --image/],
     [{ platform: "ec2", image: "shop`id`" }, /--image must be an image/],
-    [{ platform: "ec2", image: "shop", domain: 'a"b.example' }, /--domain must be/],
-  ] as const)("%j is refused, and writes nothing", async (flags, message) => {
+    [{ platform: "ec2", image: "shop", domain: ["a.example", 'a"b.example'] }, /--domain must be/],
+  ] satisfies [Parameters<typeof init>[0], RegExp][])("%j is refused, and writes nothing", async (flags, message) => {
     const project = await createProject({ config: null });
 
     await expect(init(flags, project.directory)).rejects.toThrow(message);

@@ -150,7 +150,7 @@ ${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
 
 export interface ServiceChoice {
   image: string;
-  domain: string | undefined;
+  domains: string[];
 }
 
 const LOGIN = `
@@ -163,8 +163,10 @@ export function serviceConfig(
   platform: keyof typeof MACHINES,
   app: string,
   environment: string,
-  { image, domain }: ServiceChoice,
+  { image, domains }: ServiceChoice,
 ): string {
+  const names = domains.map((name) => `"${name}"`).join(", ");
+  const domain = domains.length > 1 ? `[${names}]` : names;
   const byVersion = `({ version }) => \`${image.replace(/:[^/]*$/, "")}:\${version}\``;
   return `${preamble(`defineConfig, ${platform}`)}
 
@@ -180,7 +182,7 @@ ${MACHINES[platform].map((option) => `        ${option},`).join("\n")}
         image: ${image.includes("@") ? `"${image}"` : byVersion},${registryOf(image).kind === "ecr" ? "" : LOGIN}
         // Where the app listens in its container. It gets this as PORT.
         port: 3000,
-        ${domain === undefined ? '// domain: "shop.example.com",' : `domain: "${domain}",`}
+        ${domain ? `domain: ${domain},` : '// domain: "shop.example.com",'}
         // This needs \`secret\` from "cutover". Its docs/config.md has every key.
         // env: () => ({ DATABASE_URL: secret(process.env.DATABASE_URL) }),
       },

@@ -101,19 +101,19 @@ function configPath(given: string | undefined, cwd: string): string {
 }
 
 function chosenService(flags: Flags, platform: InitPlatform): ServiceChoice | null {
-  const [image, domain] = [flags.image?.trim(), flags.domain && plainDomain(flags.domain)];
+  const [image, domains] = [flags.image?.trim(), [...new Set(flags.domain?.map(plainDomain))]];
   const refuse = (message: string): CutoverError =>
     invalid(
       "usage",
       message,
       "For example: `cutover init --platform ec2 --image ghcr.io/acme/shop --domain shop.example.com`.",
     );
-  if (image === undefined && domain === undefined) return null;
+  if (image === undefined && domains.length === 0) return null;
   if (image === undefined) throw refuse("--domain needs --image.");
   if (platform === "local") throw refuse("--image needs --platform digitalocean or --platform ec2.");
   if (!IMAGE.test(image)) throw refuse(`--image ${IMAGE_RULE}.`);
-  if (domain !== undefined && !DOMAIN.test(domain)) throw refuse(`--domain ${DOMAIN_RULE}.`);
-  return { image, domain };
+  if (!domains.every((domain) => DOMAIN.test(domain))) throw refuse(`--domain ${DOMAIN_RULE}.`);
+  return { image, domains };
 }
 
 async function newConfig(
