@@ -56,12 +56,18 @@ function needs(key: "ssh" | "service", what: string, release: Release): CutoverE
   );
 }
 
+/** No release is on trial here, so what a machine refuses is an error, and no rejection. */
+function asError(release: Release): (error: unknown) => never {
+  return (error) => {
+    const blamed = blame(release, error);
+    if (!(blamed instanceof CutoverError) || blamed === error) throw error;
+    throw new CutoverError(blamed.code, blamed.message, { diagnostics: blamed.diagnostics });
+  };
+}
+
 async function open({ reader, release, machine }: Place): Promise<Host> {
   await learnSecrets(reader, release);
-  return hostOf(reader, release, machine).catch((error: unknown) => {
-    const blamed = blame(release, error);
-    throw blamed instanceof CutoverError ? new CutoverError(blamed.code, blamed.message) : blamed;
-  });
+  return hostOf(reader, release, machine).catch(asError(release));
 }
 
 /** Shows what `body` prints, and keeps the end of it for the result. */
@@ -144,7 +150,7 @@ export async function exec(context: CommandContext, command: string[], options: 
     context.world.emit({ type: "command-output", stream: "stdout", text: "", bytes });
   return show(context, release, options.attach, (terminal) =>
     context.world.remote.exec(host, command, { ...terminal, onBytes: options.raw ? onBytes : undefined }),
-  );
+  ).catch(asError(release));
 }
 
 export async function ssh(

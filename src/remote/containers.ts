@@ -10,6 +10,10 @@ export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "m
 /** Such a container returns after a reboot, unless it was stopped or never started. */
 export const UNLESS_STOPPED = { Name: "unless-stopped" };
 
+const WORKER_COUNT = "/etc/cutover/workers";
+/** An exit code. Stopped containers look like litter to `docker system prune`. */
+export const WORKERS_REMOVED = 76;
+
 type Role = "app" | "worker" | "migration";
 
 function settingsFor({ spec, images, version }: Launch, release: string, role: Role, command?: string[]): JsonObject {
@@ -43,11 +47,21 @@ function migrationWith(filter: Record<string, string[]>): string {
 
 export const REMOVE_SERVICE = `${withRole("app", "worker", "proxy")}[ -z "$names" ] || docker rm -f $names >/dev/null\n`;
 
+/** Docker forgets the image's own command once it is given an entry point. */
+function createApp(launch: Launch, release: string): string {
+  const { image, entrypoint, command } = launch.spec;
+  const settings = settingsFor(launch, release, "app", command);
+  if (command || !entrypoint?.length) return create("cutover-app", settings);
+  const own = sh`own=$(docker image inspect --format '{"Cmd":{{json .Config.Cmd}},' ${pinned(image, launch.images)})`;
+  return CREATE + own + sh`printf %s "$own" ${JSON.stringify(settings).slice(1)} | create cutover-app`;
+}
+
 /** Workers are made now, so that starting them later needs neither the store's secrets nor the registry. */
 export function startApp(launch: Launch, release: string): string {
-  const { command, workers } = launch.spec;
+  const { workers } = launch.spec;
   return atOnce(
-    createAndStart("cutover-app", settingsFor(launch, release, "app", command)),
+    createApp(launch, release) + "api containers/cutover-app/start -X POST\n",
+    sh`echo ${Object.keys(workers).length} >${WORKER_COUNT}`,
     ...Object.entries(workers).map(([name, words]) =>
       create(`cutover-worker-${name}`, settingsFor(launch, release, "worker", words)),
     ),
@@ -78,9 +92,10 @@ export const AWAIT_MIGRATION = [
   `,
 ].join("");
 
+/** Starts those that there are, also where it then exits with WORKERS_REMOVED. */
 export function setWorkers(areRunning: boolean): string {
-  const mustExist = sh`[ -n "$names" ] || { echo "Their containers have been removed." >&2; exit 1; }`;
-  return withRole("worker") + (areRunning ? mustExist + forAll("start") : forAll("stop"));
+  const mustAllExist = sh`[ "$(echo $names | wc -w)" -ge "$(cat ${WORKER_COUNT} || echo 1)" ] || exit ${WORKERS_REMOVED}`;
+  return withRole("worker") + (areRunning ? forAll("start") + mustAllExist : forAll("stop"));
 }
 
 export const SHUT_DOWN = withRole("app", "worker", "migration") + forAll("stop");

@@ -98,8 +98,10 @@ const PULL = sh`
     shift
     exec 8>>"$digest"
     flock 8
+    trap 'rm -rf "$key"' EXIT
+    # A signal, as from a connection that has ended, would skip that.
+    trap 'exit 1' HUP PIPE TERM
     if [ ! -s "$digest" ]; then
-      trap 'rm -rf "$key"' EXIT
       mkdir -p "$key"
       fetch "$@"
       sed -n 's/^Digest: //p' "$log" >&8

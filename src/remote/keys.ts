@@ -76,7 +76,9 @@ function admission({ user, from }: Access, clientKey: string, hasBootScript: boo
   const line = `${from.length > 0 ? `from="${from.join(",")}" ` : ""}${clientKey} cutover`;
   return sh`
     [ ! -e /etc/cutover/admitted ] || exit 0
-    id ${user} >/dev/null 2>&1 || useradd -r -m -s /bin/bash -p '*' ${user}
+    group=-U
+    if getent group ${user} >/dev/null; then group=-N; fi
+    id ${user} >/dev/null 2>&1 || useradd -r -m $group -s /bin/bash -p '*' ${user}
     cd "$(getent passwd ${user} | cut -d: -f6)"
     umask 077
     mkdir -p .ssh /etc/cutover /etc/sudoers.d

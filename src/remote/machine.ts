@@ -91,6 +91,9 @@ export function logs(count: number, follow: boolean): string {
       [ "$(docker inspect --format '{{.State.Status}}' "$name")" = created ] ||
         show "\${name#cutover-}" docker logs $follow --tail ${count} "$name"
     done
+    if command -v docker >/dev/null && ! systemctl -q is-active docker; then
+      show "Docker, which is not running" journalctl $follow --no-pager -q -o cat -n 20 -u docker
+    fi
     wait
   `;
   return LISTINGS + script;

@@ -2,7 +2,7 @@
 import { lookup } from "node:dns/promises";
 import { sh } from "../system/sh.js";
 import { CutoverError } from "../contracts/errors.js";
-import type { Host, PinnedImages, PullOrder, RegistryLogin, Remote, Terminal } from "../contracts/remote.js";
+import type { Host, PinnedImages, PullOrder, RegistryLogin, Remote } from "../contracts/remote.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
 import { excerpt, lastLines } from "../system/printable.js";
@@ -15,6 +15,7 @@ import {
   setWorkers,
   SHUT_DOWN,
   startApp,
+  WORKERS_REMOVED,
 } from "./containers.js";
 import { atOnce } from "./docker.js";
 import { hold, lift, windDown } from "./hold.js";
@@ -144,12 +145,12 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async windDown(host, order, signal) {
-      const onOutput = (text: string): void => {
-        const clock = figure(text, "clock");
+      const onLine = (line: string): void => {
+        const clock = figure(line, "clock");
         if (clock !== null) leads.set(host.machine, clock - systemClock.now());
-        order.onProgress(figure(text, "open"));
+        order.onProgress(figure(line, "open"));
       };
-      const reply = await ssh.run(host, windDown(order), { signal, onOutput });
+      const reply = await ssh.run(host, windDown(order), { signal, onLine });
       const [, program] = /^lacks (\w+)/m.exec(expectSuccess(reply, "closing connections")) ?? [];
       if (program)
         throw new CutoverError(
@@ -160,13 +161,8 @@ export function createRemote(settings: RemoteSettings): Remote {
 
     async hold(host, order, signal) {
       const endsAt = Math.floor(systemClock.now() + order.ms + (leads.get(host.machine) ?? 0));
-      const onOutput: Terminal["onOutput"] = (text, stream) => {
-        if (stream === "stdout") order.onProgress(figure(text, "open"));
-      };
-      const stdout = expectSuccess(
-        await ssh.run(host, hold(order, endsAt), { signal, onOutput }),
-        "holding connections",
-      );
+      const onLine = (line: string): void => order.onProgress(figure(line, "open"));
+      const stdout = expectSuccess(await ssh.run(host, hold(order, endsAt), { signal, onLine }), "holding connections");
       const closed = figure(stdout, "closed");
       if (closed === null) throw new CutoverError("no-hold", `The hold reached machine ${host.machine} too late.`);
       return closed;
@@ -247,10 +243,13 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async setWorkers(host, areRunning, signal) {
-      expectSuccess(
-        await change(host, setWorkers(areRunning), { signal }),
-        `${areRunning ? "starting" : "stopping"} the workers`,
-      );
+      const reply = await change(host, setWorkers(areRunning), { signal });
+      if (reply.code === WORKERS_REMOVED) {
+        const message =
+          "a worker's container has been removed, and only `cutover deploy <version> --replace` makes new ones";
+        throw new CutoverError("machine-refused", message, { outcome: "rejected" });
+      }
+      expectSuccess(reply, `${areRunning ? "starting" : "stopping"} the workers`);
     },
 
     async shutDown(host, signal) {

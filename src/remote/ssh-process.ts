@@ -3,6 +3,7 @@ import { spawn, type ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:net";
+import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { codeOf, CutoverError } from "../contracts/errors.js";
@@ -30,6 +31,8 @@ export interface Call {
   signal: AbortSignal;
   onOutput?: Terminal["onOutput"] | undefined;
   onBytes?: Terminal["onBytes"];
+  /** Gets whole lines of standard output, to act on. They are not masked, since a secret may be as short as a digit. */
+  onLine?: (line: string) => void;
 }
 
 export function sshMissing(cause?: unknown): CutoverError {
@@ -44,10 +47,11 @@ export function unreachable({ machine, ip }: Host, stderr: string, hint = ""): C
   const said = /host key verification failed/i.test(stderr)
     ? "it has another host key than the one that cutover knows"
     : excerpt(stderr.trim().split("\n").at(-1) ?? "", 200).replace(/^ssh: |\.$/g, "") || "the connection was lost";
+  const advice = /permission denied \(|account is currently not available/i.test(stderr)
+    ? "Check that `ssh.from` has this runner's address, and that `ssh.user` is a new user, or one with a home and a shell."
+    : "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.";
   return new CutoverError("ssh-unreachable", `SSH to machine ${machine} at ${ip} failed: ${said}.`, {
-    hint:
-      hint ||
-      "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
+    hint: hint || advice,
     transient: true,
   });
 }
@@ -94,10 +98,11 @@ function collect(
 /** `isText`: its standard output was UTF-8. */
 export async function finish(
   child: ChildProcess,
-  { signal, onOutput, onBytes }: Call,
+  { signal, onOutput, onBytes, onLine }: Call,
 ): Promise<Reply & { isText: boolean }> {
   const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")), onBytes);
   const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
+  if (onLine && child.stdout) createInterface(child.stdout).on("line", onLine);
   try {
     const [code] = (await once(child, "close", { signal })) as [number | null];
     return { code: code ?? SSH_FAILED, stdout: stdout.text, stderr: stderr.text, isText: stdout.isText };

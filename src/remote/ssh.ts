@@ -37,6 +37,9 @@ const OPTIONS = [
   ...["GlobalKnownHostsFile=/dev/null", "UpdateHostKeys=no"],
 ];
 
+/** What nologin prints, which is the shell of an image's system users. */
+const NO_SHELL = "This account is currently not available.\n";
+
 const PRELUDE =
   "set -eu\numask 077\nexport LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n";
 
@@ -65,6 +68,7 @@ export class Ssh {
       const input = `${PRELUDE}main() {\n${script}\n}\n${main}\n`;
       const reply = await finish(send(connection.shell(login), input, { keepsOpen: call.endsWithUs }), call);
       if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
+      if (reply.code !== 0 && reply.stdout === NO_SHELL) throw unreachable(host, reply.stdout);
       return reply;
     } catch (error) {
       // The connection may be what hangs.

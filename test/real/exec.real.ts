@@ -13,13 +13,15 @@ const WITH_UFW =
 test("an image with an ENTRYPOINT runs behind ufw, `exec` tells the truth, and a rebuild lets today's runners in", async () => {
   const service = {
     port: 8080,
-    entrypoint: [],
     env: { REDIS_URL: bed.database.url },
     workers: { jobs: ["app", "worker"] },
   };
   const parts = (version: string, from: string[]) => ({
     options: { userData: version === "v1" ? WITH_UFW : undefined },
-    environment: { service: { ...service, image: `${IMAGE}:${version}` }, ssh: { from } },
+    environment: {
+      service: { ...service, image: `${IMAGE}:${version}`, entrypoint: version === "v1" ? [] : ["env"] },
+      ssh: { from },
+    },
   });
   for (const version of ["v1", "v2"]) await bed.registry.push(`${IMAGE}:${version}`, { entrypoint: ["false"] });
   const project = await bed.project(parts("v1", [bed.runnerNetwork, "192.0.2.0/24"]));

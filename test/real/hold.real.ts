@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { get } from "node:https";
 import { buffer } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
-import { CHECKS } from "../support/project.js";
+import { CHECKS, code } from "../support/project.js";
 import { until } from "../support/until.js";
 import { startVisitors } from "../support/visitors.js";
 import { useBed } from "./bed/use-bed.js";
@@ -20,7 +20,9 @@ async function holdsOn(guest = bed.live()): Promise<number[]> {
 }
 
 test("a deploy and a rollback lose no request, and a WebSocket and a download are ended and counted", async () => {
-  const shop = await openSecureShop(bed, { keepBlue: "1h" });
+  // The machine's answers about its clock have this secret in them.
+  const env = code('() => ({ REDIS_URL: secret(process.env.REDIS_URL), DATABASE: secret("0") })');
+  const shop = await openSecureShop(bed, { keepBlue: "1h" }, { env });
   const [url, ca] = [`https://${bed.domain}`, bed.pebble.root];
   await shop.deploy("v1");
   bed.cloud.delay("move", 1000);

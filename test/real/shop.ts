@@ -33,11 +33,11 @@ export async function openShop(bed: Bed, service = {}, { environment, ...parts }
 }
 
 /** A shop at `bed.domain`, which points at its address from the start. It has no migration and no workers. */
-export async function openSecureShop(bed: Bed, environment = {}) {
+export async function openSecureShop(bed: Bed, environment = {}, more = {}) {
   const { domain, pebble } = bed;
   const address = await bed.cloud.byHand.allocate();
   bed.dns.point(domain, address);
-  const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined };
+  const service = { domain, acme: pebble.acme, migrate: undefined, workers: undefined, ...more };
   return openShop(bed, service, {
     options: { address },
     environment: { endpoint: { ca: pebble.root }, ...environment },

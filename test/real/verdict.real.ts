@@ -79,7 +79,8 @@ test("with `ssh`, a boot script of the user's own gets a verdict, and its logs",
   };
   await bed.registry.push(`${IMAGE}:v1`);
   const userData = code(`({ version }) => "#!/bin/sh\\n" + ${JSON.stringify(scripts)}[version]`);
-  const ssh = { from: [bed.runnerNetwork], user: "deployer" };
+  // Debian has a group of this name.
+  const ssh = { from: [bed.runnerNetwork], user: "operator" };
   const project = await bed.project({ options: { userData }, environment: { ...PATIENT, checks: CHECKS, ssh } });
 
   const script = await project.expectOutcome("rejected", ["deploy", "script"]);
