@@ -5,7 +5,7 @@ import type { ExistingProject, ProgramCall, StackOutputs } from "../contracts/en
 import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Access, ServiceSpec } from "../contracts/remote.js";
-import { mask } from "../system/secrets.js";
+import { withoutCredentials } from "../system/secrets.js";
 import { sha256 } from "../system/sha256.js";
 import { canonicalJson, layersBefore, layersOf, programKey, projectsOf, type Layer } from "./layout.js";
 import { certain, label, runOf } from "./model/queries.js";
@@ -217,7 +217,7 @@ function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonO
 /** The inputs as text that is the same for any two releases that would come out alike. */
 function blueprintOf(inputs: JsonObject, origin: Origin): string {
   const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
-  return mask(canonicalJson(replaceIn(inputs, places)));
+  return withoutCredentials(canonicalJson(replaceIn(inputs, places)));
 }
 
 /** What a rollback rebuilds `target` from: its sealed inputs, or null if today's differ only in their secrets. */
@@ -239,7 +239,9 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
     release: target.id,
     outputs: sealed.outputs,
   }).catch(() => null);
-  return today && mask(canonicalJson(today)) === mask(canonicalJson(sealed.inputs)) ? null : sealed;
+  const isAlike =
+    today && withoutCredentials(canonicalJson(today)) === withoutCredentials(canonicalJson(sealed.inputs));
+  return isAlike ? null : sealed;
 }
 
 /** The old release and its stacks are gone, so whatever names them has to name the new ones. */

@@ -3,7 +3,7 @@
 import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../contracts/config.js";
 import { CutoverError } from "../contracts/errors.js";
 import { PREVIEW_HOST } from "../contracts/remote.js";
-import { containsSecret, mask } from "../system/secrets.js";
+import { containsSecret, withoutCredentials } from "../system/secrets.js";
 import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
 import { previewAuthority } from "./model/service.js";
@@ -79,7 +79,7 @@ export function anyAnswerAt(spec?: HttpCheck | null): HttpCheck {
 
 function differOnlyInSecrets(own: Check, current: Check): boolean {
   const [before, now] = [canonicalJson(own), canonicalJson(current)];
-  return before !== now && mask(before) === mask(now);
+  return before !== now && withoutCredentials(before) === withoutCredentials(now);
 }
 
 function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<CheckSuite, "endpoint">> {

@@ -86,6 +86,15 @@ export function mask(text: string): string {
   return spans.length === 0 ? text : hide(text, spans);
 }
 
+/** A shorter secret, such as "false" or "5432", is a setting, and plain values equal it by chance. */
+const SHORTEST_CREDENTIAL = 6;
+
+/** Not for output: two texts that give the same differ only in credentials, as after a rotation. */
+export function withoutCredentials(text: string): string {
+  const credentials = knownSecrets().filter(({ length }) => length >= SHORTEST_CREDENTIAL);
+  return hide(text, new SecretFinder(credentials).find(text));
+}
+
 /** Hides literal spellings only. For hashes that are stored, which must not change when `mask` learns a spelling. */
 export function maskForHash(text: string): string {
   let pieces = text.split(MASK);

@@ -23,6 +23,20 @@ async function provenAtTwoPaths(config = STANDBY) {
   return sim.deployed("v2");
 }
 
+test("a plain setting is restored, although both its values are also those of secrets", async () => {
+  const sim = new Simulation();
+  sim.inputs = { ...sim.inputs, tls: secret("on!"), debug: secret("off!"), checkout: "off!" };
+  const { live } = await sim.run("deploy", "v1");
+  const fingerprint = () => sim.processes.at(-1).folded.releases.at(-1).fingerprint;
+  const before = fingerprint();
+  sim.inputs = { ...sim.inputs, checkout: "on!" };
+  await sim.deployed("v1");
+
+  const restored = await rollback(sim);
+
+  expect([restored.outcome, restored.live.version, fingerprint()]).toEqual(["restored", live.version, before]);
+});
+
 describe("a release's own checks", () => {
   test.each([STANDBY, {}])("judge it, with their headers, after they have left the config (%j)", async (config) => {
     const sim = await provenAtTwoPaths(config);
