@@ -10,7 +10,7 @@ import type { ReleaseArgs } from "../../src/platforms/ec2/compute.js";
 import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
 import { eachMachine } from "../machines.js";
 import { providerFor } from "./provider.js";
-import { DEFAULT_SUBNETS, findSubnets, inZonesThatOffer } from "./subnets.js";
+import { DEFAULT_SUBNETS, findSubnets, inZonesThatOffer, networkFault } from "./subnets.js";
 
 /** A lack of capacity is a server error, which the provider's default of 25 tries would hide for many minutes. */
 const MAX_RETRIES = 5;
@@ -79,7 +79,7 @@ function volumeArguments(
 /** Without a subnet the provider does not ask for a public IP, and leaves it to the default subnet's own setting. */
 function requirePublicIp(ip: string | undefined): string {
   if (ip) return ip;
-  throw new Error(
+  throw networkFault(
     'The instance got no public IP, so the checks cannot reach it. Set subnetId to a public subnet, or have the default subnets assign public IPs. From a runner in the VPC, set probe: "private".',
   );
 }

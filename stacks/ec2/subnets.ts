@@ -2,16 +2,22 @@ import { getInstanceTypeOfferingsOutput } from "@pulumi/aws/ec2/getInstanceTypeO
 import { getSubnetsOutput } from "@pulumi/aws/ec2/getSubnets.js";
 import type { Provider } from "@pulumi/aws/provider.js";
 import type { Input, Output } from "@pulumi/pulumi";
+import { CutoverError } from "../../src/contracts/errors.js";
 
 type Filter = { name: string; values: Input<string[]> };
 
 /** The default VPC has one in each zone. */
 export const DEFAULT_SUBNETS: Filter = { name: "default-for-az", values: ["true"] };
 
+/** A plain error would be blamed on the program, which is not the user's. */
+export function networkFault(message: string): CutoverError {
+  return new CutoverError("program-failed", message, { hint: "Change that, and run the command again." });
+}
+
 /** In a fixed order. `lack` is the error where there are fewer than `least`. */
 export function findSubnets(filters: Filter[], least: number, lack: string, provider: Provider): Output<string[]> {
   return getSubnetsOutput({ filters }, { provider }).ids.apply((ids) => {
-    if (ids.length < least) throw new Error(lack);
+    if (ids.length < least) throw networkFault(lack);
     return [...ids].sort();
   });
 }

@@ -32,7 +32,9 @@ describeEc2("instances", () => {
   test("an instance with no public IP is named at once, and one that fails its checks shows its console", async () => {
     const { project, deploy } = await projectOn(cloud, { environment: { healthyDeadline: "10m" } });
     cloud.settings.launchesWithPublicIp = false;
-    expect((await deploy("v1", "error")).error.message).toMatch(/got no public IP.*subnetId/);
+    const { message, hint } = (await deploy("v1", "error")).error;
+    expect(message).toMatch(/got no public IP.*subnetId/);
+    expect(message + hint).not.toContain("program");
 
     cloud.settings.launchesWithPublicIp = true;
     project.configure({ config: cloud.config({ environment: { healthyDeadline: "1s" } }) });

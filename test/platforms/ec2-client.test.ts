@@ -286,6 +286,14 @@ describeEc2("the client", () => {
         hint: expect.stringContaining("ecr:GetAuthorizationToken"),
       });
     });
+
+    test("that fails in another way does not blame the policy", async () => {
+      cloud.inject("other", PAGES.json);
+      await expect(ecrLogin(registry, {}, signal)).rejects.toMatchObject({ hint: expect.stringContaining("network") });
+      await expect(ecrLogin(registry, { profile: "missing" }, signal)).rejects.toMatchObject({
+        hint: expect.stringContaining("AWS_ACCESS_KEY_ID"),
+      });
+    });
   });
 
   describe("credentials", () => {
