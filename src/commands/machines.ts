@@ -1,6 +1,6 @@
 // `logs`, `exec` and `ssh`: a person on a release's machine. They take no lock, and write nothing to the store.
 import type { ExecOptions, LogsOptions, SshCommandOptions } from "../contracts/environment.js";
-import { CutoverError, invalid } from "../contracts/errors.js";
+import { codeOf, CutoverError, invalid } from "../contracts/errors.js";
 import type { Machine } from "../contracts/platform.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import type { MachineResult } from "../contracts/results.js";
@@ -72,17 +72,22 @@ async function open({ reader, release, machine }: Place): Promise<Host> {
 
 /** Shows what `body` prints, and keeps the end of it for the result. */
 async function show(
-  { world, signal }: CommandContext,
+  context: CommandContext,
   release: MachineResult["release"],
   attach: boolean | undefined,
   body: (terminal: Terminal) => Promise<number | null>,
 ): Promise<Answer> {
+  const { world, signal } = context;
   let stdout = "";
   const onOutput: Terminal["onOutput"] = (text, stream) => {
     if (stream === "stdout") stdout = (stdout + text).slice(-LONGEST_STDOUT);
     world.emit({ type: "command-output", stream, text });
   };
-  const exitCode = await body({ signal, attach, onOutput });
+  const exitCode = await body({ signal, attach, onOutput }).catch(async (error: unknown) => {
+    // The error comes with what is serving, which a deploy may have changed since.
+    if (codeOf(error) === "ssh-unreachable") await context.read().catch(() => null);
+    throw error;
+  });
   const hint = "Its own output says why.";
   const error = exitCode
     ? { code: "command-failed", message: `The command exited with code ${exitCode}.`, hint }
@@ -116,6 +121,11 @@ async function logsOfFailure(context: CommandContext, { follow, machine }: LogsO
   return print(context, failure.release, failure.log);
 }
 
+async function isRetired(context: CommandContext, { id }: Release): Promise<boolean> {
+  const state = await context.read();
+  return !state?.releases.some((release) => release.id === id && release.role !== "condemned");
+}
+
 export async function logs(context: CommandContext, name: string | undefined, options: LogsOptions): Promise<Answer> {
   if (name === "failed") return logsOfFailure(context, options);
   const { remote, compute } = context.world;
@@ -129,7 +139,14 @@ export async function logs(context: CommandContext, name: string | undefined, op
   }
   const host = await open(place);
   return show(context, release, false, (terminal) =>
-    remote.logs(host, { lines: LINES, follow }, terminal).then(() => null),
+    remote.logs(host, { lines: LINES, follow }, terminal).then(
+      () => null,
+      async (error: unknown) => {
+        if (!follow || codeOf(error) !== "ssh-unreachable" || !(await isRetired(context, release))) throw error;
+        context.world.emit({ type: "info", message: `${label(release)} has been retired, and has no more lines.` });
+        return null;
+      },
+    ),
   );
 }
 

@@ -85,6 +85,8 @@ export interface Migration {
   /** Null while it runs, and where none has begun. */
   exitCode: number | null;
   isRunning: boolean;
+  /** The machine or Docker went down while it ran, so its exit code says nothing. */
+  wasCutShort: boolean;
   lastLines: string;
 }
 

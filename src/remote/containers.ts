@@ -68,16 +68,29 @@ export function startApp(launch: Launch, release: string): string {
   );
 }
 
+const WITNESS = "cutover-migration-witness";
+const CUT_SHORT = "/etc/cutover/migration-cut-short";
+
+/** A migration may exit with 0 at the SIGTERM of a reboot. This unit is stopped just before Docker is, and notes one that runs. */
+const START_WITNESS = sh`
+  systemctl -q is-active ${WITNESS} || systemd-run -q --collect --unit ${WITNESS} --remain-after-exit \
+    -p After=docker.service -p PartOf=docker.service \
+    -p 'ExecStop=-/bin/sh -c "docker ps -q -f label=cutover.role=migration | grep -q . && touch ${CUT_SHORT}"' true
+`;
+
 export function beginMigration(launch: Launch, release: string): string {
   const settings = settingsFor(launch, release, "migration", launch.spec.migrate);
   return [
     withRole("migration"),
-    `if [ -z "$names" ]; then\n${createAndStart("cutover-migration", settings)}`,
-    `else\n${migrationWith({ status: ["created"] })}${forAll("start")}fi\n`,
+    `if [ -z "$names" ]; then\n${atOnce(createAndStart("cutover-migration", settings), START_WITNESS)}`,
+    `else\n${migrationWith({ status: ["created"] })}if [ -n "$names" ]; then\n${START_WITNESS}${forAll("start")}fi\nfi\n`,
   ].join("");
 }
 
-/** Prints the migration's status and exit code, and then its last lines unless it has succeeded. Nothing, if none has been made. */
+/**
+ * Prints the migration's status and exit code, and then its last lines unless it has succeeded. Nothing, if none has been made.
+ * After a loss of power no unit has noted anything, and Docker gives 255.
+ */
 export const AWAIT_MIGRATION = [
   withRole("migration"),
   sh`
@@ -86,8 +99,13 @@ export const AWAIT_MIGRATION = [
   `,
   migrationWith({ status: ["exited"], exited: ["0"] }),
   sh`
-    if [ -n "$names" ]; then echo "exited 0"; exit 0; fi
-    docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration
+    if [ -n "$names" ] && [ ! -e ${CUT_SHORT} ]; then echo "exited 0"; exit 0; fi
+    state=$(docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration)
+    case $state in
+      "exited 255") systemctl -q is-active ${WITNESS} || state="interrupted 255" ;;
+      exited*) [ ! -e ${CUT_SHORT} ] || state="interrupted \${state#* }" ;;
+    esac
+    echo "$state"
     docker logs --tail 40 cutover-migration 2>&1
   `,
 ].join("");

@@ -73,28 +73,58 @@ export function linesOf(source: Source, count: number): string {
     : sh`docker logs --tail ${count} ${source.name} 2>&1`;
 }
 
+/** Defines `show NAME COMMAND…`, `show_container NAME` and `merge`, which all that they print goes through. */
+const SHOW_ONCE = sh`
+  follow=
+  show() { echo "==> $1 <=="; shift; "$@" 2>&1 || true; }
+  show_container() {
+    [ "$(docker inspect --format '{{.State.Status}}' "$1")" = created ] || show "\${1#cutover-}" docker logs --tail $count "$1"
+  }
+  merge() { cat; }
+`;
+
+/** The same, with a heading whenever another source speaks. Docker stops following a container that exits, even to restart. */
+const SHOW_FOLLOWING = sh`
+  follow=-f
+  show() {
+    { shift; "$@" 2>&1; } | grep -aH --line-buffered --label="$(echo "$1" | tr : -)" '' &
+    # So that its earlier lines stay together.
+    sleep 0.2
+  }
+  through_restarts() {
+    docker logs -f --tail $count "$1" || true
+    since=$(date +%s.%N)
+    while sleep 2; do
+      systemctl -q is-active docker || continue
+      docker logs -f --since $since "$1" || containers | grep -qxF "$1" || ! systemctl -q is-active docker || return 0
+      since=$(date +%s.%N)
+    done
+  }
+  show_container() { show "\${1#cutover-}" through_restarts "$1"; }
+  merge() {
+    last=
+    while IFS= read -r line; do
+      [ "\${line%%:*}" = "$last" ] || { last=\${line%%:*}; echo "==> $last <=="; }
+      printf '%s\n' "\${line#*:}"
+    done
+  }
+`;
+
 /** The app and its workers where there is a service, and otherwise all that the boot script has set up. */
 export function logs(count: number, follow: boolean): string {
   const script = sh`
-    follow=${follow ? "-f" : ""}
-    show() {
-      echo "==> $1 <=="
-      shift
-      if [ -n "$follow" ]; then "$@" 2>&1 & else "$@" 2>&1 || true; fi
-    }
+    count=${count}
     names=$(containers | grep -vx cutover-proxy || true)
-    if ! echo "$names" | grep -qx cutover-app; then
-      show boot tail $follow -n ${count} ${BOOT_LOG}
-      for name in $(units); do show "$name" journalctl $follow --no-pager -q -o cat -n ${count} -u "$name"; done
-    fi
-    for name in $(echo "$names" | sort -r); do
-      [ "$(docker inspect --format '{{.State.Status}}' "$name")" = created ] ||
-        show "\${name#cutover-}" docker logs $follow --tail ${count} "$name"
-    done
-    if command -v docker >/dev/null && ! systemctl -q is-active docker; then
-      show "Docker, which is not running" journalctl $follow --no-pager -q -o cat -n 20 -u docker
-    fi
-    wait
+    {
+      if ! echo "$names" | grep -qx cutover-app; then
+        show boot tail $follow -n $count ${BOOT_LOG}
+        for name in $(units); do show "$name" journalctl $follow --no-pager -q -o cat -n $count -u "$name"; done
+      fi
+      for name in $(echo "$names" | sort -r); do show_container "$name"; done
+      if command -v docker >/dev/null && ! systemctl -q is-active docker; then
+        show "Docker, which is not running" journalctl $follow --no-pager -q -o cat -n 20 -u docker
+      fi
+    } | merge
   `;
-  return LISTINGS + script;
+  return LISTINGS + (follow ? SHOW_FOLLOWING : SHOW_ONCE) + script;
 }

@@ -195,12 +195,19 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async migration(host, signal) {
-      const output = await ask(host, "asking about the migration", AWAIT_MIGRATION, signal);
-      const [, status = "", code, lines = ""] = /^(\w+) (-?\d+)\n(.*)/s.exec(output) ?? [];
-      const hasEnded = status === "exited" || status === "dead";
+      const reply = await ssh.run(host, AWAIT_MIGRATION, { signal });
+      // It only reads, and Docker is away for a while in a reboot.
+      if (reply.code !== 0)
+        throw new CutoverError("machine-refused", `Machine ${host.machine} did not say how its migration stands.`, {
+          diagnostics: lastLines(reply.stderr, QUOTED_LINES),
+          transient: true,
+        });
+      const [, status = "", code, lines = ""] = /^(\w+) (-?\d+)\n(.*)/s.exec(reply.stdout) ?? [];
+      const hasEnded = ["exited", "dead", "interrupted"].includes(status);
       return {
         isRunning: !hasEnded && !["", "created"].includes(status),
         exitCode: hasEnded ? Number(code) : null,
+        wasCutShort: status === "interrupted",
         lastLines: lastLines(lines, QUOTED_LINES),
       };
     },

@@ -1,7 +1,8 @@
 // What a kill, a person or an image may do to a service's machine, which is too rare for every run of `test:real`.
 import { until } from "../support/until.js";
+import type { Guest } from "./bed/guest.js";
 import { useBed } from "./bed/use-bed.js";
-import { openShop } from "./shop.js";
+import { IMAGE, openShop } from "./shop.js";
 
 const bed = useBed("digitalocean");
 
@@ -55,4 +56,42 @@ test.each([
     code: "ssh-unreachable",
     hint: expect.stringContaining("`ssh.user`"),
   });
+});
+
+const ENDS_CLEANLY = ["sh", "-c", "trap 'exit 0' TERM; echo begun; for _ in $(seq 1200); do sleep 0.1; done"];
+
+test.each([
+  ["a reboot", (guest: Guest) => guest.reboot()],
+  ["a loss of power", (guest: Guest) => guest.powerOff().then(() => guest.powerOn())],
+  ["a restart of Docker", (guest: Guest) => guest.exec("systemctl restart docker")],
+])("a migration that %s cuts short has failed, and that is named", async (_, mishap) => {
+  const { project } = await openShop(bed, { migrate: ENDS_CLEANLY });
+  await bed.registry.push(`${IMAGE}:v1`);
+  const deploying = project.start(["deploy", "v1"]);
+  await deploying.waitFor(/migration.*begun/);
+
+  await mishap(bed.guests()[0]);
+
+  const { outcome, error } = (await deploying.finished).result;
+  expect([outcome, error.message]).toEqual(["rejected", expect.stringContaining("cut short by a restart")]);
+});
+
+test("`logs --follow` goes on when the app restarts, says who speaks, and ends with its release", async () => {
+  const shop = await openShop(bed);
+  await shop.deploy("v1");
+  const following = shop.project.start(["logs", "--follow"], { json: false });
+  const shows = (text: string) => until(`"${text}" shows`, () => following.output.stdout.includes(text));
+  await shows("v1 listens");
+
+  await bed.live().exec("kill -9 $(docker inspect --format '{{.State.Pid}}' cutover-app)");
+  await until("the app is back", async () => (await bed.request("/log/it:is-back").catch(() => null))?.status === 200);
+  await shows("it:is-back");
+  await shop.deploy("v2");
+  const { code, stdout, stderr } = await following.finished;
+
+  const linesOf = (name: string) =>
+    stdout.split(/^==> /m).flatMap((part) => (part.startsWith(`${name} <==`) ? part.split("\n").slice(1, -1) : []));
+  expect(linesOf("app").slice(0, 3)).toEqual(["v1 listens on port 8080", "v1 listens on port 8080", "it:is-back"]);
+  expect(linesOf("worker-jobs")).toEqual(["worker of v1 starts", "v1 got SIGTERM", "worker of v1 ends with code 0"]);
+  expect([code, stderr]).toEqual([0, expect.stringContaining("has been retired")]);
 });

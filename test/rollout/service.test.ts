@@ -131,6 +131,18 @@ describe("a service", () => {
     expect([refused.error.code, deployed.outcome]).toEqual(["migration-running", "deployed"]);
   });
 
+  test("whose migration exits with 0 at a reboot is rejected, and the same deploy migrates again", async () => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add("slow migration v2");
+    await sim.kill(/^after ssh migrate/, "deploy", "v2");
+    sim.services.reboot(sim.machine("v2"));
+
+    const [{ error }, again] = [await sim.run("deploy", "v2"), await sim.run("deploy", "v2")];
+
+    expect(error).toMatchObject({ code: "migration-failed", message: expect.stringContaining("cut short") });
+    expect([again.outcome, sim.log.includes("migration v2")]).toEqual(["deployed", true]);
+  });
+
   test("is rolled back to the image that it ran, wherever its tag points by then, and is not migrated", async () => {
     const sim = withService();
     sim.noise = { tagMoves: 1 };

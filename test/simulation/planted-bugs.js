@@ -118,7 +118,7 @@ export const PLANTED_BUGS = {
     breaks: /promise 13: .* was started from/,
     focus: { ...ON_A_SERVICE, start: "replaced", keepsBlue: false, noises: ["tagMoves"], turns: [run("rollback")] },
     file: "src/rollout/steps/service.ts",
-    from: "runOf(state).target?.digests",
+    from: "await restoredPins(context, spec)",
     to: "{}",
   },
   "the way back stops green's workers first": {

@@ -213,6 +213,24 @@ async function outlast(context: StepContext, release: Release, progress: Progres
   }
 }
 
+function faultOf(
+  { exitCode, isRunning, wasCutShort }: Migration,
+  limitMs: number,
+): { how: string; hint: string } | null {
+  if (isRunning)
+    return {
+      how: `did not end within ${formatDuration(limitMs)}`,
+      hint: "If it needs longer, raise timeouts.up. If the image's ENTRYPOINT started the app in its place, set service.entrypoint.",
+    };
+  if (wasCutShort)
+    return {
+      how: "was cut short by a restart of the machine or of Docker",
+      hint: "It may be half applied. Deploy again, which runs it again.",
+    };
+  if (exitCode === 0) return null;
+  return { how: `exited with code ${exitCode ?? "unknown"}`, hint: "Mend the migration, and deploy again." };
+}
+
 export function migrate(context: StepContext, green: ServiceRelease): Promise<Observation> {
   const { session, world } = context;
   return session.step("migration", `Run the migration of ${label(green)}`, async (progress) => {
@@ -223,16 +241,11 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
     await change(context, green, certain(green.machines[0], "machine"), allowance(context, progress), (host, signal) =>
       world.remote.beginMigration(host, launch, signal),
     ).catch(blaming(green));
-    const { exitCode, isRunning, lastLines } = await outlast(context, green, progress).catch(blaming(green));
-    if (exitCode !== 0) {
-      const how = isRunning
-        ? `did not end within ${formatDuration(world.config.upTimeoutMs)}`
-        : `exited with code ${exitCode ?? "unknown"}`;
-      const hint = isRunning
-        ? "If it needs longer, raise timeouts.up. If the image's ENTRYPOINT started the app in its place, set service.entrypoint."
-        : "Mend the migration, and deploy again.";
-      const options = { outcome: "rejected", hint, diagnostics: lastLines } as const;
-      throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${how}.`, options);
+    const migration = await outlast(context, green, progress).catch(blaming(green));
+    const fault = faultOf(migration, world.config.upTimeoutMs);
+    if (fault) {
+      const options = { outcome: "rejected", hint: fault.hint, diagnostics: migration.lastLines } as const;
+      throw new CutoverError("migration-failed", `${label(green)} failed: its migration ${fault.how}.`, options);
     }
     await note(context, green, { stage: "migrated" });
     return [DONE];

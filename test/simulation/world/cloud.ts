@@ -22,7 +22,7 @@ export interface CloudMachine {
     isServing: boolean;
     hostKey?: "made" | "in use";
     claim?: { pid: number; last: number } | null;
-    migration?: { endsAt: number; exitCode: number };
+    migration?: { endsAt: number; exitCode: number; wasCutShort?: boolean };
     workers?: boolean;
     domains?: string[];
     covered?: string[];

@@ -68,7 +68,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
           outcome: "rejected",
           diagnostics: "sudo: a password is required",
         });
-      if (simulation.chance("reboots")) machine.inside.claim = null;
+      if (simulation.chance("reboots")) services.reboot(machine);
       return act(machine);
     };
     if (simulation.chance("sshDrops")) throw lost("connection reset");
@@ -198,7 +198,8 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     migration: (host, signal) =>
       call("migration", host, signal, ({ inside: { migration } }) => {
         const isRunning = migration?.endsAt > scheduler.now;
-        return { isRunning, exitCode: isRunning ? null : (migration?.exitCode ?? null), lastLines: APP_OUTPUT };
+        const exitCode = isRunning ? null : (migration?.exitCode ?? null);
+        return { isRunning, exitCode, wasCutShort: migration?.wasCutShort ?? false, lastLines: APP_OUTPUT };
       }),
 
     async start(host, { spec, images }, signal) {

@@ -39,8 +39,16 @@ export class Services {
     this.must(run?.green !== release || run.command !== "rollback", "13: a rollback migrated");
   }
 
-  onStart(process: Process, { id, release }: CloudMachine, digest: string | undefined): void {
+  /** A migration that is running ends at its SIGTERM, as if all were well. */
+  reboot({ inside }: CloudMachine): void {
+    inside.claim = null;
+    if (inside.migration?.endsAt > this.simulation.scheduler.now)
+      inside.migration = { endsAt: 0, exitCode: 0, wasCutShort: true };
+  }
+
+  onStart(process: Process, { id, release, inside }: CloudMachine, digest: string | undefined): void {
     const { run } = process.folded;
+    this.must(!inside.migration?.wasCutShort, `3: ${release} was started, although its migration had not ended`);
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
     this.must(digest && digest === (own ?? digest), `13: ${release} was started from ${digest}, and not from ${own}`);
     this.must(
