@@ -17,6 +17,7 @@ export const LONG_SUITES = [
 export const INTEGRATION_SUITES = [
   "/test/(clouds|compat|examples|faults|recipes)/[^/]+$",
   "/test/e2e/(all|checks|damage|fleet|hooks|operate|secrets|shared-state|stacks-|state-move)[^/]+$",
+  "/test/platforms/cloud-balancers\\.test\\.ts$",
 ];
 
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
