@@ -1,7 +1,8 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
-import { IS_FULL_MATRIX } from "../support/matrix.js";
+import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
 import { PLANTED_BUGS } from "./planted-bugs.js";
 
 /** Fixed, so that a run of the tests never depends on luck. `npm run test:soak` picks a new one each time. */
@@ -55,12 +56,19 @@ test(`${HISTORIES / 2} random histories behind a balancer keep every promise, an
   );
 }, 600_000);
 
-test.each(Object.entries(PLANTED_BUGS))("a planted bug is caught: %s", async (name, { breaks }) => {
-  const start = name in FIRST_HISTORY ? ["--path", FIRST_HISTORY[name]] : [];
-  const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name, ...start);
+test("every planted bug still has its place in the source", () => {
+  const isLost = ([, { file, from }]) => !readFileSync(join(packageRoot(), file), "utf8").includes(from);
 
-  expect(failure.message?.split("\n")[0]).toMatch(breaks);
+  expect(Object.entries(PLANTED_BUGS).filter(isLost)).toEqual([]);
 });
+
+for (const [name, { breaks }] of Object.entries(PLANTED_BUGS))
+  matrixTest(`a planted bug is caught: ${name}`, async () => {
+    const start = name in FIRST_HISTORY ? ["--path", FIRST_HISTORY[name]] : [];
+    const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name, ...start);
+
+    expect(failure.message?.split("\n")[0]).toMatch(breaks);
+  });
 
 test("the command that a failure prints replays it exactly", async () => {
   const planted = ["--plant", "a resumed run skips the checks"];
@@ -68,6 +76,7 @@ test("the command that a failure prints replays it exactly", async () => {
 
   const replayed = await soak(...failure.replay.split(" -- ")[1].split(" "), ...planted);
 
+  expect(failure.message.split("\n")[0]).toMatch(PLANTED_BUGS[planted[1]].breaks);
   expect(replayed.histories).toBe(0);
   expect(replayed.failure.message).toBe(failure.message);
 });

@@ -13,10 +13,11 @@ export const LONG_SUITES = [
   "/test/state/race\\.test\\.ts$",
 ];
 
-/** Whole stories through the built CLI, which `npm run test:integration` runs and a bare `npm test` does not. */
+/** Whole stories through the built CLI or the engine, which `npm run test:integration` runs and a bare `npm test` does not. */
 export const INTEGRATION_SUITES = [
   "/test/(clouds|compat|examples|faults|recipes)/[^/]+$",
   "/test/e2e/(all|checks|damage|fleet|hooks|operate|secrets|shared-state|stacks-|state-move)[^/]+$",
+  "/test/engine/(backends|newer-cli|recovery|sdk-version)\\.test\\.ts$",
   "/test/platforms/cloud-balancers\\.test\\.ts$",
 ];
 
