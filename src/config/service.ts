@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { Endpoint, ServiceConfig } from "../contracts/config.js";
 import { DEFAULT_PROXY_IMAGE, type Access } from "../contracts/remote.js";
 import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../system/names.js";
+import { plainPath } from "../system/plain-path.js";
 import { containsSecret, registerSecret } from "../system/secrets.js";
 import { duration, either, keys, port, text } from "./fields.js";
 import { commandWords, inputFields, resolveInputs, variables, type Input } from "./platforms/inputs.js";
@@ -30,6 +31,8 @@ export interface ServiceOptions {
   workers?: Input<Record<string, string[]>>;
   /** Between SIGTERM and SIGKILL. Default: "10s". */
   stopTimeout?: string;
+  /** Paths in the containers whose contents may go with the machine, besides /tmp, /var/tmp and /run. */
+  scratch?: string[];
   /** An image with Caddy 2.7 or later. Default: "caddy:2". */
   proxyImage?: Input<string>;
 }
@@ -89,6 +92,14 @@ const acmeKeys = keys({
   ca: text.optional(),
 });
 
+const ALWAYS_SCRATCH = ["/tmp", "/var/tmp", "/run"];
+
+const scratchPath = z
+  .string()
+  .startsWith("/", 'must be an absolute path in the container, such as "/app/cache"')
+  .refine((path) => !/[*?]/.test(path), "must be a file or a folder, not a pattern. A folder covers all that is in it")
+  .transform(plainPath);
+
 export const serviceKeys = keys({
   ...inputFields({ ...specFields, ...loginFields }),
   domain: either<string[]>((value) =>
@@ -96,6 +107,7 @@ export const serviceKeys = keys({
   ).optional(),
   acme: acmeKeys.default({}),
   stopTimeout: duration.prefault("10s"),
+  scratch: z.array(scratchPath).default([]),
 });
 
 export type ParsedService = z.output<typeof serviceKeys>;
@@ -139,10 +151,11 @@ export function serviceConfig(
   parsed: ParsedService,
   endpoint: Endpoint,
   { ca, isBalanced }: { ca: string | undefined; isBalanced: boolean },
-): ServiceConfig {
+): ServiceConfig & { scratch: string[] } {
   const domains = parsed.domain?.length ? [...new Set([endpoint.host ?? "", ...parsed.domain])] : [];
   return {
     domains,
+    scratch: [...new Set([...ALWAYS_SCRATCH, ...parsed.scratch])],
     async spec(context) {
       const {
         env = {},

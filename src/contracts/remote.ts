@@ -79,6 +79,27 @@ export interface Condition {
   doing: string | null;
   /** Why it will never serve. `message` continues "1.4.2 failed: ". */
   fault: { code: string; message: string; hint: string; lastLines: string } | null;
+  /** What is wrong with the workers, supposing that they are meant to run. `message` continues "1.4.2 has the address, but ". */
+  ailment: { message: string; lastLines: string } | null;
+}
+
+/** What would be lost with a machine. Paths are as the containers see them. */
+export interface Holdings {
+  /** What the image of the app's container declares. */
+  volumes: string[];
+  /** Database files that the app or a worker has made or changed, in a volume or not. */
+  databases: string[];
+  /** How many commands of `cutover exec` still run. */
+  commands: number;
+}
+
+/** A container that was stopped before it had finished. */
+export interface CutShort {
+  role: "app" | "worker" | "migration";
+  /** A worker's name in the config, or the role. */
+  name: string;
+  /** It outlasted `stopTimeout`. False only for a migration, which SIGTERM ended. */
+  wasKilled: boolean;
 }
 
 export interface Migration {
@@ -137,10 +158,10 @@ export interface Changes {
    * `isDue`: it is to try now, even if it was waiting to try again.
    */
   requestCertificates(host: Host, issuer: string, isDue: boolean, signal: AbortSignal): Promise<void>;
-  /** A reboot leaves them as they were set. */
-  setWorkers(host: Host, areRunning: boolean, signal: AbortSignal): Promise<void>;
-  /** Stops every container but the proxy, each within its `stopTimeout`. */
-  shutDown(host: Host, signal: AbortSignal): Promise<void>;
+  /** A reboot leaves them as they were set. Returns those that this stop, or an earlier try of it, had to kill. */
+  setWorkers(host: Host, areRunning: boolean, signal: AbortSignal): Promise<CutShort[]>;
+  /** Stops every container but the proxy, each within its `stopTimeout`. Returns what this stop, or an earlier try of it, cut short. */
+  shutDown(host: Host, signal: AbortSignal): Promise<CutShort[]>;
 }
 
 export interface Remote extends Changes {
@@ -163,6 +184,10 @@ export interface Remote extends Changes {
   lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 
   inspect(host: Host, signal: AbortSignal): Promise<Condition>;
+  /** It only reads. */
+  holdings(host: Host, signal: AbortSignal): Promise<Holdings>;
+  /** The volumes that the pulled image declares, as absolute paths with no slash at the end. */
+  volumesOf(host: Host, launch: Launch, signal: AbortSignal): Promise<string[]>;
   /** The proxy's running totals, which start again now and then. */
   count(host: Host, signal: AbortSignal): Promise<Counts>;
   /** Waits a few seconds for one that is running. */

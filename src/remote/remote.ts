@@ -19,6 +19,7 @@ import {
 } from "./containers.js";
 import { atOnce } from "./docker.js";
 import { hold, lift, windDown } from "./hold.js";
+import { declaredVolumes, FIND_HOLDINGS, holdingsIn, volumesIn } from "./holdings.js";
 import { digestsIn, INSTALL_DOCKER, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
@@ -174,10 +175,16 @@ export function createRemote(settings: RemoteSettings): Remote {
 
     async inspect(host, signal) {
       const { fault, ...condition } = judge((await ssh.run(host, LOOK, { signal })).stdout);
-      if (!fault) return { ...condition, fault };
+      if (!fault) return { ...condition, fault, ailment: null };
       const { source, ...cause } = fault;
       const { stdout } = await ssh.run(host, linesOf(source, QUOTED_LINES), { signal });
-      return { ...condition, fault: { ...cause, lastLines: lastLines(stdout, QUOTED_LINES) } };
+      return { ...condition, fault: { ...cause, lastLines: lastLines(stdout, QUOTED_LINES) }, ailment: null };
+    },
+
+    holdings: async (host, signal) => holdingsIn(await ask(host, "looking for data", FIND_HOLDINGS, signal)),
+
+    async volumesOf(host, { spec, images }, signal) {
+      return volumesIn(await ask(host, "reading the image", declaredVolumes(pinned(spec.image, images)), signal));
     },
 
     async count(host, signal) {
@@ -257,10 +264,12 @@ export function createRemote(settings: RemoteSettings): Remote {
         throw new CutoverError("machine-refused", message, { outcome: "rejected" });
       }
       expectSuccess(reply, `${areRunning ? "starting" : "stopping"} the workers`);
+      return [];
     },
 
     async shutDown(host, signal) {
       expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers");
+      return [];
     },
 
     resolve: (domain) =>

@@ -130,7 +130,7 @@ export const DISK_FULL = {
 };
 
 /** `output` is that of LOOK. */
-export function judge(output: string): Omit<Condition, "fault"> & { fault: Fault | null } {
+export function judge(output: string): Omit<Condition, "fault" | "ailment"> & { fault: Fault | null } {
   const all = (word: string): string[] =>
     output.split("\n").flatMap((line) => (line.startsWith(`${word} `) ? line.slice(word.length + 1) : []));
   const nowMs = Number(all("now")[0]) * 1000;
