@@ -6,7 +6,7 @@ import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
 import type { Store, WriteOptions } from "../contracts/store.js";
 import { StoreIncomplete, StoreMoved } from "./elsewhere.js";
 import { encodeHead, HEAD_KEY, readHead, type Arrival, type Head } from "./head.js";
-import { damaged, decodeRecord, encodeRecord, FORMAT, recordKey, RECORDS_PREFIX, seqOfKey } from "./record.js";
+import { damaged, decodeRecord, encodeRecord, FIRST_FORMAT, recordKey, RECORDS_PREFIX, seqOfKey } from "./record.js";
 import type { ReadRecord } from "./record.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
 import { writeOnce, writeSurely } from "./write.js";
@@ -41,9 +41,10 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const [first, ...rest] = [...(await Promise.all(earlier)), last];
     if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
     const { ledger } = this;
-    let state = first.format === FORMAT ? (first.state as State) : ledger.upgradeState(first.state, first.entry);
+    // Format 3 only adds optional fields and kinds of entry, so format 2 is read as it is.
+    let state = first.format === FIRST_FORMAT ? ledger.upgradeState(first.state, first.entry) : (first.state as State);
     for (const { format, entry, seq, at } of rest)
-      state = ledger.fold(state, format === FORMAT ? entry : ledger.upgradeEntry(entry, state), { seq, at });
+      state = ledger.fold(state, format === FIRST_FORMAT ? ledger.upgradeEntry(entry, state) : entry, { seq, at });
     return { seq: last.seq, base: last.base, state };
   }
 

@@ -5,7 +5,7 @@ import type { Store } from "../contracts/store.js";
 import { after, byDeadline, TimeLimitError } from "../system/deadline.js";
 import type { ProcessIdentity } from "../system/processes.js";
 import { heartbeatMs, type Claim } from "./lease.js";
-import { FORMAT } from "./record.js";
+import { FIRST_FORMAT } from "./record.js";
 import { isBusy, parseObject, writeOnce } from "./write.js";
 
 const QUEUE_KEY = "queue.json";
@@ -166,7 +166,7 @@ export class Place {
       // The sort is stable, so of two that took the same number, the first to write stays first.
       tickets.sort((a, b) => a.number - b.number);
       const next = Math.max(this.queue.next, ...tickets.map(({ number }) => number + 1));
-      const body = `${JSON.stringify({ format: FORMAT, nonce: clock.randomId(16), next, tickets })}\n`;
+      const body = `${JSON.stringify({ format: FIRST_FORMAT, nonce: clock.randomId(16), next, tickets })}\n`;
       try {
         // A waiter that waited for its turn to write would not be watching the lease.
         const written = await writeOnce(store, { key: QUEUE_KEY, replacing: version, body, isOptional: true });

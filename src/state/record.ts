@@ -5,9 +5,9 @@ import { sha256 } from "../system/sha256.js";
 import { parseObject } from "./write.js";
 
 /** What this release writes. It reads every earlier one. */
-export const FORMAT = 2;
+export const FORMAT = 3;
 
-/** The lease and requests to stop are written as every release reads them, so that all exclude and can stop each other. */
+/** The lease, its queue and requests to stop are written as every release reads them, so that all exclude and can stop each other. */
 export const FIRST_FORMAT = 1;
 
 export const RECORDS_PREFIX = "journal/";
@@ -20,7 +20,7 @@ export interface JournalRecord<Entry, State> extends Stamp {
   state?: State;
 }
 
-/** A record as it was read. In an earlier format, its state has yet to be upgraded. */
+/** A record as it was read. In the first format, its state has yet to be upgraded. */
 export type ReadRecord<Entry> = JournalRecord<Entry, unknown> & { format: number };
 
 /** A thousand to a folder, so that no folder grows without bound. */

@@ -96,7 +96,7 @@ test("commands that only read leave a store in format 1", async () => {
   expect(sim.writes).toBe(0);
 });
 
-test("a command that writes does so in format 2, changes no record, and leaves a lease in format 1", async () => {
+test("a command that writes does so in format 3, changes no record, and leaves a lease in format 1", async () => {
   const sim = await openAtRest("idle");
   const records = () => [...sim.objects].filter(([key]) => key.startsWith("journal/"));
   const formatOf = ({ body }) => JSON.parse(body).format;
@@ -111,8 +111,8 @@ test("a command that writes does so in format 2, changes no record, and leaves a
         .slice(before.length)
         .map(([, stored]) => formatOf(stored)),
     ),
-  ).toEqual(new Set([2]));
-  expect(["head.json", "lease.json"].map((key) => formatOf(sim.objects.get(key)))).toEqual([2, 1]);
+  ).toEqual(new Set([3]));
+  expect(["head.json", "lease.json"].map((key) => formatOf(sim.objects.get(key)))).toEqual([3, 1]);
 });
 
 test("a freeze can be lifted", async () => {

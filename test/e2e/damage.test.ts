@@ -31,7 +31,7 @@ describe("a damaged journal", () => {
   test.each([
     ["corrupt", edit((text) => text.replace('"v1"', '"v7"')), "journal-damaged", /backup/],
     ["missing", rmSync, "journal-damaged", /backup/],
-    ["of a newer format", edit((text) => text.replace('"format":2', '"format":3')), "newer-format", /Upgrade/],
+    ["of a newer format", edit((text) => text.replace('"format":3', '"format":4')), "newer-format", /Upgrade/],
   ])("a record that is %s stops commands until it is restored", async (_, damage, errorCode, hint) => {
     const backup = readFileSync(store.path(key));
     damage(store.path(key));

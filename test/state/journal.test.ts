@@ -92,8 +92,8 @@ test.each([
   ["missing records", () => rmSync(file("journal"), { recursive: true }), /is missing/],
   [
     "a newer format",
-    () => edit(5, (text) => text.replace('"format":2', '"format":3')),
-    /has format 3, but this cutover reads only up to format 2/,
+    () => edit(5, (text) => text.replace('"format":3', '"format":4')),
+    /has format 4, but this cutover reads only up to format 3/,
   ],
 ])("%s is an error that names it, and gives a way out", async (_, damage, message) => {
   await write(5);
@@ -121,13 +121,22 @@ test("Pulumi's state without any journal is not an empty environment", async () 
 
 test("records of format 1 are read, with their state and entries upgraded, and reading them writes nothing", async () => {
   await write(3);
-  for (const seq of [1, 2, 3]) edit(seq, (text) => text.replace('"format":2', '"format":1'));
+  for (const seq of [1, 2, 3]) edit(seq, (text) => text.replace('"format":3', '"format":1'));
   writeFileSync(file("head.json"), '{"format":1,"seq":3}');
 
   expect((await journal().read()).state).toBe(1020);
   expect(readFileSync(file("head.json"), "utf8")).toBe('{"format":1,"seq":3}');
   expect([(await write(1)).state, (await journal().read()).state]).toEqual([1021, 1021]);
-  expect(JSON.parse(readFileSync(file("head.json"), "utf8"))).toEqual({ format: 2, seq: 4 });
+  expect(JSON.parse(readFileSync(file("head.json"), "utf8"))).toEqual({ format: 3, seq: 4 });
+});
+
+test("records of format 2 are read as they are, also between those of formats 1 and 3", async () => {
+  await write(4);
+  for (const seq of [1, 2, 3]) edit(seq, (text) => text.replace('"format":3', '"format":2'));
+  expect((await journal().read()).state).toBe(4);
+
+  edit(1, (text) => text.replace('"format":2', '"format":1'));
+  expect((await journal().read()).state).toBe(1003);
 });
 
 test("an entry of a kind that this release does not know is refused, and not passed over", async () => {
