@@ -197,6 +197,8 @@ export interface Notification {
 }
 
 export interface ServiceConfig {
+  /** Absolute paths with no slash at the end, whose contents may go with a machine. Not an input. */
+  scratch: string[];
   domains: string[];
   /** Calls the user's input functions and checks their results. Throws "invalid". */
   spec(context: MachineContext): Promise<ServiceSpec>;
