@@ -26,10 +26,8 @@ export const TAILS = sh`
 
 const ENDING_BYTES = 16 * 1024;
 
-/** Prints the end of a file as one word, for `latestLine`. */
-export function endingOf(file: string): string {
-  return sh`tail -c ${ENDING_BYTES} ${file} | base64 -w 0`;
-}
+/** Defines `ending_of FILE`, which prints the end of the file as one word, for `latestLine`. */
+export const ENDING_OF = sh`ending_of() { tail -c ${ENDING_BYTES} "$1" | base64 -w 0; }`;
 
 /** The last line that is there from its start to its end, masked. */
 export function latestLine(ending: string): string {
