@@ -14,6 +14,7 @@ const PACKAGES = {
   caddy: ["caddy"],
   prometheus: ["prometheus"],
   redis: ["redis-server"],
+  gitea: ["--no-deps", "gitea"],
   "aws-provider": ["--no-deps", "terraform-provider-aws"],
 };
 

@@ -43,6 +43,12 @@ export interface AppOptions {
   architecture?: string;
   /** The ports of its EXPOSE. */
   exposes?: number[];
+  /** The paths of its VOLUME. */
+  volumes?: string[];
+  /** Its STOPSIGNAL. */
+  stopSignal?: string;
+  /** Adds Debian's tini, dumb-init, dash and bash, in /usr/bin. */
+  hasInits?: boolean;
   entrypoint?: string[];
   labels?: Record<string, string>;
   /** More files, by their absolute path. */
@@ -56,7 +62,7 @@ export function blobOf(content: Buffer): Blob {
 }
 
 /** The same files always give the same digest. */
-function layerOf(files: Record<string, string | Buffer>): Blob {
+export function layerOf(files: Record<string, string | Buffer>): Blob {
   const folder = mkdtempSync(join(tmpdir(), "cutover-layer-"));
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
@@ -68,7 +74,7 @@ function layerOf(files: Record<string, string | Buffer>): Blob {
   return blobOf(tar);
 }
 
-function imageOf(layers: Blob[], settings: object, architecture = OWN_ARCHITECTURE): Image {
+export function imageOf(layers: Blob[], settings: object, architecture = OWN_ARCHITECTURE): Image {
   const rootfs = { type: "layers", diff_ids: layers.map(({ digest }) => digest) };
   const config = { architecture, os: "linux", config: { Env: [`PATH=${ENV.PATH}`], ...settings }, rootfs };
   return { config: blobOf(Buffer.from(JSON.stringify(config))), layers };
@@ -78,11 +84,14 @@ let runtime: Blob | undefined;
 let caddy: Image | undefined;
 
 /** Python, BusyBox and the C library. */
-const runtimeLayer = () => (runtime ??= blobOf(readFileSync(bedPath("runtime/layer.tar"))));
+export const runtimeLayer = () => (runtime ??= blobOf(readFileSync(bedPath("runtime/layer.tar"))));
+
+/** One that install.js made of Debian's packages. */
+export const stockLayer = (name: "django" | "git" | "inits") => blobOf(readFileSync(bedPath(`stock/${name}.tar`)));
 
 /** test/real/app/app.py. `visitor` is the address from which the floating IP's traffic comes. */
 export function appImage(
-  { build, fault, architecture, exposes = [], entrypoint, labels, files }: AppOptions,
+  { build, fault, architecture, exposes = [], volumes, stopSignal, hasInits, entrypoint, labels, files }: AppOptions,
   visitor: string,
 ): Image {
   const own = layerOf({
@@ -91,9 +100,10 @@ export function appImage(
     ...files,
   });
   const ExposedPorts = Object.fromEntries(exposes.map((port) => [`${port}/tcp`, {}]));
+  const Volumes = volumes && Object.fromEntries(volumes.map((path) => [path, {}]));
   return imageOf(
-    [runtimeLayer(), own],
-    { Entrypoint: entrypoint, Cmd: ["app", "serve"], ExposedPorts, Labels: labels },
+    [runtimeLayer(), ...(hasInits ? [stockLayer("inits")] : []), own],
+    { Entrypoint: entrypoint, Cmd: ["app", "serve"], ExposedPorts, Labels: labels, Volumes, StopSignal: stopSignal },
     architecture,
   );
 }

@@ -3,7 +3,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { installDependencies, root as repository, runOrExit } from "../../../scripts/set-up.js";
 import { installCommand, installTool, onPath } from "../../../scripts/tools.js";
@@ -103,9 +103,78 @@ function buildRuntime(folder) {
   rmSync(tree, { recursive: true });
 }
 
+/** Debian's packages for each layer of stock.ts, and the paths that the layer takes of them and of the guests' root. */
+const STOCK = {
+  django: {
+    packages: [
+      "gunicorn",
+      "tzdata",
+      ...["django", "asgiref", "sqlparse", "tz", "gunicorn"].map((name) => `python3-${name}`),
+    ],
+    own: [
+      "usr/bin",
+      "usr/lib/python3",
+      ...["tzdata.zi", "zone.tab", "zone1970.tab", "iso3166.tab", "UTC"].map((name) => `usr/share/zoneinfo/${name}`),
+    ],
+    guests: ["usr/lib/python3.11", "usr/lib/python3/dist-packages/pkg_resources"],
+  },
+  git: { packages: ["git"], own: ["usr/bin/git"], guests: [] },
+  inits: {
+    packages: ["tini", "dumb-init"],
+    own: ["usr/bin/tini", "usr/bin/dumb-init"],
+    guests: ["usr/bin/dash", "usr/bin/bash"],
+  },
+};
+
+/** Each layer lies on the runtime's, and has the libraries that its programs need. */
+function buildStock(folder) {
+  const [root, unpacked, tree] = [bedPath("bare-root"), join(folder, "unpacked"), join(folder, "tree")];
+  const copy = (paths, cwd) => paths.length > 0 && run("cp", ["-RLp", "--parents", ...paths, tree], { cwd });
+  for (const [name, { packages, own, guests }] of Object.entries(STOCK)) {
+    for (const path of [unpacked, tree]) mkdirSync(path);
+    run("apt-get", ["download", ...packages], { cwd: unpacked });
+    for (const file of readdirSync(unpacked)) run("dpkg", ["--extract", file, "."], { cwd: unpacked });
+    const unused = "-path */django/contrib/* -prune -o -path */conf/locale/*/* ! -path */en/* -o -xtype l";
+    run("rm", ["-rf", ...run("find", [".", "(", ...unused.split(" "), ")"], { cwd: unpacked }).split("\n")], {
+      cwd: unpacked,
+    });
+    copy(own, unpacked);
+    const ofGuests = run("tar", ["-c", ...guests, "-T", "/dev/null"], { cwd: root, encoding: "buffer" });
+    run("tar", ["-x"], { cwd: tree, input: ofGuests });
+    const programs = run("find", [tree, "-type", "f", "(", "-name", "*.so", "-o", "-path", "*/bin/*", ")"]);
+    const needed = run("sh", ["-c", "xargs ldd || true"], { input: programs }).match(/(?<==> \/)\S+/g);
+    copy(
+      [
+        ...new Set([
+          ...needed,
+          ...["resolv.so.2", "dl.so.2", "pthread.so.0"].map((end) => `${dirname(needed[0])}/lib${end}`),
+        ]),
+      ],
+      root,
+    );
+    // Without bytecode, Python would compile Django at each start.
+    if (name === "django")
+      run("env", [
+        `PYTHONHOME=${root}/usr`,
+        join(root, "usr/bin/python3"),
+        "-B",
+        "-m",
+        "compileall",
+        "-qq",
+        "-s",
+        tree,
+        "-p",
+        "/",
+        join(tree, "usr/lib/python3"),
+      ]);
+    run("tar", ["-cf", `../${name}.tar`, "."], { cwd: tree });
+    for (const path of [unpacked, tree]) rmSync(path, { recursive: true });
+  }
+}
+
 function installHostPackages() {
   const missing = Object.entries(HOST_PACKAGES).flatMap(([program, name]) => (onPath(program) ? [] : name));
-  if (missing.length > 0 || !existsSync(bedPath("servers.installed"))) run("apt-get", ["update"]);
+  if (missing.length > 0 || !existsSync(bedPath("stock.installed"))) run("apt-get", ["update"]);
   if (missing.length === 0) return;
   console.error(`Installing ${missing.join(", ")} with apt`);
   run("apt-get", ["install", "--yes", "--no-install-recommends", ...missing]);
@@ -119,9 +188,10 @@ const JOBS = {
     const bare = cached("bare-root", buildBareRoot, [GUEST_PACKAGES, INSTALLABLE]);
     cached("docker-root", buildDockerRoot, bare);
     cached("runtime", buildRuntime, [servers, bare, appImports()]);
+    cached("stock", buildStock, [bare, JSON.stringify(STOCK)]);
   },
   conda() {
-    for (const tool of ["pulumi", "moto", "caddy", "redis", "aws-provider"])
+    for (const tool of ["pulumi", "moto", "caddy", "redis", "gitea", "aws-provider"])
       if (!installTool(tool)) throw new Error(`${tool} is missing. Install it with: ${installCommand(tool).join(" ")}`);
   },
   npm() {

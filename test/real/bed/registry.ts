@@ -100,6 +100,8 @@ export async function startRegistry({ folder, hosts, publicPrefix }: Site) {
       const [repository, tag] = locate(name);
       return upload(repository, tag, appImage({ build: tag, ...options }, hosts.visitor));
     },
+    /** Pushes any image, such as one of stock.ts, and returns its digest. */
+    pushImage: (name: string, image: Image) => upload(...locate(name), image),
     /** Deletes an image, with every tag that it has. */
     remove: async (name: string, digest: string) =>
       void (await call("DELETE", `${locate(name)[0]}/manifests/${digest}`)),
