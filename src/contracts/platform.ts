@@ -3,6 +3,7 @@
 // docs/platforms.md says which promises weaken without the optional methods.
 import type { Counts } from "./analysis.js";
 import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
+import type { Door } from "./doors.js";
 import type { Engine, ProgramCall } from "./engine.js";
 import type { JsonObject } from "./json.js";
 
@@ -60,6 +61,10 @@ export interface ReleaseRequest {
   context: MachineContext;
   /** From `machineInputs`. */
   inputs: JsonObject;
+  /** The doors that the release has closed, of those that `doors` gave. */
+  closed?: Door[] | undefined;
+  /** Missing in a plan, until there is one. */
+  address?: Address | undefined;
 }
 
 export interface Compute {
@@ -74,8 +79,14 @@ export interface Compute {
   preflight?: (signal: AbortSignal) => Promise<void>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
-  /** An earlier release's inputs, with SSH open to where today's config has it open. */
-  withTodaysSsh?: (inputs: JsonObject) => JsonObject;
+  /** An earlier release's inputs, with SSH open to where today's config has it open. Null if they have no room for the keys. */
+  withTodaysSsh?: (inputs: JsonObject) => JsonObject | null;
+  /** The doors that can be closed on machines with these inputs. With none, those that today's config is to have closed. */
+  doors?: (release?: { inputs: JsonObject; hasSsh: boolean }) => Door[];
+  /** Throws "invalid" if today's config leaves the checks no way to a machine whose port is closed. No way back calls this. */
+  assertCheckable?: () => void;
+  /** Today's config lets runners reach a machine's own port behind the balancer. */
+  readonly admitsRunners?: boolean | undefined;
   /** Warnings about inputs that are allowed, and are likely to be a mistake. */
   doubts?: (inputs: JsonObject) => string[];
   /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */

@@ -25,6 +25,7 @@ import {
   type Login,
   type Reply,
 } from "./ssh-process.js";
+import { Tunnel } from "./tunnel.js";
 
 /** Its input ends when cutover does, however that happens, and then it ends the agent. */
 const KEEPER = 'ssh-agent -D -a agent & exec >&-; read -r _; kill $!; wait; cd /; rm -rf "$1"';
@@ -52,6 +53,7 @@ export class Ssh {
   private agent: { folder: string; keeper: ChildProcess; ready: Promise<void> } | null = null;
   /** A login costs more than most scripts, so those for one machine share a connection. */
   private connections: SharedConnection[] = [];
+  private readonly tunnels = new Map<string, Tunnel>();
 
   constructor(private readonly keys: Keys) {}
 
@@ -104,11 +106,23 @@ export class Ssh {
     });
   }
 
+  /** A caller that gives up leaves the tunnel to open, so that a slow login serves a later call. */
+  async tunnel(host: Host, port: number, signal: AbortSignal): Promise<{ host: string; port: number }> {
+    const login = await this.prepare(host, signal);
+    const key = `${host.machine} ${host.ip} ${port}`;
+    const known = this.tunnels.get(key);
+    const tunnel = known && !known.hasEnded ? known : new Tunnel(host, port, login);
+    this.tunnels.set(key, tunnel);
+    const entering = tunnel.entrance();
+    await isDoneWithin(systemClock, Infinity, entering, signal);
+    return entering;
+  }
+
   async close(): Promise<void> {
     if (!this.agent) return;
     const { folder, keeper } = this.agent;
     this.agent = null;
-    await Promise.all(this.connections.splice(0).map((connection) => connection.end()));
+    await Promise.all([...this.connections.splice(0), ...this.tunnels.values()].map((connection) => connection.end()));
     if (keeper.exitCode === null && keeper.signalCode === null && keeper.pid !== undefined)
       await once(send(keeper, ""), "exit");
     removeScratch(folder);

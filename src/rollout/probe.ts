@@ -25,6 +25,8 @@ export interface Verdict {
   releases: string[];
   /** It failed only for want of an answer, while new connections may have been held. That says nothing about a release. */
   wasHeld?: boolean;
+  /** It was not asked, because SSH to a machine that the cloud says is running did not work. */
+  sshFault?: CutoverError | undefined;
 }
 
 /** For a round that begins during a hold, so that it hides nothing for long once the hold is over. */

@@ -1,0 +1,5 @@
+/**
+ * A way into a machine that cutover closes by default: a login by password, its own port behind a balancer, and the cloud's
+ * metadata service for its containers. They are no machine inputs, so a release that has one open is not replaced for that.
+ */
+export type Door = "password" | "port" | "metadata";
