@@ -10,6 +10,8 @@ const MOST_OBJECTS = 2000;
 
 /** A variable and the properties read from it, such as `settings.db.password`. */
 const REFERENCE = /(?<![\w$]|[^.]\.)[A-Za-z_$][\w$]*(?:\??\.[A-Za-z_$][\w$]*)*/g;
+/** What the config's loader puts in place of `import()` and `require`. They lead back to the whole config. */
+const LOADER = ["jitiImport", "jitiESMResolve", "require"];
 const HANDOVER = "cutover.inspected";
 
 type Scope = Record<string, unknown>;
@@ -48,6 +50,7 @@ function capturedBy(inspected: unknown): unknown[] {
   const references = new Set(Function.prototype.toString.call(inspected).match(REFERENCE));
   return [...references].flatMap((reference) => {
     const [name = "", ...properties] = reference.split(/\??\./);
+    if (LOADER.includes(name)) return [];
     let value = scopes.find((scope) => Object.hasOwn(scope, name))?.[name];
     for (const property of properties) {
       const own = isObject(value) ? Object.getOwnPropertyDescriptor(value, property) : undefined;
