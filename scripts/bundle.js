@@ -15,6 +15,7 @@ const INLINED = [
   "@aws-sdk/client-s3",
   "@smithy/undici-http-handler",
   "commander",
+  "dotenv",
   "fastest-levenshtein",
   "p-retry",
   "picocolors",

@@ -7,10 +7,13 @@ import type { StateConfig } from "../contracts/config.js";
 import { invalid } from "../contracts/errors.js";
 import { httpUrl, keys, text } from "./fields.js";
 
+/** A runner sets a variable that it has no value for to "". */
+const unlessEmpty = (value: unknown): unknown => (value === "" ? undefined : value);
+
 export const stateKeys = keys({
   url: z.string().optional(),
-  endpoint: httpUrl.optional(),
-  region: text.optional(),
+  endpoint: z.preprocess(unlessEmpty, httpUrl.optional()),
+  region: z.preprocess(unlessEmpty, text.optional()),
   profile: text.optional(),
 });
 

@@ -7,7 +7,14 @@ import { invalid, type CutoverError } from "../contracts/errors.js";
 const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
 const placeholderOf = (call: number): string => `cutoverunset${call}secret`;
 
-interface Evaluation {
+/** What `loadEnv` is told. */
+interface ConfigLoad {
+  file?: string;
+  /** Gets a sentence for each bad line of a .env file. Without it, such a line stops the config. */
+  skippedLines?: string[] | undefined;
+}
+
+interface Evaluation extends ConfigLoad {
   calls: number[];
   isOver: boolean;
 }
@@ -28,8 +35,12 @@ const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= {
 });
 
 /** Adds to `calls` each call of `secret` that gets a placeholder, also if `evaluate` then throws. */
-export async function allowingUnsetSecrets<T>(calls: number[], evaluate: () => Promise<T>): Promise<T> {
-  const evaluation = { calls, isOver: false };
+export async function allowingUnsetSecrets<T>(
+  calls: number[],
+  evaluate: () => Promise<T>,
+  load: ConfigLoad = {},
+): Promise<T> {
+  const evaluation = { ...load, calls, isOver: false };
   registry.running++;
   try {
     return await registry.current.run(evaluation, evaluate);
@@ -44,10 +55,21 @@ export async function allowingUnsetSecrets<T>(calls: number[], evaluate: () => P
   }
 }
 
+/** Null unless a config file is being evaluated. */
+export function currentEvaluation(): Evaluation | null {
+  const evaluation = registry.current.getStore();
+  return evaluation && !evaluation.isOver ? evaluation : null;
+}
+
+/** For a value that the config may never read. Unlike that of a call, it counts as needed only where it is found. */
+export function placeholderAt(site: string): string {
+  return placeholderOf(registry.sites.push(site) - 1);
+}
+
 /** For the present call of `callee`. Null unless a config file is being evaluated. */
 export function newPlaceholder(callee: (value: never) => unknown): string | null {
-  const evaluation = registry.current.getStore();
-  if (!evaluation || evaluation.isOver) return null;
+  const evaluation = currentEvaluation();
+  if (!evaluation) return null;
   const trace = { stack: "" };
   Error.captureStackTrace(trace, callee);
   const site = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack)?.[1];
@@ -77,9 +99,8 @@ export function placeholdersIn(text: string): number[] {
   return [...new Set([...readings.join("\n").matchAll(PLACEHOLDER)].map(([, call]) => Number(call)))];
 }
 
-/** A runner has no such file, and the call throws for that. */
 export const ABOUT_ENV_FILES =
-  'If a variable is in a .env file, start the config with `try { process.loadEnvFile(new URL(".env", import.meta.url)) } catch {}`.';
+  'If a variable is in a .env file, start the config with `import { loadEnv } from "cutover"; loadEnv();`.';
 
 export function describeUnset(where: string): string {
   return `${where} needs a secret that has an empty value.`;
