@@ -4,6 +4,7 @@ import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Launch } from "../contracts/remote.js";
 import { atOnce, CREATE, create, createAndStart, forAll, matching } from "./docker.js";
+import { TAILS } from "./last-lines.js";
 import { pinned } from "./images.js";
 
 export const LOG_ROTATION = { Type: "json-file", Config: { "max-size": "10m", "max-file": "3" } };
@@ -98,6 +99,7 @@ export const AWAIT_MIGRATION = [
     timeout 3 docker wait cutover-migration >/dev/null || true
   `,
   migrationWith({ status: ["exited"], exited: ["0"] }),
+  TAILS,
   sh`
     if [ -n "$names" ] && [ ! -e ${CUT_SHORT} ]; then echo "exited 0"; exit 0; fi
     state=$(docker inspect --format '{{.State.Status}} {{.State.ExitCode}}' cutover-migration)
@@ -106,7 +108,7 @@ export const AWAIT_MIGRATION = [
       exited*) [ ! -e ${CUT_SHORT} ] || state="interrupted \${state#* }" ;;
     esac
     echo "$state"
-    docker logs --tail 40 cutover-migration 2>&1
+    container_tail 40 cutover-migration
   `,
 ].join("");
 

@@ -1,5 +1,6 @@
 // Scripts for any machine: its host key, the guard on changes, and its last lines of output.
 import { sh } from "../system/sh.js";
+import { TAILS } from "./last-lines.js";
 
 /** Only root can open it. */
 const HOME = "/etc/cutover";
@@ -69,17 +70,18 @@ export type Source = { kind: "boot" } | { kind: "unit" | "container"; name: stri
 export function linesOf(source: Source, count: number): string {
   if (source.kind === "boot") return sh`tail -n ${count} ${BOOT_LOG}`;
   return source.kind === "unit"
-    ? sh`journalctl --no-pager -q -o cat -n ${count} -u ${source.name}`
-    : sh`docker logs --tail ${count} ${source.name} 2>&1`;
+    ? TAILS + sh`unit_tail ${count} ${source.name}`
+    : TAILS + sh`container_tail ${count} ${source.name}`;
 }
 
-/** Defines `show NAME COMMAND…`, `show_container NAME` and `merge`, which all that they print goes through. */
+/** Defines `show NAME COMMAND…`, `show_container NAME`, `show_unit NAME` and `merge`, which all that they print goes through. */
 const SHOW_ONCE = sh`
   follow=
   show() { echo "==> $1 <=="; shift; "$@" 2>&1 || true; }
   show_container() {
-    [ "$(docker inspect --format '{{.State.Status}}' "$1")" = created ] || show "\${1#cutover-}" docker logs --tail $count "$1"
+    [ "$(docker inspect --format '{{.State.Status}}' "$1")" = created ] || show "\${1#cutover-}" container_tail $count "$1"
   }
+  show_unit() { show "$1" unit_tail $count "$1"; }
   merge() { cat; }
 `;
 
@@ -101,6 +103,7 @@ const SHOW_FOLLOWING = sh`
     done
   }
   show_container() { show "\${1#cutover-}" through_restarts "$1"; }
+  show_unit() { show "$1" journalctl -f --no-pager -q -o cat -n $count -u "$1"; }
   merge() {
     last=
     while IFS= read -r line; do
@@ -118,7 +121,7 @@ export function logs(count: number, follow: boolean): string {
     {
       if ! echo "$names" | grep -qx cutover-app; then
         show boot tail $follow -n $count ${BOOT_LOG}
-        for name in $(units); do show "$name" journalctl $follow --no-pager -q -o cat -n $count -u "$name"; done
+        for name in $(units); do show_unit "$name"; done
       fi
       for name in $(echo "$names" | sort -r); do show_container "$name"; done
       if command -v docker >/dev/null && ! systemctl -q is-active docker; then
@@ -126,5 +129,5 @@ export function logs(count: number, follow: boolean): string {
       fi
     } | merge
   `;
-  return LISTINGS + (follow ? SHOW_FOLLOWING : SHOW_ONCE) + script;
+  return LISTINGS + (follow ? SHOW_FOLLOWING : TAILS + SHOW_ONCE) + script;
 }

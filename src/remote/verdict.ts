@@ -4,6 +4,7 @@ import { sh } from "../system/sh.js";
 import type { Condition } from "../contracts/remote.js";
 import { parseJson } from "../system/attempts.js";
 import { API } from "./docker.js";
+import { ENDING_OF, latestLine } from "./last-lines.js";
 import { BOOT_LOG, LISTINGS, NO_BOOT_SCRIPT, type Source } from "./machine.js";
 
 /** Restarts after which a unit or a container of the user's own counts as failed. One of the service's gets none. */
@@ -20,12 +21,13 @@ const CONTAINER = `container {"name":{{json .Name}},"restarts":{{.RestartCount}}
 export const LOOK =
   API +
   LISTINGS +
+  ENDING_OF +
   sh`
     of_system() {
       echo "now $(date +%s)"
       [ ! -e /run/cloud-init/result.json ] || echo "booted $(tr -d '\n' </run/cloud-init/result.json)"
       if [ -e ${NO_BOOT_SCRIPT} ] && systemctl -q is-active docker && command -v nft >/dev/null; then echo "ready docker"; fi
-      echo "doing $(grep . ${BOOT_LOG} | tail -n 1 | tail -c 2000)"
+      echo "doing $(ending_of ${BOOT_LOG})"
       df -Pk / /var/lib/docker 2>/dev/null | awk 'NR > 1 { print "free", $4 }'
       for name in $(units); do
         echo "unit $name $(systemctl show -p ActiveState -p SubState -p NRestarts -p ExecMainStatus "$name" | tr '\n' ' ')"
@@ -155,7 +157,7 @@ export function judge(output: string): Omit<Condition, "fault" | "ailment"> & { 
   const isFull = all("free").some((kibibytes) => Number(kibibytes) < FULL_DISK_KIB);
   return {
     isBooted: result !== undefined || all("ready").length > 0,
-    doing: port?.doing ?? (result ? null : `still booting: ${all("doing")[0] ?? ""}`),
+    doing: port?.doing ?? (result ? null : `still booting: ${latestLine(all("doing")[0] ?? "")}`),
     fault: isFull ? { ...DISK_FULL, source: fault?.source ?? { kind: "boot" } } : (fault ?? null),
   };
 }
