@@ -1,6 +1,7 @@
 // What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
 // One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
 import type { Counts } from "./analysis.js";
+import type { Door } from "./doors.js";
 
 /** Who may log in, and from where. */
 export type Access = {
@@ -167,8 +168,15 @@ export interface Changes {
 export interface Remote extends Changes {
   /** Throws "ssh-missing" unless this runner has OpenSSH's client. */
   preflight(signal: AbortSignal): Promise<void>;
-  /** The user's own user data, with what lets cutover in. */
-  userData(release: string, access: Access, own: string | undefined, signal: AbortSignal): Promise<string>;
+  /** The user's own user data, with what lets cutover in and closes those doors. */
+  userData(
+    release: string,
+    access: Access & { closed?: Door[] },
+    own: string | undefined,
+    signal: AbortSignal,
+  ): Promise<string>;
+  /** A place on this runner that leads to the machine's own port. It resolves only once the machine has answered anew. */
+  tunnel(host: Host, port: number, signal: AbortSignal): Promise<{ host: string; port: number }>;
   /** Has the machine make a host key, unless it has, and returns its public half. */
   makeHostKey(host: Host, signal: AbortSignal): Promise<string>;
   /** Also claims the machine. */

@@ -129,6 +129,8 @@ export function createRemote(settings: RemoteSettings): Remote {
       return userDataFor(access, client, host, own);
     },
 
+    tunnel: (host, port, signal) => ssh.tunnel(host, port, signal),
+
     async makeHostKey(host, signal) {
       await outwaitRefusal(host.ip, SSH_PORT, signal);
       const [key] = /^ssh-ed25519 [\w+/=]+/m.exec(await ask(host, "making a host key", MAKE_HOST_KEY, signal)) ?? [];

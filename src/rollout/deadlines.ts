@@ -75,6 +75,7 @@ const QUESTIONS: Record<Lookup, string> = {
   holder: "who has the address",
   locate: "where a machine is",
   find: "which machines there are",
+  tunnel: "whether SSH answers",
 };
 
 /** A lookup, for no longer than the command has patience for. */

@@ -2,7 +2,7 @@
 import type { Clock } from "../contracts/clock.js";
 import { after, type Deadline } from "../system/deadline.js";
 
-export type Lookup = "holder" | "locate" | "find";
+export type Lookup = "holder" | "locate" | "find" | "tunnel";
 
 /** For a lookup that the command can do without. */
 export const BRIEF_MS = 5000;

@@ -64,7 +64,7 @@ type EnvironmentEntry =
   /** A command other than a run, for the history. `previous` links the history's records. */
   | { type: "noted"; report: RunReport; previous: number | null };
 
-export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs" | "ssh" | "service">;
+export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs" | "ssh" | "service" | "closedDoors">;
 
 /** `release` is null for a shared stack. */
 export type StackEntry =

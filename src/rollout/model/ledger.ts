@@ -74,6 +74,7 @@ function foldStack(state: State, entry: StackEntry): void {
       if (release && entry.hasOwnInputs) release.hasOwnInputs = true;
       if (release && entry.ssh) release.ssh = entry.ssh;
       if (release && entry.service) release.service = entry.service;
+      if (release && entry.closedDoors) release.closedDoors = entry.closedDoors;
       return;
     case "stack-created":
       Object.assign(certain(stacks[index], `stack ${name}`), { status: "created", outputs: entry.outputs });

@@ -1,6 +1,7 @@
 // What the journal folds into. It is stored in checkpoints, so a change here is a change of the stored format.
 import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { Connection, HookName, HookReason, HttpCheck } from "../../contracts/config.js";
+import type { Door } from "../../contracts/doors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Address, Machine } from "../../contracts/platform.js";
@@ -97,6 +98,8 @@ export interface Release {
   /** Set where it was built with these keys of the config. */
   ssh?: SshRecord;
   service?: ServiceRecord;
+  /** Those that it was built with. Missing where it was built by a cutover that closed none. */
+  closedDoors?: Door[] | undefined;
   hold?: Hold | undefined;
   proof: Proof | null;
   /** In order of creation. */

@@ -30,7 +30,11 @@ export async function sealChecks(context: StepContext, green: Release): Promise<
   return { kind: "sealed", release: green.id };
 }
 
-function unaskable(release: Release, reason: string): CutoverError {
+function unaskable(release: Release, { reason, sshFault }: Verdict): CutoverError {
+  if (sshFault)
+    return new CutoverError(sshFault.code, `${label(release)} could not be checked: ${reason}.`, {
+      hint: sshFault.hint ?? undefined,
+    });
   const message = `${label(release)} could not be checked, because the cloud did not say where it is: ${reason}.`;
   return new CutoverError("cloud-unreachable", message, { hint: CHECK_THE_CLOUD });
 }
@@ -66,7 +70,7 @@ async function checkUntilPassed(
         verdict,
       );
     if (elapsedMs >= healthyDeadlineMs) {
-      if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure.reason);
+      if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure);
       const last = lastFailure?.reason ?? "too few rounds were completed";
       const message = `${label(green)} did not pass its checks within ${formatDuration(healthyDeadlineMs)}. Last failure: ${last}.${news ? ` On its machine: ${news}.` : ""}`;
       const error = rejection("checks-failed", message, lastFailure ?? verdict);
@@ -120,7 +124,7 @@ export function recheck(context: StepContext, green: Release): Promise<Observati
       const verdict = await firstPass(context, () => probeMachines(context, green, suite));
       if (verdict.kind === "passed") return [{ kind: "passed", release: green.id }];
       if (verdict.kind !== "unknown") throw failedAtLast(green, verdict);
-      if (clock.now() >= deadline) throw unaskable(green, verdict.reason);
+      if (clock.now() >= deadline) throw unaskable(green, verdict);
       progress(verdict.reason);
       await clock.sleep(config.intervalMs, signal);
       session.patience.renewGrace();

@@ -42,6 +42,7 @@ export function assertHonoured(world: World): void {
   const { config, router } = world;
   const refuse = (key: string, reason: string, hint: string): CutoverError =>
     invalid("invalid-config", `environments.${config.environment}.${key} ${reason}.`, hint);
+  world.compute.assertCheckable?.();
   if (config.steps.length > 0 && !isBalancer(router)) {
     const hint = "Add `balancer` to the platform of a new environment, or leave `steps` out.";
     throw refuse("steps", "needs a balancer: without one, one machine has all the traffic", hint);

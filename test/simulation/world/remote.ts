@@ -19,6 +19,9 @@ export const SSH_NOISES = [
   "proxyPullFails",
 ];
 
+/** A check that goes to this port has come through SSH. */
+export const TUNNEL_PORT = 40022;
+
 export const DOMAIN = "shop.example.com";
 export const SSH = { ssh: { user: "cutover", from: [] } };
 
@@ -110,6 +113,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         return { requests, errors: machine.version.startsWith("flaky") ? Math.floor(requests / 5) : 0 };
       }),
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
+    tunnel: (host, _port, signal) => call("tunnel", host, signal, ({ id }) => ({ host: id, port: TUNNEL_PORT })),
     makeHostKey: (host, signal) =>
       call("make key", host, signal, ({ id, inside }) => {
         inside.hostKey ??= "made";
