@@ -153,6 +153,7 @@ class RunningCommand {
     const environment = await openEnvironment({
       config: flags.config,
       environment: flags.env,
+      skipBadEnvLines: command === "abort" || (command === "rollback" && !flags.currentConfig),
       onEvent: this.#presenter.onEvent,
     });
     this.#known = { ...this.#known, app: environment.app, environment: environment.name };

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { createJiti } from "jiti";
-import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
+import { codeOf, CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
 import { containsSecret } from "../system/secrets.js";
@@ -10,6 +10,7 @@ import { sha256 } from "../system/sha256.js";
 import { readText } from "../system/text-file.js";
 import { allowingUnsetSecrets, perhapsFromUnset, siteOf } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
+import { INVALID_ENV_FILE } from "./load-env.js";
 
 export function findConfigFile(given: string | undefined, cwd: string): string {
   if (given !== undefined) {
@@ -58,8 +59,14 @@ function lineIn(file: string, error: unknown): string {
     : "";
 }
 
-/** The file's default export, and the calls of `secret` that got a placeholder. It is evaluated anew on every call. */
-export async function importConfigFile(file: string): Promise<{ exported: Record<string, unknown>; calls: number[] }> {
+/**
+ * The file's default export, and the calls of `secret` that got a placeholder. It is evaluated anew on every call. Given
+ * `skippedLines`, a bad line of a .env file is added to that list instead of being thrown.
+ */
+export async function importConfigFile(
+  file: string,
+  skippedLines?: string[],
+): Promise<{ exported: Record<string, unknown>; calls: number[] }> {
   const calls: number[] = [];
   const cache = compileCache(file);
   let exported: unknown;
@@ -80,11 +87,15 @@ export async function importConfigFile(file: string): Promise<{ exported: Record
       // A tsconfig may extend a package that a deploy job does not install, which must not stop a config that has no alias.
       aboutAliases = `If that is an alias, mend the tsconfig, which cannot be read: ${messageOf(error)}`;
     }
-    exported = await allowingUnsetSecrets(calls, async () => {
+    const evaluate = async (): Promise<unknown> => {
       const module: unknown = await jiti.evalModule(source, { filename: file, async: true, forceTranspile: true });
       return (module as { default?: unknown } | null)?.default ?? module;
-    });
+    };
+    exported = await allowingUnsetSecrets(calls, evaluate, { file, skippedLines });
   } catch (error) {
+    // The error may come from another copy of cutover, which a file that the config imports has loaded.
+    if (codeOf(error) === INVALID_ENV_FILE)
+      throw invalid(INVALID_ENV_FILE, messageOf(error), (error as CutoverError).hint ?? undefined);
     const isMissing = messageOf(error).startsWith("Cannot find module");
     const hint = error instanceof CutoverError ? error.hint : isMissing ? aboutAliases : null;
     const message = `${file}${lineIn(file, error)} could not be loaded: ${messageOf(error).replace(/\nRequire stack:.*/s, "")}`;

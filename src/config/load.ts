@@ -11,6 +11,7 @@ import { placed } from "./checks.js";
 import { withDefaults } from "./defaults.js";
 import { parseConfig, suggest } from "./fields.js";
 import { findConfigFile, importConfigFile } from "./import-file.js";
+import { envFileError } from "./load-env.js";
 import { balancerOf } from "./platforms/fleet.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
 import { serviceConfig, sshSchema } from "./service.js";
@@ -100,8 +101,8 @@ function resolveService(
 }
 
 /** The whole file, checked, less what needs a secret that is unset. */
-async function readConfig(file: string, given: string | undefined): Promise<CheckedConfig> {
-  const { exported: written, calls } = await importConfigFile(file);
+async function readConfig(file: string, given: string | undefined, skippedLines?: string[]): Promise<CheckedConfig> {
+  const { exported: written, calls } = await importConfigFile(file, skippedLines);
   const { exported, asWritten } = withDefaults(written);
   try {
     const config = await checkConfig(exported, calls, given);
@@ -139,11 +140,25 @@ async function checkConfig(
   }
 }
 
-export async function loadConfig(options: Omit<OpenOptions, "onEvent"> = {}): Promise<EnvironmentConfig> {
+type LoadOptions = Pick<OpenOptions, "config" | "environment" | "cwd">;
+
+/** For going back: a bad line of a .env file costs only what needs its variable. `skippedLines` describes each. */
+export async function loadDespiteEnvFile(
+  options: LoadOptions,
+): Promise<{ config: EnvironmentConfig; skippedLines: string[] }> {
+  const skippedLines: string[] = [];
+  try {
+    return { config: await loadConfig(options, skippedLines), skippedLines };
+  } catch (error) {
+    throw skippedLines.length > 0 ? envFileError([...skippedLines, messageOf(error)]) : error;
+  }
+}
+
+export async function loadConfig(options: LoadOptions = {}, skippedLines?: string[]): Promise<EnvironmentConfig> {
   const file = findConfigFile(options.config, options.cwd ?? process.cwd());
   const directory = dirname(file);
   const given = options.environment || process.env.CUTOVER_ENV || undefined;
-  const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given);
+  const { app, state, pulumi, environments, unsetSecrets, unsetChecks } = await readConfig(file, given, skippedLines);
   const [environment, parsed] = chooseEnvironment(environments, given);
   const { platform, autoPromote, hooks, steps, maxErrorRate, analysis, minRequests, whenInconclusive } = parsed;
   const place = { directory, app, environment };

@@ -5,7 +5,7 @@ import { DEFAULT_PROXY_IMAGE, type Access } from "../contracts/remote.js";
 import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../system/names.js";
 import { plainPath } from "../system/plain-path.js";
 import { containsSecret, registerSecret } from "../system/secrets.js";
-import { duration, either, keys, port, text } from "./fields.js";
+import { duration, either, isFields, keys, port, text } from "./fields.js";
 import { commandWords, inputFields, resolveInputs, variables, type Input } from "./platforms/inputs.js";
 
 export interface ServiceOptions {
@@ -19,8 +19,8 @@ export interface ServiceOptions {
   command?: Input<string[] | undefined>;
   /** For the app, its migration and its workers. An undefined value is left out. */
   env?: Input<Record<string, string | undefined>>;
-  /** For a private image. One in ECR needs none. */
-  registry?: Input<{ username: string; password: string } | undefined>;
+  /** For a private image. One in ECR needs none. With both values unset or empty, there is no login. */
+  registry?: Input<{ username: string | undefined; password: string | undefined } | undefined>;
   /** Turns HTTPS on, with certificates that outlive releases. */
   domain?: string | string[] | undefined;
   /** Default: Let's Encrypt. `ca` is for a `directory` with a private certificate: PEM text, or the path of a file. */
@@ -78,7 +78,20 @@ const specFields = {
   proxyImage: imageName.optional(),
 };
 
-const loginFields = { image: imageName, registry: keys({ username: text, password: text }).optional() };
+/** So that one config serves with the registry's variables and without them. */
+function isUnsetLogin(login: unknown): boolean {
+  return (
+    isFields(login) && "password" in login && Object.values(login).every((value) => value === undefined || value === "")
+  );
+}
+
+const loginFields = {
+  image: imageName,
+  registry: z.preprocess(
+    (login) => (isUnsetLogin(login) ? undefined : login),
+    keys({ username: text, password: text }).optional(),
+  ),
+};
 
 const domainName = z.string().transform(plainDomain).pipe(z.string().regex(DOMAIN, DOMAIN_RULE));
 

@@ -183,7 +183,8 @@ export interface EnvironmentOptions {
 export interface Config {
   app: string;
   /** "s3://bucket/prefix" or a directory. Default: ".cutover" beside the config file. */
-  state?: string | { url: string | undefined; endpoint?: string; region?: string; profile?: string };
+  state?:
+    string | { url: string | undefined; endpoint?: string | undefined; region?: string | undefined; profile?: string };
   pulumi?: PulumiConfig;
   /** Keys for every environment. An environment's own replaces one whole. */
   defaults?: Partial<EnvironmentOptions>;

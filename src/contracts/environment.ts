@@ -9,6 +9,8 @@ export interface OpenOptions {
   environment?: string | undefined;
   cwd?: string | undefined;
   onEvent?: EventListener | undefined;
+  /** For `rollback` and `abort`: a line that `loadEnv()` cannot read stops only what needs its variable. */
+  skipBadEnvLines?: boolean | undefined;
 }
 
 export interface CommandOptions {

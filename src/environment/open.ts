@@ -1,7 +1,7 @@
 // The library's entry point: the commands on the real world, and what follows a command once it has its result.
 import { resolve } from "node:path";
 import { bindCommands } from "../commands/commands.js";
-import { loadConfig } from "../config/load.js";
+import { loadConfig, loadDespiteEnvFile } from "../config/load.js";
 import type { Commands } from "../contracts/blank-results.js";
 import type { CanaryOptions, DryRunOptions, Environment, OpenOptions } from "../contracts/environment.js";
 import { messageOf } from "../contracts/errors.js";
@@ -24,7 +24,9 @@ const ANNOUNCED = ["deploy", "promote", "rollback", "prune", "abort", "resume", 
 
 /** Rejects with a CutoverError if the config is bad. It touches nothing. */
 export async function openEnvironment(options: OpenOptions = {}): Promise<Environment> {
-  const config = await loadConfig(options);
+  const { config, skippedLines } = options.skipBadEnvLines
+    ? await loadDespiteEnvFile(options)
+    : { config: await loadConfig(options), skippedLines: [] };
   const store = await openStore(config);
   // Whoever only watches a deploy must not be able to break it.
   const emit: EventListener = (event) => ifPossible(() => options.onEvent?.(event));
@@ -35,6 +37,7 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
       emit({ type: "warning", message: mask(warning) });
     };
     const { dryRun, metricsFile } = (args.at(-1) ?? {}) as DryRunOptions & CanaryOptions;
+    for (const line of skippedLines) warn(`${line} This command went on without that line.`);
     for (const { where } of config.unsetSecrets) warn(describeUnset(where));
     if (command === "canary" && metricsFile !== undefined) {
       const path = resolve(options.cwd ?? ".", metricsFile);

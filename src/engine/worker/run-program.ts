@@ -18,8 +18,9 @@ let config: Promise<EnvironmentConfig> | undefined;
 function hostFor(setup: WorkerSetup): ProgramHost {
   const load = async (): Promise<EnvironmentConfig> => {
     startWatchdog(setup);
-    const { loadConfig } = await import("../../config/load.js");
-    return loadConfig({ config: setup.configFile, environment: setup.environment });
+    // The command has judged the .env file already, and may be going back in spite of it.
+    const { loadDespiteEnvFile } = await import("../../config/load.js");
+    return (await loadDespiteEnvFile({ config: setup.configFile, environment: setup.environment })).config;
   };
   return { config: () => (config ??= load()), supervise };
 }
