@@ -19,7 +19,7 @@ import {
 } from "../rollout/model/queries.js";
 import { bySize } from "../rollout/model/split.js";
 import type { Release } from "../rollout/model/state.js";
-import { leftoversOf, reportRelease, urlOf } from "../rollout/reports.js";
+import { leftoversOf, publicUrlOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import { abort } from "./abort.js";
@@ -202,6 +202,7 @@ async function describe(
   const serving = [live, staged].find((one) => one && one.id === largest?.id) ?? (await report(largest));
   return {
     url: urlOf(world.config, state),
+    publicUrl: publicUrlOf(world.config, state),
     live,
     staged,
     standby,

@@ -28,4 +28,12 @@ export function blankFields<Name extends keyof Commands>(command: Name): Partial
   return fields[command] ?? {};
 }
 
-export const NO_RELEASES = { url: null, live: null, staged: null, standby: null, serving: null, traffic: [] };
+export const NO_RELEASES = {
+  url: null,
+  publicUrl: null,
+  live: null,
+  staged: null,
+  standby: null,
+  serving: null,
+  traffic: [],
+};

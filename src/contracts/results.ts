@@ -87,7 +87,10 @@ export interface Result {
   /** Null, like `environment`, only where the config could not be loaded. */
   app: string | null;
   environment: string | null;
+  /** The address itself, which needs no DNS. */
   url: string | null;
+  /** What visitors use: at `service.domain` or `endpoint.host`, and without either the address. */
+  publicUrl: string | null;
   live: ReleaseReport | null;
   staged: ReleaseReport | null;
   standby: ReleaseReport | null;

@@ -17,7 +17,7 @@ interface Announcement {
 }
 
 function summary({ command, version, by, result }: Announcement): string[] {
-  const { app, environment, outcome, serving, traffic, url, error, leftovers } = result;
+  const { app, environment, outcome, serving, traffic, publicUrl: url, error, leftovers } = result;
   const shares = traffic.map((share) => `${share.version ?? share.release} (${share.percent}%)`);
   return [
     `${app ?? "cutover"} ${environment ?? ""}: ${command} ${version ?? ""} → ${outcome}`,

@@ -3,7 +3,7 @@ import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
 import { statusesOf } from "./locate.js";
-import { greenOf, hasReached, hasTraffic, isRamping, label, pauseOf } from "./model/queries.js";
+import { greenOf, hasReached, hasTraffic, isRamping, label, pauseOf, withRole } from "./model/queries.js";
 import { misplacedWorkers, type ServiceRelease } from "./model/service.js";
 import type { Release, Run, State } from "./model/state.js";
 import { originOf } from "./probe.js";
@@ -11,6 +11,13 @@ import type { Reader } from "./world.js";
 
 export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {
   return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);
+}
+
+/** By the name at which the live release was checked, since the config may have one that no release serves yet. */
+export function publicUrlOf(config: EnvironmentConfig, state: State): string | null {
+  const { protocol, host, port } = withRole(state, "live")?.proof?.endpoint ?? config.endpoint;
+  const address = state.address?.address;
+  return address ? originOf(protocol, host ?? address.host, address.port ?? port) : null;
 }
 
 /** With its present address, since the recorded one may be a stranger's by now. Without an answer, with the recorded one. */

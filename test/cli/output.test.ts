@@ -179,3 +179,9 @@ describe("progress", () => {
     }
   });
 });
+
+test("a domain's URL is shown above the address", () => {
+  expect(shown("deploy v1", result("deployed", { publicUrl: "https://shop.test" }))).toMatch(
+    /URL +https:\/\/shop\.test\n +Address +http:\/\/127/,
+  );
+});

@@ -263,7 +263,7 @@ describe("on GitHub Actions", () => {
   const library = deploying(`
     emit({ type: "step-finished", step: "check", title: "Check v2", ok: false, durationMs: 3000, detail: null });
     const message = "<img src=x> " + secret("hunter2-token") + "\\noutcome=deployed\\rurl<<EOF";
-    return result("rejected", { staged: release("v3"), error: { code: "unhealthy", message, hint: "a | b", diagnostics: "\`\`\`\\n# big" } })`);
+    return result("rejected", { publicUrl: "https://shop.test", staged: release("v3"), error: { code: "unhealthy", message, hint: "a | b", diagnostics: "\`\`\`\\n# big" } })`);
 
   test("the outputs and the summary carry the result, and an app's text stays text", async () => {
     const env = { GITHUB_OUTPUT: join(folder(), "out"), GITHUB_STEP_SUMMARY: join(folder(), "summary") };
@@ -274,6 +274,8 @@ describe("on GitHub Actions", () => {
       .map((line) => line.split(/=(.*)/, 2));
     expect(Object.fromEntries(outputs)).toMatchObject({
       outcome: "rejected",
+      url: "https://shop.test",
+      "address-url": "http://127.0.0.1:4000",
       "live-version": "v1",
       "staged-url": "http://127.0.0.1:4001",
       "error-message": "<img src=x> [secret] outcome=deployed url<<EOF",
@@ -283,6 +285,7 @@ describe("on GitHub Actions", () => {
       "### ❌ shop/production: v2 was rejected",
       "\\<img src=x\\>",
       "````text\n```\n# big\n````",
+      "| Serving now | v1 (r-v1) at https://shop.test |",
       "| Next | a \\| b |",
       "| ❌ Check v2 | 3s |",
     ]) {

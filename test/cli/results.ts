@@ -19,6 +19,7 @@ export function result(outcome, more = {}) {
     app: "shop",
     environment: "production",
     url: "http://127.0.0.1:4000",
+    publicUrl: "http://127.0.0.1:4000",
     live: release("v1"),
     staged: null,
     standby: null,

@@ -8,6 +8,7 @@ import { release } from "./release.js";
 function notice(changes: Partial<Result> = {}) {
   const result: Result = {
     ...{ outcome: "deployed", app: "shop", environment: "prod", url: "http://203.0.113.7", error: null },
+    publicUrl: "http://shop.example.com",
     traffic: [{ release: release(2).id, version: "v2", percent: 100 }],
     ...{ live: release(2), serving: release(2), staged: null, standby: null, leftovers: [], warnings: [], ...changes },
   };
@@ -23,7 +24,7 @@ test("a webhook gets JSON with a text for Slack and the result's fields", async 
   expect(await notify([{ webhook: `${url.replace("//", "//bot:p%40ss@")}/hook?key=1` }], notice())).toEqual([]);
   const headers = { "content-type": "application/json", authorization: `Basic ${btoa("bot:p@ss")}` };
   expect(requests).toMatchObject([{ method: "POST", url: "/hook?key=1", headers }]);
-  const text = "shop prod: deploy v2 → deployed\nServing v2 at http://203.0.113.7\nBy ci on runner";
+  const text = "shop prod: deploy v2 → deployed\nServing v2 at http://shop.example.com\nBy ci on runner";
   expect(JSON.parse(requests[0].body)).toEqual({ text, ...run, ...result });
 });
 

@@ -105,7 +105,7 @@ function withScope(advice: string, { config, env }: Flags): string {
 }
 
 function servingPhrase(result: CommandResult): string | null {
-  const { outcome, serving, live, url } = result;
+  const { outcome, serving, live, publicUrl: url } = result;
   const at = url === null ? "" : ` at ${url}`;
   if (serving) return (splitPhrase(result) ?? releaseName(serving)) + at;
   if (live) return `not known${at}; the journal has ${releaseName(live)} as live`;

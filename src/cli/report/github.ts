@@ -14,11 +14,12 @@ const LONGEST_DIAGNOSTICS = 60_000;
 
 /** Every value is one line, so none can define another output. */
 function outputs(result: CommandResult): string {
-  const { outcome, app, environment, url, live, staged, standby, serving, traffic, error } = result;
+  const { outcome, app, environment, url, publicUrl, live, staged, standby, serving, traffic, error } = result;
   const texts = {
     app,
     environment,
-    url,
+    url: publicUrl,
+    "address-url": url,
     "live-version": live?.version,
     "live-release": live?.id,
     "serving-version": serving?.version,

@@ -91,12 +91,13 @@ export function splitPhrase({ traffic }: CommandResult): string | null {
 
 /** What stands after a command. `inFull` adds since when, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
-  const { url, live, staged, standby, serving, leftovers, error } = result;
+  const { url, publicUrl, live, staged, standby, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;
   // An error has its own "Serving now" row.
   const showsLive = inFull || error === null;
   const other = serving && serving.id !== live?.id ? releaseName(serving) : null;
   return [
+    ...row("URL", showsLive && publicUrl !== url ? publicUrl : null),
     ...row("Address", showsLive ? url : null),
     ...row("Live", live && showsLive ? releasePhrase(live, "live", inFull) : none),
     ...row("Serving", error === null ? (splitPhrase(result) ?? other) : null, "notice"),
