@@ -45,8 +45,10 @@ function assertAbortable(state: State, run: Run): void {
 function verdictOn(run: RunReport): Conclusion | null {
   if (isProven(run)) throw tooLate(run);
   if (run.outcome === "staged" || run.outcome === "unchanged") return null;
-  if (run.outcome !== "attention") return { outcome: "aborted" };
-  return conclusionOf(attention("no-way-back", run.reason ?? "", "Run `cutover status`."));
+  const { migration, cutShort } = run;
+  const aftermath = { ...(migration && { migration }), ...(cutShort && { cutShort }) };
+  if (run.outcome !== "attention") return { outcome: "aborted", ...aftermath };
+  return { ...conclusionOf(attention("no-way-back", run.reason ?? "", "Run `cutover status`.")), ...aftermath };
 }
 
 async function discardStaged(session: Session): Promise<Conclusion> {
@@ -60,7 +62,9 @@ async function discardStaged(session: Session): Promise<Conclusion> {
   }
   // Also with nothing staged, because an abort that was killed may have left its clean-up unfinished.
   const tidied = await drive(session, "tidy");
-  return tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
+  const hasMigrated = staged !== undefined && session.state.migration?.id === staged.id;
+  const conclusion: Conclusion = tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
+  return hasMigrated ? { ...conclusion, migration: "ran" } : conclusion;
 }
 
 export async function abort(context: CommandContext): Promise<Conclusion> {
@@ -83,7 +87,8 @@ export async function abort(context: CommandContext): Promise<Conclusion> {
     if (run) {
       assertAbortable(session.state, run);
       stopper.bound = run.id;
-      await stopRun(session, request, "run");
+      const ended = await stopRun(session, request, "run");
+      if (ended.outcome === "attention" && session.seen.run.productionTrouble !== undefined) return ended;
       if (run.command === "rollback") world.emit({ type: "warning", message: ROLLBACK_IS_UNDONE });
       if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }

@@ -6,18 +6,19 @@ import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import type { Adoptee } from "../rollout/model/entries.js";
 import { addressOf, certain, findRelease, holderOf, isGoingBack, label } from "../rollout/model/queries.js";
-import { pauseOf, releaseWithMachine, withRole } from "../rollout/model/queries.js";
+import { nameOf, pauseOf, releaseWithMachine, withRole } from "../rollout/model/queries.js";
+import { hasService, WORKERS_DOWN } from "../rollout/model/service.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
 import { requireRouting } from "../rollout/routing.js";
 import type { Reader } from "../rollout/world.js";
 import type { Session } from "../rollout/session.js";
 import { probeAdoptee } from "../rollout/steps/address.js";
+import { warnOfAdopted } from "../rollout/steps/forewarn.js";
 import { strangersAmong } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { note, settingsOf, type CommandContext } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
-import { hasMisplacedWorkers } from "../rollout/model/service.js";
 
 async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
   if (state.address) return state.address;
@@ -71,6 +72,11 @@ async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
     : release.id;
 }
 
+async function withWorkersTended(session: Session, outcome: Conclusion["outcome"]): Promise<Conclusion> {
+  const tended = session.state.releases.some(hasService) ? await drive(session, "workers") : null;
+  return tended?.error?.code === WORKERS_DOWN ? tended : { outcome };
+}
+
 export async function adopt(context: CommandContext): Promise<Conclusion> {
   const { world, signal } = context;
   assertSecretsSet(world.config, "checks");
@@ -80,12 +86,13 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
     const before = withRole(session.state, "live")?.id;
     await endOpenRun(session);
     const { state } = session;
-    const strangers = strangersAmong((await world.compute.findMachines?.(signal)) ?? [], state);
+    const tagged = (await world.compute.findMachines?.(signal)) ?? [];
+    const strangers = strangersAmong(tagged, state);
     const address = await findAddress(session);
     const holder = await holderToAdopt({ ...context.reader({ ...state, address }), signal: session.signal });
     if (holder === null && strangers.length === 0) {
       const now = withRole(state, "live");
-      if (now) return { outcome: now.id === before ? "unchanged" : "ok" };
+      if (now) return withWorkersTended(session, now.id === before ? "unchanged" : "ok");
       const hint = "Name an existing IP in the platform's `address` option, or start with `cutover deploy <version>`.";
       throw new CutoverError(
         "nothing-to-adopt",
@@ -93,6 +100,9 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
         { hint },
       );
     }
+    const foreign = tagged.map(({ id }) => id).filter((id) => !releaseWithMachine(state, id));
+    if (foreign.length > 0 && (strangers.length > 0 || typeof holder === "object"))
+      await session.record({ type: "foreign-workers", machines: foreign });
     await session.record({
       type: "adopted",
       settings: settingsOf(world),
@@ -104,9 +114,10 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
       const message = `cutover will never destroy ${strangers.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
       world.emit({ type: "warning", message });
     }
-    if (hasMisplacedWorkers(session.state)) await drive(session, "workers");
+    const conclusion = await withWorkersTended(session, "ok");
     const live = withRole(session.state, "live");
-    await note(session, "adopt", startedAt, "ok", live ? `Accepted ${label(live)} as live.` : null);
-    return { outcome: "ok" };
+    await warnOfAdopted(session, nameOf(live));
+    await note(session, "adopt", startedAt, conclusion.outcome, live ? `Accepted ${label(live)} as live.` : null);
+    return conclusion;
   });
 }

@@ -95,7 +95,7 @@ export function undoLateMove(context: CommandContext, trouble: CutoverError): Pr
 
 /** A machine that did not answer when the traffic moved may do so by now. What stays wrong is listed as a leftover. */
 export async function tendWorkers(context: CommandContext, seen: State): Promise<void> {
-  if (seen.run || !hasMisplacedWorkers(seen)) return;
+  if (seen.run?.command === "destroy" || !hasMisplacedWorkers(seen)) return;
   await context
     .locked("canary --rollback", (session) => drive(session, "workers"))
     .catch(() => context.signal.throwIfAborted());

@@ -4,7 +4,7 @@ import { attention, invalid, messageOf, type CutoverError } from "../contracts/e
 import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
-import { warnOfFault } from "../rollout/inspection.js";
+import { machineTrouble } from "../rollout/inspection.js";
 import { deathsAmong } from "../rollout/locate.js";
 import {
   findRelease,
@@ -16,7 +16,7 @@ import {
   pauseOf,
   withRole,
 } from "../rollout/model/queries.js";
-import { previewAuthority } from "../rollout/model/service.js";
+import { idleWorkers, previewAuthority } from "../rollout/model/service.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
@@ -153,6 +153,13 @@ async function act(
   return trouble?.code === "checks-failed" ? rollBackAutomatically(context, reader, found.serving, trouble) : null;
 }
 
+/** What the checks cannot see. Going back is left to a person, since the fault may be a job's, or a database's. */
+async function troubleInside(context: CommandContext, state: State, { id }: Release): Promise<CutoverError | null> {
+  const serving = findRelease(state, id);
+  const trouble = idleWorkers(state) ?? (serving && (await machineTrouble(context.reader(state), serving))) ?? null;
+  return trouble && (await context.hasRunAdvanced(state)) ? null : trouble;
+}
+
 export async function canary(context: CommandContext, options: CanaryOptions): Promise<Answer> {
   const { lock, config, emit } = context.world;
   const host = options.viaDns ? config.endpoint.host : undefined;
@@ -186,9 +193,9 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     };
     const acted = options.rollback ? await act(context, reader, found, trouble) : null;
     if (!trouble) await saveCertificates(reader, found.serving);
-    if (!trouble && found.serving.service) await warnOfFault(reader, found.serving);
     if (!trouble && options.rollback) await tendWorkers(context, state);
+    const worst = trouble ?? (await troubleInside(context, context.state ?? state, found.serving));
     const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
-    return { ...(acted ?? (trouble ? conclusionOf(trouble) : { outcome: "healthy" })), ...fields, strays };
+    return { ...(acted ?? (worst ? conclusionOf(worst) : { outcome: "healthy" })), ...fields, strays };
   }
 }

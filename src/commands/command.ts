@@ -23,6 +23,8 @@ export class CommandContext {
   private snapshot: State | null = null;
   /** The address is known not to be where the journal has it. */
   hasDrifted = false;
+  /** As it was when the command got the lease. */
+  stateAtLock: State | null = null;
   readonly holds: Holds;
 
   constructor(
@@ -111,7 +113,7 @@ export class CommandContext {
       },
     };
     return Session.run(world, this.holds, options, (session) => {
-      this.session = session;
+      [this.session, this.stateAtLock] = [session, session.state];
       assertSameSettings(world, session.state);
       return body(session);
     });

@@ -17,9 +17,10 @@ import {
   releaseOf,
   withRole,
 } from "../rollout/model/queries.js";
+import { highestOrder } from "../rollout/model/order.js";
 import { bySize } from "../rollout/model/split.js";
 import type { Release } from "../rollout/model/state.js";
-import { leftoversOf, publicUrlOf, reportRelease, urlOf } from "../rollout/reports.js";
+import { leftoversOf, mendedBetween, publicUrlOf, reportRelease, urlOf } from "../rollout/reports.js";
 import type { World } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import { abort } from "./abort.js";
@@ -125,6 +126,9 @@ async function runToResult<Fields extends object>(
     context.signal.aborted ? interruption(context) : conclusionOf(thrown),
   );
   const standing = await describe(seenIn, context.hasDrifted || error?.code === "drift");
+  const { state, stateAtLock } = seenIn;
+  const mended = outcome === "unchanged" && state && stateAtLock ? mendedBetween(stateAtLock, state) : [];
+  const order = state && highestOrder(state);
   return {
     outcome,
     app: outer.config.app,
@@ -137,6 +141,8 @@ async function runToResult<Fields extends object>(
     warnings: [...warnings],
     error: error ? maskError({ ...error, message: context.inFull(error.message) }) : null,
     ...context.holds.report,
+    ...(mended.length > 0 && { mended }),
+    ...(order && { order }),
     ...blank,
     ...fields,
   };

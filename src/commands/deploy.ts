@@ -1,10 +1,14 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
+import type { OrderReport } from "../contracts/results.js";
+import { NOT_SERVING } from "../rollout/decision/production.js";
 import { machineInputs } from "../rollout/inputs.js";
 import { layersBefore, releaseId } from "../rollout/layout.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { findDeath, findLoss } from "../rollout/locate.js";
-import { greenOf, hasTraffic, pauseOf, withRole } from "../rollout/model/queries.js";
+import { drive } from "../rollout/loop.js";
+import { highestOrder } from "../rollout/model/order.js";
+import { greenOf, hasReached, pauseOf, withRole } from "../rollout/model/queries.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
@@ -51,16 +55,18 @@ export function flagsOf(world: World, options: DeployOptions): Flags {
   };
 }
 
-/** Warns, and is true, where a later pipeline's release has been live or staged, or is on trial with the traffic. */
+const WHY_IT_COUNTS: Record<OrderReport["because"], string> = {
+  deployed: "was deployed",
+  staged: "is staged",
+  migrated: "has begun its migration",
+  "on-trial": "has traffic",
+};
+
+/** Warns, and is true, where a later pipeline's release has been live or begun its migration, is staged, or has traffic. */
 export function isSuperseded({ emit }: World, state: State | null, { order }: Flags): boolean {
-  if (!state || order === undefined) return false;
-  const { run, highest } = state;
-  const isOnTrial = run?.options.order !== undefined && !run.failure && hasTraffic(state, run.green);
-  const later = [highest, isOnTrial ? { order: run.options.order ?? 0, version: run.version } : undefined].find(
-    (other) => other && other.order > order,
-  );
-  if (!later) return false;
-  const message = `Nothing is deployed: --order ${order} is below ${later.order}, that of ${later.version ?? "a later release"}. To deploy it all the same, leave --order out.`;
+  const later = state && highestOrder(state);
+  if (!later || order === undefined || later.order <= order) return false;
+  const message = `Nothing is deployed: --order ${order} is below ${later.order}, that of ${later.version ?? "a later release"}, which ${WHY_IT_COUNTS[later.because]}. To deploy it all the same, leave --order out.`;
   emit({ type: "warning", message });
   return true;
 }
@@ -89,6 +95,12 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
     if (error instanceof CutoverError && error.outcome === "invalid") return false;
     throw error;
   });
+}
+
+/** Whether the open run's green may keep the traffic, if it has it all. A deploy of the version before it asks to go back. */
+export function mayOvertake(state: State, run: Run, version: string): boolean {
+  const isBack = version !== run.version && version === withRole(state, "live")?.version;
+  return run.outcome === null && !run.failure && hasReached(run, "sent") && !isBack;
 }
 
 /** Green and blue have both died since the run was interrupted, as in a reboot. That is no verdict on the version. */
@@ -126,10 +138,11 @@ export async function deploy(context: CommandContext, version: string, options: 
         if (!(await hasLeftNothingAlive(session, conclusion))) return conclusion;
       } catch (error) {
         // It had been proven, but has died since. A new run mends that.
-        if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
+        if (!(error instanceof CutoverError && error.code === NOT_SERVING)) throw error;
       }
     } else if (run) {
-      await clearAway(session, { command: "deploy", forced: false });
+      if (mayOvertake(session.state, run, version)) await drive(session, "settle");
+      if (session.state.run) await clearAway(session, { command: "deploy", forced: false });
       // An irreversible release keeps the address.
       if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };
     }

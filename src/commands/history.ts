@@ -29,7 +29,7 @@ export async function history(
   if (!Number.isInteger(limit) || limit < 1)
     throw invalid("invalid-limit", "--limit must be a whole number, 1 or more.");
   const state = await context.read();
-  const open = state?.run ? [reportRun(state.run)] : [];
+  const open = state?.run ? [reportRun(state, state.run)] : [];
   const runs = [...open, ...(await finishedRuns(context.world, state, limit - open.length))];
   const inFull = async (run: RunReport): Promise<RunReport> => ({
     ...run,

@@ -12,12 +12,13 @@ import { findRelease } from "../rollout/model/queries.js";
 import type { StackRecord } from "../rollout/model/state.js";
 import { observeRouting } from "../rollout/routing.js";
 import { addressCall } from "../rollout/steps/address.js";
+import { warnOfAdopted, warnOfHalfRunMigration } from "../rollout/steps/forewarn.js";
 import { inspect } from "../rollout/steps/preflight.js";
 import { upOperation, type Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { CommandContext } from "./command.js";
-import { flagsOf, isSameDeploy, isSuperseded } from "./deploy.js";
+import { flagsOf, isSameDeploy, isSuperseded, mayOvertake } from "./deploy.js";
 import { rehearse } from "./rehearsal.js";
 import { describeRun, startOfRun } from "./runs.js";
 
@@ -80,12 +81,17 @@ export async function plan(
   const warn = (message: string): void => emit({ type: "warning", message });
   if (state.freeze) warn(`The environment is frozen, so a deploy would be refused: ${state.freeze.reason}`);
 
+  await warnOfAdopted(reader, version);
+  warnOfHalfRunMigration(reader);
+
   emit({ type: "info", message: "Preflight passed. Asking Pulumi for previews." });
   const random = clock.randomId(6);
   const isResumed = state.run !== null && (await isSameDeploy(reader, state.run, version, flags));
   const start = isResumed ? null : startOfRun(world, state, { command: "deploy", version, options: flags }, random);
   const split = routing.kind === "known" && !trouble ? routing.split : state.traffic.seen;
-  const all = await rehearse(reader, start, split, random);
+  const overtakes = state.run !== null && mayOvertake(state, state.run, version);
+  const all = await rehearse(reader, { start, overtakes, split, random });
+  const isOvertaken = all.some(({ step }) => step.kind === "record" && step.entry.type === "overtaken");
   // A shared stack is brought up for each release that might be kept, and told of once.
   const last = all.flatMap(({ step }) => (step.kind === "create" ? step.release : [])).at(-1);
   const rehearsed = all.filter(({ step }) => step.kind !== "create" || step.release.id === last?.id);
@@ -102,7 +108,8 @@ export async function plan(
     stacks.push(preview);
   }
   const steps = [
-    state.run && `${isResumed ? "Resume" : "Unwind"} the unfinished \`${describeRun(state.run)}\``,
+    state.run &&
+      `${isResumed ? "Resume" : isOvertaken ? "End" : "Unwind"} the unfinished \`${describeRun(state.run)}\``,
     ...config.stacks.map((stack) => (stack.scope === "ref" ? `Read the outputs of ${stack.ref}` : null)),
     ...rehearsed.map(({ words }) => words),
   ].filter((words) => words !== null);

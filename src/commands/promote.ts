@@ -7,6 +7,7 @@ import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
 import { fullVersion } from "../rollout/short-versions.js";
+import { assertNoData } from "../rollout/steps/data.js";
 import { assertHonoured } from "../rollout/steps/preflight.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
@@ -71,6 +72,7 @@ export async function promote(
     const [staged, live] = [withRole(session.state, "staged"), withRole(session.state, "live")];
     if (staged && (version ?? staged.version) === staged.version) {
       await assertSameInputs(session, staged);
+      await assertNoData(session, live);
       return startRun(session, {
         command: "promote",
         version: staged.version,
@@ -81,6 +83,7 @@ export async function promote(
     const isRepeat = version === undefined ? session.state.liveBy === "promote" : live?.version === version;
     if (!isRepeat) throw nothingToPromote(version, staged);
     await assertServing(session);
-    return { outcome: "unchanged" };
+    const tended = await drive(session, "workers");
+    return tended.error ? tended : { outcome: "unchanged" };
   });
 }

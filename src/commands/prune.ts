@@ -4,6 +4,7 @@ import { dueReleases, isSparedNote, stray, straysAmong } from "../rollout/decisi
 import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import { findRelease, hasTraffic } from "../rollout/model/queries.js";
+import { WORKERS_DOWN } from "../rollout/model/service.js";
 import { leftoverOf, leftoversOf } from "../rollout/reports.js";
 import type { Reader } from "../rollout/world.js";
 import { findMachines } from "../rollout/steps/sweep.js";
@@ -53,7 +54,8 @@ export async function prune(
     const conclusion = await drive(session, "prune");
     const left = leftoversOf(session.state);
     const remains = ({ id }: Leftover): boolean => [...left, ...session.state.releases].some((one) => one.id === id);
-    const pruned = conclusion.error ? [] : [...planned, ...spared].filter((one) => !remains(one));
+    const hasRun = !conclusion.error || conclusion.error.code === WORKERS_DOWN;
+    const pruned = hasRun ? [...planned, ...spared].filter((one) => !remains(one)) : [];
     const isSpared = (id: string): boolean => isSparedNote(findRelease(session.state, id)?.note ?? null);
     const stuck = planned.filter((one) => remains(one) && !isSpared(one.id)).map(({ id }) => id);
     const error = {

@@ -13,8 +13,10 @@ import { uncoveredDomains } from "../rollout/model/service.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import type { Split } from "../rollout/model/split.js";
 import { MACHINE } from "../rollout/model/state.js";
+import { proofOf } from "../rollout/proof.js";
 import { addressCallHash } from "../rollout/steps/address.js";
 import { probeLive } from "../rollout/steps/confirm.js";
+import { assertNoData } from "../rollout/steps/data.js";
 import { compare } from "../rollout/steps/stacks.js";
 import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
@@ -42,6 +44,19 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       return [await compare(reader, step.release, step.layer)];
     case "verify-live":
       return [(await probeLive(reader, step.release))[0]];
+    case "guard-data":
+      await assertNoData(reader, findRelease(reader.state, release));
+      return [{ kind: "data-guarded" }];
+    case "look-inside":
+      return [{ kind: "looked-inside", release, wasAnswered: true, commands: 0 }];
+    case "check-holder":
+      return [{ kind: "holder-checked", proof: proofOf(config) }];
+    case "check-new-standby":
+      return [{ kind: "standby-checked", fault: null }];
+    case "locate-foreign-workers":
+      return [{ kind: "foreign-workers-located", areOff: false }];
+    case "look-at-production":
+      return [{ kind: "production-seen", trouble: null }];
     case "preflight":
       return [{ kind: "preflight-passed", mayHaveStrays: false }];
     case "destroy-address":
@@ -136,6 +151,7 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
 function describeRecord({ state: before, config }: View, entry: Entry, after: View["state"]): string | null {
   const blue = findRelease(after, withRole(before, "live")?.id);
   if (entry.type === "staged") return "Leave it staged, for `cutover promote`";
+  if (entry.type === "overtaken") return `Leave the traffic on ${nameOf(withRole(after, "live"))} meanwhile`;
   if (entry.type === "unchanged" && blue) return `Keep ${label(blue)}, which is live and unchanged`;
   if (entry.type !== "proven" || blue?.role !== "standby") return null;
   return blue.adopted
@@ -202,13 +218,16 @@ function describe({ state, config, router }: View, step: Step, count: number): s
   }
 }
 
-/** From the `start` of a run, which first unwinds any that is open. Without one, it carries the open run on. */
-export async function rehearse(
-  reader: Reader,
-  start: Entry | null,
-  split: Split,
-  random: string,
-): Promise<Rehearsed[]> {
+interface Opening {
+  /** Of a new run, which first ends any that is open. Without one, the open run is carried on. */
+  start: Entry | null;
+  /** The open run is unwound only if its green does not have all the traffic. */
+  overtakes: boolean;
+  split: Split;
+  random: string;
+}
+
+export async function rehearse(reader: Reader, { start, overtakes, split, random }: Opening): Promise<Rehearsed[]> {
   const { config, router, clock, actor } = reader.world;
   const stamp = { seq: 0, at: clock.date().toISOString() };
   const seen = new Seen();
@@ -217,11 +236,15 @@ export async function rehearse(
   const rehearsed: Rehearsed[] = [];
   const stop: Entry = { type: "stop-requested", request: { command: "deploy", forced: false, by: actor } };
   let goal: Goal = start && reader.state.run ? "settle" : "run";
-  let state = start ? ledger.fold(reader.state, goal === "run" ? start : stop, stamp) : reader.state;
+  let state = start && !overtakes ? ledger.fold(reader.state, goal === "run" ? start : stop, stamp) : reader.state;
   for (let now = 0; rehearsed.length < STEP_LIMIT;) {
     seen.follow(state, state, now);
     const view: View = { ...constant, goal, state, now, addressCall, routing: { kind: "known", split, machines: [] } };
     const step = decide(view);
+    if (step.kind === "pause" && goal === "settle") {
+      state = ledger.fold(state, stop, stamp);
+      continue;
+    }
     if (step.kind === "finish" && goal === "settle" && start) {
       [state, goal] = [ledger.fold(state, start, stamp), "run"];
       seen.beginRun();

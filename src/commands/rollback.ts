@@ -14,15 +14,18 @@ import {
   type RollbackRequest,
 } from "../rollout/decision/rollback.js";
 import { ownInputsOf } from "../rollout/inputs.js";
+import { workerTrouble } from "../rollout/inspection.js";
 import { greenOf, hasReached, isNamed, label, nameOf, openSendTo, withRole } from "../rollout/model/queries.js";
+import { idleWorkers } from "../rollout/model/service.js";
 import type { Run, RunOptions, State } from "../rollout/model/state.js";
 import { probeProven, probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
 import { fullVersion } from "../rollout/short-versions.js";
+import { outageOf } from "../rollout/steps/production.js";
 import type { Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion, shortVersion } from "../system/versions.js";
-import type { CommandContext } from "./command.js";
+import { conclusionOf, type CommandContext } from "./command.js";
 import { assertServing, carryOn, clearAway, describeRun, startRun, Stopper, stopRun } from "./runs.js";
 
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
@@ -121,10 +124,18 @@ async function endHere(session: Session, outcome: "restored" | "unchanged"): Pro
   return tidied.error ? tidied : { outcome };
 }
 
-function notInPlay({ world }: CommandContext, { from }: RollbackRequest): Conclusion {
+/** The release that `--from` names may have harmed production without going live, as by its migration. */
+async function notInPlay(context: CommandContext, { from }: RollbackRequest): Promise<Conclusion> {
+  const { world, state } = context;
   const message = `${from ?? ""} is not live and has no traffic, so there is nothing to roll back from.`;
   world.emit({ type: "info", message });
-  return { outcome: "unchanged" };
+  const live = state && !state.run ? withRole(state, "live") : undefined;
+  if (!state || !live) return { outcome: "unchanged" };
+  const reader = context.reader(state, { isBrief: true });
+  const outage = await outageOf(reader, live);
+  const trouble = outage ?? idleWorkers(state) ?? (await workerTrouble(reader, live));
+  if (!trouble || (await context.hasRunAdvanced(state))) return { outcome: "unchanged" };
+  return { ...conclusionOf(trouble), ...(outage && { failing: true }) };
 }
 
 /** A job may give `--from` a version that never went live. 1.2.3-rc must not be left for 1.2.3, so only a commit's id is lengthened. */

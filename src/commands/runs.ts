@@ -3,6 +3,7 @@ import { attention, CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
 import { driftError, strand } from "../rollout/decision/outcome.js";
+import { NOT_SERVING } from "../rollout/decision/production.js";
 import { WAYS_ON } from "../rollout/decision/ramp.js";
 import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
 import type { Conclusion } from "../rollout/decision/step.js";
@@ -122,7 +123,7 @@ export async function assertServing(reader: Reader): Promise<void> {
   if (verdict?.kind === "passed") return;
   const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
   throw attention(
-    "not-serving",
+    NOT_SERVING,
     message,
     "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
   );

@@ -13,11 +13,13 @@ import {
   pauseOf,
   withRole,
 } from "../rollout/model/queries.js";
+import { idleWorkers } from "../rollout/model/service.js";
 import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { requireRouting } from "../rollout/routing.js";
 import { reportOpenRun } from "../rollout/reports.js";
 import { isFatal } from "../rollout/session.js";
+import { outageOf } from "../rollout/steps/production.js";
 import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
 import { conclusionOf, type CommandContext } from "./command.js";
 
@@ -71,6 +73,14 @@ function warnOfIdleMachines({ world }: CommandContext, routing: Routing, live: R
     });
 }
 
+/** `status` probes only a release that the last run left failing, since it may have recovered. */
+async function lastingTrouble(context: CommandContext, state: State): Promise<CutoverError | null> {
+  const live = withRole(state, "live");
+  const isSuspect = live !== undefined && state.failing === live.id && !state.run;
+  const trouble = (isSuspect ? await outageOf(context.reader(state), live) : null) ?? idleWorkers(state);
+  return trouble && (await context.hasRunAdvanced(state)) ? null : trouble;
+}
+
 async function findTrouble(context: CommandContext, isRunning: boolean): Promise<CutoverError | null> {
   const state = await context.readExisting();
   if (!state || !ownsAnything(state) || state.run?.command === "destroy") return null;
@@ -93,7 +103,8 @@ async function findTrouble(context: CommandContext, isRunning: boolean): Promise
   const index = deaths.findIndex((death) => death !== null);
   const stricken = serving[index];
   if (!trouble && !stricken) warnOfIdleMachines(context, routing, live);
-  if (trouble || !stricken) return trouble;
+  if (trouble) return trouble;
+  if (!stricken) return isRunning ? null : lastingTrouble(context, state);
   const hint = "Replace it with `cutover deploy <version>`, or go back with `cutover rollback`.";
   return attention(
     "machine-died",

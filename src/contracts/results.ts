@@ -55,6 +55,8 @@ export interface MachineReport {
   /** Its own address; null while it has none. */
   host: string | null;
   url: string | null;
+  /** Only where the cloud says that it cannot serve: "is gone", "exited with code 1". */
+  down?: string;
 }
 
 export interface ReleaseReport {
@@ -82,7 +84,23 @@ export interface Leftover {
   reason: string;
 }
 
-export interface Result {
+/** What a run has left behind, besides its outcome. Each field is there only where it applies. */
+export interface Aftermath {
+  /** The release's migration was begun. "unfinished": it was not seen to succeed, and may be half applied. */
+  migration?: "ran" | "unfinished";
+  /** What was killed or stopped before it had finished, one sentence each. */
+  cutShort?: string[];
+}
+
+/** A deploy with a lower `--order` is superseded. */
+export interface OrderReport {
+  order: number;
+  version: string | null;
+  /** Why it counts. "migrated": its migration was begun, whatever became of the release. */
+  because: "deployed" | "staged" | "migrated" | "on-trial";
+}
+
+export interface Result extends Aftermath {
   outcome: Outcome;
   /** Null, like `environment`, only where the config could not be loaded. */
   app: string | null;
@@ -107,6 +125,12 @@ export interface Result {
   closedConnections?: number;
   /** Only for a run that was analysed. */
   analysis?: StepAnalysis[];
+  /** Only where the command saw the release that has the traffic fail. */
+  failing?: true;
+  /** Only for an "unchanged" that did something besides: "got a certificate for shop.example.com". */
+  mended?: string[];
+  /** Only where `--order` has been used. */
+  order?: OrderReport;
 }
 
 /** Who is running a command. */
@@ -147,7 +171,7 @@ export interface StatusResult extends Result {
   paused: OpenRunReport | null;
 }
 
-export interface RunReport {
+export interface RunReport extends Aftermath {
   id: string;
   command: string;
   version: string | null;

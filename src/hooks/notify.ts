@@ -23,7 +23,10 @@ function summary({ command, version, by, result }: Announcement): string[] {
     `${app ?? "cutover"} ${environment ?? ""}: ${command} ${version ?? ""} → ${outcome}`,
     error?.message,
     serving &&
+      !result.failing &&
+      !(serving.machines.length > 0 && serving.machines.every(({ down }) => down)) &&
       `Serving ${shares.length > 1 ? shares.join(" and ") : (serving.version ?? serving.id)}${url === null ? "" : ` at ${url}`}`,
+    ...(result.cutShort ?? []),
     leftovers.length > 0 && `Left over: ${leftovers.map(({ id }) => id).join(", ")}`,
     error?.hint,
     `By ${by.user} on ${by.host} ${by.job ?? ""}`,

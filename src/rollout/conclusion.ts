@@ -12,10 +12,11 @@ import {
   isTrafficInPlay,
   label,
   wasAborted,
+  withRole,
 } from "./model/queries.js";
 import { BRIEF_MS } from "./patience.js";
 import { probeProven } from "./probe.js";
-import { reportRun } from "./reports.js";
+import { aftermathOf, reportRun } from "./reports.js";
 import { discardSealed } from "./sealed.js";
 import type { Session } from "./session.js";
 import { withSignal } from "./world.js";
@@ -27,12 +28,17 @@ export async function finishRun(session: Session, view: View, bare: Conclusion):
   const { world, diagnostics, lifetime } = session;
   const run = runInHand(view.state, view.goal);
   if (!run) return bare;
-  const conclusion = run.ramp?.analysis.length ? { ...bare, analysis: run.ramp.analysis } : bare;
+  const analysed = run.ramp?.analysis.length ? { ...bare, analysis: run.ramp.analysis } : bare;
+  const conclusion = { ...analysed, ...aftermathOf(view.state, run) };
   const finishedAt = world.clock.date().toISOString();
   const steps = [...run.steps, ...session.timings];
   const { outcome, error } = conclusion;
-  const report = { ...reportRun(run), steps, finishedAt, outcome, reason: error?.message ?? null };
-  await session.record({ type: "finished", report, previous: view.state.lastReport });
+  const report = { ...reportRun(view.state, run), steps, finishedAt, outcome, reason: error?.message ?? null };
+  const hasFailed = conclusion.failing ?? (outcome === "attention" && run.failure?.code === "failed-under-traffic");
+  const failing = hasFailed ? withRole(view.state, "live")?.id : undefined;
+  // The record has only markers for what the checks said.
+  if (conclusion.failing) diagnostics.keep(run.id, Promise.resolve(""));
+  await session.record({ type: "finished", report, previous: view.state.lastReport, failing });
   // A command that is waiting for this run to be out of its way has a result of its own.
   if (view.goal === "settle" || run.stop?.command === "rollback") return conclusion;
   await isDoneWithin(world.clock, BRIEF_MS, discardSealed(world, session.state), lifetime).catch(() => false);

@@ -1,11 +1,12 @@
 // Looking at a release's machines from the inside, so that one which will never serve is not waited for.
-import { CutoverError, messageOf } from "../contracts/errors.js";
+import { CutoverError } from "../contracts/errors.js";
 import type { Condition } from "../contracts/remote.js";
 import { isDoneWithin } from "../system/deadline.js";
-import { label } from "./model/queries.js";
+import { label, nameOf } from "./model/queries.js";
+import { hasService, WORKERS_DOWN, type ServiceRelease } from "./model/service.js";
 import type { Release } from "./model/state.js";
 import { BRIEF_MS } from "./patience.js";
-import { learnSecrets, reach } from "./reach.js";
+import { BRIEFLY, learnSecrets, reach, type Allowance } from "./reach.js";
 import type { StepContext } from "./session.js";
 import { aside, withSignal, type Reader } from "./world.js";
 
@@ -17,22 +18,26 @@ export function faultError(release: Release, fault: NonNullable<Condition["fault
   return new CutoverError(fault.code, `${label(release)} failed: ${fault.message}.`, options);
 }
 
-/** Throws for a fault, and returns what a machine is busy with. One that does not answer has no verdict. */
-async function look(reader: Reader, release: Release): Promise<string | null> {
+/** Of the machines that answer. */
+async function inspectEach(reader: Reader, release: Release, allowance: Allowance): Promise<Condition[]> {
   const conditions = await Promise.all(
     release.machines.map((machine) =>
       learnSecrets(reader, release)
         .then(() =>
-          reach(reader, release, machine, { limitMs: LOOK_MS, retryMs: 0 }, (host, signal) =>
-            reader.world.remote.inspect(host, signal),
-          ),
+          reach(reader, release, machine, allowance, (host, signal) => reader.world.remote.inspect(host, signal)),
         )
         .catch(() => null),
     ),
   );
-  const fault = conditions.find((condition) => condition?.fault)?.fault;
+  return conditions.filter((condition) => condition !== null);
+}
+
+/** Throws for a fault, and returns what a machine is busy with. One that does not answer has no verdict. */
+async function look(reader: Reader, release: Release): Promise<string | null> {
+  const conditions = await inspectEach(reader, release, { limitMs: LOOK_MS, retryMs: 0 });
+  const fault = conditions.find((condition) => condition.fault)?.fault;
   if (fault) throw faultError(release, fault);
-  return conditions.find((condition) => condition?.doing)?.doing ?? null;
+  return conditions.find((condition) => condition.doing)?.doing ?? null;
 }
 
 /** One look, which is not waited for if it is slow. */
@@ -44,12 +49,49 @@ async function lookOnce(reader: Reader, release: Release): Promise<void> {
   );
 }
 
-/** For a release that serves, and is not given up for a worker that fails. */
-export async function warnOfFault(reader: Reader, release: Release): Promise<void> {
-  await lookOnce(reader, release).catch((error: unknown) => {
-    reader.signal.throwIfAborted();
-    reader.world.emit({ type: "warning", message: `${messageOf(error)} \`cutover logs\` shows its output.` });
+/** For a release that has the traffic. A machine that does not answer has no verdict, and is a warning. */
+async function conditionsOfServing(reader: Reader, release: Release): Promise<Condition[]> {
+  const conditions = await inspectEach(aside(reader), release, BRIEFLY);
+  reader.signal.throwIfAborted();
+  if (conditions.length === 0) {
+    const message = `${label(release)} does not answer over SSH, so its containers could not be looked at.`;
+    reader.world.emit({ type: "warning", message });
+  }
+  return conditions;
+}
+
+function ailmentAmong(conditions: Condition[], release: ServiceRelease): CutoverError | null {
+  const ailment = conditions.find((condition) => condition.ailment)?.ailment;
+  if (!ailment || release.service.workers !== "running") return null;
+  return new CutoverError(WORKERS_DOWN, `${label(release)} has the address, but ${ailment.message}.`, {
+    outcome: "attention",
+    hint: `\`cutover logs\` shows its output. Deploy a fix, go back with \`cutover rollback\`, or start it afresh with \`cutover deploy ${nameOf(release)} --replace\`.`,
+    diagnostics: ailment.lastLines,
   });
+}
+
+/** Null unless the workers that the journal has as running are seen not to be. */
+export async function workerTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
+  if (!hasService(release) || release.service.workers !== "running") return null;
+  return ailmentAmong(await conditionsOfServing(reader, release), release);
+}
+
+/** The same, or any other fault of its machines. A container that has restarted and serves again is only a warning. */
+export async function machineTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
+  if (!hasService(release)) return null;
+  const conditions = await conditionsOfServing(reader, release);
+  const ailment = ailmentAmong(conditions, release);
+  const fault = conditions.find((condition) => condition.fault)?.fault;
+  if (ailment || !fault) return ailment;
+  const message = `${label(release)} has the address, but ${fault.message}.`;
+  if (fault.code !== "container-failed")
+    return new CutoverError(fault.code, message, {
+      outcome: "attention",
+      hint: fault.hint,
+      diagnostics: fault.lastLines,
+    });
+  reader.world.emit({ type: "warning", message: `${message} \`cutover logs\` shows its output.` });
+  return null;
 }
 
 /**

@@ -4,6 +4,7 @@ import { failureFrom } from "./decision/outcome.js";
 import { respond } from "./decision/respond.js";
 import type { Decision } from "./decision/step.js";
 import type { Observation } from "./decision/view.js";
+import { DATA_ON_MACHINE } from "./model/data.js";
 import { greenOf } from "./model/queries.js";
 import { lastOutput } from "./reach.js";
 import { isFatal, type Session, type StepContext } from "./session.js";
@@ -12,16 +13,18 @@ import { attach, detach } from "./steps/balancer.js";
 import { certify } from "./steps/certify.js";
 import { check, checkStandby, findWayBack, recheck, sealChecks } from "./steps/check.js";
 import { awaitHolder, confirm, verifyLive } from "./steps/confirm.js";
+import { guardData, lookInside } from "./steps/data.js";
 import { destroy, lookInto, wait } from "./steps/destroy.js";
 import { awaitLift, windDown } from "./steps/hold.js";
 import { runHook } from "./steps/hook.js";
 import { preflight } from "./steps/preflight.js";
+import { checkHolder, checkNewStandby, lookAtProduction } from "./steps/production.js";
 import { isTargetDead, route } from "./steps/route.js";
 import { awaitMigration, connect, install, migrate, start } from "./steps/service.js";
 import { compare, create, gate } from "./steps/stacks.js";
 import { sweep } from "./steps/sweep.js";
 import { checkBlue, judge, watch } from "./steps/watch.js";
-import { setWorkers, shutDown } from "./steps/workers.js";
+import { locateForeignWorkers, setWorkers, shutDown } from "./steps/workers.js";
 import { stoppable } from "./stop-requests.js";
 import { aside, withSignal } from "./world.js";
 
@@ -115,6 +118,18 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
       return setWorkers(context, step);
     case "shut-down":
       return shutDown(context, step.release);
+    case "locate-foreign-workers":
+      return locateForeignWorkers(context);
+    case "guard-data":
+      return guardData(context, step.release);
+    case "look-inside":
+      return lookInside(context, step.release);
+    case "check-holder":
+      return checkHolder(context, step.release);
+    case "check-new-standby":
+      return checkNewStandby(context, step.release);
+    case "look-at-production":
+      return lookAtProduction(context, step);
     case "seal":
       return sealChecks(context, step.release);
     case "check":
@@ -167,7 +182,8 @@ function perform(context: StepContext, step: SideEffect): Promise<Observation> {
 export function failRun(session: Session, error: CutoverError): Promise<void> {
   const { state, diagnostics, lifetime } = session;
   const green = greenOf(state);
-  const isAtFault = green && (RELEASE_FAULTS.includes(error.code) || (green.ssh && error.outcome === "rejected"));
+  const isRejected = error.outcome === "rejected" && error.code !== DATA_ON_MACHINE;
+  const isAtFault = green && (RELEASE_FAULTS.includes(error.code) || (green.ssh && isRejected));
   const log = isAtFault ? lastOutput(aside(session, lifetime), green) : Promise.resolve("");
   diagnostics.noteQuotes(error);
   if (state.run) diagnostics.keepFailure(state.run.id, green, error.diagnostics, log);

@@ -1,11 +1,19 @@
 // The state, in the shapes that users see.
 import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
-import type { Leftover, MachineReport, OpenRunReport, ReleaseReport, RunReport } from "../contracts/results.js";
+import type {
+  Aftermath,
+  Leftover,
+  MachineReport,
+  OpenRunReport,
+  ReleaseReport,
+  RunReport,
+} from "../contracts/results.js";
 import { statusesOf } from "./locate.js";
-import { greenOf, hasReached, hasTraffic, isRamping, label, pauseOf, withRole } from "./model/queries.js";
+import { migrationOf } from "./model/migration.js";
+import { findRelease, greenOf, hasReached, hasTraffic, isRamping, label, pauseOf, withRole } from "./model/queries.js";
 import { misplacedWorkers, type ServiceRelease } from "./model/service.js";
-import type { Release, Run, State } from "./model/state.js";
+import type { Release, Run, ServiceRecord, State } from "./model/state.js";
 import { originOf } from "./probe.js";
 import type { Reader } from "./world.js";
 
@@ -25,7 +33,13 @@ function reportMachine(reader: Reader, machine: Machine, status: MachineStatus |
   const { host, port = machine.port } =
     status === null ? machine : status.state === "running" ? status : { host: null, port: undefined };
   const { direct } = reader.world.config.endpoint;
-  return { id: machine.id, host, url: host && originOf(direct.protocol, host, port ?? direct.port) };
+  const down = status?.state === "gone" ? "is gone" : status?.state === "stopped" && status.reason;
+  return {
+    id: machine.id,
+    host,
+    url: host && originOf(direct.protocol, host, port ?? direct.port),
+    ...(down && { down }),
+  };
 }
 
 export async function reportRelease(reader: Reader, release: Release): Promise<ReleaseReport> {
@@ -58,9 +72,10 @@ function workerLeftovers(state: State): Leftover[] {
     const reason = [news, service.obstacle].filter(Boolean).join(" ");
     return { kind: "release", id: `${id}/workers`, version, stacks: [], reason };
   };
+  const others = [...toStop.map(label), ...(state.foreignWorkers ?? [])];
   const idle =
-    toStop.length > 0
-      ? `Its workers wait until those of ${toStop.map(label).join(" and ")} have stopped, or that machine is deleted.`
+    others.length > 0
+      ? `Its workers wait until those of ${others.join(" and ")} have stopped, or that machine is deleted.`
       : "Its workers may not be running.";
   return [
     ...toStop.map((release) => leftover(release, "Its workers may still be running, although it has no traffic.")),
@@ -78,6 +93,20 @@ export function leftoversOf(state: State): Leftover[] {
   ];
 }
 
+const SERVICE_PHASES: Record<ServiceRecord["stage"], string> = {
+  created: "pulling the image of",
+  installed: "starting",
+  migrating: "running the migration of",
+  migrated: "starting",
+  started: "checking",
+};
+
+/** For a green that has not begun to switch. */
+function preparationOf(state: State, run: Run, { machines, service }: Release): string {
+  if (migrationOf(state, run) === "unfinished") return SERVICE_PHASES.migrating;
+  return machines.length === 0 ? "building" : SERVICE_PHASES[service?.stage ?? "started"];
+}
+
 function phaseOf(state: State, run: Run): string {
   const green = greenOf(state);
   if (run.command === "destroy") return "destroying the environment";
@@ -89,7 +118,7 @@ function phaseOf(state: State, run: Run): string {
   if (pause) return `paused${pause.outcome === "staged" ? "" : " for want of data"}, with ${share} on ${label(green)}`;
   if (hasTraffic(state, green.id)) return `watching ${label(green)}, which has ${share}`;
   if (hasReached(run, "prepared")) return `switching to ${label(green)}`;
-  return `${green.machines.length > 0 ? "checking" : "building"} ${label(green)}`;
+  return `${preparationOf(state, run, green)} ${label(green)}`;
 }
 
 export function reportOpenRun(state: State): OpenRunReport | null {
@@ -100,8 +129,14 @@ export function reportOpenRun(state: State): OpenRunReport | null {
   return { id, command, version, by, startedAt, phase: phaseOf(state, state.run) + idle };
 }
 
+export function aftermathOf(state: State, run: Run): Aftermath {
+  const [migration, { cutShort }] = [migrationOf(state, run), run];
+  return { ...(migration && { migration }), ...(cutShort && { cutShort }) };
+}
+
 /** As it stands while unfinished. */
-export function reportRun({ id, command, version, green, by, startedAt, failure, steps, ramp }: Run): RunReport {
+export function reportRun(state: State, run: Run): RunReport {
+  const { id, command, version, green, by, startedAt, failure, steps, ramp } = run;
   return {
     id,
     command,
@@ -114,5 +149,21 @@ export function reportRun({ id, command, version, green, by, startedAt, failure,
     reason: failure?.message ?? null,
     steps,
     ...(ramp?.analysis.length && { analysis: ramp.analysis }),
+    ...aftermathOf(state, run),
   };
+}
+
+/** What a command did to production without replacing the live release, one phrase each. */
+export function mendedBetween(before: State, after: State): string[] {
+  const now = withRole(after, "live");
+  const then = findRelease(before, now?.id);
+  if (!now || !then) return [];
+  const domains = now.service?.covered.filter((domain) => !then.service?.covered.includes(domain)) ?? [];
+  const gone = before.releases.filter(({ id, adopted }) => !adopted && !findRelease(after, id));
+  return [
+    before.traffic.epoch !== after.traffic.epoch && `brought the traffic back to ${label(now)}`,
+    domains.length > 0 && `got a certificate for ${domains.join(", ")}`,
+    now.service?.workers === "running" && then.service?.workers !== "running" && "started the workers",
+    gone.length > 0 && `destroyed ${gone.map(label).join(" and ")}`,
+  ].filter((phrase) => phrase !== false);
 }

@@ -62,6 +62,7 @@ test("nor abort from ending one that had not begun to switch, whose green is the
 test("an abort stops the deploy that is at work, and not just the old run that it is unwinding", async () => {
   const sim = await new Simulation({ config: { watchMs: 3000 } }).deployed("v1");
   await sim.kill(/^after record moved/, "deploy", "v2");
+  sim.machine("v2").ailment = "sick";
   const deploy = sim.start("deploy", "v3");
   await sim.until(() => sim.promises.state.run.stop);
 
@@ -110,6 +111,7 @@ test("a lock that abort cannot free does not suggest it", async () => {
 test("so it does when that deploy is of the same version, with other inputs, whenever the abort comes", async () => {
   const start = await new Simulation({ config: { watchMs: 3000 } }).deployed("v1");
   await start.kill(/^after record moved/, "deploy", "v2");
+  start.machine("v2").ailment = "sick";
   for (let delayMs = 20; delayMs < 700; delayMs += 37) {
     const sim = new Simulation({ config: start.config });
     sim.continueFrom(start);

@@ -166,7 +166,8 @@ describe("going back", () => {
 
     const { result, movedAfterMs } = await watched(sim, "abort");
 
-    expect([result.error?.code ?? null, sim.cloud.serving(), isAddressHeld(sim)]).toEqual([null, "v1", false]);
+    expect([sim.cloud.serving(), isAddressHeld(sim), result.failing]).toEqual(["v1", false, undefined]);
+    expect(result.error.message).toMatch(/v1 \S+ has the traffic, but its workers could not be started/);
     expect(movedAfterMs).toBeLessThan(1500);
   });
 });

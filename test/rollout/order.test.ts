@@ -102,3 +102,18 @@ test.each([-1, 1.5, NaN, "7", 2 ** 53])("the order %p is invalid", async (order)
 
   expect([await outcome(sim, "v1", order), sim.writes]).toEqual(["invalid", 0]);
 });
+
+test.each([
+  ["staged", {}, { promote: false }],
+  ["paused", { balancer: "percent", config: { steps: [{ weight: 50, forMs: null }] } }, {}],
+])("a release that was %s counts after its promote, and not after its abort", async (_, options, flags) => {
+  const sim = await liveAt(8, options);
+  const end = async (command: string) => {
+    await outcome(sim, "v10", 10, flags);
+    await sim.run(command);
+    return (await sim.run("status")).order;
+  };
+
+  expect(await end("abort")).toEqual({ order: 8, version: "v8", because: "deployed" });
+  expect(await end("promote")).toEqual({ order: 10, version: "v10", because: "deployed" });
+});

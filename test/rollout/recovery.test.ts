@@ -1,4 +1,4 @@
-import { Simulation } from "../simulation/world/simulation.js";
+import { httpCheck, Simulation } from "../simulation/world/simulation.js";
 
 const live = (config = {}) => new Simulation({ config }).deployed("v1");
 
@@ -27,13 +27,51 @@ describe("after a kill", () => {
   test.each([
     ["another version", "v3", "small"],
     ["other inputs", "v2", "large"],
-  ])("a deploy of %s first goes back from the unproven green", async (_, version, size) => {
+  ])(
+    "a deploy of %s replaces the unproven green that has the address, and blue does not return",
+    async (_, version, size) => {
+      const sim = await live();
+      await sim.kill(/^after record moved/, "deploy", "v2");
+      sim.inputs = { ...sim.inputs, size };
+
+      expect((await sim.run("deploy", version)).outcome).toBe("deployed");
+      expect(sim.log.filter((line) => line.startsWith("move"))).toEqual(["move v2", `move ${version}`]);
+      expect(sim.versions()).toEqual([version]);
+      expect((await sim.run("history")).runs.map(({ outcome }) => outcome)).toEqual([
+        "deployed",
+        "superseded",
+        "deployed",
+      ]);
+    },
+  );
+
+  test.each([
+    ["v3", "sick", ["move v2", "move v1", "move v3"]],
+    ["v1", null, ["move v2", "move v1"]],
+  ])("a deploy of %s goes back from an unproven green that is %s", async (version, ailment, moves) => {
     const sim = await live();
     await sim.kill(/^after record moved/, "deploy", "v2");
-    sim.inputs = { ...sim.inputs, size };
+    sim.machine("v2").ailment = ailment;
 
-    expect((await sim.run("deploy", version)).outcome).toBe("deployed");
-    expect(sim.log.filter((line) => line.startsWith("move"))).toEqual(["move v2", "move v1", `move ${version}`]);
+    await sim.run("deploy", version);
+
+    expect([sim.log.filter((line) => line.startsWith("move")), sim.versions()]).toEqual([moves, [version]]);
+  });
+
+  test("an unproven green keeps the address although it fails a check that was added for the next release", async () => {
+    const sim = await live();
+    await sim.kill(/^after record moved/, "deploy", "v2");
+    sim.config = { ...sim.config, checks: [...sim.config.checks, httpCheck("new")] };
+    sim.failing.add("check new v2");
+
+    expect((await sim.run("plan", "v3")).plan.steps).toContain("Leave the traffic on v2 meanwhile");
+    expect(await sim.run("deploy", "shy")).toMatchObject({
+      outcome: "rolled-back",
+      live: { version: "v2", proven: false },
+      standby: { version: "v1" },
+    });
+    expect(sim.log.filter((line) => line.startsWith("move"))).toEqual(["move v2", "move shy", "move v2"]);
+    expect(await sim.run("rollback", "v1")).toMatchObject({ outcome: "restored", live: { version: "v1" } });
   });
 
   test("a green that was proven is not unwound", async () => {

@@ -223,7 +223,12 @@ describe.each(["ssh", "hang ssh"])("where sshd is gone (%s)", (fault) => {
       const mended = await sim.run("canary", undefined, { rollback: true });
 
       expect(timeOf(sim, /a move lands/) - startedAt).toBeLessThan(300);
-      expect([result.outcome, whileGone]).toEqual(["restored", version === "v2" ? ["v2"] : []]);
+      expect(result).toMatchObject({
+        outcome: "attention",
+        live: { version: "v1" },
+        error: { code: "workers-not-running" },
+      });
+      expect(whileGone).toEqual(version === "v2" ? ["v2"] : []);
       expect(ids(result)).toEqual(version === "v2" ? ["r2", "r2/workers", "r1/workers"] : ["r2", "r1/workers"]);
       expect([ids(mended), sim.services.working()]).toEqual([["r2"], ["v1"]]);
     },
@@ -258,19 +263,6 @@ test("a blue that is powered off is not kept on standby, where its workers would
 
   expect(result).toMatchObject({ outcome: "deployed", standby: null, leftovers: [] });
   expect(sim.services.working()).toEqual(["v2"]);
-});
-
-test("a worker that fails where no run can go back is a warning, of the command that started it and of a canary", async () => {
-  const sim = await withService(STANDBY).deployed("v1", "v2");
-  sim.failing.add("worker v1");
-
-  const results = [await sim.run("rollback"), await sim.run("canary")];
-
-  const warnings = [expect.stringContaining("a container exited")];
-  expect(results).toMatchObject([
-    { outcome: "restored", warnings },
-    { outcome: "healthy", warnings },
-  ]);
 });
 
 test("`status` says so when a deploy was killed between two sets of workers", async () => {

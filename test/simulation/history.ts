@@ -17,6 +17,7 @@ const ON_MACHINES = {
   ssh: { ...SSH, ...HOLD },
   service: { ...service(), ...HOLD },
   https: service({ domains: [DOMAIN] }),
+  workerless: service({ workers: {} }),
   balanced: service(),
 };
 
@@ -33,7 +34,9 @@ const CRITICAL_POINTS = [
   /^before ssh (migrate|start workers|shut down)/,
 ];
 
-const version = fc.constantFrom("v1", "v2", "v2", "v3", "v3", "dead", "sick", "stale", "shy", "shy", "fragile");
+const version = fc.constantFrom(
+  ...["v1", "v2", "v2", "v3", "v3", "dead", "sick", "stale", "shy", "shy", "fragile", "sick-breaking"],
+);
 const seldom = fc.constantFrom(false, false, false, false, false, true);
 const named = (name: string, argument = fc.constant(undefined), options = {}) =>
   fc.record({ name: fc.constant(name), argument, options: fc.record(options) });
@@ -46,6 +49,7 @@ const command = fc.oneof(
       replace: seldom,
       keepFailed: seldom,
       irreversible: seldom,
+      order: fc.constantFrom(undefined, undefined, undefined, undefined, 1, 2, 3),
     }),
   },
   {
@@ -132,7 +136,9 @@ export const history = fc.noBias(
     keepsBlue: fc.boolean(),
     hasHooks: seldom,
     hasStacks: seldom,
-    onMachines: fc.constantFrom("nothing", "nothing", "nothing", "nothing", "ssh", "service", "service", "https"),
+    onMachines: fc.constantFrom(
+      ...["nothing", "nothing", "nothing", "nothing", "ssh", "service", "service", "https", "workerless"],
+    ),
     noises: fc.subarray(NOISES, { maxLength: 5 }),
     sshNoises: fc.subarray(SSH_NOISES, { maxLength: 3 }),
     turns: fc.array(turn, { minLength: 1, maxLength: 4 }),
@@ -224,13 +230,22 @@ async function removeWhatIsLeftAlone(sim: Simulation, { live, standby, leftovers
   return spared.length > 0;
 }
 
-/** The workers of a machine that is powered off cannot be stopped, so a person is told to delete it. */
-function removeWhatHoldsWorkersUp(sim: Simulation, { leftovers }): boolean {
+/** A machine that is off can neither stop its workers nor say what it holds, so a person is told to delete it. */
+function removeWhatIsOff(sim: Simulation, { leftovers }): boolean {
+  const isInTheWay = (release: string) =>
+    leftovers.some(
+      ({ id, reason }) => id === `${release}/workers` || (id === release && /could not be asked/.test(reason)),
+    );
   const dead = [...sim.cloud.machines.values()].filter(
-    ({ ailment, release }) => ailment === "dead" && leftovers.some(({ id }) => id === `${release}/workers`),
+    ({ ailment, release }) => ailment === "dead" && isInTheWay(release),
   );
   for (const { id } of dead) sim.cloud.delete(id);
   return dead.length > 0;
+}
+
+/** As the refusal, or the note on a machine that is kept, tells a person to. */
+function nameScratch({ config }: Simulation) {
+  return { ...config, service: config.service && { ...config.service, scratch: ["/tmp", "/app"] } };
 }
 
 /** Where several releases share the traffic, a person is told to give one of them everything first. */
@@ -265,9 +280,18 @@ async function converge(sim: Simulation): Promise<void> {
     await adopt(sim);
     result = await deployWhole(sim, "final");
   }
-  must(result.outcome === "deployed", `the last deploy ended as ${result.outcome}: ${result.error?.message}`);
-  if ([await removeWhatIsLeftAlone(sim, result), removeWhatHoldsWorkersUp(sim, result)].includes(true))
-    result = await sim.run("prune");
+  sim.config = nameScratch(sim);
+  if (result.error?.code === "data-on-machine") result = await deployWhole(sim, "final");
+  const awaitsPerson = result.error?.code === "workers-not-running" && result.live.version === "final";
+  must(
+    result.outcome === "deployed" || awaitsPerson,
+    `the last deploy ended as ${result.outcome}: ${result.error?.message}`,
+  );
+  // For a backfill to end.
+  if (result.leftovers.length > 0) await sim.pass(30_000);
+  const hasActed = [await removeWhatIsLeftAlone(sim, result), removeWhatIsOff(sim, result)].includes(true);
+  must(hasActed || !awaitsPerson, `no workers run, and nothing is in their way: ${result.error?.message}`);
+  if (hasActed) result = await sim.run("prune");
   if (result.leftovers.length > 0) {
     must(
       result.leftovers.every(({ reason }) => /^(Kept|Failed, and kept)/.test(reason)),
@@ -278,7 +302,8 @@ async function converge(sim: Simulation): Promise<void> {
   must(result.leftovers.length === 0, `leftovers after a prune: ${JSON.stringify(result.leftovers)}`);
   must(sim.cloud.serving() === "final", `the address serves ${sim.cloud.serving()}`);
   const working = [...new Set(sim.services.working())].join();
-  must(working === (sim.config.service ? "final" : "") || sim.wasRestored, `workers run on ${working}`);
+  const { workers = "none" } = sim.promises.state.releases.find(({ role }) => role === "live").service ?? {};
+  must(working === (workers === "none" ? "" : "final") || sim.wasRestored, `workers run on ${working}`);
   const listed = [result.live, result.standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
   const leaked = [...sim.cloud.machines.values()].filter(({ id, release }) => release !== null && !listed.includes(id));
   must(leaked.length === 0, `leaked ${leaked.map(({ id }) => id)}`);

@@ -12,13 +12,30 @@ const isAtRest = ({ processes, cloud }: Simulation) =>
   cloud.movesInFlight.length === 0 &&
   !cloud.balancer?.inFlight.length;
 
+/** The machines of a live release that runs a service. */
+function liveService(sim: Simulation) {
+  const live = withRole(sim, "live");
+  return live?.service && isAtRest(sim) ? live.machines.flatMap(({ id }) => sim.cloud.machines.get(id) ?? []) : [];
+}
+
 /** Without a holder to read, nothing is promised about an address that has moved behind the journal's back. */
 const canSeeHolder = (sim: Simulation) => sim.platform !== BLIND && sim.cloud.addressStack !== null;
 
 const EFFECTS: Record<string, (sim: Simulation) => void> = {
   "holder sickens"({ cloud, promises }) {
     if (cloud.holder && !cloud.movesInFlight.length && !promises.state?.run)
-      cloud.machines.get(cloud.holder).ailment = "sick";
+      cloud.sicken(cloud.machines.get(cloud.holder));
+  },
+  "the app makes a database"(sim) {
+    const [machine] = liveService(sim);
+    if (machine) machine.inside.databases = ["/tmp/cache.db", "/app/shop.db"];
+  },
+  "a backfill begins"(sim) {
+    const [machine] = liveService(sim);
+    if (machine) machine.inside.commandEndsAt = sim.scheduler.now + 30_000;
+  },
+  "a person stops the workers"(sim) {
+    for (const { inside } of liveService(sim)) Object.assign(inside, { workers: false, wasTamperedWith: true });
   },
   "moved by hand"(sim) {
     if (canSeeHolder(sim)) sim.cloud.moveByHand();
@@ -94,7 +111,7 @@ const FLEET_EFFECTS: Record<string, (sim: Simulation) => void> = {
   },
   "the live release sickens"(sim) {
     const machines = withRole(sim, "live")?.machines.flatMap(({ id }) => sim.cloud.machines.get(id) ?? []) ?? [];
-    if (isAtRest(sim) && !sim.promises.state?.run) for (const machine of machines) machine.ailment = "sick";
+    if (isAtRest(sim) && !sim.promises.state?.run) for (const machine of machines) sim.cloud.sicken(machine);
   },
   "the visitors leave"({ cloud: { balancer } }) {
     balancer.countVisitors();
@@ -109,6 +126,7 @@ const FLEET_EFFECTS: Record<string, (sim: Simulation) => void> = {
 export const FLEET_MISHAPS = [
   ...Object.keys(FLEET_EFFECTS),
   ...["a person edits the weights", "inputs change", "checks change", "standby vanishes"],
+  ...["one live machine dies", "a backfill begins", "a person stops the workers"],
   ...["the store is backed up", "the other copy of the store is used"],
 ];
 

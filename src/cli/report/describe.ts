@@ -22,7 +22,8 @@ function rollbackPlan({ version, method, inputs }: NonNullable<CommandResult["ro
 /** The headline for "ok" and "unchanged", which mean something else for each command. */
 function quietSuccess(result: CommandResult, { command, args, flags }: CommandLine): string {
   const live = result.live?.version ?? result.live?.id;
-  const nothing = live === undefined ? "nothing to do" : `nothing to do, ${live} is live`;
+  const done = result.mended?.join(", ") ?? "nothing to do";
+  const nothing = live === undefined ? done : `${done}, ${live} is live`;
   switch (command) {
     case "init":
       return result.files?.some(({ written }) => written) ? "ready" : "everything is there already";
@@ -81,11 +82,11 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
     case "busy":
       return "busy with another run, so nothing was probed";
     case "rejected":
-      return `${asked} was rejected; traffic never moved`;
+      return `${asked} was rejected; traffic never moved${result.migration ? `, but its migration ${result.migration === "ran" ? "has run" : "is unfinished"}` : ""}`;
     case "rolled-back":
       return `${asked} was rolled back`;
     case "attention":
-      return "needs attention";
+      return result.failing ? "production is failing" : "needs attention";
     case "error":
     case "invalid":
       return `${command ?? "the command"} ${result.outcome === "error" ? "failed" : "was refused"}`;
@@ -107,6 +108,10 @@ function withScope(advice: string, { config, env }: Flags): string {
 function servingPhrase(result: CommandResult): string | null {
   const { outcome, serving, live, publicUrl: url } = result;
   const at = url === null ? "" : ` at ${url}`;
+  const down = serving?.machines.flatMap(({ id, down: why }) => (why ? `machine ${id} ${why}` : [])) ?? [];
+  if (serving && down.length > 0 && down.length === serving.machines.length && result.traffic.length === 1)
+    return `nothing${at}, since ${down.join(", and ")}`;
+  if (serving && result.failing) return `errors${at}, from ${releaseName(serving)}`;
   if (serving) return (splitPhrase(result) ?? releaseName(serving)) + at;
   if (live) return `not known${at}; the journal has ${releaseName(live)} as live`;
   if (outcome === "invalid") return null;

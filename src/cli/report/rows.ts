@@ -1,7 +1,7 @@
 // The rows of a report: what stands after a command, and the sections that belong to one command.
 import type { Counts, StepAnalysis } from "../../contracts/analysis.js";
 import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
-import type { ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
+import type { Aftermath, OrderReport, ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
 import { shortVersion } from "../../system/versions.js";
 import type { CommandResult } from "../result.js";
@@ -89,6 +89,20 @@ export function splitPhrase({ traffic }: CommandResult): string | null {
   return shares.length > 1 ? shares.join(", ") : null;
 }
 
+const MIGRATIONS = { ran: "has run", unfinished: "was not seen to succeed, and may be half applied" };
+
+function aftermathRows({ migration, cutShort = [] }: Aftermath): Row[] {
+  return [
+    ...row("Migration", migration && MIGRATIONS[migration], migration === "unfinished" ? "notice" : undefined),
+    ...cutShort.flatMap((sentence) => row("Cut short", sentence, "notice")),
+  ];
+}
+
+function orderPhrase({ order, version, because }: OrderReport): string {
+  const why = because === "migrated" ? "whose migration was begun" : because.replace("-", " ");
+  return `${order} (${shortVersion(version ?? "unknown version")}, ${why}); a deploy with a lower one is superseded`;
+}
+
 /** What stands after a command. `inFull` adds since when, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
   const { url, publicUrl, live, staged, standby, serving, leftovers, error } = result;
@@ -104,6 +118,8 @@ export function stateRows(result: CommandResult, inFull: boolean): Row[] {
     ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
     ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
     ...row("Held", holdPhrase(result)),
+    ...aftermathRows(result),
+    ...row("Order", inFull && result.order ? orderPhrase(result.order) : null),
     ...lockRows(result),
     ...leftovers.flatMap((leftover) => row("Leftover", leftoverPhrase(leftover), "notice")),
   ];
@@ -119,6 +135,7 @@ function runSection(run: RunReport): Section {
     { label: "By", text: actorName(run.by) },
     { label: "Release", text: run.release ?? "" },
     { label: "Reason", text: run.reason ?? "" },
+    ...aftermathRows(run),
     ...(run.analysis ?? []).map(analysisRow),
     {
       label: "Steps",

@@ -16,9 +16,10 @@ import {
 } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import { MACHINE, type Failure, type Release, type Run, type StackRecord, type State } from "../model/state.js";
+import { lookInside, lookInsideNewLive, reasonToKeep, THEN_PRUNE } from "./data.js";
 import { outlastHolds } from "./hold.js";
 import { driftError, endTearDown, failureFrom } from "./outcome.js";
-import { alignWorkers, certify, shutDown } from "./service.js";
+import { alignWorkers, certify, checkNewStandby, shutDown } from "./service.js";
 import { firstOf, hook, record, type Next } from "./step.js";
 import { awaitLateMove, drain, isTrafficUnknown } from "./traffic.js";
 import type { View } from "./view.js";
@@ -37,12 +38,17 @@ export function cleanUp(view: View, run: Run | null): Next {
   return (
     (due ? record({ type: "condemned", release: due.id }) : null) ??
     (isUnseen ? { kind: "look-for-adopted", release: standby } : null) ??
+    checkNewStandby(view, run) ??
     firstOf(condemned(view), (release) => retire(view, release)) ??
+    lookInsideNewLive(view, run) ??
     (run?.options.allowDelete && !run.failure ? removeUnlisted(view) : null) ??
     sweep(view, "after") ??
     lookForAddresses(view)
   );
 }
+
+/** With more, a deploy waits for a condemned one to drain before it builds another. */
+const FEW_RELEASES = 4;
 
 /** Before building, so that deploys which keep being interrupted cannot pile up machines. What has failed to go before waits for the end. */
 export function makeRoom(view: View, run: Run): Next {
@@ -53,7 +59,7 @@ export function makeRoom(view: View, run: Run): Next {
   );
   const next = firstOf(untried, (release) => retire(view, release));
   const isWait = next?.kind === "drain" || next?.kind === "await-late-move";
-  if (isWait && untried.length === 1) return null;
+  if (isWait && untried.length === 1 && view.state.releases.length <= FEW_RELEASES) return null;
   return next ?? (isRollback ? null : sweep(view, "before"));
 }
 
@@ -87,7 +93,7 @@ const SPARED = "was adopted, so cutover does not destroy it. Once it is no longe
 
 /** Whether a release stays on purpose, so that a prune which leaves it has not failed. */
 export function isSparedNote(note: string | null): boolean {
-  return note?.endsWith(SPARED) ?? false;
+  return [SPARED, THEN_PRUNE].some((end) => note?.endsWith(end));
 }
 
 /** Why the release must stay, given the machines that destroying it would really delete. */
@@ -116,7 +122,13 @@ function retire(view: View, release: Release): Next {
   const machines = view.seen.run.wouldDelete.get(release.id);
   if (!machines) return { kind: "look-into", release };
   const objected = objection(view, release, machines);
-  return objected ? postpone(objected) : destroyStack(view, release, stack);
+  if (objected) return postpone(objected);
+  const looking = lookInside(view, release);
+  if (looking) return looking;
+  const keptBecause = reasonToKeep(view, release);
+  if (keptBecause === null) return destroyStack(view, release, stack);
+  if (release.note === keptBecause) return null;
+  return detach(view, release) ?? shutDown(view, release) ?? postpone(keptBecause);
 }
 
 /** Before any of its stacks goes, since a request that is still open may need them all. */

@@ -1,12 +1,14 @@
 // The whole life cycle, as a pure function from what is known to the next step. Each part returns null once it has
 // nothing left to do, so resuming needs no code of its own.
-import { greenOf, hasReached, hasTraffic, isOneWay, nameOf, wasAborted, withRole } from "../model/queries.js";
+import { greenOf, hasReached, hasTraffic, holderOf, isOneWay, nameOf, wasAborted, withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import { allOn, isUnassigned, isWithin } from "../model/split.js";
 import type { Release, Run } from "../model/state.js";
 import { build, intendGreen, migrate, preflight, reuse, sealChecks, setUpAddress } from "./build.js";
 import { cleanUp, tearDown } from "./clean-up.js";
+import { guardData } from "./data.js";
 import { discard, finish, prove, restore, stage, strand } from "./outcome.js";
+import { lookAtProduction } from "./production.js";
 import { attach, ramp } from "./ramp.js";
 import { alignWorkers, certify, install, startService, stopBluesWorkers } from "./service.js";
 import { during, hook, record, type Decision, type Next } from "./step.js";
@@ -30,19 +32,20 @@ export function decide(view: View): Decision {
       ? during("clean-up", tearDown(view, run))
       : (during("repair", reconcile(view, undecided) ?? repair(view, run)) ??
         (undecided && carryOut(view, undecided)) ??
-        during("clean-up", cleanUp(view, run)));
+        during("clean-up", cleanUp(view, run) ?? lookAtProduction(view, run)));
   return decision ?? { ...finish(view), phase: "clean-up" };
 }
 
 function carryOut(view: View, run: Run): Decision | null {
   if (run.failure) return during("back", unwind(view, run));
+  if (view.goal === "settle") return during("forward", makeWay(view, run));
   return during("forward", run.command === "rollback" ? rollback(view, run) : deploy(view, run));
 }
 
 /** Also a promote, whose green is the staged release. */
 function deploy(view: View, run: Run): Next {
   const green = greenOf(view.state);
-  if (!green) return preflight(view) ?? setUpAddress(view) ?? reuse(view, run) ?? intendGreen(view);
+  if (!green) return preflight(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
   return (
     build(view, run, green) ??
     install(green) ??
@@ -61,6 +64,26 @@ function deploy(view: View, run: Run): Next {
     watch(view, green) ??
     prove(view, green)
   );
+}
+
+/** A deploy that leaves the live release as it is loses no data. */
+function chooseGreen(view: View, run: Run): Next {
+  const next = reuse(view, run) ?? intendGreen(view);
+  const replaces = next?.kind === "record" && next.entry.type !== "unchanged";
+  return (replaces ? guardData(view) : null) ?? next;
+}
+
+/**
+ * For a later deploy. A green that has all the traffic and passes keeps it, so that visitors do not get an older release on
+ * the way to a newer. Any other run stays open, for the deploy to unwind.
+ */
+function makeWay(view: View, run: Run): Next {
+  const { state, seen } = view;
+  const [green, proof] = [greenOf(state), seen.run.holderProof];
+  if (!green || holderOf(state) !== run.green || proof === null)
+    return { kind: "pause", conclusion: { outcome: "ok" } };
+  if (!proof) return { kind: "check-holder", release: green };
+  return switchTo(view, green, "forward") ?? record({ type: "overtaken", proof });
 }
 
 /** Its green is the standby, or else its target built anew. rollback.ts chooses the target. */

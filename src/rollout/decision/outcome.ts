@@ -7,6 +7,7 @@ import { certain, describeSplit, greenOf, hasTraffic, pauseOf, wasAborted, withR
 import { allOn, isSameSplit, isUnassigned, isWithin } from "../model/split.js";
 import type { Failure, Release, Run, State } from "../model/state.js";
 import { proofFor, proofOf } from "../proof.js";
+import { conclude } from "./production.js";
 import { record, type Next, type StepOf } from "./step.js";
 import { runInHand, type Routing, type View } from "./view.js";
 
@@ -73,7 +74,8 @@ export function failureFrom(error: CutoverError): Failure {
 }
 
 /** The run's own outcome, unless the traffic has ended somewhere that makes it untrue. */
-export function finish({ state, goal, routing }: View): StepOf<"finish"> {
+export function finish(view: View): StepOf<"finish"> {
+  const { state, goal, routing } = view;
   const run = runInHand(state, goal);
   const outcome = run?.outcome ?? "ok";
   const claimsLive = ["deployed", "restored", "unchanged", "rolled-back"].includes(outcome);
@@ -82,9 +84,7 @@ export function finish({ state, goal, routing }: View): StepOf<"finish"> {
       ? null
       : (driftError(state, routing, true) ?? misplacement(state, claimsLive));
   if (trouble) return { kind: "finish", conclusion: { outcome: "attention", error: trouble.report() } };
-  if (!run?.failure) return { kind: "finish", conclusion: { outcome } };
-  const { code, message, hint, diagnostics } = run.failure;
-  return { kind: "finish", conclusion: { outcome, error: { code, message, hint, diagnostics } } };
+  return { kind: "finish", conclusion: conclude(view) };
 }
 
 function misplacement(state: State, claimsLive: boolean): CutoverError | null {

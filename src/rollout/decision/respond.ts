@@ -2,7 +2,7 @@
 // run unwinds; going back, it stays open unless there is no way back; cleaning up, a leftover stays.
 import { CutoverError } from "../../contracts/errors.js";
 import { withoutQuotes } from "../diagnostics.js";
-import { holderOf, isSwitchingTo, label, releaseOf, withRole } from "../model/queries.js";
+import { hasTraffic, holderOf, isSwitchingTo, label, releaseOf, withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import { allOn } from "../model/split.js";
 import type { Release } from "../model/state.js";
@@ -34,6 +34,10 @@ export function respond(known: Known, step: Decision, observation: Observation):
       const { release, isGone } = observation;
       return isGone && state.run?.green !== release ? [record({ type: "condemned", release })] : [];
     }
+    case "standby-checked":
+      return step.kind === "check-new-standby" && observation.fault !== null
+        ? giveUpStandby(step.release, `it cannot serve: ${observation.fault}`)
+        : [];
     case "address-lost":
       return [
         record({ type: "address-lost", release: observation.release, split: allOn(withRole(state, "live")?.id) }),
@@ -57,6 +61,7 @@ export function respond(known: Known, step: Decision, observation: Observation):
 
 function afterFailure(known: Known, step: Decision, error: CutoverError, isTargetDead: boolean): Response[] {
   if (step.kind === "await-holder") return [{ kind: "give-up", error }];
+  if (step.kind === "look-at-production") return [note({ kind: "production-seen", trouble: error })];
   if (step.kind === "route" && step.isWayBack && step.phase !== "repair" && !isTargetDead) {
     const options = { outcome: "attention", transient: error.transient, cause: error } as const;
     return [
@@ -92,14 +97,20 @@ function warnOf(news: string, { diagnostics, message }: CutoverError): Response 
   return { kind: "warn", message: `${news}: ${diagnostics?.split("\n").at(-1) || message}` };
 }
 
-function leaveWorkers({ state }: Known, { id, role, machines }: Release, error: CutoverError): Response[] {
-  // It cannot serve, and its workers would return with it, so the live release's would wait for as long as it is kept.
-  const isInTheWay = role === "standby" && machines.length === 1 && error.code === "machine-died";
+function giveUpStandby(standby: Release, why: string): Response[] {
+  const message = `${label(standby)} is no standby, because ${why}. A rollback to it will rebuild it.`;
+  return [{ kind: "warn", message }, record({ type: "condemned", release: standby.id })];
+}
+
+function leaveWorkers({ state }: Known, release: Release, error: CutoverError): Response[] {
+  const { id, role } = release;
+  // Its workers run, or would return with its machine, so the live release's would wait for as long as it is kept.
+  const isInTheWay = role === "standby" && !hasTraffic(state, id);
   const isSpare = withRole(state, "live")?.proven === true && state.run?.outcome !== null;
   return [
     note({ kind: "workers-stuck", release: id }),
     record({ type: "service-changed", release: id, changes: { obstacle: withoutQuotes(error) } }),
-    ...(isInTheWay && isSpare ? [record({ type: "condemned", release: id })] : []),
+    ...(isInTheWay && isSpare ? giveUpStandby(release, "its workers could not be stopped") : []),
   ];
 }
 

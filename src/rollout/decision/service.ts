@@ -65,7 +65,17 @@ export function alignWorkers(view: View, isOnTrial = false): Next {
   const { toStop, toStart } = misplacedWorkers(view.state);
   if (toStop.length > 0) return firstOf(toStop, (release) => stopWorkers(view, release));
   if (!toStart || view.seen.epoch.workersStuck.has(toStart.id)) return null;
+  const { areForeignWorkersOff } = view.seen.run;
+  if (view.state.foreignWorkers?.length && !areForeignWorkersOff)
+    return areForeignWorkersOff === undefined ? { kind: "locate-foreign-workers" } : null;
   return { kind: "workers", release: toStart, areRunning: true, isOnTrial };
+}
+
+/** Workers also count as stopped where Docker is down, and such a release could not take the traffic back. */
+export function checkNewStandby({ state, seen }: View, run: Run | null): Next {
+  const standby = withRole(state, "standby");
+  const isDue = run?.outcome === "deployed" && hasService(standby) && standby.service.workers === "stopped";
+  return isDue && !seen.run.standbyChecked ? { kind: "check-new-standby", release: standby } : null;
 }
 
 /** Gives the containers their `stopTimeout` before the machine goes, unless it has just been found not to answer. */

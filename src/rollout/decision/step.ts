@@ -2,7 +2,7 @@
 import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { HookName, HookReason, RolloutStep } from "../../contracts/config.js";
 import type { CutoverError } from "../../contracts/errors.js";
-import type { ErrorReport, Outcome } from "../../contracts/results.js";
+import type { Aftermath, ErrorReport, Outcome } from "../../contracts/results.js";
 import type { Layer } from "../layout.js";
 import type { Entry } from "../model/entries.js";
 import { hasReached, wasAborted } from "../model/queries.js";
@@ -11,10 +11,11 @@ import type { Split } from "../model/split.js";
 import type { Release, Run, StackRecord } from "../model/state.js";
 import type { Sending, View } from "./view.js";
 
-export interface Conclusion {
+export interface Conclusion extends Aftermath {
   outcome: Outcome;
   error?: ErrorReport | null;
   analysis?: StepAnalysis[];
+  failing?: true;
 }
 
 export interface HoldPlan {
@@ -32,7 +33,7 @@ export interface HoldPlan {
 
 export type Step =
   | { kind: "record"; entry: Entry }
-  | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" }
+  | { kind: "preflight" | "address" | "look-for-addresses" | "destroy-address" | "locate-foreign-workers" }
   | { kind: "compare" | "create" | "gate"; release: Release; layer: Layer }
   | { kind: "verify-live" | "seal" | "check" | "recheck" | "attach" | "confirm"; release: Release }
   /** With `isAnalysed`, real traffic is judged too. */
@@ -45,6 +46,12 @@ export type Step =
       release: Release;
     }
   | { kind: "install" | "migrate" | "await-migration" | "start" | "shut-down"; release: ServiceRelease }
+  /** "guard-data" refuses to replace a release that holds data. "look-inside" only says what it holds. */
+  | { kind: "guard-data" | "look-inside"; release: ServiceRelease }
+  /** "check-holder": the open run's green, which a later deploy finds with all the traffic. */
+  | { kind: "check-holder" | "check-new-standby"; release: Release }
+  /** The last step of a command. Without `isProbed`, only the workers are looked at. */
+  | { kind: "look-at-production"; release: Release; isProbed: boolean }
   /** `required` are the domains without which visitors would be worse off than until now. */
   | { kind: "certify"; release: ServiceRelease; isOnTrial: boolean; required: string[] }
   /** `isOnTrial`: a worker that cannot start fails the release. */

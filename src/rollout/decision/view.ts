@@ -5,7 +5,7 @@ import type { CutoverError } from "../../contracts/errors.js";
 import type { Router } from "../../contracts/platform.js";
 import type { Evidence } from "../analysis/evidence.js";
 import { holderIn, isSameSplit, type Split } from "../model/split.js";
-import type { Run, State } from "../model/state.js";
+import type { Proof, Run, State } from "../model/state.js";
 
 /** Where the router says that the traffic is. */
 export type Routing =
@@ -21,6 +21,13 @@ export function isAllOn(routing: Routing | null, release: string | null | undefi
 /** A move back that is sent while one to green may still land can be overtaken by it, so it counts apart. */
 export type Sending = "alone" | "beside an open send";
 
+/** What a release's machines said they hold. The data that they named is in the journal. */
+export interface Inside {
+  wasAnswered: boolean;
+  /** How many commands of `exec` run. */
+  commands: number;
+}
+
 /** What a step found. "done" is for one that has put all it has to say in the journal. */
 export type Observation =
   | { kind: "done" | "addresses-searched" | "repair-failed" | "hook-overdue" | "blue-serves" }
@@ -33,6 +40,13 @@ export type Observation =
   /** Green's checks have passed for a step or the watch, unless `analysis` has cut that short. */
   | { kind: "judged"; release: string; analysis?: StepAnalysis; evidence?: Evidence }
   | { kind: "blue-lost"; reason: string }
+  | { kind: "data-guarded" }
+  | ({ kind: "looked-inside"; release: string } & Inside)
+  /** `proof` has the checks that it passes, and is null if it fails. */
+  | { kind: "holder-checked"; proof: Proof | null }
+  | { kind: "standby-checked"; fault: string | null }
+  | { kind: "foreign-workers-located"; areOff: boolean }
+  | { kind: "production-seen"; trouble: CutoverError | null }
   | { kind: "passed"; release: string; slowestMs?: number }
   | { kind: "cannot-serve"; isDead: boolean }
   | { kind: "wound-down"; mayHold: boolean }
@@ -57,6 +71,13 @@ class SeenInRun {
   preflightPassed = false;
   addressesSearched = false;
   blueServes = false;
+  dataGuarded = false;
+  standbyChecked = false;
+  /** Each is undefined until it has been looked at. */
+  holderProof: Proof | null | undefined;
+  areForeignWorkersOff: boolean | undefined;
+  productionTrouble: CutoverError | null | undefined;
+  readonly inside = new Map<string, Inside>();
   readonly swept = { before: false, after: false };
   readonly same: { release: string; layer: string }[] = [];
   readonly differs = new Set<string>();
@@ -196,6 +217,24 @@ export class Seen {
       case "blue-serves":
         run.blueServes = true;
         break;
+      case "data-guarded":
+        run.dataGuarded = true;
+        break;
+      case "looked-inside":
+        run.inside.set(observation.release, observation);
+        break;
+      case "holder-checked":
+        run.holderProof = observation.proof;
+        break;
+      case "standby-checked":
+        run.standbyChecked = true;
+        break;
+      case "foreign-workers-located":
+        run.areForeignWorkersOff = observation.areOff;
+        break;
+      case "production-seen":
+        run.productionTrouble = observation.trouble;
+        break;
       case "would-delete":
         run.wouldDelete.set(observation.release, observation.machines);
         break;
@@ -263,7 +302,7 @@ export class Seen {
 export type Goal =
   /** Take the open run to its end, and clean up. */
   | "run"
-  /** The same, but leave the clean-up to the command that is waiting. */
+  /** Get the open run out of the way of the command that is waiting, and leave the clean-up to that. */
   | "settle"
   /** Only clean up, leaving any open run as it is. */
   | "tidy"

@@ -57,6 +57,7 @@ type EnvironmentEntry =
       holder: string | Adoptee | null;
       strangers: string[];
     }
+  | { type: "foreign-workers"; machines: string[] }
   /** A stack was changed by hand, so the outputs that the journal has kept may be stale. */
   | { type: "outputs-dropped"; stack: string }
   | { type: "strays-found"; kind: Leftover["kind"]; strays: Leftover[] }
@@ -83,6 +84,8 @@ type ReleaseEntry =
   | { type: "machine-chosen"; release: string; machine: string }
   | { type: "host-key"; release: string; machine: string; key: string; isInUse: boolean }
   | { type: "service-changed"; release: string; changes: Partial<ServiceRecord> }
+  /** For the open run's report. */
+  | { type: "cut-short"; sentences: string[] }
   | { type: "hook-started"; hook: HookName; release: string }
   /** Only format 1 has `diagnostics`. */
   | { type: "hook-finished"; hook: HookName; release: string; diagnostics?: string };
@@ -133,13 +136,15 @@ export type RunEntry =
       standbyUntil: string | null;
       keptBecause?: string;
     }
+  /** Green has all the traffic and passes, and keeps it unproven until a later deploy replaces it. */
+  | { type: "overtaken"; proof: Proof }
   /** Green is condemned, unless this `keeps` it. */
   | { type: "discarded"; outcome: Outcome; keeps: boolean }
   /** Nothing safe can be done: whatever has the address keeps it, and nothing is destroyed. */
   | { type: "stranded"; failure: Failure; drifted: boolean; proof: Proof }
   /** The end of a destroy, however far it got. */
   | { type: "torn-down"; outcome: Outcome; failure: Failure | null }
-  | { type: "finished"; report: RunReport; previous: number | null };
+  | { type: "finished"; report: RunReport; previous: number | null; failing?: string | undefined };
 
 export type Entry = (EnvironmentEntry | StackEntry | ReleaseEntry | TrafficEntry | RunEntry) & {
   /** The steps that ended since the record before. */

@@ -2,10 +2,11 @@
 import type { Stamp } from "../../contracts/journal.js";
 import type { RunEntry } from "./entries.js";
 import { see } from "./fold-traffic.js";
+import { noteOrder } from "./order.js";
 import { ABORTED, certain, findRelease, greenOf, hasReached, holderOf, releaseOf, runOf, withRole } from "./queries.js";
 import { addRelease, assign, replaceLive } from "./roles.js";
 import { allOn } from "./split.js";
-import type { Ramp, Release, Run, State } from "./state.js";
+import type { Proof, Ramp, Release, Run, State } from "./state.js";
 
 type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
 
@@ -29,6 +30,7 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   // However far it gets, only a deploy can follow: a rollback sets up neither the address nor a shared stack.
   Object.assign(state, { past: [], liveBy: null, canaryActed: false });
   delete state.highest;
+  delete state.migration;
 }
 
 function supersedeStaged(state: State, run: Run, at: string): void {
@@ -52,12 +54,20 @@ function avoidWhatIsLeft(state: State, green: Release): void {
   for (const past of state.past.filter(isRejected)) past.avoid = true;
 }
 
+const OVERTAKEN = "Kept until a later release is proven.";
+
+function condemnOvertaken({ releases }: State, at: string): void {
+  for (const release of releases)
+    if (release.role === "kept" && release.note === OVERTAKEN) assign(release, "condemned", at);
+}
+
 function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): void {
   const { outcome, proof, standbyUntil, keptBecause } = entry;
   const green = certain(greenOf(state), "green release");
   Object.assign(green, { proof, proven: !green.adopted });
   if (outcome === "restored") avoidWhatIsLeft(state, green);
   else state.canaryActed = false;
+  condemnOvertaken(state, at);
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
   replaceLive(state, green, { at, standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.ramp?.wasPromoted ? "promote" : run.command;
@@ -72,14 +82,23 @@ function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded"
   run.outcome = outcome;
 }
 
+function makeLiveUnproven(
+  state: State,
+  run: Run,
+  { proof, at, keptBecause }: { proof: Proof; at: string; keptBecause?: string },
+): void {
+  const green = certain(greenOf(state), "green release");
+  green.proof ??= proof;
+  if (run.command === "rollback") avoidWhatIsLeft(state, green);
+  // The standby does not expire while the live release is unproven.
+  replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept", keptBecause });
+  state.liveBy = run.command === "rollback" ? "rollback" : "deploy";
+}
+
 function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"stranded">, at: string): void {
   const green = greenOf(state);
   if (green && holderOf(state) === green.id && !drifted) {
-    green.proof ??= proof;
-    if (run.command === "rollback") avoidWhatIsLeft(state, green);
-    // The standby does not expire while the live release is unproven.
-    replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept" });
-    state.liveBy = run.command === "rollback" ? "rollback" : "deploy";
+    makeLiveUnproven(state, run, { proof, at });
   } else if (green?.role === "green") {
     assign(green, "kept", at, "Kept, because its run ended needing attention.");
   }
@@ -128,18 +147,6 @@ function promote(run: Run, { full }: EntryOf<"promoted">): void {
   Object.assign(ramp, { passed: ramp.pause?.weight ?? ramp.passed, wasPromoted: true });
   delete ramp.pause;
   if (full) run.options.full = true;
-}
-
-function noteOrder(state: State, run: Run): void {
-  const { order, irreversible } = run.options;
-  // An older release may mend a failed one that has kept the address, unless it cannot run after it.
-  if (run.outcome === "attention" && !irreversible) return;
-  const hasArrived =
-    run.outcome === "unchanged" ||
-    run.ramp?.pause !== undefined ||
-    (run.outcome !== null && ["live", "staged"].includes(findRelease(state, run.green)?.role ?? ""));
-  if (order !== undefined && hasArrived && order > (state.highest?.order ?? -1))
-    state.highest = { order, version: run.version };
 }
 
 const OFFERED_LIMIT = 30;
@@ -196,6 +203,11 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       return assign(greenOf(state), "staged", at);
     case "proven":
       return prove(state, run, entry, at);
+    case "overtaken":
+      run.outcome = "superseded";
+      // Otherwise deploys that keep being interrupted would pile up machines.
+      condemnOvertaken(state, at);
+      return makeLiveUnproven(state, run, { proof: entry.proof, at, keptBecause: OVERTAKEN });
     case "discarded":
       return discard(state, run, entry, at);
     case "stranded":
@@ -204,6 +216,7 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       Object.assign(run, { failure: entry.failure, outcome: entry.outcome });
       return;
     case "finished":
+      state.failing = entry.failing;
       return finish(state, run, seq);
   }
 }

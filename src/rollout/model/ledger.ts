@@ -5,6 +5,7 @@ import type { Adoptee, Entry, StackEntry } from "./entries.js";
 import { foldRun } from "./fold-run.js";
 import { allowForWayBack, foldTraffic, reach, see } from "./fold-traffic.js";
 import { upgradeEntry, upgradeState } from "./format-1.js";
+import { beginMigration, finishMigration } from "./migration.js";
 import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
 import { addAdoptee, assign, replaceLive } from "./roles.js";
 import { allOn } from "./split.js";
@@ -101,6 +102,7 @@ function finishHook(state: State, { hook, release, diagnostics }: Extract<Entry,
     if (state.switch?.purpose === "forward") reach(state, "prepared", state.traffic.wanted);
   } else if (hook === "migrate") {
     if (run) run.migrated = true;
+    finishMigration(state, release);
   } else {
     releaseOf(state, release).finishedHooks.push(hook);
   }
@@ -121,7 +123,15 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
   switch (entry.type) {
     case "opened":
     case "departed":
+      return;
     case "hook-started":
+      if (entry.hook === "migrate") beginMigration(state, entry.release);
+      return;
+    case "foreign-workers":
+      state.foreignWorkers = entry.machines;
+      return;
+    case "cut-short":
+      if (state.run) state.run.cutShort = [...new Set([...(state.run.cutShort ?? []), ...entry.sentences])];
       return;
     case "fence":
       return allowForWayBack(state, at);
@@ -206,6 +216,8 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     }
     case "service-changed":
       Object.assign(certain(releaseOf(state, entry.release).service, `service for ${entry.release}`), entry.changes);
+      if (entry.changes.stage === "migrating") beginMigration(state, entry.release);
+      if (entry.changes.stage === "migrated") finishMigration(state, entry.release);
       return;
     case "hook-finished":
       return finishHook(state, entry);
@@ -237,6 +249,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "reordered":
     case "staged":
     case "proven":
+    case "overtaken":
     case "discarded":
     case "stranded":
     case "torn-down":

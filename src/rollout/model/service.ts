@@ -1,5 +1,6 @@
 // Questions about the releases that run a service.
-import { holderOf, withRole } from "./queries.js";
+import { attention, type CutoverError } from "../../contracts/errors.js";
+import { holderOf, label, withRole } from "./queries.js";
 import type { Release, ServiceRecord, State } from "./state.js";
 
 export type ServiceRelease = Release & { service: ServiceRecord };
@@ -31,6 +32,32 @@ export function misplacedWorkers(state: State): { toStop: ServiceRelease[]; toSt
 export function hasMisplacedWorkers(state: State): boolean {
   const { toStop, toStart } = misplacedWorkers(state);
   return toStop.length > 0 || toStart !== undefined;
+}
+
+export const WORKERS_DOWN = "workers-not-running";
+
+/** Null unless the journal has the workers of the release that has the traffic as stopped, or does not know. */
+export function idleWorkers(state: State): CutoverError | null {
+  const { toStop, toStart } = misplacedWorkers(state);
+  if (!toStart || state.run?.command === "destroy") return null;
+  const idle = (why: string, hint: string): CutoverError =>
+    attention(WORKERS_DOWN, `${label(toStart)} has the traffic, but its workers ${why}`, hint);
+  const { foreignWorkers = [] } = state;
+  if (foreignWorkers.length > 0)
+    return idle(
+      `wait, because those on ${foreignWorkers.join(", ")} may still run, and only the store that built them can stop them.`,
+      `Delete ${foreignWorkers.join(", ")} in the cloud's console, and run \`cutover resume\`.`,
+    );
+  if (toStop.length > 0)
+    return idle(
+      `wait until those of ${toStop.map(label).join(" and ")} have stopped.`,
+      "Make those machines answer over SSH, or delete them, and run `cutover resume`.",
+    );
+  const { obstacle } = toStart.service;
+  return idle(
+    obstacle === null ? "are not running." : `could not be started. ${obstacle}`,
+    `Run \`cutover resume\`. If that does not start them, run \`cutover deploy ${toStart.version ?? "<version>"} --replace\`.`,
+  );
 }
 
 export function uncoveredDomains({ domains, covered }: ServiceRecord): string[] {

@@ -68,6 +68,10 @@ export interface ServiceRecord {
   workers: "none" | "stopped" | "unsure" | "running";
   /** Why the last try to do so failed. */
   obstacle: string | null;
+  /** The volumes and database files outside `scratch` that the last look at its machines found. Unset: there was none. */
+  data?: string[];
+  /** It was condemned by then, and that look found nothing to keep it for. */
+  isCleared?: boolean;
 }
 
 /** New connections to a release's first machine may be waiting. It ends by itself, at most `ms` after its record. */
@@ -101,6 +105,8 @@ export interface Release {
   /** Those that it was built with. Missing where it was built by a cutover that closed none. */
   closedDoors?: Door[] | undefined;
   hold?: Hold | undefined;
+  /** The `--order` that it was staged with. */
+  order?: number;
   proof: Proof | null;
   /** In order of creation. */
   stacks: StackRecord[];
@@ -117,6 +123,8 @@ export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "blue
   /** It was rolled back from, or never proven, so it is not picked unless it is named. */
   avoid: boolean;
   digests?: ServiceRecord["digests"];
+  /** This `--irreversible` release began its migration while it was live, whether or not it then replaced it. */
+  barrier?: Pick<Release, "id" | "version">;
 };
 
 export interface RunOptions {
@@ -196,6 +204,7 @@ export interface Run extends RunIntent {
   mayHaveGoneBack?: boolean;
   /** It was stopped after its own process had ended. */
   wasAbandoned?: boolean;
+  cutShort?: string[];
   failure: Failure | null;
   stop: StopRequest | null;
   /** Once set, only clean-up remains. */
@@ -261,6 +270,12 @@ export interface Settings {
   backend: string;
 }
 
+/** A `migrate` hook or a service's migration. */
+export interface MigrationRecord extends Pick<Release, "id" | "version"> {
+  run: string;
+  isFinished: boolean;
+}
+
 export interface State {
   environmentId: string;
   settings: Settings | null;
@@ -288,8 +303,14 @@ export interface State {
   past: PastRelease[];
   /** The command that made the live release live, which is "unchanged" if repeated. */
   liveBy: "deploy" | "promote" | "rollback" | "adopt" | null;
-  /** The highest `--order` that has gone live or been staged. A rollback does not lower it. */
-  highest?: { order: number; version: string | null } | undefined;
+  /** The highest `--order` that has gone live, or begun its migration. A rollback does not lower it. */
+  highest?: { order: number; version: string | null; hasOnlyMigrated?: boolean } | undefined;
+  /** The last one that was begun. */
+  migration?: MigrationRecord;
+  /** The last run ended with this release live, and failing. */
+  failing?: string | undefined;
+  /** Machines that another store built. Their workers cannot be stopped from here, and run until they are off or gone. */
+  foreignWorkers?: string[];
   /** The last versions that waited for a promote. Once replaced, none may pass for the start of its successor. */
   offered?: string[] | undefined;
   /** A canary has already tried to roll back the present deploy. */

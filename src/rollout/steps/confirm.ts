@@ -2,6 +2,7 @@
 import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { isAllOn, type Observation } from "../decision/view.js";
+import { workerTrouble } from "../inspection.js";
 import { label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { firstPass, probeAddress } from "../probe.js";
@@ -71,9 +72,11 @@ export async function probeLive(reader: Reader, live: Release): Promise<Finding>
   const { id, version } = live;
   const suite = previewed(reader.world.config, live);
   const { kind, reason } = await firstPass(reader, () => probeAddress(reader, version, suite));
-  return kind === "passed"
-    ? [{ kind: "confirmed", release: id }, "it does"]
-    : [{ kind: "differs", release: id }, `it does not, so it will be replaced: ${reason}`];
+  if (kind !== "passed") return [{ kind: "differs", release: id }, `it does not, so it will be replaced: ${reason}`];
+  const trouble = await workerTrouble(reader, live);
+  return trouble
+    ? [{ kind: "differs", release: id }, `it will be replaced: ${trouble.message}`]
+    : [{ kind: "confirmed", release: id }, "it does"];
 }
 
 export function verifyLive(context: StepContext, live: Release): Promise<Observation> {

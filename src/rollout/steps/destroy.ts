@@ -7,6 +7,7 @@ import { sendingIn } from "../decision/traffic.js";
 import type { Observation } from "../decision/view.js";
 import { locate } from "../locate.js";
 import { holderOf, label, releaseWithMachine, withRole, poolName } from "../model/queries.js";
+import { mayRunWorkers } from "../model/service.js";
 import { isBalancer } from "../model/shares.js";
 import { allOn, isSameSplit, isWithin } from "../model/split.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
@@ -16,6 +17,7 @@ import { observeRouting, readRouting } from "../routing.js";
 import { DONE, type StepContext } from "../session.js";
 import { ALL_AT_ONCE, destroyOperation } from "../world.js";
 import { findMachines, removeStrayMachine } from "./sweep.js";
+import { noteCutShort } from "./workers.js";
 
 const POLL_MS = 1000;
 
@@ -127,6 +129,10 @@ export function destroy(
     if (release && !(await isTrafficAsSeen(context))) return [DONE, "not yet: the address has to be looked at again"];
     // A machine that the stack never recorded would keep the stack's other resources from being deleted.
     if (machines?.machines.length === 0) await removeByTag(context, machines);
+    if (machines && mayRunWorkers(machines))
+      await noteCutShort(context, [
+        `The workers of ${label(machines)} could not be stopped, and ended with their machine.`,
+      ]);
     const parallel = machines && machines.machines.length > 1 ? ALL_AT_ONCE : undefined;
     await world.engine.destroy(stack, { ...destroyOperation(context, timeoutMs), parallel });
     if (machines) {

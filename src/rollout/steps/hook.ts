@@ -10,6 +10,7 @@ import { certain, findRelease, withRole } from "../model/queries.js";
 import { MACHINE } from "../model/state.js";
 import { reportRelease, urlOf } from "../reports.js";
 import { DONE, type StepContext } from "../session.js";
+import { warnOfHalfRunMigration } from "./forewarn.js";
 
 type HookStep = StepOf<"hook">;
 
@@ -69,6 +70,7 @@ async function attempt(context: StepContext, step: HookStep): Promise<string | n
   let output: string | null = null;
   const earlier = session.runningHooks.get(key);
   await session.step(hook, `${earlier ? "Wait for" : "Run"} the ${hook} hook`, async () => {
+    if (hook === "migrate") warnOfHalfRunMigration(context);
     if (!earlier) await session.record({ type: "hook-started", hook, release: release.id });
     const running = earlier ?? start();
     session.runningHooks.delete(key);

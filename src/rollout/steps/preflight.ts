@@ -16,6 +16,7 @@ import { BRIEF_MS } from "../patience.js";
 import type { StepContext } from "../session.js";
 import type { World } from "../world.js";
 import { assertDomainExists } from "./certify.js";
+import { warnOfAdopted } from "./forewarn.js";
 
 /** Machines with our app and environment names that another store, or a lost one, has built. */
 export function strangersAmong(machines: TaggedMachine[], state: State | null): TaggedMachine[] {
@@ -94,6 +95,7 @@ export async function preflight(context: StepContext): Promise<Observation> {
     if (state.run?.command === "deploy") {
       await assertProjects(world);
       await assertDomainExists(context);
+      await warnOfAdopted(context, state.run.version ?? "");
       await tryQueries(context, releaseId(state, "000000"), state.run.version ?? "");
     }
     const machines =

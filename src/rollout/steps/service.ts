@@ -16,6 +16,7 @@ import type { Observation } from "../decision/view.js";
 import { machineContext, sealedService, serviceOf } from "../inputs.js";
 import { faultError } from "../inspection.js";
 import { canonicalJson, layersBefore } from "../layout.js";
+import { dataAmong, dataOnMachine } from "../model/data.js";
 import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
@@ -24,6 +25,7 @@ import { sealOrWarn, unseal } from "../sealed.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
 import { aside } from "../world.js";
 import { saveCertificates } from "./certify.js";
+import { warnOfHalfRunMigration } from "./forewarn.js";
 
 const BOOT_POLL_MS = 500;
 /** For how long a machine that has answered before may be silent. */
@@ -149,6 +151,50 @@ function leavesProxy(
   return isMigrationNext && green.machines.length === 1 && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
 }
 
+/** With `--current-config`, an image whose digest has left the registry is pulled by its name. The proxy's is tried so first. */
+async function pullWith(
+  { state, world }: StepContext,
+  spec: ServiceSpec,
+  pins: PinnedImages,
+  pull: (pins: PinnedImages) => Promise<PinnedImages[]>,
+): Promise<PinnedImages[]> {
+  const { options } = runOf(state);
+  const { [spec.image]: own, [spec.proxyImage]: proxy } = pins;
+  const orElse = (first: Promise<PinnedImages[]>, fewer: PinnedImages): Promise<PinnedImages[]> =>
+    first.catch((error: unknown) => {
+      if (!options.currentConfig || codeOf(error) !== "image-not-found") throw error;
+      return pull(fewer);
+    });
+  const withProxy = proxy ? orElse(pull(pins), own ? { [spec.image]: own } : {}) : pull(pins);
+  const pulled = await (own ? orElse(withProxy, {}) : withProxy);
+  const digest = pulled[0]?.[spec.image];
+  if (!own || digest === own) return pulled;
+  const live = withRole(state, "live");
+  const news = `The image that ran is no longer in the registry, and ${spec.image} now stands for`;
+  if (live && digest === live.service?.digests.image)
+    throw new CutoverError("image-not-found", `${news} that of ${label(live)}.`, { outcome: "rejected" });
+  world.emit({ type: "warning", message: `${news} another, which is used in its place.` });
+  return pulled;
+}
+
+/** The earliest that an image can be asked: the runner may have no way to its registry. */
+async function assertNoVolumes(
+  context: StepContext,
+  green: ServiceRelease,
+  pulled: Pick<Launch, "spec" | "images">,
+): Promise<void> {
+  const { config, remote } = context.world;
+  const launch = { ...pulled, version: certain(green.version, "version"), issuer: green.service.issuer };
+  const within = { limitMs: config.healthyDeadlineMs };
+  const volumes = await reach(context, green, certain(green.machines[0], "machine"), within, (host, signal) =>
+    remote.volumesOf(host, launch, signal),
+  ).catch(blaming(green));
+  const data = dataAmong([{ volumes, databases: [] }], config.service?.scratch);
+  if (data.length === 0) return;
+  const message = `The image of ${label(green)} declares a volume at ${data.join(", ")}. What the app stored there would be lost with its machine.`;
+  throw dataOnMachine(message, data, "rejected");
+}
+
 /** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
 export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
   const { session, world } = context;
@@ -162,11 +208,13 @@ export function install(context: StepContext, green: ServiceRelease): Promise<Ob
         world.remote.install(host, { ...order, images }, signal),
       ).catch(blaming(green));
     };
-    const pins = await restoredPins(context, spec);
-    const pulled = await onEach(green, (machine) => pull(machine, pins));
+    const pulled = await pullWith(context, spec, await restoredPins(context, spec), (pins) =>
+      onEach(green, (machine) => pull(machine, pins)),
+    );
     const images = certain(pulled[0], "machine");
     const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
     await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
+    if (runOf(context.state).command !== "rollback") await assertNoVolumes(context, green, { spec, images });
     await note(context, green, { stage: "installed", digests: digestsOf(spec, images) });
     return [DONE, images[spec.image]];
   });
@@ -237,6 +285,7 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
     const launch = await launchOf(context, green);
     // A reboot or a failure may have ended its pull since.
     await pullProxy(context, green, { ...launch, onProgress: progress, leavesProxy: true });
+    warnOfHalfRunMigration(context);
     await note(context, green, { stage: "migrating" });
     await change(context, green, certain(green.machines[0], "machine"), allowance(context, progress), (host, signal) =>
       world.remote.beginMigration(host, launch, signal),

@@ -14,6 +14,8 @@ export interface CloudMachine {
   ailment: Ailment | null;
   /** What it was built from. */
   inputs?: { size: string; token: string; key?: string };
+  /** When it fell sick, having been well. */
+  sickSince?: number;
   hasOwnAddress: boolean;
   heldSince: number | null;
   /** What has been done on it over SSH. */
@@ -24,6 +26,12 @@ export interface CloudMachine {
     claim?: { pid: number; last: number } | null;
     migration?: { endsAt: number; exitCode: number; wasCutShort?: boolean };
     workers?: boolean;
+    /** Somebody has stopped its workers, or its Docker, behind cutover's back. */
+    wasTamperedWith?: boolean;
+    /** Database files that the app has made. */
+    databases?: string[];
+    /** A command of `exec` runs until then. */
+    commandEndsAt?: number;
     domains?: string[];
     covered?: string[];
     /** New connections wait until then. `turn` is that of the last hold or lifting. */
@@ -74,6 +82,10 @@ export class Cloud {
   delete(id: string): void {
     this.machines.delete(id);
     if (this.holder === id) this.assign(null);
+  }
+
+  sicken(machine: CloudMachine): void {
+    Object.assign(machine, { ailment: "sick", sickSince: this.scheduler.now });
   }
 
   assign(id: string | null): void {

@@ -40,6 +40,13 @@ export class Process {
   drivesRuns = false;
   /** The names of the checks that it saw pass through the address, each with the version. */
   readonly sawPass = new Set<string>();
+  /** By machine: what it last told this process that it holds. */
+  readonly asked = new Map();
+  /** The releases whose migration this process began. */
+  readonly migrated = new Set<string>();
+  /** No other process ran while this one did. */
+  wasAlone = true;
+  startedAt = 0;
   private pausedUntil = 0;
 
   constructor(

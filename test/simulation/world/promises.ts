@@ -118,6 +118,8 @@ export class Promises {
     if (entry.type === "finished") this.lastReport = entry.report;
     if (entry.type === "adopted" || entry.type === "restored") this.lastReport = null;
     if (entry.type === "started" && process.title === "rollback") this.onBareRollback(process);
+    if (entry.type === "stop-requested" && entry.request.command === "deploy") this.onUnwinding(process, before);
+    if (entry.type === "started" && entry.run.command === "destroy") this.simulation.services.migratedOrder = -1;
     if (entry.type === "stranded") this.noteStranded(process, before);
     if (entry.type === "hook-finished") this.finishedHookKeys.add(this.lastHookKey.get(process));
     if (entry.type === "finished" && before.run.failure?.code === "aborted") {
@@ -249,6 +251,36 @@ export class Promises {
     );
   }
 
+  /** Visitors do not get an older release on the way to a newer. */
+  private onUnwinding({ title }: Process, { run, releases, traffic }: State): void {
+    const { cloud, noise, config } = this.simulation;
+    const [green, live] = [releases.find(({ id }) => id === run.green), releases.find(({ role }) => role === "live")];
+    const isWell = green?.machines.every(({ id }) => cloud.machines.get(id)?.ailment === null);
+    const isServing = isWell && traffic.seen[green.id] === 100 && cloud.serving() === green.version;
+    const isSeenClearly = !noise.probeFails && config.checks.length === 1;
+    this.must(
+      !isServing || !isSeenClearly || run.failure || run.outcome !== null || title === `deploy ${live?.version}`,
+      `2: ${title} took the traffic from ${green?.id}, which had it all and served`,
+    );
+  }
+
+  /** These outcomes tell a person that visitors are served. */
+  private onReassurance({ title, result, startedAt, migrated, wasAlone }: Process): void {
+    const { cloud } = this.simulation;
+    const receivers = cloud.receivers().map((id) => cloud.machines.get(id));
+    const isKnowable = ({ ailment, sickSince, release }) =>
+      ailment === "sick" && release === result.live?.id && (sickSince <= startedAt || migrated.size > 0);
+    const isReassuring = ["rejected", "rolled-back", "aborted", "staged"].includes(result.outcome);
+    this.must(
+      !isReassuring ||
+        !wasAlone ||
+        receivers.length === 0 ||
+        !receivers.every(isKnowable) ||
+        result.traffic.length !== 1,
+      `15: ${title} said ${result.outcome} while production was failing`,
+    );
+  }
+
   private noteStranded(process: Process, before: State): void {
     const { cloud } = this.simulation;
     const green = before.releases.find(({ id }) => id === before.run.green);
@@ -275,6 +307,7 @@ export class Promises {
     const blamed = process.result.analysis?.at(-1)?.verdict === "fail" && process.title.split(" ")[1];
     this.must(!/^(v\d|final)/.test(blamed || ""), `${process.title} blamed a sound release for errors`);
     this.onWayBackLeft(process);
+    this.onReassurance(process);
     const claimsService =
       ["deployed", "restored"].includes(outcome) ||
       (outcome === "unchanged" && ["deploy", "promote", "rollback"].includes(command) && !process.options.from);

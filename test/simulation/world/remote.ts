@@ -17,6 +17,8 @@ export const SSH_NOISES = [
   "migrationIsSlow",
   "tagMoves",
   "proxyPullFails",
+  "registryIsDown",
+  "jobOutlastsStop",
 ];
 
 /** A check that goes to this port has come through SSH. */
@@ -32,6 +34,7 @@ export function service(more = {}) {
   const { domains = [] } = more as { domains?: string[] };
   const config: ServiceConfig = {
     domains,
+    scratch: ["/tmp"],
     login: async () => null,
     spec: async ({ version }) => ({
       ...{ image: `shop:${version}`, proxyImage: "caddy:2", port: 3000, publicPort: 80, stopTimeoutMs: 1000, acme: {} },
@@ -103,6 +106,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
   }
 
   const stored = async (): Promise<string[]> => JSON.parse((await archive.read("sealed", "certificates")) ?? "[]");
+  const volumesOf = (version: string) => (failing.has(`volume ${version}`) ? ["/data"] : []);
+  const killedWorkers = ({ version, inside }: CloudMachine) =>
+    inside.workers && (simulation.chance("jobOutlastsStop") || failing.has(`long job ${version}`))
+      ? [{ role: "worker", name: "jobs", wasKilled: true } as const]
+      : [];
   const unused = () => Promise.reject(new Error("The simulation has no terminal."));
 
   return {
@@ -172,12 +180,33 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
           lastLines: APP_OUTPUT,
         };
         const isBooted = !failing.has(`boot ${version}`);
-        return { isBooted, doing: isBooted ? null : `still booting: ${APP_OUTPUT}`, fault: isCrashing ? fault : null };
+        const isAiling = !inside.workers || failing.has(`worker ${version}`);
+        return {
+          ...{ isBooted, doing: isBooted ? null : `still booting: ${APP_OUTPUT}`, fault: isCrashing ? fault : null },
+          ailment: isAiling ? { message: "the worker jobs is not running", lastLines: APP_OUTPUT } : null,
+        };
       }),
+
+    async holdings(host, signal) {
+      const holdings = await call("look inside", host, signal, ({ version, inside }) => ({
+        volumes: volumesOf(version),
+        databases: inside.databases ?? [],
+        commands: Number(inside.commandEndsAt > scheduler.now),
+      }));
+      process.asked.set(host.machine, holdings);
+      return holdings;
+    },
+
+    volumesOf: (host, _launch, signal) => call("volumes", host, signal, ({ version }) => volumesOf(version)),
 
     install: (host, { spec, images, leavesProxy }, signal) =>
       change("install", host, signal, () => {
-        const digest = `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
+        if (simulation.chance("registryIsDown") || failing.has("registry"))
+          throw new CutoverError("pull-failed", `${spec.image} could not be pulled`, { outcome: "rejected" });
+        if (Object.values(images).some((digest) => failing.has(`deleted ${digest}`)))
+          throw new CutoverError("image-not-found", `the image ${spec.image} does not exist`, { outcome: "rejected" });
+        const digest =
+          services.tags.get(spec.image) ?? `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
         return { [spec.image]: digest, ...(!leavesProxy && { [spec.proxyImage]: "sha256:caddy" }), ...images };
       }),
 
@@ -246,16 +275,23 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     setWorkers: (host, areRunning, signal) =>
       change(areRunning ? "start workers" : "stop workers", host, signal, (machine) => {
         if (areRunning) services.onWorkers(machine);
+        const killed = areRunning ? [] : killedWorkers(machine);
         if (machine.inside.workers !== areRunning)
           simulation.log.push(`${areRunning ? "start" : "stop"} workers ${machine.version}`);
         machine.inside.workers = areRunning;
+        return killed;
       }),
 
     shutDown: (host, signal) =>
       change("shut down", host, signal, (machine) => {
         services.onShutDown(machine);
+        const { migration } = machine.inside;
+        const cut =
+          migration?.endsAt > scheduler.now && ({ role: "migration", name: "migration", wasKilled: true } as const);
+        const killed = killedWorkers(machine);
         Object.assign(machine.inside, { isServing: false, workers: false });
-        if (machine.inside.migration) machine.inside.migration.endsAt = 0;
+        if (migration) migration.endsAt = 0;
+        return cut ? [...killed, cut] : killed;
       }),
 
     logs: (host, _options, { signal, onOutput }) =>

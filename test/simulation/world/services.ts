@@ -1,9 +1,17 @@
 // The promises about what runs on the machines.
+import { EXIT_CODES } from "../../../src/contracts/results.js";
 import type { CloudMachine } from "./cloud.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
+/** The commands that act on production, or say how it stands. */
+const ANSWERABLE = ["deploy", "promote", "rollback", "abort", "resume", "prune", "adopt", "canary", "status"];
+
 export class Services {
+  /** By image: the digest that a person has pushed under its name. */
+  readonly tags = new Map<string, string>();
+  /** The highest `--order` whose migration has begun, since the last destroy. */
+  migratedOrder = -1;
   /** The image that each release was started from. */
   readonly digests = new Map<string, string>();
   /** In place of what every machine's containers have printed. */
@@ -30,13 +38,62 @@ export class Services {
     this.must(!other, `13: the workers of ${release} were started beside those of ${other?.release}`);
   }
 
-  onMigration(process: Process, { release }: CloudMachine): void {
+  onMigration(process: Process, { release, version }: CloudMachine): void {
     const other = this.machines().find(({ inside }) => inside.migration?.endsAt > this.simulation.scheduler.now);
     this.must(!other, `13: the migration of ${release} began beside that of ${other?.release}`);
     const isRepeat = this.machines().some((machine) => machine.release === release && machine.inside.migration);
     this.must(!isRepeat, `13: ${release} was migrated twice`);
     const { run } = process.folded;
     this.must(run?.green !== release || run.command !== "rollback", "13: a rollback migrated");
+    process.migrated.add(release);
+    const { order } = (run?.green === release && run.options) || {};
+    this.must(!(order < this.migratedOrder), `13: order ${order} migrated on top of order ${this.migratedOrder}`);
+    this.migratedOrder = Math.max(this.migratedOrder, order ?? -1);
+    // No other release can run on the schema that such a version makes.
+    if (version.endsWith("breaking"))
+      for (const other of this.machines().filter(
+        (one) => one.release !== release && this.simulation.cloud.receivers().includes(one.id),
+      ))
+        this.simulation.cloud.sicken(other);
+  }
+
+  /** One that does not answer may go where the live release's workers wait for it, or by a prune. */
+  onDelete(process: Process, { id, release, inside, heldSince }: CloudMachine): void {
+    const { promises, scheduler } = this.simulation;
+    const record = process.folded.releases.find((one) => one.id === release);
+    if (promises.wasClaimed(release) || !record?.service) return;
+    const { workers, isCleared } = record.service;
+    const told = process.asked.get(id);
+    if (!told && (["running", "unsure"].includes(workers) || isCleared || process.title === "prune")) return;
+    const isScratch = (path: string) => process.config.service?.scratch.some((one) => path.startsWith(one));
+    const data = (told ?? inside).databases?.filter((path: string) => !isScratch(path)) ?? [];
+    this.must(data.length === 0 || (heldSince === null && !record.proven), `14: ${id} was deleted with ${data}`);
+    this.must(!told?.commands || !(inside.commandEndsAt > scheduler.now), `15: ${id} was deleted under a command`);
+  }
+
+  onExit(process: Process, command: string): void {
+    const { promises, cloud, noise, neverHadOutage, failing } = this.simulation;
+    const { outcome, migration, live } = process.result;
+    if (command === "destroy") this.migratedOrder = -1;
+    const isFailure = command === "deploy" && ["rejected", "rolled-back"].includes(outcome);
+    const hasMigrated = process.migrated.has(process.folded?.migration?.id);
+    this.must(!isFailure || !hasMigrated || migration, `15: ${process.title} did not say that it had migrated`);
+
+    const isClaim = EXIT_CODES[outcome] === 0 && !["busy", "superseded"].includes(outcome) && !process.options.dryRun;
+    if (!isClaim || !ANSWERABLE.includes(command) || !process.wasAlone || !live) return;
+    const { run, releases, traffic } = promises.state;
+    const serving = releases.find(({ id }) => traffic.seen[id] === 100) ?? releases.find(({ id }) => id === live.id);
+    const machines = this.machines().filter(({ id }) => serving?.machines.some((one) => one.id === id));
+    if ((serving?.service?.workers ?? "none") === "none" || machines.length === 0) return;
+    // `status` does not log in, a machine that does not answer cannot be seen into, and `--from` leaves another's run alone.
+    const isHidden = command === "status" || Object.keys(noise).length + failing.size > 0 || !neverHadOutage || run;
+    const isExcused =
+      (isHidden && machines.some(({ inside }) => inside.wasTamperedWith)) || (run && process.options.from);
+    const isWorking = machines.some(({ inside }) => inside.workers);
+    this.must(
+      isWorking || isExcused || cloud.wasMovedByHand,
+      `15: ${process.title} said ${outcome}, and no workers run`,
+    );
   }
 
   /** A migration that is running ends at its SIGTERM, as if all were well. */

@@ -163,6 +163,7 @@ export class Simulation {
   deleteMachine(process: Process, id: string): void {
     if (!this.cloud.machines.has(id)) return;
     this.promises.onDelete(process, id);
+    this.services.onDelete(process, this.cloud.machines.get(id));
     this.log.push(`destroy ${this.cloud.machines.get(id).version}`);
     this.cloud.delete(id);
   }
@@ -180,6 +181,9 @@ export class Simulation {
   start(command: string, argument?: string, { fault, outage, host = 0, ...options }: Launch = {}): Process {
     const title = [command, argument].filter(Boolean).join(" ");
     const process = new Process(this.scheduler, this.processes.length + 1, host, title, fault);
+    for (const other of this.processes.filter(({ state }) => state === "running"))
+      other.wasAlone = process.wasAlone = false;
+    process.startedAt = this.scheduler.now;
     this.processes.push(process);
     const mayDriveRuns = ["deploy", "promote", "rollback", "abort", "resume", "canary"].includes(command);
     Object.assign(process, { config: this.config, options, mayDriveRuns });
@@ -198,6 +202,7 @@ export class Simulation {
       if (process.state === "killed") return;
       Object.assign(process, { result, state: "exited" });
       this.promises.onExit(process, command, argument);
+      this.services.onExit(process, command);
     });
     return process;
   }

@@ -1,0 +1,54 @@
+// Data is not destroyed unasked: it stops a deploy, and keeps a condemned release's machines.
+import { outsideScratch, scratchLine } from "../model/data.js";
+import { withRole } from "../model/queries.js";
+import { hasService, mayRunWorkers, type ServiceRelease } from "../model/service.js";
+import { MACHINE, type Release, type Run } from "../model/state.js";
+import type { Next } from "./step.js";
+import type { View } from "./view.js";
+
+/** Ends the note of a release that stays on purpose. */
+export const THEN_PRUNE = "and run `cutover prune`.";
+
+/** Before a deploy chooses its green. Without `service` in today's config, no `scratch` could lift a refusal. */
+export function guardData({ state, seen, config }: View): Next {
+  const live = withRole(state, "live");
+  return hasService(live) && config.service && !seen.run.dataGuarded ? { kind: "guard-data", release: live } : null;
+}
+
+function hasRun(release: Release | undefined): release is ServiceRelease {
+  const hasStack = release?.stacks.some(({ name }) => name === MACHINE) === true;
+  return hasStack && hasService(release) && release.service.stage === "started";
+}
+
+/** A rollback that has yet to switch waits for no SSH. */
+export function lookInside({ state, seen }: View, release: Release | undefined): Next {
+  const isHurried = state.run?.command === "rollback" && state.run.outcome === null;
+  return hasRun(release) && !isHurried && !seen.run.inside.has(release.id) ? { kind: "look-inside", release } : null;
+}
+
+/** So that data is named before much of it has come, and is known of should the machine stop answering. */
+export function lookInsideNewLive(view: View, run: Run | null): Next {
+  const isNew = run?.outcome === "deployed" || run?.outcome === "restored";
+  return isNew ? lookInside(view, withRole(view.state, "live")) : null;
+}
+
+/** Why a condemned release's machines stay, after `lookInside`. What is on one that never had a visitor is nobody's data. */
+export function reasonToKeep({ seen, config, goal }: View, release: Release): string | null {
+  if (!hasRun(release)) return null;
+  const { id, service, proven, lostAddressAt } = release;
+  const { wasAnswered = false, commands = 0 } = seen.run.inside.get(id) ?? {};
+  const scratch = config.service?.scratch ?? [];
+  const mayHoldData = (proven || lostAddressAt !== null) && !scratch.includes("/");
+  const data = mayHoldData ? outsideScratch(service.data ?? [], scratch) : [];
+  if (data.length > 0)
+    return `Kept, because its machine holds data at ${data.join(", ")}. Copy what you need with \`cutover ssh ${id}\`. Then delete the machine, or add ${scratchLine(data)} to \`service\`, ${THEN_PRUNE}`;
+  if (commands > 0)
+    return `Kept, because a command of \`cutover exec\` still runs on it. Wait for that to end, ${THEN_PRUNE}`;
+  // An app with workers shares its data through something else, and the live release's workers wait for these to end.
+  if (wasAnswered || !mayHoldData || service.isCleared || mayRunWorkers(release)) return null;
+  if (service.data === undefined)
+    return `Kept, because its machine could not be asked whether it holds data. Make it answer or delete it, ${THEN_PRUNE}`;
+  return goal === "prune"
+    ? null
+    : "Kept, because its machine could not be asked whether it holds data. It held none when it last answered, so `cutover prune` removes it.";
+}

@@ -1,0 +1,51 @@
+// Looking at what has the traffic: at a command's end, and where a deploy finds an earlier run's green there.
+import { CutoverError } from "../../contracts/errors.js";
+import { NOT_SERVING } from "../decision/production.js";
+import type { StepOf } from "../decision/step.js";
+import type { Observation } from "../decision/view.js";
+import { workerTrouble } from "../inspection.js";
+import { label, withRole } from "../model/queries.js";
+import type { Release } from "../model/state.js";
+import { firstPass, probeProven, probeStandby, probeTraffic, quotesOf } from "../probe.js";
+import { previewed, proofFor, suiteFor, type CheckSuite } from "../proof.js";
+import type { StepContext } from "../session.js";
+import type { Reader } from "../world.js";
+
+/** Null if the release passes, through the address, the checks that it was proven with. */
+export async function outageOf(reader: Reader, live: Release): Promise<CutoverError | null> {
+  const verdict = await probeProven(reader, live);
+  if (verdict.kind === "passed") return null;
+  const message = `Production is failing: the address does not serve ${label(live)}: ${verdict.reason}.`;
+  const hint = "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.";
+  return new CutoverError(NOT_SERVING, message, { outcome: "attention", hint, quotes: quotesOf(verdict) });
+}
+
+export async function lookAtProduction(
+  context: StepContext,
+  { release, isProbed }: StepOf<"look-at-production">,
+): Promise<Observation> {
+  const trouble = (isProbed ? await outageOf(context, release) : null) ?? (await workerTrouble(context, release));
+  if (trouble) throw trouble;
+  return { kind: "production-seen", trouble: null };
+}
+
+/** Today's checks may be meant for the later release. Then those that blue was proven with have to do. */
+export function checkHolder(context: StepContext, green: Release): Promise<Observation> {
+  const { session, world, state } = context;
+  const blue = withRole(state, "live");
+  const passes = async (suite: CheckSuite): Promise<boolean> =>
+    (await firstPass(context, () => probeTraffic(context, green, suite))).kind === "passed";
+  return session.step("check-live", `Check ${label(green)}, which has all the traffic`, async () => {
+    const stays = "it keeps the traffic until it is replaced";
+    if (await passes(await suiteFor(context, green)))
+      return [{ kind: "holder-checked", proof: proofFor(world.config, state, green) }, stays];
+    if (blue?.proof && (await passes(previewed(await suiteFor(context, blue), green))))
+      return [{ kind: "holder-checked", proof: blue.proof }, stays];
+    return [{ kind: "holder-checked", proof: null }, "it fails, so its run is unwound"];
+  });
+}
+
+export async function checkNewStandby(context: StepContext, standby: Release): Promise<Observation> {
+  const { canServe, reason } = await probeStandby(context, standby, false);
+  return { kind: "standby-checked", fault: canServe ? null : reason };
+}

@@ -1,0 +1,184 @@
+// Data on a machine stops a deploy, and keeps the machine where going back must not be stopped.
+import { service } from "../simulation/world/remote.js";
+import { Simulation } from "../simulation/world/simulation.js";
+
+const STANDBY = { keepBlueMs: 1000 };
+const withService = (config = {}, spec = { workers: {} }) =>
+  new Simulation({ config: { ...service(spec), ...config } });
+
+function nameScratch(sim: Simulation, ...paths: string[]) {
+  sim.config = { ...sim.config, service: { ...sim.config.service, scratch: ["/tmp", ...paths] } };
+}
+
+async function withDatabase(...args: Parameters<typeof withService>) {
+  const sim = await withService(...args).deployed("v1", "v2");
+  sim.machine("v2").inside.databases = ["/tmp/cache.db", "/app/db/shop.sqlite3"];
+  return sim;
+}
+
+const refusal = (path: string) => ({
+  code: "data-on-machine",
+  message: expect.stringContaining(` at ${path}. `),
+  hint: expect.stringContaining(`\`scratch: ["${path}"]\``),
+});
+
+describe("an image that declares a volume", () => {
+  test("is refused after its pull, before its migration, until `scratch` covers the volume", async () => {
+    const sim = await withService().deployed("v1");
+    sim.failing.add("volume v2");
+
+    const refused = await sim.run("deploy", "v2");
+    const done = [...sim.log];
+    nameScratch(sim, "/dat", "/data/cache");
+    const again = await sim.run("deploy", "v2");
+    nameScratch(sim, "/data");
+
+    expect([refused, again]).toMatchObject(Array(2).fill({ outcome: "rejected", error: refusal("/data") }));
+    expect(done).toEqual(["create v2", "destroy v2"]);
+    expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", warnings: [], leftovers: [] });
+  });
+
+  test("is rebuilt by a rollback all the same", async () => {
+    const sim = await withService().deployed("v1", "v2");
+    sim.failing.add("volume v1");
+
+    expect(await sim.run("rollback")).toMatchObject({
+      outcome: "restored",
+      warnings: [expect.stringMatching(/keeps data on its machine, at \/data, so the next deploy will be refused/)],
+    });
+  });
+});
+
+describe("a database that the live app has made", () => {
+  test.each([
+    ["plan", "v3", {}],
+    ["deploy", "v3", {}],
+    ["deploy", "v3", { promote: false }],
+    ["deploy", "v2", { replace: true }],
+  ])("stops `%s %s` with %j before anything is built", async (command, version, options) => {
+    const sim = await withDatabase();
+
+    const result = await sim.run(command, version, options);
+
+    expect(result).toMatchObject({ outcome: "invalid", error: refusal("/app/db/shop.sqlite3") });
+    expect(sim.log).toEqual([]);
+  });
+
+  test("stops a promote, and the release stays staged", async () => {
+    const sim = await withService().deployed("v1");
+    await sim.run("deploy", "v2", { promote: false });
+    sim.machine("v1").inside.databases = ["/shop.db"];
+
+    expect(await sim.run("promote")).toMatchObject({ error: refusal("/shop.db"), staged: { version: "v2" } });
+  });
+
+  test("does not stop a deploy that replaces nothing, nor one for which it is scratch", async () => {
+    const sim = await withDatabase();
+
+    expect((await sim.run("deploy", "v2")).outcome).toBe("unchanged");
+    nameScratch(sim, "/app/db");
+    expect((await sim.run("deploy", "v2")).outcome).toBe("unchanged");
+    expect(await sim.run("deploy", "v3")).toMatchObject({ outcome: "deployed", leftovers: [] });
+  });
+
+  test.each([
+    ["rebuilds", {}],
+    ["has a standby", STANDBY],
+  ])("keeps its machine through a rollback that %s, a prune and later deploys", async (_, config) => {
+    const sim = await withDatabase(config, {});
+
+    const results = [await sim.run("rollback"), await sim.run("prune"), await sim.run("deploy", "v3")];
+
+    const kept = { version: "v2", reason: expect.stringContaining("holds data at /app/db/shop.sqlite3.") };
+    expect(results).toMatchObject(["restored", "ok", "deployed"].map((outcome) => ({ outcome, leftovers: [kept] })));
+    expect(sim.services.working()).toEqual(["v3"]);
+    nameScratch(sim, "/app/db/shop.sqlite3");
+    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [] });
+  });
+
+  test("keeps its machine once that is off or silent, and the leftover goes when a person deletes it", async () => {
+    const sim = await withDatabase();
+    await sim.run("rollback");
+
+    sim.failing.add("ssh v2");
+    await sim.run("prune");
+    sim.machine("v2").ailment = "dead";
+    await sim.run("prune");
+    expect(sim.versions()).toEqual(["v2", "v1"]);
+
+    sim.cloud.delete(sim.machine("v2").id);
+    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [] });
+  });
+
+  test.each([
+    ["during the deploy that replaces it", "v1", "v2", "deployed"],
+    ["before its release is rolled back", "shy", "shy", "rolled-back"],
+  ])("keeps its machine where it was made %s", async (_, owner, version, outcome) => {
+    const sim = await withService().deployed("v1");
+    const deploy = sim.start("deploy", version);
+    await sim.until(() => sim.log.includes(`move ${version}`));
+    sim.machine(owner).inside.databases = ["/shop.db"];
+
+    expect(await sim.finish(deploy)).toMatchObject({ outcome, leftovers: [{ version: owner }] });
+  });
+
+  test("keeps a standby that has expired", async () => {
+    const sim = await withService(STANDBY).deployed("v1", "v2");
+    sim.machine("v1").inside.databases = ["/shop.db"];
+    await sim.pass(2000);
+
+    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", pruned: [], leftovers: [{ version: "v1" }] });
+  });
+});
+
+test("a database on a release that never had a visitor is nobody's data", async () => {
+  const sim = await withService().deployed("v1");
+  await sim.run("deploy", "v2", { promote: false });
+  sim.machine("v2").inside.databases = ["/shop.db"];
+
+  expect(await sim.run("abort")).toMatchObject({ outcome: "aborted", leftovers: [] });
+});
+
+describe.each([
+  ["is silent", (sim: Simulation) => sim.failing.add("ssh v1")],
+  ["is off", (sim: Simulation) => (sim.machine("v1").ailment = "dead")],
+])("a machine that %s", (_, befall) => {
+  test("is replaced, and stays until a prune if it held nothing when it last answered", async () => {
+    const sim = await withService().deployed("v1");
+    befall(sim);
+
+    expect(await sim.run("deploy", "v2")).toMatchObject({
+      outcome: "deployed",
+      leftovers: [{ version: "v1", reason: expect.stringContaining("could not be asked") }],
+    });
+    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [] });
+  });
+
+  test("outlasts a prune if it never answered", async () => {
+    const sim = withService();
+    const first = sim.start("deploy", "v1");
+    await sim.until(() => sim.promises.state?.run?.outcome === "deployed");
+    sim.failing.add("ssh v1");
+    await sim.finish(first);
+    sim.failing.clear();
+    befall(sim);
+    await sim.deployed("v2");
+
+    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [{ version: "v1" }] });
+  });
+});
+
+test.each([
+  ["deploy", "v2"],
+  ["rollback", undefined],
+])("a command of `exec` keeps its machine through a %s, until it has ended", async (command, version) => {
+  const sim = await withService({}, {}).deployed("v0", "v1");
+  sim.machine("v1").inside.commandEndsAt = sim.scheduler.now + 60_000;
+
+  const results = [await sim.run(command, version), await sim.run("prune")];
+  await sim.pass(60_000);
+
+  const leftovers = [{ version: "v1", reason: expect.stringContaining("`cutover exec` still runs") }];
+  expect(results).toMatchObject(Array(2).fill({ error: null, leftovers }));
+  expect(await sim.run("prune")).toMatchObject({ leftovers: [], pruned: [{ version: "v1" }] });
+});
