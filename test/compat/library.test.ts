@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
 import { buildScript, scratchFolder } from "../support/scratch.js";
 import { commandFacts, ENVIRONMENTS, platformFacts } from "./facts.js";
+import { fingerprints } from "./fingerprints.js";
 
 const FIXTURES = join(packageRoot(), "test/fixtures");
 const released = (name: string) => join(FIXTURES, "released", name);
@@ -61,6 +62,10 @@ test("the built library exports every released value, and each outcome has its e
 
 test.each(ENVIRONMENTS)("a released config gives the same identity, inputs, address and tags: %s", async (name) => {
   expect(await platformFacts(FIXTURES, name)).toEqual(facts.platforms[name]);
+});
+
+test("the second release's services, fleets and boot scripts keep their fingerprints on both clouds", async () => {
+  expect(await fingerprints(FIXTURES)).toEqual(JSON.parse(readFileSync(released("fingerprints.json"), "utf8")));
 });
 
 test("every command has its released outcome and steps, and the keys of its result, events and hooks", async () => {

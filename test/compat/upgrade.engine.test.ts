@@ -1,4 +1,4 @@
-// The first release's own CLI, built from git, and today's on the same environment.
+// Each earlier release's own CLI, built from git, and today's on the same environment.
 import { cpSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describeEachCloud, useCloud } from "../support/clouds/each-cloud.js";
@@ -8,7 +8,7 @@ import { get } from "../support/load.js";
 import { IS_FULL_MATRIX } from "../support/matrix.js";
 import { createProject, filesUnder, type Project } from "../support/project.js";
 import { scratchFolder } from "../support/scratch.js";
-import { buildReleased, isFullClone, isInClone, RELEASED } from "./released.js";
+import { buildReleased, FIRST_RELEASE, isFullClone, isInClone, SECOND_RELEASE } from "./released.js";
 
 /** It says so, and then waits for as long as the file "hold" exists. */
 const HOLDING_HOOK = ["sh", "-c", "echo holding; while [ -e hold ]; do sleep 0.1; done"];
@@ -41,13 +41,15 @@ async function expectUpgrade(project: Project, versions: () => string[]) {
   expect([versions(), project.stacks()]).toEqual([[], []]);
 }
 
-function declareTests() {
-  beforeAll(() => buildReleased((released = scratchFolder())));
+function declareTests(commit: string) {
+  beforeAll(() => buildReleased((released = scratchFolder()), commit));
 
   test("an old and a new runner exclude each other, the live version stays unchanged, and the old one then stops", async () => {
     const project = await createProject({ environment: { hooks: { beforeCreate: HOLDING_HOOK } } });
     const stored = () =>
-      filesUnder(project.path(".cutover/shop/test/journal")).map((file) => readFileSync(file, "utf8"));
+      filesUnder(project.path(".cutover")).flatMap((file) =>
+        file.endsWith("lease.json") ? [] : readFileSync(file, "utf8"),
+      );
     async function held(start: () => ReturnType<typeof startOld>) {
       project.write("hold", "");
       const run = start();
@@ -61,9 +63,13 @@ function declareTests() {
     const tooNew = { code: 1, result: { error: { code: "newer-format" } } };
 
     const oldRun = await held(() => startOld(project, "deploy", "v1"));
-    expect(await project.run(["deploy", "v2"])).toMatchObject(lockedBy(oldRun));
+    expect(await project.run(["deploy", "v2", "--lock-wait", "1s"])).toMatchObject(lockedBy(oldRun));
     rmSync(project.path("hold"));
     const old = await deployedBy(oldRun);
+
+    // Neither that wait in the queue nor a command without the lock has shut the old runner out.
+    await Promise.all([project.expectOutcome("healthy", ["canary"]), project.expectOutcome("ok", ["plan", "v2"])]);
+    expect(await startOld(project, "deploy", "v1").finished).toMatchObject({ result: { outcome: "unchanged" } });
 
     cpSync(project.path(".cutover"), project.path("before"), { recursive: true });
     await expectUnchanged(project, old);
@@ -81,9 +87,15 @@ function declareTests() {
     expect(await deployedBy(newRun)).toMatchObject({ leftovers: [] });
 
     const before = stored();
-    for (const args of [["status"], ["destroy", "--yes"]])
+    for (const args of [["status"], ["rollback"], ["destroy", "--yes"]])
       expect(await startOld(project, ...args).finished).toMatchObject(tooNew);
     expect([stored(), await project.serving(), project.machines().length]).toEqual([before, "v2", 1]);
+
+    // Only the second release sealed the inputs that a machine ran on.
+    expect(await project.expectOutcome("restored", ["rollback"])).toMatchObject({
+      live: { version: "v1" },
+      warnings: commit === FIRST_RELEASE ? [expect.stringContaining("today's config")] : [],
+    });
   });
 
   // library.test.ts has what makes a deploy unchanged on each platform.
@@ -106,12 +118,12 @@ function declareTests() {
   });
 }
 
-const MISSING = `The upgrade tests need the commit ${RELEASED}, which is not in this clone. Run \`git fetch --unshallow\`.`;
+const MISSING = `The upgrade tests need the commit ${FIRST_RELEASE}, which is not in this clone. Run \`git fetch --unshallow\`.`;
 
 if (isInClone()) {
-  declareTests();
+  describe.each([FIRST_RELEASE, SECOND_RELEASE])("from %s", declareTests);
 } else if (process.env.CI === "true" && isFullClone()) {
-  test("the first release can be built", () => {
+  test("the earlier releases can be built", () => {
     throw new Error(MISSING);
   });
 } else {
