@@ -31,6 +31,10 @@ export interface ServiceOptions {
   workers?: Input<Record<string, string[]>>;
   /** Between SIGTERM and SIGKILL. Default: "10s". */
   stopTimeout?: string;
+  /** What stops the app, such as "SIGQUIT". Default: the image's STOPSIGNAL, or SIGTERM. All else gets SIGTERM. */
+  stopSignal?: string | number | undefined;
+  /** An init process in each container, unless the image has its own. Default: true. */
+  init?: boolean | undefined;
   /** Paths in the containers whose contents may go with the machine, besides /tmp, /var/tmp and /run. */
   scratch?: string[];
   /** An image with Caddy 2.7 or later. Default: "caddy:2". */
@@ -113,6 +117,21 @@ const scratchPath = z
   .refine((path) => !/[*?]/.test(path), "must be a file or a folder, not a pattern. A folder covers all that is in it")
   .transform(plainPath);
 
+/** Linux's, by the names that Docker knows. */
+const SIGNAL =
+  /^(SIG(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR[12]|SEGV|PIPE|ALRM|TERM|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS|RTMIN(\+([1-9]|1[0-5]))?|RTMAX(-([1-9]|1[0-4]))?)|[1-9]|[1-5]\d|6[0-4])$/;
+const SIGNAL_RULE = 'must be the name or the number of a signal, such as "SIGQUIT"';
+
+const signalName = z
+  .union([z.string(), z.number()], SIGNAL_RULE)
+  .transform((given) =>
+    String(given)
+      .trim()
+      .toUpperCase()
+      .replace(/^(?!SIG|\d)/, "SIG"),
+  )
+  .pipe(z.string().regex(SIGNAL, SIGNAL_RULE));
+
 export const serviceKeys = keys({
   ...inputFields({ ...specFields, ...loginFields }),
   domain: either<string[]>((value) =>
@@ -120,6 +139,8 @@ export const serviceKeys = keys({
   ).optional(),
   acme: acmeKeys.default({}),
   stopTimeout: duration.prefault("10s"),
+  stopSignal: signalName.optional(),
+  init: z.boolean().default(true),
   scratch: z.array(scratchPath).default([]),
 });
 
@@ -164,7 +185,7 @@ export function serviceConfig(
   parsed: ParsedService,
   endpoint: Endpoint,
   { ca, isBalanced }: { ca: string | undefined; isBalanced: boolean },
-): ServiceConfig & { scratch: string[] } {
+): ServiceConfig {
   const domains = parsed.domain?.length ? [...new Set([endpoint.host ?? "", ...parsed.domain])] : [];
   return {
     domains,
@@ -180,6 +201,8 @@ export function serviceConfig(
       return {
         ...{ ...rest, env: Object.fromEntries(set), workers, proxyImage, domains },
         stopTimeoutMs: parsed.stopTimeout,
+        ...(parsed.stopSignal && { stopSignal: parsed.stopSignal }),
+        ...(!parsed.init && { init: false }),
         publicPort: endpoint.direct.port,
         ...(isBalanced && { isBehindBalancer: true }),
         acme: domains.length > 0 ? { ...parsed.acme, ca } : {},

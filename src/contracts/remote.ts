@@ -20,6 +20,10 @@ export type ServiceSpec = {
   migrate?: string[] | undefined;
   workers: Record<string, string[]>;
   stopTimeoutMs: number;
+  /** The app's, in place of its image's. */
+  stopSignal?: string | undefined;
+  /** Left out unless it is off. */
+  init?: false | undefined;
   proxyImage: string;
   /** The proxy's. With domains it speaks HTTPS there, and port 80 redirects. */
   publicPort: number;

@@ -17,10 +17,10 @@ export const API = sh`
 `;
 
 /** Defines `create NAME`, which takes the container's settings on standard input. */
-export const CREATE =
+const CREATE =
   API + sh`create() { api "containers/create?name=$1" -H 'Content-Type: application/json' --data-binary @-; }`;
 
-export function create(name: string, settings: JsonObject): string {
+function create(name: string, settings: JsonObject): string {
   return CREATE + sh`printf %s ${JSON.stringify(settings)} | create ${name}`;
 }
 
@@ -50,8 +50,7 @@ export function atOnce(...scripts: string[]): string {
   return awaitingJobs(scripts.map(inBackground).join(""));
 }
 
-/** For all of `names` at once. A container is given the time to stop that it was made with. */
-export function forAll(action: "start" | "stop"): string {
-  const forOne = sh`said=$(api "containers/$name/${action}" -X POST 2>&1) || { printf '%s\n' "\${name#cutover-}: $said" >&2; exit 1; }`;
-  return awaitingJobs(`for name in $names; do\n${inBackground(forOne)}done\n`);
-}
+const START_ONE = sh`said=$(api "containers/$name/start" -X POST 2>&1) || { printf '%s\n' "\${name#cutover-}: $said" >&2; exit 1; }`;
+
+/** Starts all of `names` at once. */
+export const START_ALL = awaitingJobs(`for name in $names; do\n${inBackground(START_ONE)}done\n`);

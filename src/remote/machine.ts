@@ -55,6 +55,9 @@ export function guarded(owner: string, number: number, script: string): string {
 /** It exists on a machine that has no user data but cutover's. */
 export const NO_BOOT_SCRIPT = `${HOME}/no-boot-script`;
 
+/** It has the number of workers, once the containers have been made. */
+export const WORKER_COUNT = `${HOME}/workers`;
+
 export const BOOT_LOG = "/var/log/cloud-init-output.log";
 
 /** Defines `units` and `containers`, which list what the boot script or cutover has set up. */

@@ -12,20 +12,20 @@ import {
   beginMigration,
   createOneOff,
   REMOVE_SERVICE,
-  setWorkers,
-  SHUT_DOWN,
+  START_WORKERS,
   startApp,
   WORKERS_REMOVED,
 } from "./containers.js";
 import { atOnce } from "./docker.js";
 import { hold, lift, windDown } from "./hold.js";
-import { declaredVolumes, FIND_HOLDINGS, holdingsIn, volumesIn } from "./holdings.js";
+import { describeImage, FIND_HOLDINGS, holdingsIn, volumesIn } from "./holdings.js";
 import { digestsIn, INSTALL_DOCKER, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
-import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY } from "./machine.js";
+import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY, type Source } from "./machine.js";
 import { COUNT_REQUESTS, PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
 import { assertInstalled, hasTerminal, Ssh } from "./ssh.js";
 import { outwaitRefusal, type Reply } from "./ssh-process.js";
+import { cutShortIn, SHUT_DOWN, STOP_WORKERS } from "./stopping.js";
 import { DISK_FULL, judge, LOOK } from "./verdict.js";
 
 const SSH_PORT = 22;
@@ -176,17 +176,21 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async inspect(host, signal) {
-      const { fault, ...condition } = judge((await ssh.run(host, LOOK, { signal })).stdout);
-      if (!fault) return { ...condition, fault, ailment: null };
-      const { source, ...cause } = fault;
-      const { stdout } = await ssh.run(host, linesOf(source, QUOTED_LINES), { signal });
-      return { ...condition, fault: { ...cause, lastLines: lastLines(stdout, QUOTED_LINES) }, ailment: null };
+      const { fault, ailment, ...condition } = judge((await ssh.run(host, LOOK, { signal })).stdout);
+      const withLines = async <T>({
+        source,
+        ...rest
+      }: T & { source: Source | null }): Promise<Omit<T, "source"> & { lastLines: string }> => {
+        const reply = source && (await ssh.run(host, linesOf(source, QUOTED_LINES), { signal }));
+        return { ...rest, lastLines: lastLines(reply?.stdout ?? "", QUOTED_LINES) };
+      };
+      return { ...condition, fault: fault && (await withLines(fault)), ailment: ailment && (await withLines(ailment)) };
     },
 
     holdings: async (host, signal) => holdingsIn(await ask(host, "looking for data", FIND_HOLDINGS, signal)),
 
     async volumesOf(host, { spec, images }, signal) {
-      return volumesIn(await ask(host, "reading the image", declaredVolumes(pinned(spec.image, images)), signal));
+      return volumesIn(await ask(host, "reading the image", describeImage(pinned(spec.image, images)), signal));
     },
 
     async count(host, signal) {
@@ -259,19 +263,20 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     async setWorkers(host, areRunning, signal) {
-      const reply = await change(host, setWorkers(areRunning), { signal });
+      if (!areRunning)
+        return cutShortIn(expectSuccess(await change(host, STOP_WORKERS, { signal }), "stopping the workers"));
+      const reply = await change(host, START_WORKERS, { signal });
       if (reply.code === WORKERS_REMOVED) {
         const message =
           "a worker's container has been removed, and only `cutover deploy <version> --replace` makes new ones";
         throw new CutoverError("machine-refused", message, { outcome: "rejected" });
       }
-      expectSuccess(reply, `${areRunning ? "starting" : "stopping"} the workers`);
+      expectSuccess(reply, "starting the workers");
       return [];
     },
 
     async shutDown(host, signal) {
-      expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers");
-      return [];
+      return cutShortIn(expectSuccess(await change(host, SHUT_DOWN, { signal }), "stopping the containers"));
     },
 
     resolve: (domain) =>

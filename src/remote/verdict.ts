@@ -3,6 +3,7 @@ import * as z from "zod";
 import { sh } from "../system/sh.js";
 import type { Condition } from "../contracts/remote.js";
 import { parseJson } from "../system/attempts.js";
+import { ailmentOf, LOOK_AT_WORKERS, type Ailment } from "./ailment.js";
 import { API } from "./docker.js";
 import { ENDING_OF, latestLine } from "./last-lines.js";
 import { BOOT_LOG, LISTINGS, NO_BOOT_SCRIPT, type Source } from "./machine.js";
@@ -22,6 +23,7 @@ export const LOOK =
   API +
   LISTINGS +
   ENDING_OF +
+  `of_workers() {\n${LOOK_AT_WORKERS}}\n` +
   sh`
     of_system() {
       echo "now $(date +%s)"
@@ -46,13 +48,19 @@ export const LOOK =
       [ -n "$names" ] || return 0
       if echo "$names" | grep -qx cutover-app; then of_app; fi | { docker inspect --format ${CONTAINER} $names || true; cat; }
     }
-    of_containers | { of_system </dev/null; cat; }
+    of_workers | { of_containers </dev/null | { of_system </dev/null; cat; }; cat; }
   `;
 
 const container = z.object({
   name: z.string().transform((name) => name.replace(/^\//, "")),
   restarts: z.number(),
-  state: z.object({ Status: z.string(), ExitCode: z.number(), OOMKilled: z.boolean(), StartedAt: z.string() }),
+  state: z.object({
+    Status: z.string(),
+    ExitCode: z.number(),
+    OOMKilled: z.boolean(),
+    StartedAt: z.string(),
+    FinishedAt: z.string(),
+  }),
   labels: z.record(z.string(), z.string()).nullable(),
 });
 
@@ -132,7 +140,9 @@ export const DISK_FULL = {
 };
 
 /** `output` is that of LOOK. */
-export function judge(output: string): Omit<Condition, "fault" | "ailment"> & { fault: Fault | null } {
+export function judge(
+  output: string,
+): Omit<Condition, "fault" | "ailment"> & { fault: Fault | null; ailment: Ailment | null } {
   const all = (word: string): string[] =>
     output.split("\n").flatMap((line) => (line.startsWith(`${word} `) ? line.slice(word.length + 1) : []));
   const nowMs = Number(all("now")[0]) * 1000;
@@ -159,5 +169,6 @@ export function judge(output: string): Omit<Condition, "fault" | "ailment"> & { 
     isBooted: result !== undefined || all("ready").length > 0,
     doing: port?.doing ?? (result ? null : `still booting: ${latestLine(all("doing")[0] ?? "")}`),
     fault: isFull ? { ...DISK_FULL, source: fault?.source ?? { kind: "boot" } } : (fault ?? null),
+    ailment: ailmentOf(all, containers, nowMs),
   };
 }

@@ -38,7 +38,23 @@ test("domains and networks are taken as people type them", async () => {
   expect(ssh.from).toEqual(["203.0.113.9/32", "10.0.0.0/8"]);
 });
 
+test("scratch paths and the default init are no inputs, and a signal is taken as Docker takes it", async () => {
+  const usual = await load({});
+  const { service, spec } = await load({ scratch: ["/app//cache/", "/app/x/../log", "/tmp/", "/"], init: true });
+
+  expect(service.scratch).toEqual(["/tmp", "/var/tmp", "/run", "/app/cache", "/app/log", "/"]);
+  expect(spec).toStrictEqual(usual.spec);
+  expect(Object.keys(spec).filter((key) => /scratch|init|stopSignal/.test(key))).toEqual([]);
+  expect((await load({ init: false, stopSignal: "quit" })).spec).toMatchObject({ init: false, stopSignal: "SIGQUIT" });
+  expect((await load({ stopSignal: 37 })).spec.stopSignal).toBe("37");
+});
+
 test.each([
+  [{ scratch: ["cache"] }, {}, /service\.scratch.* must be an absolute path/],
+  [{ scratch: ["/app/*.db"] }, {}, /service\.scratch.* not a pattern/],
+  [{ stopSignal: "SIGNOPE" }, {}, /service\.stopSignal must be the name or the number of a signal/],
+  [{ stopSignal: 0 }, {}, /service\.stopSignal must be/],
+  [{ init: "tini" }, {}, /service\.init/],
   [{ image: "https://ghcr.io/acme/shop" }, {}, /service\.image must be an image/],
   [{ image: code("({ version }) => `shop:${version}+7`") }, {}, /service\.image must be an image/],
   [{ domain: "https://shop.example.com" }, {}, /service\.domain must be a bare host name/],
