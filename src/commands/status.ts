@@ -3,6 +3,7 @@ import type { LockReport, StatusResult } from "../contracts/results.js";
 import { driftError } from "../rollout/decision/outcome.js";
 import { isAllOn, type Routing } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/decision/step.js";
+import { warnOfOpenDoors } from "../rollout/doors.js";
 import { findDeath } from "../rollout/locate.js";
 import {
   describeSplit,
@@ -127,5 +128,6 @@ export async function status(context: CommandContext): Promise<Conclusion & Lock
   const live = context.state && withRole(context.state, "live");
   if (live && !live.proven && !live.adopted)
     emit({ type: "warning", message: `${label(live)} is live, but was never proven.` });
+  if (context.state) warnOfOpenDoors(context.world, context.state);
   return { ...(trouble ? conclusionOf(trouble) : { outcome: "ok" }), ...fields };
 }

@@ -79,8 +79,10 @@ export interface Compute {
   preflight?: (signal: AbortSignal) => Promise<void>;
   /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
-  /** An earlier release's inputs, with SSH open to where today's config has it open. Null if they have no room for the keys. */
-  withTodaysSsh?: (inputs: JsonObject) => JsonObject | null;
+  /** An earlier release's inputs, with SSH open to where today's config has it open. */
+  withTodaysSsh?: (inputs: JsonObject) => JsonObject;
+  /** Whether cutover's keys can be added to inputs that were made without them. */
+  hasRoomForSsh?: (inputs: JsonObject) => boolean;
   /** The doors that can be closed on machines with these inputs. With none, those that today's config is to have closed. */
   doors?: (release?: { inputs: JsonObject; hasSsh: boolean }) => Door[];
   /** Throws "invalid" if today's config leaves the checks no way to a machine whose port is closed. No way back calls this. */

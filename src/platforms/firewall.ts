@@ -1,22 +1,35 @@
 // What a release's firewall lets in, in the same terms for both clouds.
+import type { FirewallSetting } from "../config/platforms/inputs.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { PlatformContext } from "../contracts/platform.js";
 
 const SSH_PORT = 22;
 /** The issuer's challenge arrives here, and plain requests are redirected. */
 const HTTP_PORT = 80;
+/** Both clouds' balancers reach a machine from a private address. */
+const PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 
-interface FirewallSettings {
-  firewall?: { allow: number[] } | false | undefined;
+export interface FirewallSettings {
+  firewall?: FirewallSetting | undefined;
   balancer?: object | undefined;
 }
 
 /** Machine inputs. All ports are TCP. */
 export type Openings = {
-  /** To every address. */
+  /** To every address. Behind a balancer the first is the machine's own port, which a `Guard` narrows. */
   openPorts: number[];
   /** The networks that SSH is open to, where that is not every address. */
   sshFrom?: string[] | undefined;
+  checksFrom?: string[] | undefined;
+};
+
+/** Who may reach a machine's own port behind a balancer. It is no machine input. */
+export type Guard = {
+  port: number;
+  /** The runners' networks. */
+  from: string[];
+  /** Its id on DigitalOcean, and its ARN on EC2. Null in a plan, until there is one. */
+  balancer: string | null;
 };
 
 export function hasFirewall({ firewall }: FirewallSettings, { service }: PlatformContext): boolean {
@@ -28,14 +41,19 @@ export function openings(
   { firewall, balancer }: FirewallSettings,
   { endpoint, ssh, service }: PlatformContext,
 ): Openings {
+  const { allow = [], checksFrom } = firewall || {};
   const others = [
     ...(service?.domains.length ? [HTTP_PORT] : []),
     ...(ssh?.from.length === 0 ? [SSH_PORT] : []),
-    ...(firewall ? firewall.allow : []),
+    ...allow,
   ];
   const served = balancer ? [endpoint.direct.port] : [endpoint.port, endpoint.direct.port];
   const openPorts = [...new Set([...served, ...others.sort((a, b) => a - b)])];
-  return ssh && !openPorts.includes(SSH_PORT) ? { openPorts, sshFrom: [...new Set(ssh.from)].sort() } : { openPorts };
+  return {
+    openPorts,
+    ...(ssh && !openPorts.includes(SSH_PORT) && { sshFrom: [...new Set(ssh.from)].sort() }),
+    ...(checksFrom && { checksFrom }),
+  };
 }
 
 export function withTodaysSsh(inputs: JsonObject, settings: FirewallSettings, context: PlatformContext): JsonObject {
@@ -45,9 +63,22 @@ export function withTodaysSsh(inputs: JsonObject, settings: FirewallSettings, co
   return { ...inputs, openPorts: sshFrom ? others : [...others, SSH_PORT], sshFrom };
 }
 
-export function inboundRules({ openPorts, sshFrom }: Openings, anywhere: string[]): { port: number; from: string[] }[] {
+export type InboundRule = { port: number; from: string[]; balancer?: string };
+
+/** With `isByNetworks`, `from` alone is enough to let the balancer in, for a program that knows nothing of `balancer`. */
+export function inboundRules(
+  { openPorts, sshFrom }: Openings,
+  anywhere: string[],
+  guard?: Guard,
+  { isByNetworks = false } = {},
+): InboundRule[] {
+  const guarded = ({ port, from, balancer }: Guard): InboundRule => ({
+    port,
+    from: balancer === null || isByNetworks ? [...new Set([...PRIVATE_NETWORKS, ...from])] : from,
+    ...(balancer !== null && { balancer }),
+  });
   return [
-    ...openPorts.map((port) => ({ port, from: anywhere })),
+    ...openPorts.map((port) => (port === guard?.port ? guarded(guard) : { port, from: anywhere })),
     ...(sshFrom ? [{ port: SSH_PORT, from: sshFrom }] : []),
   ];
 }

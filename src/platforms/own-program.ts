@@ -5,7 +5,7 @@ import { CutoverError, invalid } from "../contracts/errors.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { Compute, ReleaseRequest } from "../contracts/platform.js";
 import { poll, type CountInput } from "./common.js";
-import { inboundRules, type Openings } from "./firewall.js";
+import { inboundRules, type Guard, type Openings } from "./firewall.js";
 import { releaseRun } from "./projects.js";
 
 /** A cloud's listing by tag may lag behind a create. */
@@ -27,12 +27,13 @@ interface CloudPart {
   tags: string[] | Record<string, string>;
   /** Points the default provider at the platform's account and region. */
   config?: JsonObject;
+  guard: Guard | undefined;
 }
 
 export function ownProgramCall(
   program: ((context: never) => unknown) | ExistingProject | undefined,
   { environmentId, context: machineContext, inputs: all }: ReleaseRequest & { inputs: Inputs },
-  { config, ...cloud }: CloudPart,
+  { config, guard, ...cloud }: CloudPart,
 ): ProgramCall {
   if (!program) {
     const message = "The release was built by platform.program, which the config no longer has.";
@@ -42,8 +43,10 @@ export function ownProgramCall(
   const inputs = { ...all, isOwnProgram: undefined, count: undefined, userData: undefined, tags: undefined };
   const context = {
     ...{ ...machineContext, environmentId, ...cloud, count, userData },
-    ingress: inboundRules({ openPorts, sshFrom }, ["0.0.0.0/0"]),
-    inputs: JSON.parse(JSON.stringify({ ...inputs, openPorts: undefined, sshFrom: undefined })) as JsonObject,
+    ingress: inboundRules({ openPorts, sshFrom }, ["0.0.0.0/0"], guard, { isByNetworks: true }),
+    inputs: JSON.parse(
+      JSON.stringify({ ...inputs, openPorts: undefined, sshFrom: undefined, checksFrom: undefined }),
+    ) as JsonObject,
   } satisfies ReleaseProgramContext<CloudPart["tags"]>;
   return {
     program: "cloud/release",

@@ -15,7 +15,8 @@ import { MACHINE, type PastRelease, type Release, type ServiceRecord } from "./m
 import type { Reader, World } from "./world.js";
 
 /** A release as far as its programs care, so that one which is only planned will do. */
-export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines">;
+export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines"> &
+  Partial<Pick<Release, "fingerprint" | "closedDoors">>;
 
 async function cached(reader: Reader, key: string, read: () => Promise<StackOutputs>): Promise<JsonObject> {
   const outputs = reader.outputs.get(key) ?? (await read());
@@ -120,6 +121,12 @@ function withTodaysAccess({ compute, config }: World, inputs: Inputs): Inputs {
   return { ...(compute.withTodaysSsh?.(inputs) ?? inputs), [ON_MACHINE]: { ...own, ssh: { ...own.ssh, from } } };
 }
 
+/** A release from before the config had SSH gets it, since that is what closes its doors. */
+function withWayIn({ compute, config: { ssh } }: World, inputs: Inputs): Inputs {
+  if (!ssh || inputs[ON_MACHINE] || !compute.hasRoomForSsh?.(inputs)) return inputs;
+  return { ...(compute.withTodaysSsh?.(inputs) ?? inputs), [ON_MACHINE]: { ssh } };
+}
+
 export interface MachinePlan {
   call: ProgramCall;
   builtFrom: BuiltFrom;
@@ -138,17 +145,28 @@ export async function planMachine(
   const own = restores && (await ownInputsOf(reader, restores));
   const inputs: Inputs =
     restores && own
-      ? withTodaysAccess(world, carryOver(reader, restores, own, context))
+      ? withWayIn(world, withTodaysAccess(world, carryOver(reader, restores, own, context)))
       : await machineInputs(world, context);
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
   for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
+  // One that exists is planned as it was built, or a preview of the user's program would find that an upgrade has changed it.
+  const closed = release.fingerprint
+    ? (release.closedDoors ?? [])
+    : compute.doors?.({ inputs: forPlatform, hasSsh: ssh !== undefined });
   if (ssh)
-    forPlatform.userData = await remote.userData(release.id, ssh, forPlatform.userData as string | undefined, signal);
+    forPlatform.userData = await remote.userData(
+      release.id,
+      { ...ssh, closed },
+      forPlatform.userData as string | undefined,
+      signal,
+    );
+  const { environmentId, address } = reader.state;
   return {
-    call: compute.releaseProgram({ environmentId: reader.state.environmentId, context, inputs: forPlatform }),
+    call: compute.releaseProgram({ environmentId, context, inputs: forPlatform, closed, address: address?.address }),
     builtFrom: {
       ssh: ssh && { user: ssh.user, hostKeys: {} },
       service: service && recordOf(service),
+      closedDoors: closed,
       fingerprint: await keyring.digest(canonicalJson(inputs)),
       blueprint: (await keyring.digest(blueprintOf(inputs, context))).slice(0, 16),
       hasOwnInputs: own ? true : undefined,

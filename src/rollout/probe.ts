@@ -10,12 +10,13 @@ import { addressOf, hasTraffic, label } from "./model/queries.js";
 import type { Release } from "./model/state.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
 import { withFullVersions } from "./short-versions.js";
+import { enterTunnel, isCheckedOverSsh } from "./tunnel.js";
 import type { Reader } from "./world.js";
 
 export interface Verdict {
   /**
    * "dead" and "fatal" will not get better by waiting. The last two are neither a pass nor a failure: the machine has no
-   * address to ask at, or the cloud did not say which.
+   * address to ask at, or the cloud did not say which, or SSH does not lead there.
    */
   kind: "passed" | "failed" | "fatal" | "dead" | "unreachable" | "unknown";
   /** Empty if it passed. */
@@ -25,12 +26,19 @@ export interface Verdict {
   releases: string[];
   /** It failed only for want of an answer, while new connections may have been held. That says nothing about a release. */
   wasHeld?: boolean;
-  /** It was not asked, because SSH to a machine that the cloud says is running did not work. */
+  /** It was not asked, because SSH did not work. */
   sshFault?: CutoverError | undefined;
 }
 
 /** For a round that begins during a hold, so that it hides nothing for long once the hold is over. */
 const HELD_ROUND_MS = 1000;
+
+/** A round trip this long may be what has made a check time out. */
+const SLOW_SSH_MS = 1000;
+
+function hasOnlyTimedOut({ kind, results }: Verdict): boolean {
+  return kind === "failed" && results.every(({ passed, reason }) => passed || reason?.includes("timed out after"));
+}
 
 function unprobed(kind: Verdict["kind"], reason: string): Verdict {
   return { kind, reason, results: [], releases: [] };
@@ -118,24 +126,63 @@ async function roundBesideHold(
     suite,
     Math.min(limitMs, heldUntil() > startedAt ? HELD_ROUND_MS : Infinity),
   );
-  const isUnanswered =
-    verdict.kind === "failed" &&
-    verdict.results.every(({ passed, reason }) => passed || reason?.includes("timed out after"));
-  return isUnanswered && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
+  return hasOnlyTimedOut(verdict) && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
 }
 
 function lastSeenAt({ host, port }: Machine, direct: Connection): string {
   return host === null ? "" : ` (it was at ${originOf(direct.protocol, host, port ?? direct.port)})`;
 }
 
+/** A round that fails counts only if SSH still answers promptly after it, since a dead connection fails every check too. */
+async function roundOverSsh(
+  reader: Reader,
+  release: Release,
+  machine: Machine,
+  target: CheckTarget,
+  suite: CheckSuite,
+  limitMs = Infinity,
+): Promise<Verdict> {
+  const enter = (): ReturnType<typeof enterTunnel> => enterTunnel(reader, release, machine, target, limitMs);
+  const withoutSsh = async (sshFault: CutoverError): Promise<Verdict> => {
+    // This runner may be outside `checksFrom`, so only a pass says anything.
+    const direct =
+      reader.world.compute.admitsRunners &&
+      !reader.patience.isHurried &&
+      (await runRound(reader, target, suite, limitMs));
+    return direct && direct.kind === "passed"
+      ? direct
+      : { ...unprobed("unknown", sshFault.message.replace(/\.$/, "")), sshFault };
+  };
+  const entrance = await enter();
+  if (entrance instanceof CutoverError) return withoutSsh(entrance);
+  // The request names the machine as it would without the tunnel.
+  const host = target.host ?? target.url.replace(/^\w+:\/\//, "");
+  const verdict = await runRound(
+    reader,
+    targetAt({ ...target, host }, entrance, { version: target.version, via: target.via }),
+    suite,
+    limitMs,
+  );
+  if (verdict.kind === "passed") return verdict;
+  const askedAt = reader.world.clock.now();
+  const again = await enter();
+  if (again instanceof CutoverError) return withoutSsh(again);
+  const wasSlow = reader.world.clock.now() - askedAt > SLOW_SSH_MS && hasOnlyTimedOut(verdict);
+  if (again.port === entrance.port && !wasSlow) return verdict;
+  return withoutSsh(
+    new CutoverError("ssh-unreachable", `SSH to machine ${machine.id} was cut or slow during its checks.`),
+  );
+}
+
 async function probeMachine(
   reader: Reader,
-  { version, hold }: Release,
+  release: Release,
   machine: Machine,
   locating: Promise<MachineStatus> | undefined,
   suite: CheckSuite,
   limitMs?: number,
 ): Promise<Verdict> {
+  const { version, hold } = release;
   let status: MachineStatus;
   try {
     status = (await locating) ?? asCreated(machine);
@@ -152,8 +199,10 @@ async function probeMachine(
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
   const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
-  const verdict = await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
-  if (verdict.kind === "passed") return verdict;
+  const verdict = isCheckedOverSsh(reader, release)
+    ? await roundOverSsh(reader, release, machine, target, suite, limitMs)
+    : await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
+  if (verdict.kind === "passed" || verdict.sshFault) return verdict;
   if (!verdict.wasHeld) return { ...verdict, reason: `${verdict.reason} (machine ${machine.id} at ${target.url})` };
   return unprobed(
     "unreachable",
@@ -302,7 +351,8 @@ export async function probeProven(reader: Reader, release: Release): Promise<Ver
 
 /**
  * One passing round at any of its machines. An instance that has just lost an Elastic IP has no address for a while, and
- * the cloud may not say where a machine is. Unless it `mustAnswer`, having been proven then has to do.
+ * the cloud may not say where a machine is. Unless it `mustAnswer`, having been proven then has to do. It always
+ * does where only SSH is lacking, which the way back does not depend on.
  */
 export async function probeStandby(
   reader: Reader,
@@ -311,5 +361,6 @@ export async function probeStandby(
 ): Promise<Verdict & { machine?: Machine; canServe: boolean }> {
   const suite = await suiteFor(reader, standby);
   const verdict = await firstPass(reader, () => probeForAny(reader, standby, suite));
-  return { ...verdict, canServe: verdict.kind === "passed" || (wasNotAsked(verdict) && !mustAnswer) };
+  const isExcused = wasNotAsked(verdict) && (!mustAnswer || verdict.sshFault !== undefined);
+  return { ...verdict, canServe: verdict.kind === "passed" || isExcused };
 }

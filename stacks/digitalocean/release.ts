@@ -5,7 +5,7 @@ import { Tag } from "@pulumi/digitalocean/tag.js";
 import { secret, type Output } from "@pulumi/pulumi";
 import type { OtherDropletArguments } from "../../src/config/platforms/digitalocean.js";
 import type { ReleaseArgs } from "../../src/platforms/digitalocean/compute.js";
-import { inboundRules, type Openings } from "../../src/platforms/firewall.js";
+import { inboundRules, type Guard, type Openings } from "../../src/platforms/firewall.js";
 import { eachMachine } from "../machines.js";
 
 /** The provider polls each droplet by itself, and a token has 250 requests a minute. This leaves 70 of them to cutover. */
@@ -14,16 +14,17 @@ const UNTHROTTLED = 10;
 const ANYWHERE = ["0.0.0.0/0", "::/0"];
 
 /** It goes by tag and not by the droplet's id, so that it can be there before the droplet, and stay until that has gone. */
-function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openings: Openings): Firewall {
+function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openings: Openings, guard?: Guard): Firewall {
   // A firewall's tag has to exist. Deleting it would hide a droplet that the stack does not know.
   const existing = new Tag("release", { name: tag }, { retainOnDelete: true });
   return new Firewall("firewall", {
     name,
     tags: [existing.name],
-    inboundRules: inboundRules(openings, ANYWHERE).map(({ port, from }) => ({
+    inboundRules: inboundRules(openings, ANYWHERE, guard).map(({ port, from, balancer }) => ({
       protocol: "tcp",
       portRange: String(port),
-      sourceAddresses: from,
+      sourceAddresses: from.length > 0 ? from : undefined,
+      sourceLoadBalancerUids: balancer === undefined ? undefined : [balancer],
     })),
     outboundRules: [
       { protocol: "tcp", portRange: "1-65535", destinationAddresses: ANYWHERE },
@@ -33,7 +34,7 @@ function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openin
   });
 }
 
-export function program({ region, probe, name, tags, inputs, firewall, isBalanced }: ReleaseArgs): {
+export function program({ region, probe, name, tags, inputs, firewall, guard, isBalanced }: ReleaseArgs): {
   machines: { id: Output<string>; host: Output<string | null> }[];
 } {
   const { size, image, sshKeys, vpcUuid, userData, openPorts = [], sshFrom } = inputs;
@@ -42,7 +43,7 @@ export function program({ region, probe, name, tags, inputs, firewall, isBalance
     (inputs.count ?? 1) > UNTHROTTLED
       ? new Provider("throttled", { requestsPerSecond: REQUESTS_PER_SECOND })
       : undefined;
-  const dependsOn = firewall && firewallFor(firewall, { openPorts, sshFrom });
+  const dependsOn = firewall && firewallFor(firewall, { openPorts, sshFrom }, guard);
   const machines = eachMachine(inputs, (suffix) => {
     const droplet = new Droplet(
       `machine${suffix}`,

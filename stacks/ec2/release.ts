@@ -38,7 +38,7 @@ function subnetsFor(
 
 /** Each release has its own, so that none waits for another. cutover deletes it once the release's instances are gone. */
 function ownGroup(
-  { groupName, tags, inputs }: ReleaseArgs,
+  { groupName, tags, inputs, guard }: ReleaseArgs,
   openings: Openings,
   subnetId: Input<string> | undefined,
   provider: Provider,
@@ -50,11 +50,13 @@ function ownGroup(
       name: groupName,
       description: "Opens the ports of the endpoint",
       vpcId: subnetId && getSubnetOutput({ id: subnetId }, { provider }).vpcId,
-      ingress: inboundRules(openings, cidrBlocks).map(({ port, from }) => ({
+      ingress: inboundRules(openings, cidrBlocks, guard).map(({ port, from, balancer }) => ({
         protocol: "tcp",
         fromPort: port,
         toPort: port,
         cidrBlocks: from,
+        securityGroups:
+          balancer === undefined ? undefined : getLoadBalancerOutput({ arn: balancer }, { provider }).securityGroups,
       })),
       egress: [{ protocol: "-1", fromPort: 0, toPort: 0, cidrBlocks, ipv6CidrBlocks: ["::/0"] }],
       tags: { ...inputs.tags, ...tags },
@@ -74,6 +76,15 @@ function volumeArguments(
   if (!tags) return { rootBlockDevice: root };
   if (other.ebsBlockDevices?.some((device) => device.tags)) return { rootBlockDevice: { ...root, tags } };
   return { rootBlockDevice: root, volumeTags: { ...other.volumeTags, ...tags } };
+}
+
+/** A container is one hop further from the metadata service than its host. Left unset, the AMI would decide. */
+function metadataOptions(
+  { instanceProfile }: ReleaseArgs["inputs"],
+  other: OtherInstanceArguments,
+): OtherInstanceArguments["metadataOptions"] {
+  const hops = instanceProfile ? 2 : other.launchTemplate ? undefined : 1;
+  return { httpEndpoint: "enabled", httpTokens: "required", httpPutResponseHopLimit: hops, ...other.metadataOptions };
 }
 
 /** Without a subnet the provider does not ask for a public IP, and leaves it to the default subnet's own setting. */
@@ -110,7 +121,7 @@ export function program(args: ReleaseArgs): { machines: { id: Output<string>; ho
         subnetId: subnetOf(index),
         iamInstanceProfile: inputs.instanceProfile,
         vpcSecurityGroupIds: group ? [...(securityGroupIds ?? []), group.id] : securityGroupIds,
-        metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", ...other.metadataOptions },
+        metadataOptions: metadataOptions(inputs, other),
         userData: userData ? secret(userData) : undefined,
         userDataBase64: other.userDataBase64 && secret(other.userDataBase64),
         tags: { Name: name + suffix, ...inputs.tags, ...tags },

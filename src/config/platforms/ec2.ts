@@ -92,7 +92,7 @@ export interface Ec2Options extends CloudOptions, FleetOptions<Ec2BalancerOption
   /** Default: a group for each release, which opens only what `firewall` would. With `firewall`, it is added to these. */
   securityGroupIds?: Input<string[] | undefined>;
   keyName?: Input<string | undefined>;
-  /** The name of an IAM instance profile. */
+  /** The name of an IAM instance profile. Containers get its role, and without one no access to the metadata service. */
   instanceProfile?: Input<string | undefined>;
   /** Besides cutover's own. */
   tags?: Input<Record<string, string> | undefined>;

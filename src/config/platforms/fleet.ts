@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type { PlatformDefinition } from "../../contracts/config.js";
 import { complainer, either } from "../fields.js";
+import type { FirewallSetting } from "./inputs.js";
 
 /** More would not keep within DigitalOcean's rate limit, and have not been measured. */
 const MOST_MACHINES = 50;
@@ -28,12 +29,24 @@ export function fleetFields<Balancer>(choose: (value: unknown) => z.ZodType<Bala
 }
 
 export function checkCount(
-  { count, balancer, address }: { count: number; balancer?: object | undefined; address?: string | undefined },
+  {
+    count,
+    balancer,
+    address,
+    firewall,
+  }: {
+    count: number;
+    balancer?: object | undefined;
+    address?: string | undefined;
+    firewall?: FirewallSetting | undefined;
+  },
   context: z.RefinementCtx,
 ): void {
   const complain = complainer(context);
   if (count > 1 && !balancer) complain("count", "above 1 needs `balancer`, since a floating IP reaches one machine");
   if (balancer && address !== undefined) complain("address", "does not go with `balancer`, which has its own");
+  if (!balancer && firewall && firewall.checksFrom)
+    complain("firewall.checksFrom", "needs `balancer`: without one, visitors come to the machine's own port");
 }
 
 /** Null without one. */

@@ -5,6 +5,7 @@ import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 import { ABOUT_ENV_FILES, assertNoPlaceholder } from "../../system/unset-secrets.js";
 import { callable, either, isJson, keys, parseConfig, port, refuse } from "../fields.js";
+import { networks } from "./networks.js";
 
 /** A value, or a function that is called for it when a machine is planned, built or promoted. */
 export type Input<T> = T | ((context: MachineContext) => T | Promise<T>);
@@ -73,17 +74,25 @@ export interface CloudOptions {
   address?: string | undefined;
   /** Which of a machine's own addresses the checks use. "private" needs a runner in its network. Default: "public". */
   probe?: Probe | undefined;
-  /** Closes all but the endpoint's ports, SSH where it is on, and the TCP ports in `allow`. Default: on with `service`. */
-  firewall?: boolean | { allow?: number[] } | undefined;
+  /**
+   * Closes all but the endpoint's ports, SSH where it is on, and the TCP ports in `allow`. Behind a balancer, a machine's own
+   * port is open only to that and to the runners' networks in `checksFrom`. Default: on with `service`, and behind a balancer.
+   */
+  firewall?: boolean | { allow?: number[]; checksFrom?: string[] | undefined } | undefined;
 }
+
+export type FirewallSetting = { allow: number[]; checksFrom?: string[] | undefined } | false;
+
+const firewallKeys = keys({
+  allow: z.array(port).max(40).default([]),
+  checksFrom: networks.transform((all) => [...new Set(all)].sort()).optional(),
+});
 
 export const cloudFields = {
   address: z.ipv4('must be an IPv4 address, such as "203.0.113.7"').optional(),
   probe: z.enum(["public", "private"]).default("public"),
-  firewall: either<{ allow: number[] } | false>((value) =>
-    value === false
-      ? z.literal(false)
-      : z.preprocess((given) => (given === true ? {} : given), keys({ allow: z.array(port).max(40).default([]) })),
+  firewall: either<FirewallSetting>((value) =>
+    value === false ? z.literal(false) : z.preprocess((given) => (given === true ? {} : given), firewallKeys),
   ).optional(),
 };
 

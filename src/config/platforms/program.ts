@@ -16,8 +16,11 @@ export interface ReleaseProgramContext<Tags> extends MachineContext {
   tags: Tags;
   /** What to boot with: the option `userData`, and with `ssh` or `service` what lets cutover in. */
   userData: string | undefined;
-  /** The TCP ports that have to be open, and to which networks. */
-  ingress: { port: number; from: string[] }[];
+  /**
+   * The TCP ports that have to be open, and to which networks. Behind a balancer, the machine's own port has the private
+   * networks, and `balancer`: its id on DigitalOcean, and its ARN on EC2. A rule that names it can take their place.
+   */
+  ingress: { port: number; from: string[]; balancer?: string }[];
   /** The platform's other machine options, such as the size, where the config has them. */
   inputs: JsonObject;
 }
@@ -27,7 +30,7 @@ export type WithProgram<Options, Needed extends keyof Options, Tags> = Omit<Opti
   Partial<Pick<Options, Needed>> & {
     /** Makes the release's machines, and their firewall, in place of cutover's own program. */
     program: ReleaseFunction<ReleaseProgramContext<Tags>> | ProjectOptions<ReleaseProgramContext<Tags>>;
-    firewall?: false | undefined;
+    firewall?: false | { checksFrom: string[] } | undefined;
   };
 
 export const programField = programOrProject<ReleaseFunction<ReleaseProgramContext<unknown>>>(PLACE_OUTPUTS).optional();
@@ -37,7 +40,8 @@ export function checkProgram(needed: string[]): z.core.$ZodCheck<object> {
   return z.superRefine(
     (options: object, context) => {
       const { program, firewall, ...others } = options as Record<string, unknown>;
-      if (program !== undefined && firewall) {
+      const { allow = [], checksFrom } = (firewall ?? {}) as { allow?: unknown[]; checksFrom?: unknown };
+      if (program !== undefined && firewall && (checksFrom === undefined || allow.length > 0)) {
         const message = "does not go with `program`, which makes its own. It gets the ports to open as `ingress`";
         context.addIssue({ code: "custom", path: ["firewall"], message });
       }

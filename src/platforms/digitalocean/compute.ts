@@ -11,7 +11,8 @@ import { systemClock } from "../../system/clock.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { CALL_TIMEOUT_MS, requireSameTags, stillThere } from "../cloud.js";
 import { countInput, locateEach, poll, type CountInput } from "../common.js";
-import { hasFirewall, openings, withTodaysSsh, type Openings } from "../firewall.js";
+import { cloudDoors } from "../doors.js";
+import { hasFirewall, openings, type Guard, type Openings } from "../firewall.js";
 import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
@@ -37,6 +38,7 @@ export interface ReleaseArgs {
   isBalanced?: true;
   /** It covers the droplets that have `tag`. */
   firewall?: { name: string; tag: string };
+  guard?: Guard | undefined;
 }
 
 /**
@@ -84,16 +86,16 @@ function firewallName(names: Names, environmentId: string, release: string): str
   return `cutover-${dropletName(names, release)}-${environmentId}`;
 }
 
-function doubtsAbout({ userData, sshKeys = [], droplet }: DropletInputs): string[] {
+function doubtsAbout({ userData, sshKeys = [], droplet }: DropletInputs, hasSsh: boolean): string[] {
   const { volumeIds } = (droplet ?? {}) as OtherDropletArguments;
   const volume =
     "A volume attaches to one droplet at a time, and blue and green run at once. Unless each release gets its own in droplet.volumeIds, the next one cannot be built.";
   const password =
-    "The droplet has no sshKeys, so DigitalOcean mails a root password for each release. Add a key's id or fingerprint: `doctl compute ssh-key list` shows them.";
+    "The droplet has no sshKeys, so DigitalOcean mails a root password for each release, and SSH accepts it. Add `ssh: true` to the environment, which turns passwords off and gives you `cutover ssh`. Or add a key's id or fingerprint: `doctl compute ssh-key list` shows them.";
   return [
     ...userDataDoubts(userData),
     ...(volumeIds?.length ? [volume] : []),
-    ...(sshKeys.length > 0 ? [] : [password]),
+    ...(hasSsh || sshKeys.length > 0 ? [] : [password]),
   ];
 }
 
@@ -115,7 +117,18 @@ export function dropletCompute(
 ): Compute {
   const { region, probe, program } = settings;
   const names = { app: context.app, environment: context.environment };
-  const wantsFirewall = !program && hasFirewall(settings, context);
+  const { compute: doors, guardFor } = cloudDoors(
+    {
+      kind: "digitalocean",
+      userDataKibibytes: USER_DATA_KIBIBYTES,
+      decidesIngress: (given) => settings.firewall !== false || ("openPorts" in given && !given.isOwnProgram),
+      hidesMetadata: (_, hasSsh) => hasSsh,
+    },
+    settings,
+    context,
+  );
+  const asksForFirewall = !program && hasFirewall(settings, context);
+  const wantsFirewall = asksForFirewall || (!program && doors.doors().includes("port"));
 
   async function listedDroplets(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
     const listed = new Map<string, Droplet>();
@@ -162,21 +175,29 @@ export function dropletCompute(
         : await resolveInputs(dropletFields, settings, machineContext);
       requireRoomForSsh(inputs.userData, USER_DATA_KIBIBYTES, context);
       if (program) return { ...inputs, ...openings(settings, context), ...countInput(settings), ...BY_PROGRAM };
-      return { ...inputs, ...(wantsFirewall && openings(settings, context)), ...countInput(settings) };
+      return { ...inputs, ...(asksForFirewall && openings(settings, context)), ...countInput(settings) };
     },
 
-    withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
-    doubts: (inputs) => (isByProgram(inputs) ? userDataDoubts(inputs.userData) : doubtsAbout(inputs as DropletInputs)),
+    ...doors,
+    doubts: (inputs) =>
+      isByProgram(inputs)
+        ? userDataDoubts(inputs.userData)
+        : doubtsAbout(inputs as DropletInputs, context.ssh !== undefined),
 
-    releaseProgram({ environmentId, context: machineContext, inputs }) {
+    releaseProgram(request) {
+      const { environmentId, context: machineContext, inputs, address, closed } = request;
+      const guard = guardFor(request, settings.balancer?.id ?? address?.id);
       const { release } = machineContext;
       const name = dropletName(names, release, "count" in inputs ? "-50".length : 0);
       const tags = releaseTags(names, environmentId, release);
       if (isByProgram(inputs)) {
-        const cloud = { region, name, tags: [...tags, ...((inputs.tags ?? []) as string[])] };
+        const cloud = { region, name, guard, tags: [...tags, ...((inputs.tags ?? []) as string[])] };
         return ownProgramCall(program, { environmentId, context: machineContext, inputs }, cloud);
       }
-      const hasOpenings = "openPorts" in inputs;
+      // A balancer brings a firewall that the inputs do not name. A rebuild may have SSH where today's config has none.
+      const ssh = context.ssh ?? (closed?.includes("password") ? { user: "", from: [] } : undefined);
+      const all =
+        guard && !("openPorts" in inputs) ? { ...inputs, ...openings(settings, { ...context, ssh }) } : inputs;
       return {
         program: "digitalocean/release",
         args: {
@@ -185,8 +206,9 @@ export function dropletCompute(
           name,
           ...(settings.balancer && { isBalanced: true }),
           tags,
-          inputs: inputs as ReleaseArgs["inputs"],
-          ...(hasOpenings && {
+          inputs: all as ReleaseArgs["inputs"],
+          ...(guard && { guard }),
+          ...("openPorts" in all && {
             firewall: { name: firewallName(names, environmentId, release), tag: RELEASE_TAG + release },
           }),
         } satisfies ReleaseArgs,

@@ -7,14 +7,15 @@ import { invalid, messageOf } from "../../contracts/errors.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
 import { requireSameTags, stillThere } from "../cloud.js";
 import { countInput, locateEach, poll, type CountInput } from "../common.js";
+import { cloudDoors, type Given } from "../doors.js";
+import { openings, type Guard } from "../firewall.js";
 import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import { balancerArnOf } from "./alb-client.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { consoleOutput } from "./console.js";
-import { groupInputs, groupName, removeGroups, type GroupInputs } from "./security-group.js";
+import { groupInputs, groupName, hasOwnGroup, removeGroups, type GroupInputs } from "./security-group.js";
 import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
-import { openings, withTodaysSsh } from "../firewall.js";
 
 const REMOVAL_WAIT_MS = 300_000;
 /** EC2 refuses a request with more. */
@@ -37,6 +38,7 @@ export interface ReleaseArgs {
   /** cutover's own. */
   tags: Record<string, string>;
   inputs: InstanceInputs & GroupInputs & CountInput & SubnetInput;
+  guard?: Guard | undefined;
 }
 
 /** An Elastic IP can also be held by a bare network interface, such as a NAT gateway's. Its id then stands for a machine's. */
@@ -141,10 +143,31 @@ function subnetInput(
     : { subnetsOf: existing ? balancerArnOf(existing) : "default" };
 }
 
+function isProgrammed({ program, isOwnProgram }: Given): boolean {
+  return Boolean(program ?? isOwnProgram);
+}
+
+/** A program or a launch template may give the instance a role that cutover cannot see, and then decides who gets it. */
+function hidesMetadata(given: Given, hasSsh: boolean): boolean {
+  if (isProgrammed(given) || given.instanceProfile || typeof given.instance === "function") return false;
+  const { launchTemplate, metadataOptions: options } = (given.instance ?? {}) as OtherInstanceArguments;
+  // Without a token, a hop limit keeps no container out.
+  return (
+    !launchTemplate && (options?.httpPutResponseHopLimit ?? 1) === 1 && (hasSsh || options?.httpTokens !== "optional")
+  );
+}
+
 export function instanceCompute(client: Ec2Client, settings: Ec2Settings, context: PlatformContext): Compute {
   const { app, environment } = context;
   const { probe, program } = settings;
   const names = { app, environment };
+  const decidesIngress = (given: Given): boolean =>
+    isProgrammed(given) ? settings.firewall !== false : hasOwnGroup(given, settings, context);
+  const { compute: doors, guardFor } = cloudDoors(
+    { kind: "ec2", userDataKibibytes: USER_DATA_KIBIBYTES, decidesIngress, hidesMetadata },
+    settings,
+    context,
+  );
   return {
     inputsAreComplete: !program,
     keepsOwnAddress: probe === "private" || settings.balancer !== undefined,
@@ -171,10 +194,13 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
       };
     },
 
-    withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
+    ...doors,
     doubts: (inputs) => doubtsAbout(inputs as InstanceInputs, probe),
 
-    releaseProgram({ environmentId, context: machineContext, inputs }) {
+    releaseProgram(request) {
+      const { environmentId, context: machineContext, inputs, address } = request;
+      const entry = settings.balancer?.listenerArn ?? settings.balancer?.ruleArn ?? address?.id;
+      const guard = guardFor(request, entry && balancerArnOf(entry));
       const { account } = client;
       const owner = { ...names, environmentId, release: machineContext.release };
       const name = `${app}-${environment}-${owner.release}`;
@@ -182,8 +208,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
         const { region, profile, assumeRole } = account;
         const config = { "aws:region": region, "aws:profile": profile, "aws:assumeRoles": assumeRole && [assumeRole] };
         const tags = { ...(inputs.tags as InstanceInputs["tags"]), ...tagsOf(owner) };
-        const request = { environmentId, context: machineContext, inputs };
-        return ownProgramCall(program, request, { region, name, tags, config });
+        return ownProgramCall(program, { ...request, inputs }, { region, name, tags, config, guard });
       }
       return {
         program: "ec2/release",
@@ -192,6 +217,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
           groupName: groupName(owner),
           tags: tagsOf(owner),
           inputs: inputs as ReleaseArgs["inputs"],
+          ...(guard && { guard }),
         } satisfies ReleaseArgs,
       };
     },

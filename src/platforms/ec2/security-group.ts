@@ -6,6 +6,7 @@ import { CutoverError, invalid, messageOf } from "../../contracts/errors.js";
 import type { PlatformContext } from "../../contracts/platform.js";
 import { formatDuration } from "../../system/durations.js";
 import { poll } from "../common.js";
+import type { Given } from "../doors.js";
 import { hasFirewall, openings, type Openings } from "../firewall.js";
 import type { Ec2Client } from "./client.js";
 import { belongsTo, filtersFor, type Owner } from "./tags.js";
@@ -30,6 +31,15 @@ export function groupInputs(inputs: InstanceInputs, settings: Ec2Settings, conte
     );
   }
   return wantsFirewall || !(argument || inputs.securityGroupIds) ? openings(settings, context) : { openPorts: null };
+}
+
+/** The user's own groups are theirs to keep tight: another group could only let more in. */
+export function hasOwnGroup(given: Given, settings: Ec2Settings, context: PlatformContext): boolean {
+  if ("openPorts" in given) return given.openPorts !== null;
+  const instance = (given.instance ?? {}) as Given;
+  const mayBringGroups = typeof given.instance === "function" && settings.firewall === false;
+  const hasTheirs = Boolean(given.securityGroupIds) || GROUP_ARGUMENTS.some((name) => instance[name] !== undefined);
+  return hasFirewall(settings, context) || !(hasTheirs || mayBringGroups);
 }
 
 export function groupName({ app, environment, release }: Required<Owner>): string {

@@ -65,6 +65,8 @@ export async function startBed(kind: StandInCloud["kind"], { certificateSeconds 
     dns: site.dns,
     /** Every connection from the CLI to a public address comes from here. */
     runnerNetwork: `${site.publicPrefix}.0/30`,
+    /** As a request's `localAddress`, it makes the request come from outside `runnerNetwork`. */
+    stranger: site.hosts.stranger,
     /** For the guests that are yet to be made. A test may change it. */
     nextDisk,
 

@@ -5,8 +5,10 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import type { Machine, MachineSpec, Side } from "../../support/clouds/machine.js";
+import type { Opening } from "../../support/clouds/network.js";
 import { until } from "../../support/until.js";
 import { Disk, type DiskOptions } from "./disk.js";
+import { filterPort } from "./firewall.js";
 import { ENV, ip, run, runNow } from "./programs.js";
 import type { Site } from "./site.js";
 
@@ -45,6 +47,7 @@ export class Guest implements Machine {
   /** The public addresses that lead to it. */
   private readonly routed = new Set<string>();
   private console = "";
+  private openings: Opening[] | null = null;
   /** Null while it is off. */
   private power: { ended: Promise<void> } | null = null;
 
@@ -154,8 +157,16 @@ export class Guest implements Machine {
     if (this.power) ip([`address delete ${host}/32 dev lo`], this.name);
   }
 
+  /** Puts the cloud's firewall before it. With null it has none. */
+  admitOnly(openings: Opening[] | null) {
+    if (JSON.stringify(openings) !== JSON.stringify(this.openings))
+      filterPort(this.name, openings, this.site.hosts.balancerSource);
+    this.openings = openings;
+  }
+
   async stop() {
     await this.powerOff();
+    this.admitOnly(null);
     for (const host of this.routed) this.forgo(host);
     this.disk.remove();
   }

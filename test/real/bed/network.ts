@@ -1,6 +1,6 @@
 // A stand-in cloud's network whose machines are guests, and whose floating IPs move by a change of route.
 import type { MachineSpec } from "../../support/clouds/machine.js";
-import { Network, type FloatingIp } from "../../support/clouds/network.js";
+import { Network, type FloatingIp, type Opening } from "../../support/clouds/network.js";
 import type { DiskOptions } from "./disk.js";
 import { Guest } from "./guest.js";
 import type { Site } from "./site.js";
@@ -11,6 +11,8 @@ const HOSTS = 245;
 
 export class GuestNetwork extends Network<Guest> {
   readonly port = 80;
+  override readonly filters = true;
+  override readonly balancerSource: string;
   private readonly counts = new Map<string, number>();
 
   constructor(
@@ -18,6 +20,11 @@ export class GuestNetwork extends Network<Guest> {
     private readonly nextDisk: () => DiskOptions,
   ) {
     super();
+    this.balancerSource = site.hosts.balancerSource;
+  }
+
+  override filter(machineId: string, openings: Opening[] | null) {
+    this.machines.get(machineId)?.admitOnly(openings);
   }
 
   newHost() {

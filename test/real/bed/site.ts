@@ -28,6 +28,10 @@ export function openSite() {
     privateRegistry: `${publicPrefix}.5`,
     pebble: `${publicPrefix}.6`,
     balancer: `${publicPrefix}.7`,
+    /** Where the balancer's connections to machines come from. */
+    balancerSource: `${privatePrefix}.2`,
+    /** Somebody on the internet who is not the runner. */
+    stranger: `${publicPrefix}.8`,
   };
   ip([
     // Without an address of its own, a bridge takes that of a guest, and changes it when the guest goes.

@@ -11,6 +11,14 @@ interface Carrier {
   close(): Promise<void>;
 }
 
+/** What one rule of a firewall lets in, over TCP. */
+export interface Opening {
+  /** Such as "80" or "8000-8999". */
+  ports: string;
+  from: string[];
+  admitsBalancer: boolean;
+}
+
 export class FloatingIp {
   /** Whom the API reports. */
   holder: string | null = null;
@@ -52,6 +60,14 @@ export abstract class Network<M extends Machine = Machine> {
   balancerHost(): string {
     return this.newHost();
   }
+
+  /** Where a balancer's connections to machines come from, if a firewall can tell. */
+  readonly balancerSource: string | undefined = undefined;
+  /** Whether `filter` has an effect. On loopback it has none, since that would take the host's own firewall. */
+  readonly filters: boolean = false;
+
+  /** From now on the machine can be reached only through these openings. With null it has no firewall. */
+  filter(_machineId: string, _openings: Opening[] | null): void {}
 
   async addMachine(spec: MachineSpec) {
     const machine = await this.startMachine(spec);

@@ -13,7 +13,12 @@ export interface Choice {
 export const anyOf = <T>(items: T[]): T | undefined => items[Math.floor(Math.random() * items.length)];
 
 /** With no choice it answers 503, and with no answer 502. */
-export function startProxy(host: string, port: number, choose: (request: IncomingMessage) => Choice | null) {
+export function startProxy(
+  host: string,
+  port: number,
+  localAddress: string | undefined,
+  choose: (request: IncomingMessage) => Choice | null,
+) {
   const server = createServer({ keepAliveTimeout: 60_000 }, (incoming, reply) => {
     const choice = choose(incoming);
     if (!choice) return void reply.writeHead(503).end();
@@ -22,6 +27,7 @@ export function startProxy(host: string, port: number, choose: (request: Incomin
     const onward = request({
       host: choice.machine.hosts.private,
       port: choice.port,
+      localAddress,
       method,
       path,
       headers,
@@ -43,9 +49,14 @@ export function startProxy(host: string, port: number, choose: (request: Incomin
 }
 
 /** A balancer's health check. Null where nothing answers. */
-export function statusOf({ hosts }: Machine, port: number, path = "/"): Promise<number | null> {
+export function statusOf(
+  { hosts }: Machine,
+  port: number,
+  path: string,
+  localAddress: string | undefined,
+): Promise<number | null> {
   return new Promise((resolve) => {
-    request({ host: hosts.private, port, path, agent: false, signal: AbortSignal.timeout(4000) })
+    request({ host: hosts.private, port, path, localAddress, agent: false, signal: AbortSignal.timeout(4000) })
       .on("response", (answer) => resolve(answer.resume().statusCode))
       .on("error", () => resolve(null))
       .end();

@@ -40,7 +40,7 @@ export class Balancers {
     };
     const joinedAt = new Map<string, number>(json.droplet_ids.map((member) => [String(member), -Infinity]));
     const joinMs = health_check.check_interval_seconds * health_check.healthy_threshold * 1000;
-    const listener = await startProxy(ip, rule.entry_port, () => {
+    const listener = await startProxy(ip, rule.entry_port, this.network.balancerSource, () => {
       const isIn = (one: Machine) =>
         one.state === "running" && performance.now() - (joinedAt.get(one.id) ?? -Infinity) >= joinMs;
       const machine = anyOf(this.membersOf(json).filter(isIn));

@@ -100,7 +100,10 @@ const firewall = {
   async create({ name, tags, inboundRules, outboundRules }) {
     const reply = await api("POST", "/v2/firewalls", {
       ...{ name, tags },
-      inbound_rules: inboundRules.map((one) => ({ ...rule(one), sources: { addresses: one.sourceAddresses } })),
+      inbound_rules: inboundRules.map((one) => ({
+        ...rule(one),
+        sources: { addresses: one.sourceAddresses, load_balancer_uids: one.sourceLoadBalancerUids },
+      })),
       outbound_rules: outboundRules.map((one) => ({
         ...rule(one),
         destinations: { addresses: one.destinationAddresses },

@@ -94,7 +94,9 @@ export function digitalOceanRouter(
       async act(injection) {
         if (credential !== TOKEN) return reply(REFUSED.unauthorized);
         if (settings.missingScopes.includes(scope)) return reply(REFUSED.forbidden);
-        return reply(await answer(new RegExp(pattern).exec(name)?.[1] ?? "", injection));
+        const answered = await answer(new RegExp(pattern).exec(name)?.[1] ?? "", injection);
+        if (method !== "GET") firewalls.enforce();
+        return reply(answered);
       },
     };
   };

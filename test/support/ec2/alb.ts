@@ -149,7 +149,7 @@ export class AlbLayer {
     if (target.deregisteredAt !== undefined) return "draining";
     if (!this.isNamed(arn) || !machine) return "unused";
     if (now() < Math.max(target.registeredAt, group.namedAt) + this.settings.initialMs) return "initial";
-    target.isHealthy = ((await statusOf(machine, group.port, group.path)) ?? 500) < 500;
+    target.isHealthy = ((await statusOf(machine, group.port, group.path, this.network.balancerSource)) ?? 500) < 500;
     return target.isHealthy ? "healthy" : "unhealthy";
   }
 
@@ -168,8 +168,11 @@ export class AlbLayer {
       case "CreateListener": {
         const arn = valueOf(xml, "ListenerArn");
         this.setWeights(arn, form);
-        const listener = await startProxy(this.hosts.get(balancer), Number(form.get("Port")), (request) =>
-          this.choose(arn, request),
+        const listener = await startProxy(
+          this.hosts.get(balancer),
+          Number(form.get("Port")),
+          this.network.balancerSource,
+          (request) => this.choose(arn, request),
         );
         return this.listeners.set(arn, { ...listener, balancer });
       }

@@ -28,7 +28,11 @@ const instance = {
       UserData: userData ? Buffer.from(userData).toString("base64") : inputs.userDataBase64,
       IamInstanceProfile: { Name: inputs.iamInstanceProfile },
       Monitoring: { Enabled: inputs.monitoring },
-      MetadataOptions: { HttpTokens: metadata?.httpTokens, HttpEndpoint: metadata?.httpEndpoint },
+      MetadataOptions: {
+        HttpPutResponseHopLimit: metadata?.httpPutResponseHopLimit,
+        HttpTokens: metadata?.httpTokens,
+        HttpEndpoint: metadata?.httpEndpoint,
+      },
       BlockDeviceMapping: [
         { DeviceName: "/dev/xvda", Ebs: { Encrypted: root?.encrypted, VolumeSize: root?.volumeSize ?? 8 } },
       ],
@@ -44,9 +48,10 @@ const instance = {
 };
 
 const permissions = (rules) =>
-  rules.map(({ protocol, fromPort, toPort, cidrBlocks }) => ({
+  rules.map(({ protocol, fromPort, toPort, cidrBlocks = [], securityGroups = [] }) => ({
     ...{ IpProtocol: protocol, FromPort: fromPort, ToPort: toPort },
     IpRanges: cidrBlocks.map((CidrIp) => ({ CidrIp })),
+    Groups: securityGroups.map((GroupId) => ({ GroupId })),
   }));
 
 const securityGroup = {
@@ -146,7 +151,8 @@ await servePlugin({
     },
     async "aws:lb/getLoadBalancer:getLoadBalancer"({ arn }) {
       const reply = found(await alb("DescribeLoadBalancers", { LoadBalancerArns: [arn] }), "load balancer");
-      return { dnsName: valueOf(reply, "DNSName"), subnets: valuesOf(reply, "SubnetId") };
+      const securityGroups = valuesOf(reply, "member").filter((value) => value.startsWith("sg-"));
+      return { dnsName: valueOf(reply, "DNSName"), subnets: valuesOf(reply, "SubnetId"), securityGroups };
     },
     async "aws:ssm/getParameter:getParameter"({ name }) {
       return { name, value: (await ssm("GetParameter", { Name: name })).Parameter.Value };

@@ -2,6 +2,7 @@ import type { Router } from "../clouds/api-server.js";
 import type { Operation, Refusal, Reply } from "../clouds/faults.js";
 import { send } from "../clouds/send.js";
 import { albError, type AlbLayer } from "./alb.js";
+import type { Groups } from "./groups.js";
 import { ec2Error, type Layer } from "./layer.js";
 import type { Metrics } from "./metrics.js";
 
@@ -44,7 +45,7 @@ const ALB_REFUSED: Record<Refusal, Reply> = {
 };
 
 /** Sends the calls of EC2 and its balancers through their layers, and those of other services, such as STS and SSM, straight to moto. */
-export function ec2Router(motoUrl: string, layer: Layer, alb: AlbLayer, metrics: Metrics): Router {
+export function ec2Router(motoUrl: string, layer: Layer, alb: AlbLayer, groups: Groups, metrics: Metrics): Router {
   return (request, body) => {
     const { authorization = "", "content-type": type = "", "x-amz-target": target } = request.headers;
     const headers = { authorization, "content-type": type, ...(target && { "x-amz-target": target }) };
@@ -59,9 +60,12 @@ export function ec2Router(motoUrl: string, layer: Layer, alb: AlbLayer, metrics:
       credential,
       refuse: (refusal) => (service === "elasticloadbalancing" ? ALB_REFUSED : REFUSED)[refusal],
       async act(injection) {
-        if (service === "elasticloadbalancing") return alb.handle(form, forward);
         if (service === "monitoring") return metrics.answer(body);
-        return service === "ec2" ? layer.handle(form, forward, injection) : forward(body);
+        if (service !== "ec2" && service !== "elasticloadbalancing") return forward(body);
+        await groups.before(form);
+        const reply = await (service === "ec2" ? layer.handle(form, forward, injection) : alb.handle(form, forward));
+        await groups.after(form);
+        return reply;
       },
     };
   };

@@ -7,6 +7,7 @@ import { LoopbackNetwork, type Network } from "../clouds/network.js";
 import { send } from "../clouds/send.js";
 import { AlbLayer, type AlbSettings } from "./alb.js";
 import { albClient, ec2Client, REGION, ssmClient, tagSpecification, valueOf, valuesOf } from "./client.js";
+import { Groups } from "./groups.js";
 import { Layer, type Settings } from "./layer.js";
 import { Metrics } from "./metrics.js";
 import { startMoto } from "./moto.js";
@@ -30,7 +31,8 @@ export async function startEc2<M extends Machine = StandInMachine>(given?: Netwo
   const layer = new Layer(network, ec2Client(moto.url, "layer"), settings);
   const metrics = new Metrics();
   const albLayer = new AlbLayer(network, settings, metrics);
-  const server = await startApi(ec2Router(moto.url, layer, albLayer, metrics), faults, problems);
+  const groups = new Groups(network, ec2Client(moto.url, "layer"));
+  const server = await startApi(ec2Router(moto.url, layer, albLayer, groups, metrics), faults, problems);
   const api = ec2Client(server.url, "hand");
   // moto loads its EC2 half at the first call, which takes seconds.
   await api("DescribeAddresses");

@@ -1,0 +1,83 @@
+// Which doors a cloud's machines have closed, and who may still reach a machine's own port behind a balancer.
+import { balancerOf } from "../config/platforms/fleet.js";
+import type { Door } from "../contracts/doors.js";
+import { invalid } from "../contracts/errors.js";
+import type { JsonObject } from "../contracts/json.js";
+import type { Compute, PlatformContext, ReleaseRequest } from "../contracts/platform.js";
+import { withTodaysSsh, type FirewallSettings, type Guard, type Openings } from "./firewall.js";
+import { requireRoomForSsh } from "./user-data.js";
+
+/** A release's inputs. Without a release they are today's options, where a function counts as a value that is set. */
+export type Given = Record<string, unknown>;
+
+interface Cloud {
+  kind: "digitalocean" | "ec2";
+  userDataKibibytes: number;
+  /** Whether cutover decides what reaches these machines, or at least tells the user's program. */
+  decidesIngress: (given: Given) => boolean;
+  hidesMetadata: (given: Given, hasSsh: boolean) => boolean;
+}
+
+type CloudDoors = Required<
+  Pick<Compute, "doors" | "assertCheckable" | "admitsRunners" | "withTodaysSsh" | "hasRoomForSsh">
+>;
+
+export function cloudDoors(
+  cloud: Cloud,
+  settings: FirewallSettings,
+  context: PlatformContext,
+): { compute: CloudDoors; guardFor: (request: ReleaseRequest, balancer: string | undefined) => Guard | undefined } {
+  const { allow = [], checksFrom } = settings.firewall || {};
+  const balancer = balancerOf({ kind: cloud.kind, options: settings });
+  // Whoever gets around such a balancer gains nothing that it would have kept from them.
+  const isPlain = balancer?.isNew === true && !balancer.hasCertificate;
+  const today: Given = { ...settings };
+
+  const portOf = ({ openPorts }: Partial<Openings>): number => openPorts?.[0] ?? context.endpoint.direct.port;
+  const isGuardable = (given: Given): boolean =>
+    balancer !== null && cloud.decidesIngress(given) && !allow.includes(portOf(given));
+
+  const doors: CloudDoors["doors"] = (release) => {
+    const { inputs, hasSsh } = release ?? { inputs: today, hasSsh: context.ssh !== undefined };
+    const isCheckable = hasSsh || (checksFrom ?? inputs.checksFrom) !== undefined;
+    const closed: Record<Door, boolean> = {
+      password: hasSsh,
+      // A deploy is refused until it is checkable. A rollback goes ahead with the port open.
+      port: isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
+      metadata: cloud.hidesMetadata(inputs, hasSsh),
+    };
+    return (Object.keys(closed) as Door[]).filter((door) => closed[door]);
+  };
+
+  function assertCheckable(): void {
+    if (!isGuardable(today) || isPlain || context.ssh || checksFrom) return;
+    throw invalid(
+      "invalid-config",
+      `environments.${context.environment}.platform.firewall.checksFrom is needed: only the balancer may reach a machine's own port, so without SSH the checks could not.`,
+      'Add `ssh: true` to the environment, and the checks go through SSH. Or name the networks of your runners: firewall: { checksFrom: ["203.0.113.0/24"] }.',
+    );
+  }
+
+  function hasRoomForSsh({ userData, instance }: JsonObject): boolean {
+    try {
+      requireRoomForSsh(userData as string | undefined, cloud.userDataKibibytes, context);
+      return (instance as JsonObject | undefined)?.userDataBase64 === undefined;
+    } catch {
+      return false;
+    }
+  }
+
+  return {
+    compute: {
+      ...{ doors, assertCheckable, admitsRunners: checksFrom !== undefined },
+      withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
+      hasRoomForSsh,
+    },
+    guardFor({ inputs, closed = doors({ inputs, hasSsh: context.ssh !== undefined }) }, id) {
+      if (!closed.includes("port")) return undefined;
+      // A rebuild is checked from where the runners are now.
+      const from = checksFrom ?? (inputs as Partial<Openings>).checksFrom ?? [];
+      return { port: portOf(inputs), from, balancer: id || null };
+    },
+  };
+}
