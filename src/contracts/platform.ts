@@ -63,6 +63,8 @@ export interface ReleaseRequest {
   inputs: JsonObject;
   /** The doors that the release has closed, of those that `doors` gave. */
   closed?: Door[] | undefined;
+  /** Default: as in today's config, which a rebuild may differ from. */
+  hasSsh?: boolean | undefined;
   /** Missing in a plan, until there is one. */
   address?: Address | undefined;
 }

@@ -15,6 +15,8 @@ interface Cloud {
   userDataKibibytes: number;
   /** Whether cutover decides what reaches these machines, or at least tells the user's program. */
   decidesIngress: (given: Given) => boolean;
+  /** For machines that cutover has no SSH to. */
+  refusesPasswords?: (given: Given) => boolean;
   hidesMetadata: (given: Given, hasSsh: boolean) => boolean;
 }
 
@@ -41,7 +43,7 @@ export function cloudDoors(
     const { inputs, hasSsh } = release ?? { inputs: today, hasSsh: context.ssh !== undefined };
     const isCheckable = hasSsh || (checksFrom ?? inputs.checksFrom) !== undefined;
     const closed: Record<Door, boolean> = {
-      password: hasSsh,
+      password: hasSsh || (cloud.refusesPasswords?.(inputs) ?? false),
       // A deploy is refused until it is checkable. A rollback goes ahead with the port open.
       port: isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
       metadata: cloud.hidesMetadata(inputs, hasSsh),
@@ -73,7 +75,7 @@ export function cloudDoors(
       withTodaysSsh: (inputs) => withTodaysSsh(inputs, settings, context),
       hasRoomForSsh,
     },
-    guardFor({ inputs, closed = doors({ inputs, hasSsh: context.ssh !== undefined }) }, id) {
+    guardFor({ inputs, hasSsh = context.ssh !== undefined, closed = doors({ inputs, hasSsh }) }, id) {
       if (!closed.includes("port")) return undefined;
       // A rebuild is checked from where the runners are now.
       const from = checksFrom ?? (inputs as Partial<Openings>).checksFrom ?? [];

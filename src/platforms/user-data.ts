@@ -1,6 +1,7 @@
 // What both clouds check of user data, beyond what the config's schema can see.
 import { invalid } from "../contracts/errors.js";
 import type { PlatformContext } from "../contracts/platform.js";
+import { isMime } from "../system/user-data.js";
 
 /** At least what `userDataFor` in remote/keys.ts adds with the longest user name, and without `ssh.from`. */
 const ADMISSION_BYTES = 2560;
@@ -13,11 +14,13 @@ function encodedBytes(text: string): number {
 /** With `ssh`, the user's own becomes one part of a MIME message. It is encoded for that, unless it is MIME already. */
 export function requireRoomForSsh(userData = "", limitKibibytes: number, { ssh, environment }: PlatformContext): void {
   if (!ssh) return;
-  const isMime = /^(content-type|mime-version):/i.test(userData);
   const room = limitKibibytes * 1024 - ADMISSION_BYTES - encodedBytes(ssh.from.join(","));
-  const [size, sent] = [Buffer.byteLength(userData), isMime ? Buffer.byteLength(userData) : encodedBytes(userData)];
+  const [size, sent] = [
+    Buffer.byteLength(userData),
+    isMime(userData) ? Buffer.byteLength(userData) : encodedBytes(userData),
+  ];
   if (sent <= room) return;
-  const most = isMime ? room : Math.floor((room * 76) / 77 / 4) * 3;
+  const most = isMime(userData) ? room : Math.floor((room * 76) / 77 / 4) * 3;
   throw invalid(
     "invalid-config",
     `environments.${environment}.platform.userData has ${size} bytes, and with \`ssh\` or \`service\` at most ${most} fit in the cloud's limit of ${limitKibibytes} KiB: it is encoded, and sent along with cutover's SSH keys.`,

@@ -1,27 +1,11 @@
 // What a machine's `bootcmd` does to close its doors. That runs at every boot, before sshd and Docker start.
 import type { Door } from "../contracts/doors.js";
-import type { JsonObject } from "../contracts/json.js";
 import { sh } from "../system/sh.js";
+import { NO_PASSWORD_KEYS, refusePasswords } from "../system/sshd.js";
+import type { Addition } from "../system/user-data.js";
 
-/**
- * sshd takes the first value that it reads, and one in a Match block before any other. So a Match block in the first file
- * that it includes outranks every drop-in. An sshd from before 8.2 has no Include, and gets plain lines at the top.
- * Checks behind a balancer need the forwarding, which a hardened image turns off.
- * cloud-init restarts sshd unless its own drop-in already agrees with `ssh_pwauth`.
- */
-function refusePasswords(user: string): string {
-  return sh`
-    cd /etc/ssh
-    no='PasswordAuthentication no\nKbdInteractiveAuthentication no\n'
-    top="\${no}ChallengeResponseAuthentication no\n"
-    if grep -qi '^Include' sshd_config; then
-      printf "Match all\n\${no}Match User %s\nAllowTcpForwarding yes\nDisableForwarding no\nPermitOpen any\n" ${user} >cutover.conf
-      top='Include /etc/ssh/cutover.conf\n'
-      [ -e /etc/cutover/lock-root ] || [ ! -d sshd_config.d ] || echo 'PasswordAuthentication no' >>sshd_config.d/50-cloud-init.conf
-    fi
-    [ "$(head -n 1 sshd_config)" = '# cutover' ] || sed -i "1s|^|# cutover\n$top|" sshd_config
-  `;
-}
+/** Checks behind a balancer need this, and a hardened image turns it off. The user has sudo, so it gains nothing else. */
+const FORWARDING = ["AllowTcpForwarding yes", "DisableForwarding no", "PermitOpen any"];
 
 /**
  * Vendor data sets root's password after `bootcmd`, and may expire it, which stops chfn, sudo and logins by key. So root is
@@ -73,12 +57,12 @@ const HIDE_METADATA = sh`
   /etc/cutover/hide-metadata
 `;
 
-/** `keys` are for the cloud-config, where they outrank the vendor's. The commands need the folder /etc/cutover. */
-export function closing(doors: Door[], user: string): { commands: string[]; keys: JsonObject } {
+/** The commands need the folder /etc/cutover. */
+export function closing(doors: Door[], user: string): Addition {
   const hasNoPasswords = doors.includes("password");
   const commands = [
-    ...(hasNoPasswords ? [refusePasswords(user), LOCK_ROOT] : []),
+    ...(hasNoPasswords ? [refusePasswords([`Match User ${user}`, ...FORWARDING]), LOCK_ROOT] : []),
     ...(doors.includes("metadata") ? [HIDE_METADATA] : []),
   ];
-  return { commands, keys: hasNoPasswords ? { ssh_pwauth: false, chpasswd: { expire: false } } : {} };
+  return { commands, keys: hasNoPasswords ? NO_PASSWORD_KEYS : {} };
 }

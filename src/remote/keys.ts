@@ -1,11 +1,11 @@
 // The environment's SSH keys, which all follow from one sealed secret, and the user data that lets cutover in.
 import { createHmac, randomBytes } from "node:crypto";
-import { gzipSync } from "node:zlib";
 import type { Door } from "../contracts/doors.js";
 import type { Access } from "../contracts/remote.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import { sh } from "../system/sh.js";
 import { registerSecret } from "../system/secrets.js";
+import { withCloudConfig } from "../system/user-data.js";
 import { closing } from "./doors.js";
 import { NO_BOOT_SCRIPT } from "./machine.js";
 
@@ -94,17 +94,6 @@ function admission({ user, from }: Access, clientKey: string, hasBootScript: boo
   `;
 }
 
-const BOUNDARY = "=_cutover_=";
-
-/** EC2's limit. Above it our part is compressed, so that it leaves the user's the room that platforms/user-data.ts promises. */
-const LARGEST_PLAIN = 16 * 1024;
-
-function part(type: string, content: string | Buffer): string {
-  const base64 = Buffer.from(content).toString("base64").replace(/.{76}/g, "$&\n");
-  return `Content-Type: ${type}; charset="utf-8"\nContent-Transfer-Encoding: base64\n\n${base64}`;
-}
-
-/** The user's own comes first, so that ours adds to its lists. cloud-init tells the kind of a plain part by its first line. */
 export function userDataFor(
   access: Access & { closed?: Door[] },
   client: KeyPair,
@@ -112,18 +101,9 @@ export function userDataFor(
   own: string | undefined,
 ): string {
   const { commands, keys } = closing(access.closed ?? [], access.user);
-  const config = {
-    merge_how: "list(append)+dict(no_replace,recurse_list)+str()",
-    bootcmd: [admission(access, client.publicKey, Boolean(own)), ...commands].map((script) => ["sh", "-ec", script]),
-    ssh_keys: { ed25519_private: host.privateKey, ed25519_public: host.publicKey },
-    ...keys,
-  };
-  const isMime = /^(content-type|mime-version):/i.test(own ?? "");
-  const theirs = own ? [isMime ? own : part("text/plain", own)] : [];
-  const head = `Content-Type: multipart/mixed; boundary="${BOUNDARY}"\nMIME-Version: 1.0\n`;
-  const whole = (ours: string): string => `${[head, ...theirs, ours].join(`\n--${BOUNDARY}\n`)}\n--${BOUNDARY}--\n`;
-  const text = `#cloud-config\n${JSON.stringify(config)}\n`;
-  const plain = whole(part("text/cloud-config", text));
-  const isTooLarge = commands.length > 0 && Buffer.byteLength(plain) > LARGEST_PLAIN;
-  return isTooLarge ? whole(part("application/x-gzip", gzipSync(text, { level: 9 }))) : plain;
+  return withCloudConfig(own, {
+    commands: [admission(access, client.publicKey, Boolean(own)), ...commands],
+    keys: { ssh_keys: { ed25519_private: host.privateKey, ed25519_public: host.publicKey }, ...keys },
+    mayCompress: commands.length > 0,
+  });
 }

@@ -162,7 +162,14 @@ export async function planMachine(
     );
   const { environmentId, address } = reader.state;
   return {
-    call: compute.releaseProgram({ environmentId, context, inputs: forPlatform, closed, address: address?.address }),
+    call: compute.releaseProgram({
+      environmentId,
+      context,
+      inputs: forPlatform,
+      closed,
+      hasSsh: ssh !== undefined,
+      address: address?.address,
+    }),
     builtFrom: {
       ssh: ssh && { user: ssh.user, hostKeys: {} },
       service: service && recordOf(service),

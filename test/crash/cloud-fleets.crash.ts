@@ -8,6 +8,7 @@ import { get } from "../support/load.js";
 import { runAndKill, when } from "./kill.js";
 
 const LOAD = { clients: 4, slowClients: 2, slowMs: 300, keepAlive: true, limitMs: 900_000 };
+const firewall = { checksFrom: ["127.0.0.0/8"] };
 const steps = [{ weight: 25, pause: true }];
 const sharesIn = ({ traffic }) => traffic.map(({ version, percent }) => `${version} ${percent}`);
 
@@ -58,7 +59,7 @@ describeEc2("behind an ALB", () => {
   test("a listener that exists is taken over in steps, in its own zones, and can be given back", async () => {
     const { listenerArn, host, server } = await theirAlb(cloud);
     const { project, deploy } = await projectOn(cloud, {
-      options: { count: 2, balancer: { listenerArn, deregistrationDelay } },
+      options: { count: 2, balancer: { listenerArn, deregistrationDelay }, firewall },
       environment: { steps },
     });
     const load = project.load(LOAD, `http://${host}:${cloud.port}`);
@@ -101,7 +102,10 @@ describeDigitalOcean("behind a load balancer", () => {
       await cloud.byHand.build("theirs", { tags: ["web"] }),
     ];
     const { id, host } = await theirBalancer(cloud, { tag: "web" });
-    const { project, deploy } = await projectOn(cloud, { options: { balancer: { id } }, environment: { steps } });
+    const { project, deploy } = await projectOn(cloud, {
+      options: { balancer: { id }, firewall },
+      environment: { steps },
+    });
     const load = project.load(LOAD, `http://${host}:${cloud.port}`);
 
     await deploy("v1", "attention");

@@ -67,7 +67,12 @@ describe.each([
       const room = Number(/at most (\d+)/.exec(refusal.message)![1]);
 
       await expect(ask(room + 1)).rejects.toMatchObject({ outcome: "invalid" });
-      const sent = userDataFor(access, client!, host!, (await ask(room)).userData as string);
+      const sent = userDataFor(
+        { ...access, closed: ["password", "metadata"] },
+        client!,
+        host!,
+        (await ask(room)).userData as string,
+      );
       const spare = kibibytes * 1024 - Buffer.byteLength(sent);
       expect(spare).toBeGreaterThanOrEqual(0);
       expect(spare).toBeLessThan(1536);
@@ -104,9 +109,14 @@ describe("on DigitalOcean", () => {
     expect(Object.keys(args)).toEqual(["region", "probe", "name", "tags", "inputs"]);
   });
 
-  test("a droplet with no SSH key, or with a volume, is doubted", async () => {
-    for (const sshKeys of [undefined, () => []])
-      expect(await doubtsOf(droplets, { sshKeys })).toEqual([expect.stringContaining("mails a root password")]);
+  test("a droplet is doubted if SSH may accept its mailed password, or if it has a volume", async () => {
+    const userData = '{ "ignition": {} }';
+    for (const sshKeys of [undefined, () => []]) {
+      expect(await doubtsOf(droplets, { sshKeys })).toEqual([]);
+      expect(await doubtsOf(droplets, { sshKeys, userData })).toEqual([
+        expect.stringContaining("mails a root password"),
+      ]);
+    }
     expect(await doubtsOf(droplets, { sshKeys: [1], droplet: { volumeIds: ["a"] } })).toEqual([
       expect.stringMatching(/one droplet at a time.*volumeIds/),
     ]);

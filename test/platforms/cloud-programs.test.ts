@@ -59,7 +59,7 @@ test("a plain instance has its own group, and no argument that it did not ask fo
     ami: "ami-0a1b",
     instanceType: "t3.micro",
     associatePublicIpAddress: true,
-    metadataOptions: { httpEndpoint: "enabled", httpTokens: "required" },
+    metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", httpPutResponseHopLimit: 1 },
     rootBlockDevice: { encrypted: true },
     vpcSecurityGroupIds: ["endpoint-id"],
     tags: expect.objectContaining({ Name: "shop-production-r1-aaaaaa" }),

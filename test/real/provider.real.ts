@@ -8,7 +8,8 @@ import { ecrLogin } from "../../src/platforms/ec2/ecr.js";
 import { read } from "../docs/pages.js";
 import { projectOn } from "../support/clouds/cloud-project.js";
 import { buildTagged, describeEc2, openOn, useCloud } from "../support/clouds/each-cloud.js";
-import { valueOf, valuesOf } from "../support/ec2/client.js";
+import { iamClient, valueOf, valuesOf } from "../support/ec2/client.js";
+import { rulesIn } from "../support/ec2/groups.js";
 import { ec2Error } from "../support/ec2/layer.js";
 import { startEc2 } from "../support/ec2/start.js";
 import { get } from "../support/load.js";
@@ -86,12 +87,13 @@ describeEc2("Terraform's AWS provider", () => {
     expect(valuesOf(await cloud.api("DescribeVolumes"), "volumeId")).toEqual([]);
   });
 
-  test("a fleet behind a new ALB is replaced in steps and destroyed, and no call is denied", async () => {
+  test("a fleet behind a new ALB admits only that and the runners, is replaced in steps and destroyed, and no call is denied", async () => {
     await iam.close();
     iam = await enforcePolicy([...POLICY.Statement, ...ALB_POLICY.Statement], cloud.env.AWS_ENDPOINT_URL);
+    await iamClient(cloud.env.AWS_ENDPOINT_URL, "hand")("CreateInstanceProfile", { InstanceProfileName: "shop" });
     const balancer = { deregistrationDelay: "1s" };
     const { project, deploy, versions } = await projectWith(
-      { count: 2, balancer },
+      { count: 2, balancer, firewall: { checksFrom: ["127.0.0.0/8"] }, instanceProfile: "shop" },
       { steps: [{ weight: 25, pause: true }] },
     );
 
@@ -101,6 +103,17 @@ describeEc2("Terraform's AWS provider", () => {
 
     expect([(await get(url)).version, versions(), leftovers]).toEqual(["v2", ["v2", "v2"], []]);
     expect(new Set(cloud.machines().map(({ created }) => created["NetworkInterface.1.SubnetId"])).size).toBe(2);
+    const { created } = cloud.machines()[0]!;
+    const GroupId = Object.values(created).filter((value) => String(value).startsWith("sg-"));
+    const groups = valuesOf(await cloud.alb("DescribeLoadBalancers"), "member").filter((id) => id.startsWith("sg-"));
+    expect([groups.length, rulesIn(await cloud.api("DescribeSecurityGroups", { GroupId }))]).toEqual([
+      1,
+      [{ protocol: "tcp", ports: `${cloud.port}`, from: ["127.0.0.0/8"], groups }],
+    ]);
+    expect(created).toMatchObject({
+      "MetadataOptions.HttpPutResponseHopLimit": "2",
+      "MetadataOptions.HttpTokens": "required",
+    });
     await project.expectOutcome("destroyed", ["destroy", "--yes"]);
     expect([await cloud.inventory(), project.stacks(), iam.denied]).toEqual([[], [], []]);
   });

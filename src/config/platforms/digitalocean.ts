@@ -49,7 +49,7 @@ export interface DigitalOceanOptions extends CloudOptions, FleetOptions<DigitalO
   image: Input<string | number>;
   /** A boot script or cloud-config, of at most 64 KiB. It is always stored as a Pulumi secret. */
   userData?: Input<string | undefined>;
-  /** Ids or fingerprints. Without one, DigitalOcean mails a root password for each release, which `ssh` and `service` lock. */
+  /** Ids or fingerprints. Without one, DigitalOcean mails a root password for each release, which SSH is told to refuse. */
   sshKeys?: Input<(string | number)[] | undefined>;
   vpcUuid?: Input<string | undefined>;
   /** Besides cutover's own. Letters, digits, colons, dashes and underscores. */

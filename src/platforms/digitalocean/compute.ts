@@ -16,6 +16,7 @@ import { hasFirewall, openings, type Guard, type Openings } from "../firewall.js
 import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
+import { hasKeys, needsPasswordsOff, withoutPasswords } from "./passwords.js";
 
 const LONGEST_HOSTNAME = 63;
 const REMOVAL_WAIT_MS = 120_000;
@@ -86,16 +87,17 @@ function firewallName(names: Names, environmentId: string, release: string): str
   return `cutover-${dropletName(names, release)}-${environmentId}`;
 }
 
-function doubtsAbout({ userData, sshKeys = [], droplet }: DropletInputs, hasSsh: boolean): string[] {
+function doubtsAbout(inputs: DropletInputs, hasSsh: boolean): string[] {
+  const { userData, droplet } = inputs;
   const { volumeIds } = (droplet ?? {}) as OtherDropletArguments;
   const volume =
     "A volume attaches to one droplet at a time, and blue and green run at once. Unless each release gets its own in droplet.volumeIds, the next one cannot be built.";
   const password =
-    "The droplet has no sshKeys, so DigitalOcean mails a root password for each release, and SSH accepts it. Add `ssh: true` to the environment, which turns passwords off and gives you `cutover ssh`. Or add a key's id or fingerprint: `doctl compute ssh-key list` shows them.";
+    "The droplet has no sshKeys, so DigitalOcean mails a root password for each release, and cutover cannot keep SSH from accepting it with this userData. Add a key's id or fingerprint: `doctl compute ssh-key list` shows them.";
   return [
     ...userDataDoubts(userData),
     ...(volumeIds?.length ? [volume] : []),
-    ...(hasSsh || sshKeys.length > 0 ? [] : [password]),
+    ...(hasSsh || hasKeys(inputs) || needsPasswordsOff(inputs) ? [] : [password]),
   ];
 }
 
@@ -122,6 +124,7 @@ export function dropletCompute(
       kind: "digitalocean",
       userDataKibibytes: USER_DATA_KIBIBYTES,
       decidesIngress: (given) => settings.firewall !== false || ("openPorts" in given && !given.isOwnProgram),
+      refusesPasswords: needsPasswordsOff,
       hidesMetadata: (_, hasSsh) => hasSsh,
     },
     settings,
@@ -185,7 +188,14 @@ export function dropletCompute(
         : doubtsAbout(inputs as DropletInputs, context.ssh !== undefined),
 
     releaseProgram(request) {
-      const { environmentId, context: machineContext, inputs, address, closed } = request;
+      const {
+        environmentId,
+        context: machineContext,
+        inputs,
+        address,
+        closed,
+        hasSsh = context.ssh !== undefined,
+      } = request;
       const guard = guardFor(request, settings.balancer?.id ?? address?.id);
       const { release } = machineContext;
       const name = dropletName(names, release, "count" in inputs ? "-50".length : 0);
@@ -195,9 +205,13 @@ export function dropletCompute(
         return ownProgramCall(program, { environmentId, context: machineContext, inputs }, cloud);
       }
       // A balancer brings a firewall that the inputs do not name. A rebuild may have SSH where today's config has none.
-      const ssh = context.ssh ?? (closed?.includes("password") ? { user: "", from: [] } : undefined);
-      const all =
-        guard && !("openPorts" in inputs) ? { ...inputs, ...openings(settings, { ...context, ssh }) } : inputs;
+      const ssh = hasSsh ? (context.ssh ?? { user: "", from: [] }) : undefined;
+      const all = {
+        ...inputs,
+        ...(guard && !("openPorts" in inputs) && openings(settings, { ...context, ssh })),
+        ...(!hasSsh &&
+          closed?.includes("password") && { userData: withoutPasswords(inputs.userData as string | undefined) }),
+      };
       return {
         program: "digitalocean/release",
         args: {

@@ -48,6 +48,9 @@ export const ec2Client = (url, sender) =>
 export const albClient = (url, sender) =>
   queryClient(url, sender, { service: "elasticloadbalancing", Version: "2015-12-01", member: ["member"] });
 
+export const iamClient = (url, sender) =>
+  queryClient(url, sender, { service: "iam", Version: "2010-05-08", member: ["member"] });
+
 export function ssmClient(url, sender) {
   return async (action, input) => {
     const protocol = { "content-type": "application/x-amz-json-1.1", "x-amz-target": `AmazonSSM.${action}` };
