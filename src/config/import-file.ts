@@ -5,7 +5,7 @@ import { createJiti } from "jiti";
 import { codeOf, CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory, CONFIG_FILE_NAMES } from "../system/paths.js";
-import { containsSecret } from "../system/secrets.js";
+import { revealsSecret } from "../system/secrets.js";
 import { sha256 } from "../system/sha256.js";
 import { readText } from "../system/text-file.js";
 import { allowingUnsetSecrets, perhapsFromUnset, siteOf } from "../system/unset-secrets.js";
@@ -47,7 +47,7 @@ function maySpellOutSecret(code: string): boolean {
 function scrubCache(directory: string): void {
   for (const path of readdirSync(directory).map((name) => join(directory, name))) {
     const code = readFileSync(path, "utf8");
-    if (containsSecret(code) || maySpellOutSecret(code)) rmSync(path, { force: true });
+    if (revealsSecret(code) || maySpellOutSecret(code)) rmSync(path, { force: true });
   }
 }
 

@@ -6,6 +6,7 @@ import type { OpenOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
 import { registerSecret, secret } from "../system/secrets.js";
+import { maskCredentialsIn } from "../system/unmarked-secrets.js";
 import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
 import { placed } from "./checks.js";
 import { withDefaults } from "./defaults.js";
@@ -127,6 +128,8 @@ async function checkConfig(
   given: string | undefined,
 ): Promise<CheckedConfig> {
   const { environments } = exported;
+  // Hooks and programs inherit the variables.
+  maskCredentialsIn({ exported, env: { ...process.env } });
   // A module that Node has cached may hold a placeholder from an earlier evaluation.
   if (!hasGivenPlaceholders() || typeof environments !== "object" || environments === null)
     return { ...parseConfig(configSchema, exported), unsetSecrets: [], unsetChecks: new Map() };

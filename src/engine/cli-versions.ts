@@ -1,9 +1,7 @@
 // What differs between versions of the Pulumi CLI. All of it is from Pulumi's source and its issues.
-import { readdirSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { CutoverError } from "../contracts/errors.js";
-import { ifPossible } from "../system/attempts.js";
 import { cacheDirectory } from "../system/paths.js";
 import type { Cli } from "./find-cli.js";
 import { sdkVersion } from "./sdk-version.js";
@@ -56,16 +54,4 @@ export function hintForUpload(cli: Cli, backendUrl: string, printed: string): st
 
 export function pulumiHome(env: Record<string, string>): string {
   return env.PULUMI_HOME || join(env.HOME || homedir(), ".pulumi");
-}
-
-/**
- * From 3.249 every call writes a log that may hold secrets, and nothing turns that off. The log is renamed once it is
- * encrypted with a stack's key, so one that still bears the CLI's pid is in clear.
- */
-export function removeClearLog(env: Record<string, string>, pid: number): void {
-  const folder = join(pulumiHome(env), "logs");
-  ifPossible(() => {
-    for (const name of readdirSync(folder))
-      if (new RegExp(`^pulumi-\\d{8}T\\d{6}-${pid}\\.log$`).test(name)) rmSync(join(folder, name));
-  });
 }

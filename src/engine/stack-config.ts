@@ -1,7 +1,7 @@
 // Gives a stack its config, in the settings file in our temporary folder. Pulumi encrypts each secret, from its standard input.
 import { existsSync, writeFileSync } from "node:fs";
 import type { Json, JsonObject } from "../contracts/json.js";
-import { containsSecret } from "../system/secrets.js";
+import { revealsSecret } from "../system/secrets.js";
 import { assertNoPlaceholder } from "../system/unset-secrets.js";
 import { settingsFile } from "./stack-state.js";
 import type { Stack } from "./stack.js";
@@ -11,7 +11,7 @@ type Settings = { config?: JsonObject | null };
 
 /** Whether the value holds a secret, or one of the texts that are to be kept like one. */
 export function isConfidential(value: Json | undefined, texts: string[]): boolean {
-  if (typeof value === "string") return containsSecret(value) || texts.some((text) => value.includes(text));
+  if (typeof value === "string") return revealsSecret(value) || texts.some((text) => value.includes(text));
   if (typeof value !== "object" || value === null) return false;
   return Object.entries(value).some((entry) => entry.some((part) => isConfidential(part, texts)));
 }

@@ -7,8 +7,9 @@ import { waitAtMost } from "../system/deadline.js";
 import { maskedLines, MaskedStream } from "../system/masked-stream.js";
 import { executablePath } from "../system/paths.js";
 import { sendSignal } from "../system/processes.js";
+import { removeNotedLogs } from "../system/pulumi-logs.js";
 import { removeScratch } from "../system/scratch.js";
-import { knownSecrets, mask, registerSecret } from "../system/secrets.js";
+import { followSecrets, mask, registerSecret } from "../system/secrets.js";
 import { createScratch, endProcessesOfWorker, MARKER, markerValue } from "./host.js";
 import type {
   Envelope,
@@ -42,6 +43,8 @@ class WorkerProcess {
   private readonly gone: Promise<void>;
   private pending: Pending | null = null;
   private answered: Promise<unknown> = Promise.resolve();
+  private readonly newSecrets = followSecrets();
+  private readonly scratch: string;
   private lastLines: string[] = [];
   private readonly output = { stdout: this.masked("stdout"), stderr: this.masked("stderr") };
 
@@ -51,6 +54,7 @@ class WorkerProcess {
     private readonly onOutput: OutputListener,
   ) {
     this.id = setup.id;
+    this.scratch = setup.scratch;
     // In a group of its own, Ctrl-C reaches only the parent, which decides how to stop.
     this.child = fork(executablePath("engine-worker"), [JSON.stringify(setup)], {
       detached: true,
@@ -88,7 +92,7 @@ class WorkerProcess {
   }
 
   send(message: Request | Notice): void {
-    const envelope: Envelope<Request | Notice> = { message, secrets: knownSecrets() };
+    const envelope: Envelope<Request | Notice> = { message, secrets: this.newSecrets() };
     // A message fails only when the worker has died, which its exit reports.
     if (this.child.connected) this.child.send(envelope, () => undefined);
   }
@@ -127,6 +131,7 @@ class WorkerProcess {
     this.usable = false;
     if (this.child.pid !== undefined) sendSignal(-this.child.pid, "SIGKILL");
     await endProcessesOfWorker(this.id);
+    removeNotedLogs(this.scratch);
     this.pending?.reject(
       new CutoverError("engine-crashed", `The process that runs Pulumi programs ${how}.`, {
         hint: "Run the command again. If it recurs, look for a program that calls process.exit or runs out of memory.",

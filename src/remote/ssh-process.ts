@@ -10,6 +10,7 @@ import { codeOf, CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
+import { withoutCutLine } from "../system/cut-lines.js";
 import { after, withinTimeLimit } from "../system/deadline.js";
 import { MaskedStream } from "../system/masked-stream.js";
 import { excerpt } from "../system/printable.js";
@@ -22,7 +23,7 @@ const KNOCKING = { forMs: 2500, pauseMs: 30, answerMs: 1000 };
 
 export interface Reply {
   code: number;
-  /** Not masked, and only its end where it is long. */
+  /** Not masked, and only its last whole lines where it is long. */
   stdout: string;
   stderr: string;
 }
@@ -74,11 +75,17 @@ function collect(
   onBytes?: Call["onBytes"],
 ): { text: string; isText: boolean } {
   const kept = { text: "", isText: true };
+  let isInCutLine = false;
   const masked = onText && new MaskedStream(onText);
   const [decoder, strict] = [new StringDecoder(), new TextDecoder("utf-8", { fatal: true })];
   const take = (chunk: string, bytes?: Buffer): void => {
     kept.isText &&= ifPossible(() => strict.decode(bytes, { stream: bytes !== undefined })) !== undefined;
-    kept.text = (kept.text + chunk).slice(-LONGEST_OUTPUT);
+    kept.text += chunk;
+    if (isInCutLine || kept.text.length > LONGEST_OUTPUT) {
+      const end = kept.text.slice(-LONGEST_OUTPUT);
+      isInCutLine = !end.includes("\n");
+      kept.text = withoutCutLine(end);
+    }
     masked?.write(chunk);
   };
   pipe?.on("end", () => {

@@ -4,8 +4,8 @@ import { CutoverError, messageOf, toCutoverError } from "../contracts/errors.js"
 import type { JsonObject } from "../contracts/json.js";
 import type { RegistryLogin } from "../contracts/remote.js";
 import { after, byDeadline, persistently } from "../system/deadline.js";
-import { SecretFinder } from "../system/secret-finder.js";
-import { knownSecrets, registerSecret } from "../system/secrets.js";
+import { registerSecret, secretsIn } from "../system/secrets.js";
+import { maskCredentialsIn, maskPartsOf } from "../system/unmarked-secrets.js";
 import { label } from "./model/queries.js";
 import type { Release, State } from "./model/state.js";
 import type { Reader } from "./world.js";
@@ -27,6 +27,8 @@ interface Envelope {
   value: unknown;
   /** Those that the value holds. A later config may no longer know them, and they must be masked all the same. */
   secrets: string[];
+  /** Those of which it holds only a part, such as the password out of a URL. */
+  inPart?: string[];
 }
 
 /** A deploy goes on without it, and a rollback then falls back on today's config. */
@@ -37,9 +39,9 @@ export async function sealOrWarn<Part extends keyof Sealed>(
   value: Sealed[Part],
 ): Promise<void> {
   const name = `${release.id}.${part}`;
-  const text = JSON.stringify(value);
-  const secrets = knownSecrets().filter((secret) => new SecretFinder([secret]).find(text).length > 0);
-  const envelope: Envelope = { name, value, secrets };
+  const { whole, inPart } = secretsIn(JSON.stringify(value));
+  const envelope: Envelope = { name, value, secrets: whole, inPart };
+  maskCredentialsIn(value);
   unsealed.set(name, value);
   const write = async (limit: AbortSignal): Promise<void> => {
     const sealed = await world.keyring.seal(JSON.stringify(envelope), limit);
@@ -64,6 +66,8 @@ async function open({ world }: Reader, name: string, signal: AbortSignal): Promi
     const envelope = JSON.parse(await world.keyring.unseal(text, signal)) as Envelope;
     if (envelope.name !== name) return new CutoverError("sealed-damaged", "Their sealed copy is another release's.");
     for (const secret of envelope.secrets) registerSecret(secret);
+    envelope.inPart?.forEach(maskPartsOf);
+    maskCredentialsIn(envelope.value);
     return envelope.value;
   } catch (thrown) {
     const error = toCutoverError(thrown);

@@ -1,5 +1,6 @@
 // Masks output that comes in chunks, where a secret may be cut in two by the end of a chunk or of a line.
-import type { Span } from "./secret-finder.js";
+import { endsInBrokenLine } from "./cut-lines.js";
+import type { Span } from "./decoded-text.js";
 import { hide, secretFinder } from "./secrets.js";
 
 const LONGEST_LINE = 64 * 1024;
@@ -17,25 +18,28 @@ export class MaskedStream {
   write(chunk: string): void {
     // A lone CR ends a line of a progress bar. One at the very end may be half of a CRLF.
     const lastBreak = Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
-    if (lastBreak !== -1) this.passLines(this.#pending + chunk.slice(0, lastBreak + 1));
+    if (lastBreak !== -1) {
+      this.#pending += chunk.slice(0, lastBreak + 1);
+      if (!endsInBrokenLine(this.#pending)) this.passLines();
+    }
     this.#pending += chunk.slice(lastBreak + 1);
     if (this.#pending.length > LONGEST_LINE + 2 * secretFinder().reach) this.passPiece();
   }
 
-  /** Passes on an unfinished line. */
+  /** Passes on an unfinished line, which a kill or a lost connection may have ended in the middle of a secret. */
   flush(): void {
-    if (this.#pending !== "") this.passLines(this.#pending);
+    if (this.#pending !== "") this.passLines(secretFinder().findCutShort(this.#before + this.#pending));
   }
 
-  private passLines(lines: string): void {
+  private passLines(cutShort: Span[] = []): void {
     const finder = secretFinder();
-    const text = this.#before + lines;
+    const text = this.#before + this.#pending;
     const unfinished = finder.findUnfinished(text);
     const suspects = unfinished.filter(({ length }) => length >= SHORTEST_SUSPECT).map(({ span }) => span);
     const part: Span = [this.#before.length, text.length];
     this.#before = text.slice(unfinished.reduce((first, { span }) => Math.min(first, span[0]), text.length));
     this.#pending = "";
-    this.emit(hide(text, [...finder.find(text), ...suspects], part));
+    this.emit(hide(text, [...finder.find(text), ...suspects, ...cutShort], part));
   }
 
   /** The end stays behind, because it may be the start of a secret, or half of a CRLF. */

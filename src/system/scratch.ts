@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { ifPossible } from "./attempts.js";
 import { identifyProcess, processState, type ProcessIdentity } from "./processes.js";
+import { removeNotedLogs } from "./pulumi-logs.js";
 
 const PREFIX = "cutover-engine-";
 const OWNER_FILE = "owner.json";
@@ -32,5 +33,6 @@ export function newScratch(): string {
 }
 
 export function removeScratch(scratch: string): void {
+  removeNotedLogs(scratch);
   rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
 }

@@ -1,90 +1,17 @@
-// Finds secrets however they are spelled. A secret has countless spellings and a text only a few readings, so the text
-// is decoded and then searched for fixed strings, which takes time in proportion to its length.
-
-/** From `start` up to, but without, `end`. */
-export type Span = [start: number, end: number];
-
-interface Decoding {
-  /** Global, and without groups. */
-  pattern: RegExp;
-  decode: (match: string) => string;
-}
-
-const JSON_LETTERS: Record<string, string> = { b: "\b", f: "\f", n: "\n", r: "\r", t: "\t" };
-
-const JSON_ESCAPES: Decoding = {
-  pattern: /\\(?:u[\dA-Fa-f]{4}|["\\/bfnrt])/g,
-  decode: (escape) =>
-    escape.length > 2
-      ? String.fromCharCode(parseInt(escape.slice(2), 16))
-      : (JSON_LETTERS[escape.charAt(1)] ?? escape.charAt(1)),
-};
-
-/** One UTF-8 character at a time, because `decodeURIComponent` refuses a whole text over one stray "%". */
-const URL_ESCAPES: Decoding = {
-  pattern: /%(?:[0-7][\da-f]|[cd][\da-f]%[89ab][\da-f]|e[\da-f](?:%[89ab][\da-f]){2}|f[0-4](?:%[89ab][\da-f]){3})/gi,
-  decode: (escape) => Buffer.from(escape.replaceAll("%", ""), "hex").toString(),
-};
-
-/** Text with its escapes or its line wrapping undone, which still knows where each character came from. */
-class DecodedText {
-  #origins: Origins | undefined;
-
-  constructor(
-    readonly text: string,
-    private readonly source?: { encoded: DecodedText; decoding: Decoding },
-  ) {}
-
-  decode(decoding: Decoding): DecodedText {
-    return new DecodedText(this.text.replace(decoding.pattern, decoding.decode), { encoded: this, decoding });
-  }
-
-  without(pattern: RegExp): DecodedText {
-    return new DecodedText(this.text.replace(pattern, ""), { encoded: this, decoding: { pattern, decode: () => "" } });
-  }
-
-  /** Where a part of this text, which is not empty, stands in the text that no decoding had touched. */
-  original([start, end]: Span): Span {
-    if (!this.source) return [start, end];
-    const { encoded, decoding } = this.source;
-    // Worked out only now, because nearly all text holds nothing that is looked for.
-    const { starts, ends } = (this.#origins ??= originsOf(encoded.text, decoding, this.text.length));
-    return encoded.original([starts[start] ?? 0, ends[end - 1] ?? 0]);
-  }
-}
-
-/** For each character of a decoded text, the span of the encoded text that it came from. */
-type Origins = Record<"starts" | "ends", Uint32Array>;
-
-function originsOf(encoded: string, { pattern, decode }: Decoding, length: number): Origins {
-  const [starts, ends] = [new Uint32Array(length), new Uint32Array(length)];
-  let [read, written] = [0, 0];
-  const copyUpTo = (end: number): void => {
-    for (; read < end; read++, written++) {
-      starts[written] = read;
-      ends[written] = read + 1;
-    }
-  };
-  for (const { 0: match, index } of encoded.matchAll(pattern)) {
-    copyUpTo(index);
-    read += match.length;
-    const next = written + decode(match).length;
-    starts.fill(index, written, next);
-    ends.fill(read, written, next);
-    written = next;
-  }
-  copyUpTo(encoded.length);
-  return { starts, ends };
-}
+// Finds secrets however they are spelled, in time that grows with the text and not with the number of secrets.
+import { DecodedText, readingsOf, type Span } from "./decoded-text.js";
+import { JSON_ESCAPES, URL_ESCAPES } from "./escapes.js";
+import { StringIndex } from "./string-index.js";
 
 /** Shorter lines of a multi-line secret, such as a lone brace, would mask innocent text. */
 const SHORTEST_LINE = 8;
 /** Five bytes. Less would turn up by chance in hashes and ids. */
 const SHORTEST_BASE64 = 6;
-/** Escapes within escapes, such as a URL in JSON in JSON. */
-const DEEPEST_NESTING = 4;
 /** The most characters that a byte of a secret is expected to take: "\u003c" at the deepest nesting has 13. */
 const WIDEST_BYTE = 16;
+
+/** Wrapped base64 does not go on after more blank space than this. */
+const WIDEST_GAP = 1000;
 
 const WHITESPACE = /\s+/g;
 /** A line break, and what a logger put before the next line's last word. */
@@ -127,29 +54,9 @@ function base64Cores(value: string): Base64Core[] {
   });
 }
 
-/** The text itself, and what each order of undoing its escapes makes of it. */
-function readingsOf(text: string): DecodedText[] {
-  const readings = [new DecodedText(text)];
-  if (!/[%\\]/.test(text)) return readings;
-  for (let depth = 0, done = 0; depth < DEEPEST_NESTING; depth++) {
-    const latest = readings.slice(done);
-    done = readings.length;
-    for (const next of latest.flatMap((reading) => [reading.decode(JSON_ESCAPES), reading.decode(URL_ESCAPES)])) {
-      if (readings.every((known) => known.text !== next.text)) readings.push(next);
-    }
-  }
-  return readings;
-}
-
 function unwrapped(reading: DecodedText): DecodedText[] {
   const joined = reading.without(WHITESPACE);
   return reading.text.includes("\n") ? [joined, reading.without(LINE_PREFIX)] : [joined];
-}
-
-function eachMatch(text: string, wanted: string, found: (span: Span) => void): void {
-  for (let at = text.indexOf(wanted); at !== -1; at = text.indexOf(wanted, at + wanted.length)) {
-    found([at, at + wanted.length]);
-  }
 }
 
 function withSharedCharacters(text: string, [start, end]: Span, { sharesFirst, sharesLast }: Base64Core): Span {
@@ -158,75 +65,99 @@ function withSharedCharacters(text: string, [start, end]: Span, { sharesFirst, s
   return [start - before, end + after];
 }
 
+/** One spelling, and the secrets that it belongs to. */
+interface Spelling {
+  text: string;
+  owners: string[];
+}
+
+export interface Match {
+  span: Span;
+  owners: string[];
+}
+
+/** Stored hashes depend on what `matches` finds, so a new spelling belongs in OutputFinder. */
 export class SecretFinder {
   /** How many characters the longest secret can take. */
-  readonly reach: number;
-  readonly #literals: string[];
+  reach = 0;
+  readonly #literals = new StringIndex<Spelling>();
   /** The secrets that have spaces, with "+" for each, as in a web form. */
-  readonly #spaced: string[];
+  readonly #spaced = new StringIndex<Spelling>();
   /** Some encoders leave "%" alone, so a "%41" in a secret is decoded along with the escapes around it. */
-  readonly #overdecoded: string[];
-  readonly #cores: Base64Core[];
-  readonly #shortest: number;
-  /** A line is masked by each layer that it passes on its way out, and only the first needs to search it. */
-  #lastInnocent = "";
+  readonly #overdecoded = new StringIndex<Spelling>();
+  readonly #cores = new StringIndex<Spelling & Base64Core>();
 
-  constructor(values: string[]) {
-    const plain = [...new Set(values.flatMap(plainForms))];
-    const overdecoded = plain.map((form) => new DecodedText(form).decode(URL_ESCAPES).text);
-    const encodable = values.flatMap((value) => [value, value.trim(), ...escapedForms(value)]);
-    this.reach = values.reduce((most, value) => Math.max(most, Buffer.byteLength(value) * WIDEST_BYTE), 0);
-    this.#literals = [...new Set(values.flatMap(literalSpellings))];
-    this.#spaced = plain.filter((form) => form.includes(" ")).map((form) => form.replaceAll(" ", "+"));
-    this.#overdecoded = overdecoded.filter((form, i) => form !== plain[i]).map((form) => form.replaceAll(" ", "+"));
-    this.#cores = [...new Map(encodable.flatMap(base64Cores).map((core) => [core.text, core])).values()];
-    const wanted = [...this.#literals, ...this.#overdecoded, ...this.#cores.map(({ text }) => text)];
-    this.#shortest = wanted.reduce((least, { length }) => Math.min(least, length), Infinity);
+  constructor(values: string[] = []) {
+    for (const value of values) this.add(value);
+  }
+
+  /** Its matches will name `owner`. */
+  add(value: string, owner = value): void {
+    this.reach = Math.max(this.reach, Buffer.byteLength(value) * WIDEST_BYTE);
+    for (const text of new Set(literalSpellings(value))) this.addLiteral(text, owner);
+    for (const form of new Set(plainForms(value))) {
+      const decoded = new DecodedText(form).decode(URL_ESCAPES).text;
+      if (form.includes(" ")) this.#spaced.add({ text: form.replaceAll(" ", "+"), owners: [] }).owners.push(owner);
+      if (decoded !== form)
+        this.#overdecoded.add({ text: decoded.replaceAll(" ", "+"), owners: [] }).owners.push(owner);
+    }
+    for (const core of [...new Set([value, value.trim(), ...escapedForms(value)])].flatMap(base64Cores))
+      this.#cores.add({ ...core, owners: [] }).owners.push(owner);
+  }
+
+  /** A spelling that is looked for as it is, in each reading. */
+  addLiteral(text: string, owner: string): void {
+    this.#literals.add({ text, owners: [] }).owners.push(owner);
   }
 
   /** In no order, and they may overlap. */
   find(text: string): Span[] {
-    const spans: Span[] = [];
-    if (text.length < this.#shortest || text === this.#lastInnocent) return spans;
-    for (const reading of readingsOf(text)) {
-      const add = (span: Span): void => void spans.push(reading.original(span));
-      for (const literal of this.#literals) eachMatch(reading.text, literal, add);
+    return this.matches(text).map(({ span }) => span);
+  }
 
-      const asForm = this.#spaced.length + this.#overdecoded.length > 0 ? reading.text.replaceAll(" ", "+") : "";
-      for (const form of this.#spaced) eachMatch(asForm, form, add);
-      for (const form of this.#overdecoded) {
-        eachMatch(asForm, form, (span) => {
-          const [start, end] = reading.original(span);
-          if (end - start > form.length) add(span);
+  matches(text: string): Match[] {
+    return this.reach === 0 ? [] : this.matchesIn(readingsOf(new DecodedText(text), [JSON_ESCAPES, URL_ESCAPES]));
+  }
+
+  matchesIn(readings: DecodedText[]): Match[] {
+    const matches: Match[] = [];
+    for (const reading of readings) {
+      const add = ({ text, owners }: Spelling, at: number): void =>
+        void matches.push({ span: reading.original([at, at + text.length]), owners });
+      this.#literals.search(reading.text, add);
+
+      const asForm = this.#spaced.isEmpty && this.#overdecoded.isEmpty ? "" : reading.text.replaceAll(" ", "+");
+      this.#spaced.search(asForm, add);
+      this.#overdecoded.search(asForm, (form, at) => {
+        const [start, end] = reading.original([at, at + form.text.length]);
+        if (end - start > form.text.length) add(form, at);
+      });
+
+      for (const joined of this.#cores.isEmpty ? [] : unwrapped(reading)) {
+        this.#cores.search(joined.text, (core, at) => {
+          const span = joined.original(withSharedCharacters(joined.text, [at, at + core.text.length], core));
+          matches.push({ span, owners: core.owners });
         });
       }
-
-      for (const joined of unwrapped(reading)) {
-        for (const core of this.#cores) {
-          eachMatch(joined.text, core.text, (span) => {
-            spans.push(joined.original(withSharedCharacters(joined.text, span, core)));
-          });
-        }
-      }
     }
-    if (spans.length === 0) this.#lastInnocent = text;
-    return spans;
+    return matches;
   }
 
   /** Where the text ends in the start of a secret's base64, which a later line may finish. `length` is that start's. */
   findUnfinished(text: string): { span: Span; length: number }[] {
-    if (this.#cores.length === 0) return [];
+    if (this.#cores.isEmpty || text.length - text.trimEnd().length > WIDEST_GAP) return [];
     const offset = Math.max(0, text.length - this.reach);
-    return unwrapped(new DecodedText(text.slice(offset))).flatMap((joined) =>
-      this.#cores.flatMap((core) => {
-        const { length } = joined.text;
-        const first = core.text.charAt(0);
-        let at = joined.text.indexOf(first, length - core.text.length);
-        while (at !== -1 && !core.text.startsWith(joined.text.slice(at))) at = joined.text.indexOf(first, at + 1);
-        if (at === -1) return [];
-        const [start, end] = joined.original(withSharedCharacters(joined.text, [at, length], core));
-        return [{ span: [offset + start, offset + end] satisfies Span, length: length - at }];
-      }),
-    );
+    return unwrapped(new DecodedText(text.slice(offset))).flatMap((joined) => {
+      const { length } = joined.text;
+      const begun = this.#cores.begunAtEnd(joined.text);
+      if (!begun) return [];
+      const [start, end] = joined.original(withSharedCharacters(joined.text, [begun.at, length], begun.entry));
+      return [{ span: [offset + start, offset + end] satisfies Span, length: length - begun.at }];
+    });
+  }
+
+  /** Where a secret begins that the text ends in the middle of. */
+  startOfCutSecret(text: string): number | undefined {
+    return this.#literals.begunAtEnd(text)?.at;
   }
 }

@@ -1,12 +1,15 @@
 import { invalid } from "../contracts/errors.js";
-import { literalSpellings, SecretFinder, type Span } from "./secret-finder.js";
+import type { Span } from "./decoded-text.js";
+import { OutputFinder } from "./output-finder.js";
+import { literalSpellings, SecretFinder, type Match } from "./secret-finder.js";
+import { StringIndex } from "./string-index.js";
 import { ABOUT_ENV_FILES, newPlaceholder, placeholdersIn } from "./unset-secrets.js";
 
 const MASK = "[secret]";
 
 interface Registry {
   values: Set<string>;
-  /** The literal spellings of every value, longest first. */
+  /** Not read here. A copy of an earlier release, which a config file may import, fails without it. */
   spellings: string[];
 }
 
@@ -14,13 +17,8 @@ interface Registry {
 const REGISTRY = Symbol.for("cutover.secrets");
 const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= { values: new Set(), spellings: [] });
 
-let latest = { count: 0, finder: new SecretFinder([]) };
-
 export function registerSecret(value: string): void {
-  if (value.trim() === "" || registry.values.has(value)) return;
-  registry.values.add(value);
-  const spellings = new Set([...registry.spellings, ...literalSpellings(value)]);
-  registry.spellings = [...spellings].sort((a, b) => b.length - a.length);
+  if (value.trim() !== "") registry.values.add(value);
 }
 
 /**
@@ -46,12 +44,29 @@ export function knownSecrets(): string[] {
   return [...registry.values];
 }
 
-/** For the secrets that are known by now. */
-export function secretFinder(): SecretFinder {
-  const count = registry.values.size;
-  if (count !== latest.count) latest = { count, finder: new SecretFinder(knownSecrets()) };
-  return latest.finder;
+/** Each call of the result gives the secrets that have become known since the last. */
+export function followSecrets(): () => string[] {
+  let count = 0;
+  return () => {
+    const news = count === registry.values.size ? [] : knownSecrets().slice(count);
+    count = registry.values.size;
+    return news;
+  };
 }
+
+/** Gives `index` with all the secrets that are known by then. Each is added once, and only when the index is needed. */
+function upToDate<Index>(index: Index, add: (index: Index, value: string) => void): () => Index {
+  const news = followSecrets();
+  return () => {
+    for (const value of news()) add(index, value);
+    return index;
+  };
+}
+
+const declaredFinder = upToDate(new SecretFinder(), (finder, value) => finder.add(value));
+
+/** For output. */
+export const secretFinder = upToDate(new OutputFinder(), (finder, value) => finder.addSecret(value));
 
 /** A secret such as "cret" is also found in the mask itself. */
 function cutsIntoMask(text: string, span: Span): boolean {
@@ -70,15 +85,34 @@ export function hide(text: string, spans: Span[], [from, to]: Span = [0, text.le
   return shown + text.slice(done, Math.max(done, to));
 }
 
-/** Whether `mask` would hide any of it. */
+/** Whether it holds a whole secret. A config may be refused for that, which it must not be for a chance likeness. */
 export function containsSecret(text: string): boolean {
-  return secretFinder()
-    .find(text)
-    .some((span) => !cutsIntoMask(text, span));
+  return declaredFinder()
+    .matches(text)
+    .some(({ span }) => !cutsIntoMask(text, span));
+}
+
+/** Whether it must not be stored in clear: it holds a secret, or a secret part of one that is more than a word. */
+export function revealsSecret(text: string): boolean {
+  const isTelling = ({ span, owners }: Match): boolean =>
+    owners.some((owner) => registry.values.has(owner)) &&
+    !/^[a-z]{1,15}$/i.test(text.slice(...span)) &&
+    !cutsIntoMask(text, span);
+  return containsSecret(text) || secretFinder().matches(text).some(isTelling);
+}
+
+/** The secrets that the text holds whole, and those others of which it holds a part. */
+export function secretsIn(text: string): { whole: string[]; inPart: string[] } {
+  const ownersOf = (matches: Match[]): Set<string> => new Set([...new Set(matches.map(({ owners }) => owners))].flat());
+  const [whole, all] = [ownersOf(declaredFinder().matches(text)), ownersOf(secretFinder().matches(text))];
+  return {
+    whole: knownSecrets().filter((value) => whole.has(value)),
+    inPart: knownSecrets().filter((value) => all.has(value) && !whole.has(value)),
+  };
 }
 
 /**
- * Hides every known secret: whole, line by line, and in JSON escapes, URL escapes and base64. Masking twice changes
+ * Hides every known secret and its secret parts: whole, line by line, escaped and in base64. Masking twice changes
  * nothing. Output that comes in chunks or lines needs a MaskedStream.
  */
 export function mask(text: string): string {
@@ -86,18 +120,45 @@ export function mask(text: string): string {
   return spans.length === 0 ? text : hide(text, spans);
 }
 
+/** For output that may end in the middle of a secret. */
+export function maskCutShort(text: string): string {
+  return hide(text, [...secretFinder().find(text), ...secretFinder().findCutShort(text)]);
+}
+
 /** A shorter secret, such as "false" or "5432", is a setting, and plain values equal it by chance. */
 const SHORTEST_CREDENTIAL = 6;
 
 /** Not for output: two texts that give the same differ only in credentials, as after a rotation. */
 export function withoutCredentials(text: string): string {
-  const credentials = knownSecrets().filter(({ length }) => length >= SHORTEST_CREDENTIAL);
-  return hide(text, new SecretFinder(credentials).find(text));
+  const spans = declaredFinder()
+    .matches(text)
+    .filter(({ owners }) => owners.some(({ length }) => length >= SHORTEST_CREDENTIAL))
+    .map(({ span }) => span);
+  return hide(text, spans);
 }
 
-/** Hides literal spellings only. For hashes that are stored, which must not change when `mask` learns a spelling. */
+let spellingCount = 0;
+const spellingIndex = upToDate(new StringIndex<{ text: string; rank: number }>(), (index, value) => {
+  for (const text of literalSpellings(value)) index.add({ text, rank: spellingCount++ });
+});
+
+/**
+ * Hides literal spellings only: the longest first, and of two as long the one that was known first. For hashes that are
+ * stored, which must not change when `mask` learns a spelling.
+ */
 export function maskForHash(text: string): string {
-  let pieces = text.split(MASK);
-  for (const spelling of registry.spellings) pieces = pieces.flatMap((piece) => piece.split(spelling));
-  return pieces.join(MASK);
+  const found: { spelling: string; rank: number; at: number }[] = [];
+  spellingIndex().candidates(text, ({ text: spelling, rank }, at) => found.push({ spelling, rank, at }));
+  found.sort((a, b) => b.spelling.length - a.spelling.length || a.rank - b.rank || a.at - b.at);
+  const taken = new Uint8Array(text.length);
+  for (let at = text.indexOf(MASK); at !== -1; at = text.indexOf(MASK, at + 1)) taken.fill(1, at, at + MASK.length);
+  const spans: Span[] = [];
+  for (const { spelling, at } of found) {
+    const end = at + spelling.length;
+    if (taken[at] || taken[end - 1] || taken.subarray(at, end).includes(1) || !text.startsWith(spelling, at)) continue;
+    taken.fill(1, at, end);
+    spans.push([at, end]);
+  }
+  spans.sort(([a], [b]) => a - b);
+  return [...spans, [text.length]].map(([start], index) => text.slice(spans[index - 1]?.[1] ?? 0, start)).join(MASK);
 }

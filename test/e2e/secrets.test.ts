@@ -1,10 +1,13 @@
 // Secrets are planted, sent down every path that a value can take, and searched for everywhere.
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { get } from "../support/load.js";
+import { listen } from "../support/loopback.js";
 import { CHECKS, code, createProject, filesUnder, type Project } from "../support/project.js";
 
 const FROM_ENVIRONMENT = "planted-in-the-environment-5f2c";
@@ -116,3 +119,36 @@ test("a secret reaches the app, and no output, file or command line", async () =
     expect((await runAndSearch(project, args, { json: false })).stdout).not.toBe("");
   }
 }, 600_000);
+
+test("a password that an app takes out of a URL reaches no webhook, summary or store, marked or not", async () => {
+  const bodies: string[] = [];
+  const webhook = await listen(
+    createServer((request, response) => void text(request).then((body) => (bodies.push(body), response.end()))),
+  );
+  const project = await createProject({
+    env: { DATABASE_URL: `postgres://app:${FROM_ENVIRONMENT}@db.internal/shop` },
+    files: {
+      "parses.mjs": `const passwords = [process.env.MARKED, process.env.UNMARKED].map((url) => new URL(url).password);
+        console.error("app cannot log in to db.internal with " + passwords.join(" "));
+        process.exit(1);`,
+      "github/summary": "",
+    },
+    local: {
+      command: ["node", "parses.mjs"],
+      env: code(`() => ({
+        MARKED: secret(process.env.DATABASE_URL),
+        UNMARKED: "redis://:" + [..."${[...LITERAL].reverse().join("")}"].reverse().join("") + "@cache",
+      })`),
+    },
+    environment: { notify: [{ webhook: webhook.url }] },
+  });
+  Object.assign(project.env, { GITHUB_ACTIONS: "true", GITHUB_STEP_SUMMARY: project.path("github/summary") });
+
+  const { stdout, stderr } = await project.start(["--verbose", "deploy", "v1"]).finished;
+  const stored = filesUnder(project.path(".cutover")).map(read).join();
+  const places = [stdout + stderr, bodies.join(), project.read("github/summary"), stored];
+  for (const place of places) {
+    expect(place).toContain(`app cannot log in to db.internal with ${MASKED}`);
+    expect(SPELLINGS.filter((spelling) => place.includes(spelling))).toEqual([]);
+  }
+});

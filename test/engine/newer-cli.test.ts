@@ -12,7 +12,9 @@ const onBucket = (query = "&endpoint=http://127.0.0.1:9") => ({
 
 test("a destroy and a refresh start no language host, a preview keeps its form, and no log stays in clear", async () => {
   const rig = await createRig(PROGRAMS, {
-    pulumi: `mkdir -p "$HOME/.pulumi/logs"; touch "$HOME/.pulumi/logs/pulumi-20260701T120000-$$.log"
+    pulumi: `mkdir -p "$HOME/.pulumi/logs"; log="$HOME/.pulumi/logs/pulumi-20260701T120000"
+    touch "$log-$$.log" "$log-$$-stack_export.log"
+    sh -c 'touch "$0-$$-behind_a_launcher.log"' "$log"
     case "$1" in
       version) echo v3.259.0; exit ;;
       destroy|refresh) grep -q '"client"' Pulumi.yaml || { echo "error: no language plugin" >&2; exit 255; } ;;
@@ -21,7 +23,7 @@ test("a destroy and a refresh start no language host, a preview keeps its form, 
   });
   const { engine, up, project } = rig;
   const logs = join(project.env.HOME, ".pulumi/logs");
-  const others = ["pulumi-20260701T120000-1.log", "web-20260701T120000.log"];
+  const others = ["pulumi-20260701T120000-1.log", "pulumi-20260701T120000-9999999-up.log", "web-20260701T120000.log"];
   mkdirSync(logs, { recursive: true });
   for (const name of others) writeFileSync(join(logs, name), "");
   process.env.PULUMI_ENABLE_STREAMING_JSON_PREVIEW = "true";

@@ -34,16 +34,21 @@ function startOwner({ project, scope }, program) {
   return project.spawn([process.execPath, jiti, script, JSON.stringify(settings), JSON.stringify(call(program))]);
 }
 
+/** As Pulumi 3.252 and later leave them. */
+const WITH_LOGS = { pulumi: `mkdir -p ~/.pulumi/logs; touch ~/.pulumi/logs/pulumi-20260701T120000-$$-"$1".log` };
+const clearLogs = ({ project }) => readdirSync(join(project.env.HOME, ".pulumi/logs"));
+
 const scratchFolders = ({ project }) => readdirSync(project.env.TMPDIR).filter((name) => name.startsWith("cutover-"));
 
 test("when its parent is killed, the worker ends the CLI and the plugins, even from inside an endless loop", async () => {
-  const rig = await createRig(PROGRAMS);
+  const rig = await createRig(PROGRAMS, WITH_LOGS);
   const fault = hang(rig, "create-a");
   const creating = startOwner(rig, "one");
   await fault.reached();
+  expect(clearLogs(rig)).toEqual([expect.stringMatching(/-up\.log$/)]);
   creating.killGroup();
   await until("nothing is left", () => rig.project.processes().length === 0);
-  expect(scratchFolders(rig)).toEqual([]);
+  expect([scratchFolders(rig), clearLogs(rig)]).toEqual([[], []]);
 
   const spinning = startOwner(rig, "spins");
   await spinning.waitFor("spinning");
@@ -58,7 +63,7 @@ test("when its parent is killed, the worker ends the CLI and the plugins, even f
 });
 
 test("a new owner ends what an earlier one left running, and goes back on its half-done update", async () => {
-  const rig = await createRig(PROGRAMS);
+  const rig = await createRig(PROGRAMS, WITH_LOGS);
   const { project, engine, up } = rig;
   await up("web", "one", { fresh: true });
   await engine.close();
@@ -86,11 +91,11 @@ test("a new owner ends what an earlier one left running, and goes back on its ha
   await up("web", "one");
   expect(project.read("things/a")).toBe('"plain"');
   await engine.close();
-  expect(scratchFolders(rig)).toEqual([]);
+  expect([scratchFolders(rig), clearLogs(rig)]).toEqual([[], []]);
 });
 
 test("an abort ends a hanging operation and its plugin, a claim spares work that has none, and a destroy is finished later", async () => {
-  const rig = await createRig(PROGRAMS);
+  const rig = await createRig(PROGRAMS, WITH_LOGS);
   await rig.up("web", "two", { fresh: true });
   const fault = hang(rig, "delete-a");
   const controller = new AbortController();
@@ -105,7 +110,7 @@ test("an abort ends a hanging operation and its plugin, a claim spares work that
   controller.abort(reason);
   expect(await destroying).toBe(reason);
   expect(await queued).toBe(reason);
-  expect(rig.project.processes()).toEqual([]);
+  expect([rig.project.processes(), clearLogs(rig)]).toEqual([[], []]);
 
   fault.release();
   rmSync(rig.project.path("things/a"));

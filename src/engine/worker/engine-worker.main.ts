@@ -5,7 +5,7 @@ import { messageOf } from "../../contracts/errors.js";
 import { registerSecret } from "../../system/secrets.js";
 import { endOrphan, MARKER } from "../host.js";
 import type { Envelope, Notice, Reply, Request, WorkerSetup } from "../protocol.js";
-import { captureOutput, interruptCli, runCli, tellParent } from "./output.js";
+import { captureOutput, interruptCli, noteCallsIn, runCli, tellParent } from "./output.js";
 
 const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
 
@@ -57,5 +57,6 @@ for (const event of ["uncaughtException", "unhandledRejection"]) {
 }
 
 captureOutput();
+noteCallsIn(setup.scratch);
 process.on("disconnect", () => void endOrphan(setup));
 if (!process.connected) await endOrphan(setup);

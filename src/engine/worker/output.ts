@@ -1,14 +1,18 @@
 // Runs the CLI, and sends the parent what it and the programs print.
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
+import { resolve } from "node:path";
 import { waitAtMost } from "../../system/deadline.js";
-import { knownSecrets } from "../../system/secrets.js";
+import { noteCall, removeClearLogs } from "../../system/pulumi-logs.js";
+import { followSecrets } from "../../system/secrets.js";
 import { interceptWrites } from "../../system/stdio.js";
-import { removeClearLog } from "../cli-versions.js";
+import { pulumiHome } from "../cli-versions.js";
 import type { Envelope, Launch, Reply, WorkerMessage, Stream } from "../protocol.js";
 
+const newSecrets = followSecrets();
+
 export function tellParent(message: WorkerMessage): void {
-  const envelope: Envelope<WorkerMessage> = { message, secrets: knownSecrets() };
+  const envelope: Envelope<WorkerMessage> = { message, secrets: newSecrets() };
   if (process.connected) process.send?.(envelope, () => undefined);
 }
 
@@ -41,6 +45,11 @@ export function captureOutput(): void {
 const LAST_OUTPUT_MS = 2000;
 
 let running: ChildProcess | null = null;
+let scratch = "";
+
+export function noteCallsIn(folder: string): void {
+  scratch = folder;
+}
 
 /** Asks the CLI to finish the steps that it has begun, save the state and stop. */
 export function interruptCli(): void {
@@ -54,7 +63,10 @@ export async function runCli(
   echoed: Stream[],
   input?: string,
 ): Promise<Reply> {
+  const startedAt = Date.now();
   const child = spawn(command, args, { cwd, env, stdio: "pipe" });
+  const call = { folder: resolve(cwd, pulumiHome(env), "logs"), pid: child.pid ?? 0, startedAt };
+  noteCall(scratch, call);
   // Writing the input fails if the CLI has already ended, and its own output then says why.
   child.stdin.on("error", () => undefined).end(input);
   running = child;
@@ -66,9 +78,9 @@ export async function runCli(
       if (echoed.includes(stream)) senders[stream].write(text);
     });
   }
-  const closed = new Promise((resolve) => child.once("close", resolve));
+  const closed = new Promise((done) => child.once("close", done));
   const [exitCode] = (await once(child, "exit")) as [number | null];
-  if (child.pid !== undefined) removeClearLog(env, child.pid);
+  removeClearLogs(call);
   await waitAtMost(LAST_OUTPUT_MS, closed);
   for (const stream of echoed) senders[stream].flush();
   // A CLI that was killed leaves its plugins running.

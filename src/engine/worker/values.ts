@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { StackOutputs } from "../../contracts/engine.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
-import { containsSecret, registerSecret } from "../../system/secrets.js";
+import { registerSecret, revealsSecret } from "../../system/secrets.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 
 /** The running program's. A worker runs one at a time. */
@@ -16,7 +16,7 @@ export function keepConfidential(texts: string[]): void {
 /** Every text that a resource is given passes here, which makes it the last guard against an unset secret too. */
 function isSecret(text: string): boolean {
   assertNoPlaceholder("A resource's input", text);
-  return containsSecret(text) || confidential.some((kept) => text.includes(kept));
+  return revealsSecret(text) || confidential.some((kept) => text.includes(kept));
 }
 
 /** For a value with no Output or promise in it. An asset is an object with its text or its members as promises. */
@@ -98,7 +98,7 @@ async function resolveObject(value: object, ancestors: unknown[]): Promise<Resol
     forState: Object.fromEntries(defined.map(({ key, forState }) => [key, forState])),
     hasSecrets,
   };
-  return ancestors.length > 0 && defined.some(({ key }) => containsSecret(key)) ? asSecret(resolved) : resolved;
+  return ancestors.length > 0 && defined.some(({ key }) => revealsSecret(key)) ? asSecret(resolved) : resolved;
 }
 
 async function resolve(given: unknown, ancestors: unknown[]): Promise<Resolved> {
@@ -115,7 +115,7 @@ async function resolve(given: unknown, ancestors: unknown[]): Promise<Resolved> 
   const isJson = value === null || ["string", "number", "boolean"].includes(typeof value);
   const clear = isJson ? (value as Json) : undefined;
   const resolved = { clear, forState: clear, hasSecrets: false };
-  return typeof clear === "string" && containsSecret(clear) ? asSecret(resolved) : resolved;
+  return typeof clear === "string" && revealsSecret(clear) ? asSecret(resolved) : resolved;
 }
 
 /** Takes a stack's outputs from what its program returned, which saves asking the CLI for them. */

@@ -1,11 +1,14 @@
 // The last lines of an instance's console, where cloud-init also writes what a boot script prints.
 import { codeOf, messageOf } from "../../contracts/errors.js";
+import { withoutCutLine } from "../../system/cut-lines.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { lastLines } from "../../system/printable.js";
-import { mask } from "../../system/secrets.js";
+import { mask, maskCutShort } from "../../system/secrets.js";
 import type { Ec2Client } from "./client.js";
 
 const WAIT_MS = 15_000;
+/** EC2 keeps the last 64 KB, wherever they begin. */
+const NEARLY_FULL_BYTES = 60_000;
 const MOST_LINES = 50;
 const MOST_CHARACTERS = 3800;
 /** cloud-init prints the host's public keys after the boot script, and they would crowd its last lines out. */
@@ -25,8 +28,9 @@ async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal):
 }
 
 function ending(output: string): string {
+  const whole = Buffer.byteLength(output) < NEARLY_FULL_BYTES ? output : withoutCutLine(output);
   // A console ends its lines with CR LF, in which a secret of several lines would not be recognised.
-  const text = mask(mask(output).replace(/\r+\n?/g, "\n"));
+  const text = mask(maskCutShort(whole).replace(/\r+\n?/g, "\n"));
   const withoutBlanks = text.replace(HOST_KEYS, "").replace(/^\s*\n/gm, "");
   return lastLines(withoutBlanks, MOST_LINES).slice(-MOST_CHARACTERS);
 }

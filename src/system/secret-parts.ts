@@ -1,0 +1,150 @@
+// The parts of a value that are secret by themselves. A program takes a URL or a key file apart, and prints a piece.
+import { unescape } from "node:querystring";
+import { parseJson } from "./attempts.js";
+
+const PRIVATE_NAME =
+  /(?:pass(?:word|wd|phrase)|(?<![a-z])pass|pwd|secret|token|credentials?|signature|(?<![a-z])(?:sig|auth|jwt)|authorization|(?:account|access|api|app|auth|client|encryption|licen[cs]e|master|private|secret|shared|signing)[_.-]?key(?:[_-]?(?:base|data))?)$/i;
+/** Such a name may also be that of a setting, so the value has to look the part. */
+const DOUBTFUL_NAME = /(?:key|code|salt|pepper)$|password|secret|token/i;
+const PUBLIC_NAME =
+  /(?:cache|public|publishable|partition|routing|sort|object)[_-]?key$|[_-](?:file|path|dir|ur[il]|endpoint|host|name|id|arn|region|header|type|issuer|audience|ttl|lifetime|expiry|timeout)$/i;
+const SETTING = /^(?:true|false|yes|no|on|off|none|null|required?)$/i;
+
+/** A key in JSON in base64, say. */
+const DEEPEST_NESTING = 3;
+
+/** Whether it changes between digits, small letters and capitals more often than words and names do. */
+export function looksRandom(text: string): boolean {
+  const changes = text.match(/[a-z](?=[A-Z\d])|[A-Z](?=[a-z\d])|\d(?=[A-Za-z])/g)?.length ?? 0;
+  return text.length >= 16 && changes >= text.length / 4 && !/\s/.test(text);
+}
+
+/** Whether a variable, a header or a field of this name holds a credential. */
+export function isPrivate(name: string, value: string): boolean {
+  if (PRIVATE_NAME.test(name)) return !SETTING.test(value);
+  const isKeyLike = value.length >= 16 || (value.length >= 8 && /\d/.test(value) && /[a-z]/i.test(value));
+  return DOUBTFUL_NAME.test(name) && !PUBLIC_NAME.test(name) && isKeyLike;
+}
+
+/** Parsers disagree on a password that has "@" or "/" unescaped, so it gives what each would take. */
+function urlPasswords(text: string): string[] {
+  return text
+    .split("://")
+    .slice(1)
+    .flatMap((rest) => [
+      /^[^\s:/?#[]*:([^\s/?#]+)@(?!sha256:)/.exec(rest)?.[1],
+      /^[^\s:/?#[]*:(?!\d+[\s/?,;"'])((?:(?!\?\w+=).){1,1000})@(?!sha256:)/.exec(rest)?.[1],
+    ])
+    .filter((password) => password !== undefined);
+}
+
+/** Go's `user:password@tcp(host)/db`, and Oracle's `jdbc:oracle:thin:user/password@host`. */
+const DSN_PASSWORDS = [/^[^\s:/]*:(?!\/\/)(.+)@(?:tcp[46]?\(|unix\(|\/)/, /^jdbc:oracle:\w+:[^\s/@]+\/"?(.+?)"?@/];
+
+/** After what a `name=value` stands, its value ends at this. */
+const ENDS: Record<string, RegExp> = { "?": /[&#\s]/, "&": /[&#\s]/, ";": /;/, ",": /,/, " ": /\s/ };
+const NEXT_PAIR = /[;,&] ?[\w .-]{1,40}=|\s[\w.-]{1,40} ?=|;?\s*$/;
+const QUOTED = /^(?:'((?:\\.|''|[^'])*)'|"((?:\\.|""|[^"])*)"|\{((?:\}\}|[^}])*)\})/;
+const LONGEST_VALUE = 8192;
+
+/** The readings of the value that `rest` starts with. */
+function valuesAt(rest: string, delimiter: string): string[] {
+  const [, single, double, braced] = QUOTED.exec(rest) ?? [];
+  const quoted = single ?? double ?? braced;
+  if (quoted !== undefined) return [quoted, quoted.replace(/\\(.)/g, "$1"), quoted.replace(/(['"}])\1/g, "$1")];
+  const own = ENDS[delimiter];
+  const isInQuery = delimiter === "?" || delimiter === "&";
+  const values = [own, isInQuery ? undefined : NEXT_PAIR].flatMap((end) => (end ? rest.split(end, 1) : []));
+  return isInQuery ? values.flatMap((value) => [value, value.replaceAll("+", " ")]) : values;
+}
+
+/** In a query, a connection string, or a file of settings. */
+function namedValues(text: string, pair: RegExp): string[] {
+  return [...text.matchAll(pair)].flatMap(({ 0: match, 1: name = "", index }) => {
+    if (!PRIVATE_NAME.test(name) && !DOUBTFUL_NAME.test(name)) return [];
+    const start = index + match.length;
+    const [rest = ""] = text.slice(start, start + LONGEST_VALUE).split(/[\r\n]/, 1);
+    const delimiter = text.endsWith("; ", index) ? ";" : text.charAt(index - 1);
+    return valuesAt(rest, delimiter).filter((value) => isPrivate(name, value));
+  });
+}
+
+const PAIR = /(?<![\w.-])([\w.-]{1,60}) ?= ?/g;
+const PAIR_OR_YAML = /(?<![\w.-])([\w.-]{1,60})(?: ?= ?|: +)/g;
+
+function withDecoded(parts: string[]): string[] {
+  return [...new Set(parts.flatMap((part) => [part, unescape(part)]))].filter((part) => part.trim() !== "");
+}
+
+function logins(text: string): string[] {
+  return [...urlPasswords(text), ...DSN_PASSWORDS.flatMap((pattern) => pattern.exec(text)?.[1] ?? [])];
+}
+
+/** What is plainly a credential, in text that nobody has called a secret. A script's `$VARIABLE` or a path is none. */
+export function credentialsIn(text: string): string[] {
+  if (!/[@=]/.test(text)) return [];
+  const named = namedValues(text, PAIR).filter((value) => !value.startsWith("/"));
+  return withDecoded([...logins(text), ...named].filter((value) => !/^["']?\$[({A-Z_]/.test(value)));
+}
+
+/** Such as the token in a webhook's path. Neither a label of a host's name nor a commit's id is one. */
+function randomWords(text: string): string[] {
+  const words = text.match(/(?<![\w+.@-])[\w+-]{20,}(?![\w+.-])/g) ?? [];
+  return words.filter((word) => looksRandom(word) && !/^[\da-f]{40}$/.test(word));
+}
+
+function jsonParts(value: unknown, name: string, depth: number): string[] {
+  if (typeof value === "object" && value !== null) {
+    const inherits = Array.isArray(value);
+    return Object.entries(value).flatMap(([key, inner]) => jsonParts(inner, inherits ? name : key, depth));
+  }
+  if (typeof value !== "string" && typeof value !== "number") return [];
+  const text = String(value);
+  const isOwn = isPrivate(name, text) || (looksRandom(text) && /^[\w+/=-]+$/.test(text));
+  return [...(isOwn ? [text] : []), ...secretParts(text, depth + 1)];
+}
+
+function fromBase64(text: string): string[] {
+  if (!/^[\w+/-]{8,}={0,2}$/.test(text)) return [];
+  const decoded = Buffer.from(text, "base64").toString();
+  return /^[ -~\r\n\t]+$/.test(decoded) && /[:=]/.test(decoded) ? [decoded] : [];
+}
+
+/** The secret parts of a secret. Its host, its user and the like are none, since an error is of little use without them. */
+export function secretParts(secret: string, depth = 0): string[] {
+  const text = secret.trim();
+  if (depth > DEEPEST_NESTING) return [];
+  const json = /^[{[]/.test(text) ? parseJson(text) : undefined;
+  if (typeof json === "object" && json !== null) return [...new Set(jsonParts(json, "", depth))];
+  const wrapped = [
+    ...(/^(?:[\w-]+: *)?(?:Bearer|Basic|Token|Bot|ApiKey|Key) +(\S+)$/i.exec(text)?.slice(1) ?? []),
+    ...fromBase64(text),
+  ];
+  const parts = [
+    ...logins(text),
+    ...namedValues(text, PAIR_OR_YAML),
+    // `user:password`, with or without a host after it. A host and its port look much the same.
+    ...(/^(?!jdbc:|arn:)[\w.@+-]+:(?!\/\/|\d{1,5}(?:$|[,/]))((\S+)@[\w.:/-]+|\S+)$/.exec(text)?.slice(1) ?? []),
+    ...(/:\/\/|,/.test(text) && !/\s/.test(text) ? randomWords(text) : []),
+    ...wrapped.flatMap((inner) => [inner, ...secretParts(inner, depth + 1)]),
+  ];
+  return withDecoded(parts.filter(Boolean)).filter((part) => part !== text);
+}
+
+const COMMON_WORD =
+  /^(?:password|passwd|secret|postgres(?:ql)?|mariadb|mongodb|rabbitmq|database|default|example|production|staging|development|testing|docker|localhost)$/i;
+
+const PUBLIC_PAIR = /\b(?:user(?:name| id)?|uid|host|server|database|dbname)"? ?[=:] ?"?([\w.-]+)/gi;
+
+/** The user, the scheme, the host and the database that a URL or a connection string names. */
+export function namesIn(text: string): Set<string> {
+  const [, login = "", place = ""] = /^([\w+:.-]*:(?:\/\/[^:@/]*)?)(?:.*@([^?]*))?/.exec(text) ?? [];
+  const named = [...text.matchAll(PUBLIC_PAIR)].map(([, value]) => value ?? "");
+  return new Set([login, place, ...named].flatMap((name) => name.split(/[+:/.,()]/)));
+}
+
+/** Whether ordinary output would hold this part by chance, as with the password in postgres://app:app@db. */
+export function isOrdinary(part: string, names: Set<string>): boolean {
+  const isShort = part.length < 4 || /^(?:[A-Za-z][a-z]{0,4}|\d{1,5})$/.test(part);
+  return isShort || COMMON_WORD.test(part) || (names.has(part) && !looksRandom(part));
+}

@@ -1,0 +1,46 @@
+// Credentials that the user has not wrapped in `secret`. They are masked in output, and change nothing that is stored.
+import { credentialsIn, isPrivate, looksRandom, secretParts } from "./secret-parts.js";
+import { secretFinder } from "./secrets.js";
+
+/** Under these keys, a name such as DB_PASSWORD says what its value is. */
+const NAMED_VALUES = ["env", "headers"];
+
+const known = new Set<string>();
+
+function maskParts(parts: string[], whole: string): void {
+  const news = parts.filter((part) => part.trim() !== "" && !known.has(part));
+  for (const part of news) known.add(part);
+  if (news.length > 0) secretFinder().addParts(news, whole);
+}
+
+/** Has the secret parts of a secret masked, without making it one of this process's secrets. */
+export function maskPartsOf(secret: string): void {
+  maskParts(secretParts(secret), secret);
+}
+
+/** A path only says where something is. */
+function isPath(name: string, value: string): boolean {
+  return /^(?:OLD)?PWD$/.test(name) || (/^[.~]?\//.test(value) && !looksRandom(value));
+}
+
+function isData(value: unknown): value is object {
+  return Array.isArray(value) || Object.prototype.toString.call(value) === "[object Object]";
+}
+
+/** Has each password in a URL or a connection string masked, anywhere in the data, and each variable that is named as one. */
+export function maskCredentialsIn(data: unknown): void {
+  const seen = new Set<object>();
+  const visit = (value: unknown, key: string, parent: string): void => {
+    if (typeof value === "string") {
+      maskParts(credentialsIn(value), value);
+      if (NAMED_VALUES.includes(parent) && isPrivate(key, value) && !isPath(key, value))
+        maskParts([value, ...secretParts(value)], value);
+    } else if (isData(value) && !seen.has(value)) {
+      seen.add(value);
+      // A getter is the user's code, and is not run.
+      for (const [name, field] of Object.entries(Object.getOwnPropertyDescriptors(value)))
+        visit(field.value, name, key);
+    }
+  };
+  visit(data, "", "");
+}
