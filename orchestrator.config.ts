@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
-import { defineConfig, digitalocean, ec2, local, sh, type MachineContext } from "cutover";
+import { defineConfig, digitalocean, ec2, loadEnv, local, sh, type MachineContext } from "cutover";
+
+loadEnv();
 
 const checks = [
   { path: "/healthz", fatalStatus: 500 },
@@ -74,7 +76,13 @@ export default defineConfig({
     },
     // These two create real machines, which are billed. See docs/clouds.md.
     digitalocean: {
-      platform: digitalocean({ region: "nyc3", size: "s-1vcpu-1gb", image: "ubuntu-24-04-x64", userData }),
+      platform: digitalocean({
+        region: "nyc3",
+        size: "s-1vcpu-1gb",
+        image: "ubuntu-24-04-x64",
+        firewall: true,
+        userData,
+      }),
       checks,
     },
     ec2: {

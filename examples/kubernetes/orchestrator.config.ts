@@ -1,6 +1,8 @@
-import { custom, defineConfig } from "cutover";
+import { custom, defineConfig, loadEnv } from "cutover";
 import { findMachines, holder, locate, logs, removeMachine } from "./lookups.js";
 import { address, release } from "./programs.js";
+
+loadEnv();
 
 export default defineConfig({
   app: "shop",

@@ -85,7 +85,7 @@ test.each(["digitalocean", "ec2"])(
     await init({ platform: kind, env: "eu-1" }, cwd);
     const config = await loadConfig({ cwd });
     expect(config).toMatchObject({ environment: "eu-1", platform: { kind } });
-    expect(readFileSync(config.file, "utf8")).toMatch(/(state|url): process\.env\.DEPLOY_STATE,/);
+    expect(Boolean(config.platform.options.firewall)).toBe(kind === "digitalocean");
 
     const script = config.platform.options.userData({ version: "a/b@1.0+x:y" }).replace(/ \/(opt|etc)\//g, " ./$1/");
     mkdirSync(join(cwd, "etc/systemd/system"), { recursive: true });
@@ -97,6 +97,24 @@ test.each(["digitalocean", "ec2"])(
     expect(readFileSync(join(cwd, "etc/systemd/system/app.service"), "utf8")).toContain("WantedBy=multi-user.target");
   },
 );
+
+test.each([
+  {},
+  { platform: "digitalocean" },
+  { platform: "ec2", config: "shop.mjs" },
+  { platform: "digitalocean", image: "ghcr.io/acme/shop", domain: ["shop.example.com"], config: "shop.js" },
+  { platform: "ec2", image: "123456789012.dkr.ecr.us-east-1.amazonaws.com/shop", config: "shop.mts" },
+  { platform: "ec2", image: "shop", domain: ["a.example", "b.example"] },
+])("the config for %j loads, and has little more than the README's", async (flags) => {
+  const cwd = folder();
+  await init(flags, cwd);
+
+  const lines = readFileSync((await loadConfig({ cwd, config: flags.config })).file, "utf8").match(/.+/g);
+
+  expect(lines[lines.findIndex((line) => !line.startsWith("import"))]).toMatch(/^loadEnv\(\);/);
+  expect(lines.length).toBeLessThanOrEqual(flags.platform === "ec2" ? 22 : 20);
+  expect(lines.filter(({ length }) => length > 120)).toEqual([]);
+});
 
 test("running it again changes nothing, and --ci adds only the missing workflows", async () => {
   const cwd = folder();
@@ -163,8 +181,13 @@ describe("the config's variables", () => {
   const forget = () => {
     for (const name of Object.keys(env)) if (/^(DEPLOY_STATE|REGISTRY_|SHOP_)/.test(name)) delete env[name];
   };
+  const copy = process.env;
+  beforeAll(() => void (process.env = env));
   beforeEach(forget);
-  afterAll(forget);
+  afterAll(() => {
+    forget();
+    process.env = copy;
+  });
 
   /** Loaded from another folder, since .env is the one beside the config. */
   async function loadWith(envFile, flags = { platform: "digitalocean" }) {
@@ -185,6 +208,8 @@ describe("the config's variables", () => {
   test.each([
     ["plainly", SPACES.join("\n")],
     ["with indented comments and lines of spaces", SPACES.join("\n  # DEPLOY_STATE=old\n  \n")],
+    ["on an old Mac", SPACES.join("\r")],
+    ["by PowerShell", Buffer.from(`\uFEFF${SPACES.join("\r\n")}`, "utf16le")],
     ["with a byte order mark and CRLF", `\uFEFF${SPACES.join("\r\n")}\r\n`],
   ])("a .env that was saved %s names a Spaces bucket", async (_, text) => {
     expect((await loadWith(text)).state).toEqual({
@@ -203,8 +228,8 @@ describe("the config's variables", () => {
     expect(env.SHOP_GREETING).toBe("Zoë");
   });
 
-  test("a .env in UTF-16 is refused, and a Python environment of that name is passed over", async () => {
-    await expect(loadWith(Buffer.from(`\uFEFF${SPACES[0]}`, "utf16le"))).rejects.toThrow(/\.env is not UTF-8/);
+  test("a .env in Latin-1 is refused, and a Python environment of that name is passed over", async () => {
+    await expect(loadWith(Buffer.from("\nSHOP_GREETING=Zoë", "latin1"))).rejects.toThrow(/\.env, line 2, is not UTF-8/);
     const cwd = folder();
     mkdirSync(join(cwd, ".env"));
     await init({ platform: "ec2" }, cwd);
@@ -214,7 +239,10 @@ describe("the config's variables", () => {
   test("a private image is pulled with the login that the workflows set, and a public one with none", async () => {
     const login = async (text) =>
       (await loadWith(text, { platform: "ec2", image: "ghcr.io/acme/shop" })).service.login({ version: "v1" });
-    expect(await login("")).toBeNull();
+    expect([await login(""), await login("REGISTRY_USERNAME=\nREGISTRY_PASSWORD=")]).toEqual([null, null]);
+    forget();
+    await expect(login("REGISTRY_USERNAME=ada")).rejects.toThrow(/registry\.password/);
+    forget();
     expect(await login("REGISTRY_USERNAME=ada\nREGISTRY_PASSWORD=open-sesame")).toEqual({
       image: "ghcr.io/acme/shop:v1",
       username: "ada",
@@ -240,11 +268,32 @@ test.each([
   expect(execFileSync("git", ["check-ignore", ".env"], { cwd, encoding: "utf8" })).toBe(".env\n");
 });
 
+test.each([
+  [{}, {}, {}],
+  [{ image: "shop" }, {}, { ".dockerignore": ".env\n.cutover\n" }],
+  [{}, { "Dockerfile.prod": "" }, { ".dockerignore": ".env\n.cutover\n" }],
+  [{}, { ".dockerignore": "**/.env*\r\ndist" }, { ".dockerignore": "**/.env*\r\ndist\r\n.cutover\r\n" }],
+  [
+    {},
+    { ".dockerignore": ".cutover/\n.env\n", "Dockerfile.dockerignore": "dist\n" },
+    { ".dockerignore": ".cutover/\n.env\n", "Dockerfile.dockerignore": "dist\n.env\n.cutover\n" },
+  ],
+])("with %j and the files %j, no image gets .env or the store", async (flags, before, after) => {
+  const cwd = folder();
+  for (const [name, text] of Object.entries(before)) writeFileSync(join(cwd, name), text);
+
+  await init({ platform: "ec2", ...flags }, cwd);
+
+  const names = readdirSync(cwd).filter((name) => name.endsWith("dockerignore"));
+  expect(Object.fromEntries(names.map((name) => [name, readFileSync(join(cwd, name), "utf8")]))).toEqual(after);
+});
+
 test("it warns of a .env that git has already, and says how the state reaches a team", async () => {
   const cwd = folder();
   writeFileSync(join(cwd, ".env"), "A=1");
   execFileSync("sh", ["-c", "git init --quiet && git add --force .env"], { cwd });
   const { warnings, next } = await init({ platform: "ec2" }, cwd);
   expect(warnings).toEqual([expect.stringContaining("git rm --cached .env")]);
+  expect(next.join()).not.toContain("git ignores");
   expect(next).toContainEqual(expect.stringContaining("`cutover state move <url>`"));
 });

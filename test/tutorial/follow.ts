@@ -116,7 +116,7 @@ async function followTutorial(bed: Bed, minio, source: Source, node: number): Pr
   expect(await follow("Deploy")).toContain(`${domain}. A ${bed.address()}`);
   const first = bed.live();
   bed.dns.point(domain, bed.address());
-  await follow("Turn on HTTPS");
+  expect(await follow("Turn on HTTPS")).toMatch(new RegExp(`URL +${site}\n`));
   expect(await buildAt(bed, site)).toBe("1.0.0");
 
   expect(await follow("Share the state")).toMatch(/Live +1\.0\.0/);

@@ -8,9 +8,19 @@ import { CONFIG_FILE_NAMES } from "../../system/paths.js";
 import type { Flags, InitPlatform } from "../program.js";
 import type { InitResult } from "../result.js";
 import { environmentIn, platformIn } from "./config-text.js";
-import { cloudConfig, localConfig, SERVER_FILE, SERVER_SOURCE, serviceConfig, type ServiceChoice } from "./configs.js";
-import { isEnvFileTracked, missingRule } from "./git-ignore.js";
+import {
+  BOOT_FILE,
+  BOOT_SOURCE,
+  cloudConfig,
+  localConfig,
+  SERVER_FILE,
+  SERVER_SOURCE,
+  serviceConfig,
+  type Names,
+  type ServiceChoice,
+} from "./configs.js";
 import { planWorkflows } from "./github.js";
+import { ignoreRules, isEnvFileTracked } from "./ignore-files.js";
 import { manifestOf } from "./installer.js";
 
 const USUAL_PORT = 8080;
@@ -59,10 +69,7 @@ async function freePort(): Promise<number> {
 
 const CREDENTIALS = {
   local: [],
-  digitalocean: [
-    "Set DIGITALOCEAN_TOKEN, and choose the region and size in the config.",
-    "Name an SSH key of the account in sshKeys, or DigitalOcean mails a root password for each machine.",
-  ],
+  digitalocean: ["Set DIGITALOCEAN_TOKEN, and choose the region and size in the config."],
   ec2: ["Have AWS credentials at hand, and choose the region and instance type in the config."],
 };
 
@@ -117,13 +124,13 @@ function chosenService(flags: Flags, platform: InitPlatform): ServiceChoice | nu
 }
 
 async function newConfig(
+  path: string,
   platform: InitPlatform,
-  app: string,
-  environment: string,
+  names: Names,
   service: ServiceChoice | null,
 ): Promise<string> {
-  if (platform === "local") return localConfig(app, environment, await freePort());
-  return service ? serviceConfig(platform, app, environment, service) : cloudConfig(platform, app, environment);
+  if (platform === "local") return localConfig(names, await freePort());
+  return service ? serviceConfig(platform, names, service) : cloudConfig(platform, names, path.endsWith("ts"));
 }
 
 export async function init(
@@ -156,18 +163,21 @@ export async function init(
   const wanted = new Map<string, string>();
   if (existing === null ? platform === "local" : existing.includes(SERVER_FILE))
     wanted.set(join(directory, SERVER_FILE), SERVER_SOURCE);
-  const source = existing ?? (await newConfig(platform, app, environment, service));
+  const hasBootScript = existing === null && platform !== "local" && !service;
+  if (hasBootScript) wanted.set(join(directory, BOOT_FILE), BOOT_SOURCE);
+  const source = existing ?? (await newConfig(config, platform, { app, environment }, service));
   wanted.set(config, source);
   const pipeline = flags.ci && planWorkflows({ app, platform, environment, config, source });
-  // The rule comes first, so that no config reads a .env that git would take.
-  const gitignore = join(directory, ".gitignore");
-  const ignored = existing === null ? [{ path: gitignore, written: append(gitignore, missingRule(gitignore)) }] : [];
+  // The rules come first, so that no config reads a .env that git or an image would take.
+  const rules = existing === null ? ignoreRules(directory, service !== null) : [];
+  const ignored = rules.map(({ path, text }) => ({ path, written: append(path, text) }));
   const created = [...wanted, ...(pipeline?.files ?? [])].map(([path, text]) => ({
     path,
     written: create(path, text),
   }));
   const files = [...created, ...ignored].map(({ path, written }) => ({ path: relative(cwd, path), written }));
 
+  const isCommitted = existing === null && existsSync(join(directory, ".env")) && isEnvFileTracked(directory);
   const warnings = [
     existing !== null &&
       (service ?? flags.platform) &&
@@ -175,17 +185,16 @@ export async function init(
     flags.ci &&
       platform === "local" &&
       "A local environment ends with the runner. Add a cloud environment before you use the workflows.",
-    existing === null &&
-      existsSync(join(directory, ".env")) &&
-      isEnvFileTracked(directory) &&
+    isCommitted &&
       "The config reads .env, which is committed. Before you put a secret in it, run `git rm --cached .env`.",
   ];
   const next = [
     ...(existing === null ? CREDENTIALS[platform] : []),
-    existing === null && "Settings and secrets can go in .env beside the config, which git ignores.",
+    existing === null && !isCommitted && "Settings and secrets can go in .env beside the config, which git ignores.",
     ...(pipeline?.next ?? []),
     (existing === null || flags.ci) &&
       "A team or a pipeline needs the state in a bucket. If it is still in .cutover, run `cutover state move <url>`.",
+    hasBootScript && `Make ${BOOT_FILE} install your app. Until then it starts an example.`,
     service && existing === null && "Set service.port to the port that the image listens on.",
     `Run \`cutover deploy ${/:([^/@]+)$/.exec(service?.image.replace(/@.*/, "") ?? "")?.[1] ?? "v1"}\` to release a version.`,
   ];

@@ -1,0 +1,47 @@
+// Keeps the secrets beside a config out of git, and out of the app's image.
+import { spawnSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ifPossible } from "../../system/attempts.js";
+
+/** Each rule to add, and the rules that decide about the same name. */
+type Rules = Record<string, RegExp>;
+
+const ENV_FILE: Rules = { ".env": /^\uFEFF?!?(\/|\*\*\/)?\*?\.env\*? *$/gm };
+/** It has the key to the store's secrets. Git needs no rule, because the store brings its own. */
+const STORE: Rules = { ".cutover": /^\uFEFF?!?(\/|\*\*\/)?\.cutover[/*]? *$/gm };
+
+function missingRules(path: string, wanted: Rules): string {
+  const text = ifPossible(() => readFileSync(path, "utf8")) ?? "";
+  // The last rule that matches is the one that counts.
+  const missing = Object.entries(wanted).filter(([, rules]) => text.match(rules)?.at(-1)?.includes("!") ?? true);
+  if (missing.length === 0) return "";
+  const newline = text.includes("\r\n") ? "\r\n" : "\n";
+  return (text === "" || text.endsWith("\n") ? "" : newline) + missing.map(([rule]) => rule + newline).join("");
+}
+
+/** Docker prefers `<Dockerfile>.dockerignore` to the plain one, and Podman `.containerignore`. */
+function imageIgnoreFiles(directory: string, hasImage: boolean): string[] {
+  const names = ifPossible(() => readdirSync(directory)) ?? [];
+  const isBuiltHere = hasImage || names.some((name) => /(^|\.)(Docker|Container)file(\.|$)/i.test(name));
+  const found = names.filter((name) => /\.(docker|container)ignore$/.test(name));
+  return [...new Set([...(isBuiltHere ? [".dockerignore"] : []), ...found])];
+}
+
+/** The ignore files beside a config, each with what to add to its end. `hasImage` is for a Dockerfile that is yet to come. */
+export function ignoreRules(directory: string, hasImage: boolean): { path: string; text: string }[] {
+  const additionTo = (name: string, rules: Rules): { path: string; text: string } => {
+    const path = join(directory, name);
+    return { path, text: missingRules(path, rules) };
+  };
+  return [
+    additionTo(".gitignore", ENV_FILE),
+    ...imageIgnoreFiles(directory, hasImage).map((name) => additionTo(name, { ...ENV_FILE, ...STORE })),
+  ];
+}
+
+/** No rule helps a file that git has already. */
+export function isEnvFileTracked(directory: string): boolean {
+  const { stdout } = spawnSync("git", ["ls-files", "--", ".env"], { cwd: directory, encoding: "utf8", timeout: 5000 });
+  return stdout === ".env\n";
+}
