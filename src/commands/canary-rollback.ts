@@ -59,7 +59,7 @@ async function attempt(
   } catch (error) {
     context.signal.throwIfAborted();
     const { code, message, hint } = toCutoverError(error);
-    if (code === "locked") return { outcome: "busy" };
+    if (code === "locked") return report("attention", `It was not rolled back. ${message}`);
     return report(
       "attention",
       `It was not rolled back. ${message}`,

@@ -4,11 +4,12 @@ import { attention, invalid, messageOf, type CutoverError } from "../contracts/e
 import type { CanaryResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
+import { domainTrouble, fleetTrouble } from "../rollout/hidden-faults.js";
 import { machineTrouble } from "../rollout/inspection.js";
-import { deathsAmong } from "../rollout/locate.js";
 import {
   findRelease,
   greenOf,
+  hasReached,
   hasTraffic,
   holderOf,
   isRamping,
@@ -17,7 +18,6 @@ import {
   withRole,
 } from "../rollout/model/queries.js";
 import { idleWorkers, previewAuthority } from "../rollout/model/service.js";
-import { isBalancer } from "../rollout/model/shares.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { observeRouting } from "../rollout/routing.js";
@@ -27,6 +27,7 @@ import { previewed } from "../rollout/proof.js";
 import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
 import { SplitProbe } from "../rollout/split-probe.js";
 import { pointsAtAddress, saveCertificates } from "../rollout/steps/certify.js";
+import { outageOf } from "../rollout/steps/production.js";
 import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
@@ -51,10 +52,6 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   if (leftMs < CERTIFICATE_WARNING_MS) warn(`The certificate expires in ${formatDuration(leftMs)}.`);
   const { run } = state;
   if (run) warn(`\`${describeRun(run)}\` ${pauseOf(run) ? "is paused" : "was abandoned"}. ${waysToEnd(state, run)}`);
-  // The balancer hides a dead machine from the checks.
-  const live = isBalancer(world.router) ? withRole(state, "live") : undefined;
-  for (const death of live ? await deathsAmong(reader, live.machines) : [])
-    if (death) warn(`Of the live release, ${death}.`);
   const known = leftoversOf(state);
   const tagged = await findStrays(reader).catch((error: unknown) => {
     warn(`Could not look for strays: ${messageOf(error)}`);
@@ -156,8 +153,21 @@ async function act(
 /** What the checks cannot see. Going back is left to a person, since the fault may be a job's, or a database's. */
 async function troubleInside(context: CommandContext, state: State, { id }: Release): Promise<CutoverError | null> {
   const serving = findRelease(state, id);
-  const trouble = idleWorkers(state) ?? (serving && (await machineTrouble(context.reader(state), serving))) ?? null;
+  let trouble = idleWorkers(state);
+  for (const look of [fleetTrouble, machineTrouble, domainTrouble])
+    if (serving) trouble ??= await look(context.reader(state), serving);
   return trouble && (await context.hasRunAdvanced(state)) ? null : trouble;
+}
+
+/** A run may hold the lock for long before it touches the traffic. Until then, production is looked at all the same. */
+async function lookBesideRun(context: CommandContext, state: State | null): Promise<Answer> {
+  const isSettled = (one: State | null): one is State =>
+    one !== null && one.switch === null && one.run?.command !== "destroy" && !hasReached(one.run, "prepared");
+  const live = isSettled(state) ? withRole(state, "live") : undefined;
+  if (!state || !live || !hasTraffic(state, live.id)) return { outcome: "busy" };
+  const outage = await outageOf(context.reader(state), live);
+  if (!outage || (await context.hasRunAdvanced(state)) || !isSettled(context.state)) return { outcome: "busy" };
+  return { ...conclusionOf(outage), failing: true };
 }
 
 export async function canary(context: CommandContext, options: CanaryOptions): Promise<Answer> {
@@ -174,7 +184,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
   for (let tries = 1; ; tries++) {
     const wasBusy = await isBusy();
     const state = await context.readExisting();
-    if (wasBusy) return { outcome: "busy" };
+    if (wasBusy) return lookBesideRun(context, state);
     if (!state) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
     // Whatever this canary would see, an earlier command has seen enough.
     if (options.rollback && isOnWayBack(state))

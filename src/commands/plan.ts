@@ -7,6 +7,7 @@ import { driftError } from "../rollout/decision/outcome.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { assertProjects, planLayer, type Subject } from "../rollout/inputs.js";
 import { layersBefore, releaseId, type Layer } from "../rollout/layout.js";
+import { assertNoVariableLost } from "../rollout/lost-variables.js";
 import { initialState } from "../rollout/model/ledger.js";
 import { findRelease } from "../rollout/model/queries.js";
 import type { StackRecord } from "../rollout/model/state.js";
@@ -34,6 +35,7 @@ async function previewLayer(reader: Reader, release: Subject, layer: Layer): Pro
     [...state.shared, ...release.stacks].find((record) => record.name === name);
   try {
     const planned = await planLayer(reader, release, layer);
+    if (layer.scope === "machine") await assertNoVariableLost(reader, release);
     return {
       name: layer.name,
       changes: await world.engine.preview(recordOf(layer.name)?.stack ?? null, planned.call, upOperation(reader)),

@@ -208,6 +208,7 @@ export function serviceConfig(
         acme: domains.length > 0 ? { ...parsed.acme, ca } : {},
       };
     },
+    variables: async (context) => (await resolveInputs({ env: specFields.env }, parsed, context, "service")).env ?? {},
     async login(context) {
       const { image, registry } = await resolveInputs(loginFields, parsed, context, "service");
       if (!registry) return null;

@@ -202,6 +202,8 @@ export interface ServiceConfig {
   domains: string[];
   /** Calls the user's input functions and checks their results. Throws "invalid". */
   spec(context: MachineContext): Promise<ServiceSpec>;
+  /** `env` as the config lists it, with the variables that have no value. */
+  variables(context: MachineContext): Promise<Record<string, string | undefined>>;
   /** Not an input: a new password replaces nothing, and a rollback uses today's. */
   login(context: MachineContext): Promise<RegistryLogin | null>;
 }

@@ -91,6 +91,8 @@ export interface Compute {
   assertCheckable?: () => void;
   /** Today's config lets runners reach a machine's own port behind the balancer. */
   readonly admitsRunners?: boolean | undefined;
+  /** Where the inputs have an `env`: that as the config lists it, with the variables that have no value. */
+  variables?: (context: MachineContext) => Promise<Record<string, string | undefined>>;
   /** Warnings about inputs that are allowed, and are likely to be a mistake. */
   doubts?: (inputs: JsonObject) => string[];
   /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */

@@ -32,7 +32,7 @@ function gaugesOf(result: CanaryResult): Gauge[] {
   );
   return [
     ["healthy", "1 if the canary found production healthy.", hasVerdict ? [[outcome === "healthy"]] : []],
-    ["busy", "1 if another run was at work, so nothing was probed.", [[outcome === "busy"]]],
+    ["busy", "1 if another run was at work, so there is no verdict.", [[outcome === "busy"]]],
     ["outcome_info", "The canary's outcome.", [[1, { outcome }]]],
     ["drifted", "1 if the address is not where the journal says.", [[result.drifted]]],
     ["abandoned_run", "1 if a run was cut off and nobody is finishing it.", [[result.interrupted !== null]]],

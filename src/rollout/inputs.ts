@@ -195,7 +195,7 @@ export async function serviceOf(reader: Reader, green: Release): Promise<Service
 }
 
 /** What an earlier release ran, if that can still be read. */
-export async function sealedService(reader: Reader, { id }: PastRelease): Promise<ServiceSpec | undefined> {
+export async function sealedService(reader: Reader, { id }: Pick<Release, "id">): Promise<ServiceSpec | undefined> {
   const sealed = await unseal(reader, id, "inputs");
   return sealed instanceof CutoverError ? undefined : (sealed.inputs as Inputs)[ON_MACHINE]?.service;
 }

@@ -182,3 +182,38 @@ test.each([
   expect(results).toMatchObject(Array(2).fill({ error: null, leftovers }));
   expect(await sim.run("prune")).toMatchObject({ leftovers: [], pruned: [{ version: "v1" }] });
 });
+
+describe("a variable that the live release has", () => {
+  const LIVE = { DATABASE_URL: "postgres://db.example.com/shop", TOKEN: "simulated-secret-token", DEBUG: "1" };
+
+  async function deployWith(env: object, command = "deploy") {
+    const sim = await withService({}, { env: LIVE }).deployed("v1");
+    sim.config = withService({}, { env }).config;
+    return { ...(await sim.run(command, "v2")), log: sim.log };
+  }
+
+  test.each([
+    ["deploy", "DATABASE_URL", undefined],
+    ["deploy", "TOKEN", ""],
+    ["plan", "DATABASE_URL", ""],
+  ])("stops a %s on a runner where %s is %j", async (command, name, value) => {
+    expect(await deployWith({ ...LIVE, [name]: value }, command)).toMatchObject({
+      outcome: "invalid",
+      error: { code: "variable-unset", message: expect.stringContaining(`a value for ${name},`) },
+      log: [],
+    });
+  });
+
+  test("may be taken out of the config, or be unset if it is a plain setting", async () => {
+    expect((await deployWith({ TOKEN: LIVE.TOKEN, DEBUG: undefined })).outcome).toBe("deployed");
+  });
+
+  test("stops a deploy whose boot script has `undefined` in its place", async () => {
+    const sim = Object.assign(new Simulation(), { platform: { doubts: () => [] } });
+    Object.assign(sim.inputs, { userData: "#!/bin/sh\nKEY=k7w2 MODE=undefined run" });
+    await sim.deployed("v1", "v2");
+    Object.assign(sim.inputs, { userData: "#!/bin/sh\nKEY=undefined MODE=undefined run" });
+
+    expect((await sim.run("deploy", "v3")).error.message).toContain("a value for KEY,");
+  });
+});

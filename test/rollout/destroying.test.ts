@@ -124,8 +124,14 @@ describe("a replacement of the same version, where the holder cannot be read and
     expect([...sim.cloud.machines.keys()]).toEqual([sim.routedTo]);
   });
 
-  test("warns if the reply names no release", async () => {
-    expect((await replace(false))[1].warnings).toEqual([expect.stringContaining("cannot tell")]);
+  test("warns, and keeps blue, if the reply names no release", async () => {
+    const [sim, { warnings, leftovers }] = await replace(false);
+
+    expect(warnings).toEqual([expect.stringContaining("cannot tell")]);
+    expect(leftovers).toMatchObject([
+      { reason: expect.stringContaining("nothing shows that the address has left it") },
+    ]);
+    expect(sim.cloud.machines.has(sim.routedTo)).toBe(true);
   });
 });
 

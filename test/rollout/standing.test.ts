@@ -237,3 +237,51 @@ test("a deploy that replaces nothing says what it did", async () => {
 
   expect(results.map(({ mended }) => mended)).toEqual([[`got a certificate for ${DOMAIN}`], undefined]);
 });
+
+describe.each([
+  ["is off", "machine-died", (sim: Simulation) => (sim.machine("v1").ailment = "dead")],
+  ["fails", "machine-failing", (sim: Simulation) => (sim.machine("v1").ailment = "sick")],
+  ["has left the balancer", "machine-failing", (sim: Simulation) => sim.cloud.balancer.set({ m1: 1, m2: 1 })],
+])("a fleet with a machine that %s", (_, code, befall) => {
+  test("needs attention, is not rolled back for it, and is replaced by a deploy of its version", async () => {
+    const sim = Object.assign(new Simulation({ balancer: "machines", config: { failureLimit: 8 } }), { count: 3 });
+    await sim.deployed("v1");
+    befall(sim);
+    await sim.pass(5000);
+
+    expect(await sim.run("canary", undefined, { rollback: true })).toMatchObject({
+      outcome: "attention",
+      error: { code },
+    });
+    expect([(await sim.run("deploy", "v1")).outcome, (await sim.run("canary")).outcome]).toEqual([
+      "deployed",
+      "healthy",
+    ]);
+  });
+});
+
+test("a canary sees production fail beside a deploy that is still building", async () => {
+  const sim = await withService().deployed("v1");
+  sim.failing.add("slow migration v2");
+  sim.start("deploy", "v2", { host: 1 });
+  await sim.until(() => sim.log.includes("migration v2"));
+
+  const before = await sim.run("canary");
+  sim.cloud.sicken(sim.machine("v1"));
+
+  expect([before, await sim.run("canary")]).toMatchObject([
+    { outcome: "busy" },
+    { outcome: "attention", failing: true },
+  ]);
+});
+
+test("a canary needs attention for a further domain that points at the address and has no certificate", async () => {
+  const sim = await withService({}, { domains: [DOMAIN, `www.${DOMAIN}`] }).deployed("v1");
+  const before = await sim.run("canary");
+  sim.machine("v1").inside.covered = [DOMAIN];
+
+  expect([before, await sim.run("canary")]).toMatchObject([
+    { outcome: "healthy" },
+    { error: { code: "domain-failing" } },
+  ]);
+});

@@ -80,7 +80,7 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
     case "restored":
       return `restored ${live}`;
     case "busy":
-      return "busy with another run, so nothing was probed";
+      return "busy with another run";
     case "rejected":
       return `${asked} was rejected; traffic never moved${result.migration ? `, but its migration ${result.migration === "ran" ? "has run" : "is unfinished"}` : ""}`;
     case "rolled-back":

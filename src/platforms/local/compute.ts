@@ -42,6 +42,10 @@ export function processCompute(site: Site, settings: LocalSettings, { directory 
     inputsAreComplete: true,
     count: settings.count,
     machineInputs: (context) => machineInputs(settings, context),
+    async variables(context) {
+      const withPort = { ...context, port: OWN_PORT };
+      return (await resolveInputs(processFields, settings, withPort)).env ?? {};
+    },
     releaseProgram({ environmentId, context: { release, version }, inputs }) {
       const { command, env, stop, count } = inputs as LocalInputs;
       const launch: Launch = { directory, command, env, stop, secrets: secretsIn(env) };

@@ -15,13 +15,16 @@ export function stage({ config }: View): Next {
   return record({ type: "staged", proof: proofOf(config) });
 }
 
-export function prove({ state, seen, config, routing, wallTime }: View, green: Release): Next {
+export function prove({ state, seen, config, router, routing, wallTime }: View, green: Release): Next {
   // Blue may have passed for green, and only the router can say that it has not.
   if (routing.kind === "unknown" && !seen.epoch.toldApart.has(green.id))
     return { kind: "await-holder", release: green };
   const keepsBlue = config.keepBlueMs > 0 || withRole(state, "live")?.adopted === true;
   const standbyUntil = keepsBlue ? new Date(wallTime + config.keepBlueMs).toISOString() : null;
-  return record({ type: "proven", outcome: "deployed", proof: proofFor(config, state, green), standbyUntil });
+  const mayStillServe = !router.read && !seen.epoch.toldApart.has(green.id);
+  const keptBecause = mayStillServe ? "Kept, because nothing shows that the address has left it." : undefined;
+  const proof = proofFor(config, state, green);
+  return record({ type: "proven", outcome: "deployed", proof, standbyUntil, keptBecause });
 }
 
 /** The release that a rollback leaves is destroyed, unless there is a reason to keep it. */

@@ -2,6 +2,7 @@
 import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { isAllOn, type Observation } from "../decision/view.js";
+import { fleetTrouble } from "../hidden-faults.js";
 import { workerTrouble } from "../inspection.js";
 import { label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
@@ -73,7 +74,7 @@ export async function probeLive(reader: Reader, live: Release): Promise<Finding>
   const suite = previewed(reader.world.config, live);
   const { kind, reason } = await firstPass(reader, () => probeAddress(reader, version, suite));
   if (kind !== "passed") return [{ kind: "differs", release: id }, `it does not, so it will be replaced: ${reason}`];
-  const trouble = await workerTrouble(reader, live);
+  const trouble = (await fleetTrouble(reader, live)) ?? (await workerTrouble(reader, live));
   return trouble
     ? [{ kind: "differs", release: id }, `it will be replaced: ${trouble.message}`]
     : [{ kind: "confirmed", release: id }, "it does"];

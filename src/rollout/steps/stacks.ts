@@ -8,6 +8,7 @@ import { formatDuration } from "../../system/durations.js";
 import type { Observation } from "../decision/view.js";
 import { planLayer, stackContext } from "../inputs.js";
 import { layersBefore, stackRecordFor, type Layer } from "../layout.js";
+import { assertNoVariableLost } from "../lost-variables.js";
 import { findDeath } from "../locate.js";
 import { label, runOf } from "../model/queries.js";
 import type { Release } from "../model/state.js";
@@ -68,6 +69,7 @@ export function create(context: StepContext, release: Release, layer: Layer): Pr
       const message = `${label(target)} is rebuilt from the machine inputs that it ran on, which differ from today's config.`;
       world.emit({ type: "info", message });
     }
+    if (layer.scope === "machine" && !target) await assertNoVariableLost(context, release);
     if (sealed) await sealOrWarn(context, release, "inputs", sealed);
     await session.record({ type: "stack-intended", release: owner, record, ...builtFrom });
     const options = {

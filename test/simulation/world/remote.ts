@@ -36,6 +36,7 @@ export function service(more = {}) {
     domains,
     scratch: ["/tmp"],
     login: async () => null,
+    variables: async (context) => (await config.spec(context)).env,
     spec: async ({ version }) => ({
       ...{ image: `shop:${version}`, proxyImage: "caddy:2", port: 3000, publicPort: 80, stopTimeoutMs: 1000, acme: {} },
       ...{
