@@ -17,6 +17,8 @@ export interface CloudMachine {
   /** When it fell sick, having been well. */
   sickSince?: number;
   hasOwnAddress: boolean;
+  /** Only the balancer and SSH lead to its own port. */
+  isPortClosed?: boolean;
   heldSince: number | null;
   /** What has been done on it over SSH. */
   inside: {

@@ -11,7 +11,11 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
   const failure = (what: string) =>
     new CutoverError("engine-failed", `Pulumi failed to ${what}, with ${simulation.inputs.token}.`);
 
-  async function createMachine(stack: string, { environmentId, release, version, inputs }, signal: AbortSignal) {
+  async function createMachine(
+    stack: string,
+    { environmentId, release, version, inputs, isPortClosed },
+    signal: AbortSignal,
+  ) {
     const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
     const hasService = process.folded.releases.some(({ id, service }) => id === release && service);
     let machines;
@@ -22,6 +26,7 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
       scheduler.after(takesMs, () => {
         const create = () => cloud.create({ environmentId, release, version, inputs }, !hasService).id;
         machines = Array.from({ length: simulation.count }, create);
+        for (const id of machines) cloud.machines.get(id).isPortClosed = isPortClosed;
         if (simulation.chance("createMakesTwo")) create();
       });
     });

@@ -81,9 +81,9 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
     preflight: (_, signal) => ask("find", signal, () => []),
     machineInputs: async (context) => ({ ...inputs, outputs: context.outputs }),
     addressProgram: () => ({ program: "address", args: {} }),
-    releaseProgram: ({ environmentId, context, inputs }) => ({
+    releaseProgram: ({ environmentId, context, inputs, closed }) => ({
       program: "release",
-      args: { environmentId, ...context, inputs },
+      args: { environmentId, ...context, inputs, ...(closed?.includes("port") && { isPortClosed: true }) },
     }),
     move,
     holder: (_, signal) =>

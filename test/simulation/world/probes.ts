@@ -3,6 +3,7 @@ import { CutoverError } from "../../../src/contracts/errors.js";
 import type { HookRunner } from "../../../src/contracts/hooks.js";
 import { APP_OUTPUT } from "./cloud.js";
 import type { Process } from "./process.js";
+import { TUNNEL_PORT } from "./remote.js";
 import type { Simulation } from "./simulation.js";
 
 export function connectProber(simulation: Simulation, process: Process): Prober {
@@ -19,7 +20,11 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       const endsAt = simulation.scheduler.now + Math.min(...checks.map(({ timeoutMs }) => timeoutMs));
       while (cloud.isHeld(reached()) && simulation.scheduler.now < endsAt) await process.sleep(100, signal);
       const machine = reached();
-      const isHeld = cloud.isHeld(machine);
+      const isShutOut =
+        target.via === "machine" &&
+        (target.port === TUNNEL_PORT ? simulation.outages.of("ssh")?.manner === "hangs" : machine?.isPortClosed);
+      if (isShutOut) await process.sleep(Math.max(0, endsAt - simulation.scheduler.now), signal);
+      const isHeld = isShutOut || cloud.isHeld(machine);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
       if (picked) cloud.balancer.countRequests(picked, checks.length, answer === null ? 1 : 0);
       const { domains, covered } = machine?.inside ?? {};

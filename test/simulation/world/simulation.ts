@@ -107,6 +107,8 @@ export class Simulation {
   keepsOwnAddress = true;
   /** The app's replies have its release's id in them. */
   namesRelease = false;
+  /** false: like a cutover from before it closed any. */
+  closesDoors = true;
   /** The keyring has the wrong passphrase. */
   isLockedOut = false;
   neverHadOutage = true;
@@ -300,7 +302,14 @@ export class Simulation {
       ...parts,
       ...(this.cloud.balancer && {
         router: connectBalancer(this, process, parts.router),
-        compute: { ...parts.compute, count: this.count },
+        compute: {
+          ...parts.compute,
+          count: this.count,
+          ...(this.closesDoors && {
+            hasRoomForSsh: () => true,
+            doors: (release) => ((release?.hasSsh ?? config.ssh) ? ["password", "port"] : []),
+          }),
+        },
       }),
       analyst: connectAnalyst(this, process),
       prober: connectProber(this, process),
