@@ -34,6 +34,71 @@ const A_FLEET = {
 };
 
 export const PLANTED_BUGS = {
+  "a rollback destroys a machine that holds data": {
+    breaks: /promise 14: /,
+    focus: {
+      ...ON_A_SERVICE,
+      start: "replaced",
+      turns: [run("rollback", undefined, { mishap: "the app makes a database" })],
+    },
+    file: "src/rollout/decision/data.ts",
+    from: "if (data.length > 0)",
+    to: "if (false)",
+  },
+  "a machine is destroyed under a backfill": {
+    breaks: /promise 15: .* under a command/,
+    focus: { ...ON_A_SERVICE, turns: [run("deploy", "v2", { mishap: "a backfill begins" })] },
+    file: "src/rollout/decision/data.ts",
+    from: "if (commands > 0)",
+    to: "if (false)",
+  },
+  "a command succeeds while no workers run": {
+    breaks: /promise 15: .* no workers run/,
+    focus: {
+      ...ON_A_SERVICE,
+      turns: [
+        run("deploy", "v2", {
+          outage: { services: ["ssh"], manner: "fails", lastsMs: 200_000, at: /^after move/ },
+        }),
+      ],
+    },
+    file: "src/rollout/decision/production.ts",
+    from: "idleWorkers(state)",
+    to: "null",
+  },
+  "a failed run does not look at production": {
+    breaks: /promise 15: .* production was failing/,
+    focus: {
+      ...ON_A_SERVICE,
+      start: "replaced",
+      keepsBlue: false,
+      noises: ["registryIsDown"],
+      turns: [run("rollback", undefined, { mishap: "holder sickens" })],
+    },
+    file: "src/rollout/decision/production.ts",
+    from: 'return run.command === "rollback" || run.green !== null;',
+    to: "return false;",
+  },
+  "an older release migrates on top of a later one's migration": {
+    breaks: /promise 13: order/,
+    focus: {
+      ...ON_A_SERVICE,
+      turns: [run("deploy", "sick-breaking", {}, { order: 3 }), run("deploy", "v2", {}, { order: 2 })],
+    },
+    file: "src/rollout/model/migration.ts",
+    from: "state.run?.options.order",
+    to: "undefined",
+  },
+  "a deploy goes back to an older release on the way to a newer": {
+    breaks: /promise 2: .* took the traffic/,
+    focus: {
+      start: "live",
+      turns: [run("deploy", "v2", { fault: { kind: "kill", at: /^after record moved/ } }), run("deploy", "v3")],
+    },
+    file: "src/commands/deploy.ts",
+    from: "if (mayOvertake(session.state, run, version))",
+    to: "if (false)",
+  },
   "a fleet is destroyed before it has drained": {
     breaks: /promise 1: .* before it had drained/,
     focus: A_FLEET,
