@@ -120,7 +120,9 @@ export async function status(context: CommandContext): Promise<Conclusion & Lock
   const trouble = await findTrouble(context, fields.running !== null).catch((thrown: unknown) => {
     context.signal.throwIfAborted();
     const error = toCutoverError(thrown);
-    if (isFatal(error) || error.code === "settings-changed" || error.outcome === "attention") return error;
+    // A refused token stays refused, and would stop the next rollback too.
+    if (isFatal(error) || ["settings-changed", "cloud-denied"].includes(error.code) || error.outcome === "attention")
+      return error;
     const message = `This is the journal's word alone, because the cloud could not be asked: ${error.message}`;
     emit({ type: "warning", message });
     return null;

@@ -17,6 +17,7 @@ interface Cloud {
   decidesIngress: (given: Given) => boolean;
   /** For machines that cutover has no SSH to. */
   refusesPasswords?: (given: Given) => boolean;
+  defersToOwnGroups?: (given: Given) => boolean;
   hidesMetadata: (given: Given, hasSsh: boolean) => boolean;
 }
 
@@ -46,6 +47,7 @@ export function cloudDoors(
       password: hasSsh || (cloud.refusesPasswords?.(inputs) ?? false),
       // A deploy is refused until it is checkable. A rollback goes ahead with the port open.
       port: isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
+      groups: cloud.defersToOwnGroups?.(inputs) ?? false,
       metadata: cloud.hidesMetadata(inputs, hasSsh),
     };
     return (Object.keys(closed) as Door[]).filter((door) => closed[door]);

@@ -3,7 +3,7 @@ import type { FirewallSetting } from "../config/platforms/inputs.js";
 import type { JsonObject } from "../contracts/json.js";
 import type { PlatformContext } from "../contracts/platform.js";
 
-const SSH_PORT = 22;
+export const SSH_PORT = 22;
 /** The issuer's challenge arrives here, and plain requests are redirected. */
 const HTTP_PORT = 80;
 /** Both clouds' balancers reach a machine from a private address. */

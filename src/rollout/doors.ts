@@ -1,14 +1,30 @@
-// What `status` says of releases that were built with a door open which a new one would have closed.
+// Which doors a release is built with closed, and what `status` says of one that has a door open.
 import type { Door } from "../contracts/doors.js";
+import type { JsonObject } from "../contracts/json.js";
 import { shellWord } from "../system/printable.js";
 import { label } from "./model/queries.js";
 import type { Release, Role, State } from "./model/state.js";
-import type { World } from "./world.js";
+import type { Reader, World } from "./world.js";
+
+/** `release` is one that is only planned, unless it has a fingerprint. */
+export function doorsToClose(
+  { world, state }: Reader,
+  release: Partial<Pick<Release, "fingerprint" | "closedDoors">>,
+  built: { inputs: JsonObject; hasSsh: boolean },
+): Door[] | undefined {
+  // One that exists is planned as it was built, or a preview of the user's program would find that an upgrade has changed it.
+  if (release.fingerprint) return release.closedDoors ?? [];
+  // The user's groups may shut the checks out. A rollback relies on them only once a release has passed behind them.
+  const areGroupsTried = state.releases.some(({ proven, closedDoors }) => proven && closedDoors?.includes("groups"));
+  const mayDefer = state.run?.command !== "rollback" || areGroupsTried;
+  return world.compute.doors?.(built).filter((door) => door !== "groups" || mayDefer);
+}
 
 const OPEN: Record<Door, string> = {
   password: "SSH may accept a password",
   port: "its own port is open to others than the balancer",
   metadata: "its containers may reach the cloud's metadata service",
+  groups: "its security group may open ports that your own groups restrict",
 };
 
 /** A green that is being built is left out, and so is a release on its way to being destroyed. */

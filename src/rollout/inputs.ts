@@ -7,6 +7,7 @@ import type { JsonObject } from "../contracts/json.js";
 import type { Access, ServiceSpec } from "../contracts/remote.js";
 import { withoutCredentials } from "../system/secrets.js";
 import { sha256 } from "../system/sha256.js";
+import { doorsToClose } from "./doors.js";
 import { canonicalJson, layersBefore, layersOf, programKey, projectsOf, type Layer } from "./layout.js";
 import { certain, label, runOf } from "./model/queries.js";
 import { unseal, type Sealed } from "./sealed.js";
@@ -149,10 +150,13 @@ export async function planMachine(
       : await machineInputs(world, context);
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
   for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
-  // One that exists is planned as it was built, or a preview of the user's program would find that an upgrade has changed it.
-  const closed = release.fingerprint
-    ? (release.closedDoors ?? [])
-    : compute.doors?.({ inputs: forPlatform, hasSsh: ssh !== undefined });
+  const closed = doorsToClose(reader, release, { inputs: forPlatform, hasSsh: ssh !== undefined });
+  const deferred = closed?.includes("groups") ? await compute.deferToOwnGroups?.(forPlatform, signal) : undefined;
+  Object.assign(forPlatform, deferred?.inputs);
+  if (deferred?.left.length && !release.fingerprint) {
+    const message = `Your own security groups decide who reaches port ${deferred.left.join(" and ")}, so they must admit this runner's checks.`;
+    world.emit({ type: "info", message });
+  }
   if (ssh)
     forPlatform.userData = await remote.userData(
       release.id,

@@ -27,7 +27,7 @@ async function callOf(cloud, options = {}, context: { ssh?: object; service?: ob
 /** Each resource's inputs, by the last word of its type. */
 async function declared(...given: Parameters<typeof callOf>) {
   const { program, args } = await callOf(...given);
-  const resources: Record<string, Record<string, any>> = {};
+  const resources = Object.create(null);
   await runtime.setMocks({
     call: ({ inputs }) => ({ ids: ["subnet-1"], securityGroups: [`sg of ${inputs.arn}`], ...inputs }),
     newResource({ type, name, inputs }) {
@@ -35,7 +35,7 @@ async function declared(...given: Parameters<typeof callOf>) {
       return { id: `${name}-id`, state: { ...inputs, publicIp: "203.0.113.7" } };
     },
   });
-  await ((await PROGRAMS[program]!()).program(args as never, null as never) as any).machines[0].host.promise();
+  await ((await PROGRAMS[program]!()).program(args as never, null as never) as { machines }).machines[0].host.promise();
   return resources;
 }
 

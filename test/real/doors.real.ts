@@ -22,7 +22,7 @@ describe("on ec2", () => {
       { migrate: undefined, workers: undefined },
       {
         options: { balancer: { deregistrationDelay: "1s" } },
-        environment: { ssh: { user: "root" }, checks: CHECKS, keepBlue: "1h", steps: [{ weight: 50, pause: true }] },
+        environment: { ssh: { user: "root" }, checks: CHECKS, keepBlue: "1h" },
       },
     );
     const first = deploy("v1");
@@ -40,9 +40,7 @@ describe("on ec2", () => {
     ];
     expect([await Promise.all(ways), (await get(url)).status]).toEqual([[false, false, false], 200]);
 
-    await deploy("v2", "staged");
-    await project.expectOutcome("healthy", ["canary"]);
-    await project.expectOutcome("deployed", ["promote"]);
+    await deploy("v2");
     expect((await project.run(["status"])).stderr).not.toContain("door");
 
     // It still takes connections, and never answers them.

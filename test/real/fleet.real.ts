@@ -2,6 +2,7 @@
 import { startClients } from "../../scripts/load.js";
 import { get } from "../support/load.js";
 import { useBed } from "./bed/use-bed.js";
+import { isOpen } from "./doors.js";
 import { openShop, workersAreOn } from "./shop.js";
 
 describe("on digitalocean", () => {
@@ -16,6 +17,7 @@ describe("on digitalocean", () => {
     const second = await deploy("v2").finally(load.stop);
 
     expect([load.report.failures, bed.guests().length]).toEqual([[], 2]);
+    expect(await isOpen(bed.guests()[0].hosts.public, 80, bed.stranger)).toBe(false);
     expect(second.analysis).toMatchObject([{ weight: 50, verdict: "pass", green: { errors: 0 }, blue: { errors: 0 } }]);
     expect(await bed.database.runs("migration")).toHaveLength(2);
     await workersAreOn(bed, second.live, second.live);

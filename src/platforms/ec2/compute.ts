@@ -14,7 +14,14 @@ import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import { balancerArnOf } from "./alb-client.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { consoleOutput } from "./console.js";
-import { groupInputs, groupName, hasOwnGroup, removeGroups, type GroupInputs } from "./security-group.js";
+import {
+  deferToOwnGroups,
+  groupInputs,
+  groupName,
+  hasOwnGroup,
+  removeGroups,
+  type GroupInputs,
+} from "./security-group.js";
 import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
 
 const REMOVAL_WAIT_MS = 300_000;
@@ -163,8 +170,15 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
   const names = { app, environment };
   const decidesIngress = (given: Given): boolean =>
     isProgrammed(given) ? settings.firewall !== false : hasOwnGroup(given, settings, context);
+  // `firewall: true` asks for the ports to be open. Behind a balancer, ours opens them to nobody else.
+  const defersToOwnGroups = (given: Given): boolean =>
+    Boolean(given.securityGroupIds) &&
+    settings.firewall === undefined &&
+    !settings.balancer &&
+    !isProgrammed(given) &&
+    hasOwnGroup(given, settings, context);
   const { compute: doors, guardFor } = cloudDoors(
-    { kind: "ec2", userDataKibibytes: USER_DATA_KIBIBYTES, decidesIngress, hidesMetadata },
+    { kind: "ec2", userDataKibibytes: USER_DATA_KIBIBYTES, decidesIngress, hidesMetadata, defersToOwnGroups },
     settings,
     context,
   );
@@ -195,6 +209,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
     },
 
     ...doors,
+    deferToOwnGroups: (inputs, signal) => deferToOwnGroups(client, inputs, signal),
     doubts: (inputs) => doubtsAbout(inputs as InstanceInputs, probe),
 
     releaseProgram(request) {

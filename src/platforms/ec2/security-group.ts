@@ -3,11 +3,12 @@
 import type { Filter, SecurityGroup } from "@aws-sdk/client-ec2";
 import type { Ec2Settings, InstanceInputs } from "../../config/platforms/ec2.js";
 import { CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import type { JsonObject } from "../../contracts/json.js";
 import type { PlatformContext } from "../../contracts/platform.js";
 import { formatDuration } from "../../system/durations.js";
 import { poll } from "../common.js";
 import type { Given } from "../doors.js";
-import { hasFirewall, openings, type Openings } from "../firewall.js";
+import { hasFirewall, openings, SSH_PORT, type Openings } from "../firewall.js";
 import type { Ec2Client } from "./client.js";
 import { belongsTo, filtersFor, type Owner } from "./tags.js";
 
@@ -49,6 +50,24 @@ export function groupName({ app, environment, release }: Required<Owner>): strin
 async function findGroups(client: Ec2Client, Filters: Filter[], signal: AbortSignal): Promise<SecurityGroup[]> {
   const reply = await client.retried("DescribeSecurityGroups", { Filters }, signal);
   return reply?.SecurityGroups ?? [];
+}
+
+/**
+ * Groups add up, so ours would undo a rule that admits only a CDN or an office. A group that has no rule for the port is there
+ * for something else, such as a database. SSH stays with `ssh.from`, since cutover cannot work without it.
+ */
+export async function deferToOwnGroups(
+  client: Ec2Client,
+  inputs: JsonObject,
+  signal: AbortSignal,
+): Promise<{ inputs: JsonObject; left: number[] }> {
+  const { securityGroupIds, openPorts } = inputs as InstanceInputs & Openings;
+  const groups = await findGroups(client, [{ Name: "group-id", Values: securityGroupIds }], signal);
+  const named = groups
+    .flatMap(({ IpPermissions = [] }) => IpPermissions)
+    .flatMap(({ IpProtocol, FromPort, ToPort }) => (IpProtocol === "tcp" ? [FromPort, ToPort] : []));
+  const left = openPorts.filter((port) => port !== SSH_PORT && named.includes(port));
+  return { inputs: { ...inputs, openPorts: openPorts.filter((port) => !left.includes(port)) }, left };
 }
 
 /** False while something depends on the group. */

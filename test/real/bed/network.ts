@@ -11,7 +11,6 @@ const HOSTS = 245;
 
 export class GuestNetwork extends Network<Guest> {
   readonly port = 80;
-  override readonly filters = true;
   override readonly balancerSource: string;
   private readonly counts = new Map<string, number>();
 

@@ -63,11 +63,9 @@ export abstract class Network<M extends Machine = Machine> {
 
   /** Where a balancer's connections to machines come from, if a firewall can tell. */
   readonly balancerSource: string | undefined = undefined;
-  /** Whether `filter` has an effect. On loopback it has none, since that would take the host's own firewall. */
-  readonly filters: boolean = false;
 
-  /** From now on the machine can be reached only through these openings. With null it has no firewall. */
-  filter(_machineId: string, _openings: Opening[] | null): void {}
+  /** From now on the machine can be reached only through these openings. With null it has no firewall. Loopback cannot filter. */
+  filter?(machineId: string, openings: Opening[] | null): void;
 
   async addMachine(spec: MachineSpec) {
     const machine = await this.startMachine(spec);

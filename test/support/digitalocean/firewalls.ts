@@ -39,7 +39,7 @@ export class Firewalls {
           from: sources.addresses ?? [],
           admitsBalancer: sources.load_balancer_uids?.some(isBalancer) ?? false,
         }));
-      this.network.filter(id, covering.length > 0 ? openings : null);
+      this.network.filter?.(id, covering.length > 0 ? openings : null);
     }
   }
 

@@ -23,7 +23,7 @@ export class Groups {
 
   /** An instance that was launched with no group, as one built by hand is, is left open. */
   async after(form: URLSearchParams) {
-    if (!this.network.filters || !CHANGES.test(form.get("Action") ?? "")) return;
+    if (!this.network.filter || !CHANGES.test(form.get("Action") ?? "")) return;
     if (form.has("SecurityGroups.member.1"))
       for (const id of groupsIn(Object.fromEntries(form))) this.ofBalancers.add(id);
     for (const machine of [...this.network.machines.values()]) {
