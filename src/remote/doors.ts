@@ -51,7 +51,7 @@ const HIDE_METADATA = sh`
   unit=/etc/systemd/system/docker.service.d
   if [ ! -e $unit/cutover.conf ]; then
     mkdir -p $unit
-    printf '[Service]\nExecStartPre=/etc/cutover/hide-metadata\n' >$unit/cutover.conf
+    printf '[Service]\nExecStartPre=/bin/sh /etc/cutover/hide-metadata\n' >$unit/cutover.conf
     ! command -v dockerd >/dev/null || systemctl daemon-reload
   fi
   /etc/cutover/hide-metadata

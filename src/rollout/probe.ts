@@ -144,11 +144,9 @@ async function roundOverSsh(
 ): Promise<Verdict> {
   const enter = (): ReturnType<typeof enterTunnel> => enterTunnel(reader, release, machine, target, limitMs);
   const withoutSsh = async (sshFault: CutoverError): Promise<Verdict> => {
-    // This runner may be outside `checksFrom`, so only a pass says anything.
-    const direct =
-      reader.world.compute.admitsRunners &&
-      !reader.patience.isHurried &&
-      (await runRound(reader, target, suite, limitMs));
+    // This runner may be shut out there, so only a pass says anything. A proven release needs none, and is not kept waiting.
+    const mayBeOpen = reader.world.compute.admitsRunners === true || !release.closedDoors?.includes("port");
+    const direct = mayBeOpen && !release.proven && (await runRound(reader, target, suite, limitMs));
     return direct && direct.kind === "passed"
       ? direct
       : { ...unprobed("unknown", sshFault.message.replace(/\.$/, "")), sshFault };
@@ -199,11 +197,13 @@ async function probeMachine(
   if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
   const place = { host: status.host, port: status.port ?? machine.port };
   const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
-  const verdict = isCheckedOverSsh(reader, release)
+  const isOverSsh = isCheckedOverSsh(reader, release);
+  const verdict = isOverSsh
     ? await roundOverSsh(reader, release, machine, target, suite, limitMs)
     : await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
   if (verdict.kind === "passed" || verdict.sshFault) return verdict;
-  if (!verdict.wasHeld) return { ...verdict, reason: `${verdict.reason} (machine ${machine.id} at ${target.url})` };
+  const where = `machine ${machine.id} at ${target.url}${isOverSsh ? ", through SSH" : ""}`;
+  if (!verdict.wasHeld) return { ...verdict, reason: `${verdict.reason} (${where})` };
   return unprobed(
     "unreachable",
     `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`,
