@@ -7,6 +7,7 @@ import { plainPath } from "../system/plain-path.js";
 import { containsSecret, registerSecret } from "../system/secrets.js";
 import { duration, either, isFields, keys, port, text } from "./fields.js";
 import { commandWords, inputFields, resolveInputs, variables, type Input } from "./platforms/inputs.js";
+import { networks } from "./platforms/networks.js";
 
 export interface ServiceOptions {
   /** Such as "ghcr.io/acme/shop:1.4.2". A release keeps to the digest that it first pulled. */
@@ -146,25 +147,8 @@ export const serviceKeys = keys({
 
 export type ParsedService = z.output<typeof serviceKeys>;
 
-/** sshd refuses every key whose list has a network with bits set beyond its length. */
-function isWholeNetwork(network: string): boolean {
-  const [a = 0, b = 0, c = 0, d = 0, length = 32] = network.split(/[./]/).map(Number);
-  return (((a * 256 + b) * 256 + c) * 256 + d) % 2 ** (32 - length) === 0;
-}
-
-const network = z
-  .string()
-  .trim()
-  .transform((given) => (given.includes("/") ? given : `${given}/32`))
-  .pipe(z.cidrv4('must be an IPv4 address or network, such as "203.0.113.0/24"'))
-  .refine(isWholeNetwork, 'must be the first address of its network, as "203.0.113.0/24" is, or an address alone');
-
 export const sshKeys = keys({
-  from: z
-    .array(network)
-    .min(1, "must name a network, or be left out")
-    .max(50, "must have at most 50 networks")
-    .optional(),
+  from: networks.optional(),
   user: z
     .string()
     .regex(/^[a-z_][a-z\d_-]{0,31}$/, "must be a user's name, in lower case")
