@@ -4,6 +4,7 @@ import { analysis } from "./measures/analysis.js";
 import { fleet } from "./measures/fleet.js";
 import { flood } from "./measures/flood.js";
 import { history } from "./measures/history.js";
+import { judging } from "./measures/judging.js";
 import { load, steps } from "./measures/load.js";
 import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
@@ -30,6 +31,7 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   steps,
   fleet,
   analysis,
+  judging,
   lossless: onGuests("lossless"),
 };
 

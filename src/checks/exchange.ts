@@ -7,6 +7,7 @@ import { codeOf, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
 import { withinTimeLimit } from "../system/deadline.js";
+import { PROBE } from "../system/request-log.js";
 
 const CLOSED_EARLY = "connection closed before the reply was complete";
 
@@ -107,7 +108,8 @@ export async function exchange(
   const [{ Client }, tls] = await Promise.all([import("../system/undici.js"), import("node:tls")]);
   const reply: HttpReply = { status: null, headers: {}, body: "", fault: null, latencyMs: 0, certExpiresAt: null };
   const headers: Record<string, string> = {
-    "user-agent": "cutover",
+    "user-agent": PROBE.agent,
+    [PROBE.header]: "1",
     accept: "*/*",
     ...(target.host === undefined ? {} : { host: target.host }),
     ...flatten(check.headers ?? {}),

@@ -1,5 +1,6 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
+import { REQUESTS_FAILING, wasNoBetter } from "../rollout/analysis/recent.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
 import { drive } from "../rollout/loop.js";
@@ -14,13 +15,22 @@ import { assertNotFrozen, type CommandContext } from "./command.js";
 import { startRollback } from "./rollback.js";
 import { carryOn } from "./runs.js";
 
-async function assertWorthwhile(reader: Reader, failing: Release, earlier: Release): Promise<void> {
+async function assertWorthwhile(
+  reader: Reader,
+  failing: Release,
+  earlier: Release,
+  trouble: CutoverError,
+): Promise<void> {
   // If that one fails too, the fault may well be in this runner's own network.
   // An instance that has just lost an Elastic IP cannot be asked, and its run would not have asked it either.
   const verdict = await probeStandby(reader, earlier, earlier.role === "standby");
   if (!verdict.canServe) {
     const which = earlier.role === "standby" ? "The standby" : "The live release";
     throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
+  }
+  if (trouble.code === REQUESTS_FAILING) {
+    if (await wasNoBetter(reader, earlier, failing)) throw refusal(`${label(earlier)} failed about as many.`);
+    return;
   }
   // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
   if (!isRamping(reader.state) && (await probeProven(reader, failing)).kind === "passed")
@@ -112,14 +122,14 @@ export function rollBackAutomatically(
   return attempt(context, trouble, async () => {
     if (!blue) {
       assertNotFrozen(seen);
-      await assertWorthwhile(reader, failing, chooseStandby(seen, failing).standby);
+      await assertWorthwhile(reader, failing, chooseStandby(seen, failing).standby, trouble);
       return (session) => {
         assertNotFrozen(session.state);
         return startRollback(session, chooseStandby(session.state, failing), { automatic: true });
       };
     }
     // The green of an abandoned run was never proven, so it gets what its own run would have done.
-    await assertWorthwhile(reader, failing, blue);
+    await assertWorthwhile(reader, failing, blue, trouble);
     return async (session) => {
       assertSameRun(session.state, seen);
       if (greenOnTrial(session.state))

@@ -1,7 +1,8 @@
-// Checks production through the address. It takes the lock only to act.
+// Checks production through the address, and by its recent real requests. It takes the lock only to act.
 import type { CanaryOptions } from "../contracts/environment.js";
 import { attention, invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
+import { REQUESTS_FAILING, troubleUnderTraffic } from "../rollout/analysis/recent.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { isOnWayBack } from "../rollout/decision/rollback.js";
 import { domainTrouble, fleetTrouble } from "../rollout/hidden-faults.js";
@@ -138,6 +139,12 @@ function troubleWith({ serving, verdict, misplaced }: Findings, state: State): C
   );
 }
 
+/** For a release that passes its checks. While two share the traffic, that is green. */
+function troubleWithRequests(reader: Reader, { serving }: Findings): Promise<CutoverError | null> {
+  const back = reader.state.run ? "`cutover abort`" : "`cutover rollback`";
+  return troubleUnderTraffic(reader, serving, `See why with \`cutover logs\`. Then run ${back}, or deploy a fix.`);
+}
+
 /** Null where there is nothing that going back would mend. */
 async function act(
   context: CommandContext,
@@ -147,7 +154,8 @@ async function act(
 ): Promise<Conclusion | null> {
   if (found.hasGoneBack) return finishGoingBack(context, reader.state);
   if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(context, trouble);
-  return trouble?.code === "checks-failed" ? rollBackAutomatically(context, reader, found.serving, trouble) : null;
+  if (trouble?.code !== "checks-failed" && trouble?.code !== REQUESTS_FAILING) return null;
+  return rollBackAutomatically(context, reader, found.serving, trouble);
 }
 
 /** What the checks cannot see. Going back is left to a person, since the fault may be a job's, or a database's. */
@@ -192,7 +200,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     assertSecretsSet(config, "checks");
     const reader = context.reader(state, { isBrief: options.rollback });
     const found = await lookAtProduction(reader, host);
-    const trouble = troubleWith(found, state);
+    const trouble = troubleWith(found, state) ?? (await troubleWithRequests(reader, found));
     if (trouble && tries < TRIES && (await context.hasRunAdvanced(state))) continue;
 
     context.hasDrifted = found.misplaced !== null;

@@ -6,7 +6,7 @@ import type { Host, Terminal } from "../contracts/remote.js";
 import type { MachineResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { newestFailure } from "../rollout/diagnostics.js";
-import { isNamed, label } from "../rollout/model/queries.js";
+import { holderOf, isNamed, label } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
 import { blame, hostOf, learnSecrets } from "../rollout/reach.js";
 import { fullVersion } from "../rollout/short-versions.js";
@@ -32,6 +32,8 @@ async function find(context: CommandContext, name: string | undefined, machineId
   const hasMachine = ({ machines }: Release): boolean => machines.some(({ id }) => id === machineId);
   const release =
     (name === undefined ? releases.find(hasMachine) : undefined) ??
+    // A green that is paused in its watch has all the traffic, and is not live yet.
+    releases.find(({ id }) => name === undefined && state && id === holderOf(state)) ??
     releases.find(({ role }) => role === (name ?? "live")) ??
     releases.findLast((one) => state && name && isNamed(one, fullVersion(state, name)));
   if (!state || !release) {

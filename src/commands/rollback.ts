@@ -1,5 +1,6 @@
 import type { RollbackOptions } from "../contracts/environment.js";
 import type { RollbackResult } from "../contracts/results.js";
+import { troubleUnderTraffic } from "../rollout/analysis/recent.js";
 import type { Conclusion } from "../rollout/decision/step.js";
 import { drive } from "../rollout/loop.js";
 import {
@@ -147,6 +148,15 @@ function inFull(state: State | null, { version, from }: RollbackRequest): Rollba
   };
 }
 
+/** A rollback is never given up for its error rate. Once it has finished, it says if visitors still fail. */
+async function withRealRequests(context: CommandContext, restored: Conclusion): Promise<Conclusion> {
+  const { state } = context;
+  const live = state && withRole(state, "live");
+  const hint = "The rollback is finished. See why with `cutover logs`, and deploy a fix.";
+  const trouble = live && (await troubleUnderTraffic(context.reader(state), live, hint));
+  return trouble ? { ...restored, outcome: "attention", error: trouble.report() } : restored;
+}
+
 export async function rollback(
   context: CommandContext,
   given: string | undefined,
@@ -198,5 +208,6 @@ export async function rollback(
     return target ? startRollback(session, target, { keepFailed, currentConfig }) : endHere(session, "unchanged");
   };
   const command = describeRun({ command: "rollback", version: version ?? null });
-  return context.locked(command, underLease, { whileHeld: stopper.whileHeld, urgent: true });
+  const conclusion = await context.locked(command, underLease, { whileHeld: stopper.whileHeld, urgent: true });
+  return conclusion.outcome === "restored" ? withRealRequests(context, conclusion) : conclusion;
 }

@@ -42,9 +42,10 @@ const steps = z
   });
 
 /** A bare 0.02 could mean 2% or 0.02%. */
-const errorRate = either<number>((value) => {
+const errorRate = either<number | false>((value) => {
+  if (value === false) return z.literal(false);
   const percent = percentIn(value);
-  if (percent === null) return refuse('must be a percentage with its sign, such as "2%"');
+  if (percent === null) return refuse('must be a percentage with its sign, such as "2%", or false');
   return percent < 100 ? z.unknown().transform(() => percent / 100) : refuse('must be below "100%"');
 });
 
@@ -81,5 +82,5 @@ export const judgingFields = {
   maxErrorRate: errorRate.optional(),
   analysis: z.array(query).max(MOST_QUERIES, `must have at most ${MOST_QUERIES} entries`).default([]),
   minRequests: z.int().min(1).default(300),
-  whenInconclusive: z.enum(["pause", "continue", "fail"]).default("pause"),
+  whenInconclusive: z.enum(["pause", "continue", "fail"]).optional(),
 };

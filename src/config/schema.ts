@@ -149,7 +149,7 @@ function checkFleet(parsed: ParsedEnvironment, complain: Complain): void {
     complain("endpoint.protocol", "can be https only if the balancer is given a certificate");
   if (watch > 0 || steps.some(({ forMs }) => forMs !== null)) return;
   const unused = "has no time to judge in, with a `watch` of 0s and no step that has `for`";
-  if (parsed.maxErrorRate !== undefined) complain("maxErrorRate", unused);
+  if (typeof parsed.maxErrorRate === "number") complain("maxErrorRate", unused);
   if (parsed.analysis.length > 0) complain("analysis", unused);
 }
 

@@ -156,13 +156,13 @@ export interface EnvironmentOptions {
   drain?: Duration;
   /** Rising shares for green, before it gets all the traffic. They need a balancer. */
   steps?: StepOptions[];
-  /** Such as "2%": the share of green's real requests that may fail, in steps and in the watch. */
-  maxErrorRate?: string;
+  /** Such as "2%": the share of green's real requests that may fail, in steps and in the watch. false: requests judge nothing. */
+  maxErrorRate?: string | false;
   /** What else judges green, in steps and in the watch. */
   analysis?: AnalysisOptions[];
   /** Green's real requests that a step needs for a verdict. Default: 300. */
   minRequests?: number;
-  /** Default: "pause". */
+  /** Default: "pause" in a step, and "continue" in the watch. */
   whenInconclusive?: "pause" | "continue" | "fail";
   /** How long blue stays on standby. Default: "0s". */
   keepBlue?: Duration;

@@ -1,9 +1,41 @@
 // Judging a release by real traffic.
 
-/** An error is a status of 500 or more, or a request that got no answer. */
+/** An error is a status of 500 or more, or a request that was dropped or hangs. */
 export interface Counts {
   requests: number;
   errors: number;
+}
+
+export interface Totals extends Counts {
+  /** Those with a status from 400 to 499. */
+  clientErrors: number;
+}
+
+/** Requests that ended one after another. Those whose visitors left before any answer are only in `leftMs`. */
+export interface Slice extends Totals {
+  /** When the newest of them ended. Null where the source does not know. */
+  agoMs: number | null;
+  /** The waits of a second or more: until an answer below 500 began, and until a visitor left. */
+  answeredMs: number[];
+  leftMs: number[];
+}
+
+export interface RequestQuery {
+  /** How far to go back, unless there is a `cursor`. */
+  lastMs: number;
+  /** From the last reading: only what has ended since then is wanted. */
+  cursor?: string | undefined;
+}
+
+/** The real requests of a release or a machine, as far as their source can tell. */
+export interface Requests {
+  /** The newest first. */
+  slices: Slice[];
+  /** How long each request has waited that has no byte of an answer yet. */
+  openMs: number[];
+  cursor: string;
+  /** The source cannot leave out cutover's own probes through the address. */
+  hasProbes: boolean;
 }
 
 export type AnalysisVerdict = "pass" | "fail" | "inconclusive";
@@ -60,6 +92,7 @@ export interface StepAnalysis {
   reason: string | null;
   /** Real requests. Null where nothing counts them. */
   green: Counts | null;
+  /** In the watch, its last requests before the switch. */
   blue: Counts | null;
   /** The evidence, over all steps so far, that green fails more often than blue. 100 rolls back. */
   eValue: number | null;

@@ -261,11 +261,12 @@ export interface RolloutStep {
 export interface Judging {
   /** Rising. */
   steps: RolloutStep[];
-  /** From 0 to 1. */
-  maxErrorRate?: number | undefined;
+  /** From 0 to 1. false: requests judge nothing. */
+  maxErrorRate?: number | false | undefined;
   analysis: Query[];
   minRequests: number;
-  whenInconclusive: "pause" | "continue" | "fail";
+  /** Unless it is set, a step pauses and the watch goes on. */
+  whenInconclusive?: "pause" | "continue" | "fail" | undefined;
 }
 
 /** "build" is machine inputs, the platform's functions, stacks, and any secret that could not be traced. */

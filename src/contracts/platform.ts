@@ -1,7 +1,7 @@
 // A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
 // faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
 // docs/platforms.md says which promises weaken without the optional methods.
-import type { Counts } from "./analysis.js";
+import type { RequestQuery, Requests } from "./analysis.js";
 import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Door } from "./doors.js";
 import type { Engine, ProgramCall } from "./engine.js";
@@ -170,11 +170,9 @@ export interface AttachRequest extends PoolRequest {
   healthPath: string | null;
 }
 
-export interface CountRequest {
+export interface CountRequest extends RequestQuery {
   address: Address;
-  pools: Pool[];
-  /** When the caller began to count. */
-  since: Date;
+  pool: Pool;
 }
 
 export interface Router {
@@ -205,8 +203,8 @@ export interface Router {
   /** Those two write all the weights again, so one that lands late can undo a move. */
   readonly rewritesWeights?: boolean | undefined;
 
-  /** Running totals by release, from any start. They may include cutover's own probes through the address. */
-  count?: (request: CountRequest, signal: AbortSignal) => Promise<Record<string, Counts>>;
+  /** The pool's real requests. */
+  count?: (request: CountRequest, signal: AbortSignal) => Promise<Requests>;
   /** How long a request may take to show in `count`. */
   readonly countLagMs?: number | undefined;
 

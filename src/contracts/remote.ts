@@ -1,6 +1,6 @@
 // What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
 // One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
-import type { Counts } from "./analysis.js";
+import type { RequestQuery, Requests } from "./analysis.js";
 import type { Door } from "./doors.js";
 
 /** Who may log in, and from where. */
@@ -200,8 +200,8 @@ export interface Remote extends Changes {
   holdings(host: Host, signal: AbortSignal): Promise<Holdings>;
   /** The volumes that the pulled image declares, as absolute paths with no slash at the end. */
   volumesOf(host: Host, launch: Launch, signal: AbortSignal): Promise<string[]>;
-  /** The proxy's running totals, which start again now and then. */
-  count(host: Host, signal: AbortSignal): Promise<Counts>;
+  /** The real requests that the proxy has seen. */
+  count(host: Host, query: RequestQuery, signal: AbortSignal): Promise<Requests>;
   /** Waits a few seconds for one that is running. */
   migration(host: Host, signal: AbortSignal): Promise<Migration>;
   /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */

@@ -1,5 +1,6 @@
 // Caddy, before the app: it names the release in every reply, and ends TLS.
 import { APP_PORT } from "../config/service.js";
+import { PROBE } from "../system/request-log.js";
 import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import { PREVIEW_HOST, type Launch } from "../contracts/remote.js";
@@ -18,38 +19,66 @@ export const CLOSING = `${FOLDER}/closing`;
 export const UPSTREAMS = { plain: `127.0.0.1:${APP_PORT}`, upgraded: `[::ffff:127.0.0.1]:${APP_PORT}` };
 
 /** One line for each request, with nothing of the visitor's in it. */
-const STATUS_LOG = `${FOLDER}/statuses.log`;
+export const STATUS_LOG = `${FOLDER}/statuses.log`;
 
 const LOGGING = {
   logs: {
-    default: { exclude: ["http.log.access"] },
+    // An error names its request, whose address and headers may hold a visitor's token.
+    default: {
+      exclude: ["http.log.access"],
+      encoder: { format: "filter", wrap: { format: "json" }, fields: { request: { filter: "delete" } } },
+    },
     statuses: {
       include: ["http.log.access"],
       writer: { output: "file", filename: STATUS_LOG, roll_size_mb: 10, roll_keep: 1, roll_gzip: false },
       encoder: {
         format: "filter",
-        wrap: { format: "json", time_key: "", level_key: "", name_key: "", message_key: "" },
+        wrap: { format: "json", level_key: "", name_key: "", message_key: "" },
         fields: Object.fromEntries(
-          ["request", "resp_headers", "user_id", "bytes_read", "size", "duration"].map((name) => [
-            name,
-            { filter: "delete" },
-          ]),
+          ["request", "resp_headers", "bytes_read", "size"].map((name) => [name, { filter: "delete" }]),
         ),
       },
     },
   },
 };
 
-/** A balancer's health checks, and checks at the machine's own address. Caddy 2.8 renamed the variable. */
-const UNCOUNTED = {
-  match: [{ header: { "X-Forwarded-For": null } }],
-  handle: [{ handler: "vars", skip_log: true, log_skip: true }],
+/** cutover's probes, and behind a balancer its health checks, which are not forwarded. Caddy 2.8 renamed the variable. */
+function uncounted(isBehindBalancer: boolean | undefined): JsonObject {
+  const headers = [{ [PROBE.header]: ["*"] }, { "User-Agent": [PROBE.agent] }];
+  return {
+    match: [...headers, ...(isBehindBalancer ? [{ "X-Forwarded-For": null }] : [])].map((header) => ({ header })),
+    handle: [{ handler: "vars", skip_log: true, log_skip: true }],
+  };
+}
+
+/** Logs how long the app took to begin its answer. The user's id is the one field that Caddy 2.7 lets a config fill. */
+const NOTE_WAIT = {
+  handle: [
+    {
+      handler: "map",
+      source: "",
+      destinations: ["{http.auth.user.id}"],
+      defaults: ["{http.reverse_proxy.upstream.latency_ms}"],
+    },
+  ],
 };
 
-/** Prints the requests and the errors. A request that its client gave up on has the status 0 or 499. */
-export const COUNT_REQUESTS = sh`
-  cat ${STATUS_LOG} 2>/dev/null | awk '/}/ { all++ } /"status":(0|499|5..)[,}]/ { bad++ } END { print "requests " all + 0; print "errors " bad + 0 }'
-`;
+/**
+ * An app may close an idle connection just as a request is sent on it, so the proxy closes first. It sends a read again if that
+ * happens all the same. It cannot do so for a write, whose connections are therefore kept only while they are busy.
+ */
+const IDLE = { read: "1s", write: "50ms" };
+const IS_READ = { method: ["GET", "HEAD", "OPTIONS"], header: { "Content-Length": null } };
+
+/** With no TCP probes, by which requests.ts tells these connections from WebSockets. */
+function pooledFor(idle: string): JsonObject {
+  return {
+    transport: {
+      protocol: "http",
+      keep_alive: { idle_timeout: idle, probe_interval: "-1s", max_idle_conns_per_host: 32 },
+    },
+  };
+}
 
 const CLOSE_WHEN_TOLD = {
   match: [{ file: { root: CLOSING, try_files: ["/{time.now.unix}"] } }],
@@ -73,7 +102,7 @@ function toApp(release: string, version: string, dial: string, host?: string): J
 }
 
 /** `managed` are the domains that it has certificates for, or is to get them for. */
-function configFor(
+export function configFor(
   { spec, version, issuer }: Launch,
   release: string,
   managed: string[],
@@ -84,15 +113,16 @@ function configFor(
   const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
   const counted = { ...server, logs: {} };
   const app = [
-    ...(spec.isBehindBalancer ? [UNCOUNTED] : []),
     // Java asks for h2c in every plain request, and is not given it.
     {
       match: [{ header: { Upgrade: ["*"] }, not: [{ header: { Upgrade: ["h2c"] } }] }],
       handle: [toApp(release, version, UPSTREAMS.upgraded)],
     },
     CLOSE_WHEN_TOLD,
-    { handle: [toApp(release, version, UPSTREAMS.plain)] },
+    { match: [IS_READ], handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...pooledFor(IDLE.read) }] },
+    { handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...pooledFor(IDLE.write) }] },
   ];
+  const counting = [uncounted(spec.isBehindBalancer), NOTE_WAIT];
   const common = {
     admin: { listen: `unix/${ADMIN_SOCKET}`, config: { persist: false } },
     storage: { module: "file_system", root: storageOf(issuer) },
@@ -103,7 +133,7 @@ function configFor(
     source: "static",
     ranges: ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"],
   };
-  const plain = { ...counted, trusted_proxies: trusted, routes: app };
+  const plain = { ...counted, trusted_proxies: trusted, routes: [...counting, ...app] };
   if (domains.length === 0) return { ...common, apps: { http: { servers: { app: plain } } } };
 
   const preview = { match: [{ host: [PREVIEW_HOST] }], handle: [toApp(release, version, UPSTREAMS.plain, domains[0])] };
@@ -116,7 +146,7 @@ function configFor(
     trusted_roots_pem_files: acme.ca === undefined ? undefined : [`${FOLDER}/acme.pem`],
   };
   const servers = {
-    app: { ...counted, routes: hasPreview ? [preview, ...app] : app, tls_connection_policies: [{}] },
+    app: { ...counted, routes: [...counting, ...(hasPreview ? [preview] : []), ...app], tls_connection_policies: [{}] },
     redirect: { ...server, listen: [":80"], routes: [CLOSE_WHEN_TOLD, redirect] },
   };
   const previewed = hasPreview ? [PREVIEW_HOST] : [];
@@ -183,4 +213,5 @@ export function serveAllDomains(isForced: boolean): string {
   `;
 }
 
-export const PROXY_ERRORS = sh`docker logs --tail 200 cutover-proxy 2>&1 | grep '"level":"error"' | tail -n 3`;
+/** An earlier cutover's proxy quotes visitors' requests, and those lines are left out. */
+export const PROXY_ERRORS = sh`docker logs --tail 200 cutover-proxy 2>&1 | grep '"level":"error"' | grep -v '"request":' | tail -n 3`;

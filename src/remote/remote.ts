@@ -22,7 +22,8 @@ import { describeImage, FIND_HOLDINGS, holdingsIn, volumesIn } from "./holdings.
 import { digestsIn, INSTALL_DOCKER, pinned, pull, registryOf } from "./images.js";
 import { Keys, userDataFor, type Vault } from "./keys.js";
 import { claim, guarded, linesOf, logs, MAKE_HOST_KEY, OVERTAKEN, USE_HOST_KEY, type Source } from "./machine.js";
-import { COUNT_REQUESTS, PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
+import { PROXY_ERRORS, serveAllDomains, startProxy } from "./proxy.js";
+import { listRequests, requestsIn } from "./requests.js";
 import { assertInstalled, hasTerminal, Ssh } from "./ssh.js";
 import { outwaitRefusal, type Reply } from "./ssh-process.js";
 import { cutShortIn, SHUT_DOWN, STOP_WORKERS } from "./stopping.js";
@@ -193,9 +194,8 @@ export function createRemote(settings: RemoteSettings): Remote {
       return volumesIn(await ask(host, "reading the image", describeImage(pinned(spec.image, images)), signal));
     },
 
-    async count(host, signal) {
-      const output = await ask(host, "counting requests", COUNT_REQUESTS, signal);
-      return { requests: figure(output, "requests") ?? 0, errors: figure(output, "errors") ?? 0 };
+    async count(host, query, signal) {
+      return requestsIn(await ask(host, "counting requests", listRequests(query), signal), query);
     },
 
     install: (host, order, signal) =>

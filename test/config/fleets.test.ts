@@ -26,7 +26,7 @@ test("percentages are taken as people type them", async () => {
       { weight: 25, forMs: null },
       { weight: 50, forMs: 60_000 },
     ],
-    ...{ maxErrorRate: 0.005, minRequests: 300, whenInconclusive: "pause" },
+    ...{ maxErrorRate: 0.005, minRequests: 300 },
   });
 });
 

@@ -146,18 +146,16 @@ describeEc2("an ALB", () => {
     record(blue, "02:20", 200, 101);
     record(green, "03:10", 500);
     const counts = new AlbCounts(cloud.options);
-    const totalsAt = (time: string) => counts.totals(balancer, [green, blue], at("00:30"), at(time), signal);
+    const read = (group: string, time: string, cursor?: string) =>
+      counts.requests(balancer, group, { lastMs: +at(time) - +at("00:30"), cursor }, at(time), signal);
 
-    expect(await totalsAt("03:59")).toEqual([
-      { requests: 0, errors: 0 },
-      { requests: 0, errors: 0 },
-    ]);
-    for (const time of ["05:01", "05:59"])
-      expect(await totalsAt(time)).toEqual([
-        { requests: 5, errors: 3 },
-        { requests: 4, errors: 0 },
-      ]);
+    const early = await read(green, "03:59");
+    const settled = await read(green, "05:01", early.cursor);
+
+    expect([early.slices, (await read(green, "05:59", settled.cursor)).slices]).toEqual([[], []]);
+    expect(settled.slices).toMatchObject([{ requests: 5, errors: 3, clientErrors: 1 }]);
     expect(cloud.calls()).toHaveLength(1);
+    expect((await read(blue, "05:01")).slices).toMatchObject(Array(2).fill({ requests: 2, errors: 0 }));
   });
 });
 

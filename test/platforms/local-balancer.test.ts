@@ -5,6 +5,7 @@ import { createHost, environmentId, openSite, signal } from "../support/local-ho
 import { describeWithHaproxy } from "../support/tools.js";
 import { until } from "../support/until.js";
 import { balancerContract, driving } from "./balancer-contract.js";
+import { expectEveryKindOfEnding } from "./counting-contract.js";
 
 async function open(options: object = { balancer: true }) {
   const project = await createHost();
@@ -21,36 +22,21 @@ async function open(options: object = { balancer: true }) {
     url: project.url,
     direct: { protocol: "http", port: 80 },
   };
-  const counts = async (pool) =>
-    (await router.count({ address, pools: [pool], since: new Date() }, signal))[pool.release];
-  return { ...rig, ...driving(rig), project, counts };
+  const read = (pool, query = { lastMs: 600_000 }) => router.count({ address, pool, ...query }, signal);
+  return { ...rig, ...driving(rig), project, read };
 }
 
 function countsEveryKindOfEnding(options: object): void {
-  test("a 5xx, a dropped request and one that was given up on are errors, and a 4xx is not", async () => {
-    const { attached, route, counts, project, url } = await open(options);
-    const pool = await attached("v1-dropping");
-    await route([pool, 100]);
-    const load = project.load({ clients: 2, keepAlive: true, pauseMs: 1 });
-    await until("there were requests", () => load.report.requests > 100);
-    const { requests, failures } = await load.stop();
-    for (const path of ["/version", "/version"]) await get(url + path, { method: "HEAD" });
-    project.setFault("v1-dropping", "unhealthy");
-    await get(url);
-    project.setFault("v1-dropping", "hangs");
-    await expect(get(url, { signal: AbortSignal.timeout(100) })).rejects.toThrow();
-    project.setFault("v1-dropping");
-
-    const wanted = { requests: requests + 4, errors: failures.length + 2 };
-    await until("all are counted", async () => (await counts(pool)).requests >= wanted.requests);
-    expect(await counts(pool)).toEqual(wanted);
-    expect(failures.length).toBeGreaterThan(15);
-
-    const other = await attached("v2");
+  test("it tells how each request ended, and which still wait, for each release apart", async () => {
+    const { attached, route, read, url } = await open(options);
+    const [other, pool] = [await attached("v1"), await attached("v2")];
     await route([other, 100]);
-    for (const status of [404, 304, 204, 503]) await get(`${url}/?status=${status}`);
-    await until("all are counted", async () => (await counts(other)).requests >= 4);
-    expect(await counts(other)).toEqual({ requests: 4, errors: 1 });
+    await get(url);
+    await route([pool, 100]);
+
+    await expectEveryKindOfEnding({ url, read: (query) => read(pool, query) });
+
+    expect((await read(other)).slices).toMatchObject([{ requests: 1, errors: 0 }]);
   });
 }
 
@@ -119,21 +105,21 @@ test("a folder whose path leaves no room for HAProxy's socket is refused in pref
   await expect(router.preflight(null, signal)).rejects.toMatchObject({ hint: expect.stringContaining("shorter path") });
 });
 
-describe("the forwarder, with maxErrorRate", () => {
-  countsEveryKindOfEnding({ maxErrorRate: 0.02 });
+describe("the forwarder", () => {
+  countsEveryKindOfEnding({});
 
   test.each([
     ["TLS", "\x16\x03\x01\x00\r\n\r\n"],
     ["a negative length", "POST / HTTP/1.1\r\nContent-Length: -40\r\n\r\nx"],
     ["a negative chunk", "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n-6\r\nx"],
   ])("what is not HTTP is passed on, and not counted: %s", async (_, text) => {
-    const { attached, route, counts, project } = await open({ maxErrorRate: 0.02 });
+    const { attached, route, read, project } = await open({});
     const pool = await attached("v1");
     await route([pool, 100]);
 
     const socket = connect(project.port, "127.0.0.1").end(text);
 
     expect(String(Buffer.concat(await socket.toArray()))).toContain("400 Bad Request");
-    expect(await counts(pool)).toEqual({ requests: 0, errors: 0 });
+    expect((await read(pool)).slices).toEqual([]);
   });
 });

@@ -33,7 +33,7 @@ test("traffic moves in steps, between one pair of hooks, and blue goes once it h
   ]);
   expect([result.outcome, verdictsOf(result), result.traffic]).toEqual([
     "deployed",
-    ["10 pass", "50 pass"],
+    ["10 pass", "50 pass", "100 pass"],
     [{ release: result.live.id, version: "v2", percent: 100 }],
   ]);
   expect((await sim.run("history")).runs[0].analysis).toEqual(result.analysis);
@@ -100,7 +100,7 @@ test("an outage that both share is inconclusive, also with maxErrorRate", async 
 });
 
 test("--full leaves out the steps, and not the verdict on the watch", async () => {
-  const { sim, balancer } = await fleet({ maxErrorRate: 0.02 });
+  const { sim, balancer } = await fleet({ whenInconclusive: "pause" });
   balancer.load = 0;
 
   expect([(await sim.run("deploy", "v2", { full: true })).outcome, sim.versions().length]).toEqual(["inconclusive", 6]);
@@ -240,7 +240,7 @@ test("a step that was cut off starts again, and one that had passed does not", a
 
   const result = await sim.run("deploy", "v2");
 
-  expect([verdictsOf(result), shifts().length]).toEqual([["10 pass", "50 pass"], 3]);
+  expect([verdictsOf(result), shifts().length]).toEqual([["10 pass", "50 pass", "100 pass"], 3]);
 });
 
 test("a release that will not drain is a leftover, and is not destroyed", async () => {

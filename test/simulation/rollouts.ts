@@ -1,7 +1,7 @@
 // Seeded rollouts with made-up errors, put through the product's own verdict: 20 windows of 500 requests at each of 5%,
 // 25% and 50%.
+import type { Counts } from "../../src/contracts/analysis.js";
 import { NO_EVIDENCE, weigh } from "../../src/rollout/analysis/evidence.js";
-import { NO_COUNTS, plus } from "../../src/rollout/analysis/meter.js";
 import { ruleOnCounts } from "../../src/rollout/analysis/verdict.js";
 import { Scheduler } from "./world/scheduler.js";
 
@@ -9,6 +9,9 @@ const SHARES = [0.05, 0.25, 0.5];
 const WINDOWS = 20;
 const REQUESTS = 500;
 const OUTAGE = { windows: 3, rate: 0.3 };
+
+const NO_COUNTS = { requests: 0, errors: 0 };
+const plus = (a: Counts, b: Counts) => ({ requests: a.requests + b.requests, errors: a.errors + b.errors });
 
 export interface Releases {
   /** The share of its requests that each fails. */
@@ -21,7 +24,8 @@ export interface Releases {
 }
 
 /** Steps from one success to the next, so that a small rate is quick. */
-function binomial(random: () => number, trials: number, rate: number): number {
+export function binomial(random: () => number, trials: number, rate: number): number {
+  if (rate === 0) return 0;
   const gap = () => Math.floor(Math.log(1 - random()) / Math.log(1 - rate)) + 1;
   let successes = 0;
   for (let trial = gap(); trial <= trials; trial += gap()) successes++;
@@ -55,10 +59,14 @@ function rollOut(random: () => number, { blue, green, clump = 1, hasOutage }: Re
   return null;
 }
 
-export function rollOutMany(releases: Releases, rollouts: number) {
-  const scheduler = new Scheduler(1);
-  const ends = Array.from({ length: rollouts }, () => rollOut(() => scheduler.random(), releases));
+/** `ends` has, for each rollout, green's requests until it was rolled back. */
+export function summaryOf(ends: (number | null)[]) {
   const caught = ends.filter((requests) => requests !== null).sort((a, b) => a - b);
   // A rollout that was never caught counts as the longest.
-  return { rolledBack: caught.length / rollouts, medianRequests: caught[Math.floor(rollouts / 2)] ?? Infinity };
+  return { rolledBack: caught.length / ends.length, medianRequests: caught[Math.floor(ends.length / 2)] ?? Infinity };
+}
+
+export function rollOutMany(releases: Releases, rollouts: number) {
+  const scheduler = new Scheduler(1);
+  return summaryOf(Array.from({ length: rollouts }, () => rollOut(() => scheduler.random(), releases)));
 }

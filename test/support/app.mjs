@@ -13,7 +13,8 @@
 //   abrupt       dies at SIGTERM without finishing its requests
 //   stubborn     ignores SIGTERM
 //
-// Routes: /healthz, /version (JSON), /env, /exit, and anything else gives the version as text, after ?ms=N if given.
+// Routes: /healthz, /version (JSON), /env, /exit, /hang, /drop, /stream (which never ends), and anything else gives the version
+// as text, after ?ms=N if given. An upgrade is accepted, and then nothing is said.
 // ONLY_HOST makes it refuse other Host headers. TLS_CERT and TLS_KEY, as PEM text, make it serve HTTPS.
 import { readFileSync } from "node:fs";
 import http from "node:http";
@@ -49,6 +50,9 @@ async function answer(request, response) {
   if (pathname === "/healthz") return send(200, "ok");
   if (pathname === "/version") return send(200, JSON.stringify({ version: claimed }));
   if (pathname === "/env") return send(200, JSON.stringify({ pid: process.pid, cwd: process.cwd(), env: process.env }));
+  if (pathname === "/hang") return;
+  if (pathname === "/drop") return request.socket.destroy();
+  if (pathname === "/stream") return response.writeHead(200).write("data: 1\n\n");
   const isUnlucky = ++served % 5 === 0;
   if (on.has("flaky") && isUnlucky) return send(500, "out of luck");
   if (on.has("dropping") && isUnlucky) return request.socket.destroy();
@@ -64,6 +68,11 @@ if (faults().includes("exits")) {
 }
 
 const server = TLS_CERT ? https.createServer({ cert: TLS_CERT, key: TLS_KEY }, answer) : http.createServer(answer);
+server.on("upgrade", (_request, socket) => {
+  socket.write("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n");
+  socket.on("error", () => {}).on("end", () => socket.end());
+  socket.resume();
+});
 if (faults().includes("silent")) setInterval(() => {}, 60_000);
 else server.listen(Number(PORT), "127.0.0.1");
 

@@ -1,7 +1,7 @@
 // Each release's requests and errors, from CloudWatch.
 import type { MetricDataQuery } from "@aws-sdk/client-cloudwatch";
 import type { Account } from "../../config/platforms/ec2.js";
-import type { Counts } from "../../contracts/analysis.js";
+import type { RequestQuery, Requests, Slice } from "../../contracts/analysis.js";
 import { CloudFault } from "../cloud.js";
 import { AwsClient, type Service } from "./aws-client.js";
 import type * as Sdk from "./cloudwatch-sdk.js";
@@ -11,6 +11,8 @@ const MINUTE_MS = 60_000;
 const SETTLING_MS = 2 * MINUTE_MS;
 /** The rest of the request's minute, and then the settling. */
 export const COUNT_LAG_MS = MINUTE_MS + SETTLING_MS;
+
+const LONGEST_MS = 60 * MINUTE_MS;
 
 const CLOUDWATCH: Service<typeof Sdk> = {
   name: "CloudWatch",
@@ -34,25 +36,21 @@ function queryFor(Id: string, MetricName: string, dimensions: Record<string, str
 
 /**
  * A machine that crashes or hangs makes the balancer's own 502 or 504, which CloudWatch gives to no group. So a group is
- * charged with its requests that had no answer, up to the number of those.
+ * charged with its requests that had no answer, up to the number of those. A visitor who leaves makes a 460, and no error.
  */
-function totalOf([requests, ...answers]: Series[], balancerErrors: Series): Counts {
-  const total = { requests: 0, errors: 0 };
-  for (const [minute, count] of requests ?? []) {
+function slicesOf([requests, ...answers]: Series[], balancerErrors: Series, now: Date): Slice[] {
+  const minutes = [...(requests ?? [])].sort(([one], [other]) => other - one);
+  return minutes.map(([minute, count]) => {
     const byStatus = answers.map((series) => series.get(minute) ?? 0);
-    const unanswered = Math.max(
-      0,
-      byStatus.reduce((left, answered) => left - answered, count),
-    );
-    total.requests += count;
-    total.errors += (byStatus.at(-1) ?? 0) + Math.min(unanswered, balancerErrors.get(minute) ?? 0);
-  }
-  return total;
+    const unanswered = Math.max(0, count - byStatus.reduce((sum, answered) => sum + answered, 0));
+    const dropped = Math.min(unanswered, balancerErrors.get(minute) ?? 0);
+    const [, , clientErrors = 0, errors = 0] = byStatus;
+    const agoMs = now.getTime() - minute - MINUTE_MS;
+    return { agoMs, requests: count, errors: errors + dropped, clientErrors, answeredMs: [], leftMs: [] };
+  });
 }
 
 export class AlbCounts extends AwsClient<typeof Sdk> {
-  private last: { key: string; totals: Counts[] } | null = null;
-
   constructor(account: Account) {
     super(CLOUDWATCH, account);
   }
@@ -67,30 +65,27 @@ export class AlbCounts extends AwsClient<typeof Sdk> {
     );
   }
 
-  /** For each group, over the whole minutes since then that have settled. Each read is charged for, so one is made a minute. */
-  async totals(
+  /** Over the whole minutes that have settled. Each read is charged for, and with a cursor there is one a minute. */
+  async requests(
     balancerArn: string,
-    groupArns: string[],
-    since: Date,
+    groupArn: string,
+    { lastMs, cursor }: RequestQuery,
     now: Date,
     signal: AbortSignal,
-  ): Promise<Counts[]> {
-    const StartTime = new Date(Math.ceil(since.getTime() / MINUTE_MS) * MINUTE_MS);
+  ): Promise<Requests> {
+    const since = cursor === undefined ? now.getTime() - Math.min(lastMs, LONGEST_MS) : Number(cursor);
+    const StartTime = new Date(Math.ceil(since / MINUTE_MS) * MINUTE_MS);
     const EndTime = new Date(Math.floor((now.getTime() - SETTLING_MS) / MINUTE_MS) * MINUTE_MS);
-    if (EndTime <= StartTime) return groupArns.map(() => ({ requests: 0, errors: 0 }));
-    const key = JSON.stringify([groupArns, StartTime, EndTime]);
-    if (this.last?.key === key) return this.last.totals;
+    const rest = { openMs: [], cursor: String(Math.max(StartTime.getTime(), EndTime.getTime())), hasProbes: true };
+    if (EndTime <= StartTime) return { slices: [], ...rest };
 
     const LoadBalancer = balancerArn.replace(/^.*:loadbalancer\//, "");
-    const byGroup = groupArns.map((arn, group) =>
-      GROUP_METRICS.map((name, metric) =>
-        queryFor(`g${group}m${metric}`, name, { LoadBalancer, TargetGroup: arn.replace(/^.*:/, "") }),
-      ),
-    );
+    const TargetGroup = groupArn.replace(/^.*:/, "");
+    const queries = GROUP_METRICS.map((name, index) => queryFor(`m${index}`, name, { LoadBalancer, TargetGroup }));
     const own = queryFor("balancer", "HTTPCode_ELB_5XX_Count", { LoadBalancer });
     const reply = await this.retried(
       "GetMetricData",
-      { MetricDataQueries: [own, ...byGroup.flat()], StartTime, EndTime },
+      { MetricDataQueries: [own, ...queries], StartTime, EndTime },
       signal,
     );
     if (!reply?.MetricDataResults?.every(({ StatusCode }) => StatusCode === "Complete"))
@@ -99,7 +94,6 @@ export class AlbCounts extends AwsClient<typeof Sdk> {
       const { Timestamps = [], Values = [] } = reply.MetricDataResults?.find((result) => result.Id === Id) ?? {};
       return new Map(Timestamps.map((time, index) => [time.getTime(), Values[index] ?? 0]));
     };
-    this.last = { key, totals: byGroup.map((queries) => totalOf(queries.map(seriesOf), seriesOf(own))) };
-    return this.last.totals;
+    return { slices: slicesOf(queries.map(seriesOf), seriesOf(own), now), ...rest };
   }
 }

@@ -154,10 +154,9 @@ export function albRouter(ec2: Ec2Client, settings: AlbSettings, context: Platfo
       );
     },
 
-    async count({ address: { id = "" }, pools, since }, signal) {
-      const arns = await Promise.all(pools.map((pool) => arnOf(pool, new Map(), signal)));
-      const totals = await counts.totals(balancerArnOf(id), arns, since, systemClock.date(), signal);
-      return Object.fromEntries(totals.map((total, index) => [pools[index]?.release ?? "", total]));
+    async count({ address: { id = "" }, pool, ...query }, signal) {
+      const group = await arnOf(pool, new Map(), signal);
+      return counts.requests(balancerArnOf(id), group, query, systemClock.date(), signal);
     },
 
     // A balancer's network interfaces outlast it, and hold its security group.

@@ -1,33 +1,16 @@
 // HAProxy on a fixed loopback port as the router. Each release is one backend, and each machine a server in it.
-import type { Counts } from "../../contracts/analysis.js";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { MachineShares, Pool, Router } from "../../contracts/platform.js";
 import { systemClock } from "../../system/clock.js";
 import { poll } from "../common.js";
 import { addressKeeping, claimAddress, ensureListener, isListening, refusal, requirePort } from "./address.js";
 import { BACKENDS, command, MAP_FILE, requireHaproxy, runningSplit, SERVER_OPTIONS, serversOf } from "./haproxy.js";
-import { splitEntry, stats, type Stat } from "./haproxy.js";
+import { isServerOf, splitEntry, stats, sum, type Stat } from "./haproxy.js";
+import { requestsOf } from "./haproxy-requests.js";
 import { addressRecords, type PoolRecord, type Site } from "./records.js";
 
 /** For the keeper to pass a move on, or to start HAProxy again. */
 const KEEPER_MS = 2000;
-
-const isServerOf = (backend: string) => (row: Stat) => row.pxname === backend && row.svname !== "BACKEND";
-
-function sum(rows: Stat[], ...fields: string[]): number {
-  return rows.flatMap((row) => fields.map((field) => Number(row[field] ?? 0))).reduce((a, b) => a + b, 0);
-}
-
-/**
- * A request that was dropped is in no counter of errors, so errors are those that ended without a good answer. HAProxy's own
- * 400 for a client that gave up waiting is in the backend's row, and not in a server's.
- */
-function countsOf(rows: Stat[], backend: string): Counts {
-  const own = rows.filter(({ pxname, svname }) => pxname === backend && svname === "BACKEND");
-  const requests = sum(own, "stot") - sum(own, "scur");
-  const answered = sum(own, "hrsp_1xx", "hrsp_2xx", "hrsp_3xx") + sum(rows.filter(isServerOf(backend)), "hrsp_4xx");
-  return { requests, errors: Math.max(0, requests - answered) };
-}
 
 export function haproxyRouter(site: Site): Router {
   const pools = (): PoolRecord[] => addressRecords(site).read("pools") ?? [];
@@ -62,7 +45,8 @@ export function haproxyRouter(site: Site): Router {
       const message = `The local balancer has room for ${BACKENDS.length} releases, and all are taken.`;
       throw new CutoverError("balancer-full", message, { hint: "Run `cutover prune`." });
     }
-    const record = { name: pool.name, backend, healthPath, machines: pool.machines.map(({ id }) => id) };
+    const since = recordOf(pool) ? recordOf(pool)?.since : Date.now();
+    const record = { name: pool.name, backend, healthPath, since, machines: pool.machines.map(({ id }) => id) };
     addressRecords(site).write("pools", [...others, record]);
     return record;
   }
@@ -164,11 +148,6 @@ export function haproxyRouter(site: Site): Router {
       return null;
     },
 
-    async count(request, signal) {
-      const rows = await stats(site, signal);
-      return Object.fromEntries(
-        request.pools.map((pool) => [pool.release, countsOf(rows, recordOf(pool)?.backend ?? "")]),
-      );
-    },
+    count: ({ pool, ...query }, signal) => requestsOf(site, recordOf(pool), query, signal),
   };
 }

@@ -1,16 +1,20 @@
 // A forwarder on a fixed loopback port as the router. The forwarder, local-forwarder.main.ts, reads its target for each new
 // connection, so a move is one atomic write.
+import { connect } from "node:net";
+import { json } from "node:stream/consumers";
+import type { Requests } from "../../contracts/analysis.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { PlatformContext, Router } from "../../contracts/platform.js";
+import { summarizeTotals } from "../../system/request-log.js";
 import { heldBy, ONE_MACHINE_AT_A_TIME } from "../common.js";
 import { addressKeeping, claimAddress, ensureListener, isRunning, later, refusal, requirePort } from "./address.js";
+import { LOOPBACK } from "./host.js";
 import { askForwarder } from "./machines.js";
 import { addressRecords, machineRecords, type Site } from "./records.js";
 
 export interface Target {
   id: string;
   port: number;
-  release: string;
   isCounted: boolean;
 }
 
@@ -22,7 +26,6 @@ export function targetOf(site: Site): Target | null {
     machine && {
       id: target.machine,
       port: machine.port,
-      release: machine.release,
       isCounted: target.isCounted ?? false,
     }
   );
@@ -44,14 +47,14 @@ function requireCounting(site: Site): void {
 }
 
 export function forwarderRouter(site: Site, { endpoint, maxErrorRate }: PlatformContext): Router {
-  const isCounted = maxErrorRate !== undefined && endpoint.protocol === "http";
+  const isCounted = maxErrorRate !== false && endpoint.protocol === "http";
   return {
     ...addressKeeping(site, "forwarder", () => holderOf(site) === null),
     can: { ...ONE_MACHINE_AT_A_TIME, counters: isCounted },
 
     async preflight(_address, signal) {
       await requirePort(site, "forwarder", signal);
-      if (isCounted) requireCounting(site);
+      if (isCounted && maxErrorRate !== undefined) requireCounting(site);
       return [];
     },
 
@@ -73,11 +76,17 @@ export function forwarderRouter(site: Site, { endpoint, maxErrorRate }: Platform
 
     read: () => later(() => heldBy(holderOf(site))),
 
-    async count({ pools }) {
-      const { requests } = await askForwarder(site);
-      if (!requests)
-        throw new CutoverError("cloud-error", "The forwarder did not give its counts.", { transient: true });
-      return Object.fromEntries(pools.map(({ release }) => [release, requests[release] ?? { requests: 0, errors: 0 }]));
+    async count({ pool, lastMs, cursor }, signal) {
+      const silent = (cause?: unknown): never => {
+        throw new CutoverError("cloud-error", "The forwarder did not give its counts.", { transient: true, cause });
+      };
+      const port = addressRecords(site).read("forwarder")?.requestsPort;
+      if (port === undefined || !isRunning(site, "forwarder")) {
+        const { requests = silent() } = await askForwarder(site);
+        return summarizeTotals(requests[pool.release] ?? { requests: 0, errors: 0 }, { lastMs, cursor });
+      }
+      const question = JSON.stringify({ machine: pool.machines[0]?.id, lastMs, cursor });
+      return (await json(connect({ host: LOOPBACK, port, signal }).end(question)).catch(silent)) as Requests;
     },
   };
 }

@@ -5,6 +5,7 @@ import { connect } from "node:net";
 import { delimiter, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { PROBE } from "../../system/request-log.js";
 import { LOOPBACK } from "./host.js";
 import { addressRecords, machineRecords, socketOf, type PoolRecord, type Site } from "./records.js";
 
@@ -14,6 +15,9 @@ export const MAP_FILE = "haproxy.map";
 /** The socket can add servers, but no backends. */
 export const BACKENDS = Array.from({ length: 16 }, (_, index) => `pool${index + 1}`);
 export const SERVER_OPTIONS = "check inter 1s fastinter 100ms downinter 200ms rise 1 fall 3";
+
+/** The log of requests, in memory. It has nothing of the visitors' in it. */
+export const RING = "requests";
 
 const SBIN = ["/usr/sbin", "/usr/local/sbin", "/sbin"];
 const LONGEST_SOCKET_PATH = 90;
@@ -72,6 +76,10 @@ global
   noreuseport
   stats socket "unix@\${CUTOVER_SOCKET}" mode 600 level admin
 
+ring ${RING}
+  format iso
+  size 2097152
+
 defaults
   mode http
   balance roundrobin
@@ -87,6 +95,10 @@ defaults
 
 frontend address
   bind ${LOOPBACK}:${site.port}
+  log ring@${RING} local0
+  log-format "%b %ST %Tr %Ta %ts"
+  option dontlognull
+  http-request set-log-level silent if { req.hdr(${PROBE.header}) -m found } || { req.fhdr(user-agent) -m str ${PROBE.agent} }
   http-request set-var(txn.split) str(split),map(${MAP_FILE})
   http-request set-var(txn.percent) var(txn.split),field(2,:),add(0)
   http-request set-var(txn.pool) var(txn.split),field(1,:)
@@ -130,6 +142,12 @@ export async function runningSplit(site: Site, signal?: AbortSignal): Promise<st
 
 /** A row of `show stat`, by HAProxy's own names. A backend's own row has the `svname` "BACKEND". */
 export type Stat = Partial<Record<string, string>>;
+
+export const isServerOf = (backend: string) => (row: Stat) => row.pxname === backend && row.svname !== "BACKEND";
+
+export function sum(rows: Stat[], ...fields: string[]): number {
+  return rows.flatMap((row) => fields.map((field) => Number(row[field] ?? 0))).reduce((a, b) => a + b, 0);
+}
 
 export async function stats(site: Site, signal: AbortSignal): Promise<Stat[]> {
   const [names = [], ...rows] = (await command(site, "show stat", signal)).split("\n").map((line) => line.split(","));

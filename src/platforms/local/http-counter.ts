@@ -1,38 +1,90 @@
-// Counts the HTTP/1 requests on a connection that is being forwarded. It only listens, so it can break nothing.
+// Notes the HTTP/1 requests on a connection that is being forwarded. It only listens, so it can break nothing.
 import type { Socket } from "node:net";
 import { HTTPParser } from "http-parser-js";
-import type { Counts } from "../../contracts/analysis.js";
+import type { RequestQuery, Requests } from "../../contracts/analysis.js";
 import { ifPossible } from "../../system/attempts.js";
+import { systemClock } from "../../system/clock.js";
+import { KEPT_REQUESTS, PROBE, summarize, type EndedRequest } from "../../system/request-log.js";
 
 const SKIP_BODY = 1;
+const DROPPED = 502;
 
-/** Call before any data flows. A request that has no whole answer when the connection ends is an error. */
-export function countRequests(client: Socket, machine: Socket, counts: Counts): void {
+interface Exchange {
+  method: string;
+  isProbe: boolean;
+  /** When the whole request had been sent. */
+  sentAt?: number;
+  answer?: { status: number; at: number };
+}
+
+/** One machine's requests. */
+export class RequestLog {
+  readonly open = new Set<Exchange>();
+  private ended: EndedRequest[] = [];
+
+  end(exchange: Exchange, status: EndedRequest["status"]): void {
+    this.open.delete(exchange);
+    if (exchange.isProbe) return;
+    const atMs = systemClock.now();
+    const until = exchange.answer?.at ?? atMs;
+    this.ended.push({ atMs, status, waitedMs: Math.round(until - (exchange.sentAt ?? until)) });
+    if (this.ended.length >= 2 * KEPT_REQUESTS) this.ended = this.ended.slice(-KEPT_REQUESTS);
+  }
+
+  tell(query: RequestQuery): Requests {
+    const now = systemClock.now();
+    const waiting = [...this.open].filter(({ isProbe, answer }) => !isProbe && !answer);
+    const openMs = waiting.map(({ sentAt = now }) => Math.round(now - sentAt));
+    return summarize(this.ended.toReversed(), openMs, now, query);
+  }
+}
+
+/** `headers` has names and values in turn. */
+function isProbe(headers: string[]): boolean {
+  return headers.some((text, index) => {
+    const name = index % 2 === 0 && text.toLowerCase();
+    return name === PROBE.header || (name === "user-agent" && headers[index + 1] === PROBE.agent);
+  });
+}
+
+/** Call before any data flows. A request is dropped if the machine ends the connection before its whole answer. */
+export function countRequests(client: Socket, machine: Socket, log: RequestLog): void {
   const [requests, replies] = [new HTTPParser("REQUEST"), new HTTPParser("RESPONSE")];
-  /** The methods of the requests that await an answer. */
-  const awaited: string[] = [];
+  const awaited: Exchange[] = [];
+  let newest: Exchange | undefined;
   let status = 0;
   let isHttp = true;
 
-  function settle(isError: boolean): void {
-    if (awaited.shift() === undefined) return;
-    counts.requests++;
-    if (isError) counts.errors++;
+  function settle(outcome: EndedRequest["status"]): void {
+    const exchange = awaited.shift();
+    if (exchange) log.end(exchange, outcome);
   }
 
-  requests[HTTPParser.kOnHeadersComplete] = ({ method }) => {
-    awaited.push(HTTPParser.methods[method] ?? "");
+  function stopListening(): void {
+    isHttp = false;
+    for (const exchange of awaited.splice(0)) log.open.delete(exchange);
+  }
+
+  requests[HTTPParser.kOnHeadersComplete] = ({ method, headers }) => {
+    newest = { method: HTTPParser.methods[method] ?? "", isProbe: isProbe(headers) };
+    awaited.push(newest);
+    log.open.add(newest);
+  };
+  requests[HTTPParser.kOnMessageComplete] = () => {
+    if (newest) newest.sentAt = systemClock.now();
   };
   replies[HTTPParser.kOnHeadersComplete] = ({ statusCode }) => {
     status = statusCode;
+    const [exchange] = awaited;
+    if (exchange && (status >= 200 || status === 101)) exchange.answer = { status, at: systemClock.now() };
     if (status === 101) {
-      settle(false);
-      isHttp = false;
+      settle(status);
+      stopListening();
     }
-    return awaited[0] === "HEAD" || status < 200 || status === 204 || status === 304 ? SKIP_BODY : 0;
+    return exchange?.method === "HEAD" || status < 200 || status === 204 || status === 304 ? SKIP_BODY : 0;
   };
   replies[HTTPParser.kOnMessageComplete] = () => {
-    if (status >= 200) settle(status >= 500);
+    if (status >= 200) settle(status);
     status = 0;
   };
 
@@ -44,15 +96,27 @@ export function countRequests(client: Socket, machine: Socket, counts: Counts): 
       // The parser would step back by a negative length, and read the same bytes for ever.
       if (!(length >= 0)) throw new Error("The body has no length that can be.");
     };
-    socket.on("data", (chunk: Buffer) => (isHttp &&= typeof ifPossible(() => parser.execute(chunk)) === "number"));
+    socket.on("data", (chunk: Buffer) => {
+      if (isHttp && typeof ifPossible(() => parser.execute(chunk)) !== "number") stopListening();
+    });
   }
-  // A reply with no length ends with its connection.
-  machine.on("end", () => isHttp && replies.finish());
-  // A client may leave in the middle of an answer, such as a stream, and that is not the machine's failure.
-  client.on("close", () => status >= 200 && !machine.readableEnded && !machine.errored && settle(status >= 500));
-  machine.on("close", () => {
+
+  // Whichever side ends first is the one that gave up. A visitor may leave in the middle of an answer, such as a stream.
+  function leave(): void {
+    while (awaited.length > 0) settle(awaited[0]?.answer?.status ?? "left");
+  }
+  function drop(): void {
+    while (awaited.length > 0) settle(DROPPED);
+  }
+  client.on("end", leave).on("error", leave).on("close", leave);
+  machine.on("end", () => {
+    // A reply with no length ends with its connection.
+    if (isHttp) replies.finish();
+    drop();
+  });
+  machine.on("error", () => {
     // The request may not have been read yet.
-    if (machine.bytesRead === 0 && machine.errored && awaited.length === 0) awaited.push("");
-    while (isHttp && awaited.length > 0) settle(true);
+    if (isHttp && !newest && machine.bytesRead === 0) awaited.push({ method: "", isProbe: false });
+    drop();
   });
 }

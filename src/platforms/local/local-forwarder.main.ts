@@ -1,20 +1,30 @@
 // The address: passes each TCP connection to the machine that was the target when it arrived.
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
-import type { Counts } from "../../contracts/analysis.js";
+import { json } from "node:stream/consumers";
+import type { RequestQuery } from "../../contracts/analysis.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
 import { identifyProcess } from "../../system/processes.js";
 import { targetOf, type Target } from "./forwarder.js";
 import { answerParent, LOOPBACK, receiveOrders, STARTED } from "./host.js";
-import { countRequests } from "./http-counter.js";
-import { addressRecords, type Site } from "./records.js";
+import { countRequests, RequestLog } from "./http-counter.js";
+import { addressRecords, machineRecords, type Site } from "./records.js";
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
 const site = (await receiveOrders()) as Site;
 const open = new Map<string, number>();
-/** By release. */
-const requests: Record<string, Counts> = {};
+/** By machine. */
+const logs = new Map<string, RequestLog>();
+
+function logOf(machine: string): RequestLog {
+  const known = logs.get(machine);
+  if (known) return known;
+  for (const id of logs.keys()) if (!machineRecords(site, id).read("machine")) logs.delete(id);
+  const log = new RequestLog();
+  logs.set(machine, log);
+  return log;
+}
 
 function count(machine: string, change: number): void {
   const total = (open.get(machine) ?? 0) + change;
@@ -30,7 +40,7 @@ function cut(socket: Socket): void {
 
 function forward(client: Socket, target: Target): void {
   const machine = connect({ host: LOOPBACK, port: target.port, ...SOCKET_OPTIONS });
-  if (target.isCounted) countRequests(client, machine, (requests[target.release] ??= { requests: 0, errors: 0 }));
+  if (target.isCounted) countRequests(client, machine, logOf(target.id));
   count(target.id, 1);
   machine.on("close", () => count(target.id, -1));
   machine.on("error", () => cut(client));
@@ -50,24 +60,35 @@ const server = createServer(SOCKET_OPTIONS, (client) => {
   }
 });
 const counter = createServer((socket) => {
-  socket.on("error", () => undefined).end(JSON.stringify({ ...Object.fromEntries(open), requests }));
+  socket.on("error", () => undefined).end(JSON.stringify(Object.fromEntries(open)));
+});
+const teller = createServer({ allowHalfOpen: true }, (socket) => {
+  socket.on("error", () => undefined);
+  json(socket.iterator({ destroyOnReturn: false }))
+    .then((asked) => {
+      const { machine, ...query } = asked as RequestQuery & { machine: string };
+      socket.end(JSON.stringify((logs.get(machine) ?? new RequestLog()).tell(query)));
+    })
+    .catch(() => socket.destroy());
 });
 
 try {
   await once(counter.listen(0, LOOPBACK), "listening");
+  await once(teller.listen(0, LOOPBACK), "listening");
   await once(server.listen({ port: site.port, host: LOOPBACK, backlog: 4096 }), "listening");
 } catch (error) {
   answerParent(codeOf(error) ?? messageOf(error));
   process.exit(1);
 }
 // A failed accept loses one connection, and must not end the rest.
-for (const listener of [server, counter]) listener.on("error", () => undefined);
+for (const listener of [server, counter, teller]) listener.on("error", () => undefined);
 
 // If the address was removed meanwhile, so was its folder, and this ends the process.
 const records = addressRecords(site);
 records.write("forwarder", {
   process: identifyProcess(process.pid),
   countPort: (counter.address() as AddressInfo).port,
+  requestsPort: (teller.address() as AddressInfo).port,
   countsRequests: true,
 });
 records.keepFresh();

@@ -153,7 +153,7 @@ export async function locateMachine(records: MachineRecords, signal: AbortSignal
   return { state: "stopped", reason: records.read("stopped")?.reason ?? "is no longer running" };
 }
 
-/** Open connections by machine, and beside them the requests by release. */
+/** Open connections by machine, and from an earlier cutover's forwarder the requests by release. */
 type ForwarderCounts = Partial<Record<`${typeof MACHINE_PREFIX}${string}`, number>> & {
   requests?: Record<string, Counts>;
 };

@@ -151,6 +151,8 @@ export interface PoolRecord {
   backend: string;
   healthPath: string;
   machines: string[];
+  /** When it got the backend, in Unix milliseconds. */
+  since?: number | undefined;
 }
 
 /** `percent` of the requests go to the first pool, by name, and the rest to the second. */
@@ -165,8 +167,9 @@ export interface SplitRecord {
 interface AddressFiles {
   /** Written before the listener starts. */
   address: { environmentId: string };
-  /** Written by the forwarder once it listens. `countPort` answers with the open connections of each machine. */
-  forwarder: { process: ProcessIdentity | null; countPort: number; countsRequests?: true };
+  /** Written by the forwarder once it listens. `countPort` answers with the open connections of each machine,
+   * and `requestsPort` with one machine's requests. An earlier cutover's forwarder lacks that, and may lack `countsRequests`. */
+  forwarder: { process: ProcessIdentity | null; countPort: number; requestsPort?: number; countsRequests?: true };
   target: { machine: string; isCounted?: true };
   /** Written by HAProxy's keeper, like the next. */
   balancer: { process: ProcessIdentity | null };

@@ -79,11 +79,11 @@ export function isAlarmingAsAWhole(totals: Window, evidence: Evidence): boolean 
 }
 
 /** The same test against a fixed rate, so that a release far over it need not serve out its step. */
-export function isSurelyOver(rate: number, { requests, errors }: Counts): boolean {
+export function isSurelyOver(rate: number, { requests, errors }: Counts, alarm = ALARM): boolean {
   if (rate === 0) return errors > 0;
   const logs = RATIOS.map((ratio) => {
     const worse = Math.min(ratio * rate, (1 + rate) / 2);
     return errors * Math.log(worse / rate) + (requests - errors) * Math.log((1 - worse) / (1 - rate));
   });
-  return meanOf(logs) >= ALARM;
+  return meanOf(logs) >= alarm;
 }

@@ -2,17 +2,21 @@
 import type { AnalysisContext, Query, Reading, StepAnalysis } from "../../contracts/analysis.js";
 import { invalid, messageOf } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
-import { certain, hasTraffic, runOf, withRole } from "../model/queries.js";
+import { certain, hasTraffic, label, runOf, withRole } from "../model/queries.js";
 import type { Release, State } from "../model/state.js";
 import type { OwnProbes } from "../outage-clock.js";
 import { aside, type Reader, type World } from "../world.js";
-import { eValueOf, isAlarmingAsAWhole, NO_EVIDENCE, weigh, type Evidence } from "./evidence.js";
-import { isCounted, Meter, NO_COUNTS, plus } from "./meter.js";
-import { describeCounts, ruleOnCounts, ruleOnReading, worstOf, type Tally } from "./verdict.js";
+import { baselineOf } from "./baseline.js";
+import type { Evidence } from "./evidence.js";
+import { countLagMs, isCounted, Meter, readHistory } from "./meter.js";
+import { Scorecard } from "./scorecard.js";
+import { describeCounts, ruleOnReading, worstOf } from "./verdict.js";
 
 const SHORTEST_WINDOW_MS = 100;
 /** Queries are put this many times in a step, and no more often than rounds are made. */
 const READINGS_PER_STEP = 10;
+/** A move may have landed this long before it was journalled. */
+const SWITCH_MARGIN_MS = 5000;
 
 function contextFor({ config }: World, state: State | null, release: string, version: string): AnalysisContext {
   const blue = state && withRole(state, "live");
@@ -41,26 +45,41 @@ export async function tryQueries(reader: Reader, release: string, version: strin
   await Promise.all(tries);
 }
 
+/** For how long green has had all the traffic. Without a blue, since its run began. */
+function sinceSwitchMs({ world, state }: Reader): number {
+  const at = withRole(state, "live")?.lostAddressAt ?? runOf(state).startedAt;
+  return Math.max(0, world.clock.date().getTime() - Date.parse(at));
+}
+
 export class Judge {
   private readonly meter: Meter | null;
-  private readonly tally: Tally;
+  private readonly card: Scorecard;
   private readonly subject: AnalysisContext;
+  /** When green got its present share, by the world's clock. */
+  private readonly startAt: number;
   /** Each query's last reading, and how many in a row have failed. */
   private readonly readings = new Map<Query, Reading & { failures: number }>();
   private countingFault: string | null = null;
+  private hasAskedBlue = false;
 
   constructor(
     private readonly reader: Reader,
-    green: Release,
+    private readonly green: Release,
     probes: OwnProbes,
   ) {
     const { world, state } = reader;
+    const { ramp } = runOf(state);
     const live = withRole(state, "live");
     const blue = hasTraffic(state, live?.id) ? live : undefined;
-    const hasUseForCounts = blue !== undefined || world.config.maxErrorRate !== undefined;
-    this.meter = hasUseForCounts && isCounted(world, green) ? new Meter(green, blue, probes, world) : null;
-    const evidence = runOf(state).ramp?.evidence ?? NO_EVIDENCE;
-    this.tally = { green: NO_COUNTS, blue: NO_COUNTS, evidence, isCompared: blue !== undefined };
+    this.startAt = world.clock.now() - (blue ? 0 : sinceSwitchMs(reader));
+    // Unless there were steps, green has had no visitors before, so all of its requests and all probes are the watch's.
+    const [from, settled] =
+      blue || ramp?.passed
+        ? [this.startAt, { requests: probes.ended, errors: probes.failed }]
+        : [this.startAt - SWITCH_MARGIN_MS - (state.traffic.lastMoveMs ?? 0), { requests: 0, errors: 0 }];
+    const isMetered = world.config.maxErrorRate !== false && isCounted(world, green);
+    this.meter = isMetered ? new Meter(green, blue, probes, from, settled) : null;
+    this.card = new Scorecard(world.config, blue !== undefined, ramp?.evidence);
     this.subject = contextFor(world, state, green.id, certain(green.version, "version"));
   }
 
@@ -68,48 +87,73 @@ export class Judge {
     return this.meter !== null || this.reader.world.config.analysis.length > 0;
   }
 
-  /** Counts that come late have to be waited for, and so have further windows where one alone looks bad. */
+  /** Counts that come late are waited for. So are further windows where one alone looks bad, and requests that may hang. */
   get overtimeMs(): number {
-    const { meter, tally } = this;
-    const lagMs = meter ? (this.reader.world.router.countLagMs ?? 0) : 0;
-    return isAlarmingAsAWhole(tally, tally.evidence) ? 2 * lagMs : lagMs;
+    const { meter, card } = this;
+    const { world } = this.reader;
+    if (!meter) return 0;
+    // Where blue had no visitors, there would be nothing to wait for.
+    const isDue = card.isCompared || world.config.maxErrorRate !== undefined || Boolean(card.baseline?.counts.requests);
+    const lagMs = isDue ? countLagMs(world, this.green) : 0;
+    const lookMs = 2 * Math.max(world.config.intervalMs, SHORTEST_WINDOW_MS);
+    const { suspenseMs, needsAnotherWindow } = card;
+    return lagMs + suspenseMs + (needsAnotherWindow ? lagMs : 0) + (needsAnotherWindow || suspenseMs > 0 ? lookMs : 0);
   }
 
   /** For the progress line. */
   get news(): string | null {
-    return this.meter && `it has failed ${describeCounts(this.tally.green)}`;
+    return this.meter && `it has failed ${describeCounts(this.card.counts.green)}`;
   }
 
   get evidence(): Evidence {
-    return this.tally.evidence;
+    return this.card.evidence;
   }
 
-  /** Takes in one window. The first call only sets the start. */
+  /** Takes in one window. */
   async count(signal: AbortSignal): Promise<void> {
-    const { meter, tally } = this;
+    const { meter, card } = this;
+    if (!meter) return;
+    const reader = aside(this.reader, signal);
     try {
-      const window = await meter?.read(aside(this.reader, signal));
-      signal.throwIfAborted();
-      if (!window) return;
-      tally.evidence = weigh(tally.evidence, window);
-      [tally.green, tally.blue] = [plus(tally.green, window.green), plus(tally.blue, window.blue)];
+      const [window] = await Promise.all([meter.read(reader), this.hasAskedBlue || this.askBlue(reader)]);
+      card.take(window, reader.world.clock.now() - this.startAt - countLagMs(reader.world, this.green));
       this.countingFault = null;
+      // A blue that did not answer may by now, and its own open requests have grown older.
+      if (card.needsBaseline && (card.suspenseMs > 0 || card.rule(false).verdict === "fail"))
+        await this.askBlue(reader);
+      signal.throwIfAborted();
     } catch (error) {
       signal.throwIfAborted();
       this.countingFault = messageOf(error);
     }
   }
 
+  /** Reads what blue was like, where it has no share. If it does not answer, green is judged without. */
+  private async askBlue(reader: Reader): Promise<void> {
+    const blue = withRole(reader.state, "live");
+    this.hasAskedBlue = true;
+    if (!blue || this.card.isCompared || !isCounted(reader.world, blue)) return;
+    const history = await readHistory(reader, blue).catch(() => null);
+    const idleMs = sinceSwitchMs(reader);
+    const servedMs = reader.world.clock.date().getTime() - Date.parse(blue.since) - idleMs;
+    if (history) this.card.baseline = baselineOf(history, servedMs, idleMs);
+  }
+
+  /** Null unless green has failed by now. */
+  get failure(): StepAnalysis | null {
+    const report = this.report(false);
+    return report.verdict === "fail" ? report : null;
+  }
+
   /** Resolves only once green has failed. */
   untilFailed(lengthMs: number, signal: AbortSignal): Promise<StepAnalysis> {
     const { clock, config } = this.reader.world;
     const repeat = async (pauseMs: number, look: () => Promise<void>): Promise<StepAnalysis> => {
-      for (;;) {
+      do {
         await clock.sleep(Math.max(pauseMs, config.intervalMs, SHORTEST_WINDOW_MS), signal);
         await look();
-        const report = this.report(false);
-        if (report.verdict === "fail") return report;
-      }
+      } while (!this.failure);
+      return this.report(false);
     };
     return Promise.race([
       repeat(0, () => this.count(signal)),
@@ -134,7 +178,10 @@ export class Judge {
     if (this.countingFault !== null) warn(`Requests could not be counted. ${this.countingFault}`);
     for (const [{ name }, { verdict, reason }] of this.readings)
       if (verdict === "inconclusive") warn(`The analysis "${name}" gave no verdict: ${reason ?? ""}.`);
-    return this.report(true);
+    const report = this.report(true);
+    const { concern } = this.card;
+    if (concern !== null && report.verdict !== "fail") warn(`${label(this.green)} fails real requests: ${concern}.`);
+    return report;
   }
 
   private async ask(signal: AbortSignal): Promise<void> {
@@ -150,13 +197,13 @@ export class Judge {
   /** Until the step is over, a query may be out of bounds `failureLimit` times in a row. */
   private report(isOver: boolean): StepAnalysis {
     const { config } = this.reader.world;
-    const { meter, tally } = this;
+    const { meter, card } = this;
     const readings = config.analysis.flatMap((query) => {
       const reading = this.readings.get(query);
       return reading ? { ...reading, name: mask(query.name) } : [];
     });
     const rulings = [
-      ...(meter ? [ruleOnCounts(tally, config, isOver)] : []),
+      ...(meter ? [card.rule(isOver)] : []),
       ...readings
         .filter((one) => isOver || one.failures > config.failureLimit)
         .map((one) => ruleOnReading(one.name, one)),
@@ -164,13 +211,10 @@ export class Judge {
     // Counts that stopped coming say nothing of the time since.
     if (this.countingFault !== null)
       rulings.push({ verdict: "inconclusive", reason: "its requests could not be counted" });
-    const isCompared = meter !== null && tally.isCompared;
     return {
       weight: this.subject.weight,
       ...worstOf(rulings),
-      green: meter && tally.green,
-      blue: isCompared ? tally.blue : null,
-      eValue: isCompared ? Number(eValueOf(tally.evidence).toPrecision(3)) : null,
+      ...(meter ? card.counts : { green: null, blue: null, eValue: null }),
       // JSON has no infinity.
       queries: readings.map(({ name, verdict, value }) => ({
         name,

@@ -1,5 +1,5 @@
-// Real requests, window by window: the running totals of the router or of each machine's proxy, less cutover's own probes.
-import type { Counts } from "../../contracts/analysis.js";
+// Reading a release's real requests, from the router or from each machine's proxy.
+import type { Counts, RequestQuery, Requests } from "../../contracts/analysis.js";
 import { CutoverError } from "../../contracts/errors.js";
 import { after, byDeadline } from "../../system/deadline.js";
 import { addressOf, certain } from "../model/queries.js";
@@ -8,43 +8,63 @@ import type { Release } from "../model/state.js";
 import type { OwnProbes } from "../outage-clock.js";
 import { reach } from "../reach.js";
 import type { Reader, World } from "../world.js";
-import type { Window } from "./evidence.js";
+import { HISTORY_MS } from "./baseline.js";
+import { trafficOf, type Traffic } from "./waits.js";
 
 const COUNT_MS = 10_000;
 
-export const NO_COUNTS: Counts = { requests: 0, errors: 0 };
+type Counted = { service?: unknown };
 
-export function plus(one: Counts, other: Counts): Counts {
-  return { requests: one.requests + other.requests, errors: one.errors + other.errors };
-}
-
-export function isCounted({ router }: Pick<World, "router">, { service }: { service?: unknown }): boolean {
+export function isCounted({ router }: Pick<World, "router">, { service }: Counted): boolean {
   return router.can.counters || service !== undefined;
 }
 
-/** Running totals. `source` is a release's id, or one of its machines'. */
-type Total = Counts & { release: string; source: string };
-
-async function fromRouter({ world, state, signal }: Reader, releases: Release[], since: Date): Promise<Total[]> {
-  const { clock, router } = world;
-  const request = { address: addressOf(state), pools: releases.map((release) => poolOf(state, release)), since };
-  const overdue = (): Error => new CutoverError("cloud-timeout", "The router did not give its counts in time.");
-  const totals = await byDeadline(clock, { leftMs: after(clock, COUNT_MS), overdue, signal }, (limit) =>
-    certain(router.count, "counter")(request, limit),
-  );
-  return Object.entries(totals).map(([release, counts]) => ({ ...counts, release, source: release }));
+/** A proxy is asked in place of a router whose counts come late. */
+function isCountedByRouter({ router }: Pick<World, "router">, { service }: Counted): boolean {
+  return router.can.counters && !(service && router.countLagMs);
 }
 
-/** A machine that does not answer is left out. A release of which none does would make the other look worse or better. */
-async function fromProxies(reader: Reader, release: Release): Promise<Total[]> {
-  const asked = release.machines.map(async (machine) => {
-    const counts = await reach(reader, release, machine, { limitMs: COUNT_MS, retryMs: 0 }, (host, signal) =>
-      reader.world.remote.count(host, signal),
+/** How long a request may take to be counted. */
+export function countLagMs(world: Pick<World, "router">, release: Counted): number {
+  return isCountedByRouter(world, release) ? (world.router.countLagMs ?? 0) : 0;
+}
+
+/** By source, which is the release or one of its machines. A machine that does not answer is left out, unless none does. */
+async function readSources(
+  reader: Reader,
+  release: Release,
+  queryFor: (source: string) => RequestQuery,
+): Promise<[source: string, requests: Requests][]> {
+  const { world, state, signal } = reader;
+  const { clock, router, remote } = world;
+  if (isCountedByRouter(world, release)) {
+    const request = { address: addressOf(state), pool: poolOf(state, release), ...queryFor(release.id) };
+    const overdue = (): Error => new CutoverError("cloud-timeout", "The router did not give its counts in time.");
+    const requests = await byDeadline(clock, { leftMs: after(clock, COUNT_MS), overdue, signal }, (limit) =>
+      certain(router.count, "counter")(request, limit),
     );
-    return { ...counts, release: release.id, source: machine.id };
-  });
-  const answers = (await Promise.allSettled(asked)).flatMap((one) => (one.status === "fulfilled" ? one.value : []));
+    return [[release.id, requests]];
+  }
+  const asked = (release.service ? release.machines : []).map(async (machine): Promise<[string, Requests]> => [
+    machine.id,
+    await reach(reader, release, machine, { limitMs: COUNT_MS, retryMs: 0 }, (host, limit) =>
+      remote.count(host, queryFor(machine.id), limit),
+    ),
+  ]);
+  const answers = (await Promise.allSettled(asked)).flatMap((one) => (one.status === "fulfilled" ? [one.value] : []));
   return answers.length > 0 ? answers : Promise.all(asked);
+}
+
+/** The release's last requests. Its machines' slices grow alike, so they are added up in their order. */
+export async function readHistory(reader: Reader, release: Release): Promise<Requests> {
+  const all = (await readSources(reader, release, () => ({ lastMs: HISTORY_MS }))).map(([, requests]) => requests);
+  const slices = Array.from({ length: Math.max(0, ...all.map((one) => one.slices.length)) }, (_, index) => {
+    const parts = all.flatMap((one) => one.slices[index] ?? []);
+    const ages = parts.flatMap(({ agoMs }) => agoMs ?? []);
+    return { ...trafficOf(parts), agoMs: ages.length > 0 ? Math.min(...ages) : null };
+  });
+  const openMs = all.flatMap((one) => one.openMs);
+  return { slices, openMs, cursor: "", hasProbes: all.some(({ hasProbes }) => hasProbes) };
 }
 
 /** Takes up to `most` from the two, in proportion. */
@@ -54,58 +74,59 @@ function apportion(most: number, green: number, blue: number): [green: number, b
   return [greens, taken - greens];
 }
 
+interface Window {
+  green: Traffic;
+  blue: Traffic;
+}
+
+/** Reads window after window, less cutover's own probes. */
 export class Meter {
-  private readonly since: Date;
-  /** The highest totals so far. A count of errors can dip while a reply is on its way. */
-  private readonly marks = new Map<string, Counts>();
-  /** Our own probes that came before the first reading, or have been taken off since. */
-  private settled: Counts | null = null;
+  private readonly cursors = new Map<string, string>();
 
   constructor(
     private readonly green: Release,
     private readonly blue: Release | undefined,
     private readonly probes: OwnProbes,
-    { clock }: World,
-  ) {
-    this.since = clock.date();
-  }
+    /** When the first window begins, by the world's clock. */
+    private readonly startAt: number,
+    /** Our own probes that came before that, or have been taken off since. */
+    private settled: Counts,
+  ) {}
 
-  /** What has come in since the last reading. The first only sets the start. */
   async read(reader: Reader): Promise<Window> {
-    const { green, blue, probes } = this;
-    const before = { requests: probes.ended, errors: probes.failed };
-    const releases = [green, blue].filter((release) => release !== undefined);
-    const totals = reader.world.router.can.counters
-      ? await fromRouter(reader, releases, this.since)
-      : (await Promise.all(releases.filter(({ service }) => service).map((one) => fromProxies(reader, one)))).flat();
-    const window = { green: NO_COUNTS, blue: NO_COUNTS };
-    for (const total of totals) {
-      const side = total.release === green.id ? "green" : "blue";
-      window[side] = plus(window[side], this.gainOf(total));
-    }
-    return this.withoutProbes(window, (this.settled ??= before));
-  }
-
-  private gainOf({ source, requests, errors }: Total): Counts {
-    const last = this.marks.get(source);
-    // A counter that has fallen was started again.
-    const mark = last && last.requests <= requests ? last : { requests, errors };
-    const gain = requests - mark.requests;
-    const failed = Math.min(gain, Math.max(0, errors - mark.errors));
-    this.marks.set(source, { requests, errors: mark.errors + failed });
-    return { requests: gain, errors: failed };
+    const { cursors } = this;
+    const lastMs = Math.max(0, reader.world.clock.now() - this.startAt);
+    const [green = [], blue = []] = await Promise.all(
+      [this.green, this.blue].map(async (release) =>
+        release ? readSources(reader, release, (source) => ({ lastMs, cursor: cursors.get(source) })) : [],
+      ),
+    );
+    reader.signal.throwIfAborted();
+    // What has no time may be of any age, so the first reading of it only sets the start.
+    const sum = (sources: typeof green): Traffic =>
+      trafficOf(
+        sources.flatMap(([source, { slices }]) => slices.filter(({ agoMs }) => agoMs !== null || cursors.has(source))),
+        sources.flatMap(([, { openMs }]) => openMs),
+      );
+    const window = { green: sum(green), blue: sum(blue) };
+    for (const [source, { cursor }] of [...green, ...blue]) cursors.set(source, cursor);
+    return green.some(([, { hasProbes }]) => hasProbes) ? this.withoutProbes(window) : window;
   }
 
   /** No router says which release a probe reached. What cannot be taken off yet has yet to be counted, and is taken later. */
-  private withoutProbes({ green, blue }: Window, settled: Counts): Window {
-    const { begun, failed } = this.probes;
-    const bad = apportion(failed - settled.errors, green.errors, blue.errors);
-    const owed = begun - settled.requests - bad[0] - bad[1];
-    const good = apportion(owed, green.requests - green.errors, blue.requests - blue.errors);
-    this.settled = plus(settled, { requests: good[0] + good[1] + bad[0] + bad[1], errors: bad[0] + bad[1] });
+  private withoutProbes({ green, blue }: Window): Window {
+    const { settled, probes } = this;
+    const bad = apportion(probes.failed - settled.errors, green.errors, blue.errors);
+    const owed = probes.begun - settled.requests - bad[0] - bad[1];
+    const successes = ({ requests, errors, clientErrors }: Traffic): number => requests - errors - clientErrors;
+    const good = apportion(owed, successes(green), successes(blue));
+    this.settled = {
+      requests: settled.requests + good[0] + good[1] + bad[0] + bad[1],
+      errors: settled.errors + bad[0] + bad[1],
+    };
     return {
-      green: { requests: green.requests - good[0] - bad[0], errors: green.errors - bad[0] },
-      blue: { requests: blue.requests - good[1] - bad[1], errors: blue.errors - bad[1] },
+      green: { ...green, requests: green.requests - good[0] - bad[0], errors: green.errors - bad[0] },
+      blue: { ...blue, requests: blue.requests - good[1] - bad[1], errors: blue.errors - bad[1] },
     };
   }
 }

@@ -3,9 +3,9 @@ import type { Counts, Reading, StepAnalysis } from "../../contracts/analysis.js"
 import type { Judging } from "../../contracts/config.js";
 import { ALARM, eValueOf, isAlarmingAsAWhole, isSurelyOver, type Evidence, type Window } from "./evidence.js";
 
-type Ruling = Pick<StepAnalysis, "verdict" | "reason">;
+export type Ruling = Pick<StepAnalysis, "verdict" | "reason">;
 
-export interface Tally extends Window {
+interface Tally extends Window {
   evidence: Evidence;
   /** Blue has a share too. */
   isCompared: boolean;
@@ -21,6 +21,10 @@ export function describeCounts({ requests, errors }: Counts): string {
   return `${errors} of ${requests} requests${errors > 0 ? ` (${percent(errors / requests)})` : ""}`;
 }
 
+export function describeBoth(green: Counts, blue: Counts, did = "failed"): string {
+  return `it ${did} ${describeCounts(green)}, against ${describeCounts(blue)} for the release before it`;
+}
+
 /** Before the step is over, only "fail" is final. */
 export function ruleOnCounts(
   tally: Tally,
@@ -30,10 +34,10 @@ export function ruleOnCounts(
   const { green, blue, evidence, isCompared } = tally;
   const { maxErrorRate, minRequests } = rules;
   const isEnough = green.requests >= minRequests;
-  const both = `it failed ${describeCounts(green)}, against ${describeCounts(blue)} for the release before it`;
+  const both = describeBoth(green, blue);
   if (isCompared && eValueOf(evidence) >= ALARM) return { verdict: "fail", reason: both };
   const doubt = (reason: string): Ruling => ({ verdict: "inconclusive", reason });
-  if (maxErrorRate !== undefined) {
+  if (typeof maxErrorRate === "number") {
     const isOverInAll = isOver && isEnough && green.errors > maxErrorRate * green.requests;
     const reason = `it failed ${describeCounts(green)}, and maxErrorRate is ${percent(maxErrorRate)}`;
     const isBlueOverToo = isCompared && blue.errors > maxErrorRate * blue.requests;
@@ -42,7 +46,7 @@ export function ruleOnCounts(
   }
   if (!isEnough) return doubt(`it had ${green.requests} requests, and a verdict needs ${minRequests} (minRequests)`);
   if (!isCompared) return PASS;
-  if (blue.requests === 0 && maxErrorRate === undefined)
+  if (blue.requests === 0 && typeof maxErrorRate !== "number")
     return doubt("the release before it had no requests to compare with");
   return isAlarmingAsAWhole(tally, evidence) ? doubt(`${both}, but in too short a time to rule out one burst`) : PASS;
 }

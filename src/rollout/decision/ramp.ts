@@ -88,9 +88,13 @@ export function afterJudgement(
   if (!analysis || analysis.verdict === "pass") return goOn;
   // With no blue there is nothing to choose between, and a person who has promoted has chosen.
   const isChosen = !withRole(state, "live") || run.ramp?.passed === 100;
-  const policy = analysis.verdict === "fail" ? "fail" : isChosen ? "continue" : config.whenInconclusive;
+  // A release that has all the traffic is left paused only where the config says so.
+  const byDefault = weight < 100 ? "pause" : "continue";
+  const policy = analysis.verdict === "fail" ? "fail" : isChosen ? "continue" : (config.whenInconclusive ?? byDefault);
   if (policy === "pause") return pauseAs("inconclusive");
   // The failure is recorded first, since from then on nothing waits for the store.
   if (policy === "fail") return [{ kind: "fail-run", error: failure(green, analysis) }, record(entry)];
+  // On a quiet site every watch has too few requests. The result shows them, and nobody has asked for more.
+  if (weight === 100 && typeof config.maxErrorRate !== "number" && config.analysis.length === 0) return goOn;
   return [{ kind: "warn", message: `${failure(green, analysis).message} The run went on.` }, ...goOn];
 }

@@ -140,8 +140,7 @@ export function confirm({ seen }: View, release: Release): Next {
 /** A rollback that passes its checks is not given up for its error rate, nor held up for want of data. */
 export function watch({ state, seen, config }: View, green: Release): Next {
   if (config.watchMs === 0 || seen.epoch.watched.has(green.id)) return null;
-  const hasRules = config.maxErrorRate !== undefined || config.analysis.length > 0;
-  return { kind: "watch", release: green, isAnalysed: hasRules && state.run?.command !== "rollback" };
+  return { kind: "watch", release: green, isAnalysed: state.run?.command !== "rollback" };
 }
 
 export function awaitLateMove(view: View, release: Release, expects?: Release): Next {

@@ -48,7 +48,7 @@ export function assertHonoured(world: World): void {
     const hint = "Add `balancer` to the platform of a new environment, or leave `steps` out.";
     throw refuse("steps", "needs a balancer: without one, one machine has all the traffic", hint);
   }
-  if (config.maxErrorRate !== undefined && !isCounted(world, config)) {
+  if (typeof config.maxErrorRate === "number" && !isCounted(world, config)) {
     const hint = "Requests are counted over HTTP on `local`, by an ALB, and with `service`. Otherwise use `analysis`.";
     throw refuse("maxErrorRate", "cannot be kept to, since nothing here counts requests", hint);
   }

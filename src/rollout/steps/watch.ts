@@ -1,4 +1,5 @@
 // Watching green under traffic, for one step or at 100%: by its checks, and beside them by the analysis.
+import type { StepAnalysis } from "../../contracts/analysis.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { Judge } from "../analysis/judge.js";
@@ -77,6 +78,13 @@ async function watchFor(
   const candidate = isAnalysed ? new Judge(context, green, session.probesOf(green)) : null;
   const judge = candidate?.hasWork ? candidate : null;
   await judge?.count(context.signal);
+  const judged = { kind: "judged", release: green.id } as const;
+  const findingOf = (analysis: StepAnalysis): Finding => [
+    { ...judged, analysis, evidence: judge?.evidence },
+    `${analysis.verdict}: ${analysis.reason ?? judge?.news ?? "every query is within its bounds"}`,
+  ];
+  // What green has served since the switch may already be enough.
+  if (judge?.failure) return findingOf(judge.failure);
   const ownLeftMs = after(clock, lengthMs);
   const leftMs = (): number => ownLeftMs() + (judge?.overtimeMs ?? 0);
   const show: Progress = (detail) => progress([detail, judge?.news].filter(Boolean).join("; "));
@@ -98,18 +106,15 @@ async function watchFor(
     return checking.catch(() => undefined);
   });
   if (Array.isArray(first)) return first;
-  const judged = { kind: "judged", release: green.id } as const;
   if (!judge) return [judged, typeof first === "string" ? first : null];
-  const analysis = typeof first === "string" ? await judge.conclude() : first;
-  const detail = `${analysis.verdict}: ${analysis.reason ?? judge.news ?? "every query is within its bounds"}`;
-  return [{ ...judged, analysis, evidence: judge.evidence }, detail];
+  return findingOf(typeof first === "string" ? await judge.conclude() : first);
 }
 
 export function watch(context: StepContext, { release: green, isAnalysed }: StepOf<"watch">): Promise<Observation> {
   const lengthMs = context.world.config.watchMs;
   return context.session.step("watch", `Watch ${label(green)} for ${formatDuration(lengthMs)}`, async (progress) => {
     const [found, detail] = await watchFor(context, green, { lengthMs, isAnalysed }, progress);
-    return [found.kind === "judged" && !isAnalysed ? { kind: "watched", release: green.id } : found, detail];
+    return [found.kind === "judged" && !found.analysis ? { kind: "watched", release: green.id } : found, detail];
   });
 }
 

@@ -6,6 +6,7 @@ import { READ_LAG_MS } from "./cloud.js";
 import type { Service } from "./outages.js";
 import { LATEST_EFFECT_MS, sendMove } from "./platform.js";
 import type { Process } from "./process.js";
+import { FLAKY_RATE, requestsSince, type Mark } from "./requests.js";
 import type { Simulation } from "./simulation.js";
 
 export const BALANCER_NOISES = [
@@ -19,7 +20,6 @@ export const BALANCER_NOISES = [
 
 /** Less than `drain`, as the docs ask. */
 const TRAFFIC_LAG_MS = 250;
-const FLAKY_RATE = 0.2;
 
 export const STEPS = {
   none: [],
@@ -39,7 +39,7 @@ type Weights = Record<string, number>;
 
 export class Balancer {
   weights: Weights = {};
-  pools = new Map<string, { machines: string[]; requests: number; errors: number; drainedAt?: number }>();
+  pools = new Map<string, { machines: string[]; marks: Mark[]; drainedAt?: number }>();
   /** Visitors' requests in each millisecond. */
   load = 4;
   /** What the router declares. */
@@ -107,7 +107,8 @@ export class Balancer {
 
   countRequests(id: string | null, requests: number, errorRate: number): void {
     const pool = [...this.pools.values()].find(({ machines }) => machines.includes(id));
-    if (pool) [pool.requests, pool.errors] = [pool.requests + requests, pool.errors + requests * errorRate];
+    const [, all = 0, errors = 0] = pool?.marks.at(-1) ?? [];
+    pool?.marks.push([this.simulation.scheduler.now, all + requests, errors + requests * errorRate]);
   }
 
   countVisitors(): void {
@@ -257,9 +258,7 @@ export function connectBalancer(simulation: Simulation, process: Process, floati
         const dead = machines.find(({ id }) => !cloud.machines.has(id) || cloud.machines.get(id).ailment === "dead");
         return dead ? `${dead.id} is unhealthy` : null;
       }
-      await rewrite("attach", () =>
-        balancer.pools.set(name, { machines: machines.map(({ id }) => id), requests: 0, errors: 0 }),
-      );
+      await rewrite("attach", () => balancer.pools.set(name, { machines: machines.map(({ id }) => id), marks: [] }));
       return "it has just been added";
     },
     async detach({ pool: { name }, isFinal }, signal) {
@@ -279,14 +278,10 @@ export function connectBalancer(simulation: Simulation, process: Process, floati
       });
       return null;
     },
-    async count({ pools }, signal) {
+    async count({ pool, ...query }, signal) {
       await ask("logs", signal);
       balancer.countVisitors();
-      const totalOf = ({ requests = 0, errors = 0 } = {}) => ({
-        requests: Math.floor(requests),
-        errors: Math.floor(errors),
-      });
-      return Object.fromEntries(pools.map(({ release, name }) => [release, totalOf(balancer.pools.get(name))]));
+      return { ...requestsSince(balancer.pools.get(pool.name)?.marks ?? [], scheduler.now, query), hasProbes: true };
     },
   };
   return balancer.kind === "percent" ? byPercent : byMachine;

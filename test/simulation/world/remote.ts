@@ -6,6 +6,7 @@ import type { Archive } from "../../../src/contracts/store.js";
 import { ADDRESS, APP_OUTPUT, type CloudMachine } from "./cloud.js";
 import { LATEST_EFFECT_MS } from "./platform.js";
 import type { Process } from "./process.js";
+import { requestsAt } from "./requests.js";
 import type { Simulation } from "./simulation.js";
 
 export const SSH_NOISES = [
@@ -116,11 +117,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
 
   return {
     preflight: async () => {},
-    count: (host, signal) =>
-      call("count", host, signal, (machine) => {
-        const requests = machine.heldSince === null ? 0 : Math.floor(scheduler.now - machine.heldSince);
-        return { requests, errors: machine.version.startsWith("flaky") ? Math.floor(requests / 5) : 0 };
-      }),
+    count: (host, query, signal) => call("count", host, signal, (machine) => requestsAt(simulation, machine, query)),
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
     tunnel: (host, _port, signal) => call("tunnel", host, signal, ({ id }) => ({ host: id, port: TUNNEL_PORT })),
     makeHostKey: (host, signal) =>

@@ -58,7 +58,7 @@ const CONFIG = {
   ...{ autoPromote: true, hooks: {}, notify: [], stacks: [], unsetSecrets: [], checks: [httpCheck("version")] },
   endpoint: { protocol: "http", port: 80, direct: { protocol: "http", port: 80 } },
   ...{ intervalMs: 200, passes: 2, healthyDeadlineMs: 1000, switchDeadlineMs: 8000, maxOutageMs: 700, watchMs: 600 },
-  ...{ steps: [], analysis: [], minRequests: 300, whenInconclusive: "pause" },
+  ...{ steps: [], analysis: [], minRequests: 300 },
   ...{
     maxHoldMs: 0,
     failureLimit: 1,

@@ -1,0 +1,64 @@
+// Whether a release that serves is failing its recent real requests. It takes no lock, and changes nothing.
+import type { Counts } from "../../contracts/analysis.js";
+import { attention, messageOf, type CutoverError } from "../../contracts/errors.js";
+import { label } from "../model/queries.js";
+import type { Release } from "../model/state.js";
+import { aside, type Reader } from "../world.js";
+import { baselineOf, failingStretch, isMuchWorse, rateOf, RECENT_MS } from "./baseline.js";
+import { isCounted, readHistory } from "./meter.js";
+import { describeCounts } from "./verdict.js";
+
+export const REQUESTS_FAILING = "requests-failing";
+
+async function look(reader: Reader, release: Release): Promise<Counts | null> {
+  const { clock, config } = reader.world;
+  // A standby that is back does not answer for its earlier time.
+  const backForMs = release.lostAddressAt ? clock.date().getTime() - Date.parse(release.lostAddressAt) : Infinity;
+  const history = await readHistory(aside(reader), release);
+  // A local address that an earlier cutover started has only totals, which do not say when their errors were.
+  if (!release.service && history.slices[0]?.agoMs === null) return null;
+  const limit = typeof config.maxErrorRate === "number" ? config.maxErrorRate : undefined;
+  return failingStretch(history, Math.min(RECENT_MS, backForMs), limit);
+}
+
+/** The requests that show it, or null. Where they cannot be read, it warns and gives null. */
+async function failingRequests(reader: Reader, release: Release): Promise<Counts | null> {
+  const { world, signal } = reader;
+  if (world.config.maxErrorRate === false || !isCounted(world, release)) return null;
+  let found: Counts | null = null;
+  try {
+    if (!(found = await look(reader, release))) return null;
+    // On a busy site, the last few requests may be one moment's.
+    await world.clock.sleep(world.config.intervalMs, signal);
+    return await look(reader, release);
+  } catch (error) {
+    signal.throwIfAborted();
+    world.emit({
+      type: "warning",
+      message: `The requests of ${label(release)} could not be counted. ${messageOf(error)}`,
+    });
+    return found;
+  }
+}
+
+/** Null unless the release is failing its recent real requests. */
+export async function troubleUnderTraffic(
+  reader: Reader,
+  release: Release,
+  hint: string,
+): Promise<CutoverError | null> {
+  const counts = await failingRequests(reader, release);
+  if (!counts) return null;
+  const message = `${label(release)} passes its checks, but is failing real requests: lately ${describeCounts(counts)}.`;
+  return attention(REQUESTS_FAILING, message, hint);
+}
+
+/** Whether an earlier release was seen to fail about as many, so that going back to it would mend nothing. */
+export async function wasNoBetter(reader: Reader, earlier: Release, failing: Release): Promise<boolean> {
+  if (!isCounted(reader.world, earlier)) return false;
+  const reads = Promise.all([readHistory(aside(reader), earlier), look(reader, failing)]);
+  const [history, failures] = await reads.catch(() => []);
+  if (!history || !failures) return false;
+  const { counts } = baselineOf(history, 0, history.slices[0]?.agoMs ?? 0);
+  return isMuchWorse(counts, rateOf(failures) / 2);
+}

@@ -1,0 +1,119 @@
+// The real Caddy on loopback, with the config that a machine gets. Only its folder and the app's port are others.
+import { execFile, spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import http from "node:http";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { APP_PORT } from "../../src/config/service.js";
+import type { RequestQuery } from "../../src/contracts/analysis.js";
+import { configFor } from "../../src/remote/proxy.js";
+import { listRequests, requestsIn } from "../../src/remote/requests.js";
+import { trafficOf } from "../../src/rollout/analysis/waits.js";
+import { packageRoot } from "../../src/system/paths.js";
+import { expectEveryKindOfEnding } from "../platforms/counting-contract.js";
+import { get } from "../support/load.js";
+import { freePort, listen } from "../support/loopback.js";
+import { scratchFolder } from "../support/scratch.js";
+import { describeWith, toolPath } from "../support/tools.js";
+import { until } from "../support/until.js";
+
+const children: ChildProcess[] = [];
+afterEach(() => Promise.all(children.splice(0).map((child) => child.kill("SIGKILL") && once(child, "exit"))));
+
+function machine(appPort: number) {
+  const folder = scratchFolder();
+  const here = (text: string) => text.replaceAll("/var/lib/cutover", folder).replaceAll(`:${APP_PORT}`, `:${appPort}`);
+  async function read(query: RequestQuery) {
+    const { stdout } = await promisify(execFile)("sh", ["-euc", here(listRequests(query))]);
+    return requestsIn(stdout, query);
+  }
+  return { folder, here, read };
+}
+
+async function proxyTo(appPort: number, more = {}) {
+  const { folder, here, read } = machine(appPort);
+  const publicPort = await freePort();
+  const launch = { spec: { domains: [], publicPort, acme: {}, ...more }, version: "v1", issuer: "issuer" };
+  const config = here(JSON.stringify(configFor(launch, "r1-000000", [], false)));
+  writeFileSync(join(folder, "proxy.json"), config.replace(`":${publicPort}"`, `"127.0.0.1:${publicPort}"`));
+  const caddy = spawn(toolPath("caddy", "caddy"), ["run", "--config", join(folder, "proxy.json")], {
+    env: { HOME: folder },
+  });
+  children.push(caddy);
+  const said = { text: "" };
+  caddy.stderr.on("data", (chunk) => (said.text += chunk));
+  await until("Caddy serves", () => said.text.includes("serving initial configuration") || caddy.exitCode !== null);
+  expect([caddy.exitCode, said.text]).toEqual([null, expect.any(String)]);
+  return { url: `http://127.0.0.1:${publicPort}`, read, said };
+}
+
+async function startApp(): Promise<number> {
+  const port = await freePort();
+  const env = { PORT: String(port), CUTOVER_VERSION: "v1" };
+  children.push(spawn(process.execPath, [join(packageRoot(), "test/support/app.mjs")], { env }));
+  await until("the app answers", () => get(`http://127.0.0.1:${port}`).catch(() => null));
+  return port;
+}
+
+describeWith("caddy", "the proxy", () => {
+  test("it tells how each request ended, and which still wait, and logs nothing of a visitor's", async () => {
+    const proxy = await proxyTo(await startApp());
+
+    await expectEveryKindOfEnding(proxy);
+
+    await get(`${proxy.url}/drop?token=t0ken`, { method: "POST", headers: { "x-api-key": "t0ken" } });
+    await until("both errors are logged", () => proxy.said.text.split("http.log.error").length > 2);
+    expect(proxy.said.text).not.toContain("t0ken");
+  });
+
+  test("behind a balancer, its health checks are no data", async () => {
+    const { url, read } = await proxyTo(await startApp(), { isBehindBalancer: true });
+
+    await get(url);
+    await get(`${url}/?status=500`, { headers: { "x-forwarded-for": "203.0.113.9" } });
+
+    const counts = async () => trafficOf((await read({ lastMs: 600_000 })).slices);
+    await until("the visitor is counted", async () => (await counts()).errors > 0);
+    expect(await counts()).toMatchObject({ requests: 1, errors: 1 });
+  });
+
+  test("no request fails because the app closes an idle connection just as it arrives", async () => {
+    // This app always loses that race, on any connection that has been idle for as long as it keeps one.
+    const keepsMs = 250;
+    const idleSince = new WeakMap<object, number>();
+    const app = http.createServer(({ socket }, response) => {
+      if (performance.now() - (idleSince.get(socket) ?? Infinity) > keepsMs) return void socket.destroy();
+      response.end(() => idleSince.set(socket, performance.now()));
+    });
+    const { url } = await proxyTo((await listen(app)).port);
+
+    const statuses = [];
+    for (const method of ["GET", "POST", "POST", "GET", "PUT", "DELETE"]) {
+      statuses.push((await fetch(url, { method, body: method.startsWith("P") ? "x" : undefined })).status);
+      await sleep(2 * keepsMs);
+    }
+
+    expect(statuses).toEqual(Array(6).fill(200));
+  });
+});
+
+test("the log of a proxy that an earlier cutover started gives its requests in order, without those that visitors left", async () => {
+  const { folder, read } = machine(await freePort());
+  const log = (...statuses: number[]) =>
+    writeFileSync(join(folder, "statuses.log"), statuses.map((status) => `{"status":${status}}\n`).join(""), {
+      flag: "a",
+    });
+  log(...Array(10).fill(200), 0, 499, 404, ...Array(9).fill(500));
+
+  const first = await read({ lastMs: 1000 });
+  log(200, 499, 502);
+  const second = await read({ lastMs: 1000, cursor: first.cursor });
+
+  expect(first.slices).toMatchObject([
+    { agoMs: null, requests: 10, errors: 9, clientErrors: 1 },
+    { agoMs: null, requests: 10, errors: 0 },
+  ]);
+  expect(second.slices).toMatchObject([{ requests: 2, errors: 1 }]);
+});
