@@ -1,5 +1,6 @@
 // Accepting the address's present holder as live, after drift or a lost store.
 import { attention, CutoverError } from "../contracts/errors.js";
+import { straysAmong } from "../rollout/decision/clean-up.js";
 import { driftError, strand } from "../rollout/decision/outcome.js";
 import { isAllOn } from "../rollout/decision/view.js";
 import type { Conclusion } from "../rollout/decision/step.js";
@@ -100,9 +101,14 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
         { hint },
       );
     }
-    const foreign = tagged.map(({ id }) => id).filter((id) => !releaseWithMachine(state, id));
-    if (foreign.length > 0 && (strangers.length > 0 || typeof holder === "object"))
-      await session.record({ type: "foreign-workers", machines: foreign });
+    // Built from another store, or from a copy of this one.
+    const foreign = [...strangers, ...straysAmong(tagged, state).leftAlone]
+      .map(({ id }) => id)
+      .filter((id) => !state.adoptedMachines.includes(id));
+    if (foreign.length > 0) {
+      const machines = [...new Set([...(state.foreignWorkers ?? []), ...foreign])];
+      await session.record({ type: "foreign-workers", machines });
+    }
     await session.record({
       type: "adopted",
       settings: settingsOf(world),

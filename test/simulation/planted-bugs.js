@@ -63,8 +63,8 @@ export const PLANTED_BUGS = {
       ],
     },
     file: "src/rollout/decision/production.ts",
-    from: "idleWorkers(state)",
-    to: "null",
+    from: "?? idleWorkers(state)",
+    to: "",
   },
   "a failed run does not look at production": {
     breaks: /promise 15: .* production was failing/,
@@ -76,7 +76,7 @@ export const PLANTED_BUGS = {
       turns: [run("rollback", undefined, { mishap: "holder sickens" })],
     },
     file: "src/rollout/decision/production.ts",
-    from: 'return run.command === "rollback" || run.green !== null;',
+    from: 'return run.command === "rollback" || run.green !== null || wasAborted(run);',
     to: "return false;",
   },
   "an older release migrates on top of a later one's migration": {

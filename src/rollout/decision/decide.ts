@@ -8,7 +8,7 @@ import { build, intendGreen, migrate, preflight, reuse, sealChecks, setUpAddress
 import { cleanUp, tearDown } from "./clean-up.js";
 import { guardData } from "./data.js";
 import { discard, finish, prove, restore, stage, strand } from "./outcome.js";
-import { lookAtProduction } from "./production.js";
+import { lookAtProduction, withWorkersAtPause } from "./production.js";
 import { attach, ramp } from "./ramp.js";
 import { alignWorkers, certify, install, startService, stopBluesWorkers } from "./service.js";
 import { during, hook, record, type Decision, type Next } from "./step.js";
@@ -39,13 +39,17 @@ export function decide(view: View): Decision {
 function carryOut(view: View, run: Run): Decision | null {
   if (run.failure) return during("back", unwind(view, run));
   if (view.goal === "settle") return during("forward", makeWay(view, run));
-  return during("forward", run.command === "rollback" ? rollback(view, run) : deploy(view, run));
+  return during(
+    "forward",
+    run.command === "rollback" ? rollback(view, run) : withWorkersAtPause(view, deploy(view, run)),
+  );
 }
 
 /** Also a promote, whose green is the staged release. */
 function deploy(view: View, run: Run): Next {
   const green = greenOf(view.state);
-  if (!green) return preflight(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
+  // A run that this one has unwound may have stopped the live release's workers.
+  if (!green) return preflight(view) ?? alignWorkers(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
   return (
     build(view, run, green) ??
     install(green) ??

@@ -3,9 +3,10 @@ import type { CutoverError } from "../../contracts/errors.js";
 import type { Aftermath, ErrorReport } from "../../contracts/results.js";
 import { withoutQuotes } from "../diagnostics.js";
 import { migrationOf } from "../model/migration.js";
-import { hasTraffic, nameOf, withRole } from "../model/queries.js";
+import { hasTraffic, nameOf, wasAborted, withRole } from "../model/queries.js";
 import { hasService, idleWorkers } from "../model/service.js";
 import type { Run, State } from "../model/state.js";
+import { alignWorkers } from "./service.js";
 import type { Conclusion, Next } from "./step.js";
 import { runInHand, type View } from "./view.js";
 
@@ -22,7 +23,7 @@ function hasOwnResult({ goal }: View, run: Run | null): boolean {
 function isProbed({ goal, seen }: View, run: Run | null, live: string): boolean {
   if (!run) return goal === "tidy";
   if (SUCCESSES.includes(run.outcome ?? "")) return seen.epoch.confirmed.has(live);
-  return run.command === "rollback" || run.green !== null;
+  return run.command === "rollback" || run.green !== null || wasAborted(run);
 }
 
 export function lookAtProduction(view: View, run: Run | null): Next {
@@ -32,6 +33,16 @@ export function lookAtProduction(view: View, run: Run | null): Next {
   if (state.run !== run || run?.outcome === "attention" || !hasOwnResult(view, run)) return null;
   const step = { kind: "look-at-production", release: live, isProbed: isProbed(view, run, live.id) } as const;
   return step.isProbed || (hasService(live) && live.service.workers === "running") ? step : null;
+}
+
+/** A pause ends its command too, with the run still open. */
+export function withWorkersAtPause(view: View, step: Next): Next {
+  if (step?.kind !== "pause") return step;
+  const idle = idleWorkers(view.state);
+  const conclusion = idle
+    ? ({ ...step.conclusion, outcome: "attention", error: idle.report() } as const)
+    : step.conclusion;
+  return alignWorkers(view) ?? { ...step, conclusion };
 }
 
 const MIGRATIONS = {
