@@ -184,7 +184,9 @@ export interface Config {
   app: string;
   /** "s3://bucket/prefix" or a directory. Default: ".cutover" beside the config file. */
   state?:
-    string | { url: string | undefined; endpoint?: string | undefined; region?: string | undefined; profile?: string };
+    | string
+    | { url: string | undefined; endpoint?: string | undefined; region?: string | undefined; profile?: string }
+    | undefined;
   pulumi?: PulumiConfig;
   /** Keys for every environment. An environment's own replaces one whole. */
   defaults?: Partial<EnvironmentOptions>;
