@@ -285,3 +285,18 @@ test("a canary needs attention for a further domain that points at the address a
     { error: { code: "domain-failing" } },
   ]);
 });
+
+test("a rollback that cannot rebuild says that production is failing where only its real requests do", async () => {
+  const sim = await withService().deployed("v1");
+  sim.config = { ...sim.config, maxErrorRate: false };
+  await sim.deployed("flaky");
+  sim.config = { ...sim.config, maxErrorRate: undefined };
+  sim.failing.add("registry");
+
+  const results = [await sim.run("rollback"), await sim.run("status"), await sim.run("deploy", "flaky")];
+
+  const message = expect.stringMatching(
+    /Production is failing: flaky \S+ passes its checks, but is failing real requests/,
+  );
+  expect(results).toMatchObject(Array(3).fill({ outcome: "attention", error: { message } }));
+});

@@ -4,7 +4,7 @@ import type { Aftermath, ErrorReport } from "../../contracts/results.js";
 import { withoutQuotes } from "../diagnostics.js";
 import { migrationOf } from "../model/migration.js";
 import { hasTraffic, nameOf, wasAborted, withRole } from "../model/queries.js";
-import { hasService, idleWorkers } from "../model/service.js";
+import { hasService, idleWorkers, WORKERS_DOWN } from "../model/service.js";
 import type { Run, State } from "../model/state.js";
 import { alignWorkers } from "./service.js";
 import type { Conclusion, Next } from "./step.js";
@@ -94,7 +94,7 @@ export function conclude(view: View): Conclusion {
   const hasSay = outcome !== "attention" && hasOwnResult(view, run);
   const trouble = hasSay ? (seen.run.productionTrouble ?? idleWorkers(state)) : null;
   if (!trouble) return { outcome, ...(error && { error }) };
-  const isFailing = trouble.code === NOT_SERVING;
+  const isFailing = trouble.code !== WORKERS_DOWN;
   const before = error?.message ?? (isFailing && migration ? `${nameOf(state.migration)} has migrated.` : "");
   const hint = isFailing
     ? (run && wayOutOfRollback(state, run)) || wayOutOfOutage(run, migration, trouble)

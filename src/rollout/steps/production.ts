@@ -1,5 +1,6 @@
 // Looking at what has the traffic: at a command's end, and where a deploy finds an earlier run's green there.
-import { CutoverError } from "../../contracts/errors.js";
+import { attention, CutoverError } from "../../contracts/errors.js";
+import { troubleUnderTraffic } from "../analysis/recent.js";
 import { NOT_SERVING } from "../decision/production.js";
 import type { StepOf } from "../decision/step.js";
 import type { Observation } from "../decision/view.js";
@@ -11,20 +12,32 @@ import { previewed, proofFor, suiteFor, type CheckSuite } from "../proof.js";
 import type { StepContext } from "../session.js";
 import type { Reader } from "../world.js";
 
-/** Null if the release passes, through the address, the checks that it was proven with. */
-export async function outageOf(reader: Reader, live: Release): Promise<CutoverError | null> {
+const WAYS_OUT = "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.";
+
+async function failureOfChecks(reader: Reader, live: Release): Promise<CutoverError | null> {
   const verdict = await probeProven(reader, live);
   if (verdict.kind === "passed") return null;
   const message = `Production is failing: the address does not serve ${label(live)}: ${verdict.reason}.`;
-  const hint = "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.";
-  return new CutoverError(NOT_SERVING, message, { outcome: "attention", hint, quotes: quotesOf(verdict) });
+  return new CutoverError(NOT_SERVING, message, { outcome: "attention", hint: WAYS_OUT, quotes: quotesOf(verdict) });
+}
+
+async function failureOfRequests(reader: Reader, live: Release): Promise<CutoverError | null> {
+  const trouble = await troubleUnderTraffic(reader, live, WAYS_OUT);
+  return trouble && attention(trouble.code, `Production is failing: ${trouble.message}`, WAYS_OUT);
+}
+
+/** Null if the release passes the checks that it was proven with, through the address, and is not failing real requests. */
+export async function outageOf(reader: Reader, live: Release): Promise<CutoverError | null> {
+  return (await failureOfChecks(reader, live)) ?? failureOfRequests(reader, live);
 }
 
 export async function lookAtProduction(
   context: StepContext,
   { release, isProbed }: StepOf<"look-at-production">,
 ): Promise<Observation> {
-  const trouble = (isProbed ? await outageOf(context, release) : null) ?? (await workerTrouble(context, release));
+  // The watch has just judged a new release's requests.
+  const look = context.state.run?.outcome === "deployed" ? failureOfChecks : outageOf;
+  const trouble = (isProbed ? await look(context, release) : null) ?? (await workerTrouble(context, release));
   if (trouble) throw trouble;
   return { kind: "production-seen", trouble: null };
 }
