@@ -24,9 +24,9 @@ export interface EndedRequest {
 function add(slice: Slice, { status, waitedMs }: EndedRequest): void {
   if (status === "left") return void slice.leftMs.push(waitedMs);
   slice.requests++;
-  if (status >= 500) return void slice.errors++;
-  if (status >= 400) slice.clientErrors++;
-  if (waitedMs >= SHORTEST_WAIT_MS) slice.answeredMs.push(waitedMs);
+  if (status >= 500) slice.errors++;
+  else if (status >= 400) slice.clientErrors++;
+  if (status < 500 && waitedMs >= SHORTEST_WAIT_MS) slice.answeredMs.push(waitedMs);
 }
 
 /** `ended` has the newest first. Each slice is as large as all before it, or ends early at a long quiet. */

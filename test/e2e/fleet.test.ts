@@ -2,6 +2,7 @@
 import { matrixTest } from "../support/matrix.js";
 import { createProject } from "../support/project.js";
 import { describeWithHaproxy } from "../support/tools.js";
+import { until } from "../support/until.js";
 
 const LOAD = { clients: 8, slowClients: 2, slowMs: 200, keepAlive: true, pauseMs: 5 };
 
@@ -83,6 +84,24 @@ describeWithHaproxy("a fleet", () => {
       "v1",
     ]);
   });
+});
+
+test("with no key set, a release that fails real requests is taken back, and a canary reports failures that start later", async () => {
+  const project = await createProject({ environment: { keepBlue: "1h" } });
+  await project.expectOutcome("deployed", ["deploy", "v1"]);
+  const { report } = project.load({ clients: 4, pauseMs: 5 });
+  await project.expectOutcome("deployed", ["deploy", "v2"]);
+  project.configure({ environment: { keepBlue: "1h", watch: "1m" } });
+
+  const { analysis } = await project.expectOutcome("rolled-back", ["deploy", "v3-flaky"]);
+
+  expect([analysis, await project.serving()]).toMatchObject([[{ verdict: "fail", blue: { errors: 0 } }], "v2"]);
+  await project.expectOutcome("healthy", ["canary"]);
+  const failed = report.failures.length;
+  project.setFault("v2", "flaky");
+  await until("visitors have failed", () => report.failures.length > failed + 30);
+  const { error } = await project.expectOutcome("rolled-back", ["canary", "--rollback"]);
+  expect([error.code, await project.serving()]).toEqual(["requests-failing", "v1"]);
 });
 
 matrixTest("maxErrorRate takes a single machine's address back when it drops real requests", async () => {

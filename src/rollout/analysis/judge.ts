@@ -1,6 +1,6 @@
 // The analysis of one step, or of the watch. It runs beside the checks, which wait for none of it.
 import type { AnalysisContext, Query, Reading, StepAnalysis } from "../../contracts/analysis.js";
-import { invalid, messageOf } from "../../contracts/errors.js";
+import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
 import { certain, hasTraffic, label, runOf, withRole } from "../model/queries.js";
 import type { Release, State } from "../model/state.js";
@@ -32,6 +32,21 @@ function contextFor({ config }: World, state: State | null, release: string, ver
   };
 }
 
+/** A cloud that will not give its counts would let every release through. */
+async function tryCounting(reader: Reader): Promise<void> {
+  const { world, state, signal } = reader;
+  const { config } = world;
+  const live = withRole(state, "live");
+  const isJudged = config.maxErrorRate !== false && (config.watchMs > 0 || config.steps.length > 0);
+  if (!live || !isJudged || countLagMs(world, config) === 0) return;
+  await readHistory(aside(reader), live).catch((error: unknown) => {
+    signal.throwIfAborted();
+    if (codeOf(error) !== "cloud-denied") return;
+    const hint = "Allow that, or set `maxErrorRate: false` to deploy without judging real requests.";
+    throw invalid("counting-denied", `Real requests cannot be counted. ${messageOf(error)}`, hint);
+  });
+}
+
 /** Before anything is built: a query that its server refuses would make every step inconclusive. */
 export async function tryQueries(reader: Reader, release: string, version: string): Promise<void> {
   const { world, state, signal } = reader;
@@ -42,7 +57,7 @@ export async function tryQueries(reader: Reader, release: string, version: strin
     if (fault === "refused") throw invalid("query-refused", message, "Correct its `query`, `prometheus` or `headers`.");
     if (fault) world.emit({ type: "warning", message });
   });
-  await Promise.all(tries);
+  await Promise.all([...tries, tryCounting(reader)]);
 }
 
 /** For how long green has had all the traffic. Without a blue, since its run began. */

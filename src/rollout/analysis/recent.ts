@@ -21,35 +21,26 @@ async function look(reader: Reader, release: Release): Promise<Counts | null> {
   return failingStretch(history, Math.min(RECENT_MS, backForMs), limit);
 }
 
-/** The requests that show it, or null. Where they cannot be read, it warns and gives null. */
-async function failingRequests(reader: Reader, release: Release): Promise<Counts | null> {
-  const { world, signal } = reader;
-  if (world.config.maxErrorRate === false || !isCounted(world, release)) return null;
-  let found: Counts | null = null;
-  try {
-    if (!(found = await look(reader, release))) return null;
-    // On a busy site, the last few requests may be one moment's.
-    await world.clock.sleep(world.config.intervalMs, signal);
-    return await look(reader, release);
-  } catch (error) {
-    signal.throwIfAborted();
-    world.emit({
-      type: "warning",
-      message: `The requests of ${label(release)} could not be counted. ${messageOf(error)}`,
-    });
-    return found;
-  }
-}
-
-/** Null unless the release is failing its recent real requests. */
+/** Null unless the release is failing its recent real requests. Where they cannot be read, it warns. */
 export async function troubleUnderTraffic(
   reader: Reader,
   release: Release,
   hint: string,
 ): Promise<CutoverError | null> {
-  const counts = await failingRequests(reader, release);
+  const { world, signal } = reader;
+  if (world.config.maxErrorRate === false || !isCounted(world, release)) return null;
+  const first = await look(reader, release).catch((error: unknown) => {
+    signal.throwIfAborted();
+    const message = `The requests of ${label(release)} could not be counted. ${messageOf(error)}`;
+    world.emit({ type: "warning", message });
+    return null;
+  });
+  if (!first) return null;
+  // On a busy site, the last few requests may be one moment's.
+  await world.clock.sleep(world.config.intervalMs, signal);
+  const counts = await look(reader, release).catch(() => first);
   if (!counts) return null;
-  const message = `${label(release)} passes its checks, but is failing real requests: lately ${describeCounts(counts)}.`;
+  const message = `${label(release)} passes its checks, but has lately failed ${describeCounts(counts)}.`;
   return attention(REQUESTS_FAILING, message, hint);
 }
 

@@ -42,6 +42,8 @@ export class Balancer {
   pools = new Map<string, { machines: string[]; marks: Mark[]; drainedAt?: number }>();
   /** Visitors' requests in each millisecond. */
   load = 4;
+  /** The share of real requests that a version fails, while it passes its checks. */
+  readonly errorRates: Record<string, number> = {};
   /** What the router declares. */
   countLagMs = 0;
   readonly inFlight: Weights[] = [];
@@ -115,7 +117,10 @@ export class Balancer {
     const { scheduler, cloud } = this.simulation;
     for (const [id, share] of this.spread(this.inEffect())) {
       const machine = cloud.machines.get(id);
-      const rate = cloud.answer(machine, "address") === null ? 1 : machine.version.startsWith("flaky") ? FLAKY_RATE : 0;
+      const rate =
+        cloud.answer(machine, "address") === null
+          ? 1
+          : (this.errorRates[machine.version] ?? (machine.version.startsWith("flaky") ? FLAKY_RATE : 0));
       this.countRequests(id, (scheduler.now - this.countedUntil) * this.load * share, rate);
     }
     this.countedUntil = scheduler.now;
@@ -280,6 +285,7 @@ export function connectBalancer(simulation: Simulation, process: Process, floati
     },
     async count({ pool, ...query }, signal) {
       await ask("logs", signal);
+      if (simulation.failing.has("counting")) throw new CutoverError("cloud-denied", "The cloud refused.");
       balancer.countVisitors();
       return { ...requestsSince(balancer.pools.get(pool.name)?.marks ?? [], scheduler.now, query), hasProbes: true };
     },
