@@ -101,7 +101,7 @@ const FLEET_EFFECTS: Record<string, (sim: Simulation) => void> = {
     if (!isAtRest(sim) || !canSeeHolder(sim)) return;
     const { id } = cloud.create({ environmentId: null, release: null, version: "hand" });
     const key = cloud.balancer.kind === "percent" ? `group-${id}` : id;
-    if (key !== id) cloud.balancer.pools.set(key, { machines: [id], requests: 0, errors: 0 });
+    if (key !== id) cloud.balancer.pools.set(key, { machines: [id], marks: [] });
     cloud.wasMovedByHand = true;
     cloud.balancer.set({ ...(sim.scheduler.random() < 0.5 && cloud.balancer.weights), [key]: key === id ? 1 : 50 });
   },
