@@ -10,6 +10,7 @@ import { longWatch } from "./measures/long-watch.js";
 import { memory } from "./measures/memory.js";
 import { node24 } from "./measures/node-24.js";
 import { replacement } from "./measures/replacement.js";
+import { secrets } from "./measures/secrets.js";
 import { standby } from "./measures/standby.js";
 import { startUp } from "./measures/start-up.js";
 import { onGuests } from "./support/on-guests.js";
@@ -27,6 +28,7 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   memory,
   "long-watch": longWatch,
   flood,
+  secrets,
   load,
   steps,
   fleet,
