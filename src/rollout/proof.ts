@@ -3,7 +3,7 @@
 import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../contracts/config.js";
 import { CutoverError } from "../contracts/errors.js";
 import { PREVIEW_HOST } from "../contracts/remote.js";
-import { containsSecret, withoutCredentials } from "../system/secrets.js";
+import { revealsSecret, withoutCredentials } from "../system/secrets.js";
 import { canonicalJson, plainHash } from "./layout.js";
 import { label } from "./model/queries.js";
 import { previewAuthority } from "./model/service.js";
@@ -32,10 +32,10 @@ function keyOf(check: Check): string {
 
 function remember(check: Check): ProvenCheck {
   const key = keyOf(check);
-  const name = containsSecret(check.name) ? undefined : check.name;
+  const name = revealsSecret(check.name) ? undefined : check.name;
   if (check.kind !== "http") return { key, name, spec: null, borrows: false };
   const { headers, body, unset, ...spec } = check;
-  const isPrivate = spec.path.includes("?") || containsSecret(JSON.stringify(spec)) || unset !== undefined;
+  const isPrivate = spec.path.includes("?") || revealsSecret(JSON.stringify(spec)) || unset !== undefined;
   return { key, name, spec: isPrivate ? null : spec, borrows: headers !== undefined || body !== undefined };
 }
 

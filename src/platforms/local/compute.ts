@@ -4,7 +4,7 @@ import { processFields, type LocalSettings } from "../../config/platforms/local.
 import type { MachineContext } from "../../contracts/config.js";
 import { invalid } from "../../contracts/errors.js";
 import type { Compute, PlatformContext } from "../../contracts/platform.js";
-import { containsSecret, knownSecrets } from "../../system/secrets.js";
+import { containsSecret, knownSecrets, revealsSecret } from "../../system/secrets.js";
 import { countInput, locateEach, type CountInput } from "../common.js";
 import { inheritedEnvironment } from "./host.js";
 import { lastLines } from "./machine-log.js";
@@ -34,7 +34,7 @@ async function machineInputs(settings: LocalSettings, context: MachineContext): 
 /** What to mask in a machine's output: nothing, unless it is given a secret in some spelling. */
 function secretsIn(env: Record<string, string>): string[] {
   const given = Object.values({ ...inheritedEnvironment(), ...env }).join("\0");
-  return containsSecret(given) ? knownSecrets() : [];
+  return revealsSecret(given) ? knownSecrets() : [];
 }
 
 export function processCompute(site: Site, settings: LocalSettings, { directory }: PlatformContext): Compute {

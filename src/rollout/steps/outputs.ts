@@ -4,7 +4,7 @@ import type { StackOutputs } from "../../contracts/engine.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { Address, Machine } from "../../contracts/platform.js";
-import { containsSecret } from "../../system/secrets.js";
+import { revealsSecret } from "../../system/secrets.js";
 
 const JOURNALLED_OUTPUTS_LIMIT = 4096;
 
@@ -34,5 +34,5 @@ export function machinesIn(outputs: StackOutputs): Machine[] {
 /** Outputs in the journal spare later commands an engine call. Null where they are secret or large. */
 export function journalledOutputs({ values, hasSecrets }: StackOutputs): JsonObject | null {
   const text = JSON.stringify(values);
-  return hasSecrets || containsSecret(text) || text.length > JOURNALLED_OUTPUTS_LIMIT ? null : values;
+  return hasSecrets || revealsSecret(text) || text.length > JOURNALLED_OUTPUTS_LIMIT ? null : values;
 }
