@@ -59,5 +59,8 @@ export function requestsIn(output: string, query: RequestQuery): Requests {
   if (requests === undefined) return summarize(ended, all("open").flat(), nowMs, query);
   // With no times in the log, only its totals tell what is new.
   const totals = summarizeTotals({ requests, errors }, query);
-  return query.cursor === undefined ? { ...totals, slices: summarize(ended, [], nowMs, query).slices } : totals;
+  if (query.cursor !== undefined) return totals;
+  // That log has probes too, and begins with those that came before the app was listening.
+  const booted = ended.slice(0, ended.findLastIndex(({ status }) => status !== 502) + 1);
+  return { ...totals, slices: summarize(booted, [], nowMs, query).slices };
 }

@@ -105,7 +105,7 @@ test("the log of a proxy that an earlier cutover started gives its requests in o
     writeFileSync(join(folder, "statuses.log"), statuses.map((status) => `{"status":${status}}\n`).join(""), {
       flag: "a",
     });
-  log(...Array(10).fill(200), 0, 499, 404, ...Array(9).fill(500));
+  log(502, 502, ...Array(10).fill(200), 0, 499, 404, ...Array(9).fill(500));
 
   const first = await read({ lastMs: 1000 });
   log(200, 499, 502);

@@ -23,6 +23,7 @@ function judged(phase: "step" | "watch", green: Partial<Traffic>, blue: Partial<
 describe.each(["step", "watch"] as const)("in a %s", (phase) => {
   test.each([
     ["a third still hang", { openMs: times(100, 36_000) }, {}, "fail"],
+    ["the first of a third hang", { openMs: [...times(5, 36_000), ...times(95, 9000)] }, { requests: 40 }, "fail"],
     ["a third hang until their visitors leave", { leftMs: times(100, 5000) }, {}, "fail"],
     ["visitors leave early", { leftMs: times(100, 1200) }, {}, "pass"],
     ["visitors leave blue as late", { leftMs: times(100, 5000) }, { leftMs: times(9, 5000) }, "pass"],

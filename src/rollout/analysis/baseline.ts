@@ -50,7 +50,13 @@ function isSurelyUnder(rate: number, counts: Counts): boolean {
 
 /** The newest requests, if they are failing and have not stopped. `limit` takes the place of the earlier ones' rate. */
 export function failingStretch({ slices, openMs }: Requests, recentMs = RECENT_MS, limit?: number): Counts | null {
-  const limits = hangLimits(trafficOf(slices), NO_TRAFFIC);
+  const limits = hangLimits(
+    trafficOf(
+      slices,
+      openMs.filter((ms) => ms <= recentMs),
+    ),
+    NO_TRAFFIC,
+  );
   const countsOf = (from: number, to?: number, open?: number[]): Counts =>
     withHangs(trafficOf(slices.slice(from, to), open), limits);
   const toleratedAfter = (end: number): number => limit ?? Math.min(TOLERATED.unknown, toleratedRate(countsOf(end)));

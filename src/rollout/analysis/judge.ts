@@ -1,6 +1,7 @@
 // The analysis of one step, or of the watch. It runs beside the checks, which wait for none of it.
 import type { AnalysisContext, Query, Reading, StepAnalysis } from "../../contracts/analysis.js";
 import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
+import { isDoneWithin } from "../../system/deadline.js";
 import { mask } from "../../system/secrets.js";
 import { certain, hasTraffic, label, runOf, withRole } from "../model/queries.js";
 import type { Release, State } from "../model/state.js";
@@ -8,15 +9,15 @@ import type { OwnProbes } from "../outage-clock.js";
 import { aside, type Reader, type World } from "../world.js";
 import { baselineOf } from "./baseline.js";
 import type { Evidence } from "./evidence.js";
-import { countLagMs, isCounted, Meter, readHistory } from "./meter.js";
+import { countLagMs, isCounted, Meter, passingMs, readHistory } from "./meter.js";
 import { Scorecard } from "./scorecard.js";
 import { describeCounts, ruleOnReading, worstOf } from "./verdict.js";
 
 const SHORTEST_WINDOW_MS = 100;
 /** Queries are put this many times in a step, and no more often than rounds are made. */
 const READINGS_PER_STEP = 10;
-/** A move may have landed this long before it was journalled. */
-const SWITCH_MARGIN_MS = 5000;
+/** A verdict waits no longer for blue's second answer. */
+const SECOND_ASK_MS = 2000;
 
 function contextFor({ config }: World, state: State | null, release: string, version: string): AnalysisContext {
   const blue = state && withRole(state, "live");
@@ -60,10 +61,11 @@ export async function tryQueries(reader: Reader, release: string, version: strin
   await Promise.all([...tries, tryCounting(reader)]);
 }
 
-/** For how long green has had all the traffic. Without a blue, since its run began. */
-function sinceSwitchMs({ world, state }: Reader): number {
-  const at = withRole(state, "live")?.lostAddressAt ?? runOf(state).startedAt;
-  return Math.max(0, world.clock.date().getTime() - Date.parse(at));
+/** For how long green has had all the traffic. Only a blue's record has the time. */
+function sinceSwitchMs({ world, state }: Reader, green: Release): number {
+  const at = withRole(state, "live")?.lostAddressAt;
+  if (!at && green.service) return passingMs(world);
+  return Math.max(0, world.clock.date().getTime() - Date.parse(at ?? runOf(state).startedAt));
 }
 
 export class Judge {
@@ -86,12 +88,12 @@ export class Judge {
     const { ramp } = runOf(state);
     const live = withRole(state, "live");
     const blue = hasTraffic(state, live?.id) ? live : undefined;
-    this.startAt = world.clock.now() - (blue ? 0 : sinceSwitchMs(reader));
-    // Unless there were steps, green has had no visitors before, so all of its requests and all probes are the watch's.
+    this.startAt = world.clock.now() - (blue ? 0 : sinceSwitchMs(reader, green));
+    // A move lands before it is journalled. Unless there were steps, the requests and probes from before that are the watch's too.
     const [from, settled] =
       blue || ramp?.passed
         ? [this.startAt, { requests: probes.ended, errors: probes.failed }]
-        : [this.startAt - SWITCH_MARGIN_MS - (state.traffic.lastMoveMs ?? 0), { requests: 0, errors: 0 }];
+        : [this.startAt - passingMs(world) - (state.traffic.lastMoveMs ?? 0), { requests: 0, errors: 0 }];
     const isMetered = world.config.maxErrorRate !== false && isCounted(world, green);
     this.meter = isMetered ? new Meter(green, blue, probes, from, settled) : null;
     this.card = new Scorecard(world.config, blue !== undefined, ramp?.evidence);
@@ -135,7 +137,7 @@ export class Judge {
       this.countingFault = null;
       // A blue that did not answer may by now, and its own open requests have grown older.
       if (card.needsBaseline && (card.suspenseMs > 0 || card.rule(false).verdict === "fail"))
-        await this.askBlue(reader);
+        await isDoneWithin(reader.world.clock, SECOND_ASK_MS, this.askBlue(reader), signal);
       signal.throwIfAborted();
     } catch (error) {
       signal.throwIfAborted();
@@ -149,7 +151,7 @@ export class Judge {
     this.hasAskedBlue = true;
     if (!blue || this.card.isCompared || !isCounted(reader.world, blue)) return;
     const history = await readHistory(reader, blue).catch(() => null);
-    const idleMs = sinceSwitchMs(reader);
+    const idleMs = sinceSwitchMs(reader, this.green);
     const servedMs = reader.world.clock.date().getTime() - Date.parse(blue.since) - idleMs;
     if (history) this.card.baseline = baselineOf(history, servedMs, idleMs);
   }

@@ -29,6 +29,14 @@ export function countLagMs(world: Pick<World, "router">, release: Counted): numb
   return isCountedByRouter(world, release) ? (world.router.countLagMs ?? 0) : 0;
 }
 
+/**
+ * A release has passed its checks for at least this long before it gets traffic, and again before its watch. A proxy may have
+ * counted failures before that, from a check that is a function and met the app while it was starting.
+ */
+export function passingMs({ config }: Pick<World, "config">): number {
+  return (config.passes - 1) * config.intervalMs;
+}
+
 /** By source, which is the release or one of its machines. A machine that does not answer is left out, unless none does. */
 async function readSources(
   reader: Reader,
@@ -56,8 +64,8 @@ async function readSources(
 }
 
 /** The release's last requests. Its machines' slices grow alike, so they are added up in their order. */
-export async function readHistory(reader: Reader, release: Release): Promise<Requests> {
-  const all = (await readSources(reader, release, () => ({ lastMs: HISTORY_MS }))).map(([, requests]) => requests);
+export async function readHistory(reader: Reader, release: Release, lastMs = HISTORY_MS): Promise<Requests> {
+  const all = (await readSources(reader, release, () => ({ lastMs }))).map(([, requests]) => requests);
   const slices = Array.from({ length: Math.max(0, ...all.map((one) => one.slices.length)) }, (_, index) => {
     const parts = all.flatMap((one) => one.slices[index] ?? []);
     const ages = parts.flatMap(({ agoMs }) => agoMs ?? []);

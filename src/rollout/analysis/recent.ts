@@ -4,21 +4,23 @@ import { attention, messageOf, type CutoverError } from "../../contracts/errors.
 import { label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { aside, type Reader } from "../world.js";
-import { baselineOf, failingStretch, isMuchWorse, rateOf, RECENT_MS } from "./baseline.js";
-import { isCounted, readHistory } from "./meter.js";
+import { baselineOf, failingStretch, HISTORY_MS, isMuchWorse, rateOf, RECENT_MS } from "./baseline.js";
+import { isCounted, passingMs, readHistory } from "./meter.js";
 import { describeCounts } from "./verdict.js";
 
 export const REQUESTS_FAILING = "requests-failing";
 
 async function look(reader: Reader, release: Release): Promise<Counts | null> {
   const { clock, config } = reader.world;
-  // A standby that is back does not answer for its earlier time.
-  const backForMs = release.lostAddressAt ? clock.date().getTime() - Date.parse(release.lostAddressAt) : Infinity;
-  const history = await readHistory(aside(reader), release);
+  const agoMs = (at: string | null): number => (at ? clock.date().getTime() - Date.parse(at) : Infinity);
+  // It answers for its watch and what followed. A standby that is back does not answer for its earlier time.
+  const servedMs = agoMs(release.since) + config.watchMs + 2 * passingMs(reader.world);
+  const lastMs = Math.max(0, Math.min(HISTORY_MS, servedMs, agoMs(release.lostAddressAt)));
+  const history = await readHistory(aside(reader), release, lastMs);
   // A local address that an earlier cutover started has only totals, which do not say when their errors were.
   if (!release.service && history.slices[0]?.agoMs === null) return null;
   const limit = typeof config.maxErrorRate === "number" ? config.maxErrorRate : undefined;
-  return failingStretch(history, Math.min(RECENT_MS, backForMs), limit);
+  return failingStretch(history, RECENT_MS, limit);
 }
 
 /** Null unless the release is failing its recent real requests. Where they cannot be read, it warns. */
@@ -48,7 +50,7 @@ export async function troubleUnderTraffic(
 export async function wasNoBetter(reader: Reader, earlier: Release, failing: Release): Promise<boolean> {
   if (!isCounted(reader.world, earlier)) return false;
   const reads = Promise.all([readHistory(aside(reader), earlier), look(reader, failing)]);
-  const [history, failures] = await reads.catch(() => []);
+  const [history, failures] = await reads.catch(() => [null, null] as const);
   if (!history || !failures) return false;
   const { counts } = baselineOf(history, 0, history.slices[0]?.agoMs ?? 0);
   return isMuchWorse(counts, rateOf(failures) / 2);

@@ -7,6 +7,7 @@ const LEAST = { compared: { openMs: 35_000, leftMs: 2000 }, alone: { openMs: 65_
 const ENOUGH_REQUESTS = 20;
 /** One request in so many may be slow for reasons of its own. */
 const OUTLIERS = { oneIn: 500, most: 40 };
+const SEVERAL = 5;
 const MARGIN = 1.5;
 const KEPT_WAITS = 20_000;
 
@@ -16,12 +17,15 @@ export type Traffic = Omit<Slice, "agoMs"> & Pick<Requests, "openMs">;
 export const NO_TRAFFIC: Traffic = { requests: 0, errors: 0, clientErrors: 0, answeredMs: [], leftMs: [], openMs: [] };
 
 export function trafficOf(parts: Omit<Slice, "agoMs">[], openMs: number[] = []): Traffic {
-  const sum = (key: keyof Totals): number => parts.reduce((total, part) => total + part[key], 0);
-  const all = (key: "answeredMs" | "leftMs"): number[] => parts.flatMap((part) => part[key]).slice(-KEPT_WAITS);
-  return {
-    ...{ requests: sum("requests"), errors: sum("errors"), clientErrors: sum("clientErrors") },
-    ...{ answeredMs: all("answeredMs"), leftMs: all("leftMs"), openMs },
-  };
+  const sum: Traffic = { requests: 0, errors: 0, clientErrors: 0, answeredMs: [], leftMs: [], openMs };
+  for (const { requests, errors, clientErrors, answeredMs, leftMs } of parts) {
+    sum.requests += requests;
+    sum.errors += errors;
+    sum.clientErrors += clientErrors;
+    if (answeredMs.length > 0) sum.answeredMs = sum.answeredMs.concat(answeredMs).slice(-KEPT_WAITS);
+    if (leftMs.length > 0) sum.leftMs = sum.leftMs.concat(leftMs).slice(-KEPT_WAITS);
+  }
+  return sum;
 }
 
 /** The waits from which on a request hangs: while it is still open, and where its visitor has left. */
@@ -32,7 +36,11 @@ export interface HangLimits {
 
 function longestUsual(waits: number[], requests: number): number {
   const outliers = Math.min(Math.floor(requests / OUTLIERS.oneIn), OUTLIERS.most);
-  return waits.toSorted((a, b) => b - a)[outliers] ?? 0;
+  return waits.length > outliers
+    ? (Float64Array.from(waits)
+        .sort()
+        .at(-1 - outliers) ?? 0)
+    : 0;
 }
 
 /** What the release has answered in the end is usual, and so is any wait that the one before it had. */
@@ -44,7 +52,10 @@ export function usualWaitMs(own: Traffic, before: Traffic): number {
 export function hangLimits(own: Traffic, before: Traffic): HangLimits {
   const least = before.requests >= ENOUGH_REQUESTS ? LEAST.compared : LEAST.alone;
   const usualMs = usualWaitMs(own, before);
-  return { openMs: Math.max(least.openMs, usualMs), leftMs: Math.max(least.leftMs, usualMs) };
+  const [openMs, leftMs] = [Math.max(least.openMs, usualMs), Math.max(least.leftMs, usualMs)];
+  // Once several have hung, so will those behind them. Left out, they would hide among the successes of all that time.
+  const hasHung = own.openMs.filter((ms) => ms >= openMs).length >= SEVERAL;
+  return { openMs: hasHung ? leftMs : openMs, leftMs };
 }
 
 /** The counts, with each request that hangs as an error. */
