@@ -38,11 +38,9 @@ function rollOut(random: () => number, { perSecond, blue, green, cancel, scan, s
   function sliceOf(arrived: number, rate: number, agoMs = 0, scanned = 0): Slice {
     const left = cancel ? binomial(random, arrived, CANCELS.share) : 0;
     const waits = Array.from({ length: left }, () => -CANCELS.meanMs * Math.log(1 - random()));
-    return {
-      ...{ agoMs, requests: arrived - left + scanned, clientErrors: scanned },
-      ...{ errors: binomial(random, arrived - left, rate), answeredMs: [] },
-      leftMs: waits.filter((ms) => ms >= SHORTEST_WAIT_MS),
-    };
+    const [requests, errors] = [arrived - left + scanned, binomial(random, arrived - left, rate)];
+    const leftMs = waits.filter((ms) => ms >= SHORTEST_WAIT_MS);
+    return { agoMs, requests, errors, clientErrors: scanned, answeredMs: [], leftMs };
   }
   function history(): Requests {
     const slices = [];
