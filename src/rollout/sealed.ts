@@ -31,9 +31,9 @@ interface Envelope {
   inPart?: string[];
 }
 
-/** A deploy goes on without it, and a rollback then falls back on today's config. */
+/** A deploy whose inputs cannot be sealed stops before it builds. Anything else goes on, and a rollback then uses today's config. */
 export async function sealOrWarn<Part extends keyof Sealed>(
-  { world, signal, unsealed }: Reader,
+  { world, state, signal, unsealed }: Reader,
   release: Pick<Release, "id" | "version">,
   part: Part,
   value: Sealed[Part],
@@ -53,8 +53,13 @@ export async function sealOrWarn<Part extends keyof Sealed>(
   await byDeadline(world.clock, { leftMs: after(world.clock, LIMIT_MS), overdue, signal }, write).catch(
     (error: unknown) => {
       signal.throwIfAborted();
-      const message = `The ${part} of ${label(release)} could not be sealed, so a rollback to it will use today's config. ${messageOf(error)}`;
-      world.emit({ type: "warning", message });
+      const news = `The ${part} of ${label(release)} could not be sealed, so a rollback to it`;
+      if (part === "inputs" && state.run?.command === "deploy")
+        throw new CutoverError("not-sealed", `${news} could not restore them. ${messageOf(error)}`, {
+          hint: "Mend the store or the secrets provider, and deploy again.",
+          cause: error,
+        });
+      world.emit({ type: "warning", message: `${news} will use today's config. ${messageOf(error)}` });
     },
   );
 }

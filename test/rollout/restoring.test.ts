@@ -151,6 +151,14 @@ describe("a rebuild", () => {
     });
   });
 
+  test("goes on where nothing can be sealed, and a deploy builds nothing", async () => {
+    const sim = await edited();
+    sim.isLockedOut = true;
+
+    expect([(await sim.run("deploy", "v3")).error.code, sim.log]).toEqual(["not-sealed", []]);
+    expect((await sim.run("rollback", "v1")).outcome).toBe("restored");
+  });
+
   test("needs no input of today's config", async () => {
     const sim = await edited();
     sim.platform = { machineInputs: () => Promise.reject(new Error("TOKEN is unset")) };
