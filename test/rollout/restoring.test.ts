@@ -156,7 +156,7 @@ describe("a rebuild", () => {
     sim.isLockedOut = true;
 
     expect([(await sim.run("deploy", "v3")).error.code, sim.log]).toEqual(["not-sealed", []]);
-    expect((await sim.run("rollback", "v1")).outcome).toBe("restored");
+    expect((await sim.run("rollback", "v1", { currentConfig: true })).outcome).toBe("restored");
   });
 
   test("needs no input of today's config", async () => {
