@@ -200,6 +200,12 @@ export interface Remote extends Changes {
   holdings(host: Host, signal: AbortSignal): Promise<Holdings>;
   /** The volumes that the pulled image declares, as absolute paths with no slash at the end. */
   volumesOf(host: Host, launch: Launch, signal: AbortSignal): Promise<string[]>;
+  /** What the image's name stands for in its registry now. Null where the registry does not say within a few seconds. */
+  digestOf(
+    host: Host,
+    wanted: { image: string; login: RegistryLogin | null },
+    signal: AbortSignal,
+  ): Promise<string | null>;
   /** The real requests that the proxy has seen. */
   count(host: Host, query: RequestQuery, signal: AbortSignal): Promise<Requests>;
   /** Waits a few seconds for one that is running. */

@@ -20,14 +20,14 @@ def read(path):
     except OSError:
         return ""
 
-def request(method, route, body=None, allow=(), timeout=120, **query):
+def request(method, route, body=None, headers=(), allow=(), timeout=120, **query):
     """Returns the response, or None for a status in allow."""
     connection = http.client.HTTPConnection("localhost")
     connection.sock = socket.socket(socket.AF_UNIX)
     connection.sock.settimeout(timeout)
     try:
         connection.sock.connect(SOCKET)
-        headers = {"Content-Type": "application/json", "Connection": "close"}
+        headers = {"Content-Type": "application/json", "Connection": "close", **dict(headers)}
         connection.request(method, "/%s?%s" % (route, urllib.parse.urlencode(query)), body and json.dumps(body), headers)
         response = connection.getresponse()
     except (OSError, http.client.HTTPException) as error:

@@ -27,6 +27,7 @@ import { listRequests, requestsIn } from "./requests.js";
 import { assertInstalled, hasTerminal, Ssh } from "./ssh.js";
 import { outwaitRefusal, type Reply } from "./ssh-process.js";
 import { cutShortIn, SHUT_DOWN, STOP_WORKERS } from "./stopping.js";
+import { askRegistry } from "./tags.js";
 import { DISK_FULL, judge, LOOK } from "./verdict.js";
 
 const SSH_PORT = 22;
@@ -189,6 +190,11 @@ export function createRemote(settings: RemoteSettings): Remote {
     },
 
     holdings: async (host, signal) => holdingsIn(await ask(host, "looking for data", FIND_HOLDINGS, signal)),
+
+    async digestOf(host, { image, login }, signal) {
+      const { stdout } = await ssh.run(host, askRegistry(image, await loginFor(image, login, signal)), { signal });
+      return /^sha256:[\da-f]{64}$/m.exec(stdout)?.[0] ?? null;
+    },
 
     async volumesOf(host, { spec, images }, signal) {
       return volumesIn(await ask(host, "reading the image", describeImage(pinned(spec.image, images)), signal));

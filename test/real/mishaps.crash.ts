@@ -39,8 +39,9 @@ test("a rollback to a standby that has lost a worker's container starts the rest
   await shop.deploy("v2");
   await bed.guest(blue.id).exec("docker rm cutover-worker-mail");
 
-  const { leftovers } = await shop.project.expectOutcome("restored", ["rollback"]);
+  const { live, leftovers } = await shop.project.expectOutcome("attention", ["rollback"]);
 
+  expect(live.id).toBe(blue.id);
   expect(leftovers).toMatchObject([{ id: `${blue.id}/workers`, reason: expect.stringContaining("--replace") }]);
   await until("one worker runs", async () => (await bed.database.working()).join() === blue.id);
   expect((await shop.deploy("v1", "deployed", {}, "--replace")).leftovers).toEqual([]);

@@ -20,7 +20,7 @@ test("workers follow the traffic through reboots, and a rollback does not wait f
   await rollingBack.waitFor(/Stop the workers/);
   expect(await buildAt(bed)).toBe("v1");
   const { result } = await rollingBack.finished;
-  expect(result.outcome).toBe("restored");
+  expect(result).toMatchObject({ outcome: "attention", live: { id: blue.id }, error: { code: "workers-not-running" } });
   expect(result.leftovers.map(({ id }) => id)).toEqual([green.id, `${green.id}/workers`, `${blue.id}/workers`]);
   await workersAreOn(bed, green);
 
@@ -54,8 +54,8 @@ test("the shell that waits for the next script may be ended on the machine, and 
   );
 });
 
-test("a machine whose Docker has stopped, or whose sudo refuses, says so", async () => {
-  const shop = await openShop(bed, { migrate: undefined, workers: undefined });
+test("a machine whose Docker has stopped, or whose sudo refuses, says so, and holds no workers up", async () => {
+  const shop = await openShop(bed, { migrate: undefined }, { environment: { keepBlue: "1h" } });
   await shop.deploy("v1");
   await bed.live().exec("systemctl stop docker.socket docker");
   expect((await shop.project.expectOutcome("ok", ["logs"])).stdout).toContain("Docker, which is not running");
@@ -65,8 +65,9 @@ test("a machine whose Docker has stopped, or whose sudo refuses, says so", async
   const { result, stderr } = await shop.project.start(["deploy", "v2"]).finished;
   await bed.live().exec("rm /etc/sudoers.d/cutover");
 
-  expect(result).toMatchObject({ outcome: "deployed", leftovers: [] });
+  expect(result).toMatchObject({ outcome: "deployed", standby: null, leftovers: [] });
   expect(stderr).not.toMatch(/could not be stopped/);
+  await workersAreOn(bed, result.live);
   expect((await shop.project.expectOutcome("error", ["logs"])).error.code).toBe("machine-refused");
 });
 
