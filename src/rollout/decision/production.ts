@@ -53,8 +53,9 @@ const MIGRATIONS = {
 /** What a rollback that could not rebuild its target can be followed with. */
 function wayOutOfRollback(state: State, { target, failure, options }: Run): string | null {
   if (!target || !failure) return null;
-  const again = `cutover rollback ${nameOf(target)}`;
   const versions = [target.version, withRole(state, "live")?.version];
+  // A version that the live release has too, such as "latest", would name that one.
+  const again = `cutover rollback ${versions[0] === versions[1] ? target.id : nameOf(target)}`;
   const earlier = state.past.findLast(
     ({ version, avoid }) => version !== null && !avoid && !versions.includes(version),
   );

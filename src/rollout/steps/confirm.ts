@@ -6,6 +6,7 @@ import { fleetTrouble } from "../hidden-faults.js";
 import { workerTrouble } from "../inspection.js";
 import { label, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
+import { hasTagMoved } from "../moved-tag.js";
 import { firstPass, probeAddress } from "../probe.js";
 import { previewed } from "../proof.js";
 import { withRounds } from "../rounds.js";
@@ -74,6 +75,8 @@ export async function probeLive(reader: Reader, live: Release): Promise<Finding>
   const suite = previewed(reader.world.config, live);
   const { kind, reason } = await firstPass(reader, () => probeAddress(reader, version, suite));
   if (kind !== "passed") return [{ kind: "differs", release: id }, `it does not, so it will be replaced: ${reason}`];
+  if (await hasTagMoved(reader, live))
+    return [{ kind: "differs", release: id }, "it will be replaced: another image has been pushed under its name"];
   const trouble = (await fleetTrouble(reader, live)) ?? (await workerTrouble(reader, live));
   return trouble
     ? [{ kind: "differs", release: id }, `it will be replaced: ${trouble.message}`]

@@ -195,6 +195,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       return holdings;
     },
 
+    digestOf: (host, { image }, signal) =>
+      call("ask registry", host, signal, () =>
+        simulation.chance("registryIsDown") || failing.has("registry") ? null : (services.tags.get(image) ?? null),
+      ),
+
     volumesOf: (host, _launch, signal) => call("volumes", host, signal, ({ version }) => volumesOf(version)),
 
     install: (host, { spec, images, leavesProxy }, signal) =>
