@@ -295,8 +295,6 @@ test("a rollback that cannot rebuild says that production is failing where only 
 
   const results = [await sim.run("rollback"), await sim.run("status"), await sim.run("deploy", "flaky")];
 
-  const message = expect.stringMatching(
-    /Production is failing: flaky \S+ passes its checks, but is failing real requests/,
-  );
+  const message = expect.stringMatching(/Production is failing: flaky \S+ passes its checks, but has lately failed/);
   expect(results).toMatchObject(Array(3).fill({ outcome: "attention", error: { message } }));
 });
