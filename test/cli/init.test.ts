@@ -182,10 +182,12 @@ describe("the config's variables", () => {
     for (const name of Object.keys(env)) if (/^(DEPLOY_STATE|REGISTRY_|SHOP_)/.test(name)) delete env[name];
   };
   const copy = process.env;
-  beforeAll(() => void (process.env = env));
+  const { CI = "" } = env;
+  beforeAll(() => void (process.env = Object.assign(env, { CI: "" })));
   beforeEach(forget);
   afterAll(() => {
     forget();
+    env.CI = CI;
     process.env = copy;
   });
 
