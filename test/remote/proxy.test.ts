@@ -68,6 +68,19 @@ describeWith("caddy", "the proxy", () => {
     expect(proxy.said.text).not.toContain("t0ken");
   });
 
+  test("a request that hangs is seen also on a connection that has only just had an answer", async () => {
+    const { url, read } = await proxyTo(await startApp());
+    const leave = new AbortController();
+
+    for (let count = 0; count < 20; count++) {
+      await get(url);
+      get(`${url}/hang`, { signal: leave.signal }).catch(() => null);
+    }
+
+    await until("all wait", async () => (await read({ lastMs: 0 })).openMs.length === 20, 20_000);
+    leave.abort();
+  });
+
   test("behind a balancer, its health checks are no data", async () => {
     const { url, read } = await proxyTo(await startApp(), { isBehindBalancer: true });
 

@@ -10,6 +10,8 @@
 //   shadowed     claims to be "v1", but only through the address
 //   flaky        passes its checks, and answers every fifth other request with 500
 //   dropping     passes its checks, and closes the connection at every fifth other request
+//   sticking     passes its checks, and never answers every third other request
+//   lost         passes its checks, and answers every other request with 404
 //   abrupt       dies at SIGTERM without finishing its requests
 //   stubborn     ignores SIGTERM
 //
@@ -54,6 +56,8 @@ async function answer(request, response) {
   if (pathname === "/drop") return request.socket.destroy();
   if (pathname === "/stream") return response.writeHead(200).write("data: 1\n\n");
   const isUnlucky = ++served % 5 === 0;
+  if (on.has("sticking") && served % 3 === 0) return;
+  if (on.has("lost")) return send(404, "no such page");
   if (on.has("flaky") && isUnlucky) return send(500, "out of luck");
   if (on.has("dropping") && isUnlucky) return request.socket.destroy();
   if (searchParams.has("status")) return send(Number(searchParams.get("status")), claimed);
