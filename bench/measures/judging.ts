@@ -32,13 +32,7 @@ function falseAlarms(perSecond: number, steps?: number[]): Row {
 
 export async function judging(): Promise<Row[]> {
   return [
-    ...[
-      delay(0.3, 1, 30),
-      delay(0.3, 10),
-      delay(0.3, 100),
-      delay(0.3, 10, 30, STEPS),
-      delay(0.3, 100, undefined, STEPS),
-    ],
+    ...[delay(0.3, 1, 30), delay(0.3, 10), delay(0.3, 100), delay(0.3, 100, 30, STEPS)],
     ...[delay(0.05, 10, 300), delay(0.05, 100), delay(0.05, 100, 300, STEPS)],
     ...[0.1, 100].flatMap((perSecond) => [falseAlarms(perSecond), falseAlarms(perSecond, STEPS)]),
   ];
