@@ -42,6 +42,14 @@ function expectedOf([name, version]: Command, { done, shown }: Moment) {
     return { ...then, outcome: "unchanged" };
   // An adopted machine stays as the standby, since it cannot be rebuilt.
   if (name === "deploy" && shown.live?.adopted) return { ...then, standby: shown.live.version };
+  // A command that finds production failing says so.
+  if (
+    then.serving === null &&
+    then.live === "shy" &&
+    ["resume", "abort"].includes(name) &&
+    !then.outcome.startsWith("attention")
+  )
+    return { ...then, outcome: "attention: not-serving" };
   return then;
 }
 

@@ -84,7 +84,12 @@ describe("with v1 live", () => {
     }`;
     project.setFault("v2");
     project.configure({ preamble: 'import { writeFileSync } from "node:fs";\nglobalThis.rounds = 0;' });
-    const { message } = await failure("v2", 4, { watch: "1h", checks: [...CHECKS, code(fallIll)] });
+    // Its visitors' errors would race the checks for the verdict.
+    const { message } = await failure("v2", 4, {
+      watch: "1h",
+      maxErrorRate: false,
+      checks: [...CHECKS, code(fallIll)],
+    });
     expect(message).toContain("500");
   });
 
