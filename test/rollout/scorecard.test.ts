@@ -42,7 +42,10 @@ describe.each(["step", "watch"] as const)("in a %s", (phase) => {
     const suspenseMs = (open: number, blue = {}) =>
       judged(phase, { requests: 200, openMs: times(open, 3000) }, { requests: 400, ...blue }).suspenseMs;
 
-    expect([suspenseMs(100), suspenseMs(2), suspenseMs(100, { answeredMs: [25_000] })]).toEqual([35_000, 0, 0]);
+    expect([suspenseMs(100), suspenseMs(2), suspenseMs(100, { answeredMs: times(150, 25_000) })]).toEqual([
+      35_000, 0, 0,
+    ]);
+    expect(suspenseMs(100, { answeredMs: [3000] })).toBe(35_000);
   });
 
   test("a long poll is not held against maxErrorRate", () => {

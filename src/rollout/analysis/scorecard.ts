@@ -1,7 +1,15 @@
 // What the requests of one step, or of the watch, come to so far. It reads nothing itself.
 import type { Counts, StepAnalysis, Totals } from "../../contracts/analysis.js";
 import type { Judging } from "../../contracts/config.js";
-import { FEWEST_ERRORS, isMuchWorse, muchWorseRate, NO_BASELINE, TOLERATED, type Baseline } from "./baseline.js";
+import {
+  FEWEST_ERRORS,
+  isMuchWorse,
+  muchWorseRate,
+  NO_BASELINE,
+  TOLERATED,
+  toleratedRate,
+  type Baseline,
+} from "./baseline.js";
 import { eValueOf, isAlarmingAsAWhole, NO_EVIDENCE, weigh, type Evidence } from "./evidence.js";
 import { describeBoth, describeCounts, ruleOnCounts, worstOf, type Ruling } from "./verdict.js";
 import { hangLimits, NO_TRAFFIC, trafficOf, usualWaitMs, withHangs, type HangLimits, type Traffic } from "./waits.js";
@@ -14,6 +22,11 @@ const LONGEST_OVERTIME_MS = 70_000;
 
 function only4xx({ requests, clientErrors }: Totals): Counts {
   return { requests, errors: clientErrors };
+}
+
+function onlyWaits({ requests, answeredMs, leftMs, openMs }: Traffic): Counts {
+  const unanswered = leftMs.length + openMs.length;
+  return { requests: requests + unanswered, errors: answeredMs.length + unanswered };
 }
 
 function isNearlyAll4xx({ requests, clientErrors }: Totals): boolean {
@@ -68,9 +81,14 @@ export class Scorecard {
 
   /** Where the requests that wait now would fail green if they hung: how long it may take to know. */
   get suspenseMs(): number {
-    const { limits } = this;
-    const ifTheyHang = { ...limits, openMs: usualWaitMs(this.green, this.before) };
-    const isInSuspense = this.green.openMs.length > 0 && this.fault(ifTheyHang) !== null;
+    const { limits, green, before } = this;
+    const waiting = green.openMs.length;
+    if (waiting === 0) return 0;
+    // They have waited longer than usual, or far more of them wait than usually do.
+    const usually = [before, { ...green, openMs: [], leftMs: [] }].map((one) => toleratedRate(onlyWaits(one)));
+    const isInSuspense =
+      this.fault({ ...limits, openMs: usualWaitMs(green, before) }) !== null ||
+      isMuchWorse({ requests: green.requests + waiting, errors: waiting }, Math.max(...usually));
     return isInSuspense ? Math.min(limits.openMs, LONGEST_OVERTIME_MS) : 0;
   }
 
