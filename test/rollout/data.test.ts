@@ -86,6 +86,7 @@ describe("a database that the live app has made", () => {
     ["has a standby", STANDBY],
   ])("keeps its machine through a rollback that %s, a prune and later deploys", async (_, config) => {
     const sim = await withDatabase(config, {});
+    await sim.run("deploy", "v3");
 
     const results = [await sim.run("rollback"), await sim.run("prune"), await sim.run("deploy", "v3")];
 

@@ -1,5 +1,6 @@
 // How a run's entries change the state.
 import type { Stamp } from "../../contracts/journal.js";
+import { DATA_ON_MACHINE } from "./data.js";
 import type { RunEntry } from "./entries.js";
 import { see } from "./fold-traffic.js";
 import { noteOrder } from "./order.js";
@@ -110,6 +111,8 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
 /** A deploy that a rollback stopped while it was running has not failed: the operator wanted the live release gone. */
 function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run): boolean {
   if ((command !== "deploy" && command !== "promote") || !failure || outcome === "attention") return false;
+  // Data never stands in a rollback's way.
+  if (outcome === "invalid" && failure.code === DATA_ON_MACHINE) return false;
   return failure.code !== ABORTED || stop?.command !== "rollback" || wasAbandoned === true;
 }
 
