@@ -54,6 +54,9 @@ test("an image with an ENTRYPOINT runs behind ufw, `exec` tells the truth, and a
     hint: expect.stringContaining("may still be running"),
   });
 
+  // A command that still runs would keep this machine, and so its firewall.
+  await bed.live().exec("docker rm -f $(docker ps -q -f name=cutover-exec)");
+
   project.configure({ config: bed.config(parts("v2", [bed.runnerNetwork])) });
   await project.expectOutcome("deployed", ["deploy", "v2"]);
   await project.expectOutcome("restored", ["rollback"]);
