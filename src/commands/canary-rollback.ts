@@ -73,7 +73,7 @@ async function attempt(
     return report(
       "attention",
       `It was not rolled back. ${message}`,
-      context.state?.run ? (hint ?? trouble.hint) : trouble.hint,
+      context.state?.run || code === "irreversible" ? (hint ?? trouble.hint) : trouble.hint,
     );
   }
 }

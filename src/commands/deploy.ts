@@ -9,6 +9,7 @@ import { findDeath, findLoss } from "../rollout/locate.js";
 import { drive } from "../rollout/loop.js";
 import { highestOrder } from "../rollout/model/order.js";
 import { greenOf, hasReached, pauseOf, withRole } from "../rollout/model/queries.js";
+import { idleWorkers } from "../rollout/model/service.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
 import type { Session } from "../rollout/session.js";
@@ -112,6 +113,12 @@ async function hasLeftNothingAlive(session: Session, { outcome, error }: Conclus
   );
 }
 
+/** A superseded deploy changes nothing, but for starting the workers that an interrupted run has left stopped. */
+async function standAside(session: Session): Promise<Conclusion> {
+  const tended = idleWorkers(session.state) && (await drive(session, "workers"));
+  return tended?.error ? tended : { outcome: "superseded" };
+}
+
 export async function deploy(context: CommandContext, version: string, options: DeployOptions): Promise<Conclusion> {
   const { world } = context;
   const flags = flagsOf(world, options);
@@ -120,13 +127,14 @@ export async function deploy(context: CommandContext, version: string, options: 
   world.engine.warm();
   const before = await context.readCompatible();
   // A run that is still on trial may yet fail, so the lock is waited for.
-  if (isSuperseded(world, before && { ...before, run: null }, flags)) return { outcome: "superseded" };
+  const isAtRest = before !== null && idleWorkers(before) === null;
+  if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };
   await tryInputs(world, before, version);
   // Refused before the lock, so that the store stays empty for `state move`. A lookup that fails is left to the preflight.
   if (!before) assertNoStrangers((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
 
   return context.locked(`deploy ${version}`, async (session) => {
-    if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };
+    if (isSuperseded(world, session.state, flags)) return standAside(session);
     assertNotFrozen(session.state);
     await world.keyring.passphrase();
     const { run } = session.state;
@@ -144,7 +152,7 @@ export async function deploy(context: CommandContext, version: string, options: 
       if (mayOvertake(session.state, run, version)) await drive(session, "settle");
       if (session.state.run) await clearAway(session, { command: "deploy", forced: false });
       // An irreversible release keeps the address.
-      if (isSuperseded(world, session.state, flags)) return { outcome: "superseded" };
+      if (isSuperseded(world, session.state, flags)) return standAside(session);
     }
     return startRun(session, { command: "deploy", version, options: flags });
   });

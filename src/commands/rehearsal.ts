@@ -48,7 +48,7 @@ async function imagine(reader: Reader, { state, config, addressCall }: View, ste
       await assertNoData(reader, findRelease(reader.state, release));
       return [{ kind: "data-guarded" }];
     case "look-inside":
-      return [{ kind: "looked-inside", release, wasAnswered: true, commands: 0 }];
+      return [{ kind: "looked-inside", release, wasAnswered: true, isOff: false, commands: 0 }];
     case "check-holder":
       return [{ kind: "holder-checked", proof: proofOf(config) }];
     case "check-new-standby":

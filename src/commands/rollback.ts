@@ -19,7 +19,7 @@ import { workerTrouble } from "../rollout/inspection.js";
 import { greenOf, hasReached, isNamed, label, nameOf, openSendTo, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
 import type { Run, RunOptions, State } from "../rollout/model/state.js";
-import { probeProven, probeStandby } from "../rollout/probe.js";
+import { probeStandby } from "../rollout/probe.js";
 import type { Session } from "../rollout/session.js";
 import { fullVersion } from "../rollout/short-versions.js";
 import { outageOf } from "../rollout/steps/production.js";
@@ -66,7 +66,7 @@ async function hasFailedDeployUndoneItself(
 ): Promise<boolean> {
   const live = withRole(reader.state, "live");
   if (!live || !failedVersion || (request.version ?? request.from) !== undefined) return false;
-  if ((await probeProven(reader, live)).kind !== "passed") return false;
+  if ((await outageOf(reader, live)) ?? (await workerTrouble(reader, live))) return false;
   const message = `The last deploy, of ${failedVersion}, failed and left ${label(live)} live, which passes its checks. To go further back, run \`cutover rollback <version>\` or \`cutover rollback --from ${nameOf(live)}\`.`;
   reader.world.emit({ type: "warning", message });
   return true;

@@ -58,7 +58,9 @@ function troubleOf({ restarts, state, uptimeMs }: Worker, deaths: Death[], nowMs
   // A death after which it was started by hand is not among its restarts.
   const known = restarts > 0 ? deaths.slice(-restarts) : [];
   const isHarmless = ({ exitCode, atMs }: Death): boolean => exitCode === "0" || nowMs - atMs > LONG_AGO_MS;
-  const [last, crashes] = [known.at(-1), restarts - known.filter(isHarmless).length];
+  const harmless = known.filter(isHarmless).length;
+  // The restarts that Docker has forgotten were crashes, unless this worker is known to exit on purpose.
+  const [last, crashes] = [known.at(-1), (harmless > 0 ? known.length : restarts) - harmless];
   if (!last || isHarmless(last) || crashes < MANY_CRASHES || Math.max(uptimeMs, nowMs - last.atMs) > RECOVERED_MS)
     return null;
   return `has crashed ${crashes} times, last with exit code ${last.exitCode}`;

@@ -14,6 +14,7 @@ const PROCESSES = String.raw`
 import signal
 
 INITS = ("docker-init", "tini", "tini-static", "dumb-init", "catatonit")
+RUNNERS = re.compile(r"(npm|pnpm|yarn|yarnpkg|corepack)(-[\d.]+)?(\.[cm]?js)?")
 SHELLS = ("sh", "dash", "bash", "ash", "ksh", "zsh", "busybox")
 
 def status(pid):
@@ -46,8 +47,9 @@ def has(pid, mask, number):
     return int(status(pid).get(mask, "0"), 16) >> (number - 1) & 1
 
 def is_wrapper(pid, number):
-    """A shell with no trap for the signal, or npm, which passes it only to such a shell. Every shell catches SIGINT."""
-    if status(pid).get("Name", "").split(" ")[0] == "npm":
+    """A shell with no trap for the signal, or a package manager that runs a script. Every shell catches SIGINT."""
+    programs = [status(pid).get("Name", "").split(" ")[0]] + read("/proc/%d/cmdline" % pid).split("\0")[:2]
+    if any(RUNNERS.fullmatch(os.path.basename(program)) for program in programs):
         return True
     has_trap = has(pid, "SigCgt", signal.SIGTERM) or has(pid, "SigIgn", signal.SIGTERM)
     has_trap = has_trap or number not in (signal.SIGINT, signal.SIGWINCH) and has(pid, "SigCgt", number)

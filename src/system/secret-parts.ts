@@ -12,6 +12,7 @@ const SETTING = /^(?:true|false|yes|no|on|off|none|null|required?)$/i;
 
 /** A key in JSON in base64, say. */
 const DEEPEST_NESTING = 3;
+const SHORTEST_PIECE = 6;
 
 /** Whether it changes between digits, small letters and capitals more often than words and names do. */
 export function looksRandom(text: string): boolean {
@@ -36,6 +37,18 @@ function urlPasswords(text: string): string[] {
       /^[^\s:/?#[]*:(?!\d+[\s/?,;"'])((?:(?!\?\w+=).){1,1000})@(?!sha256:)/.exec(rest)?.[1],
     ])
     .filter((password) => password !== undefined);
+}
+
+/** A parser that ends the password at such a character complains of the piece before it or after it. */
+function piecesOf(password: string): string[] {
+  const pieces = password.split(/[/?#@]/);
+  return pieces.length > 1 ? pieces.filter(({ length }) => length >= SHORTEST_PIECE) : [];
+}
+
+/** As in https://TOKEN@host and https://TOKEN:x-oauth-basic@host. */
+function tokenUsers(text: string): string[] {
+  const users = text.match(/(?<=:\/\/)[\w.~+%-]{16,1000}(?=(?::(?:x-oauth-basic|api_token|[xX])?)?@)/g) ?? [];
+  return users.filter((user) => /\d/.test(user) || looksRandom(user));
 }
 
 /** Go's `user:password@tcp(host)/db`, and Oracle's `jdbc:oracle:thin:user/password@host`. */
@@ -77,7 +90,8 @@ function withDecoded(parts: string[]): string[] {
 }
 
 function logins(text: string): string[] {
-  return [...urlPasswords(text), ...DSN_PASSWORDS.flatMap((pattern) => pattern.exec(text)?.[1] ?? [])];
+  const inUrls = urlPasswords(text).flatMap((password) => [password, ...piecesOf(password)]);
+  return [...inUrls, ...tokenUsers(text), ...DSN_PASSWORDS.flatMap((pattern) => pattern.exec(text)?.[1] ?? [])];
 }
 
 /** What is plainly a credential, in text that nobody has called a secret. A script's `$VARIABLE` or a path is none. */
@@ -146,5 +160,6 @@ export function namesIn(text: string): Set<string> {
 /** Whether ordinary output would hold this part by chance, as with the password in postgres://app:app@db. */
 export function isOrdinary(part: string, names: Set<string>): boolean {
   const isShort = part.length < 4 || /^(?:[A-Za-z][a-z]{0,4}|\d{1,5})$/.test(part);
-  return isShort || COMMON_WORD.test(part) || (names.has(part) && !looksRandom(part));
+  const isKeyLike = looksRandom(part) || (part.length >= 16 && /\d/.test(part));
+  return isShort || COMMON_WORD.test(part) || (names.has(part) && !isKeyLike);
 }

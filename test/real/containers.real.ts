@@ -17,6 +17,7 @@ test("each program gets its signal and its time, whatever stands before it, and 
     loop: ["bash", "-c", "while true; do sh -c 'careful; true'; echo went on; done"],
     pipe: ["sh", "-c", "careful | cat"],
     npm: ["npm", "careful; echo went on"],
+    yarn: ["yarn", "careful"],
     tini: ["tini", "--", "dash", "-c", "careful; echo went on"],
     s6: ["entry.sh", "dash", "-c", "careful; echo went on"],
   };
@@ -31,6 +32,8 @@ test("each program gets its signal and its time, whatever stands before it, and 
     "/opt/second.sh": '#!/bin/sh\nif true; then exec "/init" "$@"; fi\n',
     // As npm does, it passes SIGTERM to the shell that runs its script.
     "/usr/bin/npm": `#!/bin/sh\ndash -c "$1" &\ntrap "kill $! 2>/dev/null" TERM\nwait\n`,
+    // As Yarn does, it ends at SIGTERM and tells its script nothing.
+    "/usr/bin/yarn": "#!/usr/bin/python3 -IS\nimport os, sys\nos.system(sys.argv[1])\n",
     "/init": OWN_INIT,
   };
   const launch = await machine.start(

@@ -144,29 +144,65 @@ describe.each([
   ["is silent", (sim: Simulation) => sim.failing.add("ssh v1")],
   ["is off", (sim: Simulation) => (sim.machine("v1").ailment = "dead")],
 ])("a machine that %s", (_, befall) => {
-  test("is replaced, and stays until a prune if it held nothing when it last answered", async () => {
+  test("is replaced, and outlasts a prune, until it answers", async () => {
     const sim = await withService().deployed("v1");
     befall(sim);
 
-    expect(await sim.run("deploy", "v2")).toMatchObject({
-      outcome: "deployed",
-      leftovers: [{ version: "v1", reason: expect.stringContaining("could not be asked") }],
-    });
+    const results = [await sim.run("deploy", "v2"), await sim.run("prune")];
+    sim.failing.clear();
+    sim.machine("v1").ailment = null;
+
+    const leftovers = [{ version: "v1", reason: expect.stringContaining("could not be asked") }];
+    expect(results).toMatchObject(["deployed", "ok"].map((outcome) => ({ outcome, leftovers })));
     expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [] });
   });
 
-  test("outlasts a prune if it never answered", async () => {
-    const sim = withService();
-    const first = sim.start("deploy", "v1");
-    await sim.until(() => sim.promises.state?.run?.outcome === "deployed");
-    sim.failing.add("ssh v1");
-    await sim.finish(first);
-    sim.failing.clear();
+  test("and has workers is kept if it has never answered, and holds up the new workers only while it runs", async () => {
+    const sim = withService({}, {});
+    sim.failing.add("search v1");
+    await sim.deployed("v1");
     befall(sim);
-    await sim.deployed("v2");
 
-    expect(await sim.run("prune")).toMatchObject({ outcome: "ok", leftovers: [{ version: "v1" }] });
+    const { outcome } = await sim.run("deploy", "v2");
+
+    expect(sim.versions()).toEqual(["v1", "v2"]);
+    expect([outcome, sim.services.working()]).toEqual(
+      sim.machine("v1").ailment ? ["deployed", ["v2"]] : ["attention", ["v1"]],
+    );
   });
+});
+
+test("a fleet's data is not forgotten when the machine that has it is off", async () => {
+  const sim = Object.assign(new Simulation({ balancer: "percent", config: service() }), { count: 2 });
+  await sim.deployed("v1");
+  sim.machine("v1").inside.databases = ["/shop.db"];
+  await sim.run("deploy", "v2");
+  sim.machine("v1").ailment = "dead";
+
+  expect((await sim.run("deploy", "v2")).error).toMatchObject(refusal("/shop.db"));
+});
+
+test("many databases are named by their folder", async () => {
+  const sim = await withService().deployed("v1");
+  sim.machine("v1").inside.databases = Array.from({ length: 40 }, (_, index) => `/app/tenants/${index}/main.db`);
+
+  expect((await sim.run("deploy", "v2")).error).toMatchObject(refusal("/app/tenants"));
+});
+
+test("a database that blue has made since a deploy was killed stops it, and one made later is named", async () => {
+  const sim = await withService(STANDBY).deployed("v1");
+  const blue = sim.machine("v1").inside;
+  await sim.kill(/^after ssh start/, "deploy", "v2");
+  blue.databases = ["/shop.db"];
+  expect((await sim.run("deploy", "v2")).error).toMatchObject(refusal("/shop.db"));
+
+  blue.databases = [];
+  const deploy = sim.start("deploy", "v2");
+  await sim.until(() => sim.log.includes("move v2"));
+  blue.databases = ["/shop.db"];
+  expect((await sim.finish(deploy)).warnings).toContainEqual(
+    expect.stringContaining("has made data during the deploy"),
+  );
 });
 
 test.each([

@@ -298,3 +298,34 @@ test("a rollback that cannot rebuild says that production is failing where only 
   const message = expect.stringMatching(/Production is failing: flaky \S+ passes its checks, but has lately failed/);
   expect(results).toMatchObject(Array(3).fill({ outcome: "attention", error: { message } }));
 });
+
+test("a rollback after a fix that was rejected goes back from a live release whose worker crashes", async () => {
+  const sim = await withService(STANDBY).deployed("v1", "v2");
+  sim.machine("v2").inside.wasTamperedWith = true;
+  sim.failing.add("worker v2");
+
+  await sim.run("deploy", "sick");
+
+  expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", live: { version: "v1" } });
+});
+
+test("an irreversible migration that failed does not bar the way back to the release that served on", async () => {
+  const sim = await withService(STANDBY).deployed("v1");
+  sim.failing.add("migration v2");
+  await sim.run("deploy", "v2", { irreversible: true });
+  await sim.deployed("v3");
+  sim.cloud.sicken(sim.machine("v3"));
+
+  expect(await sim.run("canary", undefined, { rollback: true })).toMatchObject({ live: { version: "v1" } });
+});
+
+test("a superseded deploy starts the workers that a killed one has left stopped", async () => {
+  const sim = withService();
+  await sim.run("deploy", "v1", { order: 1 });
+  await sim.kill(/^before move/, "deploy", "v3", { order: 3 });
+
+  expect([(await sim.run("deploy", "v2", { order: 2 })).outcome, sim.services.working()]).toEqual([
+    "superseded",
+    ["v1"],
+  ]);
+});

@@ -29,11 +29,12 @@ export function lookInside({ state, seen }: View, release: Release | undefined):
 /** So that data is named before much of it has come, and is known of should the machine stop answering. */
 export function lookInsideNewLive(view: View, run: Run | null): Next {
   const isNew = run?.outcome === "deployed" || run?.outcome === "restored";
-  return isNew ? lookInside(view, withRole(view.state, "live")) : null;
+  const standby = run?.outcome === "deployed" ? withRole(view.state, "standby") : undefined;
+  return isNew ? (lookInside(view, withRole(view.state, "live")) ?? lookInside(view, standby)) : null;
 }
 
 /** Why a condemned release's machines stay, after `lookInside`. What is on one that never had a visitor is nobody's data. */
-export function reasonToKeep({ seen, config, goal }: View, release: Release): string | null {
+export function reasonToKeep({ seen, config }: View, release: Release): string | null {
   if (!hasRun(release)) return null;
   const { id, service, proven, lostAddressAt } = release;
   const { wasAnswered = false, commands = 0 } = seen.run.inside.get(id) ?? {};
@@ -44,11 +45,13 @@ export function reasonToKeep({ seen, config, goal }: View, release: Release): st
     return `Kept, because its machine holds data at ${data.join(", ")}. Copy what you need with \`cutover ssh ${id}\`. Then delete the machine, or add ${scratchLine(data)} to \`service\`, ${THEN_PRUNE}`;
   if (commands > 0)
     return `Kept, because a command of \`cutover exec\` still runs on it. Wait for that to end, ${THEN_PRUNE}`;
-  // An app with workers shares its data through something else, and the live release's workers wait for these to end.
-  if (wasAnswered || !mayHoldData || service.isCleared || mayRunWorkers(release)) return null;
-  if (service.data === undefined)
-    return `Kept, because its machine could not be asked whether it holds data. Make it answer or delete it, ${THEN_PRUNE}`;
-  return goal === "prune"
-    ? null
-    : "Kept, because its machine could not be asked whether it holds data. It held none when it last answered, so `cutover prune` removes it.";
+  if (wasAnswered || !mayHoldData || service.isCleared) return null;
+  // The live release's workers wait for these to end. An app and its workers share no disk, so their data lives elsewhere.
+  if (mayRunWorkers(release) && (service.data !== undefined || !proven)) return null;
+  return `Kept, because its machine could not be asked whether it holds data. Make it answer or delete it, ${THEN_PRUNE}`;
+}
+
+/** Such a machine runs no workers now, and the live release's would otherwise wait for as long as it is kept. */
+export function isKeptWhileOff({ seen }: View, { id, role, note }: Release): boolean {
+  return role === "condemned" && note?.endsWith(THEN_PRUNE) === true && seen.run.inside.get(id)?.isOff === true;
 }

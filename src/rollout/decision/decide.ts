@@ -51,6 +51,8 @@ function deploy(view: View, run: Run): Next {
   // A run that this one has unwound may have stopped the live release's workers.
   if (!green) return preflight(view) ?? alignWorkers(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
   return (
+    // Once for each process, so a deploy that is resumed looks again.
+    (run.command === "deploy" && run.reach === "none" ? guardData(view) : null) ??
     build(view, run, green) ??
     install(green) ??
     migrate(view, run, green) ??

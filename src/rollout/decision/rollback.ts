@@ -88,8 +88,7 @@ export function chooseTarget(state: State, request: RollbackRequest): Target | n
   );
   if (!target) throw nothingToRollBackTo();
   const since = state.past.slice(state.past.indexOf(target.past) + 1);
-  const barrier =
-    since.find((past) => past.irreversible) ?? [target.past, ...since].find((past) => past.barrier)?.barrier;
+  const barrier = since.find((past) => past.irreversible) ?? since.find((past) => past.barrier)?.barrier;
   if (barrier) throw irreversible(barrier, target.past);
   return target;
 }

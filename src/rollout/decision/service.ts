@@ -9,6 +9,7 @@ import {
 } from "../model/service.js";
 import { hasTraffic, holderOf, withRole } from "../model/queries.js";
 import type { Release, Run } from "../model/state.js";
+import { isKeptWhileOff } from "./data.js";
 import { firstOf, type Next } from "./step.js";
 import type { View } from "./view.js";
 
@@ -62,7 +63,8 @@ export function stopBluesWorkers(view: View, green: Release): Next {
 
 /** The workers of the release that has the traffic start only once all others are known to have stopped. */
 export function alignWorkers(view: View, isOnTrial = false): Next {
-  const { toStop, toStart } = misplacedWorkers(view.state);
+  const { toStop: others, toStart } = misplacedWorkers(view.state);
+  const toStop = others.filter((release) => !isKeptWhileOff(view, release));
   if (toStop.length > 0) return firstOf(toStop, (release) => stopWorkers(view, release));
   if (!toStart || view.seen.epoch.workersStuck.has(toStart.id)) return null;
   const { areForeignWorkersOff } = view.seen.run;

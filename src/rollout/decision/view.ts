@@ -24,6 +24,8 @@ export type Sending = "alone" | "beside an open send";
 /** What a release's machines said they hold. The data that they named is in the journal. */
 export interface Inside {
   wasAnswered: boolean;
+  /** None of them is running. */
+  isOff: boolean;
   /** How many commands of `exec` run. */
   commands: number;
 }

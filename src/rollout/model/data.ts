@@ -7,6 +7,7 @@ export const DATA_ON_MACHINE = "data-on-machine";
 
 /** The journal and the messages name no more. */
 const MOST_PATHS = 10;
+const DEEPEST = 12;
 
 function isUnder(path: string, folder: string): boolean {
   return folder === "/" || path === folder || path.startsWith(`${folder}/`);
@@ -16,6 +17,14 @@ export function outsideScratch(paths: string[], scratch: string[] = []): string[
   return paths.filter((path) => !scratch.some((folder) => isUnder(path, folder)));
 }
 
+/** A long list gives way to the folders that hold it, so that one line of `scratch` covers it all. */
+function briefly(paths: string[]): string[] {
+  let few = [...new Set(paths)];
+  for (let depth = DEEPEST; few.length > MOST_PATHS && depth > 0; depth--)
+    few = [...new Set(few.map((path) => path.split("/", depth + 1).join("/")))];
+  return few.slice(0, MOST_PATHS);
+}
+
 /** A volume stands for the databases in it. The paths are masked. */
 export function dataAmong(holdings: Omit<Holdings, "commands">[], scratch: string[] = []): string[] {
   const volumes = holdings.flatMap((one) => one.volumes);
@@ -23,7 +32,7 @@ export function dataAmong(holdings: Omit<Holdings, "commands">[], scratch: strin
     holdings.flatMap((one) => one.databases),
     volumes,
   );
-  return [...new Set(outsideScratch([...volumes, ...databases], scratch))].slice(0, MOST_PATHS).map(printable);
+  return briefly(outsideScratch([...volumes, ...databases], scratch)).map(printable);
 }
 
 export function scratchLine(paths: string[]): string {

@@ -123,7 +123,7 @@ export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "blue
   /** It was rolled back from, or never proven, so it is not picked unless it is named. */
   avoid: boolean;
   digests?: ServiceRecord["digests"];
-  /** This `--irreversible` release began its migration while it was live, whether or not it then replaced it. */
+  /** This `--irreversible` release began its migration while it was live, so the releases before it may not run. */
   barrier?: Pick<Release, "id" | "version">;
 };
 

@@ -2,7 +2,7 @@
 import { codeOf } from "../../contracts/errors.js";
 import type { Holdings } from "../../contracts/remote.js";
 import type { Inside, Observation } from "../decision/view.js";
-import { dataAmong, dataOnMachine, outsideScratch, scratchLine } from "../model/data.js";
+import { dataAmong, dataOnMachine, scratchLine } from "../model/data.js";
 import { label } from "../model/queries.js";
 import { hasService, type ServiceRelease } from "../model/service.js";
 import type { Release } from "../model/state.js";
@@ -26,9 +26,11 @@ async function ask(reader: Reader, release: ServiceRelease): Promise<Inside & { 
   reader.signal.throwIfAborted();
   const holdings = answers.filter((answer) => typeof answer !== "string");
   const wasAnswered = !answers.includes("silent") && (holdings.length > 0 || !answers.includes("off"));
-  const earlier = { volumes: [], databases: wasAnswered ? [] : (release.service.data ?? []) };
+  const isWhole = wasAnswered && !answers.includes("off");
+  const isOff = answers.every((answer) => answer === "off" || answer === "gone");
+  const earlier = { volumes: [], databases: isWhole ? [] : (release.service.data ?? []) };
   const commands = holdings.reduce((sum, one) => sum + one.commands, 0);
-  return { wasAnswered, commands, data: dataAmong([...holdings, earlier], config.service?.scratch) };
+  return { wasAnswered, isOff, commands, data: dataAmong([...holdings, earlier], config.service?.scratch) };
 }
 
 function refuse(live: Release, data: string[]): void {
@@ -62,11 +64,14 @@ export function guardData(context: StepContext, live: ServiceRelease): Promise<O
 }
 
 export async function lookInside(context: StepContext, release: ServiceRelease): Promise<Observation> {
-  const { config, emit } = context.world;
+  const { emit } = context.world;
   const { data, ...inside } = await askAndRecord(context, release);
-  const atStake = outsideScratch(data, config.service?.scratch);
-  if (release.role === "live" && atStake.length > 0) {
-    const message = `${label(release)} keeps data on its machine, at ${atStake.join(", ")}, so the next deploy will be refused. Keep the data elsewhere or, if it may be lost, add ${scratchLine(atStake)} to \`service\`.`;
+  if (release.role === "standby" && data.length > 0) {
+    const message = `${label(release)} has made data during the deploy, at ${data.join(", ")}, and the live release does not have it. Its machine is kept.`;
+    emit({ type: "warning", message });
+  }
+  if (release.role === "live" && data.length > 0) {
+    const message = `${label(release)} keeps data on its machine, at ${data.join(", ")}, so the next deploy will be refused. Keep the data elsewhere or, if it may be lost, add ${scratchLine(data)} to \`service\`.`;
     emit({ type: "warning", message });
   }
   return { kind: "looked-inside", release: release.id, ...inside };

@@ -129,9 +129,11 @@ export function destroy(
     if (release && !(await isTrafficAsSeen(context))) return [DONE, "not yet: the address has to be looked at again"];
     // A machine that the stack never recorded would keep the stack's other resources from being deleted.
     if (machines?.machines.length === 0) await removeByTag(context, machines);
+    const unasked =
+      session.seen.run.inside.get(owner ?? "")?.wasAnswered === false ? ", which could not be asked for data" : "";
     if (machines && mayRunWorkers(machines))
       await noteCutShort(context, [
-        `The workers of ${label(machines)} could not be stopped, and ended with their machine.`,
+        `The workers of ${label(machines)} could not be stopped, and ended with their machine${unasked}.`,
       ]);
     const parallel = machines && machines.machines.length > 1 ? ALL_AT_ONCE : undefined;
     await world.engine.destroy(stack, { ...destroyOperation(context, timeoutMs), parallel });

@@ -243,8 +243,14 @@ export class Promises {
     const hasUndoneItself =
       command === "deploy" && ["rejected", "rolled-back"].includes(outcome) && !/stopped by/.test(reason);
     const live = this.state.releases.find(({ role }) => role === "live");
+    const wasTamperedWith = live?.machines.some(({ id }) => cloud.machines.get(id)?.inside.wasTamperedWith);
     const isHealthy =
-      live?.proven && cloud.serving() === live.version && !noise.probeFails && config.checks.length === 1;
+      live?.proven &&
+      !wasTamperedWith &&
+      !live.version?.startsWith("flaky") &&
+      cloud.serving() === live.version &&
+      !noise.probeFails &&
+      config.checks.length === 1;
     this.must(
       !hasUndoneItself || !isHealthy || options.from,
       "4: a rollback after a failed deploy left a healthy release",

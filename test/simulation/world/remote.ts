@@ -186,6 +186,8 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       }),
 
     async holdings(host, signal) {
+      if (failing.has(`search ${cloud.machines.get(host.machine)?.version}`))
+        throw new CutoverError("machine-refused", "the search failed on its machine", { outcome: "rejected" });
       const holdings = await call("look inside", host, signal, ({ version, inside }) => ({
         volumes: volumesOf(version),
         databases: inside.databases ?? [],

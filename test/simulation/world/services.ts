@@ -57,14 +57,14 @@ export class Services {
         this.simulation.cloud.sicken(other);
   }
 
-  /** One that does not answer may go where the live release's workers wait for it, or by a prune. */
+  /** One that does not answer may go where the live release's workers wait for it. */
   onDelete(process: Process, { id, release, inside, heldSince }: CloudMachine): void {
     const { promises, scheduler } = this.simulation;
     const record = process.folded.releases.find((one) => one.id === release);
     if (promises.wasClaimed(release) || !record?.service) return;
     const { workers, isCleared } = record.service;
     const told = process.asked.get(id);
-    if (!told && (["running", "unsure"].includes(workers) || isCleared || process.title === "prune")) return;
+    if (!told && (["running", "unsure"].includes(workers) || isCleared)) return;
     const isScratch = (path: string) => process.config.service?.scratch.some((one) => path.startsWith(one));
     const data = (told ?? inside).databases?.filter((path: string) => !isScratch(path)) ?? [];
     this.must(data.length === 0 || (heldSince === null && !record.proven), `14: ${id} was deleted with ${data}`);
@@ -79,14 +79,19 @@ export class Services {
     const hasMigrated = process.migrated.has(process.folded?.migration?.id);
     this.must(!isFailure || !hasMigrated || migration, `15: ${process.title} did not say that it had migrated`);
 
-    const isClaim = EXIT_CODES[outcome] === 0 && !["busy", "superseded"].includes(outcome) && !process.options.dryRun;
+    const isClaim = EXIT_CODES[outcome] === 0 && outcome !== "busy" && !process.options.dryRun;
     if (!isClaim || !ANSWERABLE.includes(command) || !process.wasAlone || !live) return;
     const { run, releases, traffic } = promises.state;
     const serving = releases.find(({ id }) => traffic.seen[id] === 100) ?? releases.find(({ id }) => id === live.id);
     const machines = this.machines().filter(({ id }) => serving?.machines.some((one) => one.id === id));
     if ((serving?.service?.workers ?? "none") === "none" || machines.length === 0) return;
-    // `status` does not log in, a machine that does not answer cannot be seen into, and `--from` leaves another's run alone.
-    const isHidden = command === "status" || Object.keys(noise).length + failing.size > 0 || !neverHadOutage || run;
+    // `status` and a superseded deploy do not log in, a machine that does not answer cannot be seen into, and `--from` leaves another's run alone.
+    const isHidden =
+      command === "status" ||
+      outcome === "superseded" ||
+      Object.keys(noise).length + failing.size > 0 ||
+      !neverHadOutage ||
+      run;
     const isExcused =
       (isHidden && machines.some(({ inside }) => inside.wasTamperedWith)) || (run && process.options.from);
     const isWorking = machines.some(({ inside }) => inside.workers);
