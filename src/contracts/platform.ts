@@ -86,7 +86,7 @@ export interface Compute {
   /** Whether cutover's keys can be added to inputs that were made without them. */
   hasRoomForSsh?: (inputs: JsonObject) => boolean;
   /** The doors that can be closed on machines with these inputs. With none, those that today's config is to have closed. */
-  doors?: (release?: { inputs: JsonObject; hasSsh: boolean }) => Door[];
+  doors?: (release?: { inputs: JsonObject; hasSsh: boolean; addsNoFirewall?: boolean }) => Door[];
   /** For the door "groups": the inputs, less the open ports for which the user's own groups have a rule. */
   deferToOwnGroups?: (inputs: JsonObject, signal: AbortSignal) => Promise<{ inputs: JsonObject; left: number[] }>;
   /** Throws "invalid" if today's config leaves the checks no way to a machine whose port is closed. No way back calls this. */

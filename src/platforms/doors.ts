@@ -17,6 +17,8 @@ interface Cloud {
   decidesIngress: (given: Given) => boolean;
   /** For machines that cutover has no SSH to. */
   refusesPasswords?: (given: Given) => boolean;
+  /** Whether closing the port takes a firewall that these machines do not have anyway. */
+  lacksFirewall?: (given: Given) => boolean;
   defersToOwnGroups?: (given: Given) => boolean;
   hidesMetadata: (given: Given, hasSsh: boolean) => boolean;
 }
@@ -43,10 +45,11 @@ export function cloudDoors(
   const doors: CloudDoors["doors"] = (release) => {
     const { inputs, hasSsh } = release ?? { inputs: today, hasSsh: context.ssh !== undefined };
     const isCheckable = hasSsh || (checksFrom ?? inputs.checksFrom) !== undefined;
+    const isPutOff = release?.addsNoFirewall && cloud.lacksFirewall?.(inputs);
     const closed: Record<Door, boolean> = {
       password: hasSsh || (cloud.refusesPasswords?.(inputs) ?? false),
       // A deploy is refused until it is checkable. A rollback goes ahead with the port open.
-      port: isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
+      port: !isPutOff && isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
       groups: cloud.defersToOwnGroups?.(inputs) ?? false,
       metadata: cloud.hidesMetadata(inputs, hasSsh),
     };

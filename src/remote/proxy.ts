@@ -42,12 +42,18 @@ const LOGGING = {
   },
 };
 
-/** cutover's probes, and behind a balancer its health checks, which are not forwarded. Caddy 2.8 renamed the variable. */
+/** Caddy 2.8 renamed the variable. */
+const SKIP_LOG = { handler: "vars", skip_log: true, log_skip: true };
+
+/** cutover's probes, scans for an open proxy, and behind a balancer its health checks, which are not forwarded. */
 function uncounted(isBehindBalancer: boolean | undefined): JsonObject {
   const headers = [{ [PROBE.header]: ["*"] }, { "User-Agent": [PROBE.agent] }];
   return {
-    match: [...headers, ...(isBehindBalancer ? [{ "X-Forwarded-For": null }] : [])].map((header) => ({ header })),
-    handle: [{ handler: "vars", skip_log: true, log_skip: true }],
+    match: [
+      ...[...headers, ...(isBehindBalancer ? [{ "X-Forwarded-For": null }] : [])].map((header) => ({ header })),
+      { method: ["CONNECT"] },
+    ],
+    handle: [SKIP_LOG],
   };
 }
 
@@ -64,21 +70,31 @@ const NOTE_WAIT = {
 };
 
 /**
- * An app may close an idle connection just as a request is sent on it, so the proxy closes first. It sends a read again if that
- * happens all the same. It cannot do so for a write, whose connections are therefore kept only while they are busy.
+ * An app may close a connection just as a request is sent on it, so the proxy closes first. It sends a read again if that happens
+ * all the same. It cannot do so for a write, which therefore has a connection of its own.
  */
-const IDLE = { read: "1s", write: "50ms" };
+const KEEP_ALIVE = { read: { idle_timeout: "1s", max_idle_conns_per_host: 32 }, write: { enabled: false } };
 const IS_READ = { method: ["GET", "HEAD", "OPTIONS"], header: { "Content-Length": null } };
 
 /** With no TCP probes, by which requests.ts tells these connections from WebSockets. */
-function pooledFor(idle: string): JsonObject {
-  return {
-    transport: {
-      protocol: "http",
-      keep_alive: { idle_timeout: idle, probe_interval: "-1s", max_idle_conns_per_host: 32 },
-    },
-  };
+function transportWith(keepAlive: JsonObject): JsonObject {
+  return { transport: { protocol: "http", keep_alive: { ...keepAlive, probe_interval: "-1s" } } };
 }
+
+/** Caddy takes an upload that its visitor gave up, or garbled, for a fault of the app's. */
+const BROKEN_UPLOAD = {
+  match: [
+    {
+      vars_regexp: {
+        "{http.error.message}": { pattern: "^readfrom tcp .*(unexpected EOF|read: connection reset by peer)$|chunk" },
+      },
+    },
+  ],
+  handle: [SKIP_LOG, { handler: "static_response", status_code: 400 }],
+};
+
+/** Caddy logs only the errors that its error routes do not settle. */
+const LOG_ERROR = { handle: [{ handler: "error", status_code: "{http.error.status_code}" }] };
 
 const CLOSE_WHEN_TOLD = {
   match: [{ file: { root: CLOSING, try_files: ["/{time.now.unix}"] } }],
@@ -111,7 +127,7 @@ export function configFor(
   const { domains, publicPort, acme } = spec;
   // HTTP/3 would need UDP, which no firewall here opens, and which would escape the hold.
   const server = { listen: [`:${publicPort}`], protocols: ["h1", "h2"], automatic_https: { disable: true } };
-  const counted = { ...server, logs: {} };
+  const counted = { ...server, logs: {}, errors: { routes: [BROKEN_UPLOAD, LOG_ERROR] } };
   const app = [
     // Java asks for h2c in every plain request, and is not given it.
     {
@@ -119,8 +135,8 @@ export function configFor(
       handle: [toApp(release, version, UPSTREAMS.upgraded)],
     },
     CLOSE_WHEN_TOLD,
-    { match: [IS_READ], handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...pooledFor(IDLE.read) }] },
-    { handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...pooledFor(IDLE.write) }] },
+    { match: [IS_READ], handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...transportWith(KEEP_ALIVE.read) }] },
+    { handle: [{ ...toApp(release, version, UPSTREAMS.plain), ...transportWith(KEEP_ALIVE.write) }] },
   ];
   const counting = [uncounted(spec.isBehindBalancer), NOTE_WAIT];
   const common = {

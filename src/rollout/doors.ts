@@ -14,10 +14,12 @@ export function doorsToClose(
 ): Door[] | undefined {
   // One that exists is planned as it was built, or a preview of the user's program would find that an upgrade has changed it.
   if (release.fingerprint) return release.closedDoors ?? [];
-  // The user's groups may shut the checks out. A rollback relies on them only once a release has passed behind them.
-  const areGroupsTried = state.releases.some(({ proven, closedDoors }) => proven && closedDoors?.includes("groups"));
-  const mayDefer = state.run?.command !== "rollback" || areGroupsTried;
-  return world.compute.doors?.(built).filter((door) => door !== "groups" || mayDefer);
+  // The user's groups may shut the checks out, and the token may not allow a firewall. A rollback relies on neither untried.
+  const mayRisk = (door: Door): boolean =>
+    state.run?.command !== "rollback" ||
+    state.releases.some(({ proven, closedDoors }) => proven && closedDoors?.includes(door));
+  const doors = world.compute.doors?.({ ...built, addsNoFirewall: !mayRisk("port") });
+  return doors?.filter((door) => door !== "groups" || mayRisk(door));
 }
 
 const OPEN: Record<Door, string> = {

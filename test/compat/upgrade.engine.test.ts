@@ -24,9 +24,9 @@ async function deployedBy(run: ReturnType<typeof startOld>) {
   return result;
 }
 
-async function expectUnchanged(project: Project, { live, url }, warnings = []) {
+async function expectUnchanged(project: Project, { live, url }) {
   const stacks = project.stacks();
-  expect(await project.expectOutcome("unchanged", ["deploy", "v1"])).toMatchObject({ live, url, warnings });
+  expect(await project.expectOutcome("unchanged", ["deploy", "v1"])).toMatchObject({ live, url, warnings: [] });
   expect([(await get(url)).version, project.stacks()]).toEqual(["v1", stacks]);
 }
 
@@ -72,9 +72,7 @@ function declareTests(commit: string) {
     expect(await startOld(project, "deploy", "v1").finished).toMatchObject({ result: { outcome: "unchanged" } });
 
     cpSync(project.path(".cutover"), project.path("before"), { recursive: true });
-    // The first release's forwarder outlives the upgrade, and counts nothing.
-    const uncounted = commit === FIRST_RELEASE ? [expect.stringContaining("could not be counted")] : [];
-    await expectUnchanged(project, old, uncounted);
+    await expectUnchanged(project, old);
 
     const newRun = await held(() => project.start(["deploy", "v2"]));
     expect(await startOld(project, "deploy", "v3").finished).toMatchObject(tooNew);
@@ -96,7 +94,7 @@ function declareTests(commit: string) {
     // Only the second release sealed the inputs that a machine ran on.
     expect(await project.expectOutcome("restored", ["rollback"])).toMatchObject({
       live: { version: "v1" },
-      warnings: commit === FIRST_RELEASE ? expect.arrayContaining([expect.stringContaining("today's config")]) : [],
+      warnings: commit === FIRST_RELEASE ? [expect.stringContaining("today's config")] : [],
     });
   });
 

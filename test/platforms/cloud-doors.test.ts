@@ -104,6 +104,15 @@ describe.each([
     );
   });
 
+  test("a way back that may add no firewall closes the port only where there is one already", async () => {
+    const closesPort = async (options = {}) => {
+      const compute = await computeOf(cloud, { balancer: withTls, ...options });
+      const inputs = await compute.machineInputs(machineContext());
+      return compute.doors({ inputs, hasSsh: true, addsNoFirewall: true }).includes("port");
+    };
+    expect([await closesPort(), await closesPort({ firewall: true })]).toEqual([cloud !== droplets, true]);
+  });
+
   test("a program is told the balancer, and networks that let it in", async () => {
     const { args } = await callOf(cloud, { balancer: withTls, firewall: { checksFrom }, program: () => [] });
     const from = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", ...checksFrom];

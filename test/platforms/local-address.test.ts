@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { readdirSync } from "node:fs";
+import http from "node:http";
 import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { openConnections } from "../../src/platforms/local/machines.js";
@@ -36,6 +37,25 @@ test("new connections go to green at once, and a request in flight finishes on b
   const [reply] = await Promise.all([text(socket), site.remove(blue)]);
   expect(reply).toMatch(/^HTTP\/1.1 200.*\r\n\r\nv1-abrupt$/s);
   expect(host.machines().map(({ id }) => id)).toEqual([green.id]);
+});
+
+test("a connection that is kept alive follows each move, between two requests", async () => {
+  const { host, site, machine: blue } = await serving("v1");
+  const green = await site.boot("v2");
+  const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
+  const sockets = new Set();
+  agent.on("free", (socket) => sockets.add(socket));
+  const ask = async (path = "/") => text((await once(http.get(host.url + path, { agent }), "response"))[0]);
+
+  const answers = [await ask()];
+  await site.move(green);
+  answers.push(await ask());
+  await until("blue has no connection left", async () => (await connections(host, blue)) === 0);
+  await site.move(blue);
+  answers.push(await ask(), await ask());
+  agent.destroy();
+
+  expect([answers, sockets.size]).toEqual([["v1", "v2", "v1", "v1"], 1]);
 });
 
 test("a half-close is passed on, and a large reply still comes back whole", async () => {

@@ -3,6 +3,7 @@ import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import http from "node:http";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -74,11 +75,43 @@ describeWith("caddy", "the proxy", () => {
 
     for (let count = 0; count < 20; count++) {
       await get(url);
-      get(`${url}/hang`, { signal: leave.signal }).catch(() => null);
+      get(`${url}/hang`, { method: count % 4 ? "GET" : "POST", signal: leave.signal }).catch(() => null);
     }
 
     await until("all wait", async () => (await read({ lastMs: 0 })).openMs.length === 20, 20_000);
     leave.abort();
+  });
+
+  test("an upload that its visitor gives up or garbles is no error, and one that the app drops is", async () => {
+    const app = http.createServer((request, response) => {
+      request.on("error", () => {}).on("end", () => response.end());
+      request.once("data", () => (request.url === "/drop" ? request.socket.destroy() : app.emit("upload")));
+    });
+    const { url, read } = await proxyTo((await listen(app)).port);
+    const part = "x".repeat(0x2000);
+    function upload(path: string, isChunked = false) {
+      const rest = isChunked
+        ? `Transfer-Encoding: chunked\r\n\r\n2000\r\n${part}\r\n`
+        : `Content-Length: 99999\r\n\r\n${part}`;
+      const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {});
+      socket.resume().write(`POST ${path} HTTP/1.1\r\nHost: shop\r\n${rest}`);
+      return socket;
+    }
+
+    for (const how of Array(10).fill(["end", "resetAndDestroy", "garble"]).flat()) {
+      const socket = upload("/", how === "garble");
+      await once(app, "upload");
+      if (how === "garble") socket.write("not a length\r\n");
+      else socket[how]();
+      await once(socket, "close");
+    }
+    const dropped = upload("/drop");
+    dropped.write("x".repeat(99999 - part.length));
+    expect(String(await once(dropped, "data"))).toContain(" 502 ");
+    dropped.destroy();
+
+    const errors = async () => trafficOf((await read({ lastMs: 600_000 })).slices).errors;
+    expect(await until("the drop is counted", errors)).toBe(1);
   });
 
   test("behind a balancer, its health checks are no data", async () => {
@@ -90,6 +123,21 @@ describeWith("caddy", "the proxy", () => {
     const counts = async () => trafficOf((await read({ lastMs: 600_000 })).slices);
     await until("the visitor is counted", async () => (await counts()).errors > 0);
     expect(await counts()).toMatchObject({ requests: 1, errors: 1 });
+  });
+
+  test("no write fails because the app closes each connection after its answer, without saying so", async () => {
+    const used = new WeakSet();
+    const app = http.createServer(({ socket }, response) => {
+      if (used.has(socket)) return void socket.destroy();
+      used.add(socket);
+      response.setHeader("connection", "keep-alive").end();
+    });
+    const { url } = await proxyTo((await listen(app)).port);
+
+    const statuses = [];
+    for (let count = 0; count < 20; count++) statuses.push((await fetch(url, { method: "POST", body: "x" })).status);
+
+    expect(statuses).toEqual(Array(20).fill(200));
   });
 
   test("no request fails because the app closes an idle connection just as it arrives", async () => {

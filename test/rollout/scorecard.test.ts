@@ -26,7 +26,14 @@ describe.each(["step", "watch"] as const)("in a %s", (phase) => {
     ["the first of a third hang", { openMs: [...times(5, 36_000), ...times(95, 9000)] }, { requests: 40 }, "fail"],
     ["a third hang until their visitors leave", { leftMs: times(100, 5000) }, {}, "fail"],
     ["visitors leave early", { leftMs: times(100, 1200) }, {}, "pass"],
-    ["visitors leave blue as late", { leftMs: times(100, 5000) }, { leftMs: times(9, 5000) }, "pass"],
+    ["visitors leave blue as late", { leftMs: times(100, 5000) }, { leftMs: times(200, 5000) }, "pass"],
+    ["a few leave a page that was slow before", { leftMs: times(12, 5000) }, { leftMs: times(9, 5000) }, "pass"],
+    [
+      "all leave, and blue had a slow page",
+      { requests: 0, leftMs: times(100, 5000) },
+      { answeredMs: times(9, 8000) },
+      "fail",
+    ],
     ["blue answered long polls", { openMs: times(100, 100_000) }, { answeredMs: times(9, 120_000) }, "pass"],
     ["blue still holds long polls", { openMs: times(100, 40_000) }, { openMs: times(9, 45_000) }, "pass"],
     ["green answers its long polls", { openMs: times(100, 40_000), answeredMs: [50_000] }, {}, "pass"],
@@ -79,6 +86,18 @@ describe("recent requests", () => {
 
   test("they no longer count once successes have followed, or they are old", () => {
     expect([isFailing([...third, ...times(25, 200)]), isFailing(third, 20 * 60_000)]).toEqual([false, false]);
+  });
+
+  test("an outage that is over does not excuse the next release, and a steady share of errors does", () => {
+    function tolerated(statuses: number[]) {
+      const ended = statuses.map((status, atMs) => ({ atMs, status, waitedMs: 0 })).reverse();
+      return baselineOf(summarize(ended, [], statuses.length, { lastMs: Infinity }), 60_000, 0).tolerated;
+    }
+
+    expect(tolerated([...times(300, 200), ...times(600, 500), ...times(300, 200)])).toBeLessThan(0.1);
+    expect(
+      tolerated(Array.from({ length: 1200 }, (_, index) => (index % 20 === 0 ? 500 : 200))),
+    ).toBeGreaterThanOrEqual(0.1);
   });
 
   test("requests that hang count before they end", () => {

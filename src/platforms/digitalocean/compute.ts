@@ -125,6 +125,7 @@ export function dropletCompute(
       userDataKibibytes: USER_DATA_KIBIBYTES,
       decidesIngress: (given) => settings.firewall !== false || ("openPorts" in given && !given.isOwnProgram),
       refusesPasswords: needsPasswordsOff,
+      lacksFirewall: (given) => !("openPorts" in given),
       hidesMetadata: (_, hasSsh) => hasSsh,
     },
     settings,

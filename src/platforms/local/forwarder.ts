@@ -1,5 +1,5 @@
 // A forwarder on a fixed loopback port as the router. The forwarder, local-forwarder.main.ts, reads its target for each new
-// connection, so a move is one atomic write.
+// connection and counted request, so a move is one atomic write.
 import { connect } from "node:net";
 import { json } from "node:stream/consumers";
 import type { Requests } from "../../contracts/analysis.js";

@@ -47,13 +47,22 @@ function isProbe(headers: string[]): boolean {
   });
 }
 
+/** The visitor's side of a connection is told to it. */
+export interface Counter {
+  hear: (chunk: Buffer) => void;
+  leave: () => void;
+  /** Whether every request so far has had its whole answer, and the chunk is the start of another. */
+  beginsNextRequest: (chunk: Buffer) => boolean;
+}
+
 /** Call before any data flows. A request is dropped if the machine ends the connection before its whole answer. */
-export function countRequests(client: Socket, machine: Socket, log: RequestLog): void {
+export function countRequests(machine: Socket, log: RequestLog): Counter {
   const [requests, replies] = [new HTTPParser("REQUEST"), new HTTPParser("RESPONSE")];
   const awaited: Exchange[] = [];
   let newest: Exchange | undefined;
   let status = 0;
   let isHttp = true;
+  let isAtRequestsEnd = false;
 
   function settle(outcome: EndedRequest["status"]): void {
     const exchange = awaited.shift();
@@ -67,11 +76,13 @@ export function countRequests(client: Socket, machine: Socket, log: RequestLog):
 
   requests[HTTPParser.kOnHeadersComplete] = ({ method, headers }) => {
     newest = { method: HTTPParser.methods[method] ?? "", isProbe: isProbe(headers) };
+    isAtRequestsEnd = false;
     awaited.push(newest);
     log.open.add(newest);
   };
   requests[HTTPParser.kOnMessageComplete] = () => {
     if (newest) newest.sentAt = systemClock.now();
+    isAtRequestsEnd = true;
   };
   replies[HTTPParser.kOnHeadersComplete] = ({ statusCode }) => {
     status = statusCode;
@@ -88,18 +99,14 @@ export function countRequests(client: Socket, machine: Socket, log: RequestLog):
     status = 0;
   };
 
-  for (const [socket, parser] of [
-    [client, requests],
-    [machine, replies],
-  ] as const) {
-    parser[HTTPParser.kOnBody] = (_chunk, _offset, length) => {
-      // The parser would step back by a negative length, and read the same bytes for ever.
-      if (!(length >= 0)) throw new Error("The body has no length that can be.");
-    };
-    socket.on("data", (chunk: Buffer) => {
-      if (isHttp && typeof ifPossible(() => parser.execute(chunk)) !== "number") stopListening();
-    });
+  requests[HTTPParser.kOnBody] = replies[HTTPParser.kOnBody] = (_chunk, _offset, length) => {
+    // The parser would step back by a negative length, and read the same bytes for ever.
+    if (!(length >= 0)) throw new Error("The body has no length that can be.");
+  };
+  function parse(parser: typeof requests, chunk: Buffer): void {
+    if (isHttp && typeof ifPossible(() => parser.execute(chunk)) !== "number") stopListening();
   }
+  machine.on("data", (chunk: Buffer) => parse(replies, chunk));
 
   // Whichever side ends first is the one that gave up. A visitor may leave in the middle of an answer, such as a stream.
   function leave(): void {
@@ -108,7 +115,6 @@ export function countRequests(client: Socket, machine: Socket, log: RequestLog):
   function drop(): void {
     while (awaited.length > 0) settle(DROPPED);
   }
-  client.on("end", leave).on("error", leave).on("close", leave);
   machine.on("end", () => {
     // A reply with no length ends with its connection.
     if (isHttp) replies.finish();
@@ -119,4 +125,14 @@ export function countRequests(client: Socket, machine: Socket, log: RequestLog):
     if (isHttp && !newest && machine.bytesRead === 0) awaited.push({ method: "", isProbe: false });
     drop();
   });
+
+  return {
+    leave,
+    hear(chunk) {
+      isAtRequestsEnd = false;
+      parse(requests, chunk);
+    },
+    beginsNextRequest: (chunk) =>
+      isHttp && isAtRequestsEnd && awaited.length === 0 && /^[A-Z]{3,7} /.test(chunk.toString("latin1", 0, 8)),
+  };
 }

@@ -1,13 +1,14 @@
-// The address: passes each TCP connection to the machine that was the target when it arrived.
+// The address: passes each TCP connection to the target. One whose requests are counted follows a move between two of them.
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { json } from "node:stream/consumers";
 import type { RequestQuery } from "../../contracts/analysis.js";
 import { codeOf, messageOf } from "../../contracts/errors.js";
+import { ifPossible } from "../../system/attempts.js";
 import { identifyProcess } from "../../system/processes.js";
 import { targetOf, type Target } from "./forwarder.js";
 import { answerParent, LOOPBACK, receiveOrders, STARTED } from "./host.js";
-import { countRequests, RequestLog } from "./http-counter.js";
+import { countRequests, RequestLog, type Counter } from "./http-counter.js";
 import { addressRecords, machineRecords, type Site } from "./records.js";
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
@@ -38,14 +39,38 @@ function cut(socket: Socket): void {
   else socket.resetAndDestroy();
 }
 
-function forward(client: Socket, target: Target): void {
+interface Leg {
+  target: Target;
+  machine: Socket;
+  counter: Counter | null;
+}
+
+function openLeg(client: Socket, target: Target): Leg {
   const machine = connect({ host: LOOPBACK, port: target.port, ...SOCKET_OPTIONS });
-  if (target.isCounted) countRequests(client, machine, logOf(target.id));
+  const counter = target.isCounted ? countRequests(machine, logOf(target.id)) : null;
   count(target.id, 1);
   machine.on("close", () => count(target.id, -1));
   machine.on("error", () => cut(client));
-  client.on("error", () => cut(machine));
-  client.pipe(machine).pipe(client);
+  machine.on("drain", () => client.resume());
+  machine.pipe(client);
+  return { target, machine, counter };
+}
+
+/** A browser, or a proxy before the address, keeps its connections. Left with blue, they would leave green untried. */
+function forward(client: Socket, first: Target): void {
+  let leg = openLeg(client, first);
+  client.on("data", (chunk: Buffer) => {
+    const target = leg.counter?.beginsNextRequest(chunk) ? ifPossible(() => targetOf(site)) : null;
+    if (target && target.id !== leg.target.id) {
+      leg.machine.unpipe(client).destroy();
+      leg = openLeg(client, target);
+    }
+    leg.counter?.hear(chunk);
+    if (!leg.machine.write(chunk)) client.pause();
+  });
+  for (const event of ["end", "error", "close"]) client.on(event, () => leg.counter?.leave());
+  client.on("end", () => leg.machine.end());
+  client.on("error", () => cut(leg.machine));
 }
 
 const server = createServer(SOCKET_OPTIONS, (client) => {

@@ -80,10 +80,19 @@ export function failingStretch({ slices, openMs }: Requests, recentMs = RECENT_M
   return null;
 }
 
+/** The requests since an outage that is over, which must not excuse the next release. With none, all. */
+function sinceOutage(slices: Slice[]): Counts {
+  const recoveries = slices
+    .map((_, end) => ({ since: trafficOf(slices.slice(0, end)), before: trafficOf(slices.slice(end)) }))
+    .filter(({ since, before }) => isMuchWorse(before, muchWorseRate(since), CANARY_ALARM))
+    .map(({ since }) => since);
+  return recoveries.sort((one, other) => muchWorseRate(one) - muchWorseRate(other))[0] ?? trafficOf(slices);
+}
+
 /** What the release before was like when it lost the traffic. */
 export interface Baseline {
   traffic: Traffic;
-  /** Its last requests where those were failing, and otherwise all. */
+  /** Its last requests where those were failing, and otherwise all since it last recovered. */
   counts: Counts;
   tolerated: number;
   successesPerMs: number;
@@ -101,7 +110,7 @@ export function baselineOf(requests: Requests, servedMs: number, idleMs: number)
   const { slices, openMs } = requests;
   const traffic = trafficOf(slices, openMs);
   // An outage that began just before the switch is not green's doing.
-  const counts = failingStretch(requests, idleMs + RECENT_MS) ?? traffic;
+  const counts = failingStretch(requests, idleMs + RECENT_MS) ?? sinceOutage(slices);
   // An earlier cutover's proxy counted probes too, which hide a quiet app's errors.
   const isRough = slices.some(({ agoMs }) => agoMs === null);
   const spanMs = Math.max(1000, Math.min(servedMs, RECENT_MS));

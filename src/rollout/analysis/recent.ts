@@ -23,18 +23,19 @@ async function look(reader: Reader, release: Release): Promise<Counts | null> {
   return failingStretch(history, RECENT_MS, limit);
 }
 
-/** Null unless the release is failing its recent real requests. Where they cannot be read, it warns. */
+/** Null unless the release is failing its recent real requests. Where they cannot be read, it warns, unless `isQuiet`. */
 export async function troubleUnderTraffic(
   reader: Reader,
   release: Release,
   hint: string,
+  { isQuiet = false } = {},
 ): Promise<CutoverError | null> {
   const { world, signal } = reader;
   if (world.config.maxErrorRate === false || !isCounted(world, release)) return null;
   const first = await look(reader, release).catch((error: unknown) => {
     signal.throwIfAborted();
     const message = `The requests of ${label(release)} could not be counted. ${messageOf(error)}`;
-    world.emit({ type: "warning", message });
+    if (!isQuiet) world.emit({ type: "warning", message });
     return null;
   });
   if (!first) return null;

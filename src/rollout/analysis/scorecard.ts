@@ -12,7 +12,17 @@ import {
 } from "./baseline.js";
 import { eValueOf, isAlarmingAsAWhole, NO_EVIDENCE, weigh, type Evidence } from "./evidence.js";
 import { describeBoth, describeCounts, ruleOnCounts, worstOf, type Ruling } from "./verdict.js";
-import { hangLimits, NO_TRAFFIC, trafficOf, usualWaitMs, withHangs, type HangLimits, type Traffic } from "./waits.js";
+import {
+  ENOUGH_REQUESTS,
+  hangLimits,
+  LEAST,
+  NO_TRAFFIC,
+  trafficOf,
+  usualWaitMs,
+  withHangs,
+  type HangLimits,
+  type Traffic,
+} from "./waits.js";
 
 /** In a step, a smaller share of 4xx is not held against green. */
 const TOLERATED_4XX = 0.05;
@@ -125,6 +135,20 @@ export class Scorecard {
 
   /** Why the totals show green to be much worse than blue, if they do. */
   private fault(limits: HangLimits): string | null {
+    return this.faultOfOutcomes(limits) ?? this.faultOfWaits();
+  }
+
+  /** A few slow pages of blue's make a long wait usual. They do not excuse a green that most visitors give up on. */
+  private faultOfWaits(): string | null {
+    const { green, before } = this;
+    const gaveUp = green.leftMs.filter((ms) => ms >= LEAST.compared.leftMs).length;
+    const left = { requests: green.requests + gaveUp, errors: gaveUp };
+    const tolerated = Math.max(TOLERATED.unknown, muchWorseRate(onlyWaits(before)));
+    if (before.requests < ENOUGH_REQUESTS || !isMuchWorse(left, tolerated)) return null;
+    return `its visitors gave up waiting for ${describeCounts(left)}, and far fewer had to wait for the release before it`;
+  }
+
+  private faultOfOutcomes(limits: HangLimits): string | null {
     const green = withHangs(this.green, limits);
     const hangs = green.hung > 0 ? `. Of its failures, ${green.hung} had no answer for too long` : "";
     if (this.isCompared) {

@@ -2,9 +2,9 @@
 import type { Requests, Slice, Totals } from "../../contracts/analysis.js";
 
 /** Common long polls end after 30 s, and few after more than 60 s. */
-const LEAST = { compared: { openMs: 35_000, leftMs: 2000 }, alone: { openMs: 65_000, leftMs: 5000 } };
+export const LEAST = { compared: { openMs: 35_000, leftMs: 2000 }, alone: { openMs: 65_000, leftMs: 5000 } };
 /** A release with fewer requests does not show what is usual. */
-const ENOUGH_REQUESTS = 20;
+export const ENOUGH_REQUESTS = 20;
 /** One request in so many may be slow for reasons of its own. */
 const OUTLIERS = { oneIn: 500, most: 40 };
 const SEVERAL = 5;

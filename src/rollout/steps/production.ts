@@ -1,5 +1,6 @@
 // Looking at what has the traffic: at a command's end, and where a deploy finds an earlier run's green there.
 import { attention, CutoverError } from "../../contracts/errors.js";
+import { FEWEST_ERRORS } from "../analysis/baseline.js";
 import { troubleUnderTraffic } from "../analysis/recent.js";
 import { NOT_SERVING } from "../decision/production.js";
 import type { StepOf } from "../decision/step.js";
@@ -22,7 +23,7 @@ async function failureOfChecks(reader: Reader, live: Release): Promise<CutoverEr
 }
 
 async function failureOfRequests(reader: Reader, live: Release): Promise<CutoverError | null> {
-  const trouble = await troubleUnderTraffic(reader, live, WAYS_OUT);
+  const trouble = await troubleUnderTraffic(reader, live, WAYS_OUT, { isQuiet: true });
   return trouble && attention(trouble.code, `Production is failing: ${trouble.message}`, WAYS_OUT);
 }
 
@@ -35,8 +36,10 @@ export async function lookAtProduction(
   context: StepContext,
   { release, isProbed }: StepOf<"look-at-production">,
 ): Promise<Observation> {
-  // The watch has just judged a new release's requests.
-  const look = context.state.run?.outcome === "deployed" ? failureOfChecks : outageOf;
+  // The watch has just read a new release's requests. It lets one through that fails them, if blue was no better.
+  const { run } = context.state;
+  const isCleared = run?.outcome === "deployed" && (run.ramp?.analysis.at(-1)?.green?.errors ?? 0) < FEWEST_ERRORS;
+  const look = isCleared ? failureOfChecks : outageOf;
   const trouble = (isProbed ? await look(context, release) : null) ?? (await workerTrouble(context, release));
   if (trouble) throw trouble;
   return { kind: "production-seen", trouble: null };
