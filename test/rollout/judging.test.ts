@@ -42,16 +42,18 @@ describe("the watch", () => {
     });
   });
 
-  test("a release that is no worse than a failing blue goes on, and that is said", async () => {
+  test("a release that is no worse than a failing blue keeps the traffic, and needs attention", async () => {
     const { sim, fail } = await behindBalancer({}, "v1");
     await sim.pass(60_000);
     await fail("v1", 0.5);
     await fail("v2", 0.3, 0);
 
     expect(await sim.run("deploy", "v2")).toMatchObject({
-      outcome: "deployed",
+      ...{ outcome: "attention", error: { code: "requests-failing" }, live: { version: "v2" } },
       warnings: [expect.stringContaining("fails real requests")],
     });
+    await fail("v3", 0, 0);
+    expect((await sim.run("deploy", "v3")).outcome).toBe("deployed");
   });
 
   test.each([
@@ -133,7 +135,7 @@ describe("the canary", () => {
     const { sim, balancer, fail } = await behindBalancer(standby, "v1");
     await fail("v1", 0.3);
     await fail("v2", 0.3, 0);
-    await sim.deployed("v2");
+    expect((await sim.run("deploy", "v2")).live.version).toBe("v2");
 
     const { outcome, error } = await sim.run("canary", undefined, { rollback: true });
 
