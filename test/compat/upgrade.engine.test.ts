@@ -91,10 +91,11 @@ function declareTests(commit: string) {
       expect(await startOld(project, ...args).finished).toMatchObject(tooNew);
     expect([stored(), await project.serving(), project.machines().length]).toEqual([before, "v2", 1]);
 
-    // Only the second release sealed the inputs that a machine ran on.
+    // Only the second release sealed the inputs that a machine ran on, and has a forwarder that counts requests.
+    const lacks = ["today's config", "could not be counted"].map((text) => expect.stringContaining(text));
     expect(await project.expectOutcome("restored", ["rollback"])).toMatchObject({
       live: { version: "v1" },
-      warnings: commit === FIRST_RELEASE ? [expect.stringContaining("today's config")] : [],
+      warnings: commit === FIRST_RELEASE ? lacks : [],
     });
   });
 

@@ -10,12 +10,6 @@ const SEED = "20300101";
 /** One whose first histories reach an inconclusive step, which is rare. */
 const FLEET_SEED = "20300104";
 const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
-/** The history at which the search for a bug starts, where those before it are known not to show it. */
-const FIRST_HISTORY = {
-  "no fence": "327",
-  "strays are never swept": "203",
-  "workers start although others could not be stopped": "322",
-};
 
 function soak(...args: string[]): Promise<{ histories: number; kills: number; outcomes: object; failure }> {
   return new Promise((resolve, reject) => {
@@ -64,8 +58,7 @@ test("every planted bug still has its place in the source", () => {
 
 for (const [name, { breaks }] of Object.entries(PLANTED_BUGS))
   matrixTest(`a planted bug is caught: ${name}`, async () => {
-    const start = name in FIRST_HISTORY ? ["--path", FIRST_HISTORY[name]] : [];
-    const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name, ...start);
+    const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name);
 
     expect(failure.message?.split("\n")[0]).toMatch(breaks);
   });

@@ -230,7 +230,7 @@ export const PLANTED_BUGS = {
     to: "const { passes, healthyDeadlineMs, intervalMs } = config; if (!context.session.seen.run.preflightPassed) return [{ kind: 'passed', release: green.id }];",
   },
   "strays are never swept": {
-    breaks: /leaked/,
+    breaks: /leaked|is left, unreported/,
     focus: { noises: ["createMakesTwo"] },
     file: "src/rollout/decision/clean-up.ts",
     from: "return environmentId === state.environmentId &&",
