@@ -69,15 +69,17 @@ function announce(session: Session, verb: string): void {
 /** Takes the open run to its end, or to its next pause. Only a `promotion` takes it past the one that it is at. */
 export async function carryOn(session: Session, promotion?: { full: boolean }): Promise<Conclusion> {
   const run = runOf(session.state);
-  const { outcome } = run;
+  const { outcome, stop } = run;
   announce(session, pauseOf(run) && !promotion ? "Checking" : "Resuming");
   const isNews =
     promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && outcome === null && !run.failure));
   if (isNews) await session.record({ type: "promoted", ...promotion });
   const conclusion = await drive(session, "run");
   // It was proven by another process, perhaps long ago, and success is reported only when it is seen.
-  if (outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome))
-    await assertServing(session);
+  const isOldNews = outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome);
+  // The run leaves the look at production to the rollback that stopped it, which may be gone.
+  const isUnseen = stop?.command === "rollback" && ["rejected", "rolled-back"].includes(conclusion.outcome);
+  if (isOldNews || (isUnseen && withRole(session.state, "live"))) await assertServing(session);
   return conclusion;
 }
 

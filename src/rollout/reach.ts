@@ -5,7 +5,7 @@ import type { Host } from "../contracts/remote.js";
 import { after, byDeadline, persistently } from "../system/deadline.js";
 import { formatDuration } from "../system/durations.js";
 import { causeOfDeath, statusesOf } from "./locate.js";
-import { addressOf, certain, hasTraffic, label } from "./model/queries.js";
+import { addressOf, hasTraffic, hostAt, label } from "./model/queries.js";
 import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import { unseal } from "./sealed.js";
@@ -28,7 +28,6 @@ export const MACHINE_GONE = "machine-gone";
 
 export async function hostOf(reader: Reader, release: Release, machine: Machine): Promise<Host> {
   const { world, state } = reader;
-  const { user, hostKeys } = certain(release.ssh, `SSH user for ${release.id}`);
   const [status] = await statusesOf(reader, [machine]);
   reader.signal.throwIfAborted();
   const death = status && causeOfDeath(machine, status);
@@ -50,15 +49,7 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
     throw new CutoverError("ssh-unreachable", `Machine ${machine.id} has no address to reach it at.`, {
       transient: true,
     });
-  const known = hostKeys[machine.id];
-  return {
-    release: release.id,
-    machine: machine.id,
-    ip,
-    user,
-    ownKey: known?.key ?? null,
-    isFirstContact: !known?.isInUse,
-  };
+  return hostAt(ip, release, machine);
 }
 
 /** The machine is located for each try, since a move may change its address. */

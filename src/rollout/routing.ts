@@ -4,7 +4,7 @@ import type { MachineShares } from "../contracts/platform.js";
 import { ask } from "./deadlines.js";
 import type { Routing } from "./decision/view.js";
 import { statusesOf } from "./locate.js";
-import { releaseWithMachine, withRole } from "./model/queries.js";
+import { findRelease, releaseWithMachine, withRole } from "./model/queries.js";
 import { membersFor, splitOfMembers } from "./model/shares.js";
 import { allOn, isSameSplit, isWithin, type Split } from "./model/split.js";
 import type { Reader } from "./world.js";
@@ -17,8 +17,12 @@ const REREAD_MS = 500;
  */
 async function withLostMachines(reader: Reader, read: Split, serving: string[]): Promise<Split> {
   const { state } = reader;
-  const { wanted, seen, tries } = state.traffic;
-  for (const split of tries > 0 ? [wanted, seen] : [seen, wanted]) {
+  const { wanted, seen, tries, sends } = state.traffic;
+  // A move may have landed unseen before another was wanted.
+  const sent = sends
+    .map(({ split }) => split)
+    .filter((split) => Object.keys(split).every((id) => findRelease(state, id)));
+  for (const split of [...(tries > 0 ? [wanted, seen] : [seen, wanted]), ...sent]) {
     const isMix = Object.keys(split).length > 1;
     if (!isMix && isSameSplit(read, split)) break;
     const expected = isMix ? Object.values(membersFor(state, split) ?? {}).flat() : [];

@@ -3,7 +3,7 @@ import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { Machine } from "../contracts/platform.js";
 import { after, byDeadline } from "../system/deadline.js";
 import { ask } from "./deadlines.js";
-import { certain } from "./model/queries.js";
+import { hostAt } from "./model/queries.js";
 import { isBalancer } from "./model/shares.js";
 import type { Release } from "./model/state.js";
 import { BRIEF_MS } from "./patience.js";
@@ -27,16 +27,7 @@ export async function enterTunnel(
     hint: "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
     transient: true,
   });
-  const { user, hostKeys } = certain(release.ssh, `SSH user for ${release.id}`);
-  const known = hostKeys[machine.id];
-  const host = {
-    release: release.id,
-    machine: machine.id,
-    ip,
-    user,
-    ownKey: known?.key ?? null,
-    isFirstContact: !known?.isInUse,
-  };
+  const host = hostAt(ip, release, machine);
   const leftMs = after(clock, Math.min(limitMs, BRIEF_MS));
   const enter = (signal: AbortSignal): ReturnType<typeof remote.tunnel> =>
     byDeadline(clock, { leftMs, overdue: () => late, signal }, (own) => remote.tunnel(host, port, own));

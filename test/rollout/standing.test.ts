@@ -74,6 +74,17 @@ test.each([
 });
 
 describe("a migration", () => {
+  test("that breaks blue is seen by the deploy that finishes a run which a killed rollback had stopped", async () => {
+    const sim = await withService().deployed("v0", "v1");
+    await sim.kill(/^after record discarded/, "deploy", "sick-breaking");
+    await sim.kill(/^after record stop-requested/, "rollback");
+
+    expect(await sim.run("deploy", "sick-breaking")).toMatchObject({
+      outcome: "attention",
+      failing: true,
+    });
+  });
+
   test("that breaks blue, of a release that is rejected, is named, and no older release migrates on top", async () => {
     const sim = await withService().deployed("v0", "v1");
 

@@ -280,6 +280,17 @@ test("a step that has lost a machine is not taken for the next step, which has i
   expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
 });
 
+test("a step that landed unseen, and has then lost a machine, is no drift", async () => {
+  const { sim } = await fleet({}, "machines");
+  await sim.kill(/^after move/, "deploy", "v2");
+  sim.beginOutage({ services: ["holder"], manner: "fails" });
+  await sim.kill(/^after record switch-begun/, "rollback");
+  sim.outages.end();
+  sim.cloud.delete(sim.machine("v1").id);
+
+  expect(await sim.run("deploy", "v3")).toMatchObject({ outcome: "deployed", error: null });
+});
+
 test("maxErrorRate judges the watch of one machine, by its proxy's counts", async () => {
   const sim = await new Simulation({ config: { ...service(), maxErrorRate: 0.02 } }).deployed("v1");
 

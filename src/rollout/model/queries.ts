@@ -1,7 +1,8 @@
 // Small questions about the state, shared by the fold, the decision and the commands.
 import { shortVersion } from "../../system/versions.js";
 import { CutoverError } from "../../contracts/errors.js";
-import type { Address } from "../../contracts/platform.js";
+import type { Address, Machine } from "../../contracts/platform.js";
+import type { Host } from "../../contracts/remote.js";
 import { holderIn, isUnassigned, type Split } from "./split.js";
 import type { Pause, Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
 
@@ -168,4 +169,17 @@ export function describeSplit(state: State, split: Split): string {
     ([id, percent]) => `${percent === 100 ? "" : `${percent}% `}on ${label(releaseOf(state, id))}`,
   );
   return isUnassigned(split) ? "unassigned" : shares.join(" and ");
+}
+
+export function hostAt(ip: string, release: Release, machine: Machine): Host {
+  const { user, hostKeys } = certain(release.ssh, `SSH user for ${release.id}`);
+  const known = hostKeys[machine.id];
+  return {
+    release: release.id,
+    machine: machine.id,
+    ip,
+    user,
+    ownKey: known?.key ?? null,
+    isFirstContact: !known?.isInUse,
+  };
 }
