@@ -261,8 +261,10 @@ async function adopt(sim: Simulation): Promise<void> {
 async function deployWhole(sim: Simulation, version: string) {
   // A pause without data is for a person to end, so it is not asked for here.
   const result = await sim.run("deploy", version, { full: sim.config.whenInconclusive === "fail" });
-  const goOn = ({ outcome }) =>
-    ["staged", "inconclusive"].includes(outcome) && sim.run("promote", version, { full: true });
+  // A pause needs attention while a machine that is off keeps the live release's workers waiting.
+  const goOn = ({ outcome, error, staged }) =>
+    (["staged", "inconclusive"].includes(outcome) || (error?.code === "workers-not-running" && staged)) &&
+    sim.run("promote", version, { full: true });
   const promoted = (await goOn(result)) || result;
   return (await goOn(promoted)) || promoted;
 }
