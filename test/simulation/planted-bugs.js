@@ -182,7 +182,7 @@ export const PLANTED_BUGS = {
   "a rollback pulls by tag": {
     breaks: /promise 13: .* was started from/,
     focus: { ...ON_A_SERVICE, start: "replaced", keepsBlue: false, noises: ["tagMoves"], turns: [run("rollback")] },
-    file: "src/rollout/steps/service.ts",
+    file: "src/rollout/steps/install.ts",
     from: "await restoredPins(context, spec)",
     to: "{}",
   },

@@ -1,241 +1,22 @@
-// From a machine that has just been created to a service that runs on it.
+// Running a service's migration, and starting its containers.
 import { codeOf, CutoverError } from "../../contracts/errors.js";
-import type { Machine } from "../../contracts/platform.js";
-import {
-  DEFAULT_PROXY_IMAGE,
-  type Launch,
-  type Migration,
-  type PinnedImages,
-  type PullOrder,
-  type RegistryLogin,
-  type ServiceSpec,
-} from "../../contracts/remote.js";
-import { after, persistently } from "../../system/deadline.js";
+import type { Launch, Migration } from "../../contracts/remote.js";
+import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Observation } from "../decision/view.js";
-import { machineContext, sealedService, serviceOf } from "../inputs.js";
-import { faultError } from "../inspection.js";
-import { canonicalJson, layersBefore } from "../layout.js";
-import { dataAmong, dataOnMachine } from "../model/data.js";
-import { certain, label, releaseOf, runOf, withRole } from "../model/queries.js";
+import { serviceOf } from "../inputs.js";
+import { certain, label, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
-import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
-import { blame, BRIEFLY, change, learnSecrets, MACHINE_GONE, onEach, reach, type Allowance } from "../reach.js";
-import { sealOrWarn, unseal } from "../sealed.js";
+import type { Release } from "../model/state.js";
+import { change, learnSecrets, MACHINE_GONE, onEach } from "../reach.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
-import { aside } from "../world.js";
 import { saveCertificates } from "./certify.js";
 import { warnOfHalfRunMigration } from "./forewarn.js";
+import { digestsOf, pinsFor, pullProxy } from "./install.js";
+import { allowance, blaming, note, POLL_MS } from "./on-machine.js";
 
-const BOOT_POLL_MS = 500;
 /** For how long a machine that has answered before may be silent. */
 const SILENCE_MS = 60_000;
-
-function allowance({ world }: StepContext, progress: Progress, limitMs = world.config.healthyDeadlineMs): Allowance {
-  return { limitMs, progress };
-}
-
-function note({ session }: StepContext, { id }: Release, changes: Partial<ServiceRecord>): Promise<void> {
-  return session.record({ type: "service-changed", release: id, changes });
-}
-
-function blaming(release: Release): (error: unknown) => never {
-  return (error) => {
-    throw blame(release, error);
-  };
-}
-
-/** Blue is called on around the switch, when time is dearer than during green's boot. */
-function claimMeanwhile({ session, world }: StepContext, blue: Release | undefined): void {
-  const [machine] = blue?.ssh ? blue.machines : [];
-  if (!blue || !machine) return;
-  reach(aside(session), blue, machine, BRIEFLY, (host, signal) => world.remote.claim(host, signal)).catch(
-    () => undefined,
-  );
-}
-
-/** The key in the user data is replaced by one that never leaves the machine. Both are accepted in between. */
-export function connect(context: StepContext, green: Release): Promise<Observation> {
-  const { session, world, signal } = context;
-  const { remote, clock, router } = world;
-  return session.step("connect", `Connect to ${label(green)}`, async (progress) => {
-    const within = allowance(context, progress);
-    claimMeanwhile(context, withRole(session.state, "live"));
-    const now = (): Release => releaseOf(session.state, green.id);
-    const keys = await onEach(green, async (machine) => {
-      const makeKey = (): Promise<string> =>
-        reach(context, now(), machine, within, (host, own) => remote.makeHostKey(host, own));
-      // A cloud may not yet list a machine that it has just created.
-      const key = await persistently(clock, router.readLagMs, signal, makeKey, ({ code }) => code === MACHINE_GONE);
-      return { type: "host-key", release: green.id, machine: machine.id, key } as const;
-    }).catch(blaming(green));
-    for (const entry of keys) await session.record({ ...entry, isInUse: false });
-    await onEach(green, (machine) =>
-      reach(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)),
-    ).catch(blaming(green));
-    for (const entry of keys) await session.record({ ...entry, isInUse: true });
-    return [DONE];
-  });
-}
-
-/** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
-async function awaitBoot(context: StepContext, green: Release, machine: Machine, progress: Progress): Promise<void> {
-  const { clock, config, remote } = context.world;
-  const leftMs = after(clock, config.healthyDeadlineMs);
-  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, BOOT_POLL_MS)) {
-    const { isBooted, doing, fault } = await reach(
-      context,
-      green,
-      machine,
-      allowance(context, progress),
-      (host, signal) => remote.inspect(host, signal),
-    ).catch(blaming(green));
-    if (fault) throw faultError(green, fault);
-    if (isBooted) return;
-    const news = doing ?? "still booting";
-    progress(news);
-    if (leftMs() <= 0) {
-      const message = `${label(green)} did not finish booting within ${formatDuration(config.healthyDeadlineMs)}: ${news}.`;
-      const hint = "Let the boot script end, or raise healthyDeadline.";
-      throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
-    }
-    await clock.sleep(pauseMs, context.signal);
-  }
-}
-
-/** Today's, since a password may have changed. A rollback that lacks it has the one that its target was pulled with. */
-async function loginFor(context: StepContext, green: Release): Promise<RegistryLogin | null> {
-  const { config } = context.world;
-  const { target } = runOf(context.state);
-  const today = await config.service
-    ?.login(await machineContext(context, green, layersBefore(config, MACHINE)))
-    .catch((error: unknown) => {
-      if (!target) throw error;
-    });
-  const own = !today && target ? await unseal(context, target.id, "login") : null;
-  const login = today ?? (own instanceof CutoverError ? null : own);
-  if (login) await sealOrWarn(context, green, "login", login);
-  return login;
-}
-
-const IMAGE_KEYS = ["image", "proxyImage"] as const;
-
-function pinsFor(spec: ServiceSpec, digests: ServiceRecord["digests"]): PinnedImages {
-  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (digests[key] ? [[spec[key], digests[key]]] : [])));
-}
-
-function digestsOf(spec: ServiceSpec, images: PinnedImages): ServiceRecord["digests"] {
-  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (images[spec[key]] ? [[key, images[spec[key]]]] : [])));
-}
-
-/** What the release that a rollback restores ran. With `--current-config`, not an image that is known to have another name now. */
-async function restoredPins(context: StepContext, spec: ServiceSpec): Promise<PinnedImages> {
-  const { target, options } = runOf(context.state);
-  const { digests = {} } = target ?? {};
-  const then = target && options.currentConfig ? await sealedService(context, target) : undefined;
-  const kept = IMAGE_KEYS.filter((key) => (then ?? spec)[key] === spec[key]);
-  return pinsFor(spec, Object.fromEntries(kept.map((key) => [key, digests[key]])));
-}
-
-/**
- * The proxy's image is unpacked beside a migration, once it is downloaded. Not where more may still go wrong: an image of the
- * user's choice may be for another processor, and a second machine may have to pull again to match the first.
- */
-function leavesProxy(
-  { world, state }: StepContext,
-  green: ServiceRelease,
-  { image, proxyImage }: ServiceSpec,
-): boolean {
-  const isMigrationNext =
-    green.service.hasMigration && runOf(state).command !== "rollback" && !world.config.hooks.migrate;
-  return isMigrationNext && green.machines.length === 1 && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
-}
-
-/** With `--current-config`, an image whose digest has left the registry is pulled by its name. The proxy's is tried so first. */
-async function pullWith(
-  { state, world }: StepContext,
-  spec: ServiceSpec,
-  pins: PinnedImages,
-  pull: (pins: PinnedImages) => Promise<PinnedImages[]>,
-): Promise<PinnedImages[]> {
-  const { options } = runOf(state);
-  const { [spec.image]: own, [spec.proxyImage]: proxy } = pins;
-  const orElse = (first: Promise<PinnedImages[]>, fewer: PinnedImages): Promise<PinnedImages[]> =>
-    first.catch((error: unknown) => {
-      if (!options.currentConfig || codeOf(error) !== "image-not-found") throw error;
-      return pull(fewer);
-    });
-  const withProxy = proxy ? orElse(pull(pins), own ? { [spec.image]: own } : {}) : pull(pins);
-  const pulled = await (own ? orElse(withProxy, {}) : withProxy);
-  const digest = pulled[0]?.[spec.image];
-  if (!own || digest === own) return pulled;
-  const live = withRole(state, "live");
-  const news = `The image that ran is no longer in the registry, and ${spec.image} now stands for`;
-  if (live && digest === live.service?.digests.image)
-    throw new CutoverError("image-not-found", `${news} that of ${label(live)}.`, { outcome: "rejected" });
-  world.emit({ type: "warning", message: `${news} another, which is used in its place.` });
-  return pulled;
-}
-
-/** The earliest that an image can be asked: the runner may have no way to its registry. */
-async function assertNoVolumes(
-  context: StepContext,
-  green: ServiceRelease,
-  pulled: Pick<Launch, "spec" | "images">,
-): Promise<void> {
-  const { config, remote } = context.world;
-  const launch = { ...pulled, version: certain(green.version, "version"), issuer: green.service.issuer };
-  const within = { limitMs: config.healthyDeadlineMs };
-  const volumes = await reach(context, green, certain(green.machines[0], "machine"), within, (host, signal) =>
-    remote.volumesOf(host, launch, signal),
-  ).catch(blaming(green));
-  const data = dataAmong([{ volumes, databases: [] }], config.service?.scratch);
-  if (data.length === 0) return;
-  const message = `The image of ${label(green)} declares a volume at ${data.join(", ")}. What the app stored there would be lost with its machine.`;
-  throw dataOnMachine(message, data, "rejected");
-}
-
-/** All pull at once. The first machine settles what a tag stands for, unless the release that a rollback restores has. */
-export function install(context: StepContext, green: ServiceRelease): Promise<Observation> {
-  const { session, world } = context;
-  return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
-    const spec = await serviceOf(context, green);
-    const login = await loginFor(context, green);
-    const order = { spec, login, onProgress: progress, leavesProxy: leavesProxy(context, green, spec) };
-    const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
-      await awaitBoot(context, green, machine, progress);
-      return change(context, green, machine, allowance(context, progress), (host, signal) =>
-        world.remote.install(host, { ...order, images }, signal),
-      ).catch(blaming(green));
-    };
-    const pulled = await pullWith(context, spec, await restoredPins(context, spec), (pins) =>
-      onEach(green, (machine) => pull(machine, pins)),
-    );
-    const images = certain(pulled[0], "machine");
-    const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
-    await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
-    if (runOf(context.state).command !== "rollback") await assertNoVolumes(context, green, { spec, images });
-    await note(context, green, { stage: "installed", digests: digestsOf(spec, images) });
-    return [DONE, images[spec.image]];
-  });
-}
-
-/** Takes up the image that `install` left, if it did. Returns the digests that are known then. */
-async function pullProxy(
-  context: StepContext,
-  green: ServiceRelease,
-  order: Omit<PullOrder, "login">,
-): Promise<PinnedImages> {
-  const { spec, images, onProgress } = order;
-  if (images[spec.proxyImage]) return images;
-  const sealed = await unseal(context, green.id, "login");
-  const login = sealed instanceof CutoverError ? null : sealed;
-  const machine = certain(green.machines[0], "machine");
-  const pulled = await change(context, green, machine, allowance(context, onProgress), (host, signal) =>
-    context.world.remote.pullProxy(host, { ...order, login }, signal),
-  ).catch(blaming(green));
-  return { ...images, ...pulled };
-}
 
 async function launchOf(context: StepContext, green: ServiceRelease): Promise<Launch> {
   const spec = await serviceOf(context, green);
@@ -257,7 +38,7 @@ async function outlast(context: StepContext, release: Release, progress: Progres
     );
     if (!migration.isRunning || leftMs() <= 0) return migration;
     progress(migration.lastLines.split("\n").at(-1) || "it is running");
-    await clock.sleep(BOOT_POLL_MS, context.signal);
+    await clock.sleep(POLL_MS, context.signal);
   }
 }
 
