@@ -64,8 +64,6 @@ export interface PullOrder {
   /** These are pulled by their digests. */
   images: PinnedImages;
   login: RegistryLogin | null;
-  /** The proxy's image need only be downloaded, and its digest is not given. Docker goes on to unpack it. */
-  leavesProxy: boolean;
   onProgress: (line: string) => void;
 }
 
@@ -152,8 +150,6 @@ export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
 export interface Changes {
   /** Installs Docker where it is missing, and pulls the images. */
   install(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
-  /** Waits for the image that `install` left. It asks the registry only if that pull has failed or been cut off. */
-  pullProxy(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
   /** Starts the migration unless this machine has, and does not wait for it. */
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
   /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */

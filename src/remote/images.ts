@@ -60,25 +60,13 @@ const PASSING_FAULT = "timeout|connection re(set|fused)|EOF|status: 5[0-9][0-9]|
 interface Wanted {
   name: string;
   login: Omit<RegistryLogin, "image"> | null;
-  /** For one image at most. The script ends once it is downloaded and the disk has room, and Docker unpacks it afterwards. */
-  mayUnpackLater: boolean;
 }
-
-/** For Docker's report of a pull. Succeeds once it has named layers, and the registry has given them all. */
-const IS_DOWNLOADED = `
-  /Pulling fs layer/ { named = 1; due[$1] = 1 }
-  /Download complete|Pull complete/ { delete due[$1] }
-  END { for (layer in due) exit 1; exit !named }`;
-
-/** About ten times what the default proxy's image takes. */
-const ROOM_TO_UNPACK_KIB = 512 * 1024;
 
 /** Defines `pull KEY INDEX NAME USERNAME PASSWORD REGISTRY`. The login is kept in memory, and only for the pull. */
 const PULL = sh`
   mkdir -p /run/cutover-pull
   cd /run/cutover-pull
   failed() { echo "failed $1 $2"; cat "$log" >&2; exit 1; }
-  has_room() { df -Pk / /var/lib/docker 2>/dev/null | awk -v least=${ROOM_TO_UNPACK_KIB} 'NR > 1 && $4 < least { exit 1 }'; }
   fetch() {
     if [ -n "$3" ]; then
       export DOCKER_CONFIG="$PWD/$key"
@@ -112,29 +100,14 @@ const PULL = sh`
   own=$(printf %s "$reply" | grep -o '"Arch":"[^"]*"' | tail -n 1 | cut -d '"' -f 4)
 `;
 
-/**
- * Prints "pulled <index> <digest>" or "downloaded <index>" for each image. A later script waits for an image that is still
- * being unpacked, and asks the registry nothing about one that this machine has pulled for the release.
- */
+/** Prints "pulled <index> <digest>" for each image. It asks the registry nothing about one that this machine has pulled for the release. */
 export function pull(images: Wanted[], release: string): string {
-  const jobs = images.map(({ name, login, mayUnpackLater }, index) => {
+  const jobs = images.map(({ name, login }, index) => {
     const key = sha256(`${release} ${name}`);
     const job = sh`pull ${key} ${index} ${name} ${login?.username ?? ""} ${login?.password ?? ""} ${registryOf(name) ?? ""}`;
-    if (!mayUnpackLater) return { begin: `(\n${job}) &\nwhole="$whole $!"\n`, end: "" };
-    const end = sh`
-      while kill -0 $left 2>/dev/null; do
-        if awk ${IS_DOWNLOADED} ${key}/log 2>/dev/null && has_room; then echo "downloaded ${index}"; exit; fi
-        sleep 0.05
-      done
-      cat $$.out
-      cat $$.err >&2
-    `;
-    // It keeps neither the connection nor the lock on changes.
-    return { begin: `(exec >$$.out 2>$$.err 9>&-\n${job}) &\nleft=$!\n`, end };
+    return `(\n${job}) &\n`;
   });
-  const [begins, ends] = [jobs.map(({ begin }) => begin), jobs.map(({ end }) => end)];
-  // The room that is left is known only once the other images have taken theirs.
-  return [API, PULL, "whole=\n", ...begins, "for job in $whole; do wait $job || true; done\n", ...ends].join("");
+  return [API, PULL, ...jobs, "wait\n"].join("");
 }
 
 /** "registry/name:tag" by its digest, where that is known. */
@@ -195,11 +168,11 @@ function causeOf(
   ];
 }
 
-/** What a run of `pull` gave for each image: null for one that is only downloaded. The message of its error continues "1.4.2 failed: ". */
-export function digestsIn(images: Wanted[], { stdout, stderr }: Reply, diagnostics: string): (string | null)[] {
+/** What a run of `pull` gave for each image. The message of its error continues "1.4.2 failed: ". */
+export function digestsIn(images: Wanted[], { stdout, stderr }: Reply, diagnostics: string): string[] {
   return images.map((_, index) => {
-    const done = new RegExp(`^(?:pulled ${index} (sha256:[\\da-f]{64})|downloaded ${index})$`, "m").exec(stdout);
-    if (done) return done[1] ?? null;
+    const [, digest] = new RegExp(`^pulled ${index} (sha256:[\\da-f]{64})$`, "m").exec(stdout) ?? [];
+    if (digest) return digest;
     const [, failed, stage = ""] = /^failed (\d+) (.*)$/m.exec(stdout) ?? [];
     const [code, message, hint] = causeOf(images[Number(failed)]?.name, stage, stderr);
     throw new CutoverError(code, message, { outcome: "rejected", hint, diagnostics });

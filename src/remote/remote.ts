@@ -96,29 +96,20 @@ export function createRemote(settings: RemoteSettings): Remote {
     return registry === undefined ? null : settings.cloudLogin(registry, signal);
   }
 
-  /** `first` is a script to run before. */
-  async function pullImages(
+  async function install(
     host: Host,
-    { spec, images, login, leavesProxy, onProgress }: PullOrder,
-    names: string[],
-    first: string,
+    { spec, images, login, onProgress }: PullOrder,
     signal: AbortSignal,
   ): Promise<PinnedImages> {
-    const left = leavesProxy ? spec.proxyImage : null;
+    const names = [...new Set([spec.image, spec.proxyImage])];
     const wanted = await Promise.all(
-      names.map(async (name) => ({
-        name: pinned(name, images),
-        login: await loginFor(name, login, signal),
-        mayUnpackLater: name === left,
-      })),
+      names.map(async (name) => ({ name: pinned(name, images), login: await loginFor(name, login, signal) })),
     );
     const onOutput = (text: string): void =>
       text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-    const reply = await change(host, first + pull(wanted, host.release), { signal, onOutput });
+    const reply = await change(host, INSTALL_DOCKER + pull(wanted, host.release), { signal, onOutput });
     const digests = digestsIn(wanted, reply, lastLines(reply.stderr, QUOTED_LINES));
-    return Object.fromEntries(
-      names.flatMap((name, index) => (digests[index] && name !== left ? [[name, digests[index]]] : [])),
-    );
+    return Object.fromEntries(names.flatMap((name, index) => (digests[index] ? [[name, digests[index]]] : [])));
   }
 
   return {
@@ -204,10 +195,7 @@ export function createRemote(settings: RemoteSettings): Remote {
       return requestsIn(await ask(host, "counting requests", listRequests(query), signal), query);
     },
 
-    install: (host, order, signal) =>
-      pullImages(host, order, [...new Set([order.spec.image, order.spec.proxyImage])], INSTALL_DOCKER, signal),
-
-    pullProxy: (host, order, signal) => pullImages(host, order, [order.spec.proxyImage], "", signal),
+    install,
 
     async beginMigration(host, launch, signal) {
       expectSuccess(await change(host, beginMigration(launch, host.release), { signal }), "starting the migration");

@@ -61,7 +61,7 @@ test("each way in which an image cannot start is named, and production is untouc
   expect((await shop.deploy("mail", "rolled-back")).error.diagnostics).toMatch(/^worker-mail: .*"\/no\/such"/);
   await workersAreOn(bed, live);
 
-  // The proxy's image is unpacked beside the migration, but no fault of its registry or of the disk may come after that.
+  // A fault of the proxy's registry or of the disk is found before the migration has run.
   shop.change({});
   const migrations = await bed.database.runs("migration");
   const refused = await bed.registry.withoutProxy("layer", () => shop.deploy("proxy", "rejected"));

@@ -89,33 +89,14 @@ describe("a service", () => {
     expect(saved).toMatchObject({ release: { version: "v2" }, stdout: `${APP_OUTPUT} of m2\n` });
   });
 
-  test.each([
-    ["download", []],
-    ["unpacking", ["migration v2"]],
-  ])("whose proxy's %s fails after the pull is rejected, and never started", async (stage, migrations) => {
+  test("whose images cannot be pulled is rejected before its migration", async () => {
     const sim = await withService().deployed("v1");
-    sim.failing.add(`${stage} v2`);
+    sim.failing.add("registry");
 
     const result = await sim.run("deploy", "v2");
 
     expect(result).toMatchObject({ outcome: "rejected", leftovers: [], error: { code: "pull-failed" } });
-    expect([sim.log, sim.services.digests.size]).toEqual([["create v2", ...migrations, "destroy v2"], 1]);
-  });
-
-  test.each([
-    ["no migration", 1, {}, { migrate: undefined }],
-    ["two machines", 2, {}, {}],
-    ["a migrate hook", 1, { hooks: hooks("migrate") }, {}],
-    ["a proxy of the user's choice", 1, {}, { proxyImage: "mirror.example.com/caddy:2" }],
-    ["the proxy's image for its own", 1, {}, { image: "caddy:2" }],
-  ])("with %s has both its images before anything else", async (_, count, config, spec) => {
-    const sim = Object.assign(
-      new Simulation({ balancer: count > 1 ? "percent" : undefined, config: { ...service(spec), ...config } }),
-      { count },
-    );
-    sim.failing.add("unpacking v1");
-
-    expect((await sim.run("deploy", "v1")).outcome).toBe("deployed");
+    expect([sim.log, sim.services.digests.size]).toEqual([["create v2", "destroy v2"], 1]);
   });
 
   test("begins no migration while that of a release which could not be destroyed may be running", async () => {

@@ -1,14 +1,7 @@
 // Pulling a service's images once its machines have booted, and settling which digests they are.
 import { codeOf, CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
-import {
-  DEFAULT_PROXY_IMAGE,
-  type Launch,
-  type PinnedImages,
-  type PullOrder,
-  type RegistryLogin,
-  type ServiceSpec,
-} from "../../contracts/remote.js";
+import type { Launch, PinnedImages, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Observation } from "../decision/view.js";
@@ -83,20 +76,6 @@ async function restoredPins(context: StepContext, spec: ServiceSpec): Promise<Pi
   return pinsFor(spec, Object.fromEntries(kept.map((key) => [key, digests[key]])));
 }
 
-/**
- * The proxy's image is unpacked beside a migration, once it is downloaded. Not where more may still go wrong: an image of the
- * user's choice may be for another processor, and a second machine may have to pull again to match the first.
- */
-function leavesProxy(
-  { world, state }: StepContext,
-  green: ServiceRelease,
-  { image, proxyImage }: ServiceSpec,
-): boolean {
-  const isMigrationNext =
-    green.service.hasMigration && runOf(state).command !== "rollback" && !world.config.hooks.migrate;
-  return isMigrationNext && green.machines.length === 1 && proxyImage === DEFAULT_PROXY_IMAGE && image !== proxyImage;
-}
-
 /** With `--current-config`, an image whose digest has left the registry is pulled by its name. The proxy's is tried so first. */
 async function pullWith(
   { state, world }: StepContext,
@@ -147,7 +126,7 @@ export function install(context: StepContext, green: ServiceRelease): Promise<Ob
   return session.step("install", `Pull the image of ${label(green)}`, async (progress) => {
     const spec = await serviceOf(context, green);
     const login = await loginFor(context, green);
-    const order = { spec, login, onProgress: progress, leavesProxy: leavesProxy(context, green, spec) };
+    const order = { spec, login, onProgress: progress };
     const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
       await awaitBoot(context, green, machine, progress);
       return change(context, green, machine, allowance(context, progress), (host, signal) =>
@@ -166,19 +145,16 @@ export function install(context: StepContext, green: ServiceRelease): Promise<Ob
   });
 }
 
-/** Takes up the image that `install` left, if it did. Returns the digests that are known then. */
-export async function pullProxy(
+/** A run that was stored in format 2 may have ended its pull before the proxy's digest was known. This finishes that pull. */
+export async function withProxyPulled(
   context: StepContext,
   green: ServiceRelease,
-  order: Omit<PullOrder, "login">,
+  { spec, images }: Launch,
+  onProgress: Progress,
 ): Promise<PinnedImages> {
-  const { spec, images, onProgress } = order;
   if (images[spec.proxyImage]) return images;
-  const sealed = await unseal(context, green.id, "login");
-  const login = sealed instanceof CutoverError ? null : sealed;
-  const machine = certain(green.machines[0], "machine");
-  const pulled = await change(context, green, machine, allowance(context, onProgress), (host, signal) =>
-    context.world.remote.pullProxy(host, { ...order, login }, signal),
+  const order = { spec, images, login: await loginFor(context, green), onProgress };
+  return change(context, green, certain(green.machines[0], "machine"), allowance(context, onProgress), (host, signal) =>
+    context.world.remote.install(host, order, signal),
   ).catch(blaming(green));
-  return { ...images, ...pulled };
 }

@@ -12,7 +12,7 @@ import { change, learnSecrets, MACHINE_GONE, onEach } from "../reach.js";
 import { DONE, type Progress, type StepContext } from "../session.js";
 import { saveCertificates } from "./certify.js";
 import { warnOfHalfRunMigration } from "./forewarn.js";
-import { digestsOf, pinsFor, pullProxy } from "./install.js";
+import { digestsOf, pinsFor, withProxyPulled } from "./install.js";
 import { allowance, blaming, note, POLL_MS } from "./on-machine.js";
 
 /** For how long a machine that has answered before may be silent. */
@@ -64,8 +64,6 @@ export function migrate(context: StepContext, green: ServiceRelease): Promise<Ob
   const { session, world } = context;
   return session.step("migration", `Run the migration of ${label(green)}`, async (progress) => {
     const launch = await launchOf(context, green);
-    // A reboot or a failure may have ended its pull since.
-    await pullProxy(context, green, { ...launch, onProgress: progress, leavesProxy: true });
     warnOfHalfRunMigration(context);
     await note(context, green, { stage: "migrating" });
     await change(context, green, certain(green.machines[0], "machine"), allowance(context, progress), (host, signal) =>
@@ -107,7 +105,7 @@ export function start(context: StepContext, green: ServiceRelease): Promise<Obse
   const { session, world, state } = context;
   return session.step("start", `Start ${label(green)}`, async (progress) => {
     const launch = await launchOf(context, green);
-    const images = await pullProxy(context, green, { ...launch, onProgress: progress, leavesProxy: false });
+    const images = await withProxyPulled(context, green, launch, progress);
     // The live machine may have renewed one. A rollback does not wait for the machine that it is leaving.
     if (state.run?.command !== "rollback") await saveCertificates(context, withRole(state, "live"));
     const [first] = await onEach(green, (machine) =>

@@ -17,7 +17,6 @@ export const SSH_NOISES = [
   "migrationFails",
   "migrationIsSlow",
   "tagMoves",
-  "proxyPullFails",
   "registryIsDown",
   "jobOutlastsStop",
 ];
@@ -204,7 +203,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
 
     volumesOf: (host, _launch, signal) => call("volumes", host, signal, ({ version }) => volumesOf(version)),
 
-    install: (host, { spec, images, leavesProxy }, signal) =>
+    install: (host, { spec, images }, signal) =>
       change("install", host, signal, () => {
         if (simulation.chance("registryIsDown") || failing.has("registry"))
           throw new CutoverError("pull-failed", `${spec.image} could not be pulled`, { outcome: "rejected" });
@@ -212,15 +211,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
           throw new CutoverError("image-not-found", `the image ${spec.image} does not exist`, { outcome: "rejected" });
         const digest =
           services.tags.get(spec.image) ?? `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
-        return { [spec.image]: digest, ...(!leavesProxy && { [spec.proxyImage]: "sha256:caddy" }), ...images };
-      }),
-
-    pullProxy: (host, { spec, leavesProxy }, signal) =>
-      change("pull proxy", host, signal, ({ version }) => {
-        const stage = leavesProxy ? "download" : "unpacking";
-        if (simulation.chance("proxyPullFails") || failing.has(`${stage} ${version}`))
-          throw new CutoverError("pull-failed", `the proxy's ${stage} failed`, { outcome: "rejected" });
-        return leavesProxy ? {} : { [spec.proxyImage]: "sha256:caddy" };
+        return { [spec.image]: digest, [spec.proxyImage]: "sha256:caddy", ...images };
       }),
 
     beginMigration: (host, _launch, signal) =>
