@@ -29,7 +29,7 @@ export type {
   StackProgram,
 } from "./contracts/config.js";
 export type * from "./contracts/environment.js";
-export { CutoverError } from "./contracts/errors.js";
+export { CutoverError, type ErrorCode } from "./contracts/errors.js";
 export type { CutoverEvent } from "./contracts/events.js";
 export * from "./contracts/results.js";
 export type { Address, Machine, MachineStatus, TaggedMachine } from "./contracts/platform.js";

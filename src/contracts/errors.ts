@@ -1,4 +1,7 @@
+import type { ErrorCode } from "./error-codes.js";
 import type { ErrorReport, FailedOutcome } from "./results.js";
+
+export type { ErrorCode };
 
 export interface ErrorOptions {
   /** What to do or run next. */
@@ -14,7 +17,7 @@ export interface ErrorOptions {
   cause?: unknown;
 }
 
-/** Every failure that cutover expects. `code` is stable and in kebab-case; the message says what happened. */
+/** Every failure that cutover expects. Programs go by `code`, and the message tells a person what happened. */
 export class CutoverError extends Error {
   override readonly name = "CutoverError";
   readonly hint: string | null;
@@ -57,7 +60,12 @@ export function messageOf(error: unknown): string {
   return hasMessage && typeof error.message === "string" && error.message !== "" ? error.message : String(error);
 }
 
-/** The `code` of a system error, such as ENOENT. */
+/** Whether `error` is a failure of cutover's own, with one of these codes. */
+export function hasCode(error: unknown, ...codes: ErrorCode[]): boolean {
+  return error instanceof CutoverError && codes.some((code) => code === error.code);
+}
+
+/** The `code` of a system error, such as ENOENT. For cutover's own codes use `hasCode`, which the compiler checks. */
 export function codeOf(error: unknown): string | undefined {
   const hasCode = typeof error === "object" && error !== null && "code" in error;
   return hasCode && typeof error.code === "string" ? error.code : undefined;

@@ -1,6 +1,6 @@
 // What both clouds share: how calls to their APIs fail, which are tried again, and the errors that users see.
 import pRetry from "p-retry";
-import { CutoverError, messageOf, type ErrorOptions } from "../contracts/errors.js";
+import { CutoverError, messageOf, type ErrorCode, type ErrorOptions } from "../contracts/errors.js";
 import type { MoveAnswer, TaggedMachine } from "../contracts/platform.js";
 import { systemClock } from "../system/clock.js";
 
@@ -23,7 +23,7 @@ export class CloudFault extends CutoverError {
   readonly mayHaveActed: boolean;
   readonly retryAfterMs: number | undefined;
 
-  constructor(code: string, message: string, options: FaultOptions = {}) {
+  constructor(code: ErrorCode, message: string, options: FaultOptions = {}) {
     super(code, message, options);
     this.mayHaveActed = options.mayHaveActed ?? false;
     this.retryAfterMs = options.retryAfterMs;

@@ -1,5 +1,5 @@
 import type { Clock } from "../contracts/clock.js";
-import { codeOf } from "../contracts/errors.js";
+import { hasCode } from "../contracts/errors.js";
 import type { Store, WriteOptions } from "../contracts/store.js";
 import { parseJson } from "../system/attempts.js";
 
@@ -15,7 +15,7 @@ export interface Write extends WriteOptions {
 }
 
 export function isBusy(error: unknown): boolean {
-  return codeOf(error) === "store-busy";
+  return hasCode(error, "store-busy");
 }
 
 export function writeOnce(store: Store, { key, replacing, body, ...options }: Write): Promise<string | null> {

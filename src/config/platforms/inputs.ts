@@ -1,7 +1,7 @@
 // What platforms' options share. Above all machine inputs: values that users may also give as functions of the release.
 import * as z from "zod";
 import type { MachineContext } from "../../contracts/config.js";
-import { codeOf, invalid, messageOf } from "../../contracts/errors.js";
+import { hasCode, invalid, messageOf } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 import { ABOUT_ENV_FILES, assertNoPlaceholder } from "../../system/unset-secrets.js";
 import { callable, either, isJson, keys, parseConfig, port, refuse } from "../fields.js";
@@ -35,7 +35,7 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
     try {
       values[key] = typeof input === "function" ? await (input as (context: unknown) => unknown)(context) : input;
     } catch (error) {
-      if (codeOf(error) === "config-unloadable") throw error;
+      if (hasCode(error, "config-unloadable")) throw error;
       const message = `${[...path, key].join(".")} threw: ${messageOf(error)}`;
       throw invalid(
         "invalid-input",

@@ -2,7 +2,7 @@
 import type { EC2Client, EC2ClientConfig } from "@aws-sdk/client-ec2";
 import * as z from "zod";
 import type { Account } from "../../config/platforms/ec2.js";
-import { codeOf } from "../../contracts/errors.js";
+import { codeOf, hasCode } from "../../contracts/errors.js";
 import { BEFORE_PARSING, ForeignReply, screenReplies, type AwsReply } from "../../system/aws-faults.js";
 import { proxyHandler } from "../../system/aws-proxy.js";
 import { withinTimeLimit } from "../../system/deadline.js";
@@ -111,7 +111,7 @@ export class AwsClient<Sdk> {
     try {
       return await retrying(() => this.once(action, input, signal), signal);
     } catch (error) {
-      if (codeOf(error) === "cloud-not-found") return null;
+      if (hasCode(error, "cloud-not-found")) return null;
       throw error;
     }
   }

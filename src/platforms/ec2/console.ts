@@ -1,5 +1,5 @@
 // The last lines of an instance's console, where cloud-init also writes what a boot script prints.
-import { codeOf, messageOf } from "../../contracts/errors.js";
+import { hasCode, messageOf } from "../../contracts/errors.js";
 import { withoutCutLine } from "../../system/cut-lines.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { lastLines } from "../../system/printable.js";
@@ -22,7 +22,7 @@ async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal):
   };
   // Only Nitro instances have the latest output. The others have what EC2 posted some minutes after their start.
   return ask(true).catch((error: unknown) => {
-    if (codeOf(error) === "cloud-error" && messageOf(error).includes("Unsupported")) return ask(undefined);
+    if (hasCode(error, "cloud-error") && messageOf(error).includes("Unsupported")) return ask(undefined);
     throw error;
   });
 }

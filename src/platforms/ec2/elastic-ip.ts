@@ -1,7 +1,7 @@
 // An Elastic IP as the router. Pulumi allocates it. It is moved and read through the API.
 import type { Address as ElasticIp, AssociateAddressRequest, Instance } from "@aws-sdk/client-ec2";
 import type { Account, Ec2Settings } from "../../config/platforms/ec2.js";
-import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { CutoverError, hasCode, messageOf } from "../../contracts/errors.js";
 import type { Address, PlatformContext, Router } from "../../contracts/platform.js";
 import { addressNotFound, CloudFault, failedMove, sharedAddressWarning } from "../cloud.js";
 import { heldBy, ONE_MACHINE_AT_A_TIME, poll } from "../common.js";
@@ -63,8 +63,7 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
     const [input, limitMs] = [{ InstanceIds: [id] }, withSeveralInterfaces.has(id) ? undefined : QUICK_READ_MS];
     const reply = await client.once("DescribeInstances", input, signal, limitMs).catch((error: unknown) => {
       // Reads are eventually consistent, so a new instance can be unknown for a moment.
-      if (codeOf(error) === "cloud-not-found")
-        throw new CloudFault("cloud-error", messageOf(error), { transient: true });
+      if (hasCode(error, "cloud-not-found")) throw new CloudFault("cloud-error", messageOf(error), { transient: true });
       return null;
     });
     return reply ? targetOf(id, reply.Reservations?.[0]?.Instances?.[0]) : { InstanceId: id };

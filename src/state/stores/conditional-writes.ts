@@ -1,7 +1,7 @@
 // Testing a bucket's conditional writes, on which the lease and the journal rest. Some S3 services accept a condition and
 // ignore it, and DigitalOcean Spaces is reported to understand If-Match only without an ETag's quotes.
 import { randomUUID } from "node:crypto";
-import { codeOf } from "../../contracts/errors.js";
+import { hasCode } from "../../contracts/errors.js";
 import type { Store } from "../../contracts/store.js";
 import { unsafeBucket } from "./s3-connection.js";
 
@@ -58,7 +58,7 @@ export async function testBucketAnew(bucket: Bucket): Promise<EtagForm> {
   try {
     return await testForm(bucket, "quoted");
   } catch (error) {
-    if (codeOf(error) !== "store-unsafe") throw error;
+    if (!hasCode(error, "store-unsafe")) throw error;
     const form = await testForm(bucket, "unquoted");
     if (await bucket.store.read(PASSED_KEYS.quoted)) await bucket.store.remove(PASSED_KEYS.quoted);
     return form;

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { codeOf, CutoverError, messageOf, type ErrorCode } from "../../contracts/errors.js";
 import type { Store, Stored } from "../../contracts/store.js";
 import { unless } from "../../system/attempts.js";
 import { systemClock } from "../../system/clock.js";
@@ -118,7 +118,7 @@ async function withFileLock<T>(path: string, work: () => Promise<T>): Promise<T>
 /** How a network disk fails while its server is away. */
 const PASSING = ["ESTALE", "ETIMEDOUT", "EIO"];
 
-type Explanation = [code: string, what: string, hint: string];
+type Explanation = [code: ErrorCode, what: string, hint: string];
 
 function explain(error: unknown): Explanation {
   if (error instanceof TimeLimitError) {

@@ -2,7 +2,7 @@
 import { S3Client, type S3ClientConfig } from "@aws-sdk/client-s3";
 import pRetry from "p-retry";
 import type { StateConfig } from "../../contracts/config.js";
-import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { CutoverError, messageOf, type ErrorCode } from "../../contracts/errors.js";
 import type { WriteOptions } from "../../contracts/store.js";
 import {
   BEFORE_PARSING,
@@ -80,7 +80,7 @@ export function unsafeBucket(location: string, what: string): CutoverError {
 export function s3Error(location: string, error: unknown): CutoverError {
   const { kind, status, transient, cause } = failureOf(error);
   const said = excerpt(status === undefined ? messageOf(error) : `${status} ${kind}: ${messageOf(error)}`, 300);
-  const failure = (code: string, what: string, hint: string): CutoverError =>
+  const failure = (code: ErrorCode, what: string, hint: string): CutoverError =>
     new CutoverError(code, `The store ${location} ${what} (${said}).`, { hint, transient, cause: error });
 
   if (cause instanceof ForeignReply) {
