@@ -1,7 +1,7 @@
 // For a change that should leave behaviour as it is: what each history did, saved before the change and compared after it.
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { history, runHistory } from "./history.js";
+import { fleetHistory, history, runHistory } from "./history.js";
 import type { Simulation } from "./world/simulation.js";
 
 const CONTEXT_LINES = 12;
@@ -18,9 +18,9 @@ function linesOf({ traced, hookCalls, processes }: Simulation): string[] {
   ];
 }
 
-async function playAll({ histories, seed }): Promise<string[][]> {
+async function playAll({ histories, seed, fleets }): Promise<string[][]> {
   const played = [];
-  for (const plan of fc.sample(history, { numRuns: histories, seed }))
+  for (const plan of fc.sample(fleets ? fleetHistory : history, { numRuns: histories, seed }))
     played.push(await runHistory(plan).then(linesOf, (error) => error.message.split("\n")));
   return played;
 }

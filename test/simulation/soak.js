@@ -51,7 +51,7 @@ const choice = {
   seed: Number(values.seed ?? Math.floor(Math.random() * 2 ** 31)),
 };
 if (values.record) {
-  await record(values.record, choice);
+  await record(values.record, { ...choice, fleets: values.fleets });
 } else if (values.compare) {
   const { histories, differences } = await compare(values.compare);
   console.log(JSON.stringify({ histories, different: differences.length }, null, 2));
