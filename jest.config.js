@@ -3,7 +3,10 @@ export default {
   testMatch: ["**/*.test.ts"],
   extensionsToTreatAsEsm: [".ts"],
   moduleNameMapper: { "^(\\.{1,2}/.*)\\.js$": "$1" },
-  transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }] },
+  transform: {
+    "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }],
+    "\\.(sh|py|yml|txt)$": "<rootDir>/test/support/text-transform.js",
+  },
   globalSetup: "<rootDir>/test/support/global-set-up.js",
   setupFilesAfterEnv: ["<rootDir>/test/support/no-engine.ts"],
   testSequencer: "<rootDir>/test/support/long-first.js",
