@@ -92,7 +92,7 @@ async function show(
   });
   const hint = "Its own output says why.";
   const error = exitCode
-    ? { code: "command-failed", message: `The command exited with code ${exitCode}.`, hint }
+    ? { code: "command-failed" as const, message: `The command exited with code ${exitCode}.`, hint }
     : null;
   return {
     outcome: error ? "error" : "ok",

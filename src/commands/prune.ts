@@ -59,7 +59,7 @@ export async function prune(
     const isSpared = (id: string): boolean => isSparedNote(findRelease(session.state, id)?.note ?? null);
     const stuck = planned.filter((one) => remains(one) && !isSpared(one.id)).map(({ id }) => id);
     const error = {
-      code: "prune-incomplete",
+      code: "prune-incomplete" as const,
       message: `Could not remove ${stuck.join(", ")}.`,
       hint: "Mend the cause given under leftovers, and run `cutover prune` again.",
     };

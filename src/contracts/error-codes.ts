@@ -72,6 +72,7 @@ type HealthCode =
   | "counting-denied" // The credentials may not read the balancer's counts of requests.
   | "domain-failing"
   | "failed-under-traffic"
+  | "switch-not-seen"
   | "inconclusive"
   | "not-ready"
   | "not-serving"

@@ -27,7 +27,7 @@ export class CutoverError extends Error {
   readonly quotes: string[];
 
   constructor(
-    readonly code: string,
+    readonly code: ErrorCode,
     message: string,
     options: ErrorOptions = {},
   ) {
@@ -46,12 +46,12 @@ export class CutoverError extends Error {
 }
 
 /** Usage or config that is refused before anything is touched: exit code 2. */
-export function invalid(code: string, message: string, hint?: string): CutoverError {
+export function invalid(code: ErrorCode, message: string, hint?: string): CutoverError {
   return new CutoverError(code, message, { outcome: "invalid", hint });
 }
 
 /** Production is, or may be, in a state that a person has to look at: exit code 6. */
-export function attention(code: string, message: string, hint: string): CutoverError {
+export function attention(code: ErrorCode, message: string, hint: string): CutoverError {
   return new CutoverError(code, message, { outcome: "attention", hint });
 }
 

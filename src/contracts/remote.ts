@@ -1,5 +1,6 @@
 // What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
 // One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
+import type { ErrorCode } from "./error-codes.js";
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Door } from "./doors.js";
 
@@ -81,7 +82,7 @@ export interface Condition {
   /** What a machine that is not ready yet is doing. The machine may have worded it. */
   doing: string | null;
   /** Why it will never serve. `message` continues "1.4.2 failed: ". */
-  fault: { code: string; message: string; hint: string; lastLines: string } | null;
+  fault: { code: ErrorCode; message: string; hint: string; lastLines: string } | null;
   /** What is wrong with the workers, supposing that they are meant to run. `message` continues "1.4.2 has the address, but ". */
   ailment: { message: string; lastLines: string } | null;
 }

@@ -1,4 +1,5 @@
 // What commands return, and `--json` prints. Users' pipelines rely on every name here.
+import type { ErrorCode } from "./error-codes.js";
 import type { StepAnalysis } from "./analysis.js";
 import type { ResourceChange } from "./engine.js";
 
@@ -29,7 +30,7 @@ export type Outcome = keyof typeof EXIT_CODES;
 export type FailedOutcome = { [O in Outcome]: (typeof EXIT_CODES)[O] extends 0 ? never : O }[Outcome];
 
 export interface ErrorReport {
-  code: string;
+  code: ErrorCode;
   message: string;
   hint: string | null;
   /** A failed machine's last log lines, or a hook's output. */

@@ -1,7 +1,7 @@
 // Reads what the Pulumi CLI prints: its previews and its failures.
 import * as z from "zod";
 import type { ResourceChange } from "../contracts/engine.js";
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, type ErrorCode } from "../contracts/errors.js";
 import { parseJson } from "../system/attempts.js";
 import { mask } from "../system/secrets.js";
 import type { Reply } from "./protocol.js";
@@ -112,7 +112,7 @@ function shorten(text: string): string {
 /** From all that a failed CLI printed to a short, masked error. */
 function failureOf(task: string, reply: Reply, hint?: string): CutoverError {
   const lines = diagnosticLines(reply);
-  const fail = (code: string, cause: string, hint: string | null, diagnostics?: string): CutoverError =>
+  const fail = (code: ErrorCode, cause: string, hint: string | null, diagnostics?: string): CutoverError =>
     new CutoverError(code, `Pulumi could not ${task}: ${shorten(mask(cause))}`, {
       hint: hint === null ? undefined : mask(hint),
       diagnostics,

@@ -1,4 +1,5 @@
 // What the engine and its worker tell each other. It goes over IPC, because much of it is secret.
+import type { ErrorCode } from "../contracts/error-codes.js";
 import type { ProgramCall, StackOutputs } from "../contracts/engine.js";
 
 /** The worker's one argument, as JSON. Unlike the messages, it holds no secret. */
@@ -41,7 +42,7 @@ export type Request =
 export type Notice = { kind: "load"; program: string | null } | { kind: "interrupt" };
 
 export interface ProgramFailure {
-  code: string;
+  code: ErrorCode;
   message: string;
   hint: string | null;
 }

@@ -1,6 +1,6 @@
 // Getting Docker and a release's images onto a machine, and naming what went wrong.
 import { sh } from "../system/sh.js";
-import { CutoverError } from "../contracts/errors.js";
+import { CutoverError, type ErrorCode } from "../contracts/errors.js";
 import type { PinnedImages, RegistryLogin } from "../contracts/remote.js";
 import { sha256 } from "../system/sha256.js";
 import { API } from "./docker.js";
@@ -119,7 +119,7 @@ function causeOf(
   name: string | undefined,
   stage: string,
   stderr: string,
-): [code: string, message: string, hint: string] {
+): [code: ErrorCode, message: string, hint: string] {
   if (/no space left on device|enough free space/i.test(stderr))
     return [DISK_FULL.code, DISK_FULL.message, DISK_FULL.hint];
   if (name === undefined)

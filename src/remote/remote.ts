@@ -47,7 +47,7 @@ function expectSuccess({ code, stdout, stderr }: Reply, what: string): string {
   const fault = /no space left on device/i.test(stderr)
     ? DISK_FULL
     : {
-        code: "machine-refused",
+        code: "machine-refused" as const,
         message: `${what} failed on its machine`,
         hint: "Its last lines say why. Mend that, and run the command again.",
       };

@@ -134,7 +134,7 @@ function portTrouble(
 }
 
 export const DISK_FULL = {
-  code: "disk-full",
+  code: "disk-full" as const,
   message: "the machine's disk is full",
   hint: "Choose a machine with a larger disk, or make the image smaller.",
 };

@@ -1,7 +1,7 @@
 // One round of checks, at a release's own machines or through the address.
 import type { Round } from "../contracts/checks.js";
 import type { Check, CheckTarget, Connection } from "../contracts/config.js";
-import { CutoverError, messageOf } from "../contracts/errors.js";
+import { CutoverError, messageOf, type ErrorCode } from "../contracts/errors.js";
 import type { Machine, MachineStatus } from "../contracts/platform.js";
 import type { CheckResult, FailedOutcome } from "../contracts/results.js";
 import { formatDuration } from "../system/durations.js";
@@ -55,7 +55,7 @@ export function quotesOf({ results }: Verdict): string[] {
 
 /** A release's own fault. */
 export function rejection(
-  code: string,
+  code: ErrorCode,
   message: string,
   verdict: Verdict,
   outcome: FailedOutcome = "rejected",

@@ -1,4 +1,5 @@
 // The rounds that a step makes while a release has traffic.
+import type { ErrorCode } from "../contracts/errors.js";
 import { isDoneWithin } from "../system/deadline.js";
 import { findDeath, findLoss } from "./locate.js";
 import { label } from "./model/queries.js";
@@ -40,7 +41,7 @@ class Rounds {
     if (this.causeOfDeath && this.last) throw this.failure(`failed under traffic: ${this.causeOfDeath}`, this.last);
   }
 
-  failure(what: string, round: TrafficRound, code = "failed-under-traffic"): Error {
+  failure(what: string, round: TrafficRound, code: ErrorCode = "failed-under-traffic"): Error {
     return rejection(code, `${label(this.outage.release)} ${what}.`, round);
   }
 

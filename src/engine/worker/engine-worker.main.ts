@@ -31,7 +31,7 @@ async function serve(request: Request): Promise<Reply> {
 }
 
 function failed(error: unknown): Reply {
-  const failure = { code: "engine-failed", message: messageOf(error), hint: null };
+  const failure = { code: "engine-failed" as const, message: messageOf(error), hint: null };
   return { exitCode: 1, stdout: "", stderr: "", failure, spent: true };
 }
 

@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { PROGRAMS, type ProgramHost } from "../../../stacks/index.js";
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { StackOutputs } from "../../contracts/engine.js";
-import { codeOf, messageOf } from "../../contracts/errors.js";
+import { messageOf, type CutoverError } from "../../contracts/errors.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import type { ProgramFailure, ProgramRun, Reply, WorkerSetup } from "../protocol.js";
 import { runInline } from "./automation.js";
@@ -28,7 +28,7 @@ function hostFor(setup: WorkerSetup): ProgramHost {
 function describe(error: unknown): ProgramFailure | undefined {
   const message = messageOf(error);
   if (error instanceof Error && error.name === "CutoverError" && "hint" in error) {
-    return { code: codeOf(error) ?? "program-failed", message, hint: error.hint as string | null };
+    return { code: (error as CutoverError).code, message, hint: error.hint as string | null };
   }
   if (ENGINE_STOPPED.test(message)) return undefined;
   return {
