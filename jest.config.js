@@ -5,7 +5,7 @@ export default {
   moduleNameMapper: { "^(\\.{1,2}/.*)\\.js$": "$1" },
   transform: {
     "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }],
-    "\\.(sh|py|yml|txt)$": "<rootDir>/test/support/text-transform.js",
+    "\\.(sh|py|txt|mustache)$": "<rootDir>/test/support/text-transform.js",
   },
   globalSetup: "<rootDir>/test/support/global-set-up.js",
   setupFilesAfterEnv: ["<rootDir>/test/support/no-engine.ts"],
