@@ -1,16 +1,19 @@
-// Runs inside the first release: see freeze.js. A kill leaves the store and the cloud as they are at that point, so one run
+// Runs inside the release that writes the format: see freeze.js. A kill leaves the store and the cloud as they are at that point, so one run
 // of a command gives all of its kills.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { changesBetween, perform, restore, show, simulate, titleOf, type Moment } from "./moments.js";
-import { commandsFor, SCENARIOS, type Scenario } from "./scenarios.js";
+import { commandsFor, type Scenario } from "./scenarios.js";
+
+const [fixtures, format] = process.argv.slice(2);
+const { SCENARIOS } = await (format === "1" ? import("./scenarios-1.js") : import("./scenarios-2.js"));
 
 /** Not the host of the commands that follow, so they have to wait for the lease to run out. */
 const HOST = 1;
 
 function capture(sim, point: string): Moment {
-  const { machines, stacks, movesInFlight, addressStack, holder, created, wasMovedByHand } = sim.cloud;
-  return structuredClone({
+  const { machines, stacks, movesInFlight, addressStack, holder, created, wasMovedByHand, balancer } = sim.cloud;
+  const moment = structuredClone({
     point,
     now: sim.scheduler.now,
     store: Object.fromEntries([...sim.objects].map(([key, { body }]) => [key, JSON.parse(body)])),
@@ -20,12 +23,24 @@ function capture(sim, point: string): Moment {
       ...{ movesInFlight, addressStack, holder, created, wasMovedByHand },
     },
     hookKeys: sim.hookCalls.map(({ key }) => key),
+    ...(balancer && {
+      balancer: {
+        weights: balancer.weights,
+        pools: Object.fromEntries(balancer.pools),
+        countedUntil: balancer.countedUntil,
+      },
+    }),
+    ...(sim.config.service && { digests: Object.fromEntries(sim.services.digests) }),
   });
+  // A claim names a process by its number, and those numbers begin again in the simulation that opens the moment.
+  for (const { inside } of Object.values(moment.cloud.machines)) delete inside?.claim;
+  return moment;
 }
 
 /** Heartbeats and the journal's head do not make a moment new. */
-function substanceOf({ store, cloud, hookKeys }: Moment): string {
-  return JSON.stringify([Object.keys(store).filter((key) => key !== "head.json"), cloud, hookKeys]);
+function substanceOf({ store, cloud, balancer, hookKeys }: Moment): string {
+  const keys = Object.keys(store).filter((key) => key !== "head.json");
+  return JSON.stringify([keys, cloud, balancer?.weights, Object.keys(balancer?.pools ?? {}), hookKeys]);
 }
 
 async function play(scenario: Scenario) {
@@ -53,7 +68,7 @@ async function play(scenario: Scenario) {
   return { sim, moments };
 }
 
-const folder = join(process.argv[2], "format-1/simulated");
+const folder = join(fixtures, `format-${format}/simulated`);
 rmSync(folder, { recursive: true, force: true });
 mkdirSync(folder, { recursive: true });
 for (const scenario of SCENARIOS) {

@@ -1,5 +1,5 @@
-// A moment is a store in format 1, the cloud that goes with it, and what the first release made of the two. A fixture has
-// one line for each moment of a scenario, with what has changed since the line before.
+// A moment is a store that an earlier release wrote, the cloud that goes with it, and what that release made of the two.
+// A fixture has one line for each moment of a scenario, with what has changed since the line before.
 import { createHash } from "node:crypto";
 import { Simulation } from "../simulation/world/simulation.js";
 import type { Command, Scenario } from "./scenarios.js";
@@ -9,13 +9,16 @@ export interface Moment {
   point: string;
   now: number;
   /** The store's objects, parsed. */
-  store: Record<string, { record?: { seq: number } }>;
+  store: Record<string, { format?: number; record?: { seq: number } }>;
   /** The state that the last record would carry, had it been a checkpoint. */
   checkpoint: object | null;
   cloud: { machines: object; stacks: object; holder: string | null; movesInFlight: string[] };
+  balancer?: { weights: object; pools: Record<string, { requests: number; errors: number }>; countedUntil: number };
+  /** By release: the images that its service was started from. */
+  digests?: Record<string, string>;
   /** The keys that hooks have been given. */
   hookKeys: string[];
-  /** What the first release showed, and what each command did when that release ran it. */
+  /** What the earlier release showed, and what each command did when that release ran it. */
   shown?: Awaited<ReturnType<typeof show>>;
   done?: Record<string, Awaited<ReturnType<typeof perform>>>;
 }
@@ -53,23 +56,34 @@ export function parseMoments(text: string): Moment[] {
 export function endingInCheckpoint(moment: Moment): Moment {
   const key = Object.keys(moment.store).findLast((name) => name.startsWith("journal/"));
   if (!key) return moment;
-  const last = moment.store[key].record;
+  const { format, record: last } = moment.store[key];
   const record = { ...last, base: last.seq, state: moment.checkpoint };
   const sha256 = createHash("sha256").update(JSON.stringify(record)).digest("hex");
-  return { ...moment, store: { ...moment.store, [key]: { format: 1, sha256, record } } };
+  return { ...moment, store: { ...moment.store, [key]: { format, sha256, record } } };
 }
 
-export function simulate({ config, platform = {} }: Scenario, seed: number): Simulation {
-  return Object.assign(new Simulation({ config, seed }), { platform });
+export function simulate({ config, platform = {}, balancer }: Scenario, seed: number): Simulation {
+  return Object.assign(new Simulation({ config, seed, balancer }), { platform, count: balancer ? 2 : 1 });
 }
 
-export function restore(scenario: Scenario, { store, cloud, now }: Moment): Simulation {
+/** The second release's simulation kept a pool's totals, and today's keeps them with their times. */
+function restoreBalancer({ cloud }: Simulation, { weights, pools, countedUntil }: Moment["balancer"]): void {
+  const withTimes = Object.entries(pools).map(([name, pool]) => [
+    name,
+    { ...pool, marks: [[countedUntil, pool.requests, pool.errors]] },
+  ]);
+  cloud.balancer.continueFrom({ weights, pools: new Map(withTimes), countedUntil });
+}
+
+export function restore(scenario: Scenario, { store, cloud, balancer, digests = {}, now }: Moment): Simulation {
   const sim = simulate(scenario, 2);
   const { machines, stacks, ...rest } = JSON.parse(JSON.stringify(cloud));
   Object.assign(sim.cloud, rest, {
     machines: new Map(Object.entries(machines)),
     stacks: new Map(Object.entries(stacks)),
   });
+  if (balancer) restoreBalancer(sim, balancer);
+  for (const [release, digest] of Object.entries(digests)) sim.services.digests.set(release, digest);
   for (const [key, value] of Object.entries(store))
     sim.objects.set(key, { body: `${JSON.stringify(value)}\n`, version: key });
   sim.scheduler.now = now;
@@ -112,5 +126,7 @@ export async function perform(sim: Simulation, { hookKeys }: Moment, command: Co
     standby: standby?.version ?? null,
     machines: sim.versions().join(", "),
     leftovers: leftovers.length,
+    ...(sim.config.service && { workers: sim.services.working().join(", ") }),
+    ...(sim.cloud.balancer && { shares: sim.cloud.balancer.versions() }),
   };
 }
