@@ -1,9 +1,11 @@
 // A check that is a command.
 import type { CheckTarget, CommandCheck } from "../contracts/config.js";
 import { messageOf } from "../contracts/errors.js";
+import type { CheckResult } from "../contracts/results.js";
 import { runCommand } from "../hooks/command.js";
 import { endHookProcesses } from "../hooks/processes.js";
 import { systemClock } from "../system/clock.js";
+import { TimeLimitError } from "../system/deadline.js";
 
 /** Each is always set, and empty where there is no value. */
 function variablesOf({ url, ip, port, protocol, host, version, via }: CheckTarget): Record<string, string> {
@@ -23,16 +25,17 @@ export async function commandFlaw(
   { command, directory, variables: own, timeoutMs }: CommandCheck,
   target: CheckTarget,
   signal: AbortSignal,
-): Promise<string | null> {
+): Promise<Pick<CheckResult, "reason" | "timedOut">> {
   const key = `check-${systemClock.randomId(12)}`;
   const variables = { ...own, ...variablesOf(target) };
   let lastLine = "";
   const onLine = (line: string): void => void (lastLine = line.trim() || lastLine);
   try {
     await runCommand(command, { key, variables, signal, directory, timeoutMs, onLine });
-    return null;
+    return { reason: null };
   } catch (error) {
-    return [messageOf(error), lastLine].filter(Boolean).join(": ");
+    const reason = [messageOf(error), lastLine].filter(Boolean).join(": ");
+    return { reason, ...(error instanceof TimeLimitError && { timedOut: true }) };
   } finally {
     await endHookProcesses(key);
   }

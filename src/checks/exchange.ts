@@ -6,7 +6,7 @@ import type { Connection, HttpCheck } from "../contracts/config.js";
 import { codeOf, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
-import { withinTimeLimit } from "../system/deadline.js";
+import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { PROBE } from "../system/request-log.js";
 
 const CLOSED_EARLY = "connection closed before the reply was complete";
@@ -36,6 +36,7 @@ function describeFault(error: unknown): string {
   const code = codeOf(error) ?? "";
   const phrase = PHRASES[code];
   if (phrase) return phrase;
+  // undici's parser gives this fault no code, so its wording is all there is. It only chooses what the user is told.
   if (messageOf(error).includes("Expected HTTP/")) return `the reply is not HTTP: ${ONLY_HTTP_2}`;
   if (!/TLS|SSL|CERT|SIGNATURE|^INVALID_(CA|PURPOSE)$/.test(code)) return messageOf(error);
   // OpenSSL's own message is a line of addresses and source files.
@@ -85,6 +86,7 @@ export interface HttpReply {
   body: string;
   /** Why the reply is missing or not whole. */
   fault: string | null;
+  timedOut?: boolean;
   latencyMs: number;
   certExpiresAt: Date | null;
 }
@@ -120,7 +122,7 @@ export async function exchange(
   };
 
   const started = systemClock.now();
-  const fault = await withinTimeLimit(check.timeoutMs, outer, async (signal) => {
+  await withinTimeLimit(check.timeoutMs, outer, async (signal) => {
     const origin = `${target.protocol}://${isIPv6(target.ip) ? `[${target.ip}]` : target.ip}:${target.port}`;
     // undici takes the TLS server name from the Host header. Its own time limits are off in favour of the check's.
     const connect = { ca: target.ca, rejectUnauthorized: true, checkServerIdentity, timeout: 0, signal };
@@ -139,6 +141,9 @@ export async function exchange(
     } finally {
       void client.destroy();
     }
-  }).then(() => null, describeFault);
-  return { ...reply, fault, latencyMs: Math.round(systemClock.now() - started) };
+  }).catch((error: unknown) => {
+    reply.fault = describeFault(error);
+    reply.timedOut = error instanceof TimeLimitError;
+  });
+  return { ...reply, latencyMs: Math.round(systemClock.now() - started) };
 }

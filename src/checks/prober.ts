@@ -3,7 +3,7 @@ import type { Check, CheckTarget, FunctionCheck, HttpCheck } from "../contracts/
 import { messageOf } from "../contracts/errors.js";
 import type { CheckResult } from "../contracts/results.js";
 import { systemClock } from "../system/clock.js";
-import { withinTimeLimit } from "../system/deadline.js";
+import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
 import { commandFlaw } from "./command.js";
 import { exchange } from "./exchange.js";
@@ -19,29 +19,37 @@ async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSigna
   const reply = await exchange(check, target, signal);
   const { latencyMs, certExpiresAt } = reply;
   const releases = [...Object.values(reply.headers), reply.body].flatMap((text) => text.match(RELEASE_ID) ?? []);
+  const verdict = judge(check, reply, target.version);
   return {
-    ...judge(check, reply, target.version),
+    ...verdict,
+    // A wrong status counts for more than a body that then came too slowly.
+    ...(reply.timedOut && verdict.reason === reply.fault && { timedOut: true }),
     releases,
     latencyMs,
     certExpiresAt: certExpiresAt?.toISOString() ?? null,
   };
 }
 
-function functionFlaw(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<string | null> {
+type Flaw = Pick<CheckResult, "reason" | "timedOut">;
+
+function functionFlaw(check: FunctionCheck, target: CheckTarget, outer: AbortSignal): Promise<Flaw> {
   return withinTimeLimit(check.timeoutMs, outer, (signal) => check.run({ ...target, signal })).then(
-    (returned) => (returned === false ? "returned false" : null),
-    (error: unknown) => messageOf(error) || "failed",
+    (returned) => ({ reason: returned === false ? "returned false" : null }),
+    (error: unknown) => ({
+      reason: messageOf(error) || "failed",
+      ...(error instanceof TimeLimitError && { timedOut: true }),
+    }),
   );
 }
 
 async function runCheck(check: Check, target: CheckTarget, signal: AbortSignal): Promise<Finding> {
   if (check.kind === "http") return runHttp(check, target, signal);
   const started = systemClock.now();
-  const reason = await (check.kind === "function"
+  const flaw = await (check.kind === "function"
     ? functionFlaw(check, target, signal)
     : commandFlaw(check, target, signal));
   const latencyMs = Math.round(systemClock.now() - started);
-  return { reason, fatal: false, version: null, latencyMs, certExpiresAt: null };
+  return { ...flaw, fatal: false, version: null, latencyMs, certExpiresAt: null };
 }
 
 /** Tries each check once: a retry would hide the very failures that rounds are there to count. */

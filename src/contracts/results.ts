@@ -44,6 +44,8 @@ export interface CheckResult {
   reason: string | null;
   /** The reply had a `fatalStatus`. */
   fatal: boolean;
+  /** It failed because its `timeout` ran out. */
+  timedOut?: true;
   /** The version in the reply, whether or not it was the expected one. */
   version: string | null;
   latencyMs: number;

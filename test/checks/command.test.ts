@@ -39,7 +39,10 @@ test("its failure has the exit code and its last line, masked", async () => {
 });
 
 test("one that hangs fails at its timeout, and what one leaves running is ended", async () => {
-  expect((await run("sleep 600", { timeout: "100ms" })).reason).toMatch(/timed out after 100ms/);
+  expect(await run("sleep 600", { timeout: "100ms" })).toMatchObject({
+    reason: expect.stringMatching(/timed out after 100ms/),
+    timedOut: true,
+  });
 
   const { passed, written } = await run("sleep 600 & echo $! > out");
   expect([passed, identifyProcess(Number(written()))]).toEqual([true, null]);

@@ -85,12 +85,18 @@ test("the time limit covers a reply that drips for ever", async () => {
     const timer = setInterval(() => response.write("."), 10);
     response.on("close", () => clearInterval(timer));
   };
-  expect((await probeReply(drip, { timeout: "300ms" })).reason).toBe("timed out after 300ms");
+  expect(await probeReply(drip, { timeout: "300ms" })).toMatchObject({
+    reason: "timed out after 300ms",
+    timedOut: true,
+  });
 });
 
 test("the time limit covers a TLS handshake that is never answered, and closes its connection", async () => {
   const { port, connections } = await listen(net.createServer((socket) => socket.resume()));
-  expect((await probe({ port, protocol: "https" }, { timeout: "300ms" })).reason).toBe("timed out after 300ms");
+  expect(await probe({ port, protocol: "https" }, { timeout: "300ms" })).toMatchObject({
+    reason: "timed out after 300ms",
+    timedOut: true,
+  });
   await until("it is closed", () => connections.length === 1 && connections[0].destroyed);
 });
 

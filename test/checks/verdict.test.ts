@@ -114,7 +114,7 @@ describe("a function check", () => {
   test("fails at its time limit even if it ignores the signal", async () => {
     let signal: AbortSignal;
     const run = (target) => new Promise(() => (signal = target.signal));
-    expect((await probe({}, { run, timeout: "50ms" })).reason).toBe("timed out after 50ms");
+    expect(await probe({}, { run, timeout: "50ms" })).toMatchObject({ reason: "timed out after 50ms", timedOut: true });
     expect(signal.aborted).toBe(true);
   });
 });
