@@ -2,17 +2,31 @@ import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { useFolders } from "../cli/harness.js";
-import { filesIn, read, ROOT } from "./pages.js";
+import { FENCED, filesIn, read, ROOT } from "./pages.js";
 
 const folder = useFolders();
 const PAGES = [...filesIn(".", ".md", false), ...filesIn("docs", ".md"), ...filesIn("examples", ".md")];
-const FENCED = /^( *)```(\w*).*\n([^]*?)^\1```/gm;
 
-test("every TypeScript example type-checks against the real types", () => {
+/** A `js` block holds a few keys of a config. Its first line says where they go, and so which type they belong to. */
+const TYPE_BY_PLACE = {
+  "// At the top level:": "Config",
+  "// In the environment:": "EnvironmentOptions",
+  "// In service:": "ServiceOptions",
+  "// In a stack:": "OwnStackOptions",
+};
+
+function moduleOf(language: string, text: string): string {
+  if (language !== "js") return text;
+  const [place] = text.split("\n");
+  expect(Object.keys(TYPE_BY_PLACE)).toContain(place);
+  return `export const keys: Partial<import("cutover").${TYPE_BY_PLACE[place]}> = { ${text} };`;
+}
+
+test("every example of code type-checks against the real types", () => {
   const project = folder();
   const blocks = PAGES.flatMap((page) =>
     Array.from(read(page).matchAll(FENCED))
-      .filter(([, , language]) => ["ts", "typescript"].includes(language))
+      .filter(([, , language]) => ["ts", "typescript", "js"].includes(language))
       .map((block, count) => {
         // Padded, so that an error's line number is the page's.
         const padding = "\n".repeat(read(page).slice(0, block.index).split("\n").length);
@@ -20,7 +34,7 @@ test("every TypeScript example type-checks against the real types", () => {
         const folder = dirname(/^\/\/ (src\/\S+)\n/.exec(block[3])?.[1] ?? page);
         const path = join(project, folder, `${basename(page)}.${count + 1}.mts`);
         mkdirSync(dirname(path), { recursive: true });
-        writeFileSync(path, padding + block[3]);
+        writeFileSync(path, padding + moduleOf(block[2], block[3]));
         return path;
       }),
   );

@@ -14,13 +14,16 @@ export function filesIn(folder: string, extension: string, recursive = true): st
     .map((path) => join(folder, path));
 }
 
-/** The cells of each row of the first table under a heading, and above the next. */
+/** A fenced block. Its groups are the indent, the language and the text. */
+export const FENCED = /^( *)```(\w*).*\n([^]*?)^\1```/gm;
+
+/** The cells of each row of the tables between a heading and the next one. */
 export function tableUnder(page: string, heading: string): string[][] {
   const section = read(page)
     .split(/^#+ /m)
     .find((text) => text.startsWith(`${heading}\n`));
   if (section === undefined) throw new Error(`${page} has no heading ${heading}`);
-  const rows = /(^\|.*\n)+/m.exec(section)?.[0].trim().split("\n").slice(2) ?? [];
+  const rows = (section.match(/(^\|.*\n)+/gm) ?? []).flatMap((table) => table.trim().split("\n").slice(2));
   return rows.map((row) =>
     row
       .split("|")

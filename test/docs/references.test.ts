@@ -46,6 +46,10 @@ describe("docs/cli.md", () => {
       expect(flagsUnder(name === "plan" ? "`deploy <version>`" : heading(command))).toEqual(own.sort());
     },
   );
+});
+
+describe("docs/results.md", () => {
+  const page = "docs/results.md";
 
   test("it has every outcome's exit code, and every field of a result", () => {
     const codes = tableUnder(page, "Exit codes").flatMap(([code, names]) =>
@@ -54,7 +58,7 @@ describe("docs/cli.md", () => {
     expect(Object.fromEntries(codes)).toEqual(EXIT_CODES);
     const common = Object.keys(blankResult(null));
     expect(namesUnder(page, "JSON")).toEqual(common.sort());
-    for (const name of program.commands.map((command) => command.name())) {
+    for (const name of createProgram().commands.map((command) => command.name())) {
       const row = tableUnder(page, "Fields by command").find(([commands]) => codeIn(commands).includes(name));
       expect([...common, ...codeIn(row?.[1] ?? "")]).toEqual(expect.arrayContaining(Object.keys(blankResult(name))));
     }
@@ -105,25 +109,24 @@ describe("docs/config.md", () => {
   });
 });
 
-test("docs/hooks.md has every hook", () => {
-  expect(namesUnder("docs/hooks.md", "The hooks")).toEqual([...HOOK_NAMES].sort());
+test("docs/run-hooks.md has every hook", () => {
+  expect(namesUnder("docs/run-hooks.md", "The hooks")).toEqual([...HOOK_NAMES].sort());
 });
 
-describe("docs/pipelines.md", () => {
-  const page = "docs/pipelines.md";
+describe("the pages on CI and monitoring", () => {
   const folder = useFolders();
 
-  test("it has the real step outputs", () => {
+  test("they have the real step outputs", () => {
     const path = (process.env.GITHUB_OUTPUT = join(folder(), "outputs"));
     reportToGithub(blankResult(null), null, []);
-    expect(namesUnder(page, "Step outputs")).toEqual(
+    expect(namesUnder("docs/deploy-from-ci.md", "Step outputs")).toEqual(
       readFileSync(path, "utf8")
         .match(/^[^=\n]+/gm)
         .sort(),
     );
   });
 
-  test("it has the real metrics", async () => {
+  test("they have the real metrics", async () => {
     const path = join(folder(), "metrics");
     const checks = [{ name: "a", passed: true, latencyMs: 1, certExpiresAt: "2030-01-01T00:00:00Z" }];
     await writeMetrics(path, {
@@ -132,7 +135,7 @@ describe("docs/pipelines.md", () => {
       checks,
       traffic: [{ release: "r1", version: "v1", percent: 100 }],
     });
-    expect(namesUnder(page, "Metrics")).toEqual(
+    expect(namesUnder("docs/monitor-production.md", "Metrics")).toEqual(
       readFileSync(path, "utf8")
         .match(/(?<=# TYPE )\w+/g)
         .sort(),

@@ -5,8 +5,12 @@ import { code, createProject } from "../support/project.js";
 import { blocksOf, shellIn } from "./blocks.js";
 
 test("the recipes and the GitLab pipeline run as they are written", async () => {
-  const files = blocksOf("docs/recipes.md", "sh|ts").map((text) => [/^(?:#|\/\/) (\S+)\n/.exec(text)[1], text]);
-  const pipeline = parse(blocksOf("docs/pipelines.md", "yaml").find((text) => text.includes("CI_COMMIT_SHA")));
+  // A recipe is a block whose first line is a comment with the name of its file.
+  const files = ["docs/keep-secrets.md", "docs/clean-up.md"]
+    .flatMap((page) => blocksOf(page, "sh|ts"))
+    .map((text) => [/^(?:#|\/\/) (\S+)\n/.exec(text)?.[1], text])
+    .filter(([name]) => name !== undefined);
+  const pipeline = parse(blocksOf("docs/deploy-from-ci.md", "yaml").find((text) => text.includes("CI_COMMIT_SHA")));
   const project = await createProject({
     name: pipeline.variables.CUTOVER_ENV,
     files: Object.fromEntries(files),
