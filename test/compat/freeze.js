@@ -13,7 +13,6 @@ const FIXTURES = {
   "format-2": { commit: SECOND_RELEASE, script: "stores", args: ["2"] },
   shop: { commit: SECOND_RELEASE, script: "shop" },
   facts: { commit: FIRST_RELEASE, script: "facts" },
-  types: { commit: FIRST_RELEASE, script: "types" },
   fingerprints: { commit: SECOND_RELEASE, script: "fingerprints" },
 };
 

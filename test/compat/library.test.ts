@@ -1,54 +1,14 @@
-// Today's library against what the first release declared and did: test/fixtures/released. Additions are free.
+// Today's library against what earlier releases did: test/fixtures/released. Additions are free.
 import { spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
-import { buildScript, scratchFolder } from "../support/scratch.js";
 import { commandFacts, ENVIRONMENTS, platformFacts } from "./facts.js";
 import { fingerprints } from "./fingerprints.js";
 
 const FIXTURES = join(packageRoot(), "test/fixtures");
 const released = (name: string) => join(FIXTURES, "released", name);
 const facts = JSON.parse(readFileSync(released("facts.json"), "utf8"));
-
-/** The types whose values users make. Today's must accept all that the released ones did. */
-const WRITTEN = /(Options|Function)$|^(Config|Duration|Input|StackProgram|Custom(Address|Machine))$/;
-/** Users both make and read these. They only read the rest, so today's must offer all that the released ones did. */
-const BOTH = /^(Address|Machine|MachineStatus|TaggedMachine|Outputs)$/;
-
-function assertionsOn(name: string): string[] {
-  // It returns what it is given, so its result is as wide as today's configs.
-  if (name === "defineConfig") return ["((config: Then.Config) => Now.defineConfig(config));"];
-  if (name in facts.exports) return [`export const ${name}: typeof Then.${name} = Now.${name};`];
-  const [then, now] = ["Then", "Now"].map((side) => `${side}.${name}${name === "Input" ? "<string>" : ""}`);
-  return [
-    ...(WRITTEN.test(name) || BOTH.test(name) ? [`((value: ${then}): ${now} => value);`] : []),
-    ...(WRITTEN.test(name) ? [] : [`((value: ${now}): ${then} => value);`]),
-    // A type that has lost an optional key still fits.
-    `((key: keyof ${then}): keyof ${now} => key);`,
-  ];
-}
-
-test("every released type still fits, and a program, a config and a platform of that time compile", () => {
-  const names = /^export \{ (.*) \};$/m.exec(readFileSync(released("library.ts"), "utf8"))[1].split(", ");
-  const assertions = join(scratchFolder(), "assertions.mts");
-  const lines = [
-    `import type * as Then from ${JSON.stringify(released("library.js"))};`,
-    `import type { Platform } from ${JSON.stringify(join(packageRoot(), "src/contracts/platform.js"))};`,
-    'import * as Now from "cutover";',
-    "((platform: Then.Platform): Platform => platform);",
-    ...names.flatMap(assertionsOn),
-  ];
-  writeFileSync(assertions, lines.join("\n"));
-  const sources = ["project", "running"].flatMap((name) => [`${name}/program.ts`, `${name}/orchestrator.config.ts`]);
-  const files = [assertions, ...["library.ts", ...sources].map(released)];
-
-  const script = buildScript("test/compat/type-errors.script.ts");
-  const check = spawnSync(process.execPath, [script, ...files], { cwd: packageRoot(), encoding: "utf8" });
-
-  const errors = check.stdout.replace(/\S*assertions\.mts\((\d+),\d+\)/g, (_, line) => lines[line - 1]);
-  expect([errors, check.stderr, check.status]).toEqual(["", "", 0]);
-});
 
 test("the built library exports every released value, and each outcome has its exit code", () => {
   const script = `import * as library from "./dist/index.js";

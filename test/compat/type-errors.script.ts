@@ -7,18 +7,9 @@ const json = { target: "ES2023", module: "NodeNext", types: ["node"], strict: tr
 const { options } = ts.convertCompilerOptionsFromJson(json, ".");
 const paths = { cutover: [join(process.cwd(), "src/index.ts")] };
 
-/** The released declarations get the two outcomes that have been added since. No config or flag of that time can lead to them. */
-function readFile(file: string) {
-  const text = ts.sys.readFile(file);
-  const isReleased = file.endsWith("fixtures/released/library.ts");
-  return isReleased
-    ? text.replace("readonly attention: 6;", "$& readonly inconclusive: 7; readonly superseded: 0;")
-    : text;
-}
-
 // Most of the providers' declarations are comments.
 const jsDocParsingMode = ts.JSDocParsingMode.ParseNone;
-const reader = Object.assign(ts.createCompilerHost(options), { jsDocParsingMode, readFile });
+const reader = Object.assign(ts.createCompilerHost(options), { jsDocParsingMode });
 const program = ts.createProgram(files, { ...options, paths }, reader);
 const errors = files.flatMap((file) => program.getSemanticDiagnostics(program.getSourceFile(file)));
 const host = { getCurrentDirectory: process.cwd, getCanonicalFileName: String, getNewLine: () => "\n" };

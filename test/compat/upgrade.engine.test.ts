@@ -8,7 +8,7 @@ import { get } from "../support/load.js";
 import { IS_FULL_MATRIX } from "../support/matrix.js";
 import { createProject, filesUnder, type Project } from "../support/project.js";
 import { scratchFolder } from "../support/scratch.js";
-import { buildReleased, FIRST_RELEASE, isFullClone, isInClone, SECOND_RELEASE } from "./released.js";
+import { buildReleased, FIRST_RELEASE, SECOND_RELEASE, withReleases } from "./released.js";
 
 /** It says so, and then waits for as long as the file "hold" exists. */
 const HOLDING_HOOK = ["sh", "-c", "echo holding; while [ -e hold ]; do sleep 0.1; done"];
@@ -119,15 +119,4 @@ function declareTests(commit: string) {
   });
 }
 
-const MISSING = `The upgrade tests need the commit ${FIRST_RELEASE}, which is not in this clone. Run \`git fetch --unshallow\`.`;
-
-if (isInClone()) {
-  describe.each([FIRST_RELEASE, SECOND_RELEASE])("from %s", declareTests);
-} else if (process.env.CI === "true" && isFullClone()) {
-  test("the earlier releases can be built", () => {
-    throw new Error(MISSING);
-  });
-} else {
-  process.stderr.write(`Skipped: ${MISSING}\n`);
-  test.skip(MISSING, () => {});
-}
+withReleases(() => describe.each([FIRST_RELEASE, SECOND_RELEASE])("from %s", declareTests));
