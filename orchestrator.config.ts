@@ -74,7 +74,7 @@ export default defineConfig({
       watch: "500ms",
       drain: "500ms",
     },
-    // These two create real machines, which are billed. See docs/clouds.md.
+    // These two create real machines, which are billed. See docs/set-up-digitalocean.md and docs/set-up-aws.md.
     digitalocean: {
       platform: digitalocean({
         region: "nyc3",
