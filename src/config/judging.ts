@@ -1,4 +1,4 @@
-// The keys that shift traffic in steps and judge a release by it. docs/fleets.md describes them.
+// The keys that shift traffic in steps and judge a release by it. docs/judge-by-traffic.md describes them.
 import * as z from "zod";
 import type { AnalysisContext, AnalysisFunction, Query } from "../contracts/analysis.js";
 import type { RolloutStep } from "../contracts/config.js";

@@ -1,4 +1,4 @@
-// The `service` and `ssh` keys. docs/service.md describes them.
+// The `service` and `ssh` keys. docs/config.md describes them.
 import * as z from "zod";
 import type { Endpoint, ServiceConfig } from "../contracts/config.js";
 import { DEFAULT_PROXY_IMAGE, type Access } from "../contracts/remote.js";

@@ -1,6 +1,6 @@
 // A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
 // faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
-// docs/platforms.md says which promises weaken without the optional methods.
+// docs/write-a-platform.md says which promises weaken without the optional methods.
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Door } from "./doors.js";

@@ -1,4 +1,4 @@
-// One journal record as it is stored. docs/state.md describes the format.
+// One journal record as it is stored. docs/stored-format.md describes the format.
 import { CutoverError } from "../contracts/errors.js";
 import type { Stamp } from "../contracts/journal.js";
 import { sha256 } from "../system/sha256.js";

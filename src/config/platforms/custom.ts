@@ -1,4 +1,4 @@
-// What users write for a platform of their own. docs/platforms.md describes it.
+// What users write for a platform of their own. docs/write-a-platform.md describes it.
 import type { Input as PulumiInput } from "@pulumi/pulumi";
 import * as z from "zod";
 import type { MachineContext, PlatformDefinition } from "../../contracts/config.js";
