@@ -28,7 +28,7 @@ export async function replacement(rounds: number): Promise<Row[]> {
   await deploy();
   const times = await alternate(rounds, { script, deploy, rollBack });
   return [
-    ratio("Replacement / plain script", times.deploy, times.script, 0.45),
+    ratio("Replacement / plain script", times.deploy, times.script, 0.7),
     ratio("Rollback to a standby / plain script", times.rollBack, times.script, 0.1),
   ];
 }

@@ -67,16 +67,10 @@ export function parsePreview(stdout: string): PreviewDigest | null {
 const LONGEST_CAUSE = 600;
 const MOST_DIAGNOSTIC_LINES = 40;
 const RESOURCE = /^\S+:\S+ \(.*\):/;
-const STATE_DISK_FULL =
-  /\.pulumi\/(stacks|locks|history|backups)\/.*: (no space left on device|dis[ck] quota exceeded)/;
 const NOISE = /^(warning: using pulumi-\S+ from \$PATH|error: (update|preview) failed$|at .*(:\d+\)?|<anonymous>\))$)/;
 
 export function succeeded(reply: Reply): boolean {
   return reply.exitCode === 0 && reply.failure === undefined;
-}
-
-export function isLocked({ stderr }: Reply): boolean {
-  return /the stack is currently locked by|Another update is currently in progress/.test(stderr);
 }
 
 function diagnosticLines({ stdout, stderr }: Reply): string[] {
@@ -119,20 +113,21 @@ function failureOf(task: string, reply: Reply, hint?: string): CutoverError {
     });
 
   // The store's failure and not the release's, so the run stays open for the same command to carry forward.
-  if (lines.some((line) => STATE_DISK_FULL.test(line))) {
+  if (reply.fault === "disk-full") {
     const hint = "Free some space on its disk, then run the same command again.";
     return fail("store-full", "the folder that holds its state has no space left.", hint);
   }
   // When a resource fails, the program may throw too, but the CLI's error says more.
   const isEcho = reply.failure?.code === "program-failed" && errorsIn(lines).some((error) => RESOURCE.test(error));
   if (reply.failure && !isEcho) return fail(reply.failure.code, reply.failure.message, reply.failure.hint);
-  if (/incorrect passphrase|passphrase must be set/.test(reply.stderr)) {
+  if (reply.fault === "wrong-passphrase") {
     const hint = "Set PULUMI_CONFIG_PASSPHRASE to the passphrase that the stack was created with.";
     return fail("wrong-passphrase", "the passphrase does not unlock its secrets.", hint);
   }
   const ending = reply.exitCode === null ? "it was killed." : `it exited with code ${reply.exitCode}.`;
   const cause = errorsIn(lines).join("; ") || (lines.at(-1) ?? ending);
-  if (isLocked(reply)) return fail("stack-locked", cause, "Run the command again once the other update has ended.");
+  if (reply.fault === "locked")
+    return fail("stack-locked", cause, "Run the command again once the other update has ended.");
   const diagnostics =
     cause.length > LONGEST_CAUSE ? lines.slice(0, MOST_DIAGNOSTIC_LINES).map(shorten).join("\n") : undefined;
   return fail(

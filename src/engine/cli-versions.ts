@@ -1,8 +1,7 @@
 // What differs between versions of the Pulumi CLI. All of it is from Pulumi's source and its issues.
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { CutoverError } from "../contracts/errors.js";
-import { cacheDirectory } from "../system/paths.js";
 import type { Cli } from "./find-cli.js";
 import { sdkVersion } from "./sdk-version.js";
 
@@ -33,9 +32,8 @@ function hasChecksumFault({ version }: Cli, backendUrl: string, since: number): 
   return /^s3:.*[?&]endpoint=/i.test(backendUrl) && minorOf(version) >= since && minorOf(version) < RIGHT_CHECKSUM;
 }
 
-function howToUpgrade({ command }: Cli): string {
-  const root = dirname(dirname(command));
-  return dirname(root) === cacheDirectory()
+function howToUpgrade({ command, root }: Cli): string {
+  return root !== undefined
     ? `Delete ${root}, and cutover installs a newer Pulumi.`
     : `Upgrade ${command} to 3.${RIGHT_CHECKSUM} or later.`;
 }
@@ -46,9 +44,9 @@ export function assertCanWrite(cli: Cli, backendUrl: string): void {
   throw new CutoverError("pulumi-unsupported", message, { hint: howToUpgrade(cli) });
 }
 
-/** For a failure that may be the version's. Some services take these uploads, so the versions are not refused. */
-export function hintForUpload(cli: Cli, backendUrl: string, printed: string): string | undefined {
-  if (!hasChecksumFault(cli, backendUrl, CHECKSUM_TRAILER) || !/S3: PutObject/.test(printed)) return undefined;
+/** The hint for a refused upload, if the CLI's version may be the cause. Some services accept these versions' uploads. */
+export function hintForUpload(cli: Cli, backendUrl: string): string | undefined {
+  if (!hasChecksumFault(cli, backendUrl, CHECKSUM_TRAILER)) return undefined;
   return `Pulumi ${cli.version} uploads with a checksum that some S3 services refuse. ${howToUpgrade(cli)}`;
 }
 

@@ -49,7 +49,7 @@ function locateCli(ask: Turn["ask"], scratch: string, log: EngineSettings["onOut
     },
     async askVersion(command) {
       const launch = { command, cwd: scratch, env: inheritedVariables() };
-      const { stdout, stderr } = await ask({ kind: "cli", launch, args: ["version"], echo: false });
+      const { stdout, stderr } = await ask({ kind: "cli", launch, args: ["version"], echo: [] });
       return stdout || stderr;
     },
   });

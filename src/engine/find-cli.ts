@@ -26,6 +26,8 @@ const HOW_TO_GET = "Install it from https://www.pulumi.com/docs/install/ or with
 export interface Cli {
   command: string;
   version: string;
+  /** The folder in cutover's cache, if cutover installed this CLI. Any other CLI is on PATH. */
+  root?: string | undefined;
 }
 
 export interface CliSource {
@@ -93,6 +95,7 @@ export async function findCli(source: CliSource): Promise<Cli> {
   const folders = [...(process.env.PATH ?? "").split(delimiter).filter(Boolean), join(root, "bin")];
   const found = folders.map((folder) => resolve(folder, "pulumi")).find(isProgram);
   if (found === undefined) await install(root, source);
-  const command = found ?? join(root, "bin", "pulumi");
-  return { command, version: await versionOf(command, source) };
+  const installed = join(root, "bin", "pulumi");
+  const command = found ?? installed;
+  return { command, version: await versionOf(command, source), root: command === installed ? root : undefined };
 }

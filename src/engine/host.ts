@@ -16,8 +16,7 @@ export function createScratch(plugins: Record<string, string>): string {
   const scratch = newScratch();
   mkdirSync(shimFolder(scratch));
   for (const [name, script] of Object.entries(plugins)) {
-    // A plugin answers a few calls and ends. V8's optimising compiler would cost it 13 MB, and save it no time.
-    const shim = `#!/bin/sh\nexec ${shellWord(process.execPath)} --max-opt=0 ${shellWord(script)} "$@"\n`;
+    const shim = `#!/bin/sh\nexec ${shellWord(process.execPath)} ${shellWord(script)} "$@"\n`;
     writeFileSync(join(shimFolder(scratch), `pulumi-resource-${name}`), shim, { mode: 0o755 });
   }
   removeAbandonedScratch();

@@ -2,19 +2,11 @@
 import type { DestroyOptions, ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
-import {
-  expectSuccess,
-  isLocked,
-  parsePreview,
-  splitUrn,
-  succeeded,
-  unreadable,
-  type PreviewDigest,
-} from "./cli-output.js";
+import { expectSuccess, parsePreview, splitUrn, succeeded, unreadable, type PreviewDigest } from "./cli-output.js";
 import { assertCanWrite } from "./cli-versions.js";
 import { emptyProject, giveConfig, openProgram, outputsOfProject, type Program } from "./programs.js";
 import type { Reply } from "./protocol.js";
-import { assertTestedSdk } from "./sdk-version.js";
+import { assertSdkIsUsable } from "./sdk-version.js";
 import { openStack, readState, type StackState } from "./stack-state.js";
 import { Stack } from "./stack.js";
 import type { StateFiles } from "./state-files.js";
@@ -23,7 +15,6 @@ import { ownWorkspace, throwawayWorkspace, type Turn } from "./workspace.js";
 const KEPT_UPDATES = 5;
 const UNASKED = ["--yes", "--skip-preview"];
 const REFRESH = ["refresh", ...UNASKED, "--clear-pending-creates"];
-const SOUNDS_GONE = /not ?found|\b404\b|does not exist|no such/i;
 
 /** Creates the stack, while the worker loads its program. False if it exists already. */
 async function createFor(stack: Stack, call: ProgramCall, secretsProvider?: string): Promise<boolean> {
@@ -65,7 +56,7 @@ async function settlePending(stack: Stack, { pending_operations: pending }: Stac
 
 /** After a failure, drops from the state what no longer exists. True if anything was. */
 async function forgetMissing(stack: Stack, failed: Reply): Promise<boolean> {
-  if (!stack.workspace.mayRepair || failed.failure || isLocked(failed)) return false;
+  if (!stack.workspace.mayRepair || failed.failure || failed.fault === "locked") return false;
   const count = async (): Promise<number> => (await readState(stack))?.resources.length ?? 0;
   const before = await count();
   return succeeded(await stack.attempt(REFRESH, { echo: true })) && (await count()) < before;
@@ -84,7 +75,7 @@ export async function up(turn: Turn, name: string, call: ProgramCall, options: U
   if (state && state.resources.length > 0) await guard(stack, program, options, refresh);
 
   let reply = await stack.runProgram(call, { preview: false, refresh, parallel: options.parallel });
-  if (state && !succeeded(reply) && SOUNDS_GONE.test(reply.stdout) && (await forgetMissing(stack, reply))) {
+  if (state && reply.fault === "resource-missing" && (await forgetMissing(stack, reply))) {
     await guard(stack, program, options, false);
     reply = await stack.runProgram(call, { preview: false, refresh: false });
   }
@@ -126,11 +117,11 @@ export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOpti
 
 /** With the backend inside the store and a passphrase, which have both been checked by now, this starts no CLI. */
 export async function preflight(turn: Turn): Promise<void> {
-  assertTestedSdk();
+  await assertSdkIsUsable(turn);
   const { launch, files, backend } = await ownWorkspace(turn);
   assertCanWrite(turn.cli, backend?.url ?? "");
   if (files === null) {
-    const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: false });
+    const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: [] });
     expectSuccess("reach its backend", reply);
   }
   const { secretsProvider } = turn.settings;

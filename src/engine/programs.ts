@@ -3,6 +3,7 @@ import type { ProgramCall, ProjectRun, StackOutputs } from "../contracts/engine.
 import { CutoverError } from "../contracts/errors.js";
 import { splitUrn } from "./cli-output.js";
 import { readProjectFile, type ProjectFile } from "./project-file.js";
+import { assertSdkIsUsable } from "./sdk-version.js";
 import { configure, isConfidential } from "./stack-config.js";
 import { plainTexts, readState, storedOutputs } from "./stack-state.js";
 import type { Stack } from "./stack.js";
@@ -14,9 +15,12 @@ export interface Program {
   file?: ProjectFile;
 }
 
-/** Throws "invalid" before any stack is touched. */
+/** Call it before any stack is touched. It throws if the project or the SDK cannot be used. */
 export async function openProgram(turn: Turn, call: ProgramCall): Promise<Program> {
-  if (!call.project) return { call };
+  if (!call.project) {
+    await assertSdkIsUsable(turn);
+    return { call };
+  }
   const project = await call.project();
   return { call, project, file: await readProjectFile(project, configDirectory(turn)) };
 }

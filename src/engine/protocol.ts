@@ -20,7 +20,8 @@ export interface Launch {
 
 export interface ProgramRun {
   launch: Launch;
-  cliVersion: string;
+  /** Set for a CLI that is not on PATH, but at bin/pulumi under this folder. */
+  cliRoot: string | undefined;
   stack: string;
   call: ProgramCall;
   preview: boolean;
@@ -28,14 +29,21 @@ export interface ProgramRun {
   parallel?: number | undefined;
 }
 
-/** A command that runs no program, and yet asks the project's language for its plugins. */
-export type BareRun = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & { args: string[] };
+export interface CliCall {
+  launch: Launch;
+  args: string[];
+  /** The streams that are sent to the parent as they come. The reply always holds both. */
+  echo: Stream[];
+  /** Standard input. A secret goes here, because other users can read a command line. */
+  input?: string | undefined;
+}
 
 export type Request =
-  /** With `echo`, the output is also sent as it comes. `input` is for a secret, which no command line may hold. */
-  | { kind: "cli"; launch: Launch; args: string[]; echo: boolean; input?: string | undefined }
+  | ({ kind: "cli" } & CliCall)
+  | ({ kind: "cli-without-language-host" } & CliCall)
   | ({ kind: "program" } & ProgramRun)
-  | ({ kind: "bare" } & BareRun)
+  /** Its reply has a `failure` if the SDK does not load, or lacks an internal that we use. */
+  | { kind: "try-sdk" }
   | { kind: "install"; root: string; version: string };
 
 /** A message to the worker that gets no reply. */
@@ -47,15 +55,30 @@ export interface ProgramFailure {
   hint: string | null;
 }
 
+/** The failures of the CLI that the engine can repair or explain. */
+export type CliFault =
+  | "locked"
+  | "damaged-file"
+  | "no-such-stack"
+  | "stack-exists"
+  | "wrong-passphrase"
+  | "disk-full"
+  | "upload-refused"
+  /** A guess from a provider's words. Only a refresh can tell whether a resource is really gone. */
+  | "resource-missing";
+
 export interface Reply {
   /** Null if the CLI was killed. */
   exitCode: number | null;
   stdout: string;
   stderr: string;
+  /** Set if the CLI failed in a way that we know. */
+  fault?: CliFault | undefined;
   outputs?: StackOutputs | undefined;
+  /** Set if the program failed, or the worker itself. */
   failure?: ProgramFailure | undefined;
   /** Something may still be running in the worker, so it must not be used again. */
-  spent?: boolean;
+  replaceWorker?: boolean;
 }
 
 export type Stream = "stdout" | "stderr";

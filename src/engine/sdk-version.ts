@@ -1,35 +1,32 @@
-// The worker uses internals of @pulumi/pulumi to tell when a program has finished. If they changed, Pulumi could delete
-// what the program had yet to register. Not every package manager enforces the peer range, so the engine does too.
+// Whether the installed @pulumi/pulumi can be used. Not every package manager enforces the peer range, so the engine does.
 import { createRequire } from "node:module";
 import { CutoverError } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
-import { ownManifest } from "../system/paths.js";
+import type { Reply, Request } from "./protocol.js";
 
 const SDK = "@pulumi/pulumi";
+const OLDEST_MINOR = 248;
+/** The newest version on which `npm run test:newest` has passed. Later ones are accepted too. */
+const NEWEST_TESTED = "3.280";
 
 /** Loads nothing of the SDK but its package.json. */
 export function sdkVersion(): string | undefined {
   return ifPossible(() => createRequire(import.meta.url)(`${SDK}/package.json`) as { version: string })?.version;
 }
 
-function testedMinors(): { oldest: number; newest: number } {
-  const range = ownManifest().peerDependencies[SDK] ?? "";
-  const [, oldest, firstUntested] = /^>=3\.(\d+)\.0 <3\.(\d+)\.0$/.exec(range) ?? [];
-  return { oldest: Number(oldest), newest: Number(firstUntested) - 1 };
+function unsupported(message: string): CutoverError {
+  // The later versions need Node 22.
+  const version = parseInt(process.versions.node) >= 22 ? NEWEST_TESTED : `3.${OLDEST_MINOR}`;
+  const hint = `Run \`npm install --save-exact ${SDK}@${version}\`, or upgrade cutover.`;
+  return new CutoverError("pulumi-unsupported", message, { hint });
 }
 
-export function isTestedSdk(): boolean {
-  const { oldest, newest } = testedMinors();
-  const minor = Number(/^3\.(\d+)\./.exec(sdkVersion() ?? "")?.[1]);
-  return minor >= oldest && minor <= newest;
-}
-
-export function assertTestedSdk(): void {
-  if (isTestedSdk()) return;
-  const { oldest, newest } = testedMinors();
-  throw new CutoverError(
-    "pulumi-unsupported",
-    `cutover needs ${SDK} 3.${oldest} to 3.${newest}, but ${sdkVersion() ?? "none"} is installed.`,
-    { hint: `Run \`npm install --save-exact ${SDK}@3.${newest}\`, or upgrade cutover.` },
-  );
+/** Throws unless the SDK is in the peer range, and has the internals that worker/sdk-internals.ts uses. */
+export async function assertSdkIsUsable(worker: { ask: (request: Request) => Promise<Reply> }): Promise<void> {
+  const version = sdkVersion() ?? "none";
+  const minor = Number(/^3\.(\d+)\./.exec(version)?.[1] ?? 0);
+  if (minor < OLDEST_MINOR)
+    throw unsupported(`cutover needs ${SDK} 3.${OLDEST_MINOR} or a later 3.x, but ${version} is installed.`);
+  const { failure } = await worker.ask({ kind: "try-sdk" });
+  if (failure) throw unsupported(`cutover cannot use ${SDK} ${version}: ${failure.message}`);
 }

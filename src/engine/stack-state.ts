@@ -7,7 +7,7 @@ import { CutoverError } from "../contracts/errors.js";
 import type { Json, JsonObject } from "../contracts/json.js";
 import { parseJson } from "../system/attempts.js";
 import { registerSecret } from "../system/secrets.js";
-import { succeeded, unreadable } from "./cli-output.js";
+import { unreadable } from "./cli-output.js";
 import type { Stack } from "./stack.js";
 import { filesInStore } from "./state-files.js";
 import type { EngineSettings } from "./workspace.js";
@@ -60,7 +60,7 @@ async function exportState(stack: Stack, { decrypt = false } = {}): Promise<Stac
   // The CLI would fail on a missing folder, and write to an empty one.
   if (folder && !existsSync(join(folder, ".pulumi"))) return null;
   const reply = await stack.attempt(["stack", "export", ...(decrypt ? ["--show-secrets"] : [])]);
-  if (!succeeded(reply) && /no stack named .* found/.test(reply.stderr)) return null;
+  if (reply.fault === "no-such-stack") return null;
   const state = exportedFile.safeParse(parseJson(stack.expect("read", reply).stdout)).data;
   if (state) return state;
   throw unreadable(`exported the stack ${stack.name}`);

@@ -2,10 +2,9 @@
 import { mkdirSync } from "node:fs";
 import type { ProgramCall } from "../contracts/engine.js";
 import { parseJson } from "../system/attempts.js";
-import { expectSuccess, isLocked, succeeded } from "./cli-output.js";
+import { expectSuccess, succeeded } from "./cli-output.js";
 import { asksLanguageAlways, hintForUpload } from "./cli-versions.js";
-import type { ProgramRun, Reply, Request } from "./protocol.js";
-import { assertTestedSdk, isTestedSdk } from "./sdk-version.js";
+import type { ProgramRun, Reply, Request, Stream } from "./protocol.js";
 import type { Workspace } from "./workspace.js";
 
 /** A kill can leave a damaged file and a lock, and each shows only once the other is gone. */
@@ -31,13 +30,11 @@ export class Stack {
   }
 
   /** `args` is the whole command line, and `verb` the command in it. */
-  requestFor(verb: string, args: string[], options: { echo: boolean; input?: string | undefined }): Request {
+  requestFor(verb: string, args: string[], { echo, input }: { echo: boolean; input?: string | undefined }): Request {
     const { turn, launch } = this.workspace;
-    // A destroy must work with any SDK, and then does without our server.
-    const isBare = verb === "import" || (RUNS_NO_PROGRAM.test(verb) && asksLanguageAlways(turn.cli) && isTestedSdk());
-    return isBare
-      ? { kind: "bare", launch, args, cliVersion: turn.cli.version, stack: this.qualifiedName }
-      : { kind: "cli", launch, args, ...options };
+    const asksLanguage = verb === "import" || (RUNS_NO_PROGRAM.test(verb) && asksLanguageAlways(turn.cli));
+    const streams: Stream[] = echo ? ["stdout", "stderr"] : [];
+    return { kind: asksLanguage ? "cli-without-language-host" : "cli", launch, args, echo: streams, input };
   }
 
   /** Runs the CLI, and again if something that a kill left was in its way. */
@@ -48,7 +45,7 @@ export class Stack {
   /** Throws unless the CLI succeeded. `verb` completes "Pulumi could not … the stack". */
   expect(verb: string, reply: Reply): Reply {
     const { turn, backend } = this.workspace;
-    const hint = hintForUpload(turn.cli, backend?.url ?? "", reply.stdout + reply.stderr);
+    const hint = reply.fault === "upload-refused" ? hintForUpload(turn.cli, backend?.url ?? "") : undefined;
     return expectSuccess(`${verb} the stack ${this.qualifiedName}`, reply, hint);
   }
 
@@ -62,16 +59,15 @@ export class Stack {
     const provider = chosen === undefined ? [] : ["--secrets-provider", chosen];
     // Selecting the stack would leave a file in the user's Pulumi home for each of our temporary folders.
     const reply = await this.attempt(["stack", "init", "--no-select", ...provider]);
-    if (!succeeded(reply) && /stack .* already exists/.test(reply.stderr)) return false;
+    if (reply.fault === "stack-exists") return false;
     this.expect("create", reply);
     return true;
   }
 
   runProgram(call: ProgramCall, mode: Mode): Promise<Reply> {
     if (call.project) return this.runProject(mode);
-    assertTestedSdk();
     const { turn, launch } = this.workspace;
-    const run = { launch, cliVersion: turn.cli.version, stack: this.qualifiedName, call, ...mode };
+    const run = { launch, cliRoot: turn.cli.root, stack: this.qualifiedName, call, ...mode };
     return this.withRepairs(() => turn.ask({ kind: "program", ...run }));
   }
 
@@ -93,11 +89,6 @@ export class Stack {
     }
   }
 }
-
-/** What the CLI says of a lock or a sidecar file that was cut off half-written. */
-const UNREADABLE_FILE = /unexpected end of JSON input|invalid character|\bEOF\b/;
-/** Once the CLI has printed this, its errors are about resources and no longer about its own files. */
-const OPERATION_BEGAN = /^(Updating|Destroying|Refreshing) \(/m;
 
 /** On file://, each file may have a sidecar with its attributes, and a broken one makes the file unreadable. */
 async function removeBrokenSidecars({ workspace: { backend, files, project }, name }: Stack): Promise<boolean> {
@@ -133,9 +124,7 @@ export async function repairStack(stack: Stack): Promise<boolean> {
 
 /** True if the failure came from damage that is now repaired. Repairing only after a failure costs healthy runs nothing. */
 async function repairAfter(stack: Stack, reply: Reply): Promise<boolean> {
-  const isUnreadable =
-    UNREADABLE_FILE.test(reply.stderr) && (!OPERATION_BEGAN.test(reply.stdout) || /load checkpoint/.test(reply.stderr));
-  const repaired = (isLocked(reply) || isUnreadable) && (await repairStack(stack));
+  const repaired = (reply.fault === "locked" || reply.fault === "damaged-file") && (await repairStack(stack));
   if (repaired) stack.workspace.turn.settings.onOutput(`Cleared what an interrupted run left in ${stack.name}.`);
   return repaired;
 }

@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { OutputListener } from "./protocol.js";
-import { assertTestedSdk } from "./sdk-version.js";
+import { assertSdkIsUsable } from "./sdk-version.js";
 import { openStack } from "./stack-state.js";
 import { repairStack, type Stack } from "./stack.js";
 
@@ -31,8 +31,8 @@ export async function runUserCommand(stack: Stack, args: string[], onOutput: Out
       hint,
     );
   }
-  if (verb === "import") assertTestedSdk();
   const { turn, mayRepair } = stack.workspace;
+  if (verb === "import") await assertSdkIsUsable(turn);
   if (mayRepair) await repairStack(stack);
   // A damaged state must not stand in the way of the command that would mend it.
   const state = await openStack(stack).catch(() => undefined);

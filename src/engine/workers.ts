@@ -1,6 +1,6 @@
 // The worker as its parent sees it: started, asked, ended and replaced.
-import { fork, type ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
+import { execa, type Result, type ResultPromise } from "execa";
 import { CutoverError } from "../contracts/errors.js";
 import { systemClock } from "../system/clock.js";
 import { waitAtMost } from "../system/deadline.js";
@@ -11,6 +11,7 @@ import { removeNotedLogs } from "../system/pulumi-logs.js";
 import { removeScratch } from "../system/scratch.js";
 import { followSecrets, mask, registerSecret } from "../system/secrets.js";
 import { createScratch, endProcessesOfWorker, MARKER, markerValue } from "./host.js";
+import { closePipesAfterExit } from "./pipes.js";
 import type {
   Envelope,
   Notice,
@@ -34,12 +35,17 @@ interface Pending {
   onOutput: OutputListener;
 }
 
-/** The parent's hold on one worker. */
+function describeEnd({ exitCode, signal, originalMessage }: Result): string {
+  if (signal !== undefined) return `was killed by ${signal}`;
+  return exitCode === undefined ? `could not be started: ${originalMessage}` : `exited with code ${exitCode}`;
+}
+
+/** One worker process, as its parent sees it. */
 class WorkerProcess {
   /** False once it has died or was told to end. */
   usable = true;
   readonly id: string;
-  private readonly child: ChildProcess;
+  private readonly child: ResultPromise;
   private readonly gone: Promise<void>;
   private pending: Pending | null = null;
   private answered: Promise<unknown> = Promise.resolve();
@@ -55,12 +61,16 @@ class WorkerProcess {
   ) {
     this.id = setup.id;
     this.scratch = setup.scratch;
-    // In a group of its own, Ctrl-C reaches only the parent, which decides how to stop.
-    this.child = fork(executablePath("engine-worker"), [JSON.stringify(setup)], {
+    this.child = execa(process.execPath, [executablePath("engine-worker"), JSON.stringify(setup)], {
+      // The worker gets its own process group, so that Ctrl-C reaches only the parent, which decides how to stop.
       detached: true,
       env,
-      execArgv: ["--max-semi-space-size=4"],
-      stdio: ["ignore", "pipe", "pipe", "ipc"],
+      extendEnv: false,
+      stdin: "ignore",
+      ipc: true,
+      serialization: "json",
+      buffer: false,
+      reject: false,
     });
     this.child.on("message", (envelope: Envelope<WorkerMessage>) => this.receive(envelope));
     for (const pipe of [this.child.stdout, this.child.stderr] as Socket[]) {
@@ -71,12 +81,10 @@ class WorkerProcess {
       pipe.unref().setEncoding("utf8");
       pipe.on("data", (chunk: string) => lines.write(chunk)).on("end", () => lines.flush());
     }
-    this.gone = new Promise<string>((resolve) => {
-      this.child.once("exit", (code, signal) =>
-        resolve(signal ? `was killed by ${signal}` : `exited with code ${code ?? 0}`),
-      );
-      this.child.on("error", (error) => resolve(`could not be started: ${error.message}`));
-    }).then((how) => this.cleanUp(how));
+    // What the worker started holds its pipes open, so the group is killed at once, and not when the pipes have closed.
+    this.child.once("exit", () => this.killGroup());
+    closePipesAfterExit(this.child);
+    this.gone = this.child.then((result) => this.cleanUp(describeEnd(result)));
     // An idle worker keeps nobody waiting: it ends by itself when its parent has gone.
     this.child.unref();
     this.child.channel?.unref();
@@ -127,9 +135,13 @@ class WorkerProcess {
     this.pending = null;
   }
 
-  private async cleanUp(how: string): Promise<void> {
+  private killGroup(): void {
     this.usable = false;
     if (this.child.pid !== undefined) sendSignal(-this.child.pid, "SIGKILL");
+  }
+
+  private async cleanUp(how: string): Promise<void> {
+    this.usable = false;
     await endProcessesOfWorker(this.id);
     removeNotedLogs(this.scratch);
     this.pending?.reject(
@@ -176,11 +188,11 @@ export class Workers {
     signal.throwIfAborted();
     const worker = this.current();
     const marked =
-      request.kind === "install"
-        ? request
-        : { ...request, launch: { ...request.launch, env: { ...request.launch.env, ...this.marker(worker.id) } } };
+      "launch" in request
+        ? { ...request, launch: { ...request.launch, env: { ...request.launch.env, ...this.marker(worker.id) } } }
+        : request;
     const reply = await worker.request(marked, onOutput);
-    if (reply.spent) await worker.end();
+    if (reply.replaceWorker) await worker.end();
     signal.throwIfAborted();
     return reply;
   }

@@ -29,6 +29,7 @@ test("a destroy and a refresh start no language host, a preview keeps its form, 
   process.env.PULUMI_ENABLE_STREAMING_JSON_PREVIEW = "true";
 
   await up("web", "one", { fresh: true });
+  expect(readdirSync(logs).sort()).toEqual(others);
   expect(await engine.preview("web", call("two"), limits)).toMatchObject([{ operation: "update", name: "a" }]);
   expect(await engine.command("web", ["refresh", "--yes", "-f"], { ...limits, onOutput() {} })).toBe(0);
   await engine.destroy("web", limits);
@@ -88,7 +89,9 @@ describe("the installer", () => {
   /** `preload` runs first in the worker, where no name can be looked up, so that nothing leaves this machine. */
   async function withoutCli(preload = "") {
     const rig = await createRig({});
-    rig.project.write("preload.cjs", `require("node:dns").lookup = () => { throw new Error("offline"); };${preload}`);
+    const offline = `const dns = require("node:dns"), { lookup } = dns;
+      dns.lookup = (host, ...rest) => { if (host !== "127.0.0.1") throw new Error("offline"); lookup(host, ...rest); };`;
+    rig.project.write("preload.cjs", offline + preload);
     const folders = process.env.PATH.split(":").filter((folder) => !existsSync(join(folder, "pulumi")));
     process.env.PATH = folders.join(":");
     process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ""} --require "${rig.project.path("preload.cjs")}"`;

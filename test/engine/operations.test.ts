@@ -4,6 +4,9 @@ import { pathToFileURL } from "node:url";
 import { mask, registerSecret } from "../../src/system/secrets.js";
 import { call, createRig, filesUnder, limits } from "./rig.js";
 
+/** The calls that the Automation API makes for one update, and ours to forget the selection. */
+const UPDATE = ["stack select", "stack unselect", "up", "stack output", "stack output", "stack history"];
+
 test("a stack is made, read, changed and destroyed with no more calls to the CLI than it takes", async () => {
   const rig = await createRig({
     one: `() => { console.log("hello from the program"); const a = new Thing("a"); return { a: { id: a.id }, list: [1, null] }; }`,
@@ -18,7 +21,7 @@ test("a stack is made, read, changed and destroyed with no more calls to the CLI
   const outputs = { values: { a: { id: "a" }, list: [1, null] }, hasSecrets: false };
   expect(await up("web", "one", { fresh: true })).toEqual(outputs);
   expect(await engine.outputs("web", limits)).toEqual(outputs);
-  expect(rig.newCalls()).toEqual(["stack init", "up"]);
+  expect(rig.newCalls()).toEqual(["stack init", "version", ...UPDATE]);
   expect(rig.printed).toContain("hello from the program");
 
   for (let old = 10; old < 30; old++) {
@@ -26,7 +29,7 @@ test("a stack is made, read, changed and destroyed with no more calls to the CLI
     project.write(rig.state(`backups/shop/web/web.10000000000000000${old}.json`), "{}");
   }
   expect(await up("web", "two")).toEqual({ values: {}, hasSecrets: false });
-  expect(rig.newCalls()).toEqual(["up"]);
+  expect(rig.newCalls()).toEqual(UPDATE);
   expect(rig.things()).toEqual(["a", "b"]);
   const kept = (folder) => filesUnder(project.path(rig.state(folder))).filter((file) => !/attrs|checkpoint/.test(file));
   expect([kept("history").length, kept("backups").length]).toEqual([5, 5]);
@@ -44,6 +47,24 @@ test("a stack is made, read, changed and destroyed with no more calls to the CLI
   expect(project.processes()).toEqual([]);
   expect(readdirSync(project.env.TMPDIR)).toEqual([]);
   expect(filesUnder(`${project.env.HOME}/.pulumi/workspaces`)).toEqual([]);
+});
+
+test("an update that succeeded counts, even if the outputs and the history cannot be read afterwards", async () => {
+  const rig = await createRig(
+    { one: `() => ({ id: new Thing("a").id })` },
+    { pulumi: `case "$1 $2" in "stack output"|"stack history") echo "error: connection reset" >&2; exit 255 ;; esac` },
+  );
+  expect((await rig.up("web", "one", { fresh: true })).values).toEqual({ id: "a" });
+  expect(rig.newCalls()).toContain("stack output");
+});
+
+test("a variable that one program sets does not reach the CLI that runs the next", async () => {
+  const rig = await createRig(
+    { sets: `() => { new Thing("a"); process.env.PULUMI_SKIP_CHECKPOINTS = "true"; }` },
+    { pulumi: `[ "$1" != up ] || [ -z "$PULUMI_SKIP_CHECKPOINTS" ] || exit 9` },
+  );
+  await rig.up("web", "sets", { fresh: true });
+  await expect(rig.up("web", "sets")).resolves.toMatchObject({ values: {} });
 });
 
 test("a preview lists real resources and writes nothing, and a deletion is refused before anything changes", async () => {

@@ -1,92 +1,80 @@
-// The Automation API, less its calls to the CLI that we can do without. test/engine counts the calls that remain.
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { LocalWorkspace, PulumiCommand, Stack, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
-import type { BareRun, ProgramRun, Reply } from "../protocol.js";
-import { runCli } from "./output.js";
+// Updates a stack with an inline program, through the Automation API.
+import type { ChildProcess } from "node:child_process";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { basename } from "node:path";
+import { CommandError, LocalWorkspace, PulumiCommand, Stack, type PulumiFn } from "@pulumi/pulumi/automation/index.js";
+import { failedReply } from "../cli-faults.js";
+import type { Launch, ProgramRun, Reply } from "../protocol.js";
+import { removeLogsOnExit, runCli, type RequestContext } from "./cli.js";
+import { Transcript } from "./output.js";
 
-type Target = Pick<ProgramRun, "launch" | "cliVersion" | "stack"> & Partial<Pick<ProgramRun, "refresh" | "parallel">>;
+/** Kept for the worker's life, because getting it starts the CLI to ask for its version. */
+let pulumiCommand: PulumiCommand | undefined;
 
-const CLIENT = "--client=";
+/**
+ * The Automation API gives the CLI this process's variables too, which a program may have changed. Node leaves out a
+ * variable whose value is undefined, so this makes the CLI get those of `launch` and no others.
+ */
+function exactVariables({ env }: Launch): Record<string, string> {
+  const unset = Object.fromEntries(Object.keys(process.env).map((name) => [name, undefined]));
+  return { ...unset, ...env } as Record<string, string>;
+}
 
-function serverAddress(upArguments: string[]): string {
-  const client = upArguments.find((arg) => arg.startsWith(CLIENT));
-  if (client === undefined) throw new Error("This version of @pulumi/pulumi runs inline programs in an unknown way.");
-  return client.slice(CLIENT.length);
+async function selectStack({ launch, cliRoot, stack: name }: ProgramRun, context: RequestContext): Promise<Stack> {
+  // The parent has checked the version already.
+  pulumiCommand ??= await PulumiCommand.get({ root: cliRoot, skipVersionCheck: true });
+  const envVars = exactVariables(launch);
+  const stack = await Stack.select(name, await LocalWorkspace.create({ workDir: launch.cwd, envVars, pulumiCommand }));
+  // Pulumi remembers the selection in a file in the user's home, one for each of our temporary folders. This removes it.
+  await runCli({ launch, args: ["stack", "unselect"], echo: [] }, context);
+  return stack;
 }
 
 /**
- * `Stack.preview` has the CLI log its events to a temporary file, where a provider's message could leave a secret. So a
- * preview borrows from `Stack.up` only the server that runs the program.
+ * Has Node report each CLI process that the Automation API starts, until the returned function is called. The API tells
+ * neither a process's id, which names its log, nor its exit code.
  */
-function previewArguments(upArguments: string[], { stack, refresh }: ProgramRun): string[] {
-  const common = [
-    "--stack",
-    stack,
-    "--color",
-    "never",
-    "--exec-kind",
-    "auto.inline",
-    CLIENT + serverAddress(upArguments),
-  ];
-  return ["preview", "--json", ...(refresh ? ["--refresh"] : []), ...common];
+function watchCliProcesses(onStart: (child: ChildProcess) => void): () => void {
+  const listener = (message: unknown): void => {
+    const child = (message as { process: ChildProcess }).process;
+    child.once("spawn", () => {
+      if (basename(child.spawnfile) === "pulumi") onStart(child);
+    });
+  };
+  subscribe("child_process", listener);
+  return () => unsubscribe("child_process", listener);
 }
 
-/** Serves the program while `callCli` runs, which gets the arguments of an `up`. */
-async function whileServing(
-  run: Target,
-  program: PulumiFn,
-  callCli: (upArguments: string[]) => Promise<Reply>,
-): Promise<Reply> {
-  let reply: Reply | undefined;
-  // PulumiCommand's constructor is private, and its `get` asks the CLI for a version that the parent already knows.
-  const pulumiCommand = Object.assign(Object.create(PulumiCommand.prototype) as PulumiCommand, {
-    command: run.launch.command,
-    // A string in place of a SemVer, which the SDK only turns back into text.
-    version: run.cliVersion,
-    async run(args: string[]): Promise<{ stdout: string; stderr: string; code: number }> {
-      reply = await callCli(args);
-      if (reply.exitCode !== 0) throw new Error("The CLI failed.");
-      return { stdout: reply.stdout, stderr: reply.stderr, code: 0 };
-    },
+/** A failure of the CLI is returned in the reply. Any other failure is thrown. */
+export async function upInline(run: ProgramRun, program: PulumiFn, context: RequestContext): Promise<Reply> {
+  const transcript = new Transcript(["stdout", "stderr"]);
+  let update: ChildProcess | undefined;
+  const stopWatching = watchCliProcesses((child) => {
+    removeLogsOnExit(child, run.launch, context);
+    if (child.spawnargs[1] === "up") update ??= child;
   });
-
-  const workspace = await LocalWorkspace.create({ workDir: run.launch.cwd, pulumiCommand });
-  // The parent has made sure of the stack, and the outputs come from the program.
-  workspace.selectStack = () => Promise.resolve();
-  const stack = await Stack.select(run.stack, workspace);
-  stack.outputs = () => Promise.resolve({});
-  stack.info = () => Promise.resolve(undefined);
   try {
-    await stack.up({ program, refresh: run.refresh, parallel: run.parallel, color: "never" });
+    const stack = await selectStack(run, context);
+    // `up` would ignore a signal that is aborted already.
+    context.interrupt.throwIfAborted();
+    await stack.up({
+      program,
+      refresh: run.refresh,
+      parallel: run.parallel,
+      color: "never",
+      showSecrets: false,
+      signal: context.interrupt,
+      onOutput: (text) => transcript.add("stdout", text),
+      onError: (text) => transcript.add("stderr", text),
+    });
+    return transcript.end(0);
   } catch (error) {
-    if (reply === undefined || reply.exitCode === 0) throw error;
+    if (!(error instanceof CommandError)) throw error;
+    // After the update, `up` reads the stack's outputs and history. We use neither, so only the update's exit code counts.
+    if (update) return transcript.end(update.exitCode);
+    // The error's message holds what the CLI printed, and then repeats it after "err?:".
+    return failedReply({ exitCode: 1, stdout: "", stderr: error.message.split("\n err?:")[0] ?? "" });
+  } finally {
+    stopWatching();
   }
-  if (reply === undefined) throw new Error("This version of @pulumi/pulumi did not start the CLI that it was given.");
-  return reply;
-}
-
-/** Runs an inline program. The CLI's failure is in the reply, and anything else is thrown. */
-export function runInline(run: ProgramRun, program: PulumiFn): Promise<Reply> {
-  return whileServing(run, program, (args) => {
-    const all = [...(run.preview ? previewArguments(args, run) : args), "--non-interactive"];
-    return runCli(run.launch, all, run.preview ? ["stderr"] : ["stdout", "stderr"]);
-  });
-}
-
-/**
- * Not every build of the CLI has a language host for Node, and one that has would list, and download, every provider that
- * is installed under the project. Not every such command has `--client`, so the project file names our server meanwhile.
- */
-export function runBare(run: BareRun): Promise<Reply> {
-  const file = join(run.launch.cwd, "Pulumi.yaml");
-  const project = readFileSync(file, "utf8");
-  const noProgram = (): Promise<void> => Promise.reject(new Error("This command must not run the stack's program."));
-  return whileServing(run, noProgram, async (upArguments) => {
-    const settings = JSON.parse(project) as { runtime: { options?: object } };
-    // Providers get the options too, and a dynamic one finds its virtualenv by them.
-    const runtime = { name: "client", options: { ...settings.runtime.options, address: serverAddress(upArguments) } };
-    writeFileSync(file, JSON.stringify({ ...settings, runtime }));
-    return runCli(run.launch, run.args, ["stdout", "stderr"]).finally(() => writeFileSync(file, project));
-  });
 }

@@ -5,24 +5,38 @@ import { messageOf } from "../../contracts/errors.js";
 import { registerSecret } from "../../system/secrets.js";
 import { endOrphan, MARKER } from "../host.js";
 import type { Envelope, Notice, Reply, Request, WorkerSetup } from "../protocol.js";
-import { captureOutput, interruptCli, noteCallsIn, runCli, tellParent } from "./output.js";
+import { runCli, type RequestContext } from "./cli.js";
+import { captureOutput, tellParent } from "./output.js";
+import { runWithoutLanguageHost } from "./served-commands.js";
 
 const setup = JSON.parse(process.argv[2] ?? "") as WorkerSetup;
 
+/** Interrupts the request that is being served. */
+let interruption = new AbortController();
+
+async function trySdk(): Promise<Reply> {
+  const { missingInternals } = await import("./sdk-internals.js");
+  const missing = await missingInternals();
+  if (missing.length > 0) throw new Error(`it has no working ${missing.join(" and no ")}.`);
+  return { exitCode: 0, stdout: "", stderr: "" };
+}
+
 async function serve(request: Request): Promise<Reply> {
+  interruption = new AbortController();
+  const context: RequestContext = { scratch: setup.scratch, interrupt: interruption.signal };
   switch (request.kind) {
     case "cli":
-      return runCli(request.launch, request.args, request.echo ? ["stdout", "stderr"] : [], request.input);
+      return runCli(request, context);
+    case "cli-without-language-host":
+      return runWithoutLanguageHost(request, context);
     case "program": {
       // The processes that the program starts inherit the marker, by which they are ended with the worker.
       process.env[MARKER] = request.launch.env[MARKER];
       const { runProgram } = await import("./run-program.js");
-      return runProgram(request, setup);
+      return runProgram(request, setup, context);
     }
-    case "bare": {
-      const { runBare } = await import("./automation.js");
-      return runBare(request);
-    }
+    case "try-sdk":
+      return trySdk();
     case "install": {
       const { install } = await import("./install.js");
       return install(request.root, request.version);
@@ -32,7 +46,7 @@ async function serve(request: Request): Promise<Reply> {
 
 function failed(error: unknown): Reply {
   const failure = { code: "engine-failed" as const, message: messageOf(error), hint: null };
-  return { exitCode: 1, stdout: "", stderr: "", failure, spent: true };
+  return { exitCode: 1, stdout: "", stderr: "", failure, replaceWorker: true };
 }
 
 async function load(program: string | null): Promise<void> {
@@ -42,7 +56,7 @@ async function load(program: string | null): Promise<void> {
 
 process.on("message", ({ message, secrets }: Envelope<Request | Notice>) => {
   secrets.forEach(registerSecret);
-  if (message.kind === "interrupt") interruptCli();
+  if (message.kind === "interrupt") interruption.abort();
   // A fault in loading comes up again when the program is run.
   else if (message.kind === "load") load(message.program).catch(() => undefined);
   else
@@ -57,6 +71,5 @@ for (const event of ["uncaughtException", "unhandledRejection"]) {
 }
 
 captureOutput();
-noteCallsIn(setup.scratch);
 process.on("disconnect", () => void endOrphan(setup));
 if (!process.connected) await endOrphan(setup);

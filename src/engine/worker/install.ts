@@ -3,13 +3,13 @@ import { PulumiCommand, type PulumiCommandOptions } from "@pulumi/pulumi/automat
 import { EnvHttpProxyAgent, setGlobalDispatcher } from "undici";
 import { proxyUrl } from "../../system/proxy-url.js";
 import type { Reply } from "../protocol.js";
+import { requireFromSdk } from "./sdk-internals.js";
 
 export async function install(root: string, version: string): Promise<Reply> {
-  // The SDK gets the script with `fetch`, which knows no proxy. The script's own curl does.
+  // The SDK downloads the script with `fetch`, which ignores the proxy variables unless it is given this dispatcher.
   setGlobalDispatcher(new EnvHttpProxyAgent({ httpProxy: proxyUrl("http"), httpsProxy: proxyUrl("https") }));
-  // The SDK would check the result against a SemVer, whose class it does not export. The parent checks it instead.
-  const options = { root, version: version as unknown as PulumiCommandOptions["version"], skipVersionCheck: true };
-  await PulumiCommand.install(options);
-  // No program is to inherit that dispatcher.
-  return { exitCode: 0, stdout: "", stderr: "", spent: true };
+  const { SemVer } = requireFromSdk("semver") as { SemVer: new (text: string) => PulumiCommandOptions["version"] };
+  await PulumiCommand.install({ root, version: new SemVer(version) });
+  // The worker is replaced, so that no program inherits the dispatcher.
+  return { exitCode: 0, stdout: "", stderr: "", replaceWorker: true };
 }

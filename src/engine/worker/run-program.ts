@@ -6,7 +6,9 @@ import type { StackOutputs } from "../../contracts/engine.js";
 import { messageOf, type CutoverError } from "../../contracts/errors.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import type { ProgramFailure, ProgramRun, Reply, WorkerSetup } from "../protocol.js";
-import { runInline } from "./automation.js";
+import { upInline } from "./automation.js";
+import type { RequestContext } from "./cli.js";
+import { previewInline } from "./served-commands.js";
 import { startWatchdog, supervise } from "./supervise.js";
 import { keepConfidential, resolveOutputs, secretInputs } from "./values.js";
 
@@ -50,7 +52,7 @@ async function failOnStrayErrors<T>(work: () => Promise<T>): Promise<T> {
   }
 }
 
-export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<Reply> {
+export async function runProgram(run: ProgramRun, setup: WorkerSetup, context: RequestContext): Promise<Reply> {
   const load = PROGRAMS[run.call.program];
   if (!load) throw new Error(`there is no program "${run.call.program}".`);
   const seen: { began: boolean; outputs?: StackOutputs; failure?: ProgramFailure } = { began: false };
@@ -75,7 +77,9 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup): Promise<R
     }
   };
 
-  const reply = await runInline(run, inline);
-  const spent = reply.spent === true || (seen.began && (reply.exitCode !== 0 || seen.failure !== undefined));
-  return { ...reply, outputs: seen.outputs, failure: seen.failure, spent };
+  const reply = await (run.preview ? previewInline : upInline)(run, inline, context);
+  // A program that failed may have left timers and callbacks behind, which must not run into the next program.
+  const failedMidway = seen.began && (reply.exitCode !== 0 || seen.failure !== undefined);
+  const replaceWorker = reply.replaceWorker === true || failedMidway;
+  return { ...reply, outputs: seen.outputs, failure: seen.failure, replaceWorker };
 }

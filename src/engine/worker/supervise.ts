@@ -1,6 +1,5 @@
 // Guards on users' programs. Pulumi deletes whatever a program has not registered by its end, unless the program fails.
 import { AsyncLocalStorage, createHook } from "node:async_hooks";
-import { createRequire } from "node:module";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import * as pulumi from "@pulumi/pulumi";
@@ -9,6 +8,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
 import { executablePath } from "../../system/paths.js";
 import type { WorkerSetup } from "../protocol.js";
+import { engineHasAnswered, wrapApplyCallbacks, type ApplyCallback } from "./sdk-internals.js";
 
 /** Whether code descends from the program's body, or from a callback that it gave to `apply`. */
 type Origin = "body" | "apply";
@@ -26,7 +26,6 @@ const HANDLE_NAMES: Record<string, string | undefined> = {
 
 const origins = new AsyncLocalStorage<Origin>();
 const handles = new Map<number, { handle: Handle; name: string; origin: Origin }>();
-const followed = new WeakSet<object>();
 
 const hook = createHook({
   init(id, type, _trigger, resource) {
@@ -37,25 +36,9 @@ const hook = createHook({
   destroy: (id) => void handles.delete(id),
 });
 
-type Apply = (this: unknown, callback: (value: unknown) => unknown, ...rest: unknown[]) => unknown;
-
-function followApplies(outputClass: unknown): void {
-  const { prototype } = outputClass as { prototype: { apply: Apply } };
-  if (followed.has(prototype)) return;
-  followed.add(prototype);
-  const { apply } = prototype;
-  prototype.apply = function (callback, ...rest) {
-    const origin = origins.getStore();
-    return apply.call(this, origin ? (value) => origins.run("apply", callback, value) : callback, ...rest);
-  };
-}
-
-/** A provider's package may bring a copy of the SDK of its own. */
-function outputClasses(): unknown[] {
-  const copies = Object.entries(createRequire(import.meta.url).cache).filter(([path]) =>
-    path.endsWith("/@pulumi/pulumi/output.js"),
-  );
-  return [pulumi.Output, ...copies.map(([, module]) => (module?.exports as typeof pulumi).Output)];
+/** Only a callback that the user's program gave is marked. cutover gives callbacks to `apply` too. */
+function markAsApply(callback: ApplyCallback): ApplyCallback {
+  return origins.getStore() ? (value) => origins.run("apply", callback, value) : callback;
 }
 
 /**
@@ -64,7 +47,7 @@ function outputClasses(): unknown[] {
  */
 function follow<T>(program: () => T): T {
   hook.enable();
-  outputClasses().forEach(followApplies);
+  wrapApplyCallbacks(markAsApply);
   return origins.run("body", program);
 }
 
@@ -78,9 +61,6 @@ function pendingWork(): { name: string; origin: Origin }[] {
 /** How long work that nobody awaits may go on. What an `apply` started has the operation's whole time limit. */
 const LOOSE_WORK_MS = 10_000;
 const AWAIT_IT = "Await every promise in the program before it returns, or make the resource inside an `apply`.";
-
-/** Internal to the SDK: settles when the engine has answered every call so far. */
-const { waitForRPCs } = pulumi.runtime as unknown as { waitForRPCs: () => Promise<void> };
 
 export function startWatchdog(setup: WorkerSetup): void {
   new Worker(executablePath("engine-watchdog"), { workerData: setup, execArgv: [] }).unref();
@@ -101,9 +81,9 @@ async function settle(progress: () => number): Promise<void> {
   for (;;) {
     const before = progress();
     const wasIdle = pendingWork().length === 0;
-    await waitForRPCs();
+    await engineHasAnswered();
     await nextTurn();
-    await waitForRPCs();
+    await engineHasAnswered();
     const pending = pendingWork();
     const [loose] = pending;
     if (progress() === before && wasIdle && !loose) return;

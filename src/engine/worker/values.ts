@@ -5,6 +5,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 import { registerSecret, revealsSecret } from "../../system/secrets.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
+import { valueOf } from "./sdk-internals.js";
 
 /** The running program's. A worker runs one at a time. */
 let confidential: string[] = [];
@@ -64,11 +65,6 @@ interface Resolved {
   hasSecrets: boolean;
 }
 
-/** Unlike `apply`, this internal method also settles for a value that is unknown, as in a preview. */
-interface Awaitable {
-  promise(): Promise<unknown>;
-}
-
 function asSecret({ clear }: Resolved): Resolved {
   return { clear, forState: pulumi.secret(clear), hasSecrets: true };
 }
@@ -104,7 +100,7 @@ async function resolveObject(value: object, ancestors: unknown[]): Promise<Resol
 async function resolve(given: unknown, ancestors: unknown[]): Promise<Resolved> {
   const value: unknown = await given;
   if (pulumi.Output.isInstance(value)) {
-    const [inner, isSecret] = await Promise.all([(value as unknown as Awaitable).promise(), pulumi.isSecret(value)]);
+    const [inner, isSecret] = await Promise.all([valueOf(value), pulumi.isSecret(value)]);
     const resolved = await resolve(inner, ancestors);
     if (!isSecret || resolved.clear === undefined) return resolved;
     registerStrings(resolved.clear);
