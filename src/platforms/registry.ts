@@ -5,7 +5,6 @@ import type { Ec2Settings } from "../config/platforms/ec2.js";
 import type { LocalSettings } from "../config/platforms/local.js";
 import type { PlatformDefinition } from "../contracts/config.js";
 import type { PlatformContext, PlatformParts } from "../contracts/platform.js";
-import { splitPlatform } from "./adapter.js";
 
 /** `existing` names a balancer that is not cutover's own. */
 function cloudIdentity(
@@ -61,8 +60,14 @@ export async function openPlatform(
       };
     }
     case "custom": {
-      const { customPlatform } = await import("./custom/platform.js");
-      return splitPlatform(customPlatform(options as CustomSettings, context));
+      const { customCompute } = await import("./custom/compute.js");
+      const { customRouter } = await import("./custom/router.js");
+      const settings = options as CustomSettings;
+      return {
+        identity: { ...settings.identity, kind },
+        compute: customCompute(settings, context),
+        router: customRouter(settings, context),
+      };
     }
   }
 }
