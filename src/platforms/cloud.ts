@@ -1,6 +1,6 @@
 // What both clouds share: how calls to their APIs fail, which are tried again, and the errors that users see.
 import pRetry from "p-retry";
-import { CutoverError, messageOf, type ErrorCode, type ErrorOptions } from "../contracts/errors.js";
+import { codeOf, CutoverError, messageOf, type ErrorCode, type ErrorOptions } from "../contracts/errors.js";
 import type { MoveAnswer, TaggedMachine } from "../contracts/platform.js";
 import { systemClock } from "../system/clock.js";
 
@@ -17,25 +17,32 @@ interface FaultOptions extends ErrorOptions {
   /** The cloud may have acted on the call: its reply was lost, or was a server error. */
   mayHaveActed?: boolean;
   retryAfterMs?: number | undefined;
+  /** The cloud's own name for its refusal, such as "DependencyViolation". */
+  cloudCode?: string;
 }
 
 export class CloudFault extends CutoverError {
   readonly mayHaveActed: boolean;
   readonly retryAfterMs: number | undefined;
+  readonly cloudCode: string | undefined;
 
   constructor(code: ErrorCode, message: string, options: FaultOptions = {}) {
     super(code, message, options);
     this.mayHaveActed = options.mayHaveActed ?? false;
     this.retryAfterMs = options.retryAfterMs;
+    this.cloudCode = options.cloudCode;
   }
 }
 
-export function noReply(cloud: string, action: string, error: unknown, code: string | undefined): CloudFault {
+export function cloudCodeOf(error: unknown): string | undefined {
+  return error instanceof CloudFault ? error.cloudCode : undefined;
+}
+
+export function noReply(cloud: string, action: string, error: unknown): CloudFault {
   return new CloudFault("cloud-unreachable", `${cloud} did not answer ${action}: ${messageOf(error)}`, {
     hint: "Check this machine's network and the cloud's status page, and run the command again.",
     transient: true,
-    // The AWS SDK may wrap the error, and keep only its text.
-    mayHaveActed: !NEVER_SENT.some((name) => code === name || messageOf(error).includes(name)),
+    mayHaveActed: !NEVER_SENT.includes(codeOf(error) ?? ""),
     cause: error,
   });
 }

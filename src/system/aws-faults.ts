@@ -62,10 +62,12 @@ export function screenReplies(isOwn: (reply: AwsReply) => boolean) {
     };
 }
 
-/** Whether fetching credentials failed on the way, and not because there are none or they were refused. */
+/**
+ * Whether fetching credentials failed on the way, and not because there are none or they were refused. The SDK's credential
+ * providers wrap what they catch and often keep only its text, so that text is classified here and nowhere else.
+ */
 export function isPassingCredentialFault(error: unknown): boolean {
   const status = withStatus.safeParse(error).data?.$metadata.httpStatusCode ?? 0;
-  // The providers wrap what they catch, and often keep only its text.
   const said = `${String(error)} ${codeOf(error) ?? ""}`;
   if (status >= 500 || [NETWORK_FAILURE, UNREADABLE_REPLY, BUSY].some((pattern) => pattern.test(said))) return true;
   // The default chain does not say why a container's credential service gave nothing.

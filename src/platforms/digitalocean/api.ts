@@ -1,7 +1,7 @@
 // DigitalOcean's API: how one request is sent, and then the calls that cutover makes and what it reads of the replies.
 import type { Dispatcher } from "undici";
 import * as z from "zod";
-import { codeOf, CutoverError, messageOf } from "../../contracts/errors.js";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
 import { parseJson } from "../../system/attempts.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
@@ -30,7 +30,7 @@ interface Reply {
 
 /** Many gateways send a `message` too. The API's `id` is a word, such as "not_found". */
 const errorBody = z.object({ id: z.string().regex(/^[a-z_ -]+$/i), message: z.string() });
-/** How undici reports a proxy that would not open a tunnel. */
+/** A proxy refused to open a tunnel. undici gives its status only in the message, under the code of any abort. */
 const NO_TUNNEL = /^Proxy response \((4\d\d)\)/;
 
 function rateLimitWaitMs({ headers }: Reply): number {
@@ -94,7 +94,7 @@ export function connect(env: NodeJS.ProcessEnv): Send {
       signal.throwIfAborted();
       const refusal = NO_TUNNEL.exec(messageOf(error))?.[1];
       if (refusal) throw foreignReply("DigitalOcean", action, Number(refusal));
-      throw noReply("DigitalOcean", action, error, codeOf(error));
+      throw noReply("DigitalOcean", action, error);
     });
     const { status, json } = reply;
     const refusal = status >= 400 ? errorBody.safeParse(json).data : undefined;

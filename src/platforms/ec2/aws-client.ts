@@ -2,7 +2,7 @@
 import type { EC2Client, EC2ClientConfig } from "@aws-sdk/client-ec2";
 import * as z from "zod";
 import type { Account } from "../../config/platforms/ec2.js";
-import { codeOf, hasCode } from "../../contracts/errors.js";
+import { hasCode } from "../../contracts/errors.js";
 import { BEFORE_PARSING, ForeignReply, screenReplies, type AwsReply } from "../../system/aws-faults.js";
 import { proxyHandler } from "../../system/aws-proxy.js";
 import { withinTimeLimit } from "../../system/deadline.js";
@@ -14,6 +14,16 @@ const DENIED =
 const THROTTLED = /^(RequestLimitExceeded|Throttling)/;
 /** Errors that pass by themselves: an instance is still pending. */
 const NOT_YET = ["InvalidInstanceID", "IncorrectInstanceState", "IncorrectState"];
+
+/**
+ * EC2 gives these refusals a code that others share, such as "OperationNotPermitted", and tells them apart only in prose.
+ * Each gets a code of its own here, so that no caller reads a message.
+ */
+const TOLD_IN_PROSE = {
+  DisableApiTermination: /disableApiTermination/i,
+  DisableApiStop: /disableApiStop/i,
+  MultipleInterfaces: /multiple interfaces/i,
+};
 
 const serviceError = z.object({
   name: z.string(),
@@ -49,7 +59,7 @@ function faultOf(error: unknown, { name: service, iam }: Service<unknown>, actio
   if (error instanceof CloudFault) return error;
   if (error instanceof ForeignReply) return foreignReply(service, action, error.status);
   const refusal = serviceError.safeParse(error).data;
-  if (!refusal) return noReply(service, action, error, codeOf(error));
+  if (!refusal) return noReply(service, action, error);
   const { name, $metadata } = refusal;
   const status = $metadata.httpStatusCode;
   const said = refusal.message.replace(/\s*Encoded authorization failure message.*/s, "").replace(/\.$/, "");
@@ -67,7 +77,8 @@ function faultOf(error: unknown, { name: service, iam }: Service<unknown>, actio
   if (/NotFound(Exception)?$/.test(name)) return new CloudFault("cloud-not-found", message);
   const transient = status >= 500 || NOT_YET.includes(name);
   const hint = "Run the command again.";
-  return new CloudFault("cloud-error", message, { hint, transient, mayHaveActed: status >= 500 });
+  const cloudCode = Object.entries(TOLD_IN_PROSE).find(([, prose]) => prose.test(said))?.[0] ?? name;
+  return new CloudFault("cloud-error", message, { hint, transient, cloudCode, mayHaveActed: status >= 500 });
 }
 
 export class AwsClient<Sdk> {
@@ -123,6 +134,15 @@ export class AwsClient<Sdk> {
     const [credentials, requestHandler] = [credentialsFor(this.account), await proxyHandler()];
     const client = new Client({ region, profile, credentials, requestHandler, maxAttempts: 1 });
     client.middlewareStack.add(screenReplies(this.service.isOwn), BEFORE_PARSING);
+    // Further out, the SDK may wrap a network error and keep only its text. Here it still has its code.
+    client.middlewareStack.add(
+      (next, { commandName = "" }) =>
+        (args) =>
+          next(args).catch((error: unknown) => {
+            throw noReply(this.service.name, commandName.replace(/Command$/, ""), error);
+          }),
+      BEFORE_PARSING,
+    );
     return client;
   }
 }

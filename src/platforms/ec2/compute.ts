@@ -3,9 +3,9 @@ import type { Address as ElasticIp, Instance } from "@aws-sdk/client-ec2";
 import { instanceFields, programFields, USER_DATA_KIBIBYTES } from "../../config/platforms/ec2.js";
 import type { Account, Ec2Settings, InstanceInputs, OtherInstanceArguments } from "../../config/platforms/ec2.js";
 import { resolveInputs, type Probe } from "../../config/platforms/inputs.js";
-import { invalid, messageOf } from "../../contracts/errors.js";
+import { invalid } from "../../contracts/errors.js";
 import type { Compute, PlatformContext, TaggedMachine } from "../../contracts/platform.js";
-import { requireSameTags, stillThere } from "../cloud.js";
+import { cloudCodeOf, requireSameTags, stillThere } from "../cloud.js";
 import { countInput, locateEach, poll, type CountInput } from "../common.js";
 import { cloudDoors, type Given } from "../doors.js";
 import { openings, type Guard } from "../firewall.js";
@@ -91,7 +91,7 @@ async function terminate(client: Ec2Client, id: string, signal: AbortSignal, pro
   try {
     await client.retried("TerminateInstances", { InstanceIds: [id] }, signal);
   } catch (error) {
-    const named = protections.find((name) => new RegExp(name, "i").test(messageOf(error)));
+    const named = protections.find((name) => name === cloudCodeOf(error));
     if (named === undefined) throw error;
     const input = { InstanceId: id, [named]: { Value: false } };
     await client.retried("ModifyInstanceAttribute", input, signal);

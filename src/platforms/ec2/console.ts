@@ -1,9 +1,10 @@
 // The last lines of an instance's console, where cloud-init also writes what a boot script prints.
-import { hasCode, messageOf } from "../../contracts/errors.js";
+import { messageOf } from "../../contracts/errors.js";
 import { withoutCutLine } from "../../system/cut-lines.js";
 import { withinTimeLimit } from "../../system/deadline.js";
 import { lastLines } from "../../system/printable.js";
 import { mask, maskCutShort } from "../../system/secrets.js";
+import { cloudCodeOf } from "../cloud.js";
 import type { Ec2Client } from "./client.js";
 
 const WAIT_MS = 15_000;
@@ -22,7 +23,7 @@ async function read(client: Ec2Client, InstanceId: string, signal: AbortSignal):
   };
   // Only Nitro instances have the latest output. The others have what EC2 posted some minutes after their start.
   return ask(true).catch((error: unknown) => {
-    if (hasCode(error, "cloud-error") && messageOf(error).includes("Unsupported")) return ask(undefined);
+    if (cloudCodeOf(error)?.startsWith("Unsupported")) return ask(undefined);
     throw error;
   });
 }

@@ -3,7 +3,7 @@ import type { Address as ElasticIp, AssociateAddressRequest, Instance } from "@a
 import type { Account, Ec2Settings } from "../../config/platforms/ec2.js";
 import { CutoverError, hasCode, messageOf } from "../../contracts/errors.js";
 import type { Address, PlatformContext, Router } from "../../contracts/platform.js";
-import { addressNotFound, CloudFault, failedMove, sharedAddressWarning } from "../cloud.js";
+import { addressNotFound, cloudCodeOf, CloudFault, failedMove, sharedAddressWarning } from "../cloud.js";
 import { heldBy, ONE_MACHINE_AT_A_TIME, poll } from "../common.js";
 import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { findInstances, isInterface } from "./compute.js";
@@ -97,7 +97,7 @@ export function elasticIpRouter(client: Ec2Client, settings: Ec2Settings, contex
         await client.once("AssociateAddress", input, signal);
         return { outcome: "done" };
       } catch (error) {
-        if (/multiple interfaces/i.test(messageOf(error))) withSeveralInterfaces.add(id);
+        if (cloudCodeOf(error) === "MultipleInterfaces") withSeveralInterfaces.add(id);
         return failedMove(error, signal);
       }
     },

@@ -2,10 +2,11 @@
 // because an instance that a cut-off create left outside the state would hold the group, and so block the stack's destroy.
 import type { Filter, SecurityGroup } from "@aws-sdk/client-ec2";
 import type { Ec2Settings, InstanceInputs } from "../../config/platforms/ec2.js";
-import { CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import { CutoverError, invalid } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { PlatformContext } from "../../contracts/platform.js";
 import { formatDuration } from "../../system/durations.js";
+import { cloudCodeOf } from "../cloud.js";
 import { poll } from "../common.js";
 import type { Given } from "../doors.js";
 import { hasFirewall, openings, SSH_PORT, type Openings } from "../firewall.js";
@@ -76,7 +77,7 @@ async function deleteGroup(client: Ec2Client, GroupId: string, signal: AbortSign
     await client.retried("DeleteSecurityGroup", { GroupId }, signal);
     return true;
   } catch (error) {
-    if (messageOf(error).includes("DependencyViolation")) return false;
+    if (cloudCodeOf(error) === "DependencyViolation") return false;
     throw error;
   }
 }

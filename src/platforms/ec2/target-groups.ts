@@ -1,8 +1,9 @@
 // A release's target group: making it and seeing its machines healthy, and draining and deleting it. It is made through the
 // API and not by the release's stack, so that it can go before the machines, and a create that was cut off can be repeated.
 import type { TargetHealthDescription } from "@aws-sdk/client-elastic-load-balancing-v2";
-import { CutoverError, messageOf } from "../../contracts/errors.js";
+import { CutoverError } from "../../contracts/errors.js";
 import type { AttachRequest, PlatformContext, PoolRequest } from "../../contracts/platform.js";
+import { cloudCodeOf } from "../cloud.js";
 import { groupNameOf, weightsOf, type AlbClient } from "./alb-client.js";
 import { tagsOf, type Owner } from "./tags.js";
 
@@ -81,7 +82,7 @@ export class TargetGroups {
       await client.retried("DeleteTargetGroup", { TargetGroupArn }, signal);
       return null;
     } catch (error) {
-      if (messageOf(error).includes("ResourceInUse"))
+      if (cloudCodeOf(error)?.startsWith("ResourceInUse"))
         return `a listener or a rule still names the target group ${pool.name}`;
       throw error;
     }
