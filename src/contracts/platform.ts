@@ -1,6 +1,6 @@
 // A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
 // faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
-// docs/write-a-platform.md says which promises weaken without the optional methods.
+// docs/platforms.md says which promises weaken without the optional methods.
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Door } from "./doors.js";
@@ -208,7 +208,10 @@ export interface Router {
   /** How long a request may take to show in `count`. */
   readonly countLagMs?: number | undefined;
 
-  /** Whether a destroy of the address stack failed only because the cloud had not finished with the address yet. */
+  /**
+   * Whether a destroy of the address stack failed only because the cloud had not finished with the address yet. It gets
+   * text, because Pulumi passes on a provider's error in no other form.
+   */
   wasBusy?: (failure: string) => boolean;
   /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
   findAddress?: (signal: AbortSignal) => Promise<Address | null>;
@@ -223,26 +226,6 @@ export interface PlatformParts {
   readonly identity: Record<string, string>;
   readonly compute: Compute;
   readonly router: Router;
-}
-
-export interface MoveRequest extends Omit<RouteRequest, "targets" | "handover">, Pick<AddressRequest, "pool"> {
-  to: Machine;
-}
-
-/** Both parts in one object, for an address that one machine has at a time. `platforms/adapter.ts` splits it. */
-export interface Platform
-  extends
-    Pick<PlatformParts, "identity">,
-    Omit<Compute, "preflight" | "locate" | "count" | "verifyMachines">,
-    Omit<
-      Router,
-      "can" | "routesByUp" | "route" | "read" | "attach" | "detach" | "rewritesWeights" | "count" | "countLagMs"
-    > {
-  readonly movesByUp?: boolean;
-  move: (request: MoveRequest, signal: AbortSignal) => Promise<MoveAnswer>;
-  /** The id of the machine that has the address, or null if none has. */
-  holder?: (address: Address, signal: AbortSignal) => Promise<string | null>;
-  locate?: (machineId: string, address: Address | null, signal: AbortSignal) => Promise<MachineStatus>;
 }
 
 /** What a platform is opened with. Opening is cheap: no network, and no import of a cloud's SDK. */

@@ -1,5 +1,5 @@
 // A Compute and a Router, for tests that deal with one machine at a time.
-import type { Address, Compute, MoveRequest, PlatformParts, Router } from "../../src/contracts/platform.js";
+import type { Address, Compute, Machine, PlatformParts, RouteRequest, Router } from "../../src/contracts/platform.js";
 
 export function oneMachineAtATime(parts: PlatformParts) {
   const [compute, router] = [parts.compute as Required<Compute>, parts.router as Required<Router>];
@@ -8,7 +8,7 @@ export function oneMachineAtATime(parts: PlatformParts) {
     ...router,
     compute,
     locate: (id: string, address: Address | null, signal: AbortSignal) => compute.locate([id], address, signal)[0]!,
-    move: ({ to, ...place }: MoveRequest, signal: AbortSignal) =>
+    move: ({ to, ...place }: Omit<RouteRequest, "targets"> & { to: Machine }, signal: AbortSignal) =>
       router.route({ ...place, targets: [{ release: "r1-aaaaaa", percent: 100, machines: [to] }] }, signal),
     async holder(address: Address, signal: AbortSignal) {
       const shares = await router.read(address, signal);

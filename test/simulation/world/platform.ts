@@ -1,5 +1,6 @@
 import { CutoverError } from "../../../src/contracts/errors.js";
-import type { Platform } from "../../../src/contracts/platform.js";
+import type { PlatformParts } from "../../../src/contracts/platform.js";
+import { heldBy, locateEach, ONE_MACHINE_AT_A_TIME } from "../../../src/platforms/common.js";
 import { ADDRESS, APP_OUTPUT, READ_LAG_MS } from "./cloud.js";
 import type { Service } from "./outages.js";
 import type { Process } from "./process.js";
@@ -27,7 +28,10 @@ export async function sendMove(simulation: Simulation, process: Process, signal:
   return answer;
 }
 
-export function connectPlatform(simulation: Simulation, process: Process): Platform {
+/** The simulated cloud's calls, in one object so that a test can replace any of them through `simulation.platform`. */
+export type CloudCalls = ReturnType<typeof cloudCalls>;
+
+function cloudCalls(simulation: Simulation, process: Process) {
   const { cloud, scheduler, promises, outages, inputs } = simulation;
 
   async function ask<T>(service: Service, signal: AbortSignal, read: () => T): Promise<T> {
@@ -107,5 +111,25 @@ export function connectPlatform(simulation: Simulation, process: Process): Platf
       ),
     removeMachine: ({ id }) => process.effect("remove machine", () => simulation.deleteMachine(process, id)),
     findAddress: async () => (cloud.addressStack === null ? null : { host: ADDRESS }),
+  };
+}
+
+export function connectPlatform(simulation: Simulation, process: Process): PlatformParts {
+  const calls = { ...cloudCalls(simulation, process), ...simulation.platform };
+  const { identity, move, holder, locate, movesByUp, preflight, ...others } = calls;
+  return {
+    identity,
+    compute: {
+      ...others,
+      locate: locate && ((ids, address, signal) => locateEach(ids, (id) => locate(id, address, signal))),
+    },
+    router: {
+      ...others,
+      preflight,
+      can: ONE_MACHINE_AT_A_TIME,
+      routesByUp: movesByUp,
+      route: ({ targets: [pool], ...place }, signal) => move({ ...place, to: pool.machines[0], pool }, signal),
+      read: holder && (async (address, signal) => heldBy(await holder(address, signal))),
+    },
   };
 }

@@ -6,8 +6,6 @@ import { createHash } from "node:crypto";
 import { bindCommands } from "../../../src/commands/commands.js";
 import type { EnvironmentConfig, HookContext } from "../../../src/contracts/config.js";
 import { invalid } from "../../../src/contracts/errors.js";
-import type { Platform } from "../../../src/contracts/platform.js";
-import { splitPlatform } from "../../../src/platforms/adapter.js";
 import type { Stored } from "../../../src/contracts/store.js";
 import { ledger } from "../../../src/rollout/model/ledger.js";
 import type { World } from "../../../src/rollout/world.js";
@@ -20,7 +18,7 @@ import { Balancer, connectAnalyst, connectBalancer } from "./balancer.js";
 import { Cloud } from "./cloud.js";
 import { connectEngine } from "./engine.js";
 import { Outages, type Outage } from "./outages.js";
-import { connectPlatform } from "./platform.js";
+import { connectPlatform, type CloudCalls } from "./platform.js";
 import { connectHooks, connectProber } from "./probes.js";
 import { Process, type Fault } from "./process.js";
 import { Promises } from "./promises.js";
@@ -116,7 +114,7 @@ export class Simulation {
   /** For `mishaps.ts`. */
   backup: ReturnType<Simulation["copyStore"]>;
   /** Laid over the built-in kind of platform: see CUSTOM and BLIND. */
-  platform: Partial<Platform> = {};
+  platform: Partial<CloudCalls> = {};
   /** The machine that answers at the address, where that is not its holder. */
   routedTo: string | null = null;
   writes = 0;
@@ -278,7 +276,7 @@ export class Simulation {
       if (this.isLockedOut) throw invalid("passphrase-wrong", "The passphrase is wrong.");
       return text;
     };
-    const parts = splitPlatform({ ...connectPlatform(this, process), ...this.platform });
+    const parts = connectPlatform(this, process);
     return {
       ...{ config, actor, clock, emit: (event) => void process.events.push(event), prepareStore: async () => {} },
       journal: new StoredJournal(store, clock, {
