@@ -16,6 +16,7 @@ const INLINED = [
   "@smithy/undici-http-handler",
   "commander",
   "dotenv",
+  "execa",
   "fastest-levenshtein",
   "p-retry",
   "picocolors",

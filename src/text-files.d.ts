@@ -11,7 +11,7 @@ declare module "*.py" {
   export default text;
 }
 
-declare module "*.yml" {
+declare module "*.mustache" {
   const text: string;
   export default text;
 }

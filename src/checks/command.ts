@@ -7,7 +7,7 @@ import { endHookProcesses } from "../hooks/processes.js";
 import { systemClock } from "../system/clock.js";
 import { TimeLimitError } from "../system/deadline.js";
 
-/** Each is always set, and empty where there is no value. */
+/** Every variable is always set, and is empty where there is no value. */
 function variablesOf({ url, ip, port, protocol, host, version, via }: CheckTarget): Record<string, string> {
   return {
     CUTOVER_URL: url,
@@ -20,7 +20,10 @@ function variablesOf({ url, ip, port, protocol, host, version, via }: CheckTarge
   };
 }
 
-/** Why it failed, with its last line of output, or null. What it leaves running is ended, since every round runs it anew. */
+/**
+ * Returns null if the command passes, and otherwise the reason with its last line of output. Processes that it leaves
+ * running are ended, because it runs again and again and they would pile up.
+ */
 export async function commandFlaw(
   { command, directory, variables: own, timeoutMs }: CommandCheck,
   target: CheckTarget,

@@ -1,5 +1,6 @@
-// What a hook leaves running on this host when cutover is killed. Its process group is noted in a file, because the
-// marker variable can be dropped, and macOS hides that of a system program such as /bin/sh.
+// Finds and ends the processes that a hook left on this host, even after cutover was killed. They are found in two ways:
+// by a variable that they inherit, and by a file that lists the hook's process group. The file is needed because a
+// process can drop the variable, and because macOS hides the variables of system programs such as /bin/sh.
 import type { ChildProcess } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -49,10 +50,10 @@ function removeSpentNotes(): void {
 }
 
 /**
- * Keeps a note of the members of a detached child's group, until the child exits. Any one of them that still lives
- * proves that the group's number has not passed to a stranger, even when the leader has gone.
+ * Keeps a note of the members of a detached child's group, until the child exits. The system reuses a group's number
+ * once it is empty, so a later run ends the group only if one of the noted members is still in it.
  */
-export function noteGroup(key: string, leader: ChildProcess): void {
+export function noteGroup(key: string, leader: Pick<ChildProcess, "pid" | "once">): void {
   const refresh = (): void => writeNote(noteFile(key), groupMembers(Number(leader.pid)));
   const timer = setInterval(refresh, REFRESH_MS).unref();
   refresh();

@@ -5,8 +5,9 @@ import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { maskedLines } from "../system/masked-stream.js";
 import { excerpt, printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
-import { hookVariables, runCommand } from "./command.js";
+import { runCommand } from "./command.js";
 import { endHookProcesses } from "./processes.js";
+import { hookVariables } from "./variables.js";
 
 const KEPT_LINES = 50;
 const KEPT_CHARACTERS = 8000;
@@ -36,7 +37,7 @@ async function runFunction(
   };
   try {
     return await withinTimeLimit(timeoutMs, context.signal, (limit) =>
-      // What the hook leaves running is still told when the run stops.
+      // The signal outlives the hook, so that work which it leaves running also hears when the run stops.
       run({ ...context, signal: AbortSignal.any([limit, context.signal]), log }),
     );
   } finally {

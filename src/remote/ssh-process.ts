@@ -1,29 +1,29 @@
-// OpenSSH's programs as child processes: what they print, how they end, and one that stays to share its connection.
-import { spawn, type ChildProcess } from "node:child_process";
-import { randomUUID } from "node:crypto";
+// One run of the `ssh` program: what it is given, and what its end means.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
-import { StringDecoder } from "node:string_decoder";
-import { codeOf, CutoverError } from "../contracts/errors.js";
+import type { ResultPromise } from "execa";
+import { codeOf } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
-import { ifPossible } from "../system/attempts.js";
 import { systemClock } from "../system/clock.js";
-import { withoutCutLine } from "../system/cut-lines.js";
-import { after, withinTimeLimit } from "../system/deadline.js";
-import { MaskedStream } from "../system/masked-stream.js";
-import { excerpt } from "../system/printable.js";
-import { roomToPrint } from "../system/stdio.js";
+import { after, isDoneWithin, withinTimeLimit } from "../system/deadline.js";
+import { sshMissing, unreachable } from "./ssh-errors.js";
+import { readOutput } from "./ssh-output.js";
 
-/** What ssh exits with when the fault is its own. */
+/** ssh exits with this code when the fault is its own, and otherwise with the command's. */
 export const SSH_FAILED = 255;
-const LONGEST_OUTPUT = 2 ** 20;
-const KNOCKING = { forMs: 2500, pauseMs: 30, answerMs: 1000 };
+const PORT_WAIT = { totalMs: 2500, pauseMs: 30, answerMs: 1000 };
+
+/** How to start `ssh` for one machine. */
+export interface Login {
+  /** The last argument is the machine's address, so a command can follow. */
+  args: string[];
+  options: { cwd: string; env: Record<string, string> };
+}
 
 export interface Reply {
   code: number;
-  /** Not masked, and only its last whole lines where it is long. */
+  /** It is not masked. Of a long output, only the last whole lines are kept. */
   stdout: string;
   stderr: string;
 }
@@ -36,154 +36,53 @@ export interface Call {
   onLine?: (line: string) => void;
 }
 
-export function sshMissing(cause?: unknown): CutoverError {
-  const hint = "Install OpenSSH's client, such as with `apt-get install openssh-client`.";
-  return new CutoverError("ssh-missing", "`ssh`, `ssh-agent` and `ssh-add` are needed, and one of them does not run.", {
-    hint,
-    cause,
-  });
-}
-
-export function unreachable({ machine, ip }: Host, stderr: string, hint = ""): CutoverError {
-  const said = /host key verification failed/i.test(stderr)
-    ? "it has another host key than the one that cutover knows"
-    : excerpt(stderr.trim().split("\n").at(-1) ?? "", 200).replace(/^ssh: |\.$/g, "") || "the connection was lost";
-  const advice = /permission denied \(|account is currently not available/i.test(stderr)
-    ? "Check that `ssh.from` has this runner's address, and that `ssh.user` is a new user, or one with a home and a shell."
-    : "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.";
-  return new CutoverError("ssh-unreachable", `SSH to machine ${machine} at ${ip} failed: ${said}.`, {
-    hint: hint || advice,
-    transient: true,
-  });
-}
-
-/** A new machine that refuses connections is about to start sshd. Each try that fails would cost a lookup in the cloud. */
-export async function outwaitRefusal(ip: string, port: number, signal: AbortSignal): Promise<void> {
-  for (const leftMs = after(systemClock, KNOCKING.forMs); leftMs() > 0;) {
-    const socket = connect(port, ip);
-    const knock = withinTimeLimit(KNOCKING.answerMs, signal, () => once(socket, "connect"));
-    const fault = await knock.then(() => undefined, codeOf).finally(() => socket.destroy());
-    if (fault !== "ECONNREFUSED") return;
-    await systemClock.sleep(KNOCKING.pauseMs, signal);
-  }
-}
-
-/** Its result fills as the pipe is read. */
-function collect(
-  pipe: Readable | null,
-  onText: ((text: string) => void) | undefined,
-  onBytes?: Call["onBytes"],
-): { text: string; isText: boolean } {
-  const kept = { text: "", isText: true };
-  let isInCutLine = false;
-  const masked = onText && new MaskedStream(onText);
-  const [decoder, strict] = [new StringDecoder(), new TextDecoder("utf-8", { fatal: true })];
-  const take = (chunk: string, bytes?: Buffer): void => {
-    kept.isText &&= ifPossible(() => strict.decode(bytes, { stream: bytes !== undefined })) !== undefined;
-    kept.text += chunk;
-    if (isInCutLine || kept.text.length > LONGEST_OUTPUT) {
-      const end = kept.text.slice(-LONGEST_OUTPUT);
-      isInCutLine = !end.includes("\n");
-      kept.text = withoutCutLine(end);
-    }
-    masked?.write(chunk);
-  };
-  pipe?.on("end", () => {
-    take(decoder.end());
-    masked?.flush();
-  });
-  pipe?.on("data", (bytes: Buffer) => {
-    if (onBytes) onBytes(bytes);
-    else take(decoder.write(bytes), bytes);
-    if (!masked) return;
-    pipe.pause();
-    void roomToPrint(undefined, Infinity).then(() => pipe.resume());
-  });
-  return kept;
-}
-
-/** `isText`: its standard output was UTF-8. */
-export async function finish(
-  child: ChildProcess,
-  { signal, onOutput, onBytes, onLine }: Call,
-): Promise<Reply & { isText: boolean }> {
-  const stdout = collect(child.stdout, onOutput && ((text) => onOutput(text, "stdout")), onBytes);
-  const stderr = collect(child.stderr, onOutput && ((text) => onOutput(text, "stderr")));
-  if (onLine && child.stdout) createInterface(child.stdout).on("line", onLine);
-  try {
-    const [code] = (await once(child, "close", { signal })) as [number | null];
-    return { code: code ?? SSH_FAILED, stdout: stdout.text, stderr: stderr.text, isText: stdout.isText };
-  } catch (error) {
-    child.kill();
-    signal.throwIfAborted();
-    throw codeOf(error) === "ENOENT" ? sshMissing(error) : error;
-  }
-}
-
-/** A pipe's other end that has gone shows in the exit code. */
-export function send(child: ChildProcess, input: string, { keepsOpen = false } = {}): ChildProcess {
-  child.stdin?.on("error", () => undefined)[keepsOpen ? "write" : "end"](input);
-  return child;
-}
-
 export function asRoot({ user }: Host, command: string): string {
   return user === "root" ? command : `sudo -n ${command}`;
 }
 
-export interface Login {
-  /** They end with the host. */
-  args: string[];
-  options: { cwd: string; env: NodeJS.ProcessEnv };
+/**
+ * Waits a moment while the port refuses connections, as that of a new machine does just before sshd starts. Trying here
+ * is cheap, whereas each SSH call that fails costs a lookup in the cloud.
+ */
+export async function outwaitRefusal(ip: string, port: number, signal: AbortSignal): Promise<void> {
+  for (const leftMs = after(systemClock, PORT_WAIT.totalMs); leftMs() > 0;) {
+    const socket = connect(port, ip);
+    const connected = withinTimeLimit(PORT_WAIT.answerMs, signal, () => once(socket, "connect"));
+    const fault = await connected.then(() => undefined, codeOf).finally(() => socket.destroy());
+    if (fault !== "ECONNREFUSED") return;
+    await systemClock.sleep(PORT_WAIT.pauseMs, signal);
+  }
 }
 
-/** Its own command reads our pipe, so it ends when cutover does, however that happens. So does each of its shells. */
-export class SharedConnection {
-  readonly ready: Promise<void>;
-  isRetired = false;
-  hasEnded = false;
-  private readonly socket = `shared-${randomUUID().slice(0, 8)}`;
-  private readonly master: ChildProcess;
-  private readonly ending: Promise<unknown>;
-  private spare: ChildProcess | undefined;
+/** Throws if ssh could not be started at all. */
+async function exitCodeOf(child: ResultPromise): Promise<number> {
+  const { exitCode, cause } = await child;
+  if (child.pid === undefined) throw codeOf(cause) === "ENOENT" ? sshMissing(cause) : cause;
+  return exitCode ?? SSH_FAILED;
+}
 
-  constructor(
-    readonly host: Host,
-    { args, options }: Login,
-  ) {
-    const master = (this.master = spawn("ssh", ["-T", "-M", "-S", this.socket, ...args, "echo; exec cat"], options));
-    const ended = finish(master, { signal: new AbortController().signal }).then(({ stderr }) => {
-      throw unreachable(host, stderr);
-    });
-    this.ending = ended.catch(() => {
-      this.hasEnded = true;
-      this.retire();
-    });
-    this.ready = Promise.race([once(master.stdout, "data").then(() => undefined), ended]);
-  }
+/** For an `ssh` that is meant to stay connected. Rejects with the reason when it ends. */
+export async function connectionLost(host: Host, child: ResultPromise): Promise<never> {
+  await exitCodeOf(child);
+  throw unreachable(host, String((await child).stderr));
+}
 
-  /** A root shell that waits for its script. Opening one takes two round trips and sudo, so the next is opened meanwhile. */
-  shell({ args, options }: Login): ChildProcess {
-    const open = (): ChildProcess =>
-      spawn("ssh", ["-T", "-S", this.socket, ...args, asRoot(this.host, "sh -s")], options);
-    const { spare } = this;
-    this.spare = undefined;
-    setImmediate(() => {
-      if (!this.isRetired) this.spare ??= ifPossible(open)?.on("error", () => undefined);
-    });
-    return spare?.exitCode === null && spare.signalCode === null ? spare : open();
+/**
+ * Reads the output of an `ssh` that was started with `buffer: false`, until it ends. The signal ends it, and is obeyed
+ * at once: a shared connection may hold the pipes open, and execa's `cancelSignal` would wait for them.
+ */
+export async function finish(
+  child: ResultPromise,
+  { signal, onOutput, onBytes, onLine }: Call,
+): Promise<Reply & { isUtf8: boolean }> {
+  const stdout = readOutput(child.stdout, { onText: onOutput && ((text) => onOutput(text, "stdout")), onBytes });
+  const stderr = readOutput(child.stderr, { onText: onOutput && ((text) => onOutput(text, "stderr")) });
+  if (onLine && child.stdout) createInterface(child.stdout).on("line", onLine);
+  const ended = exitCodeOf(child);
+  try {
+    await isDoneWithin(systemClock, Infinity, ended, signal);
+  } finally {
+    if (signal.aborted) child.kill();
   }
-
-  /** It ends once the scripts that are using it have. */
-  retire(): void {
-    if (!this.isRetired) send(this.master, "");
-    this.isRetired = true;
-    this.spare?.kill();
-    this.spare = undefined;
-  }
-
-  async end(): Promise<void> {
-    this.retire();
-    this.master.kill();
-    await this.ending;
-  }
+  return { code: await ended, stdout: stdout.text, stderr: stderr.text, isUtf8: stdout.isUtf8 };
 }

@@ -1,36 +1,23 @@
-// Stock OpenSSH, with none of the runner's own settings. The client key is in an agent of our own, and never in a file.
-import { spawn, type ChildProcess } from "node:child_process";
+// Runs scripts and commands on machines through stock OpenSSH, ignoring the SSH settings of whoever runs cutover.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CutoverError } from "../contracts/errors.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import { systemClock } from "../system/clock.js";
 import { isDoneWithin } from "../system/deadline.js";
+import { execa } from "../system/execa.js";
 import { shellWord } from "../system/printable.js";
-import { newScratch, removeScratch } from "../system/scratch.js";
 import { sh } from "../system/sh.js";
 import { sha256 } from "../system/sha256.js";
 import type { Keys } from "./keys.js";
-import {
-  asRoot,
-  finish,
-  send,
-  SharedConnection,
-  SSH_FAILED,
-  sshMissing,
-  unreachable,
-  type Call,
-  type Login,
-  type Reply,
-} from "./ssh-process.js";
+import { startAgent, type Agent } from "./ssh-agent.js";
+import { SharedConnection } from "./ssh-connection.js";
+import { sshMissing, unreachable } from "./ssh-errors.js";
+import { asRoot, finish, SSH_FAILED, type Call, type Login, type Reply } from "./ssh-process.js";
 import { Tunnel } from "./tunnel.js";
 
-/** Its input ends when cutover does, however that happens, and then it ends the agent. */
-const KEEPER = 'ssh-agent -D -a agent & exec >&-; read -r _; kill $!; wait; cd /; rm -rf "$1"';
-
-/** Paths are relative to the scratch folder, because ssh gives spaces and percent signs in them a meaning. */
+/** Paths are relative to the agent's folder, because ssh gives spaces and percent signs in them a meaning. */
 const OPTIONS = [
   ...["BatchMode=yes", "LogLevel=ERROR", "ConnectTimeout=5", "ServerAliveInterval=3", "ServerAliveCountMax=5"],
   ...["IdentityFile=client.pub", "IdentitiesOnly=yes", "PreferredAuthentications=publickey"],
@@ -45,21 +32,22 @@ const PRELUDE =
   "set -eu\numask 077\nexport LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n";
 
 export async function assertInstalled(signal: AbortSignal): Promise<void> {
-  const asking = spawn("sh", ["-c", "command -v ssh && command -v ssh-agent && command -v ssh-add"]);
-  if ((await finish(asking, { signal })).code !== 0) throw sshMissing();
+  const lookUp = "command -v ssh && command -v ssh-agent && command -v ssh-add";
+  const { failed } = await execa("sh", ["-c", lookUp], { cancelSignal: signal });
+  signal.throwIfAborted();
+  if (failed) throw sshMissing();
 }
 
 export class Ssh {
-  private agent: { folder: string; keeper: ChildProcess; ready: Promise<void> } | null = null;
-  /** A login costs more than most scripts, so those for one machine share a connection. */
+  private agent: Agent | null = null;
   private connections: SharedConnection[] = [];
   private readonly tunnels = new Map<string, Tunnel>();
 
   constructor(private readonly keys: Keys) {}
 
   /**
-   * Runs a script as root. It travels on standard input, so its values are on no command line as long as only the shell's
-   * own commands get them. With `endsWithUs`, it is ended when the connection is.
+   * Runs a script as root. The script travels on standard input, so a secret in it shows on no command line, as long as
+   * it is only passed to the shell's built-in commands. With `endsWithUs`, the script is ended when the connection is.
    */
   async run(host: Host, script: string, call: Call & { endsWithUs?: boolean }): Promise<Reply> {
     const login = await this.prepare(host, call.signal);
@@ -67,13 +55,15 @@ export class Ssh {
     const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
     try {
       await isDoneWithin(systemClock, Infinity, connection.ready, call.signal);
-      const input = `${PRELUDE}main() {\n${script}\n}\n${main}\n`;
-      const reply = await finish(send(connection.shell(login), input, { keepsOpen: call.endsWithUs }), call);
+      const shell = connection.shell(login);
+      shell.stdin?.write(`${PRELUDE}main() {\n${script}\n}\n${main}\n`);
+      if (!call.endsWithUs) shell.stdin?.end();
+      const reply = await finish(shell, call);
       if (reply.code === SSH_FAILED) throw unreachable(host, reply.stderr);
       if (reply.code !== 0 && reply.stdout === NO_SHELL) throw unreachable(host, reply.stdout);
       return reply;
     } catch (error) {
-      // The connection may be what hangs.
+      // The fault may lie in the connection, so the next script gets a new one.
       connection.retire();
       throw error;
     }
@@ -83,14 +73,15 @@ export class Ssh {
   async attach(host: Host, command: string, terminal: Terminal, { lostHint = "" } = {}): Promise<number> {
     const { args, options } = await this.prepare(host, terminal.signal);
     const isLive = hasTerminal(terminal);
-    // A command may exit with ssh's own code. This file tells the two apart.
+    // The command itself may exit with 255, as ssh does when it fails. It then leaves this file, to tell the two apart.
     const marker = `/run/cutover-exit-${randomUUID()}`;
     const script = command + sh`code=$?; [ $code != ${SSH_FAILED} ] || touch ${marker}; exit $code`;
-    const child = spawn("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, `sh -c ${shellWord(script)}`)], {
+    const child = execa("ssh", [isLive ? "-t" : "-T", ...args, asRoot(host, `sh -c ${shellWord(script)}`)], {
       ...options,
+      buffer: false,
       stdio: isLive ? "inherit" : [terminal.attach ? "inherit" : "ignore", "pipe", "pipe"],
     });
-    const { code, stderr, isText } = await finish(child, terminal);
+    const { code, stderr, isUtf8 } = await finish(child, terminal);
     const isOwnCode = (): Promise<boolean> =>
       this.run(host, sh`rm ${marker}`, { signal: terminal.signal }).then(
         (reply) => reply.code === 0,
@@ -100,13 +91,13 @@ export class Ssh {
       terminal.signal.throwIfAborted();
       throw unreachable(host, stderr, lostHint);
     }
-    if (isText || code !== 0) return code;
+    if (isUtf8 || code !== 0) return code;
     throw new CutoverError("binary-output", "The command succeeded, but its output is not UTF-8, and was altered.", {
       hint: "`cutover exec --raw` passes it on byte for byte, and masks no secret in it.",
     });
   }
 
-  /** A caller that gives up leaves the tunnel to open, so that a slow login serves a later call. */
+  /** If the signal aborts, the tunnel goes on opening, so that a slow login still serves a later call. */
   async tunnel(host: Host, port: number, signal: AbortSignal): Promise<{ host: string; port: number }> {
     const login = await this.prepare(host, signal);
     const key = `${host.machine} ${host.ip} ${port}`;
@@ -119,16 +110,16 @@ export class Ssh {
   }
 
   async close(): Promise<void> {
-    if (!this.agent) return;
-    const { folder, keeper } = this.agent;
+    const { agent } = this;
     this.agent = null;
     await Promise.all([...this.connections.splice(0), ...this.tunnels.values()].map((connection) => connection.end()));
-    if (keeper.exitCode === null && keeper.signalCode === null && keeper.pid !== undefined)
-      await once(send(keeper, ""), "exit");
-    removeScratch(folder);
+    await agent?.end();
   }
 
-  /** A new host key gets a new connection, which shows that the machine does use it. The earlier one serves meanwhile. */
+  /**
+   * When a machine has replaced its first host key, a new connection is opened, which proves that the machine uses the
+   * new key. Scripts use the earlier connection until that one is ready.
+   */
   private connectionTo(host: Host, login: Login): SharedConnection {
     this.connections = this.connections.filter(({ hasEnded }) => !hasEnded);
     const open = this.connections.filter(
@@ -150,44 +141,19 @@ export class Ssh {
       throw new CutoverError("ssh-key-missing", "The store has no SSH key for this environment.", { hint });
     }
     signal.throwIfAborted();
-    const { folder, ready } = (this.agent ??= startAgent(client.privateKey, client.publicKey));
+    const { options, ready } = (this.agent ??= startAgent(client));
     await ready;
     signal.throwIfAborted();
     const known = [host.ownKey, host.isFirstContact && first.publicKey]
       .flatMap((key) => (key ? `machine ${key}\n` : []))
       .join("");
     const file = `known-${sha256(known).slice(0, 16)}`;
-    if (!existsSync(join(folder, file))) writeFileSync(join(folder, file), known);
+    if (!existsSync(join(options.cwd, file))) writeFileSync(join(options.cwd, file), known);
     const settings = [...OPTIONS, `UserKnownHostsFile=${file}`].flatMap((option) => ["-o", option]);
-    return { args: ["-F", "/dev/null", ...settings, "-l", host.user, "--", host.ip], options: optionsIn(folder) };
+    return { args: ["-F", "/dev/null", ...settings, "-l", host.user, "--", host.ip], options };
   }
 }
 
 export function hasTerminal({ attach, onBytes }: Terminal): boolean {
   return attach === true && !onBytes && process.stdin.isTTY && process.stdout.isTTY;
-}
-
-function optionsIn(folder: string): { cwd: string; env: NodeJS.ProcessEnv } {
-  return { cwd: folder, env: { ...process.env, SSH_AUTH_SOCK: "agent" } };
-}
-
-function startAgent(
-  privateKey: string,
-  publicKey: string,
-): { folder: string; keeper: ChildProcess; ready: Promise<void> } {
-  const folder = newScratch();
-  writeFileSync(join(folder, "client.pub"), `${publicKey}\n`);
-  const keeper = spawn("sh", ["-c", KEEPER, "cutover-ssh", folder], {
-    ...optionsIn(folder),
-    detached: true,
-    stdio: ["pipe", "pipe", "ignore"],
-  });
-  const load = async (): Promise<void> => {
-    // The agent prints its address once it listens.
-    await Promise.race([once(keeper.stdout, "data"), once(keeper.stdout, "end"), once(keeper, "exit")]);
-    const adding = send(spawn("ssh-add", ["-q", "-"], optionsIn(folder)), privateKey);
-    const { code, stderr } = await finish(adding, { signal: AbortSignal.timeout(30_000) });
-    if (code !== 0) throw sshMissing(stderr);
-  };
-  return { folder, keeper, ready: load() };
 }

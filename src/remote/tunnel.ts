@@ -1,17 +1,16 @@
-// A port on this runner's loopback that leads to a port of a machine, for checks where only its balancer may connect.
-// It has an SSH connection of its own, so that a script which is cut short cuts no check.
-import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
+// Forwards a port on this host's loopback to a port of a machine, so that checks can reach a machine that admits only
+// its balancer. A tunnel has an SSH connection of its own, so that cutting a script short does not also cut a check.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
-import { createInterface, type Interface } from "node:readline";
 import type { Host } from "../contracts/remote.js";
-import { finish, unreachable, type Login } from "./ssh-process.js";
+import { execa } from "../system/execa.js";
+import { unreachable } from "./ssh-errors.js";
+import { connectionLost, type Login } from "./ssh-process.js";
 
 const LOOPBACK = "127.0.0.1";
-const NEVER = new AbortController().signal;
 
-/** It names the address that sshd was reached at, and then echoes our pipe, so it ends when cutover does. */
+/** Prints the address that sshd was reached at, and then echoes our pipe, so the connection ends when cutover does. */
 const COMMAND = 'echo "cutover $SSH_CONNECTION"; exec cat';
 
 async function freePort(): Promise<number> {
@@ -24,8 +23,8 @@ async function freePort(): Promise<number> {
 
 export class Tunnel {
   hasEnded = false;
-  private readonly master: ChildProcessWithoutNullStreams;
-  private readonly lines: Interface;
+  private readonly master;
+  private readonly lines: AsyncIterator<string>;
   /** Rejects with the reason when the connection ends. */
   private readonly lost: Promise<never>;
   private readonly opened: Promise<number>;
@@ -33,18 +32,16 @@ export class Tunnel {
 
   constructor(host: Host, port: number, { args, options }: Login) {
     const socket = `tunnel-${randomUUID().slice(0, 8)}`;
-    this.master = spawn("ssh", ["-T", "-M", "-S", socket, ...args, COMMAND], options);
-    this.master.stdin.on("error", () => undefined);
-    this.lines = createInterface(this.master.stdout);
-    this.lost = finish(this.master, { signal: NEVER }).then(({ stderr }) => {
-      throw unreachable(host, stderr);
-    });
-    // Its own address, and not its loopback: an app that listens only there would pass, and the balancer would not reach it.
+    this.master = execa("ssh", ["-T", "-M", "-S", socket, ...args, COMMAND], { ...options, buffer: { stdout: false } });
+    this.lines = this.master.iterable();
+    this.lost = connectionLost(host, this.master);
+    // The tunnel leads to the machine's own address. Through its loopback, an app that listens only there would pass the
+    // checks, although the balancer cannot reach it.
     const forward = async (): Promise<number> => {
       const [own, local] = await Promise.all([this.line(/cutover \S+ \d+ ([\da-f.:]+) \d+$/), freePort()]);
       const order = ["-S", socket, "-O", "forward", "-L", `${LOOPBACK}:${local}:[${own}]:${port}`];
-      const { code, stderr } = await finish(spawn("ssh", [...order, ...args], options), { signal: NEVER });
-      if (code !== 0) throw unreachable(host, stderr);
+      const { failed, stderr } = await execa("ssh", [...order, ...args], options);
+      if (failed) throw unreachable(host, stderr);
       return local;
     };
     this.opened = Promise.race([forward(), this.lost]);
@@ -61,24 +58,21 @@ export class Tunnel {
   async end(): Promise<void> {
     this.hasEnded = true;
     this.master.kill();
-    await this.lost.catch(() => undefined);
+    await this.master;
   }
 
   private ping(): Promise<unknown> {
     this.master.stdin.write("ping\n");
-    return Promise.race([this.line(/^(ping)$/), this.lost]);
+    return this.line(/^(ping)$/);
   }
 
-  /** The group of the next line that matches. A login script may print others. */
-  private line(pattern: RegExp): Promise<string> {
-    return new Promise((resolve) => {
-      const look = (line: string): void => {
-        const [, found] = pattern.exec(line) ?? [];
-        if (found === undefined) return;
-        this.lines.off("line", look);
-        resolve(found);
-      };
-      this.lines.on("line", look);
-    });
+  /** Waits for a line that matches, and returns the pattern's group. A login script may print other lines first. */
+  private async line(pattern: RegExp): Promise<string> {
+    for (;;) {
+      const next = await this.lines.next();
+      if (next.done) return this.lost;
+      const [, found] = pattern.exec(next.value) ?? [];
+      if (found !== undefined) return found;
+    }
   }
 }

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { startDetached } from "../../src/platforms/local/host.js";
+import { startDetached } from "../../src/platforms/local/detached.js";
 import { machineRecords, makeFolder } from "../../src/platforms/local/records.js";
 import { executablePath } from "../../src/system/paths.js";
 import { identifyProcess, sendSignal } from "../../src/system/processes.js";

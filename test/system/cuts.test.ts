@@ -1,9 +1,10 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ENDING_OF, latestLine, TAILS } from "../../src/remote/last-lines.js";
 import { finish } from "../../src/remote/ssh-process.js";
+import { execa } from "../../src/system/execa.js";
 import { secret } from "../../src/system/secrets.js";
 import { scratchFolder } from "../support/scratch.js";
 import { knowing } from "./fresh-secrets.js";
@@ -75,7 +76,7 @@ describe("on a machine", () => {
   });
 
   test("nor does what is kept of a very long reply", async () => {
-    const child = spawn("sh", ["-c", "head -c 3000000 /dev/zero | tr '\\0' x; echo; echo last"]);
+    const child = execa("sh", ["-c", "head -c 3000000 /dev/zero | tr '\\0' x; echo; echo last"], { buffer: false });
     expect((await finish(child, { signal: new AbortController().signal })).stdout.slice(0, 20)).toBe("last\n");
   });
 });

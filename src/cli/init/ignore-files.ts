@@ -1,8 +1,8 @@
 // Keeps the secrets beside a config out of git, and out of the app's image.
-import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ifPossible } from "../../system/attempts.js";
+import { execa } from "../../system/execa.js";
 
 /** Each rule to add, and the rules that decide about the same name. */
 type Rules = Record<string, RegExp>;
@@ -40,8 +40,8 @@ export function ignoreRules(directory: string, hasImage: boolean): { path: strin
   ];
 }
 
-/** No rule helps a file that git has already. */
-export function isEnvFileTracked(directory: string): boolean {
-  const { stdout } = spawnSync("git", ["ls-files", "--", ".env"], { cwd: directory, encoding: "utf8", timeout: 5000 });
+/** Whether git already tracks the .env file, in which case an ignore rule does not keep it out. */
+export async function isEnvFileTracked(directory: string): Promise<boolean> {
+  const { stdout } = await execa("git", ["ls-files", "--", ".env"], { cwd: directory, timeout: 5000 });
   return stdout === ".env\n";
 }

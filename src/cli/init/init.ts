@@ -177,7 +177,7 @@ export async function init(
   }));
   const files = [...created, ...ignored].map(({ path, written }) => ({ path: relative(cwd, path), written }));
 
-  const isCommitted = existing === null && existsSync(join(directory, ".env")) && isEnvFileTracked(directory);
+  const isCommitted = existing === null && existsSync(join(directory, ".env")) && (await isEnvFileTracked(directory));
   const warnings = [
     existing !== null &&
       (service ?? flags.platform) &&

@@ -1,14 +1,15 @@
 // HAProxy's keeper. It starts HAProxy from the records whenever none runs, and passes each recorded move on to it. Since
 // it alone does that, a command that is killed cannot leave the records and HAProxy apart.
-import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { watch } from "node:fs";
 import { messageOf } from "../../contracts/errors.js";
 import { systemClock } from "../../system/clock.js";
+import { execa } from "../../system/execa.js";
 import { identifyProcess } from "../../system/processes.js";
 import { poll } from "../common.js";
+import { answerParent, receiveOrders, STARTED } from "./detached.js";
 import { command, CONFIG_FILE, MAP_FILE, requireHaproxy, runningSplit, splitEntry, writeFiles } from "./haproxy.js";
-import { answerParent, isAlive, listenError, receiveOrders, STARTED } from "./host.js";
+import { isAlive, listenError } from "./host.js";
 import { addressRecords, socketOf, type Site } from "./records.js";
 
 const START_MS = 10_000;
@@ -26,21 +27,23 @@ async function startHaproxy(): Promise<void> {
   const code = await listenError(site.port);
   if (code !== null) throw new Error(code);
   writeFiles(site);
-  const child = spawn(requireHaproxy(site), ["-db", "-f", CONFIG_FILE], {
+  const haproxy = execa(requireHaproxy(site), ["-db", "-f", CONFIG_FILE], {
     cwd: records.folder,
-    env: { ...process.env, CUTOVER_SOCKET: socketOf(site) },
-    stdio: ["ignore", "ignore", "pipe"],
+    env: { CUTOVER_SOCKET: socketOf(site) },
+    stdin: "ignore",
+    stdout: "ignore",
+    // Only what it says as it starts is of use. HAProxy runs on when execa stops reading.
+    maxBuffer: 100_000,
   });
-  let said = "";
-  child.stderr.on("data", (chunk: Buffer) => (said = (said + chunk.toString()).slice(-1000)));
-  child.on("exit", () => news.emit("news"));
-  await once(child, "spawn");
-  const identity = identifyProcess(child.pid ?? 0);
+  if (haproxy.pid === undefined) throw (await haproxy).cause;
+  void haproxy.then(() => news.emit("news"));
+  const identity = identifyProcess(haproxy.pid);
   if (identity) records.write("haproxy", identity);
   await poll("host", START_MS, async () => !isAlive(identity) || (await answers()));
   if (isAlive(identity) && (await answers())) return;
-  child.kill("SIGKILL");
-  throw new Error(`HAProxy did not start: ${said.trim()}`);
+  haproxy.kill("SIGKILL");
+  const { stderr } = await haproxy;
+  throw new Error(`HAProxy did not start: ${stderr.slice(-1000).trim()}`);
 }
 
 async function tend(): Promise<void> {
@@ -64,7 +67,7 @@ news.on("news", () => (hasNews = true));
 watch(records.folder, (_event, name) => name === "split.json" && news.emit("news")).on("error", () => undefined);
 answerParent(STARTED);
 
-// It gives way to a later keeper.
+// This keeper exits once the records name another one.
 while (records.read("balancer")?.process?.pid === process.pid) {
   if (!hasNews) await once(news, "news", { signal: AbortSignal.timeout(LOOK_MS) }).catch(() => undefined);
   hasNews = false;

@@ -7,7 +7,8 @@ import { codeOf, messageOf } from "../../contracts/errors.js";
 import { ifPossible } from "../../system/attempts.js";
 import { identifyProcess } from "../../system/processes.js";
 import { targetOf, type Target } from "./forwarder.js";
-import { answerParent, LOOPBACK, receiveOrders, STARTED } from "./host.js";
+import { answerParent, receiveOrders, STARTED } from "./detached.js";
+import { LOOPBACK } from "./host.js";
 import { countRequests, RequestLog, type Counter } from "./http-counter.js";
 import { addressRecords, machineRecords, type Site } from "./records.js";
 

@@ -1,11 +1,14 @@
 // Runs one machine's command, saves its output and records how it ended. It never restarts the command. It lives until
 // the machine is removed, so that the number of its process group cannot pass to a stranger.
-import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
+import type { ResultPromise } from "execa";
 import { codeOf, messageOf } from "../../contracts/errors.js";
+import { waitAtMost } from "../../system/deadline.js";
+import { execa } from "../../system/execa.js";
 import { identifyProcess } from "../../system/processes.js";
 import { registerSecret } from "../../system/secrets.js";
-import { answerParent, receiveOrders, STARTED } from "./host.js";
+import { answerParent, receiveOrders, STARTED } from "./detached.js";
 import { saveOutput } from "./machine-log.js";
 import { withTether, type SupervisorOrders } from "./machines.js";
 import { machineRecords } from "./records.js";
@@ -30,28 +33,29 @@ function whyExited(code: number): string {
   return `exited with code ${code}${code === 0 ? advice : ""}`;
 }
 
-/** `ended` gives the reason. */
+async function whyEnded(app: ResultPromise): Promise<string> {
+  if (app.pid === undefined) return whyNotStarted((await app).cause);
+  await once(app, "exit");
+  await waitAtMost(LAST_OUTPUT_MS, app);
+  return app.signalCode ? `was killed by ${app.signalCode}` : whyExited(app.exitCode ?? 0);
+}
+
+/** `ended` resolves to the reason, once the command has ended. */
 function start(): { pid: number | undefined; ended: Promise<string> } {
   try {
     const app = withTether(records.folder, (tether) =>
-      spawn(program, args, {
+      execa(program, args, {
         cwd: directory,
-        env: { ...process.env, PWD: directory, ...env },
-        stdio: ["ignore", "pipe", "pipe", ...tether],
+        env: { PWD: directory, ...env },
+        // execa takes any file descriptor, but its types name only those up to 9.
+        stdio: ["ignore", "pipe", "pipe", ...(tether as ("ignore" | 9)[])],
+        buffer: false,
+        // The app may take its time to stop. Whoever removes the machine decides when to kill it.
+        forceKillAfterDelay: false,
       }),
     );
-    const ended = new Promise<string>((resolve) => {
-      app.on("error", (error) => resolve(whyNotStarted(error)));
-      app.on("exit", (code, signal) => {
-        const report = (): void => resolve(signal ? `was killed by ${signal}` : whyExited(code ?? 0));
-        app.on("close", report);
-        setTimeout(report, LAST_OUTPUT_MS);
-      });
-    });
-    saveOutput(
-      records.folder,
-      [app.stdout, app.stderr].filter((pipe) => pipe !== null),
-    );
+    const ended = whyEnded(app);
+    saveOutput(records.folder, [app.stdout, app.stderr]);
     process.on("SIGTERM", () => {
       app.kill("SIGTERM");
       void ended.then(() => process.exit());

@@ -10,7 +10,8 @@ import { systemClock } from "../../system/clock.js";
 import { groupsOf, identifyProcess, markedProcesses, processesHolding, processState } from "../../system/processes.js";
 import { sendSignal, type ProcessIdentity } from "../../system/processes.js";
 import { poll } from "../common.js";
-import { freePort, isAlive, listenError, LOOPBACK, startDetached } from "./host.js";
+import { startDetached } from "./detached.js";
+import { freePort, isAlive, listenError, LOOPBACK } from "./host.js";
 import { addressRecords, MACHINE_PREFIX, machineFolders, machineRecords, makeFolder, removeFolder } from "./records.js";
 import type { MachineRecords, Site, Stop } from "./records.js";
 
