@@ -11,7 +11,11 @@ const IMAGE = "traefik/whoami:v1.10";
 
 test(`a deploy and a rollback on a real ${LIVE_PLATFORM} account lose no request`, async () => {
   const configWith = (maxHold: string) =>
-    serviceConfig(LIVE_PLATFORM as "digitalocean" | "ec2", `${LIVE_APP}-hold`, "test", { image: IMAGE })
+    serviceConfig(
+      LIVE_PLATFORM as "digitalocean" | "ec2",
+      { app: `${LIVE_APP}-hold`, environment: "test" },
+      { image: IMAGE, domains: [] },
+    )
       .replace(/region: "[^"]+"/, `region: ${JSON.stringify(LIVE_REGION)}`)
       .replace(/image: \(.*/, `image: "${IMAGE}",`)
       .replace("port: 3000", "port: 80")
