@@ -1,6 +1,7 @@
 // Runs a hook or a check that is a command. It gets no shell, and a process group of its own so that all of it can be ended.
 import { once } from "node:events";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { codeOf, messageOf } from "../contracts/errors.js";
 import { waitAtMost, withinTimeLimit } from "../system/deadline.js";
@@ -41,7 +42,7 @@ function notStarted(program: string, cause: unknown): Error {
  * Passes on a pipe's lines, no faster than they can be printed. Returns a function that stops this. Output that comes
  * later is dropped, and does not keep cutover alive.
  */
-function passLines(pipe: Socket, exited: Promise<unknown>, onLine: (line: string) => void): () => void {
+function passLines(pipe: Readable, exited: Promise<unknown>, onLine: (line: string) => void): () => void {
   const lines = maskedLines(onLine);
   let hasExited = false;
   const receive = (chunk: string): void => {
@@ -57,7 +58,8 @@ function passLines(pipe: Socket, exited: Promise<unknown>, onLine: (line: string
     pipe.resume();
   });
   return () => {
-    pipe.off("data", receive).resume().unref();
+    pipe.off("data", receive).resume();
+    if (pipe instanceof Socket) pipe.unref();
     lines.flush();
   };
 }
@@ -78,7 +80,7 @@ export async function runCommand([program = "", ...args]: string[], options: Com
   if (child.pid === undefined) throw notStarted(program, (await child).cause);
 
   const exited = once(child, "exit");
-  const stops = [child.stdout, child.stderr].map((pipe) => passLines(pipe as Socket, exited, options.onLine));
+  const stops = [child.stdout, child.stderr].map((pipe) => passLines(pipe, exited, options.onLine));
   noteGroup(key, child);
   const group = -child.pid;
   const killGroup = (): void => sendSignal(group, "SIGKILL");

@@ -1,4 +1,4 @@
-import type { HookContext, HookFunction } from "../contracts/config.js";
+import type { Hook, HookContext, HookFunction } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { HookRunner } from "../contracts/hooks.js";
 import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
@@ -45,7 +45,7 @@ async function runFunction(
   }
 }
 
-function hookFailed({ hook }: HookContext, error: unknown, output: string): CutoverError {
+function hookFailed({ hook }: HookContext, run: Hook["run"], error: unknown, output: string): CutoverError {
   const reason = excerpt(messageOf(error), LONGEST_REASON).replace(/\.$/, "");
   const hint =
     error instanceof TimeLimitError
@@ -54,6 +54,8 @@ function hookFailed({ hook }: HookContext, error: unknown, output: string): Cuto
   return new CutoverError("hook-failed", `The ${hook} hook failed: ${reason}.`, {
     hint,
     diagnostics: output || undefined,
+    // A function's reason is whatever it threw, whereas a command's is in cutover's own words.
+    quotes: Array.isArray(run) || reason === "" ? [] : [reason],
   });
 }
 
@@ -79,7 +81,7 @@ export function createHookRunner(directory: string): HookRunner {
         return tail(typeof returned === "string" ? linesOf(returned).map(printable) : kept);
       } catch (error) {
         context.signal.throwIfAborted();
-        throw hookFailed(context, error, tail(kept));
+        throw hookFailed(context, run, error, tail(kept));
       }
     },
   };

@@ -79,6 +79,7 @@ describe("a command", () => {
     const error = await done.catch((thrown) => thrown);
     expect(error).toMatchObject({ code: "hook-failed", message: "The migrate hook failed: exited with code 3." });
     expect(error.diagnostics).toMatch(/^4952\n[\d\n]+5000\nno table$/);
+    expect(error.quotes).toEqual([]);
     expect(lines).toHaveLength(5001);
   });
 
@@ -196,6 +197,7 @@ describe("a function", () => {
     await expect(done).rejects.toMatchObject({
       message: "The migrate hook failed: [secret] was refused.",
       diagnostics: "connecting",
+      quotes: ["[secret] was refused"],
     });
   });
 
