@@ -25,22 +25,6 @@ const INLINED = [
   "zod",
 ];
 
-/**
- * Loads jiti and Node's own modules by `require`. To `import` the first, Node parses it three times: for its format, for its
- * exports, and to run it. To `import` one of its own, it loads all that this would have loaded on demand.
- */
-const required = {
-  name: "required",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^(jiti$|node:)/ }, ({ path, kind }) =>
-      kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
-    );
-    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
-      contents: `module.exports = require("${path}");`,
-    }));
-  },
-};
-
 const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
 
 function licenceNotices(inputs) {
@@ -64,10 +48,13 @@ const executables = readdirSync(join(root, "src"), { recursive: true })
 const { dependencies, peerDependencies } = manifestIn(root);
 
 rmSync(dist, { recursive: true, force: true });
-const common = {
+const { metafile } = await build({
+  entryPoints: [{ in: join(root, "src/index.ts"), out: "index" }, ...executables],
   absWorkingDir: root,
   outdir: dist,
   bundle: true,
+  splitting: true,
+  chunkNames: "chunks/[name]-[hash]",
   format: "esm",
   platform: "node",
   target: "node20",
@@ -75,37 +62,10 @@ const common = {
   preserveSymlinks: true,
   // Only the ES build of the AWS SDK lets its unused commands be left out.
   mainFields: ["module", "main"],
-  plugins: [required],
-  // Unused here, and reading it makes Node load its own copy of undici.
-  define: { "globalThis.Headers": "undefined" },
   metafile: true,
   logLevel: "warning",
   // The CommonJS packages among the inlined ones require Node's own modules.
   banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-};
-const isCommandLine = ({ out }) => out === "cutover";
-const builds = await Promise.all([
-  // The parser is built apart, as one file, so that `--help` loads no other. It imports dist/run.js for a command.
-  build({
-    ...common,
-    entryPoints: executables.filter(isCommandLine),
-    external: ["./run.js"],
-    minifyWhitespace: true,
-    lineLimit: 120,
-  }),
-  build({
-    ...common,
-    entryPoints: [
-      { in: join(root, "src/index.ts"), out: "index" },
-      { in: join(root, "src/cli/run.ts"), out: "run" },
-      ...executables.filter((entry) => !isCommandLine(entry)),
-    ],
-    minifyWhitespace: true,
-    lineLimit: 120,
-    chunkNames: "chunks/[name]-[hash]",
-    splitting: true,
-  }),
-]);
-const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
-writeFileSync(join(dist, "THIRD-PARTY-LICENSES.txt"), licenceNotices(inputs));
+});
+writeFileSync(join(dist, "THIRD-PARTY-LICENSES.txt"), licenceNotices(Object.keys(metafile.inputs)));
 for (const { out } of executables) chmodSync(join(dist, `${out}.js`), 0o755);

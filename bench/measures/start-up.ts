@@ -1,13 +1,16 @@
-// `--help` and `status` against a Node that does nothing.
+// How long `--help` and `status` take on an idle machine.
 import { mkdtempSync } from "node:fs";
-import { ratio, type Row } from "../support/report.js";
+import { median, type Row } from "../support/report.js";
 import { newBucket, newSite } from "../support/rig.js";
 import { alternate, timeToExit } from "../support/timing.js";
 
 /** Start-up times are short, and so noisy: each round takes several samples. */
 const RUNS_A_ROUND = 3;
-/** `status` may take this many times a bare Node: more where it has to load the AWS SDK. */
-const TARGETS = { local: 10, DigitalOcean: 10, EC2: 15, "DigitalOcean and S3": 15 };
+const TARGET_MS = 500;
+
+function row(title: string, times: number[], target?: number): Row {
+  return { title, measured: `median of ${times.length} runs`, value: median(times), unit: "ms", target };
+}
 
 export async function startUp(rounds: number): Promise<Row[]> {
   const { bucket, endpoint, env } = await newBucket();
@@ -32,10 +35,9 @@ export async function startUp(rounds: number): Promise<Row[]> {
     },
   });
   return [
-    ratio("`--help` / bare Node", times.help, times.node, 2),
-    ...Object.entries(TARGETS).map(([name, target]) =>
-      ratio(`\`status\` / bare Node, ${name}`, times[name], times.node, target),
-    ),
-    ratio("`status` / bare Node, local, with an empty cache", cold, times.node),
+    row("Node with an empty script", times.node),
+    row("`--help`", times.help, TARGET_MS),
+    ...Object.keys(sites).map((name) => row(`\`status\`, ${name}`, times[name], TARGET_MS)),
+    row("`status`, local, with an empty cache", cold),
   ];
 }

@@ -27,7 +27,7 @@ function combine(command: Command, environments: CommandResult[]): CommandResult
   const { outcome, error } = worst;
   return {
     ...blankResult(command),
-    // "healthy" would speak for an environment that was not probed.
+    // A busy environment was not checked, so the whole cannot be called healthy.
     outcome: outcome === "healthy" && environments.some((one) => one.outcome === "busy") ? "busy" : outcome,
     app: environments.find(({ app }) => app !== null)?.app ?? null,
     warnings: environments.flatMap(({ environment, warnings }) =>
@@ -38,7 +38,7 @@ function combine(command: Command, environments: CommandResult[]): CommandResult
   };
 }
 
-/** They run side by side, so that one that hangs delays no other's alarm or rollback. */
+/** The environments run side by side, so that one that hangs does not delay another's alarm or rollback. */
 export async function runOnAll(command: Command, flags: Flags, host: Host): Promise<CommandResult> {
   const { config, env, metricsFile, rollback, viaDns, lockWait } = flags;
   if (env !== undefined) throw invalid("usage", "--all and --env do not go together.", "Leave one out.");

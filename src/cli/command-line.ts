@@ -1,4 +1,4 @@
-// From the arguments to what they ask for.
+// Parses the arguments into a command, or into the help or a usage error.
 import { CommanderError, type Command } from "commander";
 import type { ErrorReport } from "../contracts/results.js";
 import { ownManifest } from "../system/paths.js";
@@ -51,7 +51,7 @@ export function parse(argv: string[]): CommandLine {
   };
   if (!stop && !version) return commandLine;
 
-  // Parsing may have stopped short of the flag.
+  // Parsing may have stopped before it reached --json.
   commandLine.flags.json = argv.slice(0, [...argv, "--"].indexOf("--")).includes("--json");
   const refuse = (complaint: string): CommandLine => ({
     ...commandLine,
@@ -59,7 +59,7 @@ export function parse(argv: string[]): CommandLine {
   });
   if (stop?.exitCode === 0) return { ...commandLine, answer: { text: seen.help } };
   if (stop && stop.code !== "commander.help") return refuse(stop.message);
-  // A pipeline must not take the version's exit code of 0 for a deploy's.
+  // `cutover --version deploy v2` must not exit with 0, which a pipeline would take for a successful deploy.
   if (command) return refuse("--version shows cutover's own version, and cannot go with a command");
   if (version) return { ...commandLine, answer: { text: `${ownManifest().version}\n` } };
   return refuse(`Name a command: ${program.commands.map((one) => one.name()).join(", ")}`);

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { parse } from "./command-line.js";
+import { run } from "./run.js";
 
 // A reader that has gone away, as after `| head`, must not stop a deploy.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
@@ -7,6 +8,5 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 const commandLine = parse(process.argv.slice(2));
 const { answer, flags } = commandLine;
 
-// Help and the version load nothing but the parser.
 if (answer && "text" in answer && !flags.json) process.stdout.write(answer.text);
-else void import("./run.js").then(({ run }) => run(commandLine));
+else void run(commandLine);

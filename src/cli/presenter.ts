@@ -1,34 +1,19 @@
-// Decides what goes where: the result to stdout, and progress, failures and other code's writes to stderr.
+// Decides what goes where: the result to stdout, and progress, failures and what the user's code prints to stderr.
 import type { DestroyOptions, Environment } from "../contracts/environment.js";
 import type { CutoverEvent } from "../contracts/events.js";
+import { Channel, Overflow } from "./channel.js";
 import type { CommandLine } from "./command-line.js";
+import { confirmDestroy } from "./confirm-destroy.js";
+import { divertWrites, LineBuffer } from "./diverted-writes.js";
 import { LiveProgress, PlainProgress, type FinishedStep, type Progress } from "./progress.js";
 import { describeResult } from "./report/describe.js";
 import { reportToGithub } from "./report/github.js";
 import { renderFailure, renderReport } from "./report/report.js";
 import type { CommandResult } from "./result.js";
-import { Channel, divertWrites, LineBuffer, Overflow } from "./streams.js";
-import { clean, hang, oneLine, toJson } from "./text.js";
+import { clean, toJson } from "./text.js";
 
-/** Their standard output is another program's. */
+/** These commands pass on another program's standard output, so they print no report there. */
 const PASS_OUTPUT_ON: CommandLine["command"][] = ["pulumi", "logs", "exec", "ssh"];
-
-/** Lists what would go, and asks. Anything but a yes, such as Ctrl-C or the end of input, is a no. */
-async function confirmDestroy(name: string, owned: string[], terminal: Channel, signal: AbortSignal): Promise<boolean> {
-  const { createInterface } = await import("node:readline");
-  const { bold } = terminal.colors;
-  const list = owned.map((thing) => hang("  - ", oneLine(thing), terminal.width)).join("");
-  const title = hang("", bold(`This destroys all that ${name} owns, for good:`), terminal.width);
-  terminal.write(`${title}${list}Go on? [y/N] `);
-  return new Promise((resolve) => {
-    const reader = createInterface({ input: process.stdin, signal });
-    reader.once("close", () => resolve(false));
-    reader.once("line", (answer) => {
-      resolve(/^y(es)?$/i.test(answer.trim()));
-      reader.close();
-    });
-  });
-}
 
 export class Presenter {
   readonly #stdout = new Channel(process.stdout);
@@ -81,12 +66,12 @@ export class Presenter {
     }
   };
 
-  /** Other code's writes wait until now, because a config may print a value before it marks it as secret. */
+  /** What the user's code prints is held back until now, because a config may print a value before it marks it as secret. */
   configLoaded(): void {
     for (const buffer of Object.values(this.#divertedWrites)) buffer.release();
   }
 
-  /** Undefined where there is nobody to ask. */
+  /** Asks before a destroy. It is undefined where there is no terminal to ask on. */
   confirmer({ app, name }: Environment, signal: AbortSignal): DestroyOptions["confirm"] {
     if (this.commandLine.command !== "destroy" || !this.#stderr.isTerminal || !process.stdin.isTTY) return undefined;
     return async (owned) => {
@@ -103,7 +88,7 @@ export class Presenter {
 
   show(result: CommandResult): void {
     const { command, flags, answer } = this.commandLine;
-    // The process may be exiting, and then writes nothing that is queued.
+    // The process may be exiting, and then only a blocking write gets out. A reader that is behind could block it for ever.
     this.#stderr.setBlocking(this.#stderr.backlog === 0);
     this.#progress.stop();
     for (const buffer of Object.values(this.#divertedWrites)) buffer.end();

@@ -62,7 +62,7 @@ function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  cutover ${line}`).join("\n")}`;
 }
 
-/** Each command has its own copy, so that a flag's value, such as a reason that starts with "-e", stays a value. */
+/** Every command declares these itself. If only the program did, it would take the reason in `lock acquire -m "-e x"` for --env. */
 function addGlobalOptions(command: Command): void {
   command
     .optionsGroup("Global options:")

@@ -1,7 +1,7 @@
-// Steps as they run: redrawn on a terminal, and as timestamped lines elsewhere.
+// Shows steps as they run: redrawn on a terminal, and as timestamped lines elsewhere.
 import type { CutoverEvent } from "../contracts/events.js";
 import { formatDuration } from "../system/durations.js";
-import type { Channel } from "./streams.js";
+import type { Channel } from "./channel.js";
 import { clean, hang, oneLine, truncate, widthOf } from "./text.js";
 
 export type FinishedStep = Extract<CutoverEvent, { type: "step-finished" }>;
@@ -11,7 +11,7 @@ export interface Progress {
   start(title: string): void;
   update(detail: string): void;
   finish(step: FinishedStep): void;
-  /** Lines that stay. */
+  /** Prints lines that are not redrawn. */
   note(label: string, text: string): void;
   /** Stops showing the running step, to make way for other output. */
   stop(): void;
@@ -22,7 +22,7 @@ const FRAME_MS = 100;
 const ERASE = "\r\x1b[J";
 /** Wide characters can overrun the counted width, and a line that wrapped could not be redrawn. */
 const [WRAP_OFF, WRAP_ON] = ["\x1b[?7l", "\x1b[?7h"];
-/** The spinner, the spaces around it and after the time, and the last column. */
+/** The columns taken by the spinner, the spaces around it and after the time, and the last column, which stays empty. */
 const MARGINS = 5;
 const SHORTEST_DETAIL = 12;
 const TIME_WIDTH = 6;
@@ -84,7 +84,7 @@ export class LiveProgress implements Progress {
 
 const TICK_MS = 1000;
 const SHORTEST_GAP_MS = 2000;
-/** Some runners end a job that stays silent. */
+/** A running step prints at least this often, because some CI runners end a job that stays silent. */
 const LONGEST_GAP_MS = 30_000;
 
 interface RunningStep {

@@ -24,7 +24,7 @@ export type CommandResult = results.Result &
       InitResult & { text: string; environments: CommandResult[] }
   >;
 
-/** The base of a result that the library did not make. */
+/** A result with every field of the command, all empty. It is the base for results that the library did not make. */
 export function blankResult(command: CommandName | null): CommandResult {
   const own = command === "init" ? { files: [], next: [] } : command && blankFields(command);
   return {

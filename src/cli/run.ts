@@ -1,101 +1,20 @@
-// One command from start to exit. However it ends, there is exactly one result, and an exit code that agrees with it.
-import type { DestroyOptions, Environment } from "../contracts/environment.js";
+// Runs one command from start to exit. However it ends, there is exactly one result, and an exit code that agrees with it.
 import { CutoverError, invalid, messageOf, toCutoverError } from "../contracts/errors.js";
 import { EXIT_CODES } from "../contracts/results.js";
-import { ownProcess } from "../system/stdio.js";
 import type { CommandLine } from "./command-line.js";
+import { dispatch } from "./dispatch.js";
 import { Presenter } from "./presenter.js";
-import type { CommandName } from "./program.js";
 import { blankResult, type CommandResult } from "./result.js";
+import { StopSignals } from "./stop-signals.js";
 
 const TERMINATED_EXIT_CODE = 143;
 const RUN_AGAIN = "Run the same command again to finish, or `cutover status` to see how far it got.";
-/** When the heap's growth is limited. Not at once: after a change of V8's flags, Node compiles its own modules afresh. */
-const SMALL_HEAP_AFTER_MS = 1000;
-
-/** GitHub follows SIGINT with SIGTERM after 7.5 s. The engine gets 5 s to stop, and we promise to be gone in 7. */
-const GRACE_MS = 6400;
-/** A second SIGINT within this time may be the same Ctrl-C. */
-const ECHO_MS = 500;
-
-const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-
-type StopSignal = (typeof SIGNALS)[number];
-
-/** Asks the command to stop, and ends the process if it does not. */
-class StopSignals {
-  /** The first signal that came. */
-  received: StopSignal | null = null;
-  readonly #controller = new AbortController();
-  #receivedAt = 0;
-
-  constructor(private readonly announce: (signal: StopSignal) => void) {
-    for (const name of SIGNALS) process.on(name, () => this.receive(name));
-  }
-
-  get signal(): AbortSignal {
-    return this.#controller.signal;
-  }
-
-  stop(): void {
-    setTimeout(() => process.exit(), GRACE_MS);
-    this.#controller.abort();
-  }
-
-  private receive(name: StopSignal): void {
-    if (this.received === null) {
-      this.received = name;
-      this.#receivedAt = performance.now();
-      this.announce(name);
-      this.stop();
-    } else if (!this.isEcho(name)) {
-      process.exit();
-    }
-  }
-
-  /** A closing terminal hangs up twice, and under npx one Ctrl-C comes both from the terminal and from npm. */
-  private isEcho(name: StopSignal): boolean {
-    const isUnderNpm = process.env.npm_command !== undefined && process.stdin.isTTY;
-    return name === "SIGHUP" || (name === "SIGINT" && isUnderNpm && performance.now() - this.#receivedAt < ECHO_MS);
-  }
-}
-
-/** Calls the library's method for a command. The parser has made sure of the required arguments. */
-export function dispatch(
-  environment: Environment,
-  command: Exclude<CommandName, "init">,
-  { args, flags }: CommandLine,
-  given: Pick<DestroyOptions, "signal" | "confirm">,
-): Promise<CommandResult> {
-  const [first = "", ...rest] = args;
-  const options = { ...flags, ...given, config: undefined, env: undefined, json: undefined, verbose: undefined };
-  switch (command) {
-    case "plan":
-    case "deploy":
-      return environment[command](first, options);
-    case "promote":
-    case "rollback":
-    case "logs":
-      return environment[command](args[0], options);
-    case "ssh":
-      return environment.ssh(args[0], { ...options, attach: true });
-    case "exec":
-      return environment.exec(args, { ...options, attach: true });
-    case "pulumi":
-      return environment.pulumi(first, rest, options);
-    case "state":
-      return environment.state(first as "move", rest[0] ?? "", options);
-    case "lock":
-      return environment.lock(first as Parameters<Environment["lock"]>[0], options);
-    default:
-      return environment[command](options);
-  }
-}
 
 class RunningCommand {
   readonly #presenter: Presenter;
   readonly #signals: StopSignals;
   readonly #warnings = new Set<string>();
+  /** What is known so far. A result that the library did not make starts from this. */
   #known: CommandResult;
   #crash: CutoverError | undefined;
   #exitCode: number | undefined;
@@ -110,7 +29,7 @@ class RunningCommand {
       this.warn(`A promise that nothing awaited failed: ${messageOf(reason)}`),
     );
     process.on("uncaughtException", (error) => this.crash(error));
-    // Also reached when the user's code calls process.exit(0), which must not pass for success.
+    // This also runs when the user's code calls process.exit(0), which must not pass for success.
     process.on("exit", () => {
       process.exitCode = this.conclude(null);
     });
@@ -137,7 +56,7 @@ class RunningCommand {
     }
     if (flags.raw && flags.json)
       throw invalid("usage", "--raw and --json both need standard output.", "Leave one out.");
-    // These only show output, so they end with its reader, as after `| head`.
+    // These commands only show output, so they stop when nobody reads it any more, as after `| head`.
     if (["logs", "exec", "ssh"].includes(command)) process.stdout.once("error", () => this.#signals.stop());
     const { signal } = this.#signals;
     if (flags.all && (command === "status" || command === "canary")) {
@@ -187,6 +106,7 @@ class RunningCommand {
     return { ...known, outcome: error.outcome, error: error.report() };
   }
 
+  /** The result of a command that never returned one. */
   private cutShort(): CommandResult {
     if (this.#signals.signal.aborted) {
       return this.failure(
@@ -201,6 +121,7 @@ class RunningCommand {
     return this.failure(new CutoverError("ended-early", message, { hint: `Correct that. ${RUN_AGAIN}` }));
   }
 
+  /** Makes the result agree with the signal or the uncaught exception that stopped the command. */
   private accountForStop(result: CommandResult): CommandResult {
     const { received } = this.#signals;
     if (received === null) {
@@ -230,9 +151,5 @@ class RunningCommand {
 
 /** Runs the command, shows its result, and exits the process. */
 export function run(commandLine: CommandLine): Promise<void> {
-  // On a large machine V8 lets the heap grow to four times what is in use, and a long watch or a flood of output fills it.
-  const keepHeapSmall = (): void => process.getBuiltinModule("node:v8").setFlagsFromString("--heap-growing-percent=50");
-  setTimeout(keepHeapSmall, SMALL_HEAP_AFTER_MS).unref();
-  ownProcess.isCli = true;
   return new RunningCommand(commandLine).finish();
 }

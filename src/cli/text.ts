@@ -1,13 +1,16 @@
-// Text made fit to print. What comes from hooks, apps and the engine must not steer a terminal or a CI runner, nor carry
-// a secret.
+// Makes text fit to print. What comes from hooks, apps and the engine must not show a secret, nor give orders to a
+// terminal or a CI runner.
 import { stripVTControlCharacters } from "node:util";
 import { printable } from "../system/printable.js";
 import { mask } from "../system/secrets.js";
 
-/** Words of our own, which programs compare. A short secret must not mask them. */
+/** These fields hold cutover's own words, which programs compare. They are not masked, even if a secret is "ok". */
 const FIXED_FIELDS = ["outcome", "code", "kind", "method", "operation"];
 
-/** Keeps line breaks. GitHub's runner obeys "::" at the start of a line, and "##[" anywhere. */
+/**
+ * Masks secrets, and removes control characters other than line breaks. It also breaks up "::" at the start of a line and
+ * "##[" anywhere, which GitHub's runner would take for commands.
+ */
 export function clean(text: string): string {
   return mask(text)
     .split(/\r\n?|\n/)

@@ -1,4 +1,5 @@
 // Tells webhooks a command's result.
+import pRetry from "p-retry";
 import type { Notification } from "../contracts/config.js";
 import { codeOf, CutoverError, messageOf, toCutoverError } from "../contracts/errors.js";
 import type { Actor, Outcome, Result } from "../contracts/results.js";
@@ -64,10 +65,7 @@ function headersFor({ username, password }: URL): Record<string, string> {
 }
 
 async function post(url: URL, body: string): Promise<void> {
-  const [{ Agent, EnvHttpProxyAgent }, { default: pRetry }] = await Promise.all([
-    import("../system/undici.js"),
-    import("p-retry"),
-  ]);
+  const { Agent, EnvHttpProxyAgent } = await import("../system/undici.js");
   const request = {
     origin: url.origin,
     path: url.pathname + url.search,
@@ -107,7 +105,7 @@ export async function notify(notifications: Notification[], announcement: Announ
         await post(new URL(webhook), payloadOf(announcement));
         return [];
       } catch (error) {
-        // The URL is a credential, so the webhook goes by its place in the config.
+        // The URL is a credential, so the webhook is named by its place in the config.
         return [`The webhook notify[${position ?? index}] could not be notified: ${excerpt(messageOf(error), 200)}.`];
       }
     }),

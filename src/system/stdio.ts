@@ -6,29 +6,29 @@ import { withinTimeLimit } from "./deadline.js";
 
 /** A backlog is what was written and the reader has not yet taken. Node queues it without limit. */
 const LONG_BACKLOG = 256 * 1024;
-const PATIENCE_MS = 2000;
+const LONGEST_WAIT_MS = 2000;
 
-/** Streams whose reader was waited for in vain, and has not caught up since. */
+/** The streams whose reader did not catch up in time. They are not waited for again until it has. */
 const stalled = new WeakSet<Writable>();
 
-async function catchUp(stream: Writable, patienceMs: number): Promise<void> {
+async function catchUp(stream: Writable, longestWaitMs: number): Promise<void> {
   if (stream.writableLength < LONG_BACKLOG) stalled.delete(stream);
   else if (!stalled.has(stream)) {
-    await withinTimeLimit(patienceMs, null, (signal) => once(stream, "drain", { signal })).catch(() => {
+    await withinTimeLimit(longestWaitMs, null, (signal) => once(stream, "drain", { signal })).catch(() => {
       stalled.add(stream);
     });
   }
 }
 
 /**
- * Resolves when more may be printed: after timers have had their turn, and a reader that is behind has caught up. One
- * that has all but stopped is not waited for, so that it cannot make a hook miss its time limit.
+ * Resolves when more may be printed. It lets timers run, and waits for a reader that has fallen behind. It gives up on a
+ * reader that has nearly stopped, which would otherwise hold a hook up until its time limit.
  */
 export async function roomToPrint(
   streams: Writable[] = [process.stdout, process.stderr],
-  patienceMs = PATIENCE_MS,
+  longestWaitMs = LONGEST_WAIT_MS,
 ): Promise<void> {
-  await Promise.all([setImmediate(), ...streams.map((stream) => catchUp(stream, patienceMs))]);
+  await Promise.all([setImmediate(), ...streams.map((stream) => catchUp(stream, longestWaitMs))]);
 }
 
 /** From now on, what is written to either stream goes to `receive` instead. */
@@ -43,6 +43,3 @@ export function interceptWrites(receive: (stream: "stdout" | "stderr", chunk: Bu
     };
   }
 }
-
-/** Only the CLI may tune the process. A program that uses the library has its own needs. */
-export const ownProcess = { isCli: false };

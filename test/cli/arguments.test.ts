@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import { dispatch } from "../../src/cli/run.js";
+import { dispatch } from "../../src/cli/dispatch.js";
 import { parse } from "../../src/cli/command-line.js";
 import { createProgram } from "../../src/cli/program.js";
 
@@ -92,7 +92,7 @@ test("--version is the package's", () => {
   expect(parse(["--version"]).answer).toEqual({ text: `${version}\n` });
 });
 
-test("start-up loads no package but commander", () => {
+test("the help loads neither the library nor its packages", () => {
   const entry = "src/cli/cutover.main.ts";
   const options = { bundle: true, format: "esm", platform: "node", packages: "external" } as const;
   const { inputs } = buildSync({ ...options, entryPoints: [entry], write: false, metafile: true }).metafile;
@@ -100,5 +100,8 @@ test("start-up loads no package but commander", () => {
   for (const path of loaded) {
     for (const next of inputs[path]?.imports ?? []) if (next.kind !== "dynamic-import") loaded.add(next.path);
   }
-  expect([...loaded].filter((path) => !/^(node:|src\/(cli|system)\/)/.test(path))).toEqual(["commander"]);
+  expect([...loaded].filter((path) => !/^(node:|src\/(cli|contracts|system)\/)/.test(path))).toEqual([
+    "commander",
+    "picocolors",
+  ]);
 });

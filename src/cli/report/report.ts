@@ -1,6 +1,7 @@
-// A result in words, and its layout as text. The words are cleaned only as they are laid out, here or for a job's summary.
+// A report is a result put into words. This file lays it out as text, and github.ts as Markdown. Its words are raw, so
+// each layout must pass them through `clean`.
 import { EXIT_CODES, type Outcome } from "../../contracts/results.js";
-import type { Channel } from "../streams.js";
+import type { Channel } from "../channel.js";
 import { clean, hang, oneLine } from "../text.js";
 
 export type Tone = "good" | "bad" | "notice";
