@@ -1,14 +1,13 @@
 // The store as a folder with one file for each key. Its files are private to the user, and last through a power cut.
 import { randomUUID } from "node:crypto";
 import { link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
-import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { codeOf, CutoverError, messageOf, type ErrorCode } from "../../contracts/errors.js";
 import type { Store, Stored } from "../../contracts/store.js";
 import { unless } from "../../system/attempts.js";
-import { systemClock } from "../../system/clock.js";
 import { TimeLimitError, withinTimeLimit } from "../../system/deadline.js";
 import { sha256 } from "../../system/sha256.js";
+import { withFileLock } from "./file-lock.js";
 import { KEY_FILE, PULUMI_PREFIX, urlPath, type Storage } from "./storage.js";
 
 const DRAFTS_FOLDER = ".drafts";
@@ -64,54 +63,6 @@ async function removeAbandonedDrafts(folder: string): Promise<void> {
   for (const path of (await readdir(folder)).map((name) => join(folder, name))) {
     const found = await unless("ENOENT", null, stat(path));
     if (found?.isFile() && Date.now() - found.mtimeMs > ABANDONED_AFTER_MS) await rm(path, { force: true });
-  }
-}
-
-/** When a file lock that is no longer refreshed may be broken: the least that proper-lockfile allows. */
-const STALE_MS = 2000;
-/** proper-lockfile judges by the wall clock, so a lock that is dated in the future would never go stale. */
-const PATIENCE_MS = 4000;
-
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-
-type Library = typeof import("proper-lockfile");
-
-let library: Library | undefined;
-
-function loadLibrary(): Library {
-  // Node ignores SIGXFSZ, so a write past a size limit just fails. The library's exit hook would make the signal fatal.
-  process.on("SIGXFSZ", () => undefined);
-  const earlier = STOP_SIGNALS.flatMap((name) => process.listeners(name));
-  const loaded = createRequire(import.meta.url)("proper-lockfile") as Library;
-  // That hook would also kill a program that stops cleanly through `process.once`, which it takes for no listener.
-  for (const name of STOP_SIGNALS) {
-    for (const listener of process.listeners(name)) if (!earlier.includes(listener)) process.off(name, listener);
-  }
-  return loaded;
-}
-
-/** Takes turns with other processes. A holder that is killed or paused loses the lock within seconds, without being told. */
-async function withFileLock<T>(path: string, work: () => Promise<T>): Promise<T> {
-  const { lock } = (library ??= loadLibrary());
-  const options = { lockfilePath: path, realpath: false, stale: STALE_MS, onCompromised: () => undefined };
-  await makeFolder(dirname(path));
-  let waitingSince = systemClock.now();
-  for (;;) {
-    // ENOENT: another process broke the lock in the instant that it was taken.
-    const release = await unless("ENOENT", null, unless("ELOCKED", null, lock(path, options)));
-    if (release) {
-      try {
-        return await work();
-      } finally {
-        await release().catch(() => undefined);
-      }
-    }
-    await systemClock.sleep(5 + Math.random() * 20);
-    if (systemClock.now() - waitingSince > PATIENCE_MS) {
-      await rm(path, { recursive: true, force: true });
-      await makeFolder(dirname(path));
-      waitingSince = systemClock.now();
-    }
   }
 }
 
@@ -209,6 +160,7 @@ async function swap(
     return (await isCurrent()) && (await unless("ENOENT", "removed", rename(draft, file))) !== "removed";
   };
   while (await isCurrent()) {
+    await makeFolder(drafts);
     if (await withFileLock(join(drafts, `${group}.lock`), () => withDraft(drafts, group, body, replace))) {
       await syncFolder(dirname(file));
       return sha256(body);
