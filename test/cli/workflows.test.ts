@@ -306,14 +306,14 @@ describe("the install", () => {
 
   test("a project that lacks cutover is told so by init, and by the job", async () => {
     const app = await addApp(repository({ "package.json": {}, "yarn.lock": "" }));
-    expect(app.next).toContainEqual(expect.stringMatching(/`yarn add <cutover's .*> "@pulumi\/pulumi@>=3/));
+    expect(app.next).toContainEqual(expect.stringMatching(/`yarn add <cutover's .*> "@pulumi\/pulumi@\^3/));
     const job = run(app, "release", { env: { WITHOUT_CUTOVER: "1" } });
     expect(job).toMatchObject({ status: 2, log: expect.stringContaining("cutover was not installed") });
   });
 
   test("with pnpm, init asks for a Pulumi SDK that cutover supports, until there is one", async () => {
     const advice = async (files) => (await addApp(repository(files), "apps/api")).next.join();
-    expect(await advice(PNPM)).toContain('`pnpm add "@pulumi/pulumi@>=3');
+    expect(await advice(PNPM)).toContain('`pnpm add "@pulumi/pulumi@^3');
     expect(await advice({ ...PNPM, "package.json": { dependencies: { "@pulumi/pulumi": "3" } } })).not.toContain(
       "pnpm",
     );
