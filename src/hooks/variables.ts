@@ -2,6 +2,7 @@
 import type { HookContext } from "../contracts/config.js";
 import type { ReleaseReport } from "../contracts/results.js";
 import { excerpt } from "../system/printable.js";
+import { MARKER } from "./processes.js";
 
 const LONGEST_ERROR = 4000;
 
@@ -22,6 +23,7 @@ function describe(prefix: string, release: ReleaseReport | null): Record<string,
 export function hookVariables(context: HookContext): Record<string, string> {
   const machine = context.release.machines[0];
   const variables = {
+    [MARKER]: context.key,
     CUTOVER_HOOK_NAME: context.hook,
     CUTOVER_APP: context.app,
     CUTOVER_ENV: context.environment,
