@@ -51,7 +51,10 @@ test("every example of code type-checks against the real types", () => {
     rootDirs: [project, ROOT],
     paths: { cutover: [join(ROOT, "src/index.ts")] },
   };
-  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions, files: [...blocks, ...files] }));
+  writeFileSync(
+    join(project, "tsconfig.json"),
+    JSON.stringify({ compilerOptions, files: [...blocks, ...files, join(ROOT, "src/text-files.d.ts")] }),
+  );
   symlinkSync(join(ROOT, "node_modules"), join(project, "node_modules"));
   const tsc = spawnSync(process.execPath, [join(ROOT, "node_modules/typescript/bin/tsc")], {
     cwd: project,

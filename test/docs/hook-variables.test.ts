@@ -1,4 +1,4 @@
-import { hookVariables } from "../../src/hooks/command.js";
+import { hookVariables } from "../../src/hooks/variables.js";
 import { codeIn, tableUnder } from "./pages.js";
 
 test("docs/run-hooks.md has the real variables", () => {
