@@ -95,8 +95,8 @@ export function groupMembers(group: number): ProcessIdentity[] {
 }
 
 /**
- * Those of `known` that still live, with the other members of their process groups. A group lies within one session, so
- * if `known` descend from a process that was started detached, so do all of these.
+ * Those of `known` that still live, with the other members of their process groups. If `known` descend from a detached
+ * process, the result has no unrelated process in it, because a group never spans two sessions.
  */
 export function groupsOf(known: ProcessIdentity[]): ProcessIdentity[] {
   if (known.length === 0) return [];

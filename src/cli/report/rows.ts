@@ -1,4 +1,4 @@
-// The rows of a report: what stands after a command, and the sections that belong to one command.
+// The rows of a report: the releases as they are after a command, and the sections that belong to one command.
 import type { Counts, StepAnalysis } from "../../contracts/analysis.js";
 import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
 import type { Aftermath, OrderReport, ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
@@ -103,7 +103,7 @@ function orderPhrase({ order, version, because }: OrderReport): string {
   return `${order} (${shortVersion(version ?? "unknown version")}, ${why}); a deploy with a lower one is superseded`;
 }
 
-/** What stands after a command. `inFull` adds since when, and the roles that are empty. */
+/** The releases as they are after a command. `inFull` adds since when each has had its role, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
   const { url, publicUrl, live, staged, standby, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;

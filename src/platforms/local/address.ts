@@ -1,5 +1,5 @@
-// The address on this host: a process that listens on a fixed loopback port, and its records. It is the forwarder, or the
-// keeper of HAProxy.
+// The local platform's address is a fixed port on loopback. Behind it runs a listener: either cutover's own forwarder, or
+// HAProxy with the process that keeps it running.
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Address, MoveAnswer, Router } from "../../contracts/platform.js";
 import { endMarkedProcesses, sendSignal } from "../../system/processes.js";
@@ -10,7 +10,7 @@ import { isDead } from "./machines.js";
 import { addressRecords, machineFolders, makeFolder, removeFolder, removeSocket, siteHash } from "./records.js";
 import { sitesOn, type Site } from "./records.js";
 
-/** Each is also the name of the record that its process writes. */
+/** A listener's process writes the record of the same name. */
 export type Listener = "forwarder" | "balancer";
 
 const MARKER = "CUTOVER_FORWARDER";
@@ -40,7 +40,7 @@ function portError({ port }: Site, code: string): CutoverError {
   });
 }
 
-/** One whose parent was killed may be listening, and about to say so. */
+/** Waits a moment for the listener's record. A listener that a killed command started may have the port and no record yet. */
 function appears(site: Site, listener: Listener, signal?: AbortSignal): Promise<boolean> {
   return poll("host", addressRecords(site).read("address") ? ANSWER_MS : 0, () => isRunning(site, listener), signal);
 }
@@ -65,7 +65,7 @@ export function claimAddress(site: Site, environmentId: string): void {
   if (records.read("address")?.environmentId !== environmentId) records.write("address", { environmentId });
 }
 
-/** Takes over a listener that is running, with its targets: a create was cut off, or the store was lost. */
+/** A listener may be running already, if a create was cut off or the store was lost. It is then kept, with its targets. */
 export async function createAddress(
   site: Site,
   environmentId: string,
@@ -99,7 +99,7 @@ export function later<T>(read: () => T | Promise<T>): Promise<T> {
   return Promise.resolve().then(read);
 }
 
-/** What a failed move says, where nothing of it can land later. */
+/** The answer for a move that failed and cannot take effect later. */
 export function refusal(error: unknown, signal: AbortSignal): MoveAnswer {
   signal.throwIfAborted();
   const hint = error instanceof CutoverError ? error.hint : null;

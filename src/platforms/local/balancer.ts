@@ -9,14 +9,14 @@ import { isServerOf, splitEntry, stats, sum, type Stat } from "./haproxy.js";
 import { requestsOf } from "./haproxy-requests.js";
 import { addressRecords, type PoolRecord, type Site } from "./records.js";
 
-/** For the keeper to pass a move on, or to start HAProxy again. */
+/** How long the keeper gets to pass a move on, or to start HAProxy again. */
 const KEEPER_MS = 2000;
 
 export function haproxyRouter(site: Site): Router {
   const pools = (): PoolRecord[] => addressRecords(site).read("pools") ?? [];
   const recordOf = ({ name }: Pool): PoolRecord | undefined => pools().find((pool) => pool.name === name);
 
-  /** Waits out a restart. */
+  /** If HAProxy is restarting, this waits until it answers again. */
   async function splitNow(signal?: AbortSignal): Promise<string> {
     const entry = await poll("host", KEEPER_MS, () => runningSplit(site, signal).catch(() => null), signal);
     return entry ?? runningSplit(site, signal);
@@ -36,7 +36,7 @@ export function haproxyRouter(site: Site): Router {
     return found;
   }
 
-  /** A backend is free once its pool's machines have gone, also where no command has detached them. */
+  /** A backend is free once its pool's machines have gone, even if no command has detached them. */
   function recordPool(pool: Pool, healthPath: string): PoolRecord {
     const others = pools().filter((other) => other.name !== pool.name && serversOf(site, other).length > 0);
     const taken = [...others.map(({ backend }) => backend), ...splitEntry(site).split(":")];

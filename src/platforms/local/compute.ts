@@ -31,7 +31,7 @@ async function machineInputs(settings: LocalSettings, context: MachineContext): 
   };
 }
 
-/** What to mask in a machine's output: nothing, unless it is given a secret in some spelling. */
+/** The secrets to mask in a machine's output. There are none unless the machine is given a secret, plain or encoded. */
 function secretsIn(env: Record<string, string>): string[] {
   const given = Object.values({ ...inheritedEnvironment(), ...env }).join("\0");
   return revealsSecret(given) ? knownSecrets() : [];

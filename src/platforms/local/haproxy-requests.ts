@@ -1,4 +1,5 @@
-// A pool's real requests: those that have ended from HAProxy's log in memory, and those that still wait from its streams.
+// Counts visitors' requests to a pool. Those that have ended are in HAProxy's log, and those that still wait are in its
+// list of streams.
 import type { RequestQuery, Requests } from "../../contracts/analysis.js";
 import { summarize, summarizeTotals, type EndedRequest } from "../../system/request-log.js";
 import { command, isServerOf, RING, stats, sum } from "./haproxy.js";
@@ -32,8 +33,9 @@ function openIn(streams: string, { backend }: PoolRecord): number[] {
 }
 
 /**
- * An HAProxy that an earlier cutover started has no log. A request that was dropped is in no counter of errors, so errors are
- * those that ended without a good answer. Its own 400 for a visitor who left is in the backend's row, and not in a server's.
+ * Counts from HAProxy's totals, because one that an earlier cutover started has no log. No total counts a dropped request
+ * as an error, so every request that ended without a good answer is taken for one. Visitors who left are not counted:
+ * HAProxy answers them 400 itself, which shows in the backend's row and in no server's.
  */
 async function totalsOf(site: Site, backend: string, query: RequestQuery, signal: AbortSignal): Promise<Requests> {
   const rows = await stats(site, signal);

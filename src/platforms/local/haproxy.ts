@@ -10,13 +10,13 @@ import { LOOPBACK } from "./host.js";
 import { addressRecords, machineRecords, socketOf, type PoolRecord, type Site } from "./records.js";
 
 export const CONFIG_FILE = "haproxy.cfg";
-/** A split is one entry of this map, so that it changes at a stroke. So is each backend's health path. */
+/** The split is a single entry of this map, so that one command changes it. Each backend's health path is an entry too. */
 export const MAP_FILE = "haproxy.map";
 /** The socket can add servers, but no backends. */
 export const BACKENDS = Array.from({ length: 16 }, (_, index) => `pool${index + 1}`);
 export const SERVER_OPTIONS = "check inter 1s fastinter 100ms downinter 200ms rise 1 fall 3";
 
-/** The log of requests, in memory. It has nothing of the visitors' in it. */
+/** The log of requests, in memory. It holds no data about the visitors. */
 export const RING = "requests";
 
 const SBIN = ["/usr/sbin", "/usr/local/sbin", "/sbin"];
@@ -112,7 +112,7 @@ ${BACKENDS.map((backend) => backendSection(site, backend, poolIn(backend))).join
   writeFileSync(join(records.folder, CONFIG_FILE), config);
 }
 
-/** Returns HAProxy's reply. It refuses in plain text, so the caller reads back what it changed. */
+/** Returns HAProxy's reply. A refusal is plain text like any other reply, so the caller must read back what it changed. */
 export async function command(site: Site, line: string, signal?: AbortSignal): Promise<string> {
   const limit = AbortSignal.any([AbortSignal.timeout(COMMAND_MS), ...(signal ? [signal] : [])]);
   const socket = connect({ path: socketOf(site) });

@@ -47,7 +47,7 @@ function isProbe(headers: string[]): boolean {
   });
 }
 
-/** The visitor's side of a connection is told to it. */
+/** The forwarder calls this with what the visitor sends, and when the visitor leaves. */
 export interface Counter {
   hear: (chunk: Buffer) => void;
   leave: () => void;

@@ -1,4 +1,5 @@
-// The address: passes each TCP connection to the target. One whose requests are counted follows a move between two of them.
+// Listens on the address, and passes each TCP connection to the target machine. Where HTTP requests are counted, an open
+// connection follows a move as well, between one request and the next.
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { json } from "node:stream/consumers";
@@ -34,7 +35,7 @@ function count(machine: string, change: number): void {
   else open.delete(machine);
 }
 
-/** A reset, where one can still be sent, so that the peer does not take a reply that was cut off for a whole one. */
+/** Ends a connection with a reset if one can still be sent, so that the peer does not take a reply that was cut off for a whole one. */
 function cut(socket: Socket): void {
   if (socket.connecting || socket.writableEnded || socket.destroyed) socket.destroy();
   else socket.resetAndDestroy();
@@ -57,7 +58,7 @@ function openLeg(client: Socket, target: Target): Leg {
   return { target, machine, counter };
 }
 
-/** A browser, or a proxy before the address, keeps its connections. Left with blue, they would leave green untried. */
+/** Browsers and proxies keep their connections open. If those stayed with the old machine, the new one would get no requests. */
 function forward(client: Socket, first: Target): void {
   let leg = openLeg(client, first);
   client.on("data", (chunk: Buffer) => {

@@ -53,7 +53,7 @@ export async function createMachine(request: MachineRequest): Promise<{ id: stri
   const isReserved = (port: number): boolean =>
     port === site.port || machineFolders(site).some((other) => other.read("machine")?.port === port);
   let port = site.port;
-  // A release's machines are created side by side, and nothing waits between this test and the record.
+  // A release's machines are created side by side. Two cannot take one port, as long as no `await` comes before the record.
   while (isReserved(port)) port = await freePort(FIRST_PORT, END_OF_PORTS);
 
   const records = machineRecords(site, id);
@@ -110,8 +110,9 @@ function tetheredProcesses(machineFolder: string): ProcessIdentity[] {
 }
 
 /**
- * Returns a function that lists the machine's processes. The group finds one that dropped its environment, the marker
- * one that left the group, and the tether a daemon. A group stays known when the member that gave it away has ended.
+ * Returns a function that lists the machine's processes. It looks in three ways: by process group, which finds a process
+ * that dropped its environment; by the marker, which finds one that left the group; and by the tether, which finds a
+ * daemon. It remembers a group, so that the other members are still found after the one that led to it has ended.
  */
 function trackProcesses(records: MachineRecords): () => number[] {
   let members: ProcessIdentity[] = [];
@@ -174,7 +175,7 @@ export async function openConnections(site: Site, machine: string): Promise<numb
 
 async function endProcesses(records: MachineRecords, signal?: AbortSignal): Promise<void> {
   const processes = trackProcesses(records);
-  // The supervisor goes last: it holds the app's output open, and vouches for the group.
+  // The supervisor goes last: it holds the app's output open, and keeps the group's number from being reused.
   const supervisor = records.read("processes")?.supervisor?.pid;
   const others = (): number[] => processes().filter((pid) => pid !== supervisor);
   const { signal: stopSignal = "SIGTERM", timeoutMs = GRACE_MS } = records.read("machine")?.stop ?? {};
@@ -192,7 +193,7 @@ async function endProcesses(records: MachineRecords, signal?: AbortSignal): Prom
   throw new CutoverError("machine-not-ended", message, { hint: "End them, and run `cutover prune`." });
 }
 
-/** A daemon that has shed every sign of where it came from cannot be told from a stranger, so it is only reported. */
+/** Whatever still has the machine's port is reported and not killed. It may be the app's daemon, or another program. */
 async function requireFreePort(records: MachineRecords, port: number, signal?: AbortSignal): Promise<void> {
   const supervisor = records.read("processes")?.supervisor;
   // Nothing of a machine outlives a reboot.
@@ -207,7 +208,7 @@ async function requireFreePort(records: MachineRecords, port: number, signal?: A
   );
 }
 
-/** Lets forwarded connections end, asks the machine's processes to stop, and then makes them. */
+/** Lets forwarded connections end, asks the machine's processes to stop, and kills those that do not. */
 export async function removeMachine(site: Site, machine: TaggedMachine, signal?: AbortSignal): Promise<void> {
   const records = machineRecords(site, machine.id);
   const tags = records.read("machine");

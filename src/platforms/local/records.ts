@@ -37,7 +37,7 @@ export function siteHash(site: Site): string {
   return sha256(siteFolder(site)).slice(0, 16);
 }
 
-/** HAProxy's. It is outside the site's folder, because a socket's path has room for only about 100 bytes. */
+/** The path of HAProxy's socket. It is outside the site's folder, because a socket's path has room for only about 100 bytes. */
 export function socketOf(site: Site): string {
   return join(rootFolder(), siteHash(site));
 }
@@ -85,7 +85,7 @@ export function removeFolder(folder: string): void {
 class Records<Files> {
   constructor(readonly folder: string) {}
 
-  /** Null if there is none, or only the empty file that a power cut leaves, when its processes are gone too. */
+  /** Null if the file is missing or empty. A power cut can leave it empty, and has then ended its processes too. */
   read<Name extends keyof Files & string>(name: Name): Files[Name] | null {
     try {
       return JSON.parse(fs.readFileSync(this.path(name), "utf8")) as Files[Name];
@@ -105,7 +105,7 @@ class Records<Files> {
     fs.rmSync(this.path(name), { force: true });
   }
 
-  /** Keeps this process running, and the files young: many systems delete old ones from /var/tmp. */
+  /** Keeps this process running, and touches the files now and then, because many systems delete old ones from /var/tmp. */
   keepFresh(): void {
     const touch = (name: string): void => fs.utimesSync(join(this.folder, name), new Date(), new Date());
     setInterval(() => ifPossible(() => listFolder(this.folder).forEach(touch)), TOUCH_INTERVAL_MS);
@@ -171,7 +171,7 @@ interface AddressFiles {
    * and `requestsPort` with one machine's requests. An earlier cutover's forwarder lacks that, and may lack `countsRequests`. */
   forwarder: { process: ProcessIdentity | null; countPort: number; requestsPort?: number; countsRequests?: true };
   target: { machine: string; isCounted?: true };
-  /** Written by HAProxy's keeper, like the next. */
+  /** HAProxy's keeper writes this record and `haproxy`. */
   balancer: { process: ProcessIdentity | null };
   haproxy: ProcessIdentity;
   pools: PoolRecord[];
