@@ -1,12 +1,15 @@
 // What users install. `npm run test:package` runs it; `npm test` does not, because it needs the npm registry.
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
 import { get } from "../support/load.js";
 import { createProject } from "../support/project.js";
 
 const INSTALL_TIMEOUT_MS = 15 * 60_000;
+/** The lowest version of the peer range, or under `npm run test:newest` the newest. */
+const SDK_VERSION = createRequire(import.meta.url)("@pulumi/pulumi/package.json").version;
 
 /** With the developer's own home folder, which has npm's settings and cache. */
 function npm(args: string[], cwd: string): string {
@@ -29,7 +32,12 @@ async function emptyProject() {
 }
 
 async function expectFirstDeployToWork(project, source: string) {
-  npm(["install", "--prefer-offline", "--no-audit", "--no-fund", source], project.directory);
+  const install = (...args) =>
+    npm(["install", "--prefer-offline", "--no-audit", "--no-fund", ...args], project.directory);
+  install("--save-exact", `@pulumi/pulumi@${SDK_VERSION}`);
+  install(source);
+  const sdkCopies = JSON.parse(npm(["query", '[name="@pulumi/pulumi"]'], project.directory));
+  expect(sdkCopies.map(({ version }) => version)).toEqual([SDK_VERSION]);
   const cutover = (...args) => project.spawn([project.path("node_modules/.bin/cutover"), ...args, "--json"]).finished;
 
   expect(await cutover("init")).toMatchObject({ code: 0 });
@@ -55,7 +63,7 @@ async function expectFirstDeployToWork(project, source: string) {
 }
 
 test(
-  "the tarball holds only what users need, and deploys from an empty project",
+  "the tarball holds only what users need, and deploys from a project that has only the Pulumi SDK",
   async () => {
     const project = await emptyProject();
     const [{ filename, files }] = JSON.parse(
