@@ -35,8 +35,6 @@ process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
 cpSync(root, copy, { recursive: true, filter: (path) => !NOT_COPIED.includes(relative(root, path)) });
 symlinkSync(join(root, ".tools"), join(copy, ".tools"));
 
-// The engine refuses an SDK outside the peer range, and this run is how a newer one earns its place there.
-runOrExit("npm", ["pkg", "set", "peerDependencies.@pulumi/pulumi=>=3.248.0 <3.9999.0"], copy);
 const quietly = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
 runOrExit("npm", ["install", "--save-dev", "--include=dev", "@pulumi/pulumi@latest", ...quietly], copy);
 runOrExit(
@@ -44,4 +42,7 @@ runOrExit(
   ["--print", "`Node ${process.version}, @pulumi/pulumi ${require('@pulumi/pulumi/package.json').version}`"],
   copy,
 );
-runOrExit("npm", ["test", "--", ...(process.argv.length > 2 ? process.argv.slice(2) : SUITES)], copy);
+const chosen = process.argv.slice(2);
+runOrExit("npm", ["test", "--", ...(chosen.length > 0 ? chosen : SUITES)], copy);
+// The tarball must install into a project that is on this SDK, and deploy there.
+if (chosen.length === 0) runOrExit("npm", ["run", "test:package"], copy);
