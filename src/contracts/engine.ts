@@ -7,16 +7,16 @@ export interface ProgramCall {
   args: JsonObject;
   /** Stack config, for a program that uses default providers. A project's own goes over it. */
   config?: JsonObject | undefined;
-  /** Texts that are encrypted like secrets, and yet not masked: a boot script has lines that any output may have. */
+  /** Texts that are encrypted like secrets but not masked. A boot script is one: its lines may appear in any output. */
   confidential?: string[] | undefined;
   /** Set where a Pulumi project runs in the program's place. It may call the user's code, so only the engine calls it. */
   project?: (() => Promise<ProjectRun>) | undefined;
 }
 
 export interface ProjectPlace {
-  /** Its key in the config, for messages. */
+  /** The project's key in the config, which messages use to name it. */
   key: string;
-  /** From the config file's folder. */
+  /** The project's folder, relative to the config file's folder. */
   dir: string;
 }
 
@@ -24,7 +24,7 @@ export interface ProjectRun extends ProjectPlace {
   /** A key with no namespace is the project's own. */
   config: JsonObject;
   mayBeEmpty?: boolean;
-  /** From its exports to the stack's outputs. Throws if one is missing. */
+  /** Turns the project's exports into the stack's outputs. Throws if one is missing. */
   outputsFrom: (exports: JsonObject) => JsonObject;
 }
 
@@ -55,7 +55,10 @@ export interface ResourceChange {
 
 /** What a destroy of a stack would delete. */
 export interface StackContents {
-  /** Of its custom resources, those awaiting deletion too. Not of providers, nor of what is only read or is retained. */
+  /**
+   * The ids of its custom resources, including those that await deletion. Providers, read and retained resources are
+   * left out.
+   */
   ids: string[];
   /** Every string that is not secret among those resources' outputs and the stack's own. */
   texts: string[];

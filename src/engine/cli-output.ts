@@ -30,11 +30,11 @@ const OPERATIONS: Record<string, ResourceChange["operation"] | undefined> = {
 };
 
 export interface PreviewDigest {
-  /** Of real resources only: stacks, components and providers exist nowhere but in the state. */
+  /** The changes to real resources. Stacks, components and providers are left out, because they exist only in the state. */
   changes: ResourceChange[];
   /** The program registers nothing but the stack itself. */
   isEmpty: boolean;
-  /** Laid out as `up` prints them. */
+  /** The preview's errors, laid out as `up` prints them. */
   diagnostics: string;
 }
 
@@ -76,12 +76,12 @@ export function succeeded(reply: Reply): boolean {
 function diagnosticLines({ stdout, stderr }: Reply): string[] {
   const section = /^Diagnostics:\n(.*?)(?=^\S|$(?!\n))/ms.exec(stdout)?.[1];
   const text = `${parsePreview(stdout)?.diagnostics ?? section ?? ""}\n${stderr}`;
-  // Masked before it is cut, because half a secret would not be recognised.
+  // The text is masked before it is cut, because half a secret would not be recognised.
   const lines = mask(text).split("\n");
   return lines.map((line) => line.trim()).filter((line) => line !== "" && !NOISE.test(line));
 }
 
-/** Each error with the resource that it is about, and without what else was logged. */
+/** Picks the errors out of the CLI's output, and puts the resource that each is about in front of it. */
 function errorsIn(lines: string[]): string[] {
   const errors: string[][] = [];
   let subject: string[] = [];
@@ -103,7 +103,7 @@ function shorten(text: string): string {
   return text.length > LONGEST_CAUSE ? `${text.slice(0, LONGEST_CAUSE)}…` : text;
 }
 
-/** From all that a failed CLI printed to a short, masked error. */
+/** Turns all that a failed CLI printed into a short, masked error. */
 function failureOf(task: string, reply: Reply, hint?: string): CutoverError {
   const lines = diagnosticLines(reply);
   const fail = (code: ErrorCode, cause: string, hint: string | null, diagnostics?: string): CutoverError =>
@@ -112,7 +112,7 @@ function failureOf(task: string, reply: Reply, hint?: string): CutoverError {
       diagnostics,
     });
 
-  // The store's failure and not the release's, so the run stays open for the same command to carry forward.
+  // A full disk is not the release's fault. This code leaves the run open, so that the same command can finish it.
   if (reply.fault === "disk-full") {
     const hint = "Free some space on its disk, then run the same command again.";
     return fail("store-full", "the folder that holds its state has no space left.", hint);

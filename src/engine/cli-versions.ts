@@ -5,7 +5,7 @@ import { CutoverError } from "../contracts/errors.js";
 import type { Cli } from "./find-cli.js";
 import { sdkVersion } from "./sdk-version.js";
 
-/** From here on, a destroy or a refresh has the project's language list its plugins. Node's walks every folder under `main`. */
+/** From this minor version on, a destroy or a refresh asks the project's language host which plugins it needs. */
 const ASKS_LANGUAGE = 143;
 /** Uploads carry a checksum in a trailer, which some S3 services refuse. */
 const CHECKSUM_TRAILER = 245;
@@ -22,7 +22,7 @@ export function asksLanguageAlways({ version }: Cli): boolean {
   return minorOf(version) >= ASKS_LANGUAGE;
 }
 
-/** The SDK's own, as the installer would choose, unless that is too old to write to every S3 service. */
+/** The CLI that matches the SDK is installed, unless that one is too old to write to every S3 service. */
 export function versionToInstall(): string {
   const sdk = sdkVersion() ?? "";
   return /^3\.\d+\.\d+$/.test(sdk) && minorOf(sdk) > minorOf(OLDEST_TO_INSTALL) ? sdk : OLDEST_TO_INSTALL;

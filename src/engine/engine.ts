@@ -26,7 +26,7 @@ const KEY_TIMEOUT_MS = 2 * 60_000;
 
 interface Limits {
   signal: AbortSignal;
-  /** Unset only for a command that a person is watching. */
+  /** Only `cutover pulumi` has no time limit, because a person is watching it. */
   timeoutMs?: number;
 }
 
@@ -113,7 +113,7 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
 
   return {
     warm() {
-      // If the worker cannot start, the first operation meets the same fault, and has a caller to tell.
+      // A worker that cannot start is ignored here. The first operation meets the same fault, and reports it.
       ifPossible(() => workers.current().send({ kind: "load", program: null }));
     },
     async claim(fence) {
@@ -152,7 +152,7 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
       closing.abort(new CutoverError("engine-closed", "Pulumi was stopped, because the command is ending."));
       closing = new AbortController();
       await queue;
-      // The claim goes with the lease, which a later command must take anew.
+      // The lease is given up next, so a later command must claim the engine again.
       workers.fence = null;
       await workers.close();
     },

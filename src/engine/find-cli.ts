@@ -50,7 +50,7 @@ async function install(root: string, source: CliSource): Promise<void> {
   let staging: string | undefined;
   try {
     mkdirSync(dirname(root), { recursive: true });
-    // Moved into place whole, so that a download that was cut off is never taken for an installation.
+    // The folder is renamed into place at the end, so that a download that was cut off is never taken for an installation.
     staging = mkdtempSync(`${root}-`);
     await source.install(staging);
     if (!isProgram(join(root, "bin", "pulumi"))) rmSync(root, { recursive: true, force: true });
@@ -64,7 +64,10 @@ async function install(root: string, source: CliSource): Promise<void> {
   }
 }
 
-/** Where the CLI's version is cached. Null for a version manager's launcher, which stays the same while the version behind it changes. */
+/**
+ * Where the CLI's version is cached. Null for a version manager's launcher, which stays the same while the version
+ * behind it changes.
+ */
 function versionFile(command: string): string | null {
   const path = realpathSync(command);
   const { size, mtimeMs, ino } = statSync(path);

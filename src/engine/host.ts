@@ -1,4 +1,4 @@
-// What the engine keeps on this host, a temporary folder and processes, and how both are removed, also after a kill.
+// The engine's temporary folder and its processes on this host, and how they are removed, even after a kill.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { shellWord } from "../system/printable.js";
@@ -49,7 +49,7 @@ export function endProcessesOfEarlierOwners(scope: string, fence: number): Promi
   });
 }
 
-/** For a worker whose parent has gone: ends the CLI, the plugins and the worker itself. */
+/** A worker calls this when its parent has gone. It ends the CLI, the plugins and the worker itself. */
 export async function endOrphan({ id, scratch }: WorkerSetup): Promise<void> {
   try {
     await endProcessesOfWorker(id);

@@ -1,4 +1,4 @@
-// up, preview, destroy and the preflight, each with no more calls to the CLI than it needs.
+// The engine's main operations: up, preview, destroy and the preflight.
 import type { DestroyOptions, ProgramCall, ResourceChange, StackOutputs, UpOptions } from "../contracts/engine.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { mask } from "../system/secrets.js";
@@ -32,7 +32,8 @@ async function previewOf(stack: Stack, call: ProgramCall, refresh: boolean): Pro
 
 /** Previews an update of a stack that has resources, and throws if it must not go ahead. */
 async function guard(stack: Stack, { call, project }: Program, options: UpOptions, refresh: boolean): Promise<void> {
-  // The worker stops an inline program that is empty. For a project it takes a preview, which a switch has no time for.
+  // The worker itself stops an inline program that registers nothing. For a project, only a preview can tell. A switch,
+  // which is the one update that refreshes, has no time for that preview.
   const mustHaveResources = project && !project.mayBeEmpty && !options.refresh;
   if (!mustHaveResources && !options.refuseDeletes) return;
   const { changes, isEmpty } = await previewOf(stack, call, refresh);
@@ -46,7 +47,7 @@ async function guard(stack: Stack, { call, project }: Program, options: UpOption
   });
 }
 
-/** After a kill the state may hold old values where the cloud has new ones, and going back would then change nothing. */
+/** Refreshes a stack whose update was killed. Its state may still hold the old values, so going back would change nothing. */
 async function settlePending(stack: Stack, { pending_operations: pending }: StackState): Promise<void> {
   if (pending.length === 0 || !stack.workspace.mayRepair) return;
   const list = pending.map(({ type, resource }) => `${type} ${splitUrn(resource.urn).name}`).join(", ");
@@ -54,7 +55,7 @@ async function settlePending(stack: Stack, { pending_operations: pending }: Stac
   stack.expect("refresh", await stack.attempt(REFRESH, { echo: true }));
 }
 
-/** After a failure, drops from the state what no longer exists. True if anything was. */
+/** After a failure, drops the resources that no longer exist from the state. Returns true if it dropped any. */
 async function forgetMissing(stack: Stack, failed: Reply): Promise<boolean> {
   if (!stack.workspace.mayRepair || failed.failure || failed.fault === "locked") return false;
   const count = async (): Promise<number> => (await readState(stack))?.resources.length ?? 0;
@@ -115,7 +116,7 @@ export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOpti
   await removeRemains(stack);
 }
 
-/** With the backend inside the store and a passphrase, which have both been checked by now, this starts no CLI. */
+/** A backend inside the store, and a passphrase, have been checked by now. Only other backends and providers are tried here. */
 export async function preflight(turn: Turn): Promise<void> {
   await assertSdkIsUsable(turn);
   const { launch, files, backend } = await ownWorkspace(turn);
@@ -161,7 +162,7 @@ function trimHistory(stack: Stack): Promise<void> {
   );
 }
 
-/** The backups, history and locks that `destroy --remove` leaves behind. */
+/** Removes the backups, history and locks that `destroy --remove` leaves behind. */
 function removeRemains(stack: Stack): Promise<void> {
   return pruneBackend(stack, async (files, path) => {
     const copies = (await files.list(`stacks/${stack.workspace.project}`)).filter((file) =>

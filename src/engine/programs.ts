@@ -25,7 +25,7 @@ export async function openProgram(turn: Turn, call: ProgramCall): Promise<Progra
   return { call, project, file: await readProjectFile(project, configDirectory(turn)) };
 }
 
-/** For a command that runs no program. It has to work without the project's config, and without the project. */
+/** The project file for a command that runs no program. A destroy must work even if the project or its config is gone. */
 export async function projectFileOf(turn: Turn, stack: string): Promise<ProjectFile | undefined> {
   const place = turn.settings.projectOf?.(stack);
   const file = place && (await readProjectFile(place, configDirectory(turn)).catch(() => undefined));
@@ -41,13 +41,13 @@ export function emptyProject({ key, dir }: ProjectRun, consequence = ""): Cutove
   return new CutoverError("program-empty", message, { hint: "To remove the stack, take it out of the config." });
 }
 
-/** After a successful `up`. */
+/** Reads a project's outputs from the state, after a successful `up`. */
 export async function outputsOfProject(stack: Stack, project: ProjectRun, call: ProgramCall): Promise<StackOutputs> {
   const state = await readState(stack);
   const resources = state?.resources ?? [];
   if (!project.mayBeEmpty && resources.every(({ type }) => type === "pulumi:pulumi:Stack")) throw emptyProject(project);
   const { values, hasSecrets } = await storedOutputs(stack, state);
-  // Only the project can mark its resources' inputs as secret.
+  // We cannot mark a project's inputs as secret, so we report the resources in which it left a secret unencrypted.
   const exposing = resources
     .filter(({ inputs, outputs }) => isConfidential(plainTexts([inputs, outputs]), call.confidential ?? []))
     .map(({ urn, type }) => `${splitUrn(urn).name} (${type})`);

@@ -1,4 +1,4 @@
-// A user's Pulumi project, as the Pulumi.yaml that stands for it in our temporary folder. It bears the app's name, so its
+// Reads a user's Pulumi project, to write a Pulumi.yaml for it in our temporary folder. Ours has the app's name, so its
 // stacks are kept, repaired and destroyed like all others, and the project's own stacks and files are never touched.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -11,7 +11,7 @@ import { readYaml } from "./yaml.js";
 const fields = z.record(z.string(), z.unknown());
 const pluginList = z.array(z.looseObject({ path: z.string() }));
 
-/** What is left out would redirect an operation: `backend`, `stackConfigDir` and `options`. */
+/** `backend`, `stackConfigDir` and `options` are dropped on purpose, because they would redirect an operation. */
 const projectSchema = z.object({
   name: z.string().min(1),
   runtime: z.preprocess(
@@ -48,7 +48,7 @@ function withAbsolutePaths(project: z.output<typeof projectSchema>, folder: stri
   const ifThere = (path: unknown): unknown =>
     typeof path === "string" && existsSync(resolve(folder, path)) ? resolve(folder, path) : path;
   const source = (given: unknown): unknown => (typeof given === "string" && given[0] === "." ? ifThere(given) : given);
-  // What Pulumi would create is left to land in our folder: a missing virtualenv, and Go's binary.
+  // If Pulumi has to create a virtualenv or build a Go binary, it does so in our folder, and not in the user's.
   const options = { ...runtime.options, virtualenv: ifThere(runtime.options?.virtualenv), buildTarget: undefined };
   return {
     runtime: { name: runtime.name, options },
@@ -64,7 +64,7 @@ function withAbsolutePaths(project: z.output<typeof projectSchema>, folder: stri
   };
 }
 
-/** A list or an object may have to be given as JSON text, as when it holds a secret. Pulumi would refuse that for its type. */
+/** Drops the type of a list or an object. One that holds a secret is given as JSON text, which Pulumi would refuse. */
 function takingText(declaration: unknown): unknown {
   const given = fields.safeParse(declaration).data;
   const isStructured = given?.type === "array" || given?.type === "object";
@@ -76,7 +76,7 @@ function variablesFor(runtime: string): Record<string, string> {
   // The other PULUMI_NODEJS_ variables are the engine's to set.
   const { PULUMI_NODEJS_TRANSPILE_ONLY: transpileOnly } = process.env;
   if (runtime === "nodejs" && transpileOnly) return { PULUMI_NODEJS_TRANSPILE_ONLY: transpileOnly };
-  // .NET's gRPC knows only the general list.
+  // .NET's gRPC does not read no_grpc_proxy.
   return runtime === "dotnet" ? exemptLoopback("no_proxy", ["no_proxy", "NO_PROXY"]) : {};
 }
 

@@ -87,7 +87,7 @@ export type OutputListener = (text: string, stream: Stream) => void;
 
 export type WorkerMessage = { kind: "output"; text: string; stream: Stream } | { kind: "reply"; reply: Reply };
 
-/** Each message brings the secrets that its sender has learnt since the last, so that none arrives later than the text that holds it. */
+/** Each message carries the secrets that its sender has learnt since the last one, so that the receiver can mask its text. */
 export interface Envelope<Message> {
   message: Message;
   secrets: string[];

@@ -1,5 +1,5 @@
-// With no login, a newer CLI may sign up for a temporary Pulumi Cloud account. Stacks that name no organisation would be
-// looked for there, and made there.
+// With no login, a newer CLI may sign up for a temporary Pulumi Cloud account. Stacks that name no organisation would then
+// be created in that account, so we check for a login first.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";

@@ -20,7 +20,7 @@ function asText(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-/** A program gets an object as JSON text in any case. But in the file, Pulumi would lose a null and try to decrypt a `secure`. */
+/** An object with a null or a `secure` key is written as JSON text, because Pulumi would drop the one and decrypt the other. */
 function plainForm(value: Json): Json {
   return typeof value === "object" && !/null|"secure"/.test(asText(value)) ? value : asText(value);
 }

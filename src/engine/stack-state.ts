@@ -66,7 +66,7 @@ async function exportState(stack: Stack, { decrypt = false } = {}): Promise<Stac
   throw unreadable(`exported the stack ${stack.name}`);
 }
 
-/** Null if there is no such stack. Reading its file saves a call to the CLI, but only the CLI may say that it is gone. */
+/** Null if there is no such stack. We read the state file directly if we can, and ask the CLI if we do not find it. */
 export async function readState(stack: Stack): Promise<StackState | null> {
   const { files, project } = stack.workspace;
   const text = await files?.read(`stacks/${project}/${stack.name}.json`);
@@ -112,7 +112,7 @@ export function contentsOf(state: StackState | null): StackContents {
   };
 }
 
-/** `contentsOf` without starting Pulumi. Null where only the CLI can tell: the backend is elsewhere, or the state is in a form that is not ours. */
+/** Reads a stack's contents without starting Pulumi. Null if the backend is outside our store, or we cannot parse the state. */
 export async function contentsInStore({ backend, app }: EngineSettings, name: string): Promise<StackContents | null> {
   if (!backend.files) return null;
   const files = filesInStore(backend.files);
@@ -146,8 +146,8 @@ function reveal(value: Json, isSecret: boolean): Json {
 }
 
 /**
- * From the state, because `pulumi stack output` would not say which nested values are secret. Decrypts only if it must, so
- * that a stack without secret outputs needs no passphrase.
+ * Reads the outputs from the state, because `pulumi stack output` does not say which nested values are secret. It decrypts
+ * only if there is a secret, so that a stack without one needs no passphrase.
  */
 export async function storedOutputs(stack: Stack, state?: StackState | null): Promise<StackOutputs> {
   const values = outputsIn(state ?? (await readState(stack)), stack);

@@ -37,7 +37,7 @@ export class Stack {
     return { kind: asksLanguage ? "cli-without-language-host" : "cli", launch, args, echo: streams, input };
   }
 
-  /** Runs the CLI, and again if something that a kill left was in its way. */
+  /** Runs the CLI. If it fails on a lock or a damaged file that a kill left, repairs that and runs it again. */
   attempt(args: string[], options: { echo?: boolean } = {}): Promise<Reply> {
     return this.withRepairs(() => this.call(args, options));
   }
@@ -54,7 +54,7 @@ export class Stack {
     const folder = this.workspace.backend?.folder;
     // The CLI refuses a file:// backend whose folder is missing.
     if (folder) mkdirSync(folder, { recursive: true, mode: 0o700 });
-    // Pulumi Cloud would use a key of its own, and not the passphrase.
+    // Unless it is told to use the passphrase, Pulumi Cloud encrypts with a key of its own.
     const chosen = secretsProvider ?? (this.workspace.backend?.isService ? "passphrase" : undefined);
     const provider = chosen === undefined ? [] : ["--secrets-provider", chosen];
     // Selecting the stack would leave a file in the user's Pulumi home for each of our temporary folders.
@@ -116,7 +116,10 @@ async function removeLocks(stack: Stack): Promise<boolean> {
   return !isOwnBackend && succeeded(await stack.call(["cancel", "--yes"]));
 }
 
-/** Clears what a killed Pulumi left in the way. Only the lease's owner may: to it, every lock is stale. True if there was any. */
+/**
+ * Removes the locks and damaged files that a killed Pulumi left, and says if it found any. Only the lease's owner may
+ * call it.
+ */
 export async function repairStack(stack: Stack): Promise<boolean> {
   const sidecars = await removeBrokenSidecars(stack);
   return (await removeLocks(stack)) || sidecars;

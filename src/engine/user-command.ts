@@ -6,7 +6,7 @@ import { assertSdkIsUsable } from "./sdk-version.js";
 import { openStack } from "./stack-state.js";
 import { repairStack, type Stack } from "./stack.js";
 
-/** Without our worker, these would take whatever is in the config's folder for the stack's program. */
+/** These are refused, because the CLI would run whatever is in the config's folder as the stack's program. */
 const NEEDS_PROGRAM = /^(up|update|preview|pre|watch|--run-program(=true)?)$/;
 const TAKES_STACK = /^(about|cancel|config|console|destroy|down|dn|import|logs|refresh|stack|state)$/;
 const TAKES_PATH = /^--(file|out|config-file)$/;

@@ -1,6 +1,9 @@
 // Which of our own environment variables reach the worker, the CLI and all that it starts.
 
-/** Variables that would defeat recovery, redirect an operation, hide our plugins, change a preview's form or write secrets to a file. */
+/**
+ * Variables that would defeat recovery, redirect an operation, hide our plugins, change a preview's form or write
+ * secrets to a file.
+ */
 const HARMFUL = [
   /^PULUMI_(SKIP|RETAIN)_CHECKPOINTS$/,
   /^PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_RETAIN_CHECKPOINTS$/,
@@ -21,7 +24,7 @@ const PROXY = /^(https?|grpc|all)_proxy$/i;
 export function exemptLoopback(name: string, lists: string[]): Record<string, string> {
   if (!Object.entries(process.env).some(([key, value]) => value && PROXY.test(key))) return {};
   const exempt = lists.map((list) => process.env[list]).find(Boolean);
-  // Some clients know "*" only when it stands alone.
+  // Some clients understand "*" only when it is the whole list, so nothing is added to it.
   if (exempt === "*" && name !== "no_grpc_proxy") return {};
   return { [name]: [exempt, "127.0.0.1", "localhost"].filter(Boolean).join(",") };
 }

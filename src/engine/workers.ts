@@ -85,7 +85,7 @@ class WorkerProcess {
     this.child.once("exit", () => this.killGroup());
     closePipesAfterExit(this.child);
     this.gone = this.child.then((result) => this.cleanUp(describeEnd(result)));
-    // An idle worker keeps nobody waiting: it ends by itself when its parent has gone.
+    // An idle worker must not keep this process alive. It ends by itself when its parent has gone.
     this.child.unref();
     this.child.channel?.unref();
   }
@@ -154,7 +154,7 @@ class WorkerProcess {
   }
 }
 
-/** Keeps one worker at hand, and replaces it when it can no longer be trusted. */
+/** Keeps one worker running, and starts a new one after it has died, hung or run a program that failed. */
 export class Workers {
   /** Null until the lease is claimed. */
   fence: number | null = null;
@@ -167,7 +167,7 @@ export class Workers {
     return (this.folder ??= createScratch(this.settings.plugins));
   }
 
-  /** A worker may be older than the claim, so each CLI gets the marker anew. */
+  /** A worker may have started before the lease was claimed, so each CLI process gets a marker with the current fence. */
   private marker(workerId: string): Record<string, string> {
     return { [MARKER]: markerValue(this.settings.scope, this.fence, workerId) };
   }

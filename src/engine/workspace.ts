@@ -31,13 +31,13 @@ export interface EngineSettings {
   keyring: Pick<Keyring, "passphrase">;
   /** Provider plugins that are Node scripts, by the plugin's name. */
   plugins: Record<string, string>;
-  /** The user's project that a stack belongs to. Without a program too, its providers run in that folder. */
+  /** The user's project that a stack belongs to. Its providers run in that folder, even during a destroy. */
   projectOf?: (stack: string) => ProjectPlace | undefined;
   /** Gets what Pulumi and the programs print, masked. */
   onOutput: (line: string) => void;
 }
 
-/** One operation's turn at the worker and the CLI. */
+/** What one operation gets to work with. Operations take turns, because there is one worker. */
 export interface Turn {
   settings: EngineSettings;
   cli: Cli;

@@ -7,7 +7,7 @@ import { ownWorkspace, throwawayWorkspace, type Turn } from "./workspace.js";
 
 const SETTING = "cutover:key";
 
-/** Pulumi Cloud has a key for each stack, so there an empty stack has to last as long as what it wrapped. */
+/** Pulumi Cloud has one encryption key for each stack. So we keep an empty stack there, to be able to unwrap later. */
 async function lastingStack(turn: Turn): Promise<Stack> {
   return new Stack(await ownWorkspace(turn), `${turn.settings.environment}-sealing-key`);
 }
@@ -28,7 +28,7 @@ export async function wrapKey(turn: Turn, key: string): Promise<string> {
   return readFileSync(settingsFile(stack), "utf8");
 }
 
-/** Uses the provider that wrapped it, whichever the config names today. */
+/** Uses the secrets provider that wrapped the key, even if the config names another today. */
 export async function unwrapKey(turn: Turn, wrapped: string): Promise<string> {
   const stack = /^encryptedkey:/m.test(wrapped) ? await throwawayStack(turn) : await lastingStack(turn);
   writeFileSync(settingsFile(stack), wrapped);

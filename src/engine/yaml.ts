@@ -1,7 +1,7 @@
 // Pulumi's project and settings files. The parser is loaded only where a project or stack config needs it.
 import { readText } from "../system/text-file.js";
 
-/** As Go reads it. One that a number cannot hold stays text, which is how a program gets it in any case. */
+/** Reads a whole number as Go does. One that is too large for JavaScript stays text, which is how a program gets it anyway. */
 function wholeNumber(written: string): number | string {
   const digits = written.replaceAll("_", "");
   const value = parseInt(digits, /^[-+]?0[0-7]+$/.test(digits) ? 8 : 10);

@@ -15,7 +15,7 @@ export function program(args: BalancerArgs): { address: { host: Output<string>; 
     "address",
     {
       ...{ name, region, vpcUuid: vpcUuid ?? undefined },
-      // Under a tag, an update sends no list of droplets, and so cannot put old ones back.
+      // The balancer finds its droplets by tag. With a list of ids, an update could put old droplets back.
       dropletTag: new Tag("serving", { name: args.tag }).name,
       forwardingRules: certificateName
         ? [

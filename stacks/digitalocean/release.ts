@@ -13,7 +13,7 @@ const REQUESTS_PER_SECOND = 3;
 const UNTHROTTLED = 10;
 const ANYWHERE = ["0.0.0.0/0", "::/0"];
 
-/** It goes by tag and not by the droplet's id, so that it can be there before the droplet, and stay until that has gone. */
+/** The firewall finds its droplets by tag, so that it can exist before they do, and stay until they are gone. */
 function firewallFor({ name, tag }: NonNullable<ReleaseArgs["firewall"]>, openings: Openings, guard?: Guard): Firewall {
   // A firewall's tag has to exist. Deleting it would hide a droplet that the stack does not know.
   const existing = new Tag("release", { name: tag }, { retainOnDelete: true });
@@ -59,7 +59,7 @@ export function program({ region, probe, name, tags, inputs, firewall, guard, is
         additionalSecretOutputs: ["userData"],
         // A tag puts a droplet into its balancer, outside Pulumi.
         ignoreChanges: isBalanced ? ["tags"] : undefined,
-        // The provider sleeps through a third of its default minute for a delete.
+        // The provider sleeps for a third of the delete timeout, which is a minute by default.
         customTimeouts: { delete: "10m" },
       },
     );

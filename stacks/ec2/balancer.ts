@@ -12,7 +12,10 @@ const HTTP_PORT = 80;
 const NO_SUBNETS = "This region has no default subnets in two zones. Set balancer.subnetIds.";
 const TLS_POLICY = "ELBSecurityPolicy-TLS13-1-2-2021-06";
 
-/** Nothing has a name of its own, so what a cut-off create has left is not in the next one's way. Tags find it. */
+/**
+ * No resource has a fixed name, so what an interrupted create left behind cannot block the next one. We find it by its
+ * tags.
+ */
 export function program(args: BalancerArgs): { address: { host: Input<string>; id: Input<string> } } {
   const provider = providerFor(args.account);
   if ("existing" in args)

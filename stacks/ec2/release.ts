@@ -36,7 +36,10 @@ function subnetsFor(
   return (index) => subnets.apply((ids) => pick(ids, index));
 }
 
-/** Each release has its own, so that none waits for another. cutover deletes it once the release's instances are gone. */
+/**
+ * Each release has its own security group, so that no release waits for another. It is deleted after the release's
+ * instances.
+ */
 function ownGroup(
   { groupName, tags, inputs, guard }: ReleaseArgs,
   openings: Openings,
@@ -115,7 +118,7 @@ export function program(args: ReleaseArgs): { machines: { id: Output<string>; ho
         ...other,
         ...volumeArguments(other),
         associatePublicIpAddress: wantsPublicIp,
-        // Protection is against everyone else: a release that cutover could not retire would run for ever.
+        // Termination protection must not stop cutover itself, or a retired release would run for ever.
         forceDestroy: other.forceDestroy ?? (other.disableApiTermination || other.disableApiStop || undefined),
         ...{ instanceType, keyName, ami },
         subnetId: subnetOf(index),

@@ -14,7 +14,7 @@ export function networkFault(message: string): CutoverError {
   return new CutoverError("program-failed", message, { hint: "Change that, and run the command again." });
 }
 
-/** In a fixed order. `lack` is the error where there are fewer than `least`. */
+/** The subnets come in a fixed order. If there are fewer than `least`, `lack` is the error. */
 export function findSubnets(filters: Filter[], least: number, lack: string, provider: Provider): Output<string[]> {
   return getSubnetsOutput({ filters }, { provider }).ids.apply((ids) => {
     if (ids.length < least) throw networkFault(lack);
@@ -22,7 +22,7 @@ export function findSubnets(filters: Filter[], least: number, lack: string, prov
   });
 }
 
-/** Not every zone has every type: one of us-east-1's has no t3. */
+/** Not every zone offers every instance type. For example, one zone of us-east-1 has no t3. */
 export function inZonesThatOffer(instanceType: string, provider: Provider): Filter {
   const filters = [{ name: "instance-type", values: [instanceType] }];
   const { locations } = getInstanceTypeOfferingsOutput({ filters, locationType: "availability-zone" }, { provider });

@@ -20,7 +20,7 @@ let config: Promise<EnvironmentConfig> | undefined;
 function hostFor(setup: WorkerSetup): ProgramHost {
   const load = async (): Promise<EnvironmentConfig> => {
     startWatchdog(setup);
-    // The command has judged the .env file already, and may be going back in spite of it.
+    // The parent has checked the .env file already. A rollback goes ahead even if the file has a fault.
     const { loadDespiteEnvFile } = await import("../../config/load.js");
     return (await loadDespiteEnvFile({ config: setup.configFile, environment: setup.environment })).config;
   };
@@ -72,7 +72,7 @@ export async function runProgram(run: ProgramRun, setup: WorkerSetup, context: R
       return await failOnStrayErrors(evaluate);
     } catch (error) {
       seen.failure = describe(error);
-      // A plain error, because the SDK takes an error whose code is 1 or 14 for a normal end.
+      // We throw a plain error, because the SDK takes an error whose code is 1 or 14 for a normal end.
       throw new Error("The program failed.", { cause: error });
     }
   };

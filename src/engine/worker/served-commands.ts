@@ -11,7 +11,10 @@ async function startServer(program: PulumiFn): Promise<ProgramServer> {
   return startProgramServer(program);
 }
 
-/** Up to CLI 3.205, `Stack.preview` has the events written to a temporary file, where a provider's message could leave a secret. */
+/**
+ * Up to CLI 3.205, `Stack.preview` has the events written to a temporary file, where a provider's message could leave a
+ * secret.
+ */
 export async function previewInline(run: ProgramRun, program: PulumiFn, context: RequestContext): Promise<Reply> {
   const server = await startServer(program);
   const args = [

@@ -1,4 +1,5 @@
-// Guards on users' programs. Pulumi deletes whatever a program has not registered by its end, unless the program fails.
+// Pulumi deletes whatever a program has not registered by its end, unless the program fails. So we wait for all that a
+// user's program has started, and fail it if it might have left a resource out.
 import { AsyncLocalStorage, createHook } from "node:async_hooks";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";

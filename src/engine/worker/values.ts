@@ -7,20 +7,20 @@ import { registerSecret, revealsSecret } from "../../system/secrets.js";
 import { assertNoPlaceholder } from "../../system/unset-secrets.js";
 import { valueOf } from "./sdk-internals.js";
 
-/** The running program's. A worker runs one at a time. */
+/** The confidential texts of the program that is running. A worker runs one program at a time. */
 let confidential: string[] = [];
 
 export function keepConfidential(texts: string[]): void {
   confidential = texts;
 }
 
-/** Every text that a resource is given passes here, which makes it the last guard against an unset secret too. */
+/** Every text that a resource is given passes through here, so this is also where an unset secret is stopped. */
 function isSecret(text: string): boolean {
   assertNoPlaceholder("A resource's input", text);
   return revealsSecret(text) || confidential.some((kept) => text.includes(kept));
 }
 
-/** For a value with no Output or promise in it. An asset is an object with its text or its members as promises. */
+/** The value must hold no Output. Promises are awaited, because an asset keeps its text or its members in them. */
 async function holdsSecret(value: unknown): Promise<boolean> {
   const settled: unknown = await value;
   if (typeof settled === "string") return isSecret(settled);
@@ -114,7 +114,7 @@ async function resolve(given: unknown, ancestors: unknown[]): Promise<Resolved> 
   return typeof clear === "string" && revealsSecret(clear) ? asSecret(resolved) : resolved;
 }
 
-/** Takes a stack's outputs from what its program returned, which saves asking the CLI for them. */
+/** Takes a stack's outputs from what its program returned. Unlike the CLI, this tells which nested values are secret. */
 export async function resolveOutputs(
   returned: unknown,
 ): Promise<{ outputs: StackOutputs; forState: Record<string, unknown> }> {
