@@ -1,12 +1,9 @@
 import { attention, CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
-import { reasonInFull } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
-import { hasPassedNoReturn, label, nameOf, withRole } from "../rollout/model/queries.js";
+import { reasonInFull, type Conclusion, type Owner } from "../rollout/index.js";
+import { hasPassedNoReturn, label, nameOf, runOf, withRole } from "../rollout/model/queries.js";
 import type { Run, State } from "../rollout/model/state.js";
-import type { Session } from "../rollout/session.js";
-import { conclusionOf, note, type CommandContext } from "./command.js";
+import { addToHistory, conclusionOf, type CommandContext } from "./command.js";
 import { finishedRuns } from "./history.js";
 import { describeRun, Stopper, stopRun } from "./runs.js";
 
@@ -51,18 +48,18 @@ function verdictOn(run: RunReport): Conclusion | null {
   return { ...conclusionOf(attention("no-way-back", run.reason ?? "", "Run `cutover status`.")), ...aftermath };
 }
 
-async function discardStaged(session: Session): Promise<Conclusion> {
-  const startedAt = session.world.clock.date();
-  const staged = withRole(session.state, "staged");
+async function discardStaged(owner: Owner): Promise<Conclusion> {
+  const startedAt = owner.world.clock.date();
+  const staged = withRole(owner.state, "staged");
   if (staged) {
-    await session.record({ type: "condemned", release: staged.id });
-    await note(session, "abort", startedAt, "aborted", `Discarded ${label(staged)}.`);
+    await owner.record({ type: "condemned", release: staged.id });
+    await addToHistory(owner, "abort", startedAt, "aborted", `Discarded ${label(staged)}.`);
   } else {
-    session.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
+    owner.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
   }
   // Also with nothing staged, because an abort that was killed may have left its clean-up unfinished.
-  const tidied = await drive(session, "tidy");
-  const hasMigrated = staged !== undefined && session.state.migration?.id === staged.id;
+  const tidied = await owner.drive("tidy");
+  const hasMigrated = staged !== undefined && owner.state.migration?.id === staged.id;
   const conclusion: Conclusion = tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
   return hasMigrated ? { ...conclusion, migration: "ran" } : conclusion;
 }
@@ -71,9 +68,10 @@ export async function abort(context: CommandContext): Promise<Conclusion> {
   const { world } = context;
   if (!(await context.readExisting()) && !(await world.lock.liveOwner(context.signal))) return { outcome: "unchanged" };
   const request = { command: "abort", forced: false } as const;
-  const stopper = new Stopper(context, request, (run) => {
+  const stopper = new Stopper(context, request, (state) => {
+    const run = runOf(state);
     // An earlier command's run, which the owner is finishing before it starts its own, is not what is being aborted.
-    if (context.state && !(isProven(run) && run.stop?.command === "deploy")) assertAbortable(context.state, run);
+    if (!(isProven(run) && run.stop?.command === "deploy")) assertAbortable(state, run);
     return true;
   });
   const verdictOnBound = async (): Promise<Conclusion | null> => {
@@ -81,18 +79,18 @@ export async function abort(context: CommandContext): Promise<Conclusion> {
     return ended ? verdictOn({ ...ended, reason: await reasonInFull(world, ended.id, ended.reason) }) : null;
   };
 
-  const underLease = async (session: Session): Promise<Conclusion> => {
-    const { run } = session.state;
+  const underLease = async (owner: Owner): Promise<Conclusion> => {
+    const { run } = owner.state;
     // Nobody is at work on a run that is open now, so it is stopped even if the request went to an earlier one.
     if (run) {
-      assertAbortable(session.state, run);
+      assertAbortable(owner.state, run);
       stopper.bound = run.id;
-      const ended = await stopRun(session, request, "run");
-      if (ended.outcome === "attention" && session.seen.run.productionTrouble !== undefined) return ended;
+      const ended = await stopRun(owner, request, "run");
+      if (ended.outcome === "attention" && owner.hasLookedAtProduction) return ended;
       if (run.command === "rollback") world.emit({ type: "warning", message: ROLLBACK_IS_UNDONE });
       if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }
-    return (await verdictOnBound()) ?? discardStaged(session);
+    return (await verdictOnBound()) ?? discardStaged(owner);
   };
   try {
     return await context.locked("abort", underLease, { whileHeld: stopper.whileHeld, urgent: true });

@@ -1,50 +1,60 @@
 // Accepting the address's present holder as live, after drift or a lost store.
 import { attention, CutoverError } from "../contracts/errors.js";
-import { straysAmong } from "../rollout/decision/clean-up.js";
-import { driftError, strand } from "../rollout/decision/outcome.js";
-import { isAllOn } from "../rollout/decision/view.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
+import {
+  probeAdoptee,
+  requireRouting,
+  strand,
+  warnOfAdopted,
+  type Conclusion,
+  type Owner,
+  type Reader,
+} from "../rollout/index.js";
 import type { Adoptee } from "../rollout/model/entries.js";
-import { addressOf, certain, findRelease, holderOf, isGoingBack, label } from "../rollout/model/queries.js";
-import { nameOf, pauseOf, releaseWithMachine, withRole } from "../rollout/model/queries.js";
-import { hasService, WORKERS_DOWN } from "../rollout/model/service.js";
+import {
+  addressOf,
+  certain,
+  findRelease,
+  holderOf,
+  isGoingBack,
+  label,
+  nameOf,
+  pauseOf,
+  releaseWithMachine,
+  withRole,
+} from "../rollout/model/queries.js";
+import { driftError, isAllOn } from "../rollout/model/routing.js";
+import { hasService } from "../rollout/model/service.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
-import { requireRouting } from "../rollout/routing.js";
-import type { Reader } from "../rollout/world.js";
-import type { Session } from "../rollout/session.js";
-import { probeAdoptee } from "../rollout/steps/address.js";
-import { warnOfAdopted } from "../rollout/steps/forewarn.js";
-import { strangersAmong } from "../rollout/steps/preflight.js";
+import { foreignAmong, straysAmong } from "../rollout/model/strays.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
-import { note, settingsOf, type CommandContext } from "./command.js";
+import { addToHistory, settingsOf, type CommandContext } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
 
-async function findAddress({ world, state, signal }: Session): Promise<AddressRecord | null> {
+async function findAddress({ world, state, signal }: Owner): Promise<AddressRecord | null> {
   if (state.address) return state.address;
   const address = await world.router.findAddress?.(signal);
   return address ? { address, stack: null, call: null } : null;
 }
 
 /** A run that drift has cut short, or that cannot go back, ends where it is. Any other has to be finished or undone first. */
-async function endOpenRun(session: Session): Promise<void> {
-  const { state, world } = session;
+async function endOpenRun(owner: Owner): Promise<void> {
+  const { state, world } = owner;
   const { run } = state;
   if (!run) return;
-  const routing = await requireRouting(session);
+  const routing = await requireRouting(owner);
   if (isGoingBack(state) && isAllOn(routing, run.green) && holderOf(state) === run.green) {
-    await session.record(strand({ state, config: world.config }, "Its holder was adopted instead of going back."));
-  } else if (run.command === "destroy" || (run.outcome === null && !driftError(state, routing, true))) {
+    await owner.record(strand({ state, config: world.config }, "Its holder was adopted instead of going back."));
+  } else if (run.command === "destroy" || (run.phase !== "clean-up" && !driftError(state, routing, true))) {
     throw new CutoverError(
       "run-interrupted",
       `\`${describeRun(run)}\` ${pauseOf(run) ? "is paused" : "was interrupted"}, and accounts for where the address is.`,
       {
-        hint: waysToEnd(session.state, run),
+        hint: waysToEnd(owner.state, run),
       },
     );
   }
-  await drive(session, "settle");
+  await owner.drive("settle");
 }
 
 /** Null where nobody has the address, or the live release does. */
@@ -64,7 +74,7 @@ async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
     const hint = "Give one of them all the traffic at the balancer, and run `cutover adopt` again.";
     throw attention("split-traffic", "Several releases share the traffic, and only one can be live.", hint);
   }
-  if (routing.kind === "stranger") return adopted(routing.machineId);
+  if (routing.kind === "foreign") return adopted(routing.machineId);
   const release = findRelease(state, holderIn(routing.split));
   if (!release || release.role === "live") return null;
   // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
@@ -73,27 +83,27 @@ async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
     : release.id;
 }
 
-async function withWorkersTended(session: Session, outcome: Conclusion["outcome"]): Promise<Conclusion> {
-  const tended = session.state.releases.some(hasService) ? await drive(session, "workers") : null;
-  return tended?.error?.code === WORKERS_DOWN ? tended : { outcome };
+async function withWorkersTended(owner: Owner, outcome: Conclusion["outcome"]): Promise<Conclusion> {
+  const tended = owner.state.releases.some(hasService) ? await owner.drive("workers") : null;
+  return tended?.error?.code === "workers-not-running" ? tended : { outcome };
 }
 
 export async function adopt(context: CommandContext): Promise<Conclusion> {
   const { world, signal } = context;
   assertSecretsSet(world.config, "checks");
   await context.readCompatible();
-  return context.locked("adopt", async (session) => {
+  return context.locked("adopt", async (owner) => {
     const startedAt = world.clock.date();
-    const before = withRole(session.state, "live")?.id;
-    await endOpenRun(session);
-    const { state } = session;
+    const before = withRole(owner.state, "live")?.id;
+    await endOpenRun(owner);
+    const { state } = owner;
     const tagged = (await world.compute.findMachines?.(signal)) ?? [];
-    const strangers = strangersAmong(tagged, state);
-    const address = await findAddress(session);
-    const holder = await holderToAdopt({ ...context.reader({ ...state, address }), signal: session.signal });
-    if (holder === null && strangers.length === 0) {
+    const foreign = foreignAmong(tagged, state);
+    const address = await findAddress(owner);
+    const holder = await holderToAdopt({ ...context.reader({ ...state, address }), signal: owner.signal });
+    if (holder === null && foreign.length === 0) {
       const now = withRole(state, "live");
-      if (now) return withWorkersTended(session, now.id === before ? "unchanged" : "ok");
+      if (now) return withWorkersTended(owner, now.id === before ? "unchanged" : "ok");
       const hint = "Name an existing IP in the platform's `address` option, or start with `cutover deploy <version>`.";
       throw new CutoverError(
         "nothing-to-adopt",
@@ -102,28 +112,28 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
       );
     }
     // Built from another store, or from a copy of this one.
-    const foreign = [...strangers, ...straysAmong(tagged, state).leftAlone]
+    const others = [...foreign, ...straysAmong(tagged, state).leftAlone]
       .map(({ id }) => id)
       .filter((id) => !state.adoptedMachines.includes(id));
-    if (foreign.length > 0) {
-      const machines = [...new Set([...(state.foreignWorkers ?? []), ...foreign])];
-      await session.record({ type: "foreign-workers", machines });
+    if (others.length > 0) {
+      const machines = [...new Set([...(state.foreignWorkers ?? []), ...others])];
+      await owner.record({ type: "foreign-workers", machines });
     }
-    await session.record({
+    await owner.record({
       type: "adopted",
       settings: settingsOf(world),
       address,
       holder,
-      strangers: strangers.map((one) => one.environmentId),
+      strangers: foreign.map((one) => one.environmentId),
     });
-    if (strangers.length > 0) {
-      const message = `cutover will never destroy ${strangers.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
+    if (foreign.length > 0) {
+      const message = `cutover will never destroy ${foreign.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
       world.emit({ type: "warning", message });
     }
-    const conclusion = await withWorkersTended(session, "ok");
-    const live = withRole(session.state, "live");
-    await warnOfAdopted(session, nameOf(live));
-    await note(session, "adopt", startedAt, conclusion.outcome, live ? `Accepted ${label(live)} as live.` : null);
+    const conclusion = await withWorkersTended(owner, "ok");
+    const live = withRole(owner.state, "live");
+    await warnOfAdopted(owner, nameOf(live));
+    await addToHistory(owner, "adopt", startedAt, conclusion.outcome, live ? `Accepted ${label(live)} as live.` : null);
     return conclusion;
   });
 }

@@ -1,16 +1,18 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import { REQUESTS_FAILING, wasNoBetter } from "../rollout/analysis/recent.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { chooseStandby, refusal } from "../rollout/decision/rollback.js";
-import { drive } from "../rollout/loop.js";
-import { greenOnTrial, isRamping, label, withRole } from "../rollout/model/queries.js";
+import {
+  chooseStandby,
+  probeProven,
+  probeStandby,
+  refusal,
+  wasNoBetter,
+  type Conclusion,
+  type Owner,
+  type Reader,
+} from "../rollout/index.js";
+import { isRamping, label, unprovenGreen, withRole } from "../rollout/model/queries.js";
 import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
-import { failRun } from "../rollout/perform.js";
-import { probeProven, probeStandby } from "../rollout/probe.js";
-import type { Session } from "../rollout/session.js";
-import type { Reader } from "../rollout/world.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
 import { startRollback } from "./rollback.js";
 import { carryOn } from "./runs.js";
@@ -28,7 +30,7 @@ async function assertWorthwhile(
     const which = earlier.role === "standby" ? "The standby" : "The live release";
     throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
   }
-  if (trouble.code === REQUESTS_FAILING) {
+  if (trouble.code === "requests-failing") {
     if (await wasNoBetter(reader, earlier, failing)) throw refusal(`${label(earlier)} failed about as many.`);
     return;
   }
@@ -41,7 +43,7 @@ async function assertWorthwhile(
 async function attempt(
   context: CommandContext,
   trouble: CutoverError,
-  prepare: () => Promise<(session: Session) => Promise<Conclusion>>,
+  prepare: () => Promise<(owner: Owner) => Promise<Conclusion>>,
 ): Promise<Conclusion> {
   const report = (outcome: Conclusion["outcome"], addition: string, hint = trouble.hint): Conclusion => ({
     outcome,
@@ -52,9 +54,9 @@ async function attempt(
     let wanted = "rolled-back";
     const conclusion = await context.locked(
       "canary --rollback",
-      (session) => {
-        if ((session.state.run?.command ?? "rollback") === "rollback") wanted = "restored";
-        return goBack(session);
+      (owner) => {
+        if ((owner.state.run?.command ?? "rollback") === "rollback") wanted = "restored";
+        return goBack(owner);
       },
       { urgent: true },
     );
@@ -87,17 +89,17 @@ export function finishGoingBack(context: CommandContext, seen: State): Promise<C
     hint: "Run `cutover resume`.",
   });
   return attempt(context, trouble, () =>
-    Promise.resolve((session) => {
-      assertSameRun(session.state, seen);
-      return carryOn(session);
+    Promise.resolve((owner) => {
+      assertSameRun(owner.state, seen);
+      return carryOn(owner);
     }),
   );
 }
 
 export function undoLateMove(context: CommandContext, trouble: CutoverError): Promise<Conclusion> {
   return attempt(context, trouble, () =>
-    Promise.resolve(async (session) => {
-      const tidied = await drive(session, "tidy");
+    Promise.resolve(async (owner) => {
+      const tidied = await owner.drive("tidy");
       return tidied.error ? tidied : { outcome: "restored" };
     }),
   );
@@ -107,7 +109,7 @@ export function undoLateMove(context: CommandContext, trouble: CutoverError): Pr
 export async function tendWorkers(context: CommandContext, seen: State): Promise<void> {
   if (seen.run?.command === "destroy" || !hasMisplacedWorkers(seen)) return;
   await context
-    .locked("canary --rollback", (session) => drive(session, "workers"))
+    .locked("canary --rollback", (owner) => owner.drive("workers"))
     .catch(() => context.signal.throwIfAborted());
 }
 
@@ -118,28 +120,27 @@ export function rollBackAutomatically(
   trouble: CutoverError,
 ): Promise<Conclusion> {
   const seen = reader.state;
-  const blue = greenOnTrial(seen)?.id === failing.id ? withRole(seen, "live") : undefined;
+  const blue = unprovenGreen(seen)?.id === failing.id ? withRole(seen, "live") : undefined;
   return attempt(context, trouble, async () => {
     if (!blue) {
       assertNotFrozen(seen);
       await assertWorthwhile(reader, failing, chooseStandby(seen, failing).standby, trouble);
-      return (session) => {
-        assertNotFrozen(session.state);
-        return startRollback(session, chooseStandby(session.state, failing), { automatic: true });
+      return (owner) => {
+        assertNotFrozen(owner.state);
+        return startRollback(owner, chooseStandby(owner.state, failing), { automatic: true });
       };
     }
     // The green of an abandoned run was never proven, so it gets what its own run would have done.
     await assertWorthwhile(reader, failing, blue, trouble);
-    return async (session) => {
-      assertSameRun(session.state, seen);
-      if (greenOnTrial(session.state))
-        await failRun(
-          session,
+    return async (owner) => {
+      assertSameRun(owner.state, seen);
+      if (unprovenGreen(owner.state))
+        await owner.failRun(
           new CutoverError("failed-under-traffic", `A canary saw ${label(failing)} fail through the address.`, {
             outcome: "rolled-back",
           }),
         );
-      return carryOn(session);
+      return carryOn(owner);
     };
   });
 }

@@ -2,41 +2,28 @@
 import type { CanaryOptions } from "../contracts/environment.js";
 import { attention, invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
-import { REQUESTS_FAILING, troubleUnderTraffic } from "../rollout/analysis/recent.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { isOnWayBack } from "../rollout/decision/rollback.js";
-import { domainTrouble, fleetTrouble } from "../rollout/hidden-faults.js";
-import { machineTrouble } from "../rollout/inspection.js";
 import {
-  findRelease,
-  greenOf,
-  hasReached,
-  hasTraffic,
-  holderOf,
-  isRamping,
-  label,
-  pauseOf,
-  withRole,
-} from "../rollout/model/queries.js";
-import { idleWorkers, previewAuthority } from "../rollout/model/service.js";
-import { holderIn } from "../rollout/model/split.js";
+  examineProduction,
+  findStrays,
+  isOnWayBack,
+  outageOf,
+  saveCertificates,
+  troubleInside,
+  troubleWith,
+  troubleWithRequests,
+  type Conclusion,
+  type Findings,
+  type Reader,
+  type Verdict,
+} from "../rollout/index.js";
+import { hasReached, hasTraffic, pauseOf, withRole } from "../rollout/model/queries.js";
+import { leftoversOf, reportOpenRun } from "../rollout/model/reports.js";
 import type { Release, State } from "../rollout/model/state.js";
-import { observeRouting } from "../rollout/routing.js";
-import { BRIEF_MS } from "../rollout/patience.js";
-import { firstPass, probeAddress, type Verdict } from "../rollout/probe.js";
-import { previewed } from "../rollout/proof.js";
-import { leftoversOf, reportOpenRun } from "../rollout/reports.js";
-import { SplitProbe } from "../rollout/split-probe.js";
-import { pointsAtAddress, saveCertificates } from "../rollout/steps/certify.js";
-import { outageOf } from "../rollout/steps/production.js";
-import type { Reader } from "../rollout/world.js";
 import { formatDuration } from "../system/durations.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { finishGoingBack, rollBackAutomatically, tendWorkers, undoLateMove } from "./canary-rollback.js";
 import { conclusionOf, type CommandContext } from "./command.js";
-import { findStrays } from "./prune.js";
 import { describeRun, waysToEnd } from "./runs.js";
-import { addressTrouble } from "./status.js";
 
 const CERTIFICATE_WARNING_MS = 14 * 24 * 60 * 60_000;
 /** How often it starts over because a whole run came and went while it was probing. */
@@ -64,87 +51,6 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
   return strays;
 }
 
-interface Findings {
-  /** The release that should be answering. */
-  serving: Release;
-  verdict: Verdict;
-  misplaced: CutoverError | null;
-  /** The open run's green had the address when the journal was last written, and blue has it now. */
-  hasGoneBack: boolean;
-}
-
-/** Until its domain points at the address, no visitor reaches the release, and no issuer does. */
-async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean> {
-  const [domain] = previewAuthority(release) === null ? [] : (release.service?.domains ?? []);
-  if (domain === undefined || (await pointsAtAddress(reader, domain))) return false;
-  reader.world.emit({ type: "warning", message: `${domain} does not point at the address yet.` });
-  return true;
-}
-
-/** `serving` is green, unless blue is what fails. */
-async function lookAtSplit(
-  reader: Reader,
-  green: Release,
-  blue: Release,
-): Promise<Pick<Findings, "serving" | "verdict">> {
-  const probe = new SplitProbe(green, blue, 4 * BRIEF_MS);
-  const { blue: blues, verdict } = await firstPass(reader, async () => {
-    const round = await probe.round(reader, reader.world.config);
-    return { ...round, verdict: round.blue ?? round, kind: round.blue ? "failed" : round.kind };
-  });
-  return { serving: blues ? blue : green, verdict };
-}
-
-async function lookAtProduction(reader: Reader, host: string | undefined): Promise<Findings> {
-  const { world, state } = reader;
-  const routing = await observeRouting(reader);
-  if (routing.kind === "unknown")
-    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
-  const split = routing.kind === "known" ? routing.split : state.traffic.seen;
-  const [green, live] = [greenOf(state), withRole(state, "live")];
-  if (state.run?.outcome === null && green && live && split[green.id] && split[live.id])
-    return {
-      ...(await lookAtSplit(reader, green, live)),
-      hasGoneBack: false,
-      misplaced: addressTrouble(state, routing),
-    };
-  const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
-  const serving = state.run?.outcome === null && holding?.id === state.run.green ? holding : live;
-  if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-  const suite =
-    host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
-  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, suite, { host }));
-  const hasGoneBack =
-    state.run?.outcome === null &&
-    hasTraffic(state, state.run.green) &&
-    holding?.id === holderIn(state.run.wayBack ?? {});
-  return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
-}
-
-function troubleWith({ serving, verdict, misplaced }: Findings, state: State): CutoverError | null {
-  if (misplaced) return misplaced;
-  if (verdict.kind !== "passed") {
-    const hint = state.run ? "Run `cutover abort` or `cutover rollback`." : "Run `cutover rollback`, or deploy a fix.";
-    return attention(
-      "checks-failed",
-      `${label(serving)} fails its checks through the address: ${verdict.reason}.`,
-      hint,
-    );
-  }
-  if (serving.role === "live" || pauseOf(state.run)) return null;
-  return attention(
-    "abandoned-run",
-    `${label(serving)} has ${isRamping(state) ? "a share of the traffic" : "the address"}, but its run was abandoned before it was proven.`,
-    "Run `cutover resume` or `cutover abort`.",
-  );
-}
-
-/** For a release that passes its checks. While two share the traffic, that is green. */
-function troubleWithRequests(reader: Reader, { serving }: Findings): Promise<CutoverError | null> {
-  const back = reader.state.run ? "`cutover abort`" : "`cutover rollback`";
-  return troubleUnderTraffic(reader, serving, `See why with \`cutover logs\`. Then run ${back}, or deploy a fix.`);
-}
-
 /** Null where there is nothing that going back would mend. */
 async function act(
   context: CommandContext,
@@ -154,16 +60,13 @@ async function act(
 ): Promise<Conclusion | null> {
   if (found.hasGoneBack) return finishGoingBack(context, reader.state);
   if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(context, trouble);
-  if (trouble?.code !== "checks-failed" && trouble?.code !== REQUESTS_FAILING) return null;
+  if (trouble?.code !== "checks-failed" && trouble?.code !== "requests-failing") return null;
   return rollBackAutomatically(context, reader, found.serving, trouble);
 }
 
-/** What the checks cannot see. Going back is left to a person, since the fault may be a job's, or a database's. */
-async function troubleInside(context: CommandContext, state: State, { id }: Release): Promise<CutoverError | null> {
-  const serving = findRelease(state, id);
-  let trouble = idleWorkers(state);
-  for (const look of [fleetTrouble, machineTrouble, domainTrouble])
-    if (serving) trouble ??= await look(context.reader(state), serving);
+/** Going back is left to a person here, since the fault may be a job's, or a database's. */
+async function lookInside(context: CommandContext, state: State, serving: Release): Promise<CutoverError | null> {
+  const trouble = await troubleInside(context.reader(state), serving);
   return trouble && (await context.hasRunAdvanced(state)) ? null : trouble;
 }
 
@@ -199,7 +102,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
       return { ...(await finishGoingBack(context, state)), interrupted: reportOpenRun(state) };
     assertSecretsSet(config, "checks");
     const reader = context.reader(state, { isBrief: options.rollback });
-    const found = await lookAtProduction(reader, host);
+    const found = await examineProduction(reader, host);
     const trouble = troubleWith(found, state) ?? (await troubleWithRequests(reader, found));
     if (trouble && tries < TRIES && (await context.hasRunAdvanced(state))) continue;
 
@@ -212,7 +115,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     const acted = options.rollback ? await act(context, reader, found, trouble) : null;
     if (!trouble) await saveCertificates(reader, found.serving);
     if (!trouble && options.rollback) await tendWorkers(context, state);
-    const worst = trouble ?? (await troubleInside(context, context.state ?? state, found.serving));
+    const worst = trouble ?? (await lookInside(context, context.state ?? state, found.serving));
     const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
     return { ...(acted ?? (worst ? conclusionOf(worst) : { outcome: "healthy" })), ...fields, strays };
   }

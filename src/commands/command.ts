@@ -3,15 +3,11 @@ import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions } from "../contracts/lock.js";
 import type { LockOwner, Outcome } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { journalText } from "../rollout/diagnostics.js";
-import { Holds } from "../rollout/holds.js";
+import { Holds, newReader, withLease, type Conclusion, type Owner, type Reader, type World } from "../rollout/index.js";
 import { ownsAnything } from "../rollout/model/queries.js";
 import type { Settings, State } from "../rollout/model/state.js";
-import { Patience } from "../rollout/patience.js";
-import { Session } from "../rollout/session.js";
-import { assertNoStrangers } from "../rollout/steps/preflight.js";
-import type { Reader, World } from "../rollout/world.js";
+import { assertNoForeignMachines } from "../rollout/model/strays.js";
+import { journalText } from "../rollout/model/text.js";
 import { persistently } from "../system/deadline.js";
 import { parseDuration } from "../system/durations.js";
 import { mask } from "../system/secrets.js";
@@ -19,7 +15,7 @@ import { mask } from "../system/secrets.js";
 /** What a command works with, from its start to its result. */
 export class CommandContext {
   /** The newest that this command has seen, for its result. */
-  private session: Session | null = null;
+  private owner: Owner | null = null;
   private snapshot: State | null = null;
   /** The address is known not to be where the journal has it. */
   hasDrifted = false;
@@ -36,19 +32,18 @@ export class CommandContext {
   }
 
   get state(): State | null {
-    return this.session?.standing ?? this.snapshot;
+    return this.owner?.standing ?? this.snapshot;
   }
 
   /** `isBrief` is for a command that can do without its lookups. */
   reader(state: State, { isBrief = false } = {}): Reader {
     const { world, signal, holds } = this;
-    const patience = Object.assign(new Patience(world.clock), { isBrief });
-    return { world, state, signal, patience, holds, outputs: new Map(), unsealed: new Map() };
+    return newReader({ world, state, signal, holds, limits: { isBrief, hurry: null } });
   }
 
   /** Text from the journal, with what it quotes if this command has that. */
   inFull(text: string): string {
-    return this.session?.diagnostics.inFull(text) ?? text;
+    return this.owner?.inFull(text) ?? text;
   }
 
   /** For a command that goes back: until it has the lease, a store that fails is tried again. */
@@ -56,7 +51,7 @@ export class CommandContext {
     const { clock, config, emit } = this.world;
     let hasSaid = false;
     return persistently(clock, config.switchDeadlineMs, this.signal, body, ({ code, transient, message }) => {
-      if (this.session || !transient || !code.startsWith("store-")) return false;
+      if (this.owner || !transient || !code.startsWith("store-")) return false;
       if (!hasSaid) emit({ type: "info", message: `Waiting for the store. ${message}` });
       return (hasSaid = true);
     });
@@ -64,7 +59,7 @@ export class CommandContext {
 
   /** The state, without the lock. Null for an environment that has never been written to. */
   async read(): Promise<State | null> {
-    this.session = null;
+    this.owner = null;
     this.snapshot = (await this.world.journal.read())?.state ?? null;
     return this.snapshot;
   }
@@ -80,7 +75,7 @@ export class CommandContext {
   async readExisting(): Promise<State | null> {
     const state = await this.readCompatible();
     if (!state || !ownsAnything(state))
-      assertNoStrangers((await this.world.compute.findMachines?.(this.signal)) ?? [], state);
+      assertNoForeignMachines((await this.world.compute.findMachines?.(this.signal)) ?? [], state);
     return state;
   }
 
@@ -94,7 +89,7 @@ export class CommandContext {
   /** Runs `body` under the lease. `command` is what others are told that the owner is doing. */
   locked<T>(
     command: string,
-    body: (session: Session) => Promise<T>,
+    body: (owner: Owner) => Promise<T>,
     { whileHeld, urgent }: Pick<AcquireOptions, "whileHeld" | "urgent"> = {},
   ): Promise<T> {
     const { world, signal } = this;
@@ -107,15 +102,15 @@ export class CommandContext {
     const options: AcquireOptions = {
       ...{ command, signal, urgent, waitMs: lockWaitMs(this.options) },
       whileQueued: (first) => sayOnce("promised to", first),
-      async whileHeld(owner) {
-        sayOnce("held by", owner);
-        return (await whileHeld?.(owner)) ?? false;
+      async whileHeld(holder) {
+        sayOnce("held by", holder);
+        return (await whileHeld?.(holder)) ?? false;
       },
     };
-    return Session.run(world, this.holds, options, (session) => {
-      [this.session, this.stateAtLock] = [session, session.state];
-      assertSameSettings(world, session.state);
-      return body(session);
+    return withLease(world, this.holds, options, (owner) => {
+      [this.owner, this.stateAtLock] = [owner, owner.state];
+      assertSameSettings(world, owner.state);
+      return body(owner);
     });
   }
 }
@@ -172,14 +167,14 @@ export function conclusionOf(error: unknown): Conclusion {
 }
 
 /** Puts a command that is not a run into the history. */
-export async function note(
-  session: Session,
+export async function addToHistory(
+  owner: Owner,
   command: string,
   startedAt: Date,
   outcome: Outcome,
   reason: string | null,
 ): Promise<void> {
-  const { actor, clock } = session.world;
+  const { actor, clock } = owner.world;
   const times = { startedAt: startedAt.toISOString(), finishedAt: clock.date().toISOString() };
   const report = {
     id: `${command.split(" ")[0] ?? ""}-${clock.randomId(6)}`,
@@ -190,9 +185,9 @@ export async function note(
     ...times,
     outcome,
   };
-  await session.record({
+  await owner.record({
     type: "noted",
     report: { ...report, reason: reason && journalText(reason), steps: [] },
-    previous: session.state.lastReport,
+    previous: owner.state.lastReport,
   });
 }

@@ -5,8 +5,8 @@ import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
-import { withDeadlines } from "../rollout/deadlines.js";
-import type { Conclusion } from "../rollout/decision/step.js";
+import { reportRelease, withDeadlines, type Conclusion, type World } from "../rollout/index.js";
+import { highestOrder } from "../rollout/model/order.js";
 import {
   greenOf,
   hasTraffic,
@@ -17,16 +17,14 @@ import {
   releaseOf,
   withRole,
 } from "../rollout/model/queries.js";
-import { highestOrder } from "../rollout/model/order.js";
+import { leftoversOf, mendedBetween, publicUrlOf, urlOf } from "../rollout/model/reports.js";
 import { bySize } from "../rollout/model/split.js";
 import type { Release } from "../rollout/model/state.js";
-import { leftoversOf, mendedBetween, publicUrlOf, reportRelease, urlOf } from "../rollout/reports.js";
-import type { World } from "../rollout/world.js";
 import { mask } from "../system/secrets.js";
 import { abort } from "./abort.js";
 import { adopt } from "./adopt.js";
 import { canary } from "./canary.js";
-import { conclusionOf, CommandContext, lockWaitMs } from "./command.js";
+import { CommandContext, conclusionOf, lockWaitMs } from "./command.js";
 import { deploy } from "./deploy.js";
 import { destroy } from "./destroy.js";
 import { history } from "./history.js";

@@ -1,20 +1,23 @@
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { OrderReport } from "../contracts/results.js";
-import { NOT_SERVING } from "../rollout/decision/production.js";
-import { machineInputs } from "../rollout/inputs.js";
-import { layersBefore, releaseId } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { findDeath, findLoss } from "../rollout/locate.js";
-import { drive } from "../rollout/loop.js";
+import {
+  assertHonoured,
+  findDeath,
+  findLoss,
+  machineInputs,
+  type Conclusion,
+  type Owner,
+  type Reader,
+  type World,
+} from "../rollout/index.js";
+import { layersBefore, releaseId } from "../rollout/model/layout.js";
 import { highestOrder } from "../rollout/model/order.js";
 import { greenOf, hasReached, pauseOf, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
 import { isBalancer } from "../rollout/model/shares.js";
 import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
-import type { Session } from "../rollout/session.js";
-import { assertHonoured, assertNoStrangers } from "../rollout/steps/preflight.js";
-import type { Reader, World } from "../rollout/world.js";
+import { assertNoForeignMachines } from "../rollout/model/strays.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
@@ -101,21 +104,19 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
 /** Whether the open run's green may keep the traffic, if it has it all. A deploy of the version before it asks to go back. */
 export function mayOvertake(state: State, run: Run, version: string): boolean {
   const isBack = version !== run.version && version === withRole(state, "live")?.version;
-  return run.outcome === null && !run.failure && hasReached(run, "sent") && !isBack;
+  return run.phase === "forward" && hasReached(run, "sent") && !isBack;
 }
 
 /** Green and blue have both died since the run was interrupted, as in a reboot. That is no verdict on the version. */
-async function hasLeftNothingAlive(session: Session, { outcome, error }: Conclusion): Promise<boolean> {
-  const live = withRole(session.state, "live");
+async function hasLeftNothingAlive(owner: Owner, { outcome, error }: Conclusion): Promise<boolean> {
+  const live = withRole(owner.state, "live");
   if (outcome !== "attention" || error?.code === "drift") return false;
-  return (
-    live !== undefined && (await (isBalancer(session.world.router) ? findLoss : findDeath)(session, live)) !== null
-  );
+  return live !== undefined && (await (isBalancer(owner.world.router) ? findLoss : findDeath)(owner, live)) !== null;
 }
 
 /** A superseded deploy changes nothing, but for starting the workers that an interrupted run has left stopped. */
-async function standAside(session: Session): Promise<Conclusion> {
-  const tended = idleWorkers(session.state) && (await drive(session, "workers"));
+async function standAside(owner: Owner): Promise<Conclusion> {
+  const tended = idleWorkers(owner.state) && (await owner.drive("workers"));
   return tended?.error ? tended : { outcome: "superseded" };
 }
 
@@ -131,29 +132,30 @@ export async function deploy(context: CommandContext, version: string, options: 
   if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };
   await tryInputs(world, before, version);
   // Refused before the lock, so that the store stays empty for `state move`. A lookup that fails is left to the preflight.
-  if (!before) assertNoStrangers((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
+  if (!before)
+    assertNoForeignMachines((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
 
-  return context.locked(`deploy ${version}`, async (session) => {
-    if (isSuperseded(world, session.state, flags)) return standAside(session);
-    assertNotFrozen(session.state);
+  return context.locked(`deploy ${version}`, async (owner) => {
+    if (isSuperseded(world, owner.state, flags)) return standAside(owner);
+    assertNotFrozen(owner.state);
     await world.keyring.passphrase();
-    const { run } = session.state;
-    if (run && (await isSameDeploy(session, run, version, flags))) {
+    const { run } = owner.state;
+    if (run && (await isSameDeploy(owner, run, version, flags))) {
       const { order = -1 } = flags;
-      if (order > (run.options.order ?? -1)) await session.record({ type: "reordered", order });
+      if (order > (run.options.order ?? -1)) await owner.record({ type: "reordered", order });
       try {
-        const conclusion = await carryOn(session, flags.full && flags.promote ? { full: true } : undefined);
-        if (!(await hasLeftNothingAlive(session, conclusion))) return conclusion;
+        const conclusion = await carryOn(owner, flags.full && flags.promote ? { full: true } : undefined);
+        if (!(await hasLeftNothingAlive(owner, conclusion))) return conclusion;
       } catch (error) {
         // It had been proven, but has died since. A new run mends that.
-        if (!(error instanceof CutoverError && error.code === NOT_SERVING)) throw error;
+        if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
       }
     } else if (run) {
-      if (mayOvertake(session.state, run, version)) await drive(session, "settle");
-      if (session.state.run) await clearAway(session, { command: "deploy", forced: false });
+      if (mayOvertake(owner.state, run, version)) await owner.drive("settle");
+      if (owner.state.run) await clearAway(owner, { command: "deploy", forced: false });
       // An irreversible release keeps the address.
-      if (isSuperseded(world, session.state, flags)) return standAside(session);
+      if (isSuperseded(world, owner.state, flags)) return standAside(owner);
     }
-    return startRun(session, { command: "deploy", version, options: flags });
+    return startRun(owner, { command: "deploy", version, options: flags });
   });
 }

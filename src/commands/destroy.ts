@@ -1,11 +1,10 @@
 import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
-import { driftError } from "../rollout/decision/outcome.js";
-import type { Conclusion } from "../rollout/decision/step.js";
+import { observeRouting, type Conclusion } from "../rollout/index.js";
 import { label } from "../rollout/model/queries.js";
+import { driftError } from "../rollout/model/routing.js";
 import type { State } from "../rollout/model/state.js";
-import { observeRouting } from "../rollout/routing.js";
 import { assertNotFrozen, conclusionOf, type CommandContext } from "./command.js";
 import { carryOn, startRun, stopRun } from "./runs.js";
 
@@ -36,17 +35,17 @@ export async function destroy(
   }
   if (!before) return { outcome: "destroyed", owned };
 
-  const conclusion = await context.locked("destroy", async (session) => {
-    assertNotFrozen(session.state);
+  const conclusion = await context.locked("destroy", async (owner) => {
+    assertNotFrozen(owner.state);
     await world.keyring.passphrase();
-    if (session.state.run?.command === "destroy") return carryOn(session);
+    if (owner.state.run?.command === "destroy") return carryOn(owner);
     // An address that the cloud says is gone, perhaps deleted by hand, must not keep the rest alive.
-    const routing = await observeRouting(session);
+    const routing = await observeRouting(owner);
     if (routing.kind === "unknown" && routing.error.transient) throw routing.error;
-    const drift = driftError(session.state, routing, true);
+    const drift = driftError(owner.state, routing, true);
     if (drift) throw drift;
-    if (session.state.run) await stopRun(session, { command: "destroy", forced: false }, "settle");
-    return startRun(session, { command: "destroy", version: null });
+    if (owner.state.run) await stopRun(owner, { command: "destroy", forced: false }, "settle");
+    return startRun(owner, { command: "destroy", version: null });
   });
   return { ...conclusion, owned };
 }

@@ -1,11 +1,9 @@
 import type { HistoryOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { HistoryResult, RunReport } from "../contracts/results.js";
-import { reasonInFull } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/decision/step.js";
+import { reasonInFull, type Conclusion, type World } from "../rollout/index.js";
+import { reportRun } from "../rollout/model/reports.js";
 import type { State } from "../rollout/model/state.js";
-import { reportRun } from "../rollout/reports.js";
-import type { World } from "../rollout/world.js";
 import type { CommandContext } from "./command.js";
 
 const STANDARD_LIMIT = 20;

@@ -1,20 +1,20 @@
 // `cutover lock`: a freeze, which outlasts the command. It is a fact in the journal, and not the lease.
 import type { LockOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
-import { journalText } from "../rollout/diagnostics.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { assertNotFrozen, note, type CommandContext } from "./command.js";
+import type { Conclusion } from "../rollout/index.js";
+import { journalText } from "../rollout/model/text.js";
+import { addToHistory, assertNotFrozen, type CommandContext } from "./command.js";
 import { lockFields, type LockFields } from "./status.js";
 
 async function freeze(context: CommandContext, message: string | undefined): Promise<void> {
   if (!message?.trim())
     throw invalid("reason-required", "A freeze needs a reason.", 'Run `cutover lock acquire -m "<reason>"`.');
   const reason = journalText(message);
-  await context.locked("lock acquire", async (session) => {
-    if (session.state.freeze?.reason === reason) return;
-    assertNotFrozen(session.state);
-    await session.record({ type: "frozen", reason, by: context.world.actor });
-    await note(session, "lock acquire", context.world.clock.date(), "ok", reason);
+  await context.locked("lock acquire", async (owner) => {
+    if (owner.state.freeze?.reason === reason) return;
+    assertNotFrozen(owner.state);
+    await owner.record({ type: "frozen", reason, by: context.world.actor });
+    await addToHistory(owner, "lock acquire", context.world.clock.date(), "ok", reason);
   });
 }
 
@@ -23,9 +23,9 @@ async function thaw(context: CommandContext): Promise<void> {
     context.world.emit({ type: "info", message: "The environment is not frozen." });
     return;
   }
-  await context.locked("lock release", async (session) => {
-    await session.record({ type: "thawed" });
-    await note(session, "lock release", context.world.clock.date(), "ok", null);
+  await context.locked("lock release", async (owner) => {
+    await owner.record({ type: "thawed" });
+    await addToHistory(owner, "lock release", context.world.clock.date(), "ok", null);
   });
 }
 

@@ -1,16 +1,13 @@
 // `logs`, `exec` and `ssh`: a person on a release's machine. They take no lock, and write nothing to the store.
 import type { ExecOptions, LogsOptions, SshCommandOptions } from "../contracts/environment.js";
-import { codeOf, CutoverError, invalid } from "../contracts/errors.js";
+import { CutoverError, hasCode, invalid } from "../contracts/errors.js";
 import type { Machine } from "../contracts/platform.js";
 import type { Host, Terminal } from "../contracts/remote.js";
 import type { MachineResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { newestFailure } from "../rollout/diagnostics.js";
+import { blame, hostOf, learnSecrets, newestFailure, type Conclusion, type Reader } from "../rollout/index.js";
 import { holderOf, isNamed, label } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
-import { blame, hostOf, learnSecrets } from "../rollout/reach.js";
-import { fullVersion } from "../rollout/short-versions.js";
-import type { Reader } from "../rollout/world.js";
+import { fullVersion } from "../rollout/model/versions.js";
 import { mask } from "../system/secrets.js";
 import type { CommandContext } from "./command.js";
 
@@ -87,7 +84,7 @@ async function show(
   };
   const exitCode = await body({ signal, attach, onOutput }).catch(async (error: unknown) => {
     // The error comes with what is serving, which a deploy may have changed since.
-    if (codeOf(error) === "ssh-unreachable") await context.read().catch(() => null);
+    if (hasCode(error, "ssh-unreachable")) await context.read().catch(() => null);
     throw error;
   });
   const hint = "Its own output says why.";
@@ -144,7 +141,7 @@ export async function logs(context: CommandContext, name: string | undefined, op
     remote.logs(host, { lines: LINES, follow }, terminal).then(
       () => null,
       async (error: unknown) => {
-        if (!follow || codeOf(error) !== "ssh-unreachable" || !(await isRetired(context, release))) throw error;
+        if (!follow || !hasCode(error, "ssh-unreachable") || !(await isRetired(context, release))) throw error;
         context.world.emit({ type: "info", message: `${label(release)} has been retired, and has no more lines.` });
         return null;
       },

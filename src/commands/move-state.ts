@@ -1,14 +1,12 @@
 // `cutover state move`. All is copied first, into a store that stays closed. One record in the old store then hands over.
 import type { StateConfig } from "../contracts/config.js";
 import type { StateOptions } from "../contracts/environment.js";
-import { codeOf, CutoverError, invalid } from "../contracts/errors.js";
+import { CutoverError, hasCode, invalid } from "../contracts/errors.js";
 import type { StateResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { journalText } from "../rollout/diagnostics.js";
-import { DONE, type Session } from "../rollout/session.js";
-import type { World } from "../rollout/world.js";
+import type { Conclusion, Owner, World } from "../rollout/index.js";
+import { journalText } from "../rollout/model/text.js";
 import { settingOf, urlOfStore } from "../system/store-names.js";
-import { CommandContext, lockWaitMs, note } from "./command.js";
+import { addToHistory, CommandContext, lockWaitMs } from "./command.js";
 
 const COMMAND = "state move";
 
@@ -22,14 +20,14 @@ async function contextAt(
 }
 
 /** The target's lease keeps out whoever may be using it, until the copy has closed it. */
-async function fill(session: Session, target: World, id: string, options: StateOptions): Promise<void> {
-  const { world, signal } = session;
+async function fill(owner: Owner, target: World, id: string, options: StateOptions): Promise<void> {
+  const { world, signal } = owner;
   await target.prepareStore();
   const lease = await target.lock.acquire({ command: COMMAND, waitMs: lockWaitMs(options), signal });
   const assertOwner = (): void => {
     for (const cut of [signal, lease.lost]) cut.throwIfAborted();
     // After a pause, the leases' own timers may not have fired yet.
-    if (Math.min(session.lease.leftMs(), lease.leftMs()) > 0) return;
+    if (Math.min(owner.leaseLeftMs(), lease.leftMs()) > 0) return;
     throw new CutoverError("lease-lost", "The move lost its lock, and stopped.", {
       hint: "Run the same command again.",
     });
@@ -45,14 +43,14 @@ async function handOver(source: CommandContext, target: World, options: StateOpt
   const { mover, config, clock } = source.world;
   const to = target.config.state;
   await mover.check(config.state, to);
-  await source.locked(COMMAND, async (session) => {
+  await source.locked(COMMAND, async (owner) => {
     if (await mover.isSameStore(config.state, to)) return;
     const id = clock.randomId(16);
-    await session.step("copy-state", `Copy the state to ${urlOfStore(to)}`, async () => {
-      await fill(session, target, id, options);
-      return [DONE];
+    await owner.show("copy-state", `Copy the state to ${urlOfStore(to)}`, async () => {
+      await fill(owner, target, id, options);
+      return [null];
     });
-    await session.record({ type: "departed", id, to });
+    await owner.record({ type: "departed", id, to });
   });
 }
 
@@ -62,7 +60,7 @@ async function settleIn(context: CommandContext): Promise<boolean> {
   const end = await journal.read();
   if (!end || (await journal.entryAt(end.seq)).type !== "departed") return false;
   const reason = journalText(`Moved to ${urlOfStore(config.state)}.`);
-  await context.locked(COMMAND, (session) => note(session, COMMAND, clock.date(), "ok", reason));
+  await context.locked(COMMAND, (owner) => addToHistory(owner, COMMAND, clock.date(), "ok", reason));
   return true;
 }
 
@@ -85,7 +83,7 @@ export async function moveState(
       .then(() => handOver(source, target.world, options))
       .catch(async (error: unknown) => {
         // The same command may have got there first, in another process.
-        if (codeOf(error) !== "store-moved" || (await world.mover.findSource(to))) throw error;
+        if (!hasCode(error, "store-moved") || (await world.mover.findSource(to))) throw error;
       });
   }
   const hasMoved = await settleIn(target);

@@ -1,26 +1,36 @@
 // What `deploy` would do. It takes no lock and creates nothing, not even the store.
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
-import type { PlanResult, StackPreview } from "../contracts/results.js";
-import { tryQueries } from "../rollout/analysis/judge.js";
-import { driftError } from "../rollout/decision/outcome.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { assertProjects, planLayer, type Subject } from "../rollout/inputs.js";
-import { layersBefore, releaseId, type Layer } from "../rollout/layout.js";
-import { assertNoVariableLost } from "../rollout/lost-variables.js";
+import type { Actor, PlanResult, StackPreview } from "../contracts/results.js";
+import {
+  addressCall,
+  addressStep,
+  assertNoVariableLost,
+  assertProjects,
+  checkPlatform,
+  createStep,
+  Forecast,
+  observeRouting,
+  planLayer,
+  tryQueries,
+  upOperation,
+  warnOfAdopted,
+  warnOfHalfRunMigration,
+  type Conclusion,
+  type Foreseen,
+  type Reader,
+  type Subject,
+} from "../rollout/index.js";
+import type { Entry } from "../rollout/model/entries.js";
+import { layersBefore, releaseId, type Layer } from "../rollout/model/layout.js";
 import { initialState } from "../rollout/model/ledger.js";
 import { findRelease } from "../rollout/model/queries.js";
+import { driftError } from "../rollout/model/routing.js";
 import type { StackRecord } from "../rollout/model/state.js";
-import { observeRouting } from "../rollout/routing.js";
-import { addressCall } from "../rollout/steps/address.js";
-import { warnOfAdopted, warnOfHalfRunMigration } from "../rollout/steps/forewarn.js";
-import { inspect } from "../rollout/steps/preflight.js";
-import { upOperation, type Reader } from "../rollout/world.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import type { CommandContext } from "./command.js";
 import { flagsOf, isSameDeploy, isSuperseded, mayOvertake } from "./deploy.js";
-import { rehearse } from "./rehearsal.js";
 import { describeRun, startOfRun } from "./runs.js";
 
 async function previewAddress(reader: Reader): Promise<StackPreview> {
@@ -58,6 +68,25 @@ async function previewLayer(reader: Reader, release: Subject, layer: Layer): Pro
   }
 }
 
+/** As `deploy` would: carries the open run on, or gets it out of the way for the one that `start` begins. */
+async function foresee(
+  forecast: Forecast,
+  start: Entry | null,
+  { version, by }: { version: string; by: Actor },
+): Promise<Foreseen[]> {
+  if (start) {
+    const { state } = forecast;
+    if (state.run && mayOvertake(state, state.run, version)) await forecast.drive("settle");
+    if (forecast.state.run) {
+      forecast.record({ type: "stop-requested", request: { command: "deploy", forced: false, by } });
+      await forecast.drive("settle");
+    }
+    forecast.record(start);
+  }
+  await forecast.drive("run");
+  return forecast.actions;
+}
+
 export async function plan(
   context: CommandContext,
   version: string,
@@ -75,7 +104,7 @@ export async function plan(
 
   await assertProjects(world);
   await world.keyring.passphrase();
-  await inspect(world, stored, signal);
+  await checkPlatform(world, stored, signal);
   await tryQueries(reader, releaseId(state, "000000"), version);
   const routing = await observeRouting(reader);
   const trouble = routing.kind === "unknown" ? routing.error : driftError(state, routing);
@@ -91,17 +120,16 @@ export async function plan(
   const isResumed = state.run !== null && (await isSameDeploy(reader, state.run, version, flags));
   const start = isResumed ? null : startOfRun(world, state, { command: "deploy", version, options: flags }, random);
   const split = routing.kind === "known" && !trouble ? routing.split : state.traffic.seen;
-  const overtakes = state.run !== null && mayOvertake(state, state.run, version);
-  const all = await rehearse(reader, { start, overtakes, split, random });
-  const isOvertaken = all.some(({ step }) => step.kind === "record" && step.entry.type === "overtaken");
+  const all = await foresee(new Forecast(reader, split, random), start, { version, by: world.actor });
+  const isOvertaken = all.some(({ action }) => action.kind === "record" && action.entry.type === "overtaken");
   // A shared stack is brought up for each release that might be kept, and told of once.
-  const last = all.flatMap(({ step }) => (step.kind === "create" ? step.release : [])).at(-1);
-  const rehearsed = all.filter(({ step }) => step.kind !== "create" || step.release.id === last?.id);
+  const last = all.flatMap(({ action }) => createStep.argsOf(action)?.release ?? []).at(-1);
+  const told = all.filter(({ action }) => (createStep.argsOf(action)?.release ?? last)?.id === last?.id);
   const stacks: StackPreview[] = [];
-  for (const { step } of rehearsed) {
-    if (step.kind === "address") stacks.push(await previewAddress(reader));
-    if (step.kind !== "create") continue;
-    const { layer, release } = step;
+  for (const { action } of told) {
+    if (addressStep.argsOf(action)) stacks.push(await previewAddress(reader));
+    const { layer, release } = createStep.argsOf(action) ?? {};
+    if (!layer || !release) continue;
     const subject = findRelease(state, release.id) ?? { ...release, stacks: [], machines: [] };
     const preview = await previewLayer(reader, subject, layer);
     const losses = preview.changes.filter(({ operation }) => operation === "delete" || operation === "replace");
@@ -113,7 +141,7 @@ export async function plan(
     state.run &&
       `${isResumed ? "Resume" : isOvertaken ? "End" : "Unwind"} the unfinished \`${describeRun(state.run)}\``,
     ...config.stacks.map((stack) => (stack.scope === "ref" ? `Read the outputs of ${stack.ref}` : null)),
-    ...rehearsed.map(({ words }) => words),
+    ...told.map(({ words }) => words),
   ].filter((words) => words !== null);
   return { outcome: "ok", plan: { version, steps, stacks } };
 }

@@ -1,14 +1,10 @@
 import type { PromoteOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
-import { hasListedStacks } from "../rollout/layout.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
+import { assertHonoured, assertNoData, type Conclusion, type Owner } from "../rollout/index.js";
+import { hasListedStacks } from "../rollout/model/layout.js";
 import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
-import type { Session } from "../rollout/session.js";
-import { fullVersion } from "../rollout/short-versions.js";
-import { assertNoData } from "../rollout/steps/data.js";
-import { assertHonoured } from "../rollout/steps/preflight.js";
+import { fullVersion } from "../rollout/model/versions.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
@@ -21,8 +17,8 @@ function nothingToPromote(version: string | undefined, staged?: Release): Cutove
   });
 }
 
-async function assertSameInputs(session: Session, staged: Release): Promise<void> {
-  if (hasListedStacks(session.world.config, staged) && (await hasSameInputs(session, staged))) return;
+async function assertSameInputs(owner: Owner, staged: Release): Promise<void> {
+  if (hasListedStacks(owner.world.config, staged) && (await hasSameInputs(owner, staged))) return;
   const message = `The machine inputs or the release stacks have changed since ${label(staged)} was staged, so it is not what the config describes.`;
   throw invalid(
     "inputs-changed",
@@ -33,24 +29,24 @@ async function assertSameInputs(session: Session, staged: Release): Promise<void
 
 /** Null if the interrupted run was another command, and is now out of the way. */
 async function dealWith(
-  session: Session,
+  owner: Owner,
   run: Run,
   version: string | undefined,
   full: boolean,
 ): Promise<Conclusion | null> {
-  const green = greenOf(session.state);
+  const green = greenOf(owner.state);
   const isPromotes = run.command === "promote" || pauseOf(run) !== undefined || run.ramp?.wasPromoted === true;
   if (isPromotes && (version ?? run.version) === run.version) {
-    if (green && run.reach === "none" && !run.failure) await assertSameInputs(session, green);
-    return carryOn(session, { full });
+    if (green && run.reach === "none" && !run.failure) await assertSameInputs(owner, green);
+    return carryOn(owner, { full });
   }
   if (pauseOf(run)) throw nothingToPromote(version, green);
-  if (run.outcome === null && !run.failure) {
+  if (run.phase === "forward") {
     throw new CutoverError("run-interrupted", `\`${describeRun(run)}\` was interrupted, and is unfinished.`, {
-      hint: waysToEnd(session.state, run),
+      hint: waysToEnd(owner.state, run),
     });
   }
-  await drive(session, "settle");
+  await owner.drive("settle");
   return null;
 }
 
@@ -64,26 +60,26 @@ export async function promote(
   assertSecretsSet(context.world.config, "checks", "hooks");
   if (!(await context.readExisting())) throw nothingToPromote(given);
 
-  return context.locked(describeRun({ command: "promote", version: given ?? null }), async (session) => {
-    const version = given === undefined ? undefined : fullVersion(session.state, given);
-    assertNotFrozen(session.state);
-    const resumed = session.state.run && (await dealWith(session, session.state.run, version, full));
+  return context.locked(describeRun({ command: "promote", version: given ?? null }), async (owner) => {
+    const version = given === undefined ? undefined : fullVersion(owner.state, given);
+    assertNotFrozen(owner.state);
+    const resumed = owner.state.run && (await dealWith(owner, owner.state.run, version, full));
     if (resumed) return resumed;
-    const [staged, live] = [withRole(session.state, "staged"), withRole(session.state, "live")];
+    const [staged, live] = [withRole(owner.state, "staged"), withRole(owner.state, "live")];
     if (staged && (version ?? staged.version) === staged.version) {
-      await assertSameInputs(session, staged);
-      await assertNoData(session, live);
-      return startRun(session, {
+      await assertSameInputs(owner, staged);
+      await assertNoData(owner, live);
+      return startRun(owner, {
         command: "promote",
         version: staged.version,
         green: staged.id,
         options: full ? { full } : {},
       });
     }
-    const isRepeat = version === undefined ? session.state.liveBy === "promote" : live?.version === version;
+    const isRepeat = version === undefined ? owner.state.liveBy === "promote" : live?.version === version;
     if (!isRepeat) throw nothingToPromote(version, staged);
-    await assertServing(session);
-    const tended = await drive(session, "workers");
+    await assertServing(owner);
+    const tended = await owner.drive("workers");
     return tended.error ? tended : { outcome: "unchanged" };
   });
 }

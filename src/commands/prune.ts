@@ -1,24 +1,14 @@
 import type { DryRunOptions } from "../contracts/environment.js";
 import type { Leftover, PruneResult } from "../contracts/results.js";
-import { dueReleases, isSparedNote, stray, straysAmong } from "../rollout/decision/clean-up.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
+import { dueReleases, findStrays, type Conclusion, type Reader } from "../rollout/index.js";
 import { findRelease, hasTraffic } from "../rollout/model/queries.js";
-import { WORKERS_DOWN } from "../rollout/model/service.js";
-import { leftoverOf, leftoversOf } from "../rollout/reports.js";
-import type { Reader } from "../rollout/world.js";
-import { findMachines } from "../rollout/steps/sweep.js";
-import { note, type CommandContext } from "./command.js";
+import { leftoverOf, leftoversOf } from "../rollout/model/reports.js";
+import type { Release } from "../rollout/model/state.js";
+import { addToHistory, type CommandContext } from "./command.js";
 
-/** Machines that carry the environment's tags and that no stack knows: those that a prune removes, and the others. */
-export async function findStrays(reader: Reader): Promise<{ strays: Leftover[]; leftAlone: Leftover[] }> {
-  const { strays, leftAlone } = straysAmong(await findMachines(reader), reader.state);
-  return {
-    strays: strays.map(({ id, release }) =>
-      stray("machine", id, `It is tagged for ${release}, but no stack knows it.`),
-    ),
-    leftAlone,
-  };
+/** A prune that leaves such a release has not failed. */
+function isKeptOnPurpose(release: Release | undefined): boolean {
+  return release?.role === "condemned" && release.keptFor !== undefined;
 }
 
 async function prunable(reader: Reader): Promise<{ planned: Leftover[]; leftAlone: Leftover[] }> {
@@ -28,7 +18,7 @@ async function prunable(reader: Reader): Promise<{ planned: Leftover[]; leftAlon
     ({ adopted }) => !adopted,
   );
   const reports = releases
-    .filter(({ note }) => !isSparedNote(note))
+    .filter((release) => !isKeptOnPurpose(release))
     .map((release) => leftoverOf(release, release.role === "standby" ? "The standby has expired." : undefined));
   const { strays, leftAlone } = await findStrays(reader);
   return { planned: [...reports, ...strays], leftAlone };
@@ -45,19 +35,17 @@ export async function prune(
     return { outcome: "ok", pruned: planned, strays: leftAlone };
   }
 
-  return context.locked("prune", async (session) => {
+  return context.locked("prune", async (owner) => {
     const startedAt = context.world.clock.date();
-    const { planned } = await prunable(session);
-    const spared = session.state.releases
-      .filter(({ note }) => isSparedNote(note))
-      .map((release) => leftoverOf(release));
-    const conclusion = await drive(session, "prune");
-    const left = leftoversOf(session.state);
-    const remains = ({ id }: Leftover): boolean => [...left, ...session.state.releases].some((one) => one.id === id);
-    const hasRun = !conclusion.error || conclusion.error.code === WORKERS_DOWN;
-    const pruned = hasRun ? [...planned, ...spared].filter((one) => !remains(one)) : [];
-    const isSpared = (id: string): boolean => isSparedNote(findRelease(session.state, id)?.note ?? null);
-    const stuck = planned.filter((one) => remains(one) && !isSpared(one.id)).map(({ id }) => id);
+    const { planned } = await prunable(owner);
+    const kept = owner.state.releases.filter(isKeptOnPurpose).map((release) => leftoverOf(release));
+    const conclusion = await owner.drive("prune");
+    const left = leftoversOf(owner.state);
+    const remains = ({ id }: Leftover): boolean => [...left, ...owner.state.releases].some((one) => one.id === id);
+    const hasRun = !conclusion.error || conclusion.error.code === "workers-not-running";
+    const pruned = hasRun ? [...planned, ...kept].filter((one) => !remains(one)) : [];
+    const isKept = (id: string): boolean => isKeptOnPurpose(findRelease(owner.state, id));
+    const stuck = planned.filter((one) => remains(one) && !isKept(one.id)).map(({ id }) => id);
     const error = {
       code: "prune-incomplete" as const,
       message: `Could not remove ${stuck.join(", ")}.`,
@@ -65,8 +53,8 @@ export async function prune(
     };
     const result: Conclusion = !conclusion.error && stuck.length > 0 ? { outcome: "error", error } : conclusion;
     if (pruned.length + stuck.length > 0)
-      await note(
-        session,
+      await addToHistory(
+        owner,
         "prune",
         startedAt,
         result.outcome,

@@ -1,8 +1,8 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { PulumiResult } from "../contracts/results.js";
-import type { Conclusion } from "../rollout/decision/step.js";
+import type { Conclusion } from "../rollout/index.js";
 import { MACHINE, type State } from "../rollout/model/state.js";
-import { note, type CommandContext } from "./command.js";
+import { addToHistory, type CommandContext } from "./command.js";
 
 /** Each name that `cutover pulumi` takes, with the stack that it stands for. */
 function stackAliases({ address, addressAttempt, shared, releases }: State): Map<string, string> {
@@ -46,14 +46,14 @@ export async function pulumi(
     );
   resolveStack(await context.readCompatible(), given);
 
-  return context.locked("pulumi", async (session) => {
+  return context.locked("pulumi", async (owner) => {
     const startedAt = clock.date();
-    const stack = resolveStack(session.state, given);
+    const stack = resolveStack(owner.state, given);
     // Whatever the command does, outputs that the journal has kept may be stale after it.
-    await session.record({ type: "outputs-dropped", stack });
+    await owner.record({ type: "outputs-dropped", stack });
     let stdout = "";
     const exitCode = await engine.command(stack, args, {
-      signal: session.signal,
+      signal: owner.signal,
       onOutput(text, stream) {
         if (stream === "stdout") stdout += text;
         emit({ type: "command-output", stream, text });
@@ -62,7 +62,7 @@ export async function pulumi(
     // The arguments stay out of the history, because they may be secret.
     const error =
       exitCode === 0 ? null : new CutoverError("pulumi-failed", `Pulumi exited with code ${exitCode}.`).report();
-    await note(session, `pulumi ${given}`, startedAt, error ? "error" : "ok", error?.message ?? null);
+    await addToHistory(owner, `pulumi ${given}`, startedAt, error ? "error" : "ok", error?.message ?? null);
     return { outcome: error ? "error" : "ok", error, exitCode, stdout };
   });
 }

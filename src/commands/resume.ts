@@ -1,5 +1,4 @@
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
+import type { Conclusion } from "../rollout/index.js";
 import { greenOf, isGoingBack } from "../rollout/model/queries.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
@@ -15,19 +14,19 @@ export async function resume(context: CommandContext): Promise<Conclusion> {
   const urgent = context.state !== null && isGoingBack(context.state);
   return context.locked(
     "resume",
-    async (session) => {
-      const { run } = session.state;
+    async (owner) => {
+      const { run } = owner.state;
       if (!run) {
         idle();
-        return drive(session, "tidy");
+        return owner.drive("tidy");
       }
-      const goesForward = run.outcome === null && !run.failure;
-      if (goesForward && (run.command !== "rollback" || run.options.automatic)) assertNotFrozen(session.state);
+      const goesForward = run.phase === "forward";
+      if (goesForward && (run.command !== "rollback" || run.options.automatic)) assertNotFrozen(owner.state);
       // A wrong passphrase on this runner must not fail a run that another could finish.
-      if (goesForward && !greenOf(session.state)?.proven) await world.keyring.passphrase();
+      if (goesForward && !greenOf(owner.state)?.proven) await world.keyring.passphrase();
       if (goesForward && run.command !== "rollback" && run.command !== "destroy")
         assertSecretsSet(world.config, "checks", "hooks", ...(run.reach === "none" ? (["build"] as const) : []));
-      return carryOn(session);
+      return carryOn(owner);
     },
     { urgent },
   );

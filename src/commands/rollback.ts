@@ -1,29 +1,32 @@
+// `cutover rollback`: deal with any open run, choose a target, and start the run that goes back to it.
 import type { RollbackOptions } from "../contracts/environment.js";
+import type { StopRequest } from "../contracts/lock.js";
 import type { RollbackResult } from "../contracts/results.js";
-import { troubleUnderTraffic } from "../rollout/analysis/recent.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { drive } from "../rollout/loop.js";
 import {
-  assertReversible,
   chooseTarget,
+  Forecast,
   isInPlay,
-  isRestoredByStop,
   isSameAsLive,
-  isSameRollback,
   nothingToRollBackTo,
-  type Target,
+  openingFor,
+  outageOf,
+  ownInputsOf,
+  probeStandby,
+  remainingRequest,
+  troubleUnderTraffic,
+  withLimits,
+  workerTrouble,
+  type Conclusion,
+  type Opening,
+  type Owner,
+  type Reader,
   type RollbackRequest,
-} from "../rollout/decision/rollback.js";
-import { ownInputsOf } from "../rollout/inputs.js";
-import { workerTrouble } from "../rollout/inspection.js";
-import { greenOf, hasReached, isNamed, label, nameOf, openSendTo, withRole } from "../rollout/model/queries.js";
+  type Target,
+} from "../rollout/index.js";
+import { label, nameOf, runOf, undecidedRun, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
-import type { Run, RunOptions, State } from "../rollout/model/state.js";
-import { probeStandby } from "../rollout/probe.js";
-import type { Session } from "../rollout/session.js";
-import { fullVersion } from "../rollout/short-versions.js";
-import { outageOf } from "../rollout/steps/production.js";
-import type { Reader } from "../rollout/world.js";
+import type { RunOptions, State } from "../rollout/model/state.js";
+import { fullVersion } from "../rollout/model/versions.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion, shortVersion } from "../system/versions.js";
 import { conclusionOf, type CommandContext } from "./command.js";
@@ -31,12 +34,47 @@ import { assertServing, carryOn, clearAway, describeRun, startRun, Stopper, stop
 
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
 
+export async function rollback(
+  context: CommandContext,
+  given: string | undefined,
+  options: RollbackOptions,
+): Promise<Answer> {
+  const { currentConfig, keepFailed = false } = options;
+  for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
+  if (currentConfig) assertSecretsSet(context.world.config, "build");
+  const before = await context.readExisting();
+  const { version, from } = inFull(before, { version: given, from: options.from });
+  const request = { version, from, currentConfig };
+  const stop = { command: "rollback", forced: version !== undefined, keepFailed } as const;
+  if (!before && from === undefined) throw nothingToRollBackTo();
+  if (before && options.dryRun) return dryRun(context, before, request, stop);
+  if (!before || !isInPlay(before, request)) return notInPlay(context, request);
+
+  const stopper = new Stopper(context, stop, (state) => openingFor(state, request).kind === "stop");
+  const underLease = async (owner: Owner): Promise<Conclusion> => {
+    const opening = openingFor(owner.state, request, stopper.stopped);
+    if (opening.kind === "not-in-play") return notInPlay(context, request);
+    if (opening.kind === "resume" || opening.kind === "restart")
+      return takeUp(owner, opening, { keepFailed, currentConfig });
+    const stopped = opening.kind === "stop" ? [...stopper.stopped, owner.state] : stopper.stopped;
+    if (opening.kind === "stop")
+      await (opening.bringsRelease ? clearAway(owner, stop) : stopRun(owner, stop, "settle"));
+    const remaining = remainingRequest(owner.state, request, stopped);
+    const target = remaining && (await findTarget(withLimits(owner, { isBrief: true }), remaining));
+    if (target) return startRollback(owner, target, { keepFailed, currentConfig });
+    return endHere(owner, remaining ? "unchanged" : "restored");
+  };
+  const command = describeRun({ command: "rollback", version: version ?? null });
+  const conclusion = await context.locked(command, underLease, { whileHeld: stopper.whileHeld, urgent: true });
+  return conclusion.outcome === "restored" ? withRealRequests(context, conclusion) : conclusion;
+}
+
 export function startRollback(
-  session: Session,
+  owner: Owner,
   { past, standby }: Target,
   options: Partial<RunOptions>,
 ): Promise<Conclusion> {
-  return startRun(session, {
+  return startRun(owner, {
     command: "rollback",
     version: past.version,
     green: standby?.id ?? null,
@@ -46,24 +84,22 @@ export function startRollback(
 }
 
 /** Finishes an unfinished rollback to the same release, with the flags that it is now given. */
-async function takeUp(session: Session, run: Run, options: Partial<RunOptions>): Promise<Conclusion> {
-  if (options.keepFailed && !run.options.keepFailed) await session.record({ type: "keep-requested" });
-  const past = run.target;
-  if (!options.currentConfig || run.options.currentConfig || !past?.version) return carryOn(session);
-  // Traffic that is on its way back stays so while the release is rebuilt.
-  const isUnderWay = run.reach === "seen" || openSendTo(session.state, run.green) !== undefined;
-  const ended = isUnderWay
-    ? await carryOn(session)
-    : await stopRun(session, { command: "rollback", forced: false }, "settle");
-  return ended.error?.code === "drift" ? ended : startRollback(session, { past, standby: null }, options);
+async function takeUp(
+  owner: Owner,
+  opening: Opening & { kind: "resume" | "restart" },
+  options: Partial<RunOptions>,
+): Promise<Conclusion> {
+  if (options.keepFailed && !runOf(owner.state).options.keepFailed) await owner.record({ type: "keep-requested" });
+  if (opening.kind === "resume") return carryOn(owner);
+  const ended = opening.isUnderWay
+    ? await carryOn(owner)
+    : await stopRun(owner, { command: "rollback", forced: false }, "settle");
+  return ended.error?.code === "drift" ? ended : startRollback(owner, opening.target, options);
 }
 
 /** A pipeline's on-failure step must not take a deploy that has undone itself for a reason to leave a healthy release. */
-async function hasFailedDeployUndoneItself(
-  reader: Reader,
-  failedVersion: string | null | undefined,
-  request: RollbackRequest,
-): Promise<boolean> {
+async function hasFailedDeployUndoneItself(reader: Reader, request: RollbackRequest): Promise<boolean> {
+  const failedVersion = reader.state.lastRun?.failedVersion;
   const live = withRole(reader.state, "live");
   if (!live || !failedVersion || (request.version ?? request.from) !== undefined) return false;
   if ((await outageOf(reader, live)) ?? (await workerTrouble(reader, live))) return false;
@@ -73,13 +109,9 @@ async function hasFailedDeployUndoneItself(
 }
 
 /** Null if there is nothing to do. A standby that is the live release over again is worth having only while it serves. */
-async function findTarget(
-  reader: Reader,
-  request: RollbackRequest,
-  failedVersion = reader.state.lastRun?.failedVersion,
-): Promise<Target | null> {
+async function findTarget(reader: Reader, request: RollbackRequest): Promise<Target | null> {
   const { state } = reader;
-  if (!isInPlay(state, request) || (await hasFailedDeployUndoneItself(reader, failedVersion, request))) return null;
+  if (!isInPlay(state, request) || (await hasFailedDeployUndoneItself(reader, request))) return null;
   const target = chooseTarget(state, request);
   if (!target?.standby || request.version !== undefined || !isSameAsLive(state, target.past, request)) return target;
   return (await probeStandby(reader, target.standby, false)).canServe
@@ -87,41 +119,53 @@ async function findTarget(
     : chooseTarget(state, { ...request, withoutStandby: true });
 }
 
-async function dryRun(context: CommandContext, state: State, request: RollbackRequest): Promise<Answer> {
-  const { run } = state;
-  const reader = context.reader(state, { isBrief: true });
+/** The same decisions, with a forecast in the place of stopping the open run. */
+async function dryRun(
+  context: CommandContext,
+  state: State,
+  request: RollbackRequest,
+  stop: Omit<StopRequest, "by">,
+): Promise<Answer> {
+  const { world, signal } = context;
   const onLive = (method: "abort" | "none"): Answer => ({
     outcome: "ok",
     rollback: { version: withRole(state, "live")?.version ?? null, method },
   });
-  let failedVersion = state.lastRun?.failedVersion;
-  if (run && run.command !== "destroy" && run.command !== "rollback" && isInPlay(state, request)) {
-    assertReversible(state, run, request);
-    if (run.outcome === null && isRestoredByStop(state, hasReached(run, "sent"), request)) return onLive("abort");
-    const hasFailed =
-      run.failure !== null || (run.outcome === null && !(await context.world.lock.glance(context.signal))?.isBeating);
-    failedVersion = hasFailed && run.outcome !== "attention" ? run.version : null;
+  const reader = context.reader(state, { isBrief: true });
+  const opening = openingFor(state, request);
+  if (opening.kind === "not-in-play") return onLive("none");
+  if (opening.kind === "restart") return describeTarget(reader, opening.target, request);
+  if (opening.kind === "resume" && opening.run.phase !== "clean-up" && opening.run.target) {
+    const standby = withRole(state, "standby");
+    const target = { past: opening.run.target, standby: standby?.id === opening.run.green ? standby : null };
+    return describeTarget(reader, target, request);
   }
-  const unfinished = run?.outcome === null && isSameRollback(run, request) ? run.target : null;
-  const onStandby = !request.currentConfig && greenOf(state)?.role === "standby" ? (greenOf(state) ?? null) : null;
-  const target = unfinished
-    ? { past: unfinished, standby: onStandby }
-    : await findTarget(reader, request, failedVersion);
-  if (!target) return onLive("none");
-  const { past, standby } = target;
+  const forecast = new Forecast(reader, state.traffic.seen, "");
+  if (opening.kind === "stop") {
+    const wasAbandoned = !(await world.lock.glance(signal))?.isBeating;
+    forecast.record({ type: "stop-requested", request: { ...stop, by: world.actor }, wasAbandoned });
+    await forecast.drive("settle");
+  }
+  const remaining = remainingRequest(forecast.state, request, opening.kind === "stop" ? [state] : []);
+  if (!remaining) return onLive(undecidedRun(state) ? "abort" : "none");
+  const target = await findTarget({ ...reader, state: forecast.state }, remaining);
+  return target ? describeTarget(reader, target, request) : onLive("none");
+}
+
+async function describeTarget(reader: Reader, { past, standby }: Target, request: RollbackRequest): Promise<Answer> {
   const verdict = standby && (await probeStandby(reader, standby, false));
   if (verdict?.canServe) return { outcome: "ok", rollback: { version: past.version, method: "standby" } };
   if (verdict)
-    context.world.emit({ type: "warning", message: `The standby ${label(past)} cannot serve: ${verdict.reason}.` });
+    reader.world.emit({ type: "warning", message: `The standby ${label(past)} cannot serve: ${verdict.reason}.` });
   const own = request.currentConfig || past.version === null ? null : await ownInputsOf(reader, past);
   return { outcome: "ok", rollback: { version: past.version, method: "rebuild", inputs: own ? "own" : "current" } };
 }
 
 /** Ends a rollback that needs no run of its own, and does the clean-up that a stopped run has left. */
-async function endHere(session: Session, outcome: "restored" | "unchanged"): Promise<Conclusion> {
-  await assertServing(session);
-  if (outcome === "restored" && session.state.liveBy !== "rollback") await session.record({ type: "restored" });
-  const tidied = await drive(session, "tidy");
+async function endHere(owner: Owner, outcome: "restored" | "unchanged"): Promise<Conclusion> {
+  await assertServing(withLimits(owner, { isBrief: true }));
+  if (outcome === "restored" && owner.state.liveBy !== "rollback") await owner.record({ type: "restored" });
+  const tidied = await owner.drive("tidy");
   return tidied.error ? tidied : { outcome };
 }
 
@@ -155,59 +199,4 @@ async function withRealRequests(context: CommandContext, restored: Conclusion): 
   const hint = "The rollback is finished. See why with `cutover logs`, and deploy a fix.";
   const trouble = live && (await troubleUnderTraffic(context.reader(state), live, hint));
   return trouble ? { ...restored, outcome: "attention", error: trouble.report() } : restored;
-}
-
-export async function rollback(
-  context: CommandContext,
-  given: string | undefined,
-  options: RollbackOptions,
-): Promise<Answer> {
-  const { currentConfig, keepFailed = false } = options;
-  for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
-  if (currentConfig) assertSecretsSet(context.world.config, "build");
-  const before = await context.readExisting();
-  const { version, from } = inFull(before, { version: given, from: options.from });
-  const request = { version, from, currentConfig };
-  if (!before && from === undefined) throw nothingToRollBackTo();
-  if (before && options.dryRun) return dryRun(context, before, request);
-  if (!before || !isInPlay(before, request)) return notInPlay(context, request);
-
-  const stop = { command: "rollback", forced: version !== undefined, keepFailed } as const;
-  /** What was live when the run was met. If it still is, the run was undone. */
-  let blue: string | undefined;
-  /** One command can have two runs stopped: one that it was unwinding, and its own. */
-  let hadMoved = false;
-  const mayStop = (state: State, run: Run): boolean => {
-    if (isSameRollback(run, request) || !isInPlay(state, request)) return false;
-    assertReversible(state, run, request);
-    // A version that cannot be gone back to is refused before a healthy run is stopped for it.
-    if (version !== undefined) chooseTarget(state, request);
-    const live = withRole(state, "live")?.id;
-    const undoesRollback = run.command === "rollback" && (version ?? from) === undefined;
-    if ((run.outcome === null || run.failure) && live !== run.green && !undoesRollback) blue ??= live;
-    hadMoved ||= hasReached(run, "sent") && run.outcome === null;
-    return true;
-  };
-  const stopper = new Stopper(context, stop, (run) => context.state !== null && mayStop(context.state, run));
-
-  const underLease = async (session: Session): Promise<Conclusion> => {
-    const { run } = session.state;
-    if (run && isSameRollback(run, request)) return takeUp(session, run, { keepFailed, currentConfig });
-    if (run ? !mayStop(session.state, run) : blue === undefined && !isInPlay(session.state, request))
-      return notInPlay(context, request);
-    if (run && version !== undefined && !isNamed(withRole(session.state, "live"), version))
-      await clearAway(session, stop);
-    else if (run) await stopRun(session, stop, "settle");
-    const { state } = session;
-    session.patience.isBrief = true;
-    const wasUndone = blue !== undefined && blue === withRole(state, "live")?.id;
-    if (wasUndone && isRestoredByStop(state, hadMoved || hasReached(state.lastRun, "sent"), request))
-      return endHere(session, "restored");
-    // Stopping the run has taken the version that `--from` names out of play, but another is still asked for by name.
-    const target = await findTarget(session, wasUndone && version !== undefined ? { version, currentConfig } : request);
-    return target ? startRollback(session, target, { keepFailed, currentConfig }) : endHere(session, "unchanged");
-  };
-  const command = describeRun({ command: "rollback", version: version ?? null });
-  const conclusion = await context.locked(command, underLease, { whileHeld: stopper.whileHeld, urgent: true });
-  return conclusion.outcome === "restored" ? withRealRequests(context, conclusion) : conclusion;
 }

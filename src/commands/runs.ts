@@ -2,22 +2,22 @@
 import { attention, CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
-import { driftError, strand } from "../rollout/decision/outcome.js";
-import { NOT_SERVING } from "../rollout/decision/production.js";
-import { WAYS_ON } from "../rollout/decision/ramp.js";
-import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { planMachine } from "../rollout/inputs.js";
-import { drive } from "../rollout/loop.js";
+import {
+  observeRouting,
+  planMachine,
+  probeProven,
+  strand,
+  type Conclusion,
+  type Owner,
+  type Reader,
+  type World,
+} from "../rollout/index.js";
 import type { Entry } from "../rollout/model/entries.js";
 import { hasPassedNoReturn, label, pauseOf, runOf, withRole } from "../rollout/model/queries.js";
+import { reportOpenRun, WAYS_ON } from "../rollout/model/reports.js";
+import { driftError } from "../rollout/model/routing.js";
 import { holderIn } from "../rollout/model/split.js";
 import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
-import { probeProven } from "../rollout/probe.js";
-import { reportOpenRun } from "../rollout/reports.js";
-import { observeRouting } from "../rollout/routing.js";
-import type { Session } from "../rollout/session.js";
-import type { Reader, World } from "../rollout/world.js";
 import { settingsOf, type CommandContext } from "./command.js";
 
 const STANDARD_OPTIONS: RunOptions = {
@@ -39,8 +39,7 @@ export function describeRun({ command, version }: Pick<Run, "command" | "version
 /** What can be done about a run that was interrupted, or is paused. */
 export function waysToEnd(state: State, run: Run): string {
   if (pauseOf(run)) return WAYS_ON;
-  const canBeUndone =
-    run.command !== "destroy" && run.outcome === null && !run.failure && !hasPassedNoReturn(state, run);
+  const canBeUndone = run.command !== "destroy" && run.phase === "forward" && !hasPassedNoReturn(state, run);
   return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
 }
 
@@ -51,63 +50,62 @@ export function startOfRun(world: World, state: State, intent: Intent, random: s
   return { type: "started", run, settings: settingsOf(world) };
 }
 
-export async function startRun(session: Session, intent: Intent): Promise<Conclusion> {
-  const { world, state } = session;
-  await session.record(startOfRun(world, state, intent, world.clock.randomId(6)));
-  return drive(session, "run");
+export async function startRun(owner: Owner, intent: Intent): Promise<Conclusion> {
+  const { world, state } = owner;
+  await owner.record(startOfRun(world, state, intent, world.clock.randomId(6)));
+  return owner.drive("run");
 }
 
-function announce(session: Session, verb: string): void {
-  const run = runOf(session.state);
-  const phase = reportOpenRun(session.state)?.phase ?? "";
-  session.world.emit({
+function announce(owner: Owner, verb: string): void {
+  const run = runOf(owner.state);
+  const doing = reportOpenRun(owner.state)?.phase ?? "";
+  owner.world.emit({
     type: "info",
-    message: `${verb} \`${describeRun(run)}\`, which ${pauseOf(run) ? "is" : "was interrupted while"} ${phase}.`,
+    message: `${verb} \`${describeRun(run)}\`, which ${pauseOf(run) ? "is" : "was interrupted while"} ${doing}.`,
   });
 }
 
 /** Takes the open run to its end, or to its next pause. Only a `promotion` takes it past the one that it is at. */
-export async function carryOn(session: Session, promotion?: { full: boolean }): Promise<Conclusion> {
-  const run = runOf(session.state);
-  const { outcome, stop } = run;
-  announce(session, pauseOf(run) && !promotion ? "Checking" : "Resuming");
-  const isNews =
-    promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && outcome === null && !run.failure));
-  if (isNews) await session.record({ type: "promoted", ...promotion });
-  const conclusion = await drive(session, "run");
+export async function carryOn(owner: Owner, promotion?: { full: boolean }): Promise<Conclusion> {
+  const run = runOf(owner.state);
+  const { outcome, stop, phase } = run;
+  announce(owner, pauseOf(run) && !promotion ? "Checking" : "Resuming");
+  const isNews = promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && phase === "forward"));
+  if (isNews) await owner.record({ type: "promoted", ...promotion });
+  const conclusion = await owner.drive("run");
   // It was proven by another process, perhaps long ago, and success is reported only when it is seen.
   const isOldNews = outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome);
   // The run leaves the look at production to the rollback that stopped it, which may be gone.
   const isUnseen = stop?.command === "rollback" && ["rejected", "rolled-back"].includes(conclusion.outcome);
-  if (isOldNews || (isUnseen && withRole(session.state, "live"))) await assertServing(session);
+  if (isOldNews || (isUnseen && withRole(owner.state, "live"))) await assertServing(owner);
   return conclusion;
 }
 
 /** Unwinds the interrupted run, unless it was already decided. With the goal "settle", its clean-up is left for later. */
 export async function stopRun(
-  session: Session,
+  owner: Owner,
   request: Omit<StopRequest, "by">,
   goal: "run" | "settle",
 ): Promise<Conclusion> {
-  const { outcome, stop } = runOf(session.state);
-  announce(session, outcome === null ? "Unwinding" : "Finishing");
-  await session.record({
+  const { phase, stop } = runOf(owner.state);
+  announce(owner, phase === "clean-up" ? "Finishing" : "Unwinding");
+  await owner.record({
     type: "stop-requested",
-    request: { ...request, by: session.world.actor },
+    request: { ...request, by: owner.world.actor },
     wasAbandoned: stop === null,
   });
-  return drive(session, goal);
+  return owner.drive(goal);
 }
 
 /** Like `stopRun`, for a command that brings a release of its own. A way back that is refused for good is no reason to wait. */
-export async function clearAway(session: Session, request: Omit<StopRequest, "by">): Promise<void> {
+export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">): Promise<void> {
   try {
-    await stopRun(session, request, "settle");
+    await stopRun(owner, request, "settle");
   } catch (error) {
-    if (!(error instanceof CutoverError) || error.code !== WAY_BACK_BLOCKED || error.transient) throw error;
-    const { state, world } = session;
-    await session.record(strand({ state, config: world.config }, `Going back failed too. ${messageOf(error.cause)}`));
-    await drive(session, "settle");
+    if (!(error instanceof CutoverError) || error.code !== "way-back-blocked" || error.transient) throw error;
+    const { state, world } = owner;
+    await owner.record(strand({ state, config: world.config }, `Going back failed too. ${messageOf(error.cause)}`));
+    await owner.drive("settle");
   }
 }
 
@@ -125,7 +123,7 @@ export async function assertServing(reader: Reader): Promise<void> {
   if (verdict?.kind === "passed") return;
   const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
   throw attention(
-    NOT_SERVING,
+    "not-serving",
     message,
     "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
   );
@@ -148,26 +146,30 @@ const RUNS_SOON = /^(deploy|promote|resume)\b/;
 export class Stopper {
   /** The id of the last run that was asked to stop. */
   bound: string | null = null;
-  private owner: LockOwner | null = null;
+  /** The state at each time that a run was asked to stop. */
+  readonly stopped: State[] = [];
+  private asked: LockOwner | null = null;
 
   constructor(
     private readonly context: CommandContext,
     private readonly request: Omit<StopRequest, "by">,
-    /** Whether to stop this run. Throws to refuse outright. */
-    private readonly wants: (run: Run) => boolean,
+    /** Whether to stop the open run. Throws to refuse outright. */
+    private readonly wants: (state: State) => boolean,
   ) {}
 
   /** For `CommandContext.locked`: keeps it waiting while the owner is winding down. */
   readonly whileHeld = async (owner: LockOwner): Promise<boolean> => {
     const { world } = this.context;
-    const run = (await this.context.read())?.run;
-    const isSameOwner = (["host", "pid", "since"] as const).every((key) => this.owner?.[key] === owner[key]);
-    if (!run) return this.bound !== null || RUNS_SOON.test(owner.command);
+    const state = await this.context.read();
+    const run = state?.run;
+    const isSameOwner = (["host", "pid", "since"] as const).every((key) => this.asked?.[key] === owner[key]);
+    if (!state || !run) return this.bound !== null || RUNS_SOON.test(owner.command);
     if (run.id === this.bound) return true;
-    if ((this.bound !== null && !isSameOwner) || run.command === "destroy" || !this.wants(run)) return false;
+    if ((this.bound !== null && !isSameOwner) || run.command === "destroy" || !this.wants(state)) return false;
+    this.stopped.push(state);
     await world.mailbox.requestStop(run.id, { ...this.request, by: world.actor });
     world.emit({ type: "info", message: `Asked \`${describeRun(run)}\` to stop. Waiting for it.` });
-    [this.bound, this.owner] = [run.id, owner];
+    [this.bound, this.asked] = [run.id, owner];
     return true;
   };
 }

@@ -1,27 +1,18 @@
 import { attention, toCutoverError, type CutoverError } from "../contracts/errors.js";
 import type { LockReport, StatusResult } from "../contracts/results.js";
-import { driftError } from "../rollout/decision/outcome.js";
-import { isAllOn, type Routing } from "../rollout/decision/view.js";
-import type { Conclusion } from "../rollout/decision/step.js";
-import { warnOfOpenDoors } from "../rollout/doors.js";
-import { findDeath } from "../rollout/locate.js";
 import {
-  describeSplit,
-  greenOf,
-  isGoingBack,
-  label,
-  ownsAnything,
-  pauseOf,
-  withRole,
-} from "../rollout/model/queries.js";
+  findDeath,
+  isStoreFault,
+  outageOf,
+  requireRouting,
+  warnOfOpenDoors,
+  type Conclusion,
+} from "../rollout/index.js";
+import { greenOf, isGoingBack, label, ownsAnything, pauseOf, withRole } from "../rollout/model/queries.js";
+import { reportOpenRun } from "../rollout/model/reports.js";
+import { addressTrouble, isAllOn, type Routing } from "../rollout/model/routing.js";
 import { idleWorkers } from "../rollout/model/service.js";
-import { allOn, isUnassigned, isWithin } from "../rollout/model/split.js";
 import type { Release, State } from "../rollout/model/state.js";
-import { requireRouting } from "../rollout/routing.js";
-import { reportOpenRun } from "../rollout/reports.js";
-import { isFatal } from "../rollout/session.js";
-import { outageOf } from "../rollout/steps/production.js";
-import { WAY_BACK_BLOCKED } from "../rollout/decision/respond.js";
 import { conclusionOf, type CommandContext } from "./command.js";
 
 export type LockFields = Pick<StatusResult, "lock" | "interrupted" | "running" | "paused">;
@@ -47,20 +38,6 @@ export async function lockFields(context: CommandContext): Promise<LockFields> {
     running: isRunning ? open : null,
     paused: isPaused ? idle : null,
   };
-}
-
-/** What is wrong with where the address is, if anything. The run that is open, if any, may be moving it. */
-export function addressTrouble(state: State, routing: Routing): CutoverError | null {
-  const live = withRole(state, "live");
-  const drift = driftError(state, routing);
-  if (drift || routing.kind !== "known" || !live) return drift;
-  if (isUnassigned(routing.split)) {
-    const hint = `Run \`cutover deploy ${live.version ?? "<version>"}\` to give it a machine, or assign it by hand.`;
-    return attention("unassigned", `The address is unassigned. It should be on ${label(live)}.`, hint);
-  }
-  if (isWithin(routing.split, allOn(live.id), allOn(state.run?.outcome === null ? state.run.green : null))) return null;
-  const message = `A late move has put the address ${describeSplit(state, routing.split)}. It should be on ${label(live)}.`;
-  return attention("address-misplaced", message, "Run `cutover resume` to bring it back.");
 }
 
 /** Where the weights go by machine, a release has all the traffic however few of its machines are in the balancer. */
@@ -94,7 +71,7 @@ async function findTrouble(context: CommandContext, isRunning: boolean): Promise
     split[id] === 100 ? "the address" : `${split[id] ?? 0}% of the traffic`;
   if (!isRunning && isGoingBack(state) && green && split[green.id]) {
     const message = `${label(green)} has ${whatItHas(green)}, although its run has failed or was stopped: going back is unfinished.`;
-    return attention(WAY_BACK_BLOCKED, message, "Finish it with `cutover resume`.");
+    return attention("way-back-blocked", message, "Finish it with `cutover resume`.");
   }
   const serving = [pauseOf(state.run) && green, live].filter((one): one is Release => Boolean(one && split[one.id]));
   const deaths = await Promise.all(serving.map((release) => findDeath(reader, release)));
@@ -121,7 +98,11 @@ export async function status(context: CommandContext): Promise<Conclusion & Lock
     context.signal.throwIfAborted();
     const error = toCutoverError(thrown);
     // A refused token stays refused, and would stop the next rollback too.
-    if (isFatal(error) || ["settings-changed", "cloud-denied"].includes(error.code) || error.outcome === "attention")
+    if (
+      isStoreFault(error) ||
+      ["settings-changed", "cloud-denied"].includes(error.code) ||
+      error.outcome === "attention"
+    )
       return error;
     const message = `This is the journal's word alone, because the cloud could not be asked: ${error.message}`;
     emit({ type: "warning", message });

@@ -14,8 +14,8 @@ export interface Ledger<Entry, State> {
   isCheckpoint(entry: Entry): boolean;
   /** The id and the target of the move that this entry completes, if it does. That store has all later records. */
   departureOf?(entry: Entry): { id: string; to: StateConfig } | null;
-  /** Today's form of a state that was stored in format 1, with `entry`. */
-  upgradeState(stored: unknown, entry: Entry): State;
+  /** Today's form of a state that was stored in `format`, with `entry`. */
+  upgradeState(stored: unknown, entry: Entry, format: number): State;
   /** Today's form of an entry that was stored in format 1, after `state`. */
   upgradeEntry(stored: unknown, state: State): Entry;
 }

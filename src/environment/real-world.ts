@@ -11,7 +11,7 @@ import type { Store } from "../contracts/store.js";
 import { createEngine } from "../engine/engine.js";
 import { openPlatform } from "../platforms/registry.js";
 import type { RemoteSettings } from "../remote/remote.js";
-import { projectOfStack } from "../rollout/layout.js";
+import { projectOfStack } from "../rollout/model/layout.js";
 import { ledger } from "../rollout/model/ledger.js";
 import type { World } from "../rollout/world.js";
 import { StoredArchive } from "../state/archive.js";

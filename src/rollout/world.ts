@@ -1,3 +1,4 @@
+// What a command can see and touch, and the handle through which the rollout's code reads an environment.
 import type { Analyst } from "../contracts/analysis.js";
 import type { Prober } from "../contracts/checks.js";
 import type { Clock } from "../contracts/clock.js";
@@ -11,10 +12,10 @@ import type { PlatformParts } from "../contracts/platform.js";
 import type { Remote } from "../contracts/remote.js";
 import type { Actor } from "../contracts/results.js";
 import type { Archive, Keyring, Mover } from "../contracts/store.js";
-import type { Holds } from "./holds.js";
+import { BRIEF_LIMITS, graceFrom, type Limits, type Lookup } from "./loop/limits.js";
 import type { Entry } from "./model/entries.js";
 import type { State } from "./model/state.js";
-import { Patience } from "./patience.js";
+import type { Holds } from "./traffic/hold/holds.js";
 
 /** Everything outside that one command can see or touch. The simulation supplies its own. */
 export interface World extends PlatformParts {
@@ -41,34 +42,56 @@ export interface World extends PlatformParts {
   withStore(state: StateConfig): Promise<World>;
 }
 
-/** What it takes to look at an environment. A session is one, and a command that takes no lock makes its own. */
+/** What it takes to look at an environment. It needs no lease, and changes nothing. */
 export interface Reader {
   readonly world: World;
   readonly state: State;
   readonly signal: AbortSignal;
-  readonly patience: Patience;
+  readonly limits: Limits;
+  /** The lookups that the cloud did not answer the last time. They get less time until it does. */
+  readonly unanswered: Set<Lookup>;
   readonly holds: Holds;
   /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
   readonly unsealed: Map<string, unknown>;
 }
 
-/** The same reader, with another signal. */
-export function withSignal(reader: Reader, signal: AbortSignal): Reader {
-  const { world, patience, holds, outputs, unsealed } = reader;
+export function newReader(known: Pick<Reader, "world" | "state" | "signal" | "limits" | "holds">): Reader {
+  return { ...known, unanswered: new Set(), outputs: new Map(), unsealed: new Map() };
+}
+
+/** A copy with these changes. It goes on seeing the original's state as records are added. */
+function changed<R extends Reader>(reader: R, changes: Partial<Omit<Reader, "state">>): R {
   return {
-    ...{ world, patience, holds, outputs, unsealed, signal },
+    ...reader,
+    ...changes,
     get state() {
       return reader.state;
     },
   };
 }
 
-/** For work beside the loop. It holds nothing up, so its lookups have no part in the way back's allowance. */
-export function aside(reader: Reader, signal = reader.signal): Reader {
-  const patience = Object.assign(new Patience(reader.world.clock), { isBrief: true });
-  return Object.assign(withSignal(reader, signal), { patience });
+export function withSignal<R extends Reader>(reader: R, signal: AbortSignal): R {
+  return changed(reader, { signal });
 }
+
+export function withLimits<R extends Reader>(reader: R, limits: Partial<Limits>): R {
+  return changed(reader, { limits: { ...reader.limits, ...limits } });
+}
+
+/** For a question that has to be asked even if the way back has used up its time, such as whether a move has landed. */
+export function withGrace<R extends Reader>(reader: R): R {
+  const { world, limits } = reader;
+  return withLimits(reader, { hurry: limits.hurry && graceFrom(limits.hurry, world.clock.now()) });
+}
+
+/** For work beside the loop. It holds nothing up, so the deadline of the way back does not apply to it. */
+export function aside(reader: Reader, signal = reader.signal): Reader {
+  return changed(reader, { signal, limits: BRIEF_LIMITS, unanswered: new Set() });
+}
+
+/** Tells the user what a step is waiting for. */
+export type Progress = (detail: string) => void;
 
 /** For a stack of several machines. A rollback may rebuild more of them than today's config has. */
 export const ALL_AT_ONCE = 64;

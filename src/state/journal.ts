@@ -41,8 +41,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const [first, ...rest] = [...(await Promise.all(earlier)), last];
     if (first.state === undefined) throw damaged(this.store.location, `${recordKey(first.seq)} has no state`);
     const { ledger } = this;
-    // Format 3 only adds optional fields and kinds of entry, so format 2 is read as it is.
-    let state = first.format === FIRST_FORMAT ? ledger.upgradeState(first.state, first.entry) : (first.state as State);
+    let state = ledger.upgradeState(first.state, first.entry, first.format);
     for (const { format, entry, seq, at } of rest)
       state = ledger.fold(state, format === FIRST_FORMAT ? ledger.upgradeEntry(entry, state) : entry, { seq, at });
     return { seq: last.seq, base: last.base, state };

@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { listEnvironments, loadConfig } from "../../src/config/load.js";
 import { realWorld } from "../../src/environment/real-world.js";
-import { planMachine } from "../../src/rollout/inputs.js";
+import { planMachine } from "../../src/rollout/machines/inputs.js";
 import { initialState } from "../../src/rollout/model/ledger.js";
 import { openStore } from "../../src/state/stores/open.js";
 

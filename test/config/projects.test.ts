@@ -8,7 +8,7 @@ import type { EnvironmentConfig } from "../../src/contracts/config.js";
 import { readProjectFile } from "../../src/engine/project-file.js";
 import { machineVerifier } from "../../src/platforms/own-program.js";
 import { openPlatform } from "../../src/platforms/registry.js";
-import { projectOfStack } from "../../src/rollout/layout.js";
+import { projectOfStack } from "../../src/rollout/model/layout.js";
 import { registerSecret } from "../../src/system/secrets.js";
 import { ENVIRONMENT_ID, machineContext, openParts } from "../support/clouds/each-cloud.js";
 import { scratchFolder } from "../support/scratch.js";

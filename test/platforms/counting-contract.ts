@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import http from "node:http";
 import type { RequestQuery, Requests } from "../../src/contracts/analysis.js";
-import { trafficOf } from "../../src/rollout/analysis/waits.js";
+import { trafficOf } from "../../src/rollout/health/requests/waits.js";
 import { get } from "../support/load.js";
 import { until } from "../support/until.js";
 

@@ -11,7 +11,7 @@ import { APP_PORT } from "../../src/config/service.js";
 import type { RequestQuery } from "../../src/contracts/analysis.js";
 import { configFor } from "../../src/remote/proxy.js";
 import { listRequests, requestsIn } from "../../src/remote/requests.js";
-import { trafficOf } from "../../src/rollout/analysis/waits.js";
+import { trafficOf } from "../../src/rollout/health/requests/waits.js";
 import { packageRoot } from "../../src/system/paths.js";
 import { expectEveryKindOfEnding } from "../platforms/counting-contract.js";
 import { get } from "../support/load.js";

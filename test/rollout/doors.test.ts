@@ -1,5 +1,5 @@
 // Checks through SSH behind a balancer, and releases that were built with doors open.
-import { BRIEF_MS } from "../../src/rollout/patience.js";
+import { BRIEF_MS } from "../../src/rollout/loop/limits.js";
 import { STEPS } from "../simulation/world/balancer.js";
 import { service, SSH } from "../simulation/world/remote.js";
 import { Simulation } from "../simulation/world/simulation.js";

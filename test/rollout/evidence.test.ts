@@ -1,5 +1,5 @@
-import { eValueOf, NO_EVIDENCE, weigh } from "../../src/rollout/analysis/evidence.js";
-import { ruleOnCounts } from "../../src/rollout/analysis/verdict.js";
+import { eValueOf, NO_EVIDENCE, weigh } from "../../src/rollout/health/requests/evidence.js";
+import { ruleOnCounts } from "../../src/rollout/health/requests/verdict.js";
 import { rollOutMany } from "../simulation/rollouts.js";
 
 const windowOf = (green: number, blue: number) => ({

@@ -1,6 +1,7 @@
-import { baselineOf, failingStretch } from "../../src/rollout/analysis/baseline.js";
-import { Scorecard } from "../../src/rollout/analysis/scorecard.js";
-import { NO_TRAFFIC, type Traffic } from "../../src/rollout/analysis/waits.js";
+import { baselineOf, failingStretch } from "../../src/rollout/health/requests/baseline.js";
+import { Scorecard } from "../../src/rollout/health/requests/scorecard.js";
+import { NO_TRAFFIC } from "../../src/rollout/health/requests/waits.js";
+import type { Traffic } from "../../src/rollout/model/state.js";
 import { summarize } from "../../src/system/request-log.js";
 import { watchMany } from "../simulation/watches.js";
 

@@ -1,4 +1,4 @@
-import { withFullVersions } from "../../src/rollout/short-versions.js";
+import { withFullVersions } from "../../src/rollout/model/versions.js";
 import { httpCheck, Simulation } from "../simulation/world/simulation.js";
 
 const [A, B, C] = ["aaaaaaa1", "aaaaaaa2", "ccccccc3"].map((start) => start.padEnd(40, "0"));

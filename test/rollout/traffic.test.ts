@@ -1,9 +1,12 @@
 // Traffic as a split: what the fold and the decision make of it, and which reads of it are believed.
-import { decide } from "../../src/rollout/decision/decide.js";
-import { driftError } from "../../src/rollout/decision/outcome.js";
-import { Seen } from "../../src/rollout/decision/view.js";
+import { decide } from "../../src/rollout/loop/decision/decide.js";
+import { driftError } from "../../src/rollout/model/routing.js";
+import { remember, Seen } from "../../src/rollout/loop/seen.js";
 import { ledger } from "../../src/rollout/model/ledger.js";
-import { targetsFor } from "../../src/rollout/steps/route.js";
+import { targetsFor } from "../../src/rollout/traffic/move.js";
+import { CAN_RETURN } from "../../src/rollout/health/way-back.js";
+import { routeStep } from "../../src/rollout/traffic/route.js";
+import { awaitLateMoveStep } from "../../src/rollout/traffic/waits.js";
 import { READ_LAG_MS } from "../simulation/world/cloud.js";
 import { hooks, Simulation } from "../simulation/world/simulation.js";
 
@@ -22,12 +25,11 @@ const sent = (split) => [
   { type: "move-sent", split },
 ];
 
-function next(state, split, observations = [], now = 0) {
-  const seen = new Seen();
-  seen.follow(state, state, 0);
-  for (const observation of observations) seen.note(observation);
+function next(state, split, notes = [], now = 0) {
+  const seen = new Seen(state, 0);
+ for (const note of notes) seen.take(note);
   const router = { can: { weights: "percent" }, readLagMs: 0, lateMoveMs: 5000, read() {} };
-  const times = { now, leasedAt: 0, wallTime: Date.parse(AT) };
+  const times = { now, leasedAt: 0, sentAt: new Map(), wallTime: Date.parse(AT) };
   return decide({ goal: "run", state, config, router, routing: known(split), seen, ...times });
 }
 
@@ -52,11 +54,11 @@ test("a share that has landed is journalled as seen, and a failed run then route
   const moved = { type: "moved", split: share(10) };
   expect(next(after(...sent(share(10))), share(10)).entry).toEqual(moved);
 
-  const canReturn = [{ kind: "can-return", release: blue }];
+  const canReturn = [remember(CAN_RETURN, blue)];
   const failed = [...sent(share(10)), moved, FAILED];
   const { entry } = next(after(...failed), share(10), canReturn);
   expect(entry).toMatchObject({ type: "switch-begun", purpose: "back", split: { [blue]: 100 } });
-  expect(next(after(...failed, entry), share(10), canReturn)).toMatchObject({ kind: "route", release: { id: blue } });
+  expect(routeStep.argsOf(next(after(...failed, entry), share(10), canReturn))).toMatchObject({ release: { id: blue } });
 });
 
 test("an open send protects every release that it names, until it can no longer land", () => {
@@ -64,7 +66,7 @@ test("an open send protects every release that it names, until it can no longer 
   const proven = { type: "proven", outcome: "deployed", proof: null, standbyUntil: null };
   const state = after(...sent(share(10)), ...sent(all), { type: "moved", split: all }, proven);
 
-  expect(next(state, all)).toMatchObject({ kind: "await-late-move", release: { id: blue }, ms: 5000 });
+  expect(awaitLateMoveStep.argsOf(next(state, all))).toMatchObject({ release: { id: blue }, ms: 5000 });
   expect(next(state, all, [], 5000).entry).toEqual({ type: "send-expired", split: share(10) });
 });
 

@@ -1,8 +1,8 @@
 // Seeded rollouts with made-up errors, put through the product's own verdict: 20 windows of 500 requests at each of 5%,
 // 25% and 50%.
 import type { Counts } from "../../src/contracts/analysis.js";
-import { NO_EVIDENCE, weigh } from "../../src/rollout/analysis/evidence.js";
-import { ruleOnCounts } from "../../src/rollout/analysis/verdict.js";
+import { NO_EVIDENCE, weigh } from "../../src/rollout/health/requests/evidence.js";
+import { ruleOnCounts } from "../../src/rollout/health/requests/verdict.js";
 import { Scheduler } from "./world/scheduler.js";
 
 const SHARES = [0.05, 0.25, 0.5];

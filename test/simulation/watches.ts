@@ -1,9 +1,9 @@
 // Seeded rollouts with made-up visitors, put through the product's own scorecard at the default pace: a look every 2 s, and
 // in the watch the first after the 8 s of confirm.
 import type { Requests, Slice } from "../../src/contracts/analysis.js";
-import { baselineOf } from "../../src/rollout/analysis/baseline.js";
-import { Scorecard } from "../../src/rollout/analysis/scorecard.js";
-import { NO_TRAFFIC, trafficOf } from "../../src/rollout/analysis/waits.js";
+import { baselineOf } from "../../src/rollout/health/requests/baseline.js";
+import { Scorecard } from "../../src/rollout/health/requests/scorecard.js";
+import { NO_TRAFFIC, trafficOf } from "../../src/rollout/health/requests/waits.js";
 import { KEPT_REQUESTS, SHORTEST_WAIT_MS } from "../../src/system/request-log.js";
 import { binomial, summaryOf } from "./rollouts.js";
 import { Scheduler } from "./world/scheduler.js";

@@ -3,8 +3,6 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { Holdings } from "../../contracts/remote.js";
 import { printable } from "../../system/printable.js";
 
-export const DATA_ON_MACHINE = "data-on-machine";
-
 /** The journal and the messages name no more. */
 const MOST_PATHS = 10;
 const DEEPEST = 12;
@@ -41,5 +39,5 @@ export function scratchLine(paths: string[]): string {
 
 export function dataOnMachine(news: string, paths: string[], outcome: "invalid" | "rejected"): CutoverError {
   const hint = `Each release gets a new machine, so data has to live elsewhere, such as in a managed database or a bucket. If this may be lost with every release, add ${scratchLine(paths)} to \`service\`.`;
-  return new CutoverError(DATA_ON_MACHINE, news, { outcome, hint });
+  return new CutoverError("data-on-machine", news, { outcome, hint });
 }

@@ -5,7 +5,7 @@ import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Actor, Leftover, Outcome, RunReport } from "../../contracts/results.js";
-import type { Evidence } from "../analysis/evidence.js";
+import type { Evidence } from "../health/requests/evidence.js";
 import type { Split } from "./split.js";
 import type {
   AddressRecord,
@@ -77,7 +77,7 @@ export type StackEntry =
 
 type ReleaseEntry =
   | { type: "condemned"; release: string }
-  | { type: "postponed"; release: string; reason: string }
+  | { type: "postponed"; release: string; reason: string; keptFor?: Release["keptFor"] }
   | { type: "forgotten"; release: string }
   | { type: "hold-ended"; release: string }
   /** The release's first machine cannot serve, so this one takes its place as the one that gets the address. */

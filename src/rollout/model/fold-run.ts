@@ -1,13 +1,13 @@
 // How a run's entries change the state.
 import type { Stamp } from "../../contracts/journal.js";
-import { DATA_ON_MACHINE } from "./data.js";
+import type { Outcome } from "../../contracts/results.js";
 import type { RunEntry } from "./entries.js";
 import { see } from "./fold-traffic.js";
 import { noteOrder } from "./order.js";
-import { ABORTED, certain, findRelease, greenOf, hasReached, holderOf, releaseOf, runOf, withRole } from "./queries.js";
+import { certain, findRelease, greenOf, hasReached, holderOf, releaseOf, runOf, withRole } from "./queries.js";
 import { addRelease, assign, replaceLive } from "./roles.js";
 import { allOn } from "./split.js";
-import type { Proof, Ramp, Release, Run, State } from "./state.js";
+import type { Failure, Proof, Ramp, Release, Run, State } from "./state.js";
 
 type EntryOf<Type> = Extract<RunEntry, { type: Type }>;
 
@@ -16,6 +16,7 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   state.runCount++;
   state.run = {
     ...run,
+    phase: "forward",
     startedAt: at,
     sharedReady: [],
     migrated: false,
@@ -34,6 +35,17 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   delete state.migration;
 }
 
+/** The first failure stands. */
+function fail(run: Run, failure: Failure): void {
+  run.failure ??= failure;
+  if (run.phase === "forward") run.phase = "back";
+}
+
+function settle(run: Run, outcome: Outcome): void {
+  run.outcome = outcome;
+  run.phase = "clean-up";
+}
+
 function supersedeStaged(state: State, run: Run, at: string): void {
   if (run.command === "deploy") assign(withRole(state, "staged"), "condemned", at);
 }
@@ -41,10 +53,10 @@ function supersedeStaged(state: State, run: Run, at: string): void {
 function noteStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">): void {
   run.stop = request;
   if (wasAbandoned) run.wasAbandoned = true;
-  if (run.outcome !== null) return;
+  if (run.phase === "clean-up") return;
   const { user, host } = request.by;
   const message = `The ${run.command} was stopped by \`cutover ${request.command}\` from ${user}@${host}.`;
-  run.failure ??= { outcome: "rejected", code: ABORTED, message, hint: null };
+  fail(run, { outcome: "rejected", code: "aborted", message, hint: null });
 }
 
 /** No bare rollback picks the release that a rollback has left, or its version, again. */
@@ -59,7 +71,7 @@ const OVERTAKEN = "Kept until a later release is proven.";
 
 function condemnOvertaken({ releases }: State, at: string): void {
   for (const release of releases)
-    if (release.role === "kept" && release.note === OVERTAKEN) assign(release, "condemned", at);
+    if (release.role === "kept" && release.keptFor === "unproven-successor") assign(release, "condemned", at);
 }
 
 function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): void {
@@ -72,7 +84,7 @@ function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): vo
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
   replaceLive(state, green, { at, standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.ramp?.wasPromoted ? "promote" : run.command;
-  run.outcome = outcome;
+  settle(run, outcome);
 }
 
 function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded">, at: string): void {
@@ -80,19 +92,19 @@ function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded"
   // A standby that a rollback could not use is still the last proven release before the live one.
   if (green?.role !== "standby")
     assign(green, keeps ? "kept" : "condemned", at, keeps ? "Failed, and kept by --keep-failed." : null);
-  run.outcome = outcome;
+  settle(run, outcome);
 }
 
 function makeLiveUnproven(
   state: State,
   run: Run,
-  { proof, at, keptBecause }: { proof: Proof; at: string; keptBecause?: string },
+  { proof, at, ...kept }: { proof: Proof; at: string; keptBecause?: string; keptFor?: Release["keptFor"] },
 ): void {
   const green = certain(greenOf(state), "green release");
   green.proof ??= proof;
   if (run.command === "rollback") avoidWhatIsLeft(state, green);
   // The standby does not expire while the live release is unproven.
-  replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept", keptBecause });
+  replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept", ...kept });
   state.liveBy = run.command === "rollback" ? "rollback" : "deploy";
 }
 
@@ -104,7 +116,8 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
     assign(green, "kept", at, "Kept, because its run ended needing attention.");
   }
   if (drifted) see(state, allOn(withRole(state, "live")?.id), at);
-  Object.assign(run, { failure, outcome: "attention" });
+  run.failure = failure;
+  settle(run, "attention");
   state.switch = null;
 }
 
@@ -112,8 +125,8 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
 function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run): boolean {
   if ((command !== "deploy" && command !== "promote") || !failure || outcome === "attention") return false;
   // Data never stands in a rollback's way.
-  if (outcome === "invalid" && failure.code === DATA_ON_MACHINE) return false;
-  return failure.code !== ABORTED || stop?.command !== "rollback" || wasAbandoned === true;
+  if (outcome === "invalid" && failure.code === "data-on-machine") return false;
+  return failure.code !== "aborted" || stop?.command !== "rollback" || wasAbandoned === true;
 }
 
 function finish(state: State, run: Run, seq: number): void {
@@ -138,7 +151,7 @@ function rampOf(run: Run): Ramp {
   return (run.ramp ??= { passed: 0, analysis: [] });
 }
 
-function judge(ramp: Ramp, { passed, pause, analysis, evidence }: EntryOf<"judged">): void {
+function addVerdict(ramp: Ramp, { passed, pause, analysis, evidence }: EntryOf<"judged">): void {
   if (passed !== undefined) ramp.passed = passed;
   if (pause) ramp.pause = pause;
   if (evidence) ramp.evidence = evidence;
@@ -182,8 +195,7 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       run.green = null;
       return;
     case "failed":
-      run.failure ??= entry.failure;
-      return;
+      return fail(run, entry.failure);
     case "keep-requested":
       run.options.keepFailed = true;
       return;
@@ -193,31 +205,36 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
     case "stop-requested":
       return noteStop(run, entry);
     case "judged":
-      return judge(rampOf(run), entry);
+      return addVerdict(rampOf(run), entry);
     case "promoted":
       return promote(run, entry);
     case "unchanged":
       supersedeStaged(state, run, at);
-      run.outcome = "unchanged";
+      settle(run, "unchanged");
       return markIrreversible(state, run, withRole(state, "live")?.id);
     case "staged":
       certain(greenOf(state), "green release").proof = entry.proof;
-      run.outcome = "staged";
+      settle(run, "staged");
       return assign(greenOf(state), "staged", at);
     case "proven":
       return prove(state, run, entry, at);
     case "overtaken":
-      run.outcome = "superseded";
+      settle(run, "superseded");
       // Otherwise deploys that keep being interrupted would pile up machines.
       condemnOvertaken(state, at);
-      return makeLiveUnproven(state, run, { proof: entry.proof, at, keptBecause: OVERTAKEN });
+      return makeLiveUnproven(state, run, {
+        proof: entry.proof,
+        at,
+        keptBecause: OVERTAKEN,
+        keptFor: "unproven-successor",
+      });
     case "discarded":
       return discard(state, run, entry, at);
     case "stranded":
       return strand(state, run, entry, at);
     case "torn-down":
-      Object.assign(run, { failure: entry.failure, outcome: entry.outcome });
-      return;
+      run.failure = entry.failure;
+      return settle(run, entry.outcome);
     case "finished":
       state.failing = entry.failing;
       return finish(state, run, seq);

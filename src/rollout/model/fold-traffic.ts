@@ -1,7 +1,7 @@
 // How moves change the traffic, and how far they take the open run.
 import type { Stamp } from "../../contracts/journal.js";
 import type { TrafficEntry } from "./entries.js";
-import { findRelease, hasReached, pauseOf, releaseOf } from "./queries.js";
+import { findRelease, hasReached, pauseOf, releaseOf, undecidedRun } from "./queries.js";
 import { isSameSplit, type Split } from "./split.js";
 import type { Reach, Send, State } from "./state.js";
 
@@ -17,8 +17,9 @@ export function see(state: State, split: Split, at: string): void {
 }
 
 /** The open run gets at least this far, if the split gives its green a share. */
-export function reach({ run }: State, stage: Reach, split: Split): void {
-  if (run?.outcome === null && run.green !== null && run.green in split && !hasReached(run, stage)) run.reach = stage;
+export function advanceReach({ run }: State, stage: Reach, split: Split): void {
+  if (run && run.phase !== "clean-up" && run.green !== null && run.green in split && !hasReached(run, stage))
+    run.reach = stage;
 }
 
 function otherSends({ traffic }: State, split: Split): Send[] {
@@ -35,8 +36,9 @@ function countSend({ traffic }: State, split: Split, change: 1 | -1, at?: string
 
 /** For a new owner: the last one may have gone back while the store was down, and that move may still land. */
 export function allowForWayBack(state: State, at: string): void {
-  const { run, traffic } = state;
-  if (run?.outcome !== null || !run.wayBack || pauseOf(run)) return;
+  const { traffic } = state;
+  const run = undecidedRun(state);
+  if (!run?.wayBack || pauseOf(run)) return;
   run.mayHaveGoneBack = true;
   traffic.sends = [...otherSends(state, run.wayBack), { split: run.wayBack, count: null, at }];
 }
@@ -59,7 +61,7 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       if (entry.hold) releaseOf(state, entry.hold.release).hold = { id: seq, at, ms: entry.hold.ms };
       countSend(state, split, 1, at);
       Object.assign(traffic, { inDoubt: true, tries: traffic.tries + 1 });
-      return reach(state, "sent", split);
+      return advanceReach(state, "sent", split);
     case "move-refused":
     case "rewrite-done":
       return countSend(state, split, -1);
@@ -72,7 +74,7 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       traffic.inDoubt = false;
       if (entry.tookMs !== undefined) traffic.lastMoveMs = entry.tookMs;
       see(state, split, at);
-      return reach(state, "seen", split);
+      return advanceReach(state, "seen", split);
     }
     case "send-expired":
       traffic.sends = otherSends(state, split);

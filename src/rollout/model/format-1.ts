@@ -12,12 +12,13 @@ interface OldState extends Omit<State, Changed> {
   moves: number;
   pins: { release: string; sends: number; sentAt: string }[];
   switch: (Switch & { to: string; sends: number }) | null;
-  run: (Omit<Run, "reach"> & Record<"handedOver" | "sent" | "moved", boolean>) | null;
+  run: (Omit<Run, "reach" | "phase"> & Record<"handedOver" | "sent" | "moved", boolean>) | null;
   lastRun: { id: string; moved: boolean } | null;
 }
 
 function upgradeRun({ handedOver, sent, moved, ...run }: NonNullable<OldState["run"]>): Run {
-  return { ...run, reach: moved ? "seen" : sent ? "sent" : handedOver ? "prepared" : "none" };
+  // The upgrade from format 2 follows, and corrects the phase.
+  return { ...run, phase: "forward", reach: moved ? "seen" : sent ? "sent" : handedOver ? "prepared" : "none" };
 }
 
 /** `entry` is the one that the state was stored with. */

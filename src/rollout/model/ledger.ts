@@ -3,11 +3,12 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { Ledger, Stamp } from "../../contracts/journal.js";
 import type { Adoptee, Entry, StackEntry } from "./entries.js";
 import { foldRun } from "./fold-run.js";
-import { allowForWayBack, foldTraffic, reach, see } from "./fold-traffic.js";
+import { advanceReach, allowForWayBack, foldTraffic, see } from "./fold-traffic.js";
 import { upgradeEntry, upgradeState } from "./format-1.js";
+import { withPhase } from "./format-2.js";
 import { beginMigration, finishMigration } from "./migration.js";
 import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
-import { addAdoptee, assign, replaceLive } from "./roles.js";
+import { addAdoptee, assign, replaceLive, setNote } from "./roles.js";
 import { allOn } from "./split.js";
 import { MACHINE, type State } from "./state.js";
 
@@ -99,7 +100,7 @@ function finishHook(state: State, { hook, release, diagnostics }: Extract<Entry,
   const { run } = state;
   if (hook === "beforeSwitch" || hook === "afterSwitch") {
     state.switch?.finishedHooks.push(hook);
-    if (state.switch?.purpose === "forward") reach(state, "prepared", state.traffic.wanted);
+    if (state.switch?.purpose === "forward") advanceReach(state, "prepared", state.traffic.wanted);
   } else if (hook === "migrate") {
     if (run) run.migrated = true;
     finishMigration(state, release);
@@ -197,8 +198,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "condemned":
       return assign(releaseOf(state, entry.release), "condemned", at);
     case "postponed":
-      releaseOf(state, entry.release).note = entry.reason;
-      return;
+      return setNote(releaseOf(state, entry.release), entry.reason, entry.keptFor);
     case "forgotten":
       return forget(state, entry.release, at);
     case "hold-ended":
@@ -279,6 +279,6 @@ export const ledger: Ledger<Entry, State> = {
   },
   isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
   departureOf: (entry) => (entry.type === "departed" ? entry : null),
-  upgradeState,
+  upgradeState: (stored, entry, format) => withPhase(format === 1 ? upgradeState(stored, entry) : (stored as State)),
   upgradeEntry,
 };

@@ -17,7 +17,7 @@ export function raiseOrder(
 export function noteOrder(state: State, run: Run): void {
   const green = findRelease(state, run.green);
   const order = Math.max(run.options.order ?? -1, green?.order ?? -1);
-  if (order < 0 || run.outcome === null) return;
+  if (order < 0 || run.phase !== "clean-up") return;
   if (green && run.outcome === "staged") green.order = order;
   // An older release may mend a failed one that has kept the address, unless it cannot run after it.
   if (run.outcome === "attention" && !green?.irreversible) return;
@@ -28,11 +28,11 @@ export function noteOrder(state: State, run: Run): void {
 export function highestOrder(state: State): OrderReport | undefined {
   const { run, highest } = state;
   const staged = withRole(state, "staged");
-  const isOnTrial = run?.outcome === null && !run.failure && hasTraffic(state, run.green);
+  const isServing = run?.phase === "forward" && hasTraffic(state, run.green);
   const claims = [
     highest && ({ ...highest, because: highest.hasOnlyMigrated ? "migrated" : "deployed" } as const),
     staged && ({ ...staged, because: "staged" } as const),
-    isOnTrial && ({ order: run.options.order, version: run.version, because: "on-trial" } as const),
+    isServing && ({ order: run.options.order, version: run.version, because: "on-trial" } as const),
   ].flatMap((one) =>
     one && one.order !== undefined ? { order: one.order, version: one.version, because: one.because } : [],
   );

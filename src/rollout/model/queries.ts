@@ -1,10 +1,10 @@
 // Small questions about the state, shared by the fold, the decision and the commands.
-import { shortVersion } from "../../system/versions.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { Address, Machine } from "../../contracts/platform.js";
 import type { Host } from "../../contracts/remote.js";
+import { shortVersion } from "../../system/versions.js";
 import { holderIn, isUnassigned, type Split } from "./split.js";
-import type { Pause, Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
+import type { PastRelease, Pause, Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
 
 /** For what the decision has already made sure of. */
 export function certain<T>(value: T | null | undefined, what: string): T {
@@ -28,6 +28,31 @@ export function runOf(state: State): Run {
   return certain(state.run, "open run");
 }
 
+/** The open run, unless it has its outcome and only cleans up. */
+export function undecidedRun({ run }: Pick<State, "run">): Run | null {
+  return run?.phase === "clean-up" ? null : run;
+}
+
+export function isRollbackUnderWay(state: State): boolean {
+  return undecidedRun(state)?.command === "rollback";
+}
+
+/** `cutover destroy` has begun. */
+export function isTearingDown({ run }: State): boolean {
+  return run?.command === "destroy";
+}
+
+/** An earlier release that a run builds again. */
+export interface Rebuild {
+  target: PastRelease;
+  /** It is built from today's config, and not from the inputs that it ran on. */
+  currentConfig: boolean;
+}
+
+export function rebuildIn({ target, options }: Run): Rebuild | null {
+  return target && { target, currentConfig: options.currentConfig === true };
+}
+
 export function addressOf(state: State): Address {
   return certain(state.address, "address").address;
 }
@@ -47,13 +72,13 @@ export function hasTraffic(state: State, release: string | null | undefined): bo
 
 /** The open run's green has some of the traffic, and not all. */
 export function isRamping(state: State): boolean {
-  const green = state.run?.outcome === null ? state.run.green : null;
+  const green = undecidedRun(state)?.green;
   return hasTraffic(state, green) && holderOf(state) !== green;
 }
 
 /** Set while the run is waiting for `promote` or `abort`. */
 export function pauseOf(run: Run | null): Pause | undefined {
-  return run?.outcome === null && !run.failure ? run.ramp?.pause : undefined;
+  return run?.phase === "forward" ? run.ramp?.pause : undefined;
 }
 
 /** A move that gives the release traffic, and may still land. */
@@ -72,11 +97,9 @@ export function hasReached(run: Pick<Run, "reach"> | null, reach: Reach): boolea
   return REACHES.indexOf(run?.reach ?? "none") >= REACHES.indexOf(reach);
 }
 
-export const ABORTED = "aborted";
-
 /** It failed because a command stopped it, which says nothing about its green. */
 export function wasAborted(run: Run | null): boolean {
-  return run?.failure?.code === ABORTED;
+  return run?.failure?.code === "aborted";
 }
 
 /** Whether the run's green must keep the address once it has it. A rollback's need not: what it replaces came later. */
@@ -87,13 +110,13 @@ export function isOneWay(state: State, run: Run): boolean {
 /** An irreversible release may have the address, so going back needs the version named. */
 export function hasPassedNoReturn(state: State, run: Run): boolean {
   return (
-    run.outcome === null && hasReached(run, "sent") && isOneWay(state, run) && withRole(state, "live") !== undefined
+    run.phase !== "clean-up" && hasReached(run, "sent") && isOneWay(state, run) && withRole(state, "live") !== undefined
   );
 }
 
 /** The run has failed after blue began to hand over, and is not unwound yet. */
 export function isGoingBack({ run }: State): boolean {
-  return run?.outcome === null && run.failure !== null && hasReached(run, "prepared");
+  return run?.phase === "back" && hasReached(run, "prepared");
 }
 
 /** The open run has sent a move, or is there to send one. */
@@ -102,15 +125,9 @@ export function isTrafficInPlay({ run }: State): boolean {
 }
 
 /** The green that has the address or may get it at any moment, while it is unproven and there is a release to go back to. */
-export function greenOnTrial(state: State): Release | undefined {
+export function unprovenGreen(state: State): Release | undefined {
   const { run } = state;
-  if (
-    run?.outcome !== null ||
-    run.failure ||
-    !hasReached(run, "sent") ||
-    isOneWay(state, run) ||
-    !withRole(state, "live")
-  )
+  if (run?.phase !== "forward" || !hasReached(run, "sent") || isOneWay(state, run) || !withRole(state, "live"))
     return undefined;
   return hasTraffic(state, run.green) || openSendTo(state, run.green) ? greenOf(state) : undefined;
 }

@@ -39,8 +39,22 @@ export function addAdoptee(state: State, at: string, { id, version, machine, oth
 }
 
 /** Condemning is final: a condemned release takes no other role. */
-export function assign(release: Release | undefined, role: Role, at: string, note: string | null = null): void {
-  if (release && release.role !== "condemned") Object.assign(release, { role, since: at, expiresAt: null, note });
+export function assign(
+  release: Release | undefined,
+  role: Role,
+  at: string,
+  note: string | null = null,
+  keptFor?: Release["keptFor"],
+): void {
+  if (!release || release.role === "condemned") return;
+  Object.assign(release, { role, since: at, expiresAt: null });
+  setNote(release, note, keptFor);
+}
+
+export function setNote(release: Release, note: string | null, keptFor?: Release["keptFor"]): void {
+  release.note = note;
+  if (keptFor) release.keptFor = keptFor;
+  else delete release.keptFor;
 }
 
 /**
@@ -55,19 +69,26 @@ export function replaceLive(
     standbyUntil,
     otherwise,
     keptBecause = "Kept, because what replaced it was never proven.",
-  }: { at: string; standbyUntil: string | null; otherwise: "condemned" | "kept"; keptBecause?: string },
+    keptFor,
+  }: {
+    at: string;
+    standbyUntil: string | null;
+    otherwise: "condemned" | "kept";
+    keptBecause?: string;
+    keptFor?: Release["keptFor"];
+  },
 ): void {
   const blue = withRole(state, "live");
   if (blue === next) return;
   const note = otherwise === "kept" ? keptBecause : null;
   assign(next, "live", at);
   if (blue && isTrusted(blue) && standbyUntil !== null) {
-    assign(withRole(state, "standby"), otherwise, at, note);
+    assign(withRole(state, "standby"), otherwise, at, note, keptFor);
     assign(blue, "standby", at);
     // Forgetting an adopted server would save nothing, since it runs on.
     blue.expiresAt = blue.adopted ? null : standbyUntil;
   } else {
-    assign(blue, otherwise, at, note);
+    assign(blue, otherwise, at, note, keptFor);
   }
   const { id, version, fingerprint, blueprint, proof, irreversible, service } = next;
   const entry = {

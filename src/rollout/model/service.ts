@@ -1,6 +1,6 @@
 // Questions about the releases that run a service.
 import { attention, type CutoverError } from "../../contracts/errors.js";
-import { holderOf, label, withRole } from "./queries.js";
+import { holderOf, isTearingDown, label, withRole } from "./queries.js";
 import type { Release, ServiceRecord, State } from "./state.js";
 
 export type ServiceRelease = Release & { service: ServiceRecord };
@@ -34,14 +34,12 @@ export function hasMisplacedWorkers(state: State): boolean {
   return toStop.length > 0 || toStart !== undefined;
 }
 
-export const WORKERS_DOWN = "workers-not-running";
-
 /** Null unless the journal has the workers of the release that has the traffic as stopped, or does not know. */
 export function idleWorkers(state: State): CutoverError | null {
   const { toStop, toStart } = misplacedWorkers(state);
-  if (!toStart || state.run?.command === "destroy") return null;
+  if (!toStart || isTearingDown(state)) return null;
   const idle = (why: string, hint: string): CutoverError =>
-    attention(WORKERS_DOWN, `${label(toStart)} has the traffic, but its workers ${why}`, hint);
+    attention("workers-not-running", `${label(toStart)} has the traffic, but its workers ${why}`, hint);
   const { foreignWorkers = [] } = state;
   if (foreignWorkers.length > 0)
     return idle(

@@ -6,7 +6,7 @@ import type { JsonObject } from "../../contracts/json.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import type { Address, Machine } from "../../contracts/platform.js";
 import type { Actor, ErrorReport, FailedOutcome, Leftover, Outcome } from "../../contracts/results.js";
-import type { Evidence } from "../analysis/evidence.js";
+import type { Evidence } from "../health/requests/evidence.js";
 import type { Split } from "./split.js";
 
 /** The name, among a release's stacks, of the one that holds its machines. */
@@ -116,6 +116,8 @@ export interface Release {
   lostAddressAt: string | null;
   /** Why it is kept, or why it could not be destroyed. */
   note: string | null;
+  /** Set where it is kept on purpose: for a machine that was adopted, for data, or until the green that replaced it is proven. */
+  keptFor?: "adopted-machine" | "data" | "unproven-successor" | undefined;
 }
 
 /** A release that has been live, and can be rebuilt. */
@@ -191,7 +193,14 @@ export interface Ramp {
   analysis: StepAnalysis[];
 }
 
+/**
+ * "forward": the run is bringing its green to the traffic, or is paused on the way. "back": it has a `failure`, and is being
+ * unwound. "clean-up": it has its `outcome`, which nothing changes any more.
+ */
+export type Phase = "forward" | "back" | "clean-up";
+
 export interface Run extends RunIntent {
+  phase: Phase;
   startedAt: string;
   /** "<release>/<name>" for each shared stack that was brought up and passed its gate on that release's behalf. */
   sharedReady: string[];
@@ -207,7 +216,6 @@ export interface Run extends RunIntent {
   cutShort?: string[];
   failure: Failure | null;
   stop: StopRequest | null;
-  /** Once set, only clean-up remains. */
   outcome: Outcome | null;
   steps: StepTiming[];
 }

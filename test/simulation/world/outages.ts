@@ -55,7 +55,7 @@ export class Outages {
     const outage = this.of(service);
     if (!outage) return;
     const { manner, until, delayMs = 1000 } = outage;
-    // The store's clients have time limits of their own, which docs/state.md gives.
+    // The store's clients have time limits of their own: a bucket's request is retried for up to 25 s.
     const hangMs = Math.min(until - this.scheduler.now, service === "store" ? 25_000 : LONGEST_HANG_MS);
     await process.sleep(manner === "hangs" ? hangMs : ["slow", "stalls"].includes(manner) ? delayMs : 5, signal);
     if (manner === "slow") return;

@@ -36,20 +36,21 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
         );
         // A release answers a check that has a key only if it was built with that key.
         const isLockedOut = check.headers?.key !== undefined && check.headers.key !== machine?.inputs?.key;
-        const reason =
-          isHeld || (isHung && version === null)
-            ? "timed out after its limit"
-            : version === null || isFailing
-              ? `status 500: "${APP_OUTPUT}"`
-              : isLockedOut
-                ? "status 401"
-                : version !== (target.version ?? version)
-                  ? `saw version ${version}`
-                  : null;
+        const timedOut = isHeld || (isHung && version === null);
+        const reason = timedOut
+          ? "timed out after its limit"
+          : version === null || isFailing
+            ? `status 500: "${APP_OUTPUT}"`
+            : isLockedOut
+              ? "status 401"
+              : version !== (target.version ?? version)
+                ? `saw version ${version}`
+                : null;
         return {
           name: check.name,
           passed: reason === null,
           reason,
+          ...(timedOut && { timedOut }),
           fatal: false,
           version,
           latencyMs: 5,

@@ -1,0 +1,115 @@
+// What a canary sees of production, by today's checks through the address. It takes no lock, and changes nothing.
+import { attention, type CutoverError } from "../../contracts/errors.js";
+import { BRIEF_MS } from "../loop/limits.js";
+import {
+  findRelease,
+  greenOf,
+  hasTraffic,
+  holderOf,
+  isRamping,
+  label,
+  pauseOf,
+  undecidedRun,
+  withRole,
+} from "../model/queries.js";
+import { addressTrouble } from "../model/routing.js";
+import { idleWorkers, previewAuthority } from "../model/service.js";
+import { holderIn } from "../model/split.js";
+import type { Release, State } from "../model/state.js";
+import { pointsAtAddress } from "../service/certificates.js";
+import { observeRouting } from "../traffic/routing.js";
+import type { Reader } from "../world.js";
+import { Attribution } from "./attribution.js";
+import { domainTrouble, fleetTrouble } from "./hidden-faults.js";
+import { machineTrouble } from "./inspection.js";
+import { firstPass, probeAddress, type Verdict } from "./probe.js";
+import { previewed } from "./proof.js";
+import { troubleUnderTraffic } from "./requests/recent.js";
+
+export interface Findings {
+  /** The release that should be answering. */
+  serving: Release;
+  verdict: Verdict;
+  misplaced: CutoverError | null;
+  /** The open run's green had the address when the journal was last written, and blue has it now. */
+  hasGoneBack: boolean;
+}
+
+/** Until its domain points at the address, no visitor reaches the release, and no issuer does. */
+async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean> {
+  const [domain] = previewAuthority(release) === null ? [] : (release.service?.domains ?? []);
+  if (domain === undefined || (await pointsAtAddress(reader, domain))) return false;
+  reader.world.emit({ type: "warning", message: `${domain} does not point at the address yet.` });
+  return true;
+}
+
+/** `serving` is green, unless blue is what fails. */
+async function lookAtSplit(
+  reader: Reader,
+  green: Release,
+  blue: Release,
+): Promise<Pick<Findings, "serving" | "verdict">> {
+  const attribution = new Attribution(green, 4 * BRIEF_MS);
+  const { blue: blues, verdict } = await firstPass(reader, async () => {
+    const round = await attribution.sharedRound(reader, blue, reader.world.config);
+    return { ...round, verdict: round.blue ?? round, kind: round.blue ? "failed" : round.kind };
+  });
+  return { serving: blues ? blue : green, verdict };
+}
+
+export async function examineProduction(reader: Reader, host: string | undefined): Promise<Findings> {
+  const { world, state } = reader;
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown")
+    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
+  const split = routing.kind === "known" ? routing.split : state.traffic.seen;
+  const [green, live] = [greenOf(state), withRole(state, "live")];
+  const run = undecidedRun(state);
+  if (run && green && live && split[green.id] && split[live.id])
+    return {
+      ...(await lookAtSplit(reader, green, live)),
+      hasGoneBack: false,
+      misplaced: addressTrouble(state, routing),
+    };
+  const holding = findRelease(state, (routing.kind === "known" ? holderIn(routing.split) : null) ?? holderOf(state));
+  const serving = run && holding?.id === run.green ? holding : live;
+  if (!serving) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
+  const suite =
+    host === undefined && (await isAwaitingDns(reader, serving)) ? previewed(world.config, serving) : world.config;
+  const verdict = await firstPass(reader, () => probeAddress(reader, serving.version, suite, { host }));
+  const hasGoneBack = run !== null && hasTraffic(state, run.green) && holding?.id === holderIn(run.wayBack ?? {});
+  return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
+}
+
+export function troubleWith({ serving, verdict, misplaced }: Findings, state: State): CutoverError | null {
+  if (misplaced) return misplaced;
+  if (verdict.kind !== "passed") {
+    const hint = state.run ? "Run `cutover abort` or `cutover rollback`." : "Run `cutover rollback`, or deploy a fix.";
+    return attention(
+      "checks-failed",
+      `${label(serving)} fails its checks through the address: ${verdict.reason}.`,
+      hint,
+    );
+  }
+  if (serving.role === "live" || pauseOf(state.run)) return null;
+  return attention(
+    "abandoned-run",
+    `${label(serving)} has ${isRamping(state) ? "a share of the traffic" : "the address"}, but its run was abandoned before it was proven.`,
+    "Run `cutover resume` or `cutover abort`.",
+  );
+}
+
+/** For a release that passes its checks. While two share the traffic, that is green. */
+export function troubleWithRequests(reader: Reader, { serving }: Findings): Promise<CutoverError | null> {
+  const back = reader.state.run ? "`cutover abort`" : "`cutover rollback`";
+  return troubleUnderTraffic(reader, serving, `See why with \`cutover logs\`. Then run ${back}, or deploy a fix.`);
+}
+
+/** What the checks cannot see: the workers, a machine behind a balancer, the containers, and the other domains. */
+export async function troubleInside(reader: Reader, { id }: Release): Promise<CutoverError | null> {
+  const serving = findRelease(reader.state, id);
+  let trouble = idleWorkers(reader.state);
+  for (const look of [fleetTrouble, machineTrouble, domainTrouble])
+    if (serving) trouble ??= await look(reader, serving);
+  return trouble;
+}

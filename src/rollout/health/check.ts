@@ -1,0 +1,154 @@
+// Checks at a release's own machines, before the address goes to it.
+import { CutoverError } from "../../contracts/errors.js";
+import { after } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import { CHECK_THE_CLOUD } from "../loop/deadlines.js";
+import { fact, remember, rememberAs } from "../loop/seen.js";
+import { defineStep, type Reaction, type StepContext } from "../loop/step.js";
+import type { Finding } from "../loop/timeline.js";
+import { sealOrWarn, unseal } from "../machines/sealed.js";
+import { label, nameOf, withRole } from "../model/queries.js";
+import type { Release } from "../model/state.js";
+import { withGrace, type Progress } from "../world.js";
+import { whileInspecting } from "./inspection.js";
+import { firstPass, probeMachines, rejection, type Verdict } from "./probe.js";
+import { lastingSuite, needsSealing, proofFor, sealedForm, suiteFor, type CheckSuite } from "./proof.js";
+
+/** The release has passed at its own address since the traffic last moved. */
+export const CHECKED = fact("traffic-moved");
+/** And nothing has taken any time since. */
+export const JUST_PASSED = fact("traffic-moved", "next-step", "doubt");
+/** The slowest check that has passed at a new release's own address. */
+export const SLOWEST_PASS_MS = fact<number>();
+export const SEALED = fact("new-run");
+
+export function passed({ id }: Release): Reaction[] {
+  return [remember(CHECKED, id), remember(JUST_PASSED, id)];
+}
+
+/** Seals green's checks and unseals blue's, so that going back will need neither the store nor the keyring. */
+export const sealStep = defineStep<{ release: Release }, null>({
+  name: "seal",
+  async perform(context, { release: green }) {
+    const { world, state } = context;
+    if (needsSealing(proofFor(world.config, state, green))) {
+      const { checks, endpoint, rotated } = await lastingSuite(context, green);
+      // A release that is rebuilt with today's secrets answers to today's.
+      const own = green.hasOwnInputs ? checks : checks.map((check) => rotated?.get(check) ?? check);
+      await sealOrWarn(context, green, "checks", sealedForm({ checks: own, endpoint }));
+    }
+    const blue = withRole(state, "live");
+    if (blue && needsSealing(blue.proof)) await unseal(context, blue.id, "checks");
+    return null;
+  },
+  respond: (_, { release }) => [remember(SEALED, release.id)],
+  describe: () => null,
+  predict: () => ({ found: null }),
+});
+
+interface CheckArgs {
+  release: Release;
+  /** How many rounds in a row have to pass. */
+  passes: number;
+  deadlineMs: number;
+  /** Whether the machines are looked at over SSH once more when they have passed. */
+  inspectsAfter: boolean;
+}
+
+export const checkStep = defineStep<CheckArgs, { slowestMs: number }>({
+  name: "check",
+  async perform(context, args) {
+    const { release, inspectsAfter } = args;
+    const suite = await suiteFor(context, release);
+    return context.show("check", `Check ${label(release)} at its own address`, (progress) =>
+      whileInspecting(context, release, { inspectsAfter }, (inspected, doing) =>
+        checkUntilPassed(inspected, args, suite, progress, doing),
+      ),
+    );
+  },
+  respond: ({ slowestMs }, { release }, { seen }) => [
+    ...passed(release),
+    rememberAs(SLOWEST_PASS_MS, Math.max(seen.get(SLOWEST_PASS_MS) ?? 0, slowestMs)),
+  ],
+  describe({ release, passes }) {
+    const name = release.role === "staged" ? `the staged ${label(release)}` : nameOf(release);
+    return `Check ${name} at its own address, until ${passes} rounds in a row pass`;
+  },
+  predict: () => ({ found: { slowestMs: 0 } }),
+});
+
+/** `doing` gives what its machines are busy with, where they have said. */
+async function checkUntilPassed(
+  context: StepContext,
+  { release: green, passes, deadlineMs }: CheckArgs,
+  suite: CheckSuite,
+  progress: Progress,
+  doing: () => string | null,
+): Promise<Finding<{ slowestMs: number }>> {
+  const { clock, config, router } = context.world;
+  const { intervalMs } = config;
+  const startedAt = clock.now();
+  let lastFailure: Verdict | undefined;
+  for (let streak = 0, slowestMs = 0; ;) {
+    const verdict = await probeMachines(context, green, suite);
+    const { kind, reason } = verdict;
+    const elapsedMs = clock.now() - startedAt;
+    if (kind === "passed") slowestMs = Math.max(slowestMs, ...verdict.results.map(({ latencyMs }) => latencyMs));
+    if (kind !== "unknown") streak = kind === "passed" ? streak + 1 : 0;
+    if (streak >= passes) return [{ slowestMs }, `${streak}/${passes} rounds passed`];
+    if (kind !== "passed") lastFailure = verdict;
+    const news = doing();
+    progress(kind === "passed" ? `${streak}/${passes} rounds passed` : (news ?? reason));
+    // A cloud may not yet list a machine that it has just created.
+    if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
+      throw rejection(
+        kind === "dead" ? "machine-died" : "checks-failed",
+        `${label(green)} failed: ${reason}.`,
+        verdict,
+      );
+    if (elapsedMs >= deadlineMs) {
+      if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure);
+      const last = lastFailure?.reason ?? "too few rounds were completed";
+      const message = `${label(green)} did not pass its checks within ${formatDuration(deadlineMs)}. Last failure: ${last}.${news ? ` On its machine: ${news}.` : ""}`;
+      const error = rejection("checks-failed", message, lastFailure ?? verdict);
+      if (news) error.quotes.push(news);
+      throw error;
+    }
+    await clock.sleep(intervalMs, context.signal);
+  }
+}
+
+/** One passing round just before a move, for a release that has been through the full checks. */
+export const recheckStep = defineStep<{ release: Release; deadlineMs: number }, null>({
+  name: "recheck",
+  perform: (context, { release: green, deadlineMs }) =>
+    context.show("check", `Check ${label(green)} once more`, async (progress) => {
+      const { clock, config } = context.world;
+      const suite = await suiteFor(context, green);
+      const leftMs = after(clock, deadlineMs);
+      for (let reader = context; ; reader = withGrace(context)) {
+        const verdict = await firstPass(reader, () => probeMachines(reader, green, suite));
+        if (verdict.kind === "passed") return [null];
+        if (verdict.kind !== "unknown") throw failedAtLast(green, verdict);
+        if (leftMs() <= 0) throw unaskable(green, verdict);
+        progress(verdict.reason);
+        await clock.sleep(config.intervalMs, context.signal);
+      }
+    }),
+  respond: (_, { release }) => passed(release),
+  describe: () => null,
+  predict: () => ({ found: null }),
+});
+
+export function failedAtLast(release: Release, verdict: Verdict): CutoverError {
+  return rejection("checks-failed", `${label(release)} failed just before the switch: ${verdict.reason}.`, verdict);
+}
+
+function unaskable(release: Release, { reason, sshFault }: Verdict): CutoverError {
+  if (sshFault)
+    return new CutoverError(sshFault.code, `${label(release)} could not be checked: ${reason}.`, {
+      hint: sshFault.hint ?? undefined,
+    });
+  const message = `${label(release)} could not be checked, because the cloud did not say where it is: ${reason}.`;
+  return new CutoverError("cloud-unreachable", message, { hint: CHECK_THE_CLOUD });
+}

@@ -1,0 +1,54 @@
+// What can be wrong with a live release although it passes its checks through the address.
+import { attention, type CutoverError } from "../../contracts/errors.js";
+import { deathsAmong } from "../machines/locate.js";
+import { label, nameOf } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
+import type { Release } from "../model/state.js";
+import { pointsAtAddress } from "../service/certificates.js";
+import { readRouting } from "../traffic/routing.js";
+import type { Reader } from "../world.js";
+import { firstPass, probeAddress, probeForAny, probeMachines, wasNotAsked } from "./probe.js";
+import { anyAnswerAt, suiteFor } from "./proof.js";
+
+/** Where every machine fails at its own address, it is this runner that cannot reach them. */
+async function failureAmong(reader: Reader, live: Release): Promise<string | undefined> {
+  const suite = await suiteFor(reader, live);
+  const worst = await firstPass(reader, () => probeMachines(reader, live, suite));
+  if (worst.kind === "passed" || wasNotAsked(worst)) return undefined;
+  return (await probeForAny(reader, live, suite)).kind === "passed"
+    ? `a machine fails its checks: ${worst.reason}`
+    : undefined;
+}
+
+/** Where the weights go by machine, a release has all the traffic however few of its machines are in the balancer. */
+async function idleAmong(reader: Reader, live: Release): Promise<string | undefined> {
+  const routing = reader.world.router.can.weights === "machines" ? await readRouting(reader) : null;
+  if (routing?.kind !== "known" || routing.split[live.id] !== 100) return undefined;
+  const idle = live.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id));
+  return idle.length > 0 ? `the balancer does not have ${idle.join(", ")}` : undefined;
+}
+
+/** A balancer hides from the checks a machine that is dead, fails, or has left it. */
+export async function fleetTrouble(reader: Reader, live: Release): Promise<CutoverError | null> {
+  if (!isBalancer(reader.world.router) || live.adopted || live.machines.length < 2) return null;
+  const death = (await deathsAmong(reader, live.machines)).find((cause) => cause !== null);
+  const fault = death ?? (await failureAmong(reader, live)) ?? (await idleAmong(reader, live));
+  if (!fault) return null;
+  const hint = `Replace the fleet with \`cutover deploy ${nameOf(live)}\`.`;
+  return attention(death ? "machine-died" : "machine-failing", `${label(live)} serves, but ${fault}.`, hint);
+}
+
+/** The checks use only the first domain. */
+export async function domainTrouble(reader: Reader, live: Release): Promise<CutoverError | null> {
+  for (const host of live.service?.domains.slice(1) ?? []) {
+    if (!(await pointsAtAddress(reader, host))) continue;
+    const { checks, endpoint } = reader.world.config;
+    const check = anyAnswerAt(checks.filter((one) => one.kind === "http")[0]);
+    const suite = { checks: [check], endpoint: { ...endpoint, host } };
+    const { kind, reason } = await firstPass(reader, () => probeAddress(reader, null, suite));
+    if (kind === "passed") continue;
+    const hint = `If it has no certificate, \`cutover deploy ${nameOf(live)}\` asks for one, and replaces nothing.`;
+    return attention("domain-failing", `${host} points at the address, and fails there: ${reason}.`, hint);
+  }
+  return null;
+}

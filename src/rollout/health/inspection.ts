@@ -1,0 +1,124 @@
+// Looking at a release's machines from the inside, so that one which will never serve is not waited for.
+import { CutoverError } from "../../contracts/errors.js";
+import type { Condition } from "../../contracts/remote.js";
+import { isDoneWithin } from "../../system/deadline.js";
+import { BRIEF_MS } from "../loop/limits.js";
+import { BRIEFLY, learnSecrets, overSsh, type Allowance } from "../machines/ssh.js";
+import { label, nameOf } from "../model/queries.js";
+import { hasService, type ServiceRelease } from "../model/service.js";
+import type { Release } from "../model/state.js";
+import { aside, withSignal, type Reader } from "../world.js";
+
+const PAUSE_MS = 2000;
+const LOOK_MS = 20_000;
+
+export function faultError(release: Release, fault: NonNullable<Condition["fault"]>): CutoverError {
+  const options = { outcome: "rejected", hint: fault.hint, diagnostics: fault.lastLines } as const;
+  return new CutoverError(fault.code, `${label(release)} failed: ${fault.message}.`, options);
+}
+
+/** Of the machines that answer. */
+async function inspectEach(reader: Reader, release: Release, allowance: Allowance): Promise<Condition[]> {
+  const conditions = await Promise.all(
+    release.machines.map((machine) =>
+      learnSecrets(reader, release)
+        .then(() =>
+          overSsh(reader, release, machine, allowance, (host, signal) => reader.world.remote.inspect(host, signal)),
+        )
+        .catch(() => null),
+    ),
+  );
+  return conditions.filter((condition) => condition !== null);
+}
+
+/** Throws for a fault, and returns what a machine is busy with. One that does not answer has no verdict. */
+async function look(reader: Reader, release: Release): Promise<string | null> {
+  const conditions = await inspectEach(reader, release, { limitMs: LOOK_MS, retryMs: 0 });
+  const fault = conditions.find((condition) => condition.fault)?.fault;
+  if (fault) throw faultError(release, fault);
+  return conditions.find((condition) => condition.doing)?.doing ?? null;
+}
+
+/** One look, which is not waited for if it is slow. */
+async function lookOnce(reader: Reader, release: Release): Promise<void> {
+  const ended = new AbortController();
+  const looking = look(aside(reader, AbortSignal.any([reader.signal, ended.signal])), release);
+  await isDoneWithin(reader.world.clock, BRIEF_MS, looking, reader.signal).finally(() =>
+    ended.abort("it is not needed"),
+  );
+}
+
+/** For a release that has the traffic. A machine that does not answer has no verdict, and is a warning. */
+async function conditionsOfServing(reader: Reader, release: Release): Promise<Condition[]> {
+  const conditions = await inspectEach(aside(reader), release, BRIEFLY);
+  reader.signal.throwIfAborted();
+  if (conditions.length === 0) {
+    const message = `${label(release)} does not answer over SSH, so its containers could not be looked at.`;
+    reader.world.emit({ type: "warning", message });
+  }
+  return conditions;
+}
+
+function ailmentAmong(conditions: Condition[], release: ServiceRelease): CutoverError | null {
+  const ailment = conditions.find((condition) => condition.ailment)?.ailment;
+  if (!ailment || release.service.workers !== "running") return null;
+  return new CutoverError("workers-not-running", `${label(release)} has the address, but ${ailment.message}.`, {
+    outcome: "attention",
+    hint: `\`cutover logs\` shows its output. Deploy a fix, go back with \`cutover rollback\`, or start it afresh with \`cutover deploy ${nameOf(release)} --replace\`.`,
+    diagnostics: ailment.lastLines,
+  });
+}
+
+/** Null unless the workers that the journal has as running are seen not to be. */
+export async function workerTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
+  if (!hasService(release) || release.service.workers !== "running") return null;
+  return ailmentAmong(await conditionsOfServing(reader, release), release);
+}
+
+/** The same, or any other fault of its machines. A container that has restarted and serves again is only a warning. */
+export async function machineTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
+  if (!hasService(release)) return null;
+  const conditions = await conditionsOfServing(reader, release);
+  const ailment = ailmentAmong(conditions, release);
+  const fault = conditions.find((condition) => condition.fault)?.fault;
+  if (ailment || !fault) return ailment;
+  const message = `${label(release)} has the address, but ${fault.message}.`;
+  if (fault.code !== "container-failed")
+    return new CutoverError(fault.code, message, {
+      outcome: "attention",
+      hint: fault.hint,
+      diagnostics: fault.lastLines,
+    });
+  reader.world.emit({ type: "warning", message: `${message} \`cutover logs\` shows its output.` });
+  return null;
+}
+
+/**
+ * Runs `body`, and cuts it short with the first fault that the machines show. With `inspectsAfter`, they are looked
+ * at once more when it has succeeded.
+ */
+export async function whileInspecting<R extends Reader, T>(
+  context: R,
+  release: Release,
+  { inspectsAfter }: { inspectsAfter: boolean },
+  body: (context: R, doing: () => string | null) => Promise<T>,
+): Promise<T> {
+  const { world, signal } = context;
+  if (!release.ssh) return body(context, () => null);
+  const ended = new AbortController();
+  const within = AbortSignal.any([signal, ended.signal]);
+  let doing: string | null = null;
+  const inspect = async (): Promise<never> => {
+    for (const reader = aside(context, within); ;) {
+      await world.clock.sleep(doing === null ? PAUSE_MS / 2 : PAUSE_MS, within);
+      doing = await look(reader, release);
+    }
+  };
+  const working = body(withSignal(context, within), () => doing);
+  const result = await Promise.race([working, inspect()]).finally(() => {
+    ended.abort("the step has ended");
+    return working.catch(() => undefined);
+  });
+  if (inspectsAfter) await lookOnce(context, release);
+  return result;
+}

@@ -1,0 +1,74 @@
+// Looking at what has the traffic: at a command's end, and where a deploy finds an earlier run's green there.
+import { attention, CutoverError } from "../../contracts/errors.js";
+import { fact, rememberAs } from "../loop/seen.js";
+import { defineStep } from "../loop/step.js";
+import { label, withRole } from "../model/queries.js";
+import type { Proof, Release } from "../model/state.js";
+import type { Reader } from "../world.js";
+import { workerTrouble } from "./inspection.js";
+import { firstPass, probeProven, probeTraffic, quotesOf } from "./probe.js";
+import { previewed, proofFor, proofOf, suiteFor, type CheckSuite } from "./proof.js";
+import { troubleUnderTraffic } from "./requests/recent.js";
+
+/** What was wrong with production at the last look, or null. */
+export const PRODUCTION_TROUBLE = fact<CutoverError | null>("new-run");
+/** The checks that an earlier run's green passes, or null if it fails. */
+export const HOLDER_PROOF = fact<Proof | null>("new-run");
+
+const WAYS_OUT = "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.";
+
+async function failureOfChecks(reader: Reader, live: Release): Promise<CutoverError | null> {
+  const verdict = await probeProven(reader, live);
+  if (verdict.kind === "passed") return null;
+  const message = `Production is failing: the address does not serve ${label(live)}: ${verdict.reason}.`;
+  return new CutoverError("not-serving", message, { outcome: "attention", hint: WAYS_OUT, quotes: quotesOf(verdict) });
+}
+
+async function failureOfRequests(reader: Reader, live: Release): Promise<CutoverError | null> {
+  const trouble = await troubleUnderTraffic(reader, live, WAYS_OUT, { isQuiet: true });
+  return trouble && attention(trouble.code, `Production is failing: ${trouble.message}`, WAYS_OUT);
+}
+
+/** Null if the release passes the checks that it was proven with, through the address, and is not failing real requests. */
+export async function outageOf(reader: Reader, live: Release): Promise<CutoverError | null> {
+  return (await failureOfChecks(reader, live)) ?? failureOfRequests(reader, live);
+}
+
+/** The last step of a command. The workers are always looked at. */
+export const lookAtProductionStep = defineStep<{ release: Release; runsChecks: boolean; readsRequests: boolean }, null>(
+  {
+    name: "look-at-production",
+    async perform(context, { release, runsChecks, readsRequests }) {
+      const trouble =
+        (runsChecks ? await failureOfChecks(context, release) : null) ??
+        (readsRequests ? await failureOfRequests(context, release) : null) ??
+        (await workerTrouble(context, release));
+      if (trouble) throw trouble;
+      return null;
+    },
+    respond: () => [rememberAs(PRODUCTION_TROUBLE, null)],
+    ifFailed: ({ error }) => [rememberAs(PRODUCTION_TROUBLE, error)],
+    describe: () => null,
+    predict: () => ({ found: null }),
+  },
+);
+
+/** Today's checks may be meant for the later release. Then those that blue was proven with have to do. */
+export const checkHolderStep = defineStep<{ release: Release }, Proof | null>({
+  name: "check-holder",
+  perform(context, { release: green }) {
+    const { world, state } = context;
+    const blue = withRole(state, "live");
+    const passes = async (suite: CheckSuite): Promise<boolean> =>
+      (await firstPass(context, () => probeTraffic(context, green, suite))).kind === "passed";
+    return context.show("check-live", `Check ${label(green)}, which has all the traffic`, async () => {
+      const stays = "it keeps the traffic until it is replaced";
+      if (await passes(await suiteFor(context, green))) return [proofFor(world.config, state, green), stays];
+      if (blue?.proof && (await passes(previewed(await suiteFor(context, blue), green)))) return [blue.proof, stays];
+      return [null, "it fails, so its run is unwound"];
+    });
+  },
+  respond: (proof) => [rememberAs(HOLDER_PROOF, proof)],
+  describe: () => null,
+  predict: (_, { config }) => ({ found: proofOf(config) }),
+});

@@ -1,0 +1,39 @@
+// The way to a machine's own port through SSH, for checks behind a balancer.
+import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
+import { after, byDeadline } from "../../system/deadline.js";
+import { ask } from "../loop/deadlines.js";
+import { BRIEF_MS } from "../loop/limits.js";
+import { hostAt } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
+import type { Release } from "../model/state.js";
+import type { Reader } from "../world.js";
+
+/** A release from before cutover closed doors has its port open, and is checked there. */
+export function isCheckedOverSsh({ world }: Reader, { ssh, closedDoors }: Release): boolean {
+  return ssh !== undefined && closedDoors !== undefined && isBalancer(world.router);
+}
+
+/** Where to connect, or why SSH does not work now. A login that is slow goes on, and serves a later round. */
+export async function enterTunnel(
+  reader: Reader,
+  release: Release,
+  machine: Machine,
+  { ip, port }: { ip: string; port: number },
+  limitMs: number,
+): Promise<{ host: string; port: number } | CutoverError> {
+  const { clock, remote } = reader.world;
+  const late = new CutoverError("ssh-unreachable", `SSH to machine ${machine.id} at ${ip} did not answer in time.`, {
+    hint: "Check that port 22 is open to this runner: see `ssh.from`, and any firewall or security group of your own.",
+    transient: true,
+  });
+  const host = hostAt(ip, release, machine);
+  const leftMs = after(clock, Math.min(limitMs, BRIEF_MS));
+  const enter = (signal: AbortSignal): ReturnType<typeof remote.tunnel> =>
+    byDeadline(clock, { leftMs, overdue: () => late, signal }, (own) => remote.tunnel(host, port, own));
+  return ask(reader, "tunnel", enter).catch((thrown: unknown) => {
+    reader.signal.throwIfAborted();
+    const error = toCutoverError(thrown);
+    return error.code === "cloud-timeout" ? late : error;
+  });
+}

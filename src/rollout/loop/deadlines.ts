@@ -1,0 +1,99 @@
+// Every call to a platform has a deadline, whatever the platform does about its own.
+import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { Router } from "../../contracts/platform.js";
+import { after, byDeadline } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import type { Reader, World } from "../world.js";
+import { waitForLookup, type Lookup } from "./limits.js";
+
+/** Longer than the built-in clients take with all their retries and a minute's rate limit. */
+const CALL_MS = 3 * 60_000;
+const LONG_CALL_MS = 15 * 60_000;
+
+export const CHECK_THE_CLOUD = "Check the cloud's status and the credentials, and run the command again.";
+
+function overdue(what: string, ms: number): CutoverError {
+  const message = `The platform did not answer ${what} within ${formatDuration(ms)}.`;
+  return new CutoverError("cloud-timeout", message, { hint: CHECK_THE_CLOUD, transient: true });
+}
+
+export function withDeadlines({ compute, router, clock }: World): Pick<World, "compute" | "router"> {
+  const limit = <T>(
+    name: string,
+    ms: number,
+    signal: AbortSignal | undefined,
+    call: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> =>
+    byDeadline(clock, { leftMs: after(clock, ms), overdue: () => overdue(`\`${name}\``, ms), signal }, call);
+  /** For a method whose last argument is its signal. */
+  const bound =
+    <Args extends unknown[], T>(
+      name: string,
+      method: (...args: [...Args, AbortSignal]) => Promise<T>,
+      ms = CALL_MS,
+    ): typeof method =>
+    (...args) =>
+      limit(name, ms, args.at(-1) as AbortSignal, (signal) => method(...(args.slice(0, -1) as Args), signal));
+  const route: Router["route"] = (request, signal) =>
+    limit("move", CALL_MS, signal, (own) => router.route(request, own)).catch((error: unknown) => {
+      signal.throwIfAborted();
+      return { outcome: "unknown", reason: messageOf(error) };
+    });
+
+  const { preflight, locate, logs, findMachines, removeMachine, removeRemains } = compute;
+  const { read, attach, detach, findAddress, idleAddresses, removeAddress } = router;
+  return {
+    compute: {
+      ...compute,
+      preflight: preflight && bound("preflight", preflight),
+      machineInputs: (context) => limit("machineInputs", LONG_CALL_MS, undefined, () => compute.machineInputs(context)),
+      locate:
+        locate &&
+        ((ids, address, signal) =>
+          locate(ids, address, signal).map((status) => limit("locate", CALL_MS, signal, () => status))),
+      logs: logs && ((id) => limit("logs", CALL_MS, undefined, () => logs(id))),
+      findMachines: findMachines && bound("findMachines", findMachines),
+      removeMachine: removeMachine && bound("removeMachine", removeMachine, LONG_CALL_MS),
+      removeRemains: removeRemains && bound("removeRemains", removeRemains, LONG_CALL_MS),
+    },
+    router: {
+      ...router,
+      preflight: bound("preflight", router.preflight),
+      // An `up` has the engine's time limit.
+      route: router.routesByUp ? router.route : route,
+      read: read && bound("holder", read),
+      attach: attach && bound("attach", attach),
+      detach: detach && bound("detach", detach),
+      findAddress: findAddress && bound("findAddress", findAddress),
+      idleAddresses: idleAddresses && bound("idleAddresses", idleAddresses),
+      removeAddress: removeAddress && bound("removeAddress", removeAddress),
+    },
+  };
+}
+
+const QUESTIONS: Record<Lookup, string> = {
+  holder: "who has the address",
+  locate: "where a machine is",
+  find: "which machines there are",
+  tunnel: "whether SSH answers",
+};
+
+/** Makes a lookup, and waits for it no longer than the reader's limits allow. */
+export async function ask<T>(reader: Reader, lookup: Lookup, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const { world, unanswered, signal } = reader;
+  const { clock } = world;
+  signal.throwIfAborted();
+  const leftMs = waitForLookup(reader, unanswered.has(lookup));
+  const startedAt = clock.now();
+  const late = (): Error => overdue(QUESTIONS[lookup], clock.now() - startedAt);
+  if (leftMs && leftMs() <= 0) throw late();
+  try {
+    const answer = await (leftMs ? byDeadline(clock, { leftMs, overdue: late, signal }, call) : call(signal));
+    unanswered.delete(lookup);
+    return answer;
+  } catch (error) {
+    signal.throwIfAborted();
+    unanswered.add(lookup);
+    throw error;
+  }
+}

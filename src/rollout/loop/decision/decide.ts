@@ -1,0 +1,175 @@
+// The whole life cycle, as a pure function from what is known to the next action. Each part returns null once it has
+// nothing left to do, so resuming needs no code of its own.
+import { check, confirm, findWayBack, sealChecks, watch } from "../../health/decide.js";
+import { checkHolderStep, HOLDER_PROOF } from "../../health/production.js";
+import { build, intendGreen, migrate, preflight, reuse } from "../../machines/build.js";
+import { tearDown } from "../../machines/tear-down.js";
+import {
+  greenOf,
+  hasReached,
+  hasTraffic,
+  holderOf,
+  isOneWay,
+  nameOf,
+  undecidedRun,
+  wasAborted,
+  withRole,
+} from "../../model/queries.js";
+import { isBalancer } from "../../model/shares.js";
+import { allOn, isUnassigned, isWithin } from "../../model/split.js";
+import type { Release, Run } from "../../model/state.js";
+import { guardData } from "../../service/decide-data.js";
+import { alignWorkers, certify, install, startService, stopBluesWorkers } from "../../service/decide.js";
+import { isTrafficUnknown, outlastUnseenMove, reconcile, setUpAddress, switchTo } from "../../traffic/decide.js";
+import { attach, ramp } from "../../traffic/ramp.js";
+import { record, withPurpose, type Decision, type Next } from "../step.js";
+import { runInHand, type View } from "../view.js";
+import { cleanUp } from "./clean-up.js";
+import { REPAIR_FAILED, strand } from "./failure.js";
+import { hook } from "./hooks.js";
+import { discard, prove, restore, stage } from "./outcome.js";
+import { finish, lookAtProduction, withWorkersAtPause } from "./result.js";
+
+export function decide(view: View): Decision {
+  const run = runInHand(view.state, view.goal);
+  const decision =
+    run?.command === "destroy"
+      ? withPurpose("clean-up", tearDown(view, run))
+      : (withPurpose("repair", reconcile(view, run) ?? repair(view, run)) ??
+        (run && carryOut(view, run)) ??
+        withPurpose("clean-up", cleanUp(view, run) ?? lookAtProduction(view, run)));
+  return decision ?? { ...finish(view), purpose: "clean-up" };
+}
+
+function carryOut(view: View, run: Run): Decision | null {
+  switch (run.phase) {
+    case "forward":
+      return withPurpose("forward", goForward(view, run));
+    case "back":
+      return withPurpose("back", unwind(view, run));
+    case "clean-up":
+      return null;
+  }
+}
+
+function goForward(view: View, run: Run): Next {
+  if (view.goal === "settle") return makeWay(view, run);
+  return run.command === "rollback" ? rollback(view, run) : withWorkersAtPause(view, deploy(view, run));
+}
+
+/** Also a promote, whose green is the staged release. */
+function deploy(view: View, run: Run): Next {
+  const green = greenOf(view.state);
+  // A run that this one has unwound may have stopped the live release's workers.
+  if (!green) return preflight(view, run) ?? alignWorkers(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
+  return (
+    // Once for each process, so a deploy that is resumed looks again.
+    (run.command === "deploy" && run.reach === "none" ? guardData(view) : null) ??
+    build(view, run, green) ??
+    install(view, run, green) ??
+    migrate(view, run, green) ??
+    startService(view, run, green) ??
+    sealChecks(view, run, green) ??
+    check(view, run, green) ??
+    (run.options.promote ? null : stage(view)) ??
+    attach(view, green) ??
+    ramp(view, run, green) ??
+    stopBluesWorkers(view, green) ??
+    switchTo(view, green, "forward") ??
+    certify(view, green, true) ??
+    confirm(view, green) ??
+    alignWorkers(view, true) ??
+    watch(view, run, green) ??
+    prove(view, green)
+  );
+}
+
+/** A deploy that leaves the live release as it is loses no data. */
+function chooseGreen(view: View, run: Run): Next {
+  const next = reuse(view, run) ?? intendGreen(view);
+  const replaces = next?.kind === "record" && next.entry.type !== "unchanged";
+  return (replaces ? guardData(view) : null) ?? next;
+}
+
+/**
+ * For a later deploy. A green that has all the traffic and passes keeps it, so that visitors do not get an older release on
+ * the way to a newer. Any other run stays open, for the deploy to unwind.
+ */
+function makeWay(view: View, run: Run): Next {
+  const { state, seen } = view;
+  const [green, proof] = [greenOf(state), seen.get(HOLDER_PROOF)];
+  if (!green || holderOf(state) !== run.green || proof === null)
+    return { kind: "pause", conclusion: { outcome: "ok" } };
+  if (!proof) return checkHolderStep({ release: green });
+  return switchTo(view, green, "forward") ?? record({ type: "overtaken", proof });
+}
+
+/** Its green is the standby, or else its target built anew. rollback.ts chooses the target. */
+function rollback(view: View, run: Run): Next {
+  const green = greenOf(view.state);
+  if (!green) return preflight(view, run) ?? intendGreen(view);
+  const isRebuilt = green.role !== "standby";
+  return (
+    (isRebuilt
+      ? (build(view, run, green) ??
+        install(view, run, green) ??
+        startService(view, run, green) ??
+        sealChecks(view, run, green))
+      : null) ??
+    check(view, run, green) ??
+    (isRebuilt ? attach(view, green) : null) ??
+    switchTo(view, green, "forward") ??
+    (isRebuilt ? certify(view, green) : null) ??
+    confirm(view, green) ??
+    (isRebuilt ? (alignWorkers(view) ?? watch(view, run, green)) : null) ??
+    restore(view, run, green)
+  );
+}
+
+/** A run that failed or was stopped: go back if it had begun to switch, then discard green. */
+function unwind(view: View, run: Run): Next {
+  const green = greenOf(view.state);
+  const hasFailed = green && !wasAborted(run) && green.role !== "standby" && green.stacks.length > 0;
+  return (
+    (green && hasReached(run, "prepared") ? goBack(view, run, green) : null) ??
+    (hasFailed ? hook(view, "onFailure", green) : null) ??
+    discard(view, run)
+  );
+}
+
+function goBack(view: View, run: Run, green: Release): Next {
+  const { state, routing } = view;
+  const blue = withRole(state, "live");
+  const greenServes = hasTraffic(state, green.id);
+  if (!blue) return greenServes ? record(strand(view, "There is no earlier release to go back to.")) : null;
+  if (greenServes && isOneWay(state, run) && !run.stop?.forced) {
+    const hint = `To go back all the same, name the version: \`cutover rollback ${nameOf(blue)}\`.`;
+    return record(strand(view, "It was deployed with --irreversible, so it keeps the address.", hint));
+  }
+  // An address that was unassigned before this run, and still is, is left as it was.
+  if (isUnassigned(state.traffic.seen) && run.reach !== "seen" && routing.kind !== "unknown") return null;
+  const mayHaveMoved = run.reach === "seen" || (state.switch?.purpose === "back" && state.traffic.tries > 0);
+  return (
+    findWayBack(view, blue) ??
+    switchTo(view, blue, "back") ??
+    outlastUnseenMove(view, green, blue) ??
+    (mayHaveMoved ? confirm(view, blue) : null)
+  );
+}
+
+/** A move that was given up for lost has given traffic to a release that should have none, or may have. */
+function repair(view: View, run: Run | null): Next {
+  const { state, seen } = view;
+  const live = withRole(state, "live");
+  if (!live || state.run !== run || seen.has(REPAIR_FAILED)) return null;
+  const { seen: split, sends } = state.traffic;
+  const undecided = undecidedRun(state);
+  // A late move can take blue's machines out of a balancer that green's have already left.
+  const isEmptied = isBalancer(view.router) && isUnassigned(split) && sends.length > 0 && !undecided;
+  const isRightful = !isEmptied && isWithin(split, allOn(live.id), allOn(undecided?.green));
+  const mustResend = isTrafficUnknown(view) && !undecided && run?.outcome !== "attention";
+  if (isRightful && !mustResend && state.switch?.purpose !== "repair") return null;
+  return (
+    findWayBack(view, live) ?? switchTo(view, live, "repair") ?? confirm(view, live) ?? record({ type: "repair-ended" })
+  );
+}

@@ -1,0 +1,207 @@
+// Whether a rollback acts, and what it goes back to. decide.ts has the run that follows.
+import { CutoverError, hasCode, invalid } from "../../../contracts/errors.js";
+import {
+  certain,
+  greenOf,
+  hasPassedNoReturn,
+  hasReached,
+  hasTraffic,
+  isGoingBack,
+  isNamed,
+  label,
+  nameOf,
+  openSendTo,
+  runOf,
+  undecidedRun,
+  withRole,
+} from "../../model/queries.js";
+import type { PastRelease, Release, Run, State } from "../../model/state.js";
+
+export interface Target {
+  past: PastRelease;
+  /** Set where the release is still running. */
+  standby: Release | null;
+}
+
+export function nothingToRollBackTo(message = "There is no earlier proven release to go back to."): CutoverError {
+  return new CutoverError("nothing-to-roll-back", message, {
+    hint: "Deploy the version that you want with `cutover deploy <version>`.",
+  });
+}
+
+function irreversible(
+  barrier: Pick<Release, "id" | "version">,
+  target: Pick<Release, "id" | "version"> | undefined,
+): CutoverError {
+  const message = `${label(barrier)} was deployed with --irreversible, so going back past it needs the version named.`;
+  return invalid(
+    "irreversible",
+    message,
+    `If the earlier version can cope with what it changed, run \`cutover rollback ${nameOf(target)}\`.`,
+  );
+}
+
+/** What the operator asked for. */
+export interface RollbackRequest {
+  version?: string | undefined;
+  from?: string | undefined;
+  /** Build anew, even where the release is on standby. */
+  currentConfig?: boolean | undefined;
+  /** The standby is known not to serve. */
+  withoutStandby?: boolean;
+}
+
+/** Whether rebuilding it would only make the live release again. */
+export function isSameAsLive(
+  state: State,
+  { version, blueprint }: PastRelease,
+  { currentConfig }: RollbackRequest,
+): boolean {
+  const live = withRole(state, "live");
+  return (
+    version === live?.version &&
+    (currentConfig === true || !blueprint || !live.blueprint || blueprint === live.blueprint)
+  );
+}
+
+/** Null if there is nothing to do, because the same rollback has been done. Throws if there is nothing to go back to. */
+export function chooseTarget(state: State, request: RollbackRequest): Target | null {
+  const { version, from, currentConfig, withoutStandby } = request;
+  const live = withRole(state, "live");
+  if (live && (version === undefined ? state.liveBy === "rollback" && from === undefined : isNamed(live, version)))
+    return null;
+  const standby = withoutStandby ? undefined : withRole(state, "standby");
+  const targets = state.past
+    .filter((past) => past.id !== live?.id && !(from !== undefined && version === undefined && isNamed(past, from)))
+    .map((past) => ({
+      past,
+      standby: standby?.id === past.id && !(currentConfig && past.version !== null) ? standby : null,
+    }));
+
+  if (version !== undefined) {
+    const named = targets.filter(({ past }) => isNamed(past, version));
+    const target = named.find((one) => one.standby) ?? named.at(-1);
+    if (!target) throw nothingToRollBackTo(`${version} is not among the releases that were live here lately.`);
+    if (!target.standby && target.past.version === null)
+      throw nothingToRollBackTo(`${label(target.past)} is gone, and has no version to rebuild.`);
+    return target;
+  }
+  const target = targets.findLast(
+    (one) => !one.past.avoid && (one.standby ?? (one.past.version !== null && !isSameAsLive(state, one.past, request))),
+  );
+  if (!target) throw nothingToRollBackTo();
+  const since = state.past.slice(state.past.indexOf(target.past) + 1);
+  const barrier = since.find((past) => past.irreversible) ?? since.find((past) => past.barrier)?.barrier;
+  if (barrier) throw irreversible(barrier, target.past);
+  return target;
+}
+
+function isSameRollback(run: Run, { version, from }: RollbackRequest): boolean {
+  if (run.command !== "rollback" || run.stop !== null) return false;
+  return version === undefined ? from === undefined || !isNamed(run.target, from) : isNamed(run.target, version);
+}
+
+/** `--from` acts on a version that is live, or has the address, or may have it by a move that was not seen. */
+export function isInPlay(state: State, request: RollbackRequest): boolean {
+  const { from } = request;
+  const { run } = state;
+  // What a killed try of this command has left to clean up.
+  if (from === undefined || (run?.phase === "clean-up" && isSameRollback(run, request))) return true;
+  const green = undecidedRun(state) && hasReached(run, "sent") ? greenOf(state) : undefined;
+  return [withRole(state, "live"), ...state.releases.filter(({ id }) => hasTraffic(state, id)), green].some((release) =>
+    isNamed(release, from),
+  );
+}
+
+function assertReversible(state: State, run: Run, { version }: RollbackRequest): void {
+  if (version !== undefined || !hasPassedNoReturn(state, run)) return;
+  throw irreversible(certain(greenOf(state), "green release"), withRole(state, "live"));
+}
+
+/** Whether stopping a run has already done what the rollback was asked for. */
+function isRestoredByStop(state: State, hadMoved: boolean, request: RollbackRequest): boolean {
+  const { version, from } = request;
+  const live = withRole(state, "live");
+  if (!live || version !== undefined) return version !== undefined && isNamed(live, version);
+  if (from !== undefined) return !isNamed(live, from);
+  if (hadMoved) return true;
+  // The run had not touched traffic, so the rollback is about the live release, if there is one before it.
+  try {
+    return chooseTarget(state, request) === null;
+  } catch (error) {
+    return hasCode(error, "nothing-to-roll-back");
+  }
+}
+
+/** What a rollback does about the run that it finds open. It throws where it must refuse without stopping anything. */
+export type Opening =
+  /** It is this very rollback, which was interrupted. */
+  | { kind: "resume"; run: Run }
+  /** It is this rollback, but now with `--current-config`. A move that `isUnderWay` is finished before the rebuild. */
+  | { kind: "restart"; target: Target; isUnderWay: boolean }
+  /** With `bringsRelease`, the rollback goes to a release of its own, so it does not depend on the run's way back. */
+  | { kind: "stop"; bringsRelease: boolean }
+  | { kind: "no-run" }
+  /** The version that `--from` names is not live, and has no traffic. */
+  | { kind: "not-in-play" };
+
+/** `stopped` has the state at each time that this command has asked a run to stop. */
+export function openingFor(state: State, request: RollbackRequest, stopped: State[] = []): Opening {
+  const { run } = state;
+  const { version, currentConfig } = request;
+  if (!run) return { kind: isInPlay(state, request) || blueBefore(stopped, request) ? "no-run" : "not-in-play" };
+  if (isSameRollback(run, request)) {
+    if (!currentConfig || run.options.currentConfig || !run.target?.version) return { kind: "resume", run };
+    const isUnderWay = run.reach === "seen" || openSendTo(state, run.green) !== undefined;
+    return { kind: "restart", target: { past: run.target, standby: null }, isUnderWay };
+  }
+  if (!isInPlay(state, request)) return { kind: "not-in-play" };
+  assertReversible(state, run, request);
+  // A version that cannot be gone back to is refused before a healthy run is stopped for it.
+  if (version !== undefined) chooseTarget(state, request);
+  return { kind: "stop", bringsRelease: version !== undefined && !isNamed(withRole(state, "live"), version) };
+}
+
+/** The release that was live before the first run that was stopped on its way to replacing it. */
+function blueBefore(stopped: State[], { version, from }: RollbackRequest): string | undefined {
+  return stopped.flatMap((state) => {
+    const [run, live] = [runOf(state), withRole(state, "live")];
+    const undoesRollback = run.command === "rollback" && (version ?? from) === undefined;
+    const hasSucceeded = run.phase === "clean-up" && !run.failure;
+    return live && live.id !== run.green && !hasSucceeded && !undoesRollback ? live.id : [];
+  })[0];
+}
+
+/** What is left to ask for once no run is open. Null if stopping those in `stopped` has already done it. */
+export function remainingRequest(state: State, request: RollbackRequest, stopped: State[]): RollbackRequest | null {
+  const blue = blueBefore(stopped, request);
+  if (blue === undefined || blue !== withRole(state, "live")?.id) return request;
+  const hadMoved = [...stopped.map(undecidedRun), state.lastRun].some((run) => hasReached(run, "sent"));
+  if (isRestoredByStop(state, hadMoved, request)) return null;
+  // Stopping the run has taken the version that `--from` names out of play, but another is still asked for by name.
+  return request.version === undefined ? request : { ...request, from: undefined };
+}
+
+export function refusal(reason: string): CutoverError {
+  return new CutoverError("no-automatic-rollback", reason);
+}
+
+/** For `canary --rollback`, which goes only to a standby, and once for each deploy. */
+export function chooseStandby(state: State, failing: Release): Target & { standby: Release } {
+  if (state.run) throw refusal("A run is unfinished.");
+  if (withRole(state, "live")?.id !== failing.id) throw refusal("Another release has become live meanwhile.");
+  const target = state.canaryActed ? null : chooseTarget(state, {});
+  if (!target) throw refusal("A rollback has already been tried since the last deploy.");
+  if (!target.standby) throw refusal("There is no standby: set keepBlue to have one.");
+  return { past: target.past, standby: target.standby };
+}
+
+/** The open run was already going back: from a green that failed, or as a rollback that had begun to switch. */
+export function isOnWayBack(state: State): boolean {
+  const { run, freeze } = state;
+  if (run?.command !== "rollback" || run.failure)
+    return isGoingBack(state) || (run?.options.automatic === true && !freeze);
+  return run.options.automatic
+    ? !freeze
+    : hasReached(run, "prepared") && run.phase === "forward" && !hasTraffic(state, run.green);
+}

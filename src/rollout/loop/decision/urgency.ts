@@ -1,0 +1,82 @@
+// When a run cannot afford to wait, and what may cut a step short.
+import type { StopRequest } from "../../../contracts/lock.js";
+import type { Compute } from "../../../contracts/platform.js";
+import { findWayBackStep } from "../../health/way-back.js";
+import { createStep } from "../../machines/create.js";
+import {
+  greenOf,
+  hasReached,
+  holderOf,
+  isGoingBack,
+  isRollbackUnderWay,
+  isSwitchingTo,
+  unprovenGreen,
+  withRole,
+} from "../../model/queries.js";
+import type { Run, State } from "../../model/state.js";
+import { addressStep } from "../../traffic/address.js";
+import { routeStep } from "../../traffic/route.js";
+import { hookStep } from "../hook.js";
+import type { Action, Decision, Purpose, Step } from "../step.js";
+import { runInHand, type Goal } from "../view.js";
+
+/** Why the traffic has to go to an earlier release without delay. */
+export type HurryCause = "back" | "rollback" | "repair";
+
+/** `isDriving` is false for a command that only cleans up beside the open run. */
+export function causeForHurry(state: State, isDriving: boolean): HurryCause | null {
+  const { run, traffic } = state;
+  const holder = holderOf(state);
+  const live = withRole(state, "live");
+  if (state.switch?.purpose === "repair" && holder !== live?.id) return "repair";
+  if (!isDriving || !run) return null;
+  if (isGoingBack(state))
+    return live && (holder !== live.id || (hasReached(run, "sent") && traffic.inDoubt)) ? "back" : null;
+  const isReady = greenOf(state)?.role === "standby" || isSwitchingTo(state, run.green);
+  return run.phase === "forward" && run.command === "rollback" && isReady && holder !== run.green ? "rollback" : null;
+}
+
+/** Whether lookups get little time: the read of the router before a step, and those that the step itself makes. */
+export function briefLookups(
+  state: State,
+  goal: Goal,
+  { keepsOwnAddress }: Compute,
+): { router: boolean; step: boolean } {
+  const run = runInHand(state, goal);
+  const isUnproven = unprovenGreen(state) !== undefined;
+  const isRollingBack = run?.stop?.command === "rollback" || (run !== null && isRollbackUnderWay(state));
+  // Unless machines keep their own addresses, a rebuilt one cannot be checked until a lookup says where it is.
+  return { router: isUnproven || isRollingBack, step: isUnproven || (isRollingBack && keepsOwnAddress === true) };
+}
+
+/**
+ * Who is blamed when the address fails during a move, and nothing shows which release has it. A rollback takes it to be the
+ * release that it is leaving.
+ */
+export function isGreenBlamedInDoubt({ run }: State): boolean {
+  return run?.command !== "rollback";
+}
+
+/** Whether a request to stop is worth cutting this work short for. `action` is null for the read of the router. */
+export function cutsShort(purpose: Purpose, action: Action | null, request: StopRequest): boolean {
+  if (request.command === "rollback") return purpose === "forward" || purpose === "clean-up";
+  // Killing an `up` of something that outlives the run costs a repair, which only a rollback's hurry justifies.
+  const outlivesRun = addressStep.argsOf(action) !== undefined || createStep.argsOf(action)?.layer.scope === "shared";
+  return purpose === "forward" && !outlivesRun;
+}
+
+/** What a step that has ended means for the deadline of the way back. */
+export function hurryAfter(step: Step & Decision, hasFailed: boolean, { run }: State): "lifted" | "extended" | "same" {
+  const move = routeStep.argsOf(step);
+  // Hurrying has not helped, so what follows gets the time to find out why.
+  if (hasFailed && (step.purpose === "repair" || move?.isWayBack)) return "lifted";
+  // The next try at a move has to ask how things stand. All that leads up to one try shares one deadline.
+  const leadsToMove = findWayBackStep.argsOf(step) !== undefined || hookStep.argsOf(step)?.mayBeOvertaken === true;
+  const mayTryAgain = step.purpose === "forward" ? move && run?.phase === "forward" : run?.failure !== null;
+  return mayTryAgain && !leadsToMove ? "extended" : "same";
+}
+
+/** A destroy reads the router once. From then on, it is itself what changes the routing. */
+export function needsRouting(run: Run | null, hasReadBefore: boolean): boolean {
+  return run?.command !== "destroy" || (run.phase === "forward" && !hasReadBefore);
+}

@@ -1,0 +1,62 @@
+// Servers that cutover did not build. It sends them traffic and checks them, and never destroys them.
+import type { Address } from "../../contracts/platform.js";
+import { isVersion } from "../../system/versions.js";
+import { targetAt } from "../health/probe.js";
+import { needsSealing, plainCheck, proofOf, sealedForm } from "../health/proof.js";
+import { fact, remember } from "../loop/seen.js";
+import { defineStep, record } from "../loop/step.js";
+import type { Adoptee } from "../model/entries.js";
+import { releaseId } from "../model/layout.js";
+import type { Release } from "../model/state.js";
+import type { Reader } from "../world.js";
+import { statusesOf } from "./locate.js";
+import { sealOrWarn } from "./sealed.js";
+
+export const LOCATED = fact("new-run");
+
+/** For a server that passes none of the checks: it is at least expected to answer. */
+const ANY_ANSWER = plainCheck("GET /", "/", [200, 204, 301, 302, 303, 307, 308, 401, 403, 404]);
+
+/** Notes what a server that cutover did not build answers through the address. Going back to it expects no more. */
+export async function probeAdoptee(
+  reader: Reader,
+  address: Address,
+  machineId: string,
+  others: string[] = [],
+): Promise<Adoptee> {
+  const { world, state, signal } = reader;
+  const { config, prober, clock } = world;
+  const { results } = await prober.round(
+    targetAt(config.endpoint, address, { version: null, via: "address" }),
+    config.checks,
+    signal,
+  );
+  const named = results.find((result) => result.passed && result.version !== null)?.version ?? null;
+  const version = named !== null && isVersion(named) ? named : null;
+  const checks = config.checks.filter((_, index) => results[index]?.passed);
+  const suite = { checks: checks.length > 0 ? checks : [ANY_ANSWER], endpoint: config.endpoint };
+  const adoptee = {
+    id: releaseId(state, clock.randomId(6)),
+    machine: { id: machineId, host: null },
+    ...(others.length > 0 && { others: others.map((id) => ({ id, host: null })) }),
+    version,
+    proof: proofOf(suite),
+  };
+  if (needsSealing(adoptee.proof)) await sealOrWarn(reader, adoptee, "checks", sealedForm(suite));
+  return adoptee;
+}
+
+/** An adopted server is the standby for as long as it is there. */
+export const lookForAdoptedStep = defineStep<{ release: Release }, { isGone: boolean }>({
+  name: "look-for-adopted",
+  async perform(context, { release }) {
+    const statuses = await statusesOf(context, release.machines);
+    return { isGone: statuses.every((status) => status?.state === "gone") };
+  },
+  respond: ({ isGone }, { release: { id } }, { state }) => [
+    remember(LOCATED, id),
+    ...(isGone && state.run?.green !== id ? [record({ type: "condemned", release: id })] : []),
+  ],
+  describe: () => null,
+  predict: () => ({ found: { isGone: false } }),
+});

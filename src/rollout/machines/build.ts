@@ -1,0 +1,112 @@
+// Deciding the way from the start of a run to a green whose machines exist.
+import { CONFIRMED, verifyLiveStep } from "../health/confirm.js";
+import { hook } from "../loop/decision/hooks.js";
+import { BRIEF_MS } from "../loop/limits.js";
+import { firstOf, record, withPurpose, type Next } from "../loop/step.js";
+import type { View } from "../loop/view.js";
+import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../model/layout.js";
+import { hasReached, holderOf, rebuildIn, withRole } from "../model/queries.js";
+import type { Release, Run } from "../model/state.js";
+import { outlastMigrations, runMigration } from "../service/decide.js";
+import { connectStep } from "./connect.js";
+import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "./create.js";
+import { gateStep } from "./gate.js";
+import { PREFLIGHT_PASSED, preflightStep } from "./preflight.js";
+import { makeRoom } from "./retire.js";
+
+export function preflight({ seen }: View, { command, version, options }: Run): Next {
+  if (seen.has(PREFLIGHT_PASSED)) return null;
+  return preflightStep({
+    newVersion: command === "deploy" ? version : null,
+    cloudLimitMs: command === "rollback" ? BRIEF_MS : null,
+    allowDelete: options.allowDelete,
+  });
+}
+
+/** Keeps the staged or the live release if nothing about it would change. */
+export function reuse(view: View, run: Run): Next {
+  const { state, seen, config } = view;
+  const isCandidate = (release: Release | undefined): boolean =>
+    release?.version === run.version &&
+    (release.role === "staged" || (release.proven && holderOf(state) === release.id)) &&
+    hasListedStacks(config, release) &&
+    !seen.has(DIFFERS, release.id);
+  const release = [withRole(state, "staged"), withRole(state, "live")].find(isCandidate);
+  if (!release || run.options.replace) return null;
+  const comparing = firstOf(layersOf(config), (layer) => {
+    if (!isPerRelease(layer)) return bringUp(view, run, release, layer);
+    return seen.has(SAME_STACK, stackKey({ release, layer })) ? null : compareStep({ release, layer });
+  });
+  if (comparing) return comparing;
+  if (release.role === "staged") return record({ type: "green-reused", release: release.id });
+  return seen.has(CONFIRMED, release.id) ? record({ type: "unchanged" }) : verifyLiveStep({ release });
+}
+
+export function intendGreen({ state, random }: View): Next {
+  return record({ type: "green-intended", release: releaseId(state, random) });
+}
+
+function isBeingBuilt(run: Run, green: Release): boolean {
+  return green.role === "green" && !hasReached(run, "prepared");
+}
+
+export function build(view: View, run: Run, green: Release): Next {
+  if (!isBeingBuilt(run, green)) return null;
+  // A step journals both the intent and the result, so an intent alone means that the creation was cut off.
+  if (green.stacks.some((stack) => stack.status === "creating"))
+    return record({ type: "green-dropped", condemn: true });
+  return (
+    (green.stacks.length === 0 ? withPurpose("clean-up", makeRoom(view, run)) : null) ??
+    firstOf(layersOf(view.config), (layer) =>
+      layer.scope === "machine"
+        ? (hook(view, "beforeCreate", green) ??
+          migrateFirst(view, run, green) ??
+          bringUp(view, run, green, layer) ??
+          connect(view, run, green) ??
+          hook(view, "afterCreate", green))
+        : bringUp(view, run, green, layer),
+    )
+  );
+}
+
+function migrateFirst(view: View, run: Run, green: Release): Next {
+  const isDue = run.command === "deploy" && view.config.hooks.migrate?.when === "before-create";
+  const next = isDue ? hook(view, "migrate", green) : null;
+  return next && (outlastMigrations(view, green) ?? next);
+}
+
+export function migrate(view: View, run: Run, green: Release): Next {
+  const next = isBeingBuilt(run, green) ? (hook(view, "migrate", green) ?? runMigration(view, green)) : null;
+  return next && (outlastMigrations(view, green) ?? next);
+}
+
+/** A rollback waits for SSH only where nothing would run without it. */
+function connect({ config }: View, run: Run, green: Release): Next {
+  const { ssh, service, machines } = green;
+  if (!ssh || (run.command === "rollback" && !service)) return null;
+  const isConnected = machines.every(({ id }) => ssh.hostKeys[id]?.isInUse);
+  return isConnected ? null : connectStep({ release: green, deadlineMs: config.healthyDeadlineMs });
+}
+
+/** Longer than a platform waits for its listing to catch up. */
+const VERIFY_MS = 20_000;
+
+function bringUp({ seen }: View, run: Run, release: Release, layer: Layer): Next {
+  if (layer.scope === "ref") return null;
+  const args = { release, layer };
+  const rebuild = rebuildIn(run);
+  // A rollback goes ahead if the cloud is slow to say what it has built, or cannot.
+  const create = createStep({
+    ...args,
+    rebuild,
+    verifyLimitMs: rebuild && VERIFY_MS,
+    allowDelete: run.options.allowDelete,
+  });
+  if (layer.scope === "shared") {
+    if (run.command !== "deploy" || run.sharedReady.includes(stackKey(args))) return null;
+    return seen.has(SAME_STACK, stackKey(args)) ? gateStep(args) : create;
+  }
+  const status = release.stacks.find(({ name }) => name === layer.name)?.status;
+  if (status === "ready") return null;
+  return status === "created" ? gateStep(args) : create;
+}

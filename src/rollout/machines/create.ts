@@ -1,0 +1,183 @@
+// Bringing up a release's stacks and the shared ones, and telling whether an existing release would come out the same.
+import type { ProgramCall } from "../../contracts/engine.js";
+import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
+import { isDoneWithin } from "../../system/deadline.js";
+import { fact, remember } from "../loop/seen.js";
+import { isStoreFault } from "../loop/session.js";
+import { defineStep, type StepContext } from "../loop/step.js";
+import { stackRecordFor, type Layer } from "../model/layout.js";
+import { label, nameOf, type Rebuild } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
+import type { Release } from "../model/state.js";
+import { ALL_AT_ONCE, upOperation, type Reader } from "../world.js";
+import { planLayer, planMachine } from "./inputs.js";
+import { findDeath } from "./locate.js";
+import { assertNoVariableLost } from "./lost-variables.js";
+import { journalledOutputs, machinesIn } from "./outputs.js";
+import { sealOrFail, sealOrWarn } from "./sealed.js";
+
+/** The release's stack for a layer is as the config would make it. It is about "<release>/<layer>". */
+export const SAME_STACK = fact("new-run");
+/** Something about the release is not as the config would make it, so a deploy replaces it. */
+export const DIFFERS = fact("new-run");
+
+export interface StackArgs {
+  release: Release;
+  layer: Layer;
+}
+
+export function stackKey({ release, layer }: StackArgs): string {
+  return `${release.id}/${layer.name}`;
+}
+
+/** A shared stack belongs to no release. */
+export function ownerOf({ release, layer }: StackArgs): string | null {
+  return layer.scope === "shared" ? null : release.id;
+}
+
+interface CreateArgs extends StackArgs {
+  /** Set where the release is an earlier one, built again. */
+  rebuild: Rebuild | null;
+  /** After this long the run goes ahead without the cloud's word that the machines are as planned. */
+  verifyLimitMs: number | null;
+  allowDelete: boolean;
+}
+
+export const createStep = defineStep<CreateArgs, null>({
+  name: "create",
+  perform(context, args) {
+    const { release, layer } = args;
+    const name = layer.scope === "machine" ? "create" : `stack ${layer.name}`;
+    const title = layer.scope === "machine" ? `Create ${label(release)}` : titleOfStack(layer);
+    return context.show(name, title, async () => {
+      const machines = await create(context, args);
+      return [null, machines?.map(({ id }) => `machine ${id}`).join(", ")];
+    });
+  },
+  respond: (_, args) => [remember(SAME_STACK, stackKey(args))],
+  describe({ release, layer }, { machineCount }) {
+    if (layer.scope === "machine")
+      return `Create ${machineCount === 1 ? "a machine" : `${machineCount} machines`} for ${nameOf(release)}`;
+    return `${titleOfStack(layer)}${"ready" in layer && layer.ready ? ", and wait until it is ready" : ""}`;
+  },
+  async predict(args, { state, config, machineCount }, reader) {
+    const { release, layer, rebuild } = args;
+    const imagined = Array.from({ length: machineCount }, (_, index) => ({ id: `${release.id}/${index}`, host: null }));
+    const machines = layer.scope === "machine" ? imagined : undefined;
+    const planning = machines && config.ssh && planMachine(reader, { ...release, stacks: [] }, rebuild);
+    // Inputs that rest on a stack or a hook are not known yet.
+    const { builtFrom } = (await planning?.catch(() => null)) ?? {};
+    const stack = stackRecordFor(config, state, release.id, layer);
+    return {
+      found: null,
+      records: [
+        { type: "stack-intended", release: ownerOf(args), record: stack, ...builtFrom },
+        { type: "stack-created", release: ownerOf(args), name: layer.name, outputs: null, machines },
+      ],
+    };
+  },
+});
+
+function titleOfStack({ scope, name }: Layer): string {
+  return `${scope === "shared" ? "Bring up the shared" : "Create the"} stack ${name}`;
+}
+
+/** Returns the machines, if it is their stack. */
+async function create(context: StepContext, args: CreateArgs): Promise<Machine[] | undefined> {
+  const { world, state } = context;
+  const { release, layer, rebuild } = args;
+  const { name } = layer;
+  const isShared = layer.scope === "shared";
+  const stack = stackRecordFor(world.config, state, release.id, layer);
+  const { call, builtFrom, sealed } = await planLayer(context, release, layer, rebuild);
+  if (rebuild && builtFrom?.hasOwnInputs) {
+    const message = `${label(rebuild.target)} is rebuilt from the machine inputs that it ran on, which differ from today's config.`;
+    world.emit({ type: "info", message });
+  }
+  if (layer.scope === "machine" && !rebuild) await assertNoVariableLost(context, release);
+  // A new version is not built unless a rollback could restore it. Going back itself is never stopped for that.
+  if (sealed) await (rebuild ? sealOrWarn : sealOrFail)(context, release, "inputs", sealed);
+  await context.record({ type: "stack-intended", release: ownerOf(args), record: stack, ...builtFrom });
+  const options = {
+    ...upOperation(context, stack.timeoutMs),
+    fresh: !isShared,
+    parallel: layer.scope === "machine" && isBalancer(world.router) ? ALL_AT_ONCE : undefined,
+    refuseDeletes: isShared && !args.allowDelete,
+  };
+  const outputs = await world.engine.up(stack.stack, call, options).catch((error: unknown) => {
+    throw isShared ? withRepairHint(error, name) : error;
+  });
+  context.outputs.set(stack.stack, outputs);
+  const machines = layer.scope === "machine" ? machinesIn(outputs) : undefined;
+  if (outputs.exposing?.length) {
+    const message = `Pulumi's state holds a secret unencrypted, in ${outputs.exposing.join(", ")}. Have the project read that config as a secret, as with \`requireSecret\`.`;
+    world.emit({ type: "warning", message });
+  }
+  if (machines) await verify(context, call, machines, args.verifyLimitMs);
+  const kept = machines ? null : journalledOutputs(outputs);
+  await context.record({ type: "stack-created", release: ownerOf(args), name, outputs: kept, machines });
+  return machines;
+}
+
+async function verify(
+  { world, signal }: Reader,
+  call: ProgramCall,
+  machines: Machine[],
+  limitMs: number | null,
+): Promise<void> {
+  const verified = world.compute.verifyMachines?.(call, machines, signal);
+  if (!verified || limitMs === null) return verified;
+  await isDoneWithin(world.clock, limitMs, verified, signal).catch((error: unknown) => {
+    if (!toCutoverError(error).transient || signal.aborted) throw error;
+  });
+}
+
+/** A shared stack cannot be thrown away and built anew, so its errors say how to mend it without a shell on a server. */
+function withRepairHint(thrown: unknown, name: string): unknown {
+  const error = toCutoverError(thrown);
+  if (!(thrown instanceof CutoverError) || isStoreFault(error) || error.code === "would-delete") return thrown;
+  const repairs = [
+    `If a resource exists that the stack does not know, import it: \`cutover pulumi ${name} -- import --yes --protect=false <type> <name> <id>\`.`,
+    `If the stack's state is out of date: \`cutover pulumi ${name} -- refresh --yes\`. Then run the same command again.`,
+  ];
+  const isProgramAtFault = error.code.startsWith("program-") || error.outcome === "invalid";
+  const options = {
+    hint: [error.hint, ...(isProgramAtFault ? [] : repairs)].filter(Boolean).join(" "),
+    outcome: error.outcome,
+    diagnostics: error.diagnostics,
+    cause: error,
+  };
+  return new CutoverError(error.code, `The shared stack "${name}" failed: ${error.message}`, options);
+}
+
+export const compareStep = defineStep<StackArgs, "same" | "differs">({
+  name: "compare",
+  perform: compare,
+  respond: (found, args) => [
+    found === "same" ? remember(SAME_STACK, stackKey(args)) : remember(DIFFERS, args.release.id),
+  ],
+  describe: () => null,
+  predict: async (args, _, reader) => ({ found: await compare(reader, args) }),
+});
+
+async function compare(reader: Reader, { release, layer }: StackArgs): Promise<"same" | "differs"> {
+  const differs = await isDifferent(reader, release, layer).catch((error: unknown) => {
+    // Inputs that cannot be worked out yet, such as an image that `beforeCreate` bakes, are not known to be the same.
+    if (error instanceof CutoverError && error.outcome === "invalid") return true;
+    throw error;
+  });
+  return differs ? "differs" : "same";
+}
+
+async function isDifferent(context: Reader, release: Release, layer: Layer): Promise<boolean> {
+  const { compute, engine } = context.world;
+  const record = release.stacks.find(({ name }) => name === layer.name);
+  const { call, builtFrom } = await planLayer(context, release, layer);
+  if (layer.scope === "machine") {
+    if (builtFrom?.fingerprint !== release.fingerprint || (await findDeath(context, release)) !== null) return true;
+    if (compute.inputsAreComplete) return false;
+  }
+  // What a user's program reads cannot be hashed, so Pulumi is asked.
+  return !record || (await engine.preview(record.stack, call, upOperation(context, record.timeoutMs))).length > 0;
+}

@@ -1,0 +1,120 @@
+// What must hold before anything is created.
+import { CutoverError, invalid } from "../../contracts/errors.js";
+import type { TaggedMachine } from "../../contracts/platform.js";
+import { isDoneWithin } from "../../system/deadline.js";
+import { defaultStore, urlOfStore } from "../../system/store-names.js";
+import { tryQueries } from "../health/requests/judge.js";
+import { isCounted } from "../health/requests/meter.js";
+import { fact, remember } from "../loop/seen.js";
+import { defineStep, warn, type Reaction } from "../loop/step.js";
+import type { Known } from "../loop/view.js";
+import { releaseId } from "../model/layout.js";
+import { withRole } from "../model/queries.js";
+import { isBalancer } from "../model/shares.js";
+import type { State } from "../model/state.js";
+import { assertNoForeignMachines, straysAmong } from "../model/strays.js";
+import { assertDomainExists } from "../service/certificates.js";
+import { warnOfAdopted } from "../service/warnings.js";
+import type { Reader, World } from "../world.js";
+import { assertProjects } from "./inputs.js";
+import { SWEPT } from "./strays.js";
+
+export const PREFLIGHT_PASSED = fact("new-run");
+
+interface PreflightArgs {
+  /** The version that is to be built for the first time. With null, nothing about the config's own parts is tried. */
+  newVersion: string | null;
+  /** After this long the run goes ahead without the cloud's answer, and what it needs will fail by itself. */
+  cloudLimitMs: number | null;
+  allowDelete: boolean;
+}
+
+export const preflightStep = defineStep<PreflightArgs, { mayHaveStrays: boolean }>({
+  name: "preflight",
+  perform: (context, { newVersion, cloudLimitMs }) =>
+    context.show("preflight", "Preflight", async () => {
+      const { world, state, signal } = context;
+      await world.keyring.passphrase();
+      if (newVersion !== null) {
+        await assertProjects(world);
+        await assertDomainExists(context);
+        await warnOfAdopted(context, newVersion);
+        await tryQueries(context, releaseId(state, "000000"), newVersion);
+      }
+      const machines =
+        cloudLimitMs === null
+          ? await checkPlatform(world, state, signal)
+          : await checkPlatformWithin(context, cloudLimitMs);
+      return [{ mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];
+    }),
+  respond: ({ mayHaveStrays }, { allowDelete }, known) => [
+    remember(PREFLIGHT_PASSED),
+    ...(mayHaveStrays ? [] : [remember(SWEPT, "before")]),
+    ...warnOfLocalState(known),
+    ...(allowDelete ? [] : warnOfUnlistedStacks(known)),
+  ],
+  describe: () => null,
+  predict: () => ({ found: { mayHaveStrays: false } }),
+});
+
+/** Refuses what the router cannot do. No way back calls this. */
+export function assertHonoured(world: World): void {
+  const { config, router } = world;
+  const refuse = (key: string, reason: string, hint: string): CutoverError =>
+    invalid("invalid-config", `environments.${config.environment}.${key} ${reason}.`, hint);
+  world.compute.assertCheckable?.();
+  if (config.steps.length > 0 && !isBalancer(router)) {
+    const hint = "Add `balancer` to the platform of a new environment, or leave `steps` out.";
+    throw refuse("steps", "needs a balancer: without one, one machine has all the traffic", hint);
+  }
+  if (typeof config.maxErrorRate === "number" && !isCounted(world, config)) {
+    const hint = "Requests are counted over HTTP on `local`, by an ALB, and with `service`. Otherwise use `analysis`.";
+    throw refuse("maxErrorRate", "cannot be kept to, since nothing here counts requests", hint);
+  }
+}
+
+/** Creates nothing. Returns the environment's machines. */
+export async function checkPlatform(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
+  const { compute, router, engine, emit } = world;
+  const engineIsReady = engine.preflight(signal);
+  // It is awaited last, because the platform's errors say more.
+  engineIsReady.catch(() => undefined);
+  const machines = (await compute.findMachines?.(signal)) ?? [];
+  assertNoForeignMachines(machines, state);
+  await compute.preflight?.(signal);
+  if (world.config.ssh) await world.remote.preflight(signal);
+  for (const message of await router.preflight(state?.address?.address ?? null, signal))
+    emit({ type: "warning", message });
+  await engineIsReady;
+  return machines;
+}
+
+async function checkPlatformWithin({ world, state, signal }: Reader, limitMs: number): Promise<null> {
+  await isDoneWithin(world.clock, limitMs, checkPlatform(world, state, signal), signal).catch((error: unknown) => {
+    if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
+  });
+  await world.engine.preflight(signal);
+  return null;
+}
+
+/** The next deploy is often a pipeline's, which would find machines that its own store does not know. */
+function warnOfLocalState({ config, state }: Known): Reaction[] {
+  const isOnCloud = config.platform.kind === "digitalocean" || config.platform.kind === "ec2";
+  const folder = urlOfStore(defaultStore(config.directory));
+  if (!isOnCloud || withRole(state, "live") || urlOfStore(config.state) !== folder) return [];
+  return [
+    warn(
+      `The state is on this machine alone, in ${folder}. Before a pipeline or anyone else deploys, run \`cutover state move s3://<bucket>/<prefix>\`.`,
+    ),
+  ];
+}
+
+function warnOfUnlistedStacks({ config, state }: Known): Reaction[] {
+  return state.shared
+    .filter(({ name }) => !config.stacks.some((stack) => stack.name === name && stack.scope === "shared"))
+    .map(({ name }) =>
+      warn(
+        `The shared stack "${name}" has left the config, and stays as it is. Deploy with --allow-delete to destroy it.`,
+      ),
+    );
+}

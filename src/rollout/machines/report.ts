@@ -1,0 +1,38 @@
+// A release in the shape that users see, with where its machines are now.
+import type { Machine, MachineStatus } from "../../contracts/platform.js";
+import type { MachineReport, ReleaseReport } from "../../contracts/results.js";
+import { originOf } from "../model/reports.js";
+import type { Release } from "../model/state.js";
+import type { Reader } from "../world.js";
+import { statusesOf } from "./locate.js";
+
+/** With its present address, since the recorded one may be a stranger's by now. Without an answer, with the recorded one. */
+function reportMachine(reader: Reader, machine: Machine, status: MachineStatus | null): MachineReport {
+  const { host, port = machine.port } =
+    status === null ? machine : status.state === "running" ? status : { host: null, port: undefined };
+  const { direct } = reader.world.config.endpoint;
+  const down = status?.state === "gone" ? "is gone" : status?.state === "stopped" && status.reason;
+  return {
+    id: machine.id,
+    host,
+    url: host && originOf(direct.protocol, host, port ?? direct.port),
+    ...(down && { down }),
+  };
+}
+
+export async function reportRelease(reader: Reader, release: Release): Promise<ReleaseReport> {
+  const { id, version, since, proven, adopted, irreversible, expiresAt } = release;
+  const statuses = reader.signal.aborted ? [] : await statusesOf(reader, release.machines);
+  const machines = release.machines.map((machine, index) => reportMachine(reader, machine, statuses[index] ?? null));
+  return {
+    id,
+    version,
+    stacks: release.stacks.map(({ stack }) => stack),
+    machines,
+    since,
+    proven,
+    adopted,
+    irreversible,
+    expiresAt,
+  };
+}

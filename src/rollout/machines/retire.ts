@@ -1,0 +1,145 @@
+// Deciding when a condemned release may go, and what keeps it.
+import { POSTPONED, REPAIR_FAILED } from "../loop/decision/failure.js";
+import { hook } from "../loop/decision/hooks.js";
+import { firstOf, record, type Next } from "../loop/step.js";
+import type { View } from "../loop/view.js";
+import type { Entry } from "../model/entries.js";
+import {
+  allStacks,
+  hasTraffic,
+  isTearingDown,
+  isTrusted,
+  label,
+  poolName,
+  undecidedRun,
+  withRole,
+} from "../model/queries.js";
+import { MACHINE, type Release, type Run, type StackRecord, type State } from "../model/state.js";
+import { journalText } from "../model/text.js";
+import { INSIDE } from "../service/data.js";
+import { lookInside, reasonToKeep } from "../service/decide-data.js";
+import { shutDown } from "../service/decide.js";
+import { awaitLateMove, drain, isTrafficUnknown } from "../traffic/decide.js";
+import { detach } from "../traffic/ramp.js";
+import { awaitLateMoveStep, drainStep } from "../traffic/waits.js";
+import { destroyStep, listDeletionsStep, WOULD_DELETE } from "./destroy.js";
+import { sweepStep, SWEPT } from "./strays.js";
+
+/** With more, a deploy waits for a condemned one to drain before it builds another. */
+const FEW_RELEASES = 4;
+
+/** Before building, so that deploys which keep being interrupted cannot pile up machines. What has failed to go before waits for the end. */
+export function makeRoom(view: View, run: Run): Next {
+  // A rollback waits only for what its own earlier tries have left.
+  const isRollback = run.command === "rollback";
+  const untried = condemned(view).filter(
+    ({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)),
+  );
+  const next = firstOf(untried, (release) => retire(view, release));
+  const isWait = [drainStep, awaitLateMoveStep].some((wait) => wait.argsOf(next));
+  if (isWait && untried.length === 1 && view.state.releases.length <= FEW_RELEASES) return null;
+  return next ?? (isRollback ? null : sweep(view, "before"));
+}
+
+/** The standby once it has expired, and kept failures if asked. Blue goes only when what replaced it can be trusted. */
+export function dueReleases(state: State, wallTime: number, includeKept: boolean): Release[] {
+  const live = withRole(state, "live");
+  return state.releases.filter((release) => {
+    if (hasTraffic(state, release.id) || undecidedRun(state)?.green === release.id) return false;
+    const isReplaced = live !== undefined && isTrusted(live);
+    if (release.role === "kept") return includeKept && (isReplaced || !release.proven);
+    return release.role === "standby" && isReplaced && Date.parse(release.expiresAt ?? "") <= wallTime;
+  });
+}
+
+export function condemned({ state, seen }: View): Release[] {
+  return state.releases.filter((release) => release.role === "condemned" && !seen.has(POSTPONED, release.id));
+}
+
+/** Why the release's machines must stay for now, if they must. */
+function protection(view: View, release: Release): string | null {
+  const { state, seen, routing } = view;
+  if (routing.kind === "unknown")
+    return journalText(`The cloud did not say who has the address: ${routing.error.message}`);
+  if (hasTraffic(state, release.id)) return "It has the address.";
+  if (isTrafficUnknown(view)) return "It may have the address, until a deploy or a rollback moves that.";
+  if (seen.has(REPAIR_FAILED)) return "The address could not be brought back to the live release.";
+  return null;
+}
+
+/** Why a release stays. With `keptFor` it stays on purpose, so a prune that leaves it has not failed. */
+type Stay = Pick<Extract<Entry, { type: "postponed" }>, "reason" | "keptFor">;
+
+/** Why the release must stay, given the machines that destroying it would really delete. */
+function objection({ state }: View, release: Release, machines: string[]): Stay | null {
+  const names = machines.length > 0 ? [...machines, poolName(state, release)] : [];
+  const adopted = names.find((id) => state.adoptedMachines.includes(id));
+  if (adopted !== undefined) {
+    const reason = `Its machine ${adopted} was adopted, so cutover does not destroy it. Once it is no longer needed, delete it and prune again.`;
+    return { reason, keptFor: "adopted-machine" };
+  }
+  const user = state.releases.find(
+    (other) =>
+      other !== release &&
+      (other.role !== "condemned" || hasTraffic(state, other.id)) &&
+      other.machines.some(({ id }) => machines.includes(id)),
+  );
+  return user ? { reason: `Destroying it would delete a machine of ${label(user)}.` } : null;
+}
+
+/** Null if the journal has that already. */
+function postpone(release: Release, stay: Stay): Next {
+  const isKnown = release.note === stay.reason && release.keptFor === stay.keptFor;
+  return isKnown ? null : record({ type: "postponed", release: release.id, ...stay });
+}
+
+export function retire(view: View, release: Release): Next {
+  const reason = protection(view, release);
+  if (reason) return postpone(release, { reason });
+  const waiting = awaitLateMove(view, release) ?? drain(view, release);
+  if (waiting) return waiting;
+  const stack = release.stacks.at(-1);
+  if (!stack) return record({ type: "forgotten", release: release.id });
+  const machines = view.seen.get(WOULD_DELETE, release.id);
+  if (!machines) return listDeletionsStep({ release });
+  const objected = objection(view, release, machines);
+  if (objected) return postpone(release, objected);
+  const looking = lookInside(view, release);
+  if (looking) return looking;
+  const keptBecause = reasonToKeep(view, release);
+  if (keptBecause === null) return destroyStack(view, release, stack);
+  const keeping = postpone(release, { reason: keptBecause, keptFor: "data" });
+  return keeping && (detach(view, release) ?? shutDown(view, release) ?? keeping);
+}
+
+/** `release` is null for a shared stack. */
+export function destroyStack(view: View, release: Release | null, stack: StackRecord): Next {
+  const { state, seen, routingReadAt } = view;
+  const wasSilent = seen.get(INSIDE, release?.id)?.wasAnswered === false;
+  const destroy = destroyStep({ release, stack, routingReadAt, wasSilent, isFinal: isTearingDown(state) });
+  if (!release) return destroy;
+  // A release with no machine has nothing for the hook to act on.
+  return (
+    detach(view, release) ??
+    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ??
+    (stack.name === MACHINE ? shutDown(view, release) : null) ??
+    destroy
+  );
+}
+
+/** Shared stacks that have left the config, once nothing stands on them. */
+export function removeUnlisted(view: View): Next {
+  const { state, seen, config } = view;
+  const all = allStacks(state);
+  const stack = state.shared.findLast(
+    ({ name }) =>
+      !config.stacks.some((listed) => listed.name === name && listed.scope === "shared") &&
+      !all.some(({ above }) => above.includes(name)) &&
+      !seen.has(POSTPONED, name),
+  );
+  return stack ? destroyStack(view, null, stack) : null;
+}
+
+export function sweep({ state, seen }: View, when: "before" | "after"): Next {
+  return seen.has(SWEPT, when) ? null : sweepStep({ when, isFinal: isTearingDown(state) });
+}

@@ -1,0 +1,145 @@
+// The state, in the shapes that users see.
+import type { EnvironmentConfig } from "../../contracts/config.js";
+import type { Aftermath, Leftover, OpenRunReport, RunReport } from "../../contracts/results.js";
+import { migrationOf } from "./migration.js";
+import {
+  findRelease,
+  greenOf,
+  hasReached,
+  hasTraffic,
+  isRamping,
+  isTearingDown,
+  label,
+  pauseOf,
+  undecidedRun,
+  withRole,
+} from "./queries.js";
+import { misplacedWorkers, type ServiceRelease } from "./service.js";
+import type { Release, Run, ServiceRecord, State } from "./state.js";
+
+export function originOf(protocol: string, ip: string, port: number): string {
+  const isStandard = port === (protocol === "https" ? 443 : 80);
+  return `${protocol}://${ip.includes(":") ? `[${ip}]` : ip}${isStandard ? "" : `:${port}`}`;
+}
+
+export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): string | null {
+  return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);
+}
+
+/** By the name at which the live release was checked, since the config may have one that no release serves yet. */
+export function publicUrlOf(config: EnvironmentConfig, state: State): string | null {
+  const { protocol, host, port } = withRole(state, "live")?.proof?.endpoint ?? config.endpoint;
+  const address = state.address?.address;
+  return address ? originOf(protocol, host ?? address.host, address.port ?? port) : null;
+}
+
+export function leftoverOf({ id, version, stacks, note }: Release, reason = "Its clean-up is unfinished."): Leftover {
+  return { kind: "release", id, version, stacks: stacks.map(({ stack }) => stack), reason: note ?? reason };
+}
+
+/** In the middle of a run they are on their way, unless something has stood in it. */
+function workerLeftovers(state: State): Leftover[] {
+  const { toStop, toStart } = misplacedWorkers(state);
+  const isAtWork = isTearingDown(state) || undecidedRun(state) !== null;
+  if (isAtWork && ![...toStop, toStart].some((release) => release?.service.obstacle)) return [];
+  const leftover = ({ id, version, service }: ServiceRelease, news: string): Leftover => {
+    const reason = [news, service.obstacle].filter(Boolean).join(" ");
+    return { kind: "release", id: `${id}/workers`, version, stacks: [], reason };
+  };
+  const others = [...toStop.map(label), ...(state.foreignWorkers ?? [])];
+  const idle =
+    others.length > 0
+      ? `Its workers wait until those of ${others.join(" and ")} have stopped, or that machine is deleted.`
+      : "Its workers may not be running.";
+  return [
+    ...toStop.map((release) => leftover(release, "Its workers may still be running, although it has no traffic.")),
+    ...(toStart ? [leftover(toStart, idle)] : []),
+  ];
+}
+
+export function leftoversOf(state: State): Leftover[] {
+  const releases = state.releases.filter(({ role, adopted }) => (role === "condemned" || role === "kept") && !adopted);
+  return [
+    ...releases.map((release) => leftoverOf(release)),
+    ...workerLeftovers(state),
+    ...state.strays,
+    ...state.leftAlone,
+  ];
+}
+
+const SERVICE_PHASES: Record<ServiceRecord["stage"], string> = {
+  created: "pulling the image of",
+  installed: "starting",
+  migrating: "running the migration of",
+  migrated: "starting",
+  started: "checking",
+};
+
+/** For a green that has not begun to switch. */
+function preparationOf(state: State, run: Run, { machines, service }: Release): string {
+  if (migrationOf(state, run) === "unfinished") return SERVICE_PHASES.migrating;
+  return machines.length === 0 ? "building" : SERVICE_PHASES[service?.stage ?? "started"];
+}
+
+function describePhase(state: State, run: Run): string {
+  const green = greenOf(state);
+  if (run.command === "destroy") return "destroying the environment";
+  if (run.phase === "clean-up") return "cleaning up";
+  if (run.phase === "back") return hasReached(run, "prepared") ? "going back" : "discarding green";
+  if (!green) return "preparing";
+  const share = isRamping(state) ? `${state.traffic.seen[green.id] ?? 0}% of the traffic` : "the address";
+  const pause = pauseOf(run);
+  if (pause) return `paused${pause.outcome === "staged" ? "" : " for want of data"}, with ${share} on ${label(green)}`;
+  if (hasTraffic(state, green.id)) return `watching ${label(green)}, which has ${share}`;
+  if (hasReached(run, "prepared")) return `switching to ${label(green)}`;
+  return `${preparationOf(state, run, green)} ${label(green)}`;
+}
+
+export const WAYS_ON = "Go on with `cutover promote`, or go back with `cutover abort`.";
+
+export function reportOpenRun(state: State): OpenRunReport | null {
+  if (!state.run) return null;
+  const { id, command, version, by, startedAt } = state.run;
+  const { toStop, toStart } = misplacedWorkers(state);
+  const idle = toStart && toStop.length === 0 && command !== "destroy" ? ", while no workers run" : "";
+  return { id, command, version, by, startedAt, phase: describePhase(state, state.run) + idle };
+}
+
+export function aftermathOf(state: State, run: Run): Aftermath {
+  const [migration, { cutShort }] = [migrationOf(state, run), run];
+  return { ...(migration && { migration }), ...(cutShort && { cutShort }) };
+}
+
+/** As it stands while unfinished. */
+export function reportRun(state: State, run: Run): RunReport {
+  const { id, command, version, green, by, startedAt, failure, steps, ramp } = run;
+  return {
+    id,
+    command,
+    version,
+    release: green,
+    by,
+    startedAt,
+    finishedAt: null,
+    outcome: null,
+    reason: failure?.message ?? null,
+    steps,
+    ...(ramp?.analysis.length && { analysis: ramp.analysis }),
+    ...aftermathOf(state, run),
+  };
+}
+
+/** What a command did to production without replacing the live release, one phrase each. */
+export function mendedBetween(before: State, after: State): string[] {
+  const now = withRole(after, "live");
+  const then = findRelease(before, now?.id);
+  if (!now || !then) return [];
+  const domains = now.service?.covered.filter((domain) => !then.service?.covered.includes(domain)) ?? [];
+  const gone = before.releases.filter(({ id, adopted }) => !adopted && !findRelease(after, id));
+  return [
+    before.traffic.epoch !== after.traffic.epoch && `brought the traffic back to ${label(now)}`,
+    domains.length > 0 && `got a certificate for ${domains.join(", ")}`,
+    now.service?.workers === "running" && then.service?.workers !== "running" && "started the workers",
+    gone.length > 0 && `destroyed ${gone.map(label).join(" and ")}`,
+  ].filter((phrase) => phrase !== false);
+}

@@ -1,0 +1,106 @@
+// Asking a release's machines what would be lost with them.
+import { hasCode } from "../../contracts/errors.js";
+import type { Holdings } from "../../contracts/remote.js";
+import { fact, remember, rememberAs } from "../loop/seen.js";
+import { defineStep, warn, type Reaction, type StepContext } from "../loop/step.js";
+import { BRIEFLY, learnSecrets, onEach, overSsh } from "../machines/ssh.js";
+import { dataAmong, dataOnMachine, scratchLine } from "../model/data.js";
+import { findRelease, label } from "../model/queries.js";
+import { hasService, type ServiceRelease } from "../model/service.js";
+import type { Release, Role } from "../model/state.js";
+import type { Reader } from "../world.js";
+
+/** What a release's machines said they hold. The data that they named is in the journal. */
+export interface Inside {
+  wasAnswered: boolean;
+  /** None of them is running. */
+  isOff: boolean;
+  /** How many commands of `exec` run. */
+  commands: number;
+}
+
+export const INSIDE = fact<Inside>("new-run");
+export const DATA_GUARDED = fact("new-run");
+
+/** Refuses to replace a release that holds data. */
+export const guardDataStep = defineStep<{ release: ServiceRelease }, null>({
+  name: "guard-data",
+  perform: (context, { release: live }) =>
+    context.show("look-for-data", `Look for data on ${label(live)}`, async () => {
+      const { data, wasAnswered } = await askAndRecord(context, live);
+      refuse(live, data);
+      return [null, wasAnswered ? null : "it did not answer, and is asked again before it goes"];
+    }),
+  respond: () => [remember(DATA_GUARDED)],
+  describe: () => null,
+  async predict({ release }, _, reader) {
+    await assertNoData(reader, findRelease(reader.state, release.id));
+    return { found: null };
+  },
+});
+
+/** Only says what the release holds. */
+export const lookInsideStep = defineStep<{ release: ServiceRelease }, Inside & { data: string[] }>({
+  name: "look-inside",
+  perform: (context, { release }) => askAndRecord(context, release),
+  respond: (inside, { release }) => [rememberAs(INSIDE, inside, release.id), ...warnOfData(release, inside.data)],
+  describe: () => null,
+  predict: () => ({ found: { wasAnswered: true, isOff: false, commands: 0, data: [] } }),
+});
+
+function warnOfData(release: Release, data: string[]): Reaction[] {
+  const places = data.join(", ");
+  const warnings: Partial<Record<Role, string>> = {
+    standby: `${label(release)} has made data during the deploy, at ${places}, and the live release does not have it. Its machine is kept.`,
+    live: `${label(release)} keeps data on its machine, at ${places}, so the next deploy will be refused. Keep the data elsewhere or, if it may be lost, add ${scratchLine(data)} to \`service\`.`,
+  };
+  const message = warnings[release.role];
+  return message && data.length > 0 ? [warn(message)] : [];
+}
+
+type Answer = Holdings | "gone" | "off" | "silent";
+
+function answerFor(error: unknown): Answer {
+  return hasCode(error, "machine-gone") ? "gone" : hasCode(error, "machine-died") ? "off" : "silent";
+}
+
+/** A fleet's machines are alike, so those that answer speak for any that are off. What was found earlier stands until all do. */
+async function askMachines(reader: Reader, release: ServiceRelease): Promise<Inside & { data: string[] }> {
+  const { remote, config } = reader.world;
+  await learnSecrets(reader, release).catch(() => undefined);
+  const answers = await onEach(release, (machine) =>
+    overSsh<Answer>(reader, release, machine, BRIEFLY, (host, signal) => remote.holdings(host, signal)).catch(
+      answerFor,
+    ),
+  );
+  reader.signal.throwIfAborted();
+  const holdings = answers.filter((answer) => typeof answer !== "string");
+  const wasAnswered = !answers.includes("silent") && (holdings.length > 0 || !answers.includes("off"));
+  const isWhole = wasAnswered && !answers.includes("off");
+  const isOff = answers.every((answer) => answer === "off" || answer === "gone");
+  const earlier = { volumes: [], databases: isWhole ? [] : (release.service.data ?? []) };
+  const commands = holdings.reduce((sum, one) => sum + one.commands, 0);
+  return { wasAnswered, isOff, commands, data: dataAmong([...holdings, earlier], config.service?.scratch) };
+}
+
+function refuse(live: Release, data: string[]): void {
+  if (data.length === 0) return;
+  const message = `${label(live)} keeps data on its machine, at ${data.join(", ")}. A new release would start without it.`;
+  throw dataOnMachine(message, data, "invalid");
+}
+
+/** Throws "data-on-machine". A machine that does not answer may be why a deploy is wanted, and is asked again before it goes. */
+export async function assertNoData(reader: Reader, live: Release | undefined): Promise<void> {
+  if (hasService(live) && reader.world.config.service) refuse(live, (await askMachines(reader, live)).data);
+}
+
+async function askAndRecord(context: StepContext, release: ServiceRelease): ReturnType<typeof askMachines> {
+  const found = await askMachines(context, release);
+  const { wasAnswered, commands, data } = found;
+  const isCleared = release.role === "condemned" && wasAnswered && data.length + commands === 0;
+  const { data: known, isCleared: wasCleared = false } = release.service;
+  const isNews = data.join() !== known?.join() || isCleared !== wasCleared;
+  if (isNews && (wasAnswered || data.length > 0))
+    await context.record({ type: "service-changed", release: release.id, changes: { data, isCleared } });
+  return found;
+}

@@ -1,0 +1,57 @@
+// Data is not destroyed unasked: it stops a deploy, and keeps a condemned release's machines.
+import type { Next } from "../loop/step.js";
+import type { View } from "../loop/view.js";
+import { outsideScratch, scratchLine } from "../model/data.js";
+import { isRollbackUnderWay, withRole } from "../model/queries.js";
+import { hasService, mayRunWorkers, type ServiceRelease } from "../model/service.js";
+import { MACHINE, type Release, type Run } from "../model/state.js";
+import { DATA_GUARDED, guardDataStep, INSIDE, lookInsideStep } from "./data.js";
+
+const THEN_PRUNE = "and run `cutover prune`.";
+
+/** Before a deploy chooses its green. Without `service` in today's config, no `scratch` could lift a refusal. */
+export function guardData({ state, seen, config }: View): Next {
+  const live = withRole(state, "live");
+  return hasService(live) && config.service && !seen.has(DATA_GUARDED) ? guardDataStep({ release: live }) : null;
+}
+
+function hasRun(release: Release | undefined): release is ServiceRelease {
+  const hasStack = release?.stacks.some(({ name }) => name === MACHINE) === true;
+  return hasStack && hasService(release) && release.service.stage === "started";
+}
+
+/** A rollback that has yet to switch waits for no SSH. */
+export function lookInside({ state, seen }: View, release: Release | undefined): Next {
+  const isHurried = isRollbackUnderWay(state);
+  return hasRun(release) && !isHurried && !seen.has(INSIDE, release.id) ? lookInsideStep({ release }) : null;
+}
+
+/** So that data is named before much of it has come, and is known of should the machine stop answering. */
+export function lookInsideNewLive(view: View, run: Run | null): Next {
+  const isNew = run?.outcome === "deployed" || run?.outcome === "restored";
+  const standby = run?.outcome === "deployed" ? withRole(view.state, "standby") : undefined;
+  return isNew ? (lookInside(view, withRole(view.state, "live")) ?? lookInside(view, standby)) : null;
+}
+
+/** Why a condemned release's machines stay, after `lookInside`. What is on one that never had a visitor is nobody's data. */
+export function reasonToKeep({ seen, config }: View, release: Release): string | null {
+  if (!hasRun(release)) return null;
+  const { id, service, proven, lostAddressAt } = release;
+  const { wasAnswered = false, commands = 0 } = seen.get(INSIDE, id) ?? {};
+  const scratch = config.service?.scratch ?? [];
+  const mayHoldData = (proven || lostAddressAt !== null) && !scratch.includes("/");
+  const data = mayHoldData ? outsideScratch(service.data ?? [], scratch) : [];
+  if (data.length > 0)
+    return `Kept, because its machine holds data at ${data.join(", ")}. Copy what you need with \`cutover ssh ${id}\`. Then delete the machine, or add ${scratchLine(data)} to \`service\`, ${THEN_PRUNE}`;
+  if (commands > 0)
+    return `Kept, because a command of \`cutover exec\` still runs on it. Wait for that to end, ${THEN_PRUNE}`;
+  if (wasAnswered || !mayHoldData || service.isCleared) return null;
+  // The live release's workers wait for these to end. An app and its workers share no disk, so their data lives elsewhere.
+  if (mayRunWorkers(release) && (service.data !== undefined || !proven)) return null;
+  return `Kept, because its machine could not be asked whether it holds data. Make it answer or delete it, ${THEN_PRUNE}`;
+}
+
+/** Such a machine runs no workers now, and the live release's would otherwise wait for as long as it is kept. */
+export function isKeptWhileOff({ seen }: View, { id, role, keptFor }: Release): boolean {
+  return role === "condemned" && keptFor === "data" && seen.get(INSIDE, id)?.isOff === true;
+}

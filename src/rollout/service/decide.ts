@@ -1,0 +1,107 @@
+// What is due on a service's machines: its images, its migration, its containers, its certificates and its workers.
+import { firstOf, type Next } from "../loop/step.js";
+import type { View } from "../loop/view.js";
+import { hasTraffic, holderOf, isRollbackUnderWay, rebuildIn, withRole } from "../model/queries.js";
+import {
+  hasService,
+  mayRunWorkers,
+  misplacedWorkers,
+  securedBy,
+  uncoveredDomains,
+  wouldCutOff,
+} from "../model/service.js";
+import type { Release, Run } from "../model/state.js";
+import { CERTIFIED, certifyStep } from "./certify.js";
+import { isKeptWhileOff } from "./decide-data.js";
+import { installStep } from "./install.js";
+import { awaitMigrationStep, migrateStep } from "./migrate.js";
+import { startStep } from "./start.js";
+import {
+  FOREIGN_WORKERS_OFF,
+  locateForeignWorkersStep,
+  SHUT_DOWN,
+  shutDownStep,
+  WORKERS_STUCK,
+  workersStep,
+} from "./workers.js";
+
+export function install({ config }: View, run: Run, green: Release): Next {
+  if (!hasService(green) || green.service.stage !== "created") return null;
+  const rebuild = rebuildIn(run);
+  // Data never stands in a rollback's way.
+  return installStep({ release: green, rebuild, refusesVolumes: !rebuild, deadlineMs: config.healthyDeadlineMs });
+}
+
+/** A release that failed, or was stopped, may have left its migration running. */
+export function outlastMigrations({ state, config }: View, green: Release): Next {
+  return firstOf(state.releases, (release) =>
+    release !== green && hasService(release) && release.service.stage === "migrating"
+      ? awaitMigrationStep({ release, limitMs: config.upTimeoutMs })
+      : null,
+  );
+}
+
+export function runMigration({ config }: View, green: Release): Next {
+  if (!hasService(green) || !green.service.hasMigration || !["installed", "migrating"].includes(green.service.stage))
+    return null;
+  return migrateStep({ release: green, deadlineMs: config.healthyDeadlineMs, limitMs: config.upTimeoutMs });
+}
+
+export function startService({ state, config }: View, run: Run, green: Release): Next {
+  if (!hasService(green) || green.service.stage === "started") return null;
+  const rebuild = rebuildIn(run);
+  // A rollback does not wait for the machine that it is leaving.
+  const certificatesFrom = rebuild ? undefined : withRole(state, "live");
+  return startStep({ release: green, rebuild, certificatesFrom, deadlineMs: config.healthyDeadlineMs });
+}
+
+const ISSUER_WAIT_MS = { shortest: 15_000, longest: 120_000 };
+
+/** An issuer reaches a release only through the address, so this comes after the switch. */
+export function certify({ state, seen, config }: View, release: Release | undefined, mayFailRelease = false): Next {
+  if (!hasService(release) || !hasTraffic(state, release.id) || seen.has(CERTIFIED, release.id)) return null;
+  if (uncoveredDomains(release.service).length === 0) return null;
+  const [blue, { domains }] = [withRole(state, "live"), release.service];
+  const required = wouldCutOff(blue, domains) ? domains.slice(0, 1) : securedBy(blue);
+  const otherwise = Math.max(ISSUER_WAIT_MS.shortest, Math.min(ISSUER_WAIT_MS.longest, config.switchDeadlineMs));
+  // Where there is a release to go back to, waiting for a certificate that visitors need is an outage.
+  const needed = mayFailRelease && blue ? Math.max(ISSUER_WAIT_MS.shortest, config.maxOutageMs) : otherwise;
+  return certifyStep({ release, required, mayFailRelease, waitMs: { needed, otherwise } });
+}
+
+/** A worker that cannot start has usually exited by then, so even a short watch sees it. */
+const FIRST_MOMENTS_MS = 2000;
+/** A first try fails on a sound machine too, if the connection or the claim has been lost since it was last used. */
+const RETRY_MS = { workers: 8000, shutDown: 3000 };
+
+function stopWorkers({ seen }: View, release: Release | undefined): Next {
+  if (!mayRunWorkers(release) || seen.has(WORKERS_STUCK, release.id)) return null;
+  return workersStep({ release, areRunning: false, mayFailRelease: false, retryMs: RETRY_MS.workers, settleMs: 0 });
+}
+
+/** Before a deploy's move to 100%, so that they never run on a release that has lost the traffic. No way back waits for this. */
+export function stopBluesWorkers(view: View, green: Release): Next {
+  return holderOf(view.state) === green.id ? null : stopWorkers(view, withRole(view.state, "live"));
+}
+
+/** The workers of the release that has the traffic start only once all others are known to have stopped. */
+export function alignWorkers(view: View, mayFailRelease = false): Next {
+  const { state, seen, config } = view;
+  const { toStop: others, toStart } = misplacedWorkers(state);
+  const toStop = others.filter((release) => !isKeptWhileOff(view, release));
+  if (toStop.length > 0) return firstOf(toStop, (release) => stopWorkers(view, release));
+  if (!toStart || seen.has(WORKERS_STUCK, toStart.id)) return null;
+  if (state.foreignWorkers?.length && !seen.get(FOREIGN_WORKERS_OFF))
+    return seen.has(FOREIGN_WORKERS_OFF) ? null : locateForeignWorkersStep({});
+  // A new release's watch follows, and counts towards that time.
+  const settleMs = Math.max(0, FIRST_MOMENTS_MS - (mayFailRelease ? config.watchMs : 0));
+  return workersStep({ release: toStart, areRunning: true, mayFailRelease, retryMs: RETRY_MS.workers, settleMs });
+}
+
+/** Gives the containers their `stopTimeout` before the machine goes, unless it has just been found not to answer. */
+export function shutDown({ state, seen }: View, release: Release): Next {
+  if (!hasService(release) || ["created", "installed"].includes(release.service.stage) || isRollbackUnderWay(state))
+    return null;
+  const isSettled = seen.has(SHUT_DOWN, release.id) || seen.has(WORKERS_STUCK, release.id);
+  return isSettled ? null : shutDownStep({ release, retryMs: RETRY_MS.shutDown });
+}

@@ -1,0 +1,204 @@
+// Pulling a service's images once its machines have booted, and settling which digests they are.
+import { CutoverError, hasCode } from "../../contracts/errors.js";
+import type { Machine } from "../../contracts/platform.js";
+import type { Launch, PinnedImages, PullOrder, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
+import { after } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import { faultError } from "../health/inspection.js";
+import { defineStep, type StepContext } from "../loop/step.js";
+import { machineContext, sealedService, serviceOf } from "../machines/inputs.js";
+import { sealOrWarn, unseal } from "../machines/sealed.js";
+import { blaming, changeOverSsh, onEach, overSsh } from "../machines/ssh.js";
+import { dataAmong, dataOnMachine } from "../model/data.js";
+import type { Entry } from "../model/entries.js";
+import { canonicalJson, layersBefore } from "../model/layout.js";
+import { certain, label, withRole, type Rebuild } from "../model/queries.js";
+import type { ServiceRelease } from "../model/service.js";
+import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
+import type { Progress, Reader } from "../world.js";
+
+const LONGEST_PAUSE_MS = 500;
+
+export interface ServiceArgs {
+  release: ServiceRelease;
+  /** For each call to a machine. */
+  deadlineMs: number;
+}
+
+export interface PullArgs extends ServiceArgs {
+  /** Set where the release is an earlier one, built again. It then runs the images that ran before. */
+  rebuild: Rebuild | null;
+}
+
+export function serviceChange({ id }: Release, changes: Partial<ServiceRecord>): Entry {
+  return { type: "service-changed", release: id, changes };
+}
+
+/** With `refusesVolumes`, an image that declares a volume fails the release. */
+export const installStep = defineStep<PullArgs & { refusesVolumes: boolean }, null>({
+  name: "install",
+  perform: (context, args) =>
+    context.show("install", `Pull the image of ${label(args.release)}`, async (progress) => {
+      const { release: green, refusesVolumes } = args;
+      const spec = await serviceOf(context, green);
+      const images = await pullOnEach(context, args, spec, progress);
+      if (refusesVolumes) await assertNoVolumes(context, args, { spec, images });
+      await context.record(serviceChange(green, { stage: "installed", digests: digestsOf(spec, images) }));
+      return [null, images[spec.image]];
+    }),
+  respond: () => [],
+  describe: () => "Pull its image, over SSH",
+  predict: ({ release }) => ({ found: null, records: [serviceChange(release, { stage: "installed" })] }),
+});
+
+/** All pull at once. The first machine settles what a tag stands for, unless the release that is rebuilt has. */
+async function pullOnEach(
+  context: StepContext,
+  args: PullArgs,
+  spec: ServiceSpec,
+  progress: Progress,
+): Promise<PinnedImages> {
+  const { release: green, rebuild } = args;
+  const order = { spec, login: await loginFor(context, args), onProgress: progress };
+  const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
+    await awaitBoot(context, args, machine, progress);
+    return pullOn(context, args, machine, { ...order, images });
+  };
+  const pulled = await pullWith(context, rebuild, spec, await restoredPins(context, rebuild, spec), (pins) =>
+    onEach(green, (machine) => pull(machine, pins)),
+  );
+  const images = certain(pulled[0], "machine");
+  const behind = green.machines.filter((_, index) => canonicalJson(pulled[index]) !== canonicalJson(images));
+  await onEach({ ...green, machines: behind }, (machine) => pull(machine, images));
+  return images;
+}
+
+function pullOn(
+  context: StepContext,
+  { release, deadlineMs }: ServiceArgs,
+  machine: Machine,
+  order: PullOrder,
+): Promise<PinnedImages> {
+  return changeOverSsh(context, release, machine, { limitMs: deadlineMs, progress: order.onProgress }, (host, signal) =>
+    context.world.remote.install(host, order, signal),
+  ).catch(blaming(release));
+}
+
+/** A run that was stored in format 2 may have ended its pull before the proxy's digest was known. This finishes that pull. */
+export async function withProxyPulled(
+  context: StepContext,
+  args: PullArgs,
+  { spec, images }: Launch,
+  onProgress: Progress,
+): Promise<PinnedImages> {
+  if (images[spec.proxyImage]) return images;
+  const order = { spec, images, login: await loginFor(context, args), onProgress };
+  return pullOn(context, args, certain(args.release.machines[0], "machine"), order);
+}
+
+/** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
+async function awaitBoot(
+  context: StepContext,
+  { release: green, deadlineMs }: ServiceArgs,
+  machine: Machine,
+  progress: Progress,
+): Promise<void> {
+  const { clock, remote } = context.world;
+  const leftMs = after(clock, deadlineMs);
+  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+    const { isBooted, doing, fault } = await overSsh(
+      context,
+      green,
+      machine,
+      { limitMs: deadlineMs, progress },
+      (host, signal) => remote.inspect(host, signal),
+    ).catch(blaming(green));
+    if (fault) throw faultError(green, fault);
+    if (isBooted) return;
+    const news = doing ?? "still booting";
+    progress(news);
+    if (leftMs() <= 0) {
+      const message = `${label(green)} did not finish booting within ${formatDuration(deadlineMs)}: ${news}.`;
+      const hint = "Let the boot script end, or raise healthyDeadline.";
+      throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
+    }
+    await clock.sleep(pauseMs, context.signal);
+  }
+}
+
+/** Today's, since a password may have changed. A rollback that lacks it has the one that its target was pulled with. */
+async function loginFor(context: StepContext, { release: green, rebuild }: PullArgs): Promise<RegistryLogin | null> {
+  const { config } = context.world;
+  const target = rebuild?.target;
+  const today = await config.service
+    ?.login(await machineContext(context, green, layersBefore(config, MACHINE)))
+    .catch((error: unknown) => {
+      if (!target) throw error;
+    });
+  const own = !today && target ? await unseal(context, target.id, "login") : null;
+  const login = today ?? (own instanceof CutoverError ? null : own);
+  if (login) await sealOrWarn(context, green, "login", login);
+  return login;
+}
+
+const IMAGE_KEYS = ["image", "proxyImage"] as const;
+
+export function pinsFor(spec: ServiceSpec, digests: ServiceRecord["digests"]): PinnedImages {
+  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (digests[key] ? [[spec[key], digests[key]]] : [])));
+}
+
+export function digestsOf(spec: ServiceSpec, images: PinnedImages): ServiceRecord["digests"] {
+  return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (images[spec[key]] ? [[key, images[spec[key]]]] : [])));
+}
+
+/** What the release that a rollback restores ran. With `--current-config`, not an image that is known to have another name now. */
+async function restoredPins(reader: Reader, rebuild: Rebuild | null, spec: ServiceSpec): Promise<PinnedImages> {
+  const { digests = {} } = rebuild?.target ?? {};
+  const then = rebuild?.currentConfig ? await sealedService(reader, rebuild.target) : undefined;
+  const kept = IMAGE_KEYS.filter((key) => (then ?? spec)[key] === spec[key]);
+  return pinsFor(spec, Object.fromEntries(kept.map((key) => [key, digests[key]])));
+}
+
+/** With `--current-config`, an image whose digest has left the registry is pulled by its name. The proxy's is tried so first. */
+async function pullWith(
+  { state, world }: Reader,
+  rebuild: Rebuild | null,
+  spec: ServiceSpec,
+  pins: PinnedImages,
+  pull: (pins: PinnedImages) => Promise<PinnedImages[]>,
+): Promise<PinnedImages[]> {
+  const { [spec.image]: own, [spec.proxyImage]: proxy } = pins;
+  const orElse = (first: Promise<PinnedImages[]>, fewer: PinnedImages): Promise<PinnedImages[]> =>
+    first.catch((error: unknown) => {
+      if (!rebuild?.currentConfig || !hasCode(error, "image-not-found")) throw error;
+      return pull(fewer);
+    });
+  const withProxy = proxy ? orElse(pull(pins), own ? { [spec.image]: own } : {}) : pull(pins);
+  const pulled = await (own ? orElse(withProxy, {}) : withProxy);
+  const digest = pulled[0]?.[spec.image];
+  if (!own || digest === own) return pulled;
+  const live = withRole(state, "live");
+  const news = `The image that ran is no longer in the registry, and ${spec.image} now stands for`;
+  if (live && digest === live.service?.digests.image)
+    throw new CutoverError("image-not-found", `${news} that of ${label(live)}.`, { outcome: "rejected" });
+  world.emit({ type: "warning", message: `${news} another, which is used in its place.` });
+  return pulled;
+}
+
+/** The earliest that an image can be asked: the runner may have no way to its registry. */
+async function assertNoVolumes(
+  context: StepContext,
+  { release: green, deadlineMs }: ServiceArgs,
+  pulled: Pick<Launch, "spec" | "images">,
+): Promise<void> {
+  const { config, remote } = context.world;
+  const launch = { ...pulled, version: certain(green.version, "version"), issuer: green.service.issuer };
+  const within = { limitMs: deadlineMs };
+  const volumes = await overSsh(context, green, certain(green.machines[0], "machine"), within, (host, signal) =>
+    remote.volumesOf(host, launch, signal),
+  ).catch(blaming(green));
+  const data = dataAmong([{ volumes, databases: [] }], config.service?.scratch);
+  if (data.length === 0) return;
+  const message = `The image of ${label(green)} declares a volume at ${data.join(", ")}. What the app stored there would be lost with its machine.`;
+  throw dataOnMachine(message, data, "rejected");
+}

@@ -1,0 +1,147 @@
+// Putting a release into a balancer with no share, and taking one out that has none left.
+import type { HttpCheck } from "../../contracts/config.js";
+import { CutoverError } from "../../contracts/errors.js";
+import { after, persistently } from "../../system/deadline.js";
+import { formatDuration } from "../../system/durations.js";
+import { containsSecret } from "../../system/secrets.js";
+import { isAnsweredBy } from "../health/probe.js";
+import { suiteFor, type CheckSuite } from "../health/proof.js";
+import { fact, remember } from "../loop/seen.js";
+import { defineStep, type StepContext } from "../loop/step.js";
+import { addressOf, certain, label } from "../model/queries.js";
+import { poolOf } from "../model/shares.js";
+import { isSameSplit, type Split } from "../model/split.js";
+import type { Release, State } from "../model/state.js";
+import type { Progress } from "../world.js";
+
+export const ATTACHED = fact("new-run");
+export const DETACHED = fact("new-run");
+
+const PAUSES_MS = { first: 50, longest: 2000 };
+/** A probe that hangs shows nothing about who answers. */
+const PROBE_MS = 2000;
+
+export const attachStep = defineStep<{ release: Release; deadlineMs: number }, null>({
+  name: "attach",
+  perform: (context, { release: green, deadlineMs }) =>
+    context.show("attach", `Put ${label(green)} into the balancer, with no share`, async (progress) => {
+      const { world, state, signal } = context;
+      const suite = await suiteFor(context, green);
+      const request = {
+        ...{ environmentId: state.environmentId, address: addressOf(state), pool: poolOf(state, green) },
+        ...{ direct: suite.endpoint.direct, healthPath: healthPathOf(suite) },
+      };
+      const call = certain(world.router.attach, "way to attach");
+      const waiting = await repeat(context, deadlineMs, progress, () => call(request, signal));
+      if (waiting === null) return [null];
+      const message = `${label(green)} passes its checks, but the balancer did not find it healthy within ${formatDuration(deadlineMs)}: ${waiting}.`;
+      const hint = "See that the balancer can reach the machines' port, and that their zones are among its own.";
+      throw new CutoverError("not-healthy", message, { outcome: "rejected", hint });
+    }),
+  respond: (_, { release }) => [remember(ATTACHED, release.id)],
+  describe: () => "Put it into the balancer with no share, and wait until that finds it healthy",
+  predict: () => ({ found: null }),
+});
+
+/** `isFinal`: the whole environment is going, so nothing waits for the traffic to leave. */
+export const detachStep = defineStep<{ release: Release; isFinal: boolean; deadlineMs: number }, null>({
+  name: "detach",
+  perform: (context, { release, isFinal, deadlineMs }) =>
+    context.show("detach", `Take ${label(release)} out of the balancer`, async (progress) => {
+      const { world, state, signal } = context;
+      if (!isFinal && release.lostAddressAt !== null) await outlastTraffic(context, release, progress);
+      const request = {
+        environmentId: state.environmentId,
+        address: addressOf(state),
+        pool: poolOf(state, release),
+        isFinal,
+      };
+      const call = world.router.detach;
+      const waiting = call ? await repeat(context, deadlineMs, progress, () => call(request, signal)) : null;
+      if (waiting !== null) throw new CutoverError("not-drained", `It has not drained: ${waiting}.`);
+      return [null];
+    }),
+  respond: (_, { release }) => [remember(DETACHED, release.id)],
+  describe: ({ release }, { router }) =>
+    `Take ${label(release)} out of the balancer${router.can.drain ? ", once it has no request left" : ""}`,
+  predict: () => ({ found: null }),
+});
+
+/** A balancer sends a bare GET, and its settings are no place for a secret. */
+function healthPathOf({ checks }: CheckSuite): string | null {
+  const isPlain = ({ method, path, headers, status = [] }: HttpCheck): boolean =>
+    method === "GET" &&
+    /^[\w/.~-]{1,200}$/.test(path) &&
+    !containsSecret(path) &&
+    !headers &&
+    status.every((code) => code < 500);
+  return checks.filter((check) => check.kind === "http").find(isPlain)?.path ?? null;
+}
+
+/** A rewrite sends the weights that it has just read, and by then any open send may have landed. */
+function readableSplits({ traffic: { seen, sends } }: State): Split[] {
+  return [seen, ...sends.map(({ split }) => split).filter((split) => !isSameSplit(split, seen))];
+}
+
+/** Repeats the call until it waits for nothing, or the time is up. Returns what it last waited for. */
+async function repeat(
+  context: StepContext,
+  limitMs: number,
+  progress: Progress,
+  call: () => Promise<string | null>,
+): Promise<string | null> {
+  const { world, signal, sender } = context;
+  const { clock, router } = world;
+  const leftMs = after(clock, limitMs);
+  /** What the calls since the last fault are journalled as sending. */
+  let open: Split[] = [];
+  const mayLand = (): void => {
+    for (const split of open.splice(0)) sender.mayLand(split);
+  };
+  const once = async (): Promise<string | null> => {
+    if (router.rewritesWeights && open.length === 0) {
+      open = readableSplits(context.state);
+      for (const split of open) await context.record({ type: "rewrite-sent", split });
+    }
+    await context.assertOwner();
+    // After a fault, the call may still land. Its records then stay open, and the next try has its own.
+    return call().catch((error: unknown) => {
+      mayLand();
+      throw error;
+    });
+  };
+  try {
+    for (let pauseMs = PAUSES_MS.first; ; pauseMs = Math.min(2 * pauseMs, PAUSES_MS.longest)) {
+      const waiting = await persistently(
+        clock,
+        leftMs(),
+        signal,
+        once,
+        ({ code, transient }) => transient && code.startsWith("cloud-"),
+      );
+      if (waiting === null || leftMs() <= 0) {
+        for (const split of open.splice(0)) await context.record({ type: "rewrite-done", split });
+        return waiting;
+      }
+      progress(waiting);
+      await clock.sleep(pauseMs, signal);
+    }
+  } finally {
+    if (signal.aborted) mayLand();
+  }
+}
+
+/** A balancer's API runs ahead of its traffic. So `drain` starts again whenever the release is seen to answer. */
+async function outlastTraffic(context: StepContext, release: Release, progress: Progress): Promise<void> {
+  const { world, signal } = context;
+  const { clock, config } = world;
+  const leftMs = after(clock, config.switchDeadlineMs);
+  for (let quiet = 0, quietAt = 0; quiet < config.passes || clock.now() < quietAt; quiet++) {
+    if (await isAnsweredBy(context, release, PROBE_MS)) {
+      if (leftMs() <= 0) throw new CutoverError("has-address", "It has no share, but the address still answers as it.");
+      [quiet, quietAt] = [-1, clock.now() + config.drainMs];
+      progress("the address still answers as it");
+    }
+    if (quietAt !== 0) await clock.sleep(config.intervalMs, signal);
+  }
+}

@@ -1,0 +1,50 @@
+// What one command knows of the holds in the journal: until when each may make connections wait, on its own clock.
+import type { Clock } from "../../../contracts/clock.js";
+import type { Result } from "../../../contracts/results.js";
+import { SKEW_MARGIN_MS } from "../../loop/limits.js";
+import type { Hold, State } from "../../model/state.js";
+
+export class Holds {
+  /** Of those that this command took. */
+  report: Pick<Result, "heldMs" | "closedConnections"> = {};
+  /** The hold of a move that was reported done stays on until then, while the move spreads. */
+  spreadBy = -Infinity;
+  private readonly ends = new Map<number, number>();
+  private readonly lifted = new Set<number>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Another process's hold began at the latest when this one first read of it. */
+  endOf(hold: Hold | undefined): number {
+    if (!hold) return -Infinity;
+    const isLongPast = this.clock.date().getTime() - Date.parse(hold.at) > hold.ms + SKEW_MARGIN_MS;
+    const end = this.ends.get(hold.id) ?? (isLongPast ? -Infinity : this.clock.now() + hold.ms);
+    this.ends.set(hold.id, end);
+    return end;
+  }
+
+  leftMs(hold: Hold | undefined): number {
+    return Math.max(0, this.endOf(hold) - this.clock.now());
+  }
+
+  endsBy(hold: Hold, time: number): void {
+    this.ends.set(hold.id, Math.min(this.endOf(hold), time));
+  }
+
+  /** True only the first time, so that a hold is lifted once. */
+  claimLifting({ id }: Hold): boolean {
+    const isFirst = !this.lifted.has(id);
+    this.lifted.add(id);
+    return isFirst;
+  }
+
+  /** Until when a connection to the address may be held. A move that was reported done may not have spread yet. */
+  endAtAddress({ releases }: State): number {
+    return Math.max(-Infinity, ...releases.map(({ hold }) => this.endOf(hold)));
+  }
+
+  count(ms: number, closed: number): void {
+    const { heldMs = 0, closedConnections = 0 } = this.report;
+    this.report = { heldMs: heldMs + Math.round(ms), closedConnections: closedConnections + closed };
+  }
+}
