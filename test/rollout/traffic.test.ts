@@ -27,7 +27,7 @@ const sent = (split) => [
 
 function next(state, split, notes = [], now = 0) {
   const seen = new Seen(state, 0);
- for (const note of notes) seen.take(note);
+  for (const note of notes) seen.take(note);
   const router = { can: { weights: "percent" }, readLagMs: 0, lateMoveMs: 5000, read() {} };
   const times = { now, leasedAt: 0, sentAt: new Map(), wallTime: Date.parse(AT) };
   return decide({ goal: "run", state, config, router, routing: known(split), seen, ...times });
@@ -58,7 +58,9 @@ test("a share that has landed is journalled as seen, and a failed run then route
   const failed = [...sent(share(10)), moved, FAILED];
   const { entry } = next(after(...failed), share(10), canReturn);
   expect(entry).toMatchObject({ type: "switch-begun", purpose: "back", split: { [blue]: 100 } });
-  expect(routeStep.argsOf(next(after(...failed, entry), share(10), canReturn))).toMatchObject({ release: { id: blue } });
+  expect(routeStep.argsOf(next(after(...failed, entry), share(10), canReturn))).toMatchObject({
+    release: { id: blue },
+  });
 });
 
 test("an open send protects every release that it names, until it can no longer land", () => {

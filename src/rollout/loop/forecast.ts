@@ -58,7 +58,7 @@ export class Forecast {
           return;
         case "finish":
           this.record({ type: "finished", report: reportRun(view.state, runOf(view.state)), previous: null });
- return;
+          return;
         case "record":
           this.record(action.entry);
           this.actions.push({ action, words: describeRecord(view, action.entry, this.state) });

@@ -57,10 +57,10 @@ async function react(driver: Driver, reaction: Reaction): Promise<void> {
   switch (reaction.kind) {
     case "note":
       driver.seen.take(reaction);
- return;
+      return;
     case "warn":
       driver.world.emit({ type: "warning", message: reaction.message });
- return;
+      return;
     case "give-up":
       throw reaction.error;
     case "fail-run":

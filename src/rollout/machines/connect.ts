@@ -57,7 +57,5 @@ function claimMeanwhile(context: StepContext, blue: Release | undefined): void {
   const [machine] = blue?.ssh ? blue.machines : [];
   if (!blue || !machine) return;
   const { remote } = context.world;
-  overSsh(aside(context), blue, machine, BRIEFLY, (host, signal) => remote.claim(host, signal)).catch(
-    () => undefined,
-  );
+  overSsh(aside(context), blue, machine, BRIEFLY, (host, signal) => remote.claim(host, signal)).catch(() => undefined);
 }
