@@ -39,18 +39,21 @@ const OUTSIDE_WORLD = {
   message: "Use a contract.",
 };
 
+const ROLLOUT_FACE = {
+  regex: "^\\.\\./rollout/(?!index\\.js$|model/)",
+  message: "A command uses the model, and the rest of the rollout through rollout/index.ts.",
+};
+
 const importDirection = Object.entries(LAYERS).map(([layer, allowed]) => {
   const barred = Object.keys(LAYERS).filter((other) => other !== layer && !allowed.includes(other));
   const outward = {
     regex: `^(\\.\\./)+(${barred.join("|")})/`,
     message: "Imports point inward: see docs/architecture.md.",
   };
-  return {
-    files: [`src/${layer}/**`],
-    rules: {
-      "no-restricted-imports": ["error", { patterns: [outward, ...(PURE.includes(layer) ? [OUTSIDE_WORLD] : [])] }],
-    },
-  };
+  const patterns = [outward, PURE.includes(layer) && OUTSIDE_WORLD, layer === "commands" && ROLLOUT_FACE].filter(
+    Boolean,
+  );
+  return { files: [`src/${layer}/**`], rules: { "no-restricted-imports": ["error", { patterns }] } };
 });
 
 export default defineConfig(

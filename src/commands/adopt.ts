@@ -1,30 +1,9 @@
 // Accepting the address's present holder as live, after drift or a lost store.
-import { attention, CutoverError } from "../contracts/errors.js";
-import {
-  probeAdoptee,
-  requireRouting,
-  strand,
-  warnOfAdopted,
-  type Conclusion,
-  type Owner,
-  type Reader,
-} from "../rollout/index.js";
-import type { Adoptee } from "../rollout/model/entries.js";
-import {
-  addressOf,
-  certain,
-  findRelease,
-  holderOf,
-  isGoingBack,
-  label,
-  nameOf,
-  pauseOf,
-  releaseWithMachine,
-  withRole,
-} from "../rollout/model/queries.js";
+import { CutoverError } from "../contracts/errors.js";
+import { holderToAdopt, requireRouting, strand, warnOfAdopted, type Conclusion, type Owner } from "../rollout/index.js";
+import { holderOf, isGoingBack, label, nameOf, pauseOf, withRole } from "../rollout/model/queries.js";
 import { driftError, isAllOn } from "../rollout/model/routing.js";
 import { hasService } from "../rollout/model/service.js";
-import { holderIn } from "../rollout/model/split.js";
 import type { AddressRecord } from "../rollout/model/state.js";
 import { foreignAmong, straysAmong } from "../rollout/model/strays.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
@@ -55,32 +34,6 @@ async function endOpenRun(owner: Owner): Promise<void> {
     );
   }
   await owner.drive("settle");
-}
-
-/** Null where nobody has the address, or the live release does. */
-async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
-  const { state } = reader;
-  const routing = await requireRouting(reader);
-  const adopted = (machineId: string): Promise<Adoptee> =>
-    probeAdoptee(
-      reader,
-      addressOf(state),
-      machineId,
-      routing.machines.filter((id) => id !== machineId),
-    );
-  const owners = new Set(routing.machines.map((id) => releaseWithMachine(state, id)?.id));
-  const arePools = reader.world.router.can.weights === "percent";
-  if ((arePools ? routing.machines.length : owners.size) > 1) {
-    const hint = "Give one of them all the traffic at the balancer, and run `cutover adopt` again.";
-    throw attention("split-traffic", "Several releases share the traffic, and only one can be live.", hint);
-  }
-  if (routing.kind === "foreign") return adopted(routing.machineId);
-  const release = findRelease(state, holderIn(routing.split));
-  if (!release || release.role === "live") return null;
-  // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
-  return release.role === "condemned"
-    ? adopted(routing.machines[0] ?? certain(release.machines[0], "machine").id)
-    : release.id;
 }
 
 async function withWorkersTended(owner: Owner, outcome: Conclusion["outcome"]): Promise<Conclusion> {

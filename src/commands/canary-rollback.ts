@@ -1,43 +1,19 @@
 // `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import {
+  assertWorthwhile,
   chooseStandby,
-  probeProven,
-  probeStandby,
   refusal,
-  wasNoBetter,
   type Conclusion,
   type Owner,
   type Reader,
 } from "../rollout/index.js";
-import { isRamping, label, unprovenGreen, withRole } from "../rollout/model/queries.js";
+import { label, unprovenGreen, withRole } from "../rollout/model/queries.js";
 import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
 import { startRollback } from "./rollback.js";
 import { carryOn } from "./runs.js";
-
-async function assertWorthwhile(
-  reader: Reader,
-  failing: Release,
-  earlier: Release,
-  trouble: CutoverError,
-): Promise<void> {
-  // If that one fails too, the fault may well be in this runner's own network.
-  // An instance that has just lost an Elastic IP cannot be asked, and its run would not have asked it either.
-  const verdict = await probeStandby(reader, earlier, earlier.role === "standby");
-  if (!verdict.canServe) {
-    const which = earlier.role === "standby" ? "The standby" : "The live release";
-    throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
-  }
-  if (trouble.code === "requests-failing") {
-    if (await wasNoBetter(reader, earlier, failing)) throw refusal(`${label(earlier)} failed about as many.`);
-    return;
-  }
-  // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
-  if (!isRamping(reader.state) && (await probeProven(reader, failing)).kind === "passed")
-    throw refusal("At the address's IP, it passes the checks that it was proven with.");
-}
 
 /** Runs `goBack` under the lease, if the environment is still as the canary saw it, and says what came of it. */
 async function attempt(

@@ -9,12 +9,9 @@ import {
   outageOf,
   saveCertificates,
   troubleInside,
-  troubleWith,
-  troubleWithRequests,
   type Conclusion,
   type Findings,
   type Reader,
-  type Verdict,
 } from "../rollout/index.js";
 import { hasReached, hasTraffic, pauseOf, withRole } from "../rollout/model/queries.js";
 import { leftoversOf, reportOpenRun } from "../rollout/model/reports.js";
@@ -32,7 +29,7 @@ const TRIES = 3;
 type Answer = Conclusion &
   Partial<Pick<CanaryResult, "checks" | "drifted" | "interrupted">> & { strays?: CanaryResult["leftovers"] };
 
-async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResult["leftovers"]> {
+async function survey(reader: Reader, { verdict: { results } }: Findings): Promise<CanaryResult["leftovers"]> {
   const { world, state } = reader;
   const warn = (message: string): void => world.emit({ type: "warning", message });
   const expiry = results.find(({ certExpiresAt }) => certExpiresAt !== null)?.certExpiresAt;
@@ -52,12 +49,8 @@ async function survey(reader: Reader, { results }: Verdict): Promise<CanaryResul
 }
 
 /** Null where there is nothing that going back would mend. */
-async function act(
-  context: CommandContext,
-  reader: Reader,
-  found: Findings,
-  trouble: CutoverError | null,
-): Promise<Conclusion | null> {
+async function act(context: CommandContext, reader: Reader, found: Findings): Promise<Conclusion | null> {
+  const { trouble } = found;
   if (found.hasGoneBack) return finishGoingBack(context, reader.state);
   if (trouble?.code === "address-misplaced" && !reader.state.run) return undoLateMove(context, trouble);
   if (trouble?.code !== "checks-failed" && trouble?.code !== "requests-failing") return null;
@@ -103,7 +96,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     assertSecretsSet(config, "checks");
     const reader = context.reader(state, { isBrief: options.rollback });
     const found = await examineProduction(reader, host);
-    const trouble = troubleWith(found, state) ?? (await troubleWithRequests(reader, found));
+    const { trouble } = found;
     if (trouble && tries < TRIES && (await context.hasRunAdvanced(state))) continue;
 
     context.hasDrifted = found.misplaced !== null;
@@ -112,11 +105,11 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
       drifted: context.hasDrifted,
       interrupted: pauseOf(state.run) ? null : reportOpenRun(state),
     };
-    const acted = options.rollback ? await act(context, reader, found, trouble) : null;
+    const acted = options.rollback ? await act(context, reader, found) : null;
     if (!trouble) await saveCertificates(reader, found.serving);
     if (!trouble && options.rollback) await tendWorkers(context, state);
     const worst = trouble ?? (await lookInside(context, context.state ?? state, found.serving));
-    const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found.verdict);
+    const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found);
     return { ...(acted ?? (worst ? conclusionOf(worst) : { outcome: "healthy" })), ...fields, strays };
   }
 }

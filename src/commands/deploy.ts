@@ -5,23 +5,23 @@ import {
   assertHonoured,
   findDeath,
   findLoss,
-  machineInputs,
+  hasSameInputs,
+  tryInputs,
   type Conclusion,
   type Owner,
   type Reader,
   type World,
 } from "../rollout/index.js";
-import { layersBefore, releaseId } from "../rollout/model/layout.js";
 import { highestOrder } from "../rollout/model/order.js";
 import { greenOf, hasReached, pauseOf, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
 import { isBalancer } from "../rollout/model/shares.js";
-import { MACHINE, type Run, type RunOptions, type State } from "../rollout/model/state.js";
+import type { Run, RunOptions, State } from "../rollout/model/state.js";
 import { assertNoForeignMachines } from "../rollout/model/strays.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
-import { carryOn, clearAway, hasSameInputs, startRun } from "./runs.js";
+import { carryOn, clearAway, startRun } from "./runs.js";
 
 type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
 
@@ -73,16 +73,6 @@ export function isSuperseded({ emit }: World, state: State | null, { order }: Fl
   const message = `Nothing is deployed: --order ${order} is below ${later.order}, that of ${later.version ?? "a later release"}, which ${WHY_IT_COUNTS[later.because]}. To deploy it all the same, leave --order out.`;
   emit({ type: "warning", message });
   return true;
-}
-
-/** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
-async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
-  const { config, clock } = world;
-  if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
-  const { app, environment } = config;
-  const context = { app, environment, version, release: releaseId(state, clock.randomId(6)), outputs: {} };
-  await machineInputs(world, context);
-  await config.service?.login(context);
 }
 
 export async function isSameDeploy(reader: Reader, run: Run, version: string, flags: Flags): Promise<boolean> {

@@ -1,6 +1,13 @@
 import type { PromoteOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
-import { assertHonoured, assertNoData, type Conclusion, type Owner } from "../rollout/index.js";
+import {
+  assertHonoured,
+  assertNoData,
+  assertServing,
+  hasSameInputs,
+  type Conclusion,
+  type Owner,
+} from "../rollout/index.js";
 import { hasListedStacks } from "../rollout/model/layout.js";
 import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
 import type { Release, Run } from "../rollout/model/state.js";
@@ -8,7 +15,7 @@ import { fullVersion } from "../rollout/model/versions.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
-import { assertServing, carryOn, describeRun, hasSameInputs, startRun, waysToEnd } from "./runs.js";
+import { carryOn, describeRun, startRun, waysToEnd } from "./runs.js";
 
 function nothingToPromote(version: string | undefined, staged?: Release): CutoverError {
   const message = staged ? `What is staged is ${label(staged)}, not ${version ?? ""}.` : "No release is staged.";

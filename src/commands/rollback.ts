@@ -3,15 +3,14 @@ import type { RollbackOptions } from "../contracts/environment.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { RollbackResult } from "../contracts/results.js";
 import {
-  chooseTarget,
+  assertServing,
+  describeTarget,
+  findTarget,
   Forecast,
   isInPlay,
-  isSameAsLive,
   nothingToRollBackTo,
   openingFor,
   outageOf,
-  ownInputsOf,
-  probeStandby,
   remainingRequest,
   troubleUnderTraffic,
   withLimits,
@@ -19,18 +18,17 @@ import {
   type Conclusion,
   type Opening,
   type Owner,
-  type Reader,
   type RollbackRequest,
   type Target,
 } from "../rollout/index.js";
-import { label, nameOf, runOf, undecidedRun, withRole } from "../rollout/model/queries.js";
+import { runOf, undecidedRun, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
 import type { RunOptions, State } from "../rollout/model/state.js";
 import { fullVersion } from "../rollout/model/versions.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion, shortVersion } from "../system/versions.js";
 import { conclusionOf, type CommandContext } from "./command.js";
-import { assertServing, carryOn, clearAway, describeRun, startRun, Stopper, stopRun } from "./runs.js";
+import { carryOn, clearAway, describeRun, startRun, Stopper, stopRun } from "./runs.js";
 
 type Answer = Conclusion & Partial<Pick<RollbackResult, "rollback">>;
 
@@ -47,7 +45,7 @@ export async function rollback(
   const request = { version, from, currentConfig };
   const stop = { command: "rollback", forced: version !== undefined, keepFailed } as const;
   if (!before && from === undefined) throw nothingToRollBackTo();
-  if (before && options.dryRun) return dryRun(context, before, request, stop);
+  if (before && options.dryRun) return { outcome: "ok", rollback: await dryRun(context, before, request, stop) };
   if (!before || !isInPlay(before, request)) return notInPlay(context, request);
 
   const stopper = new Stopper(context, stop, (state) => openingFor(state, request).kind === "stop");
@@ -97,39 +95,17 @@ async function takeUp(
   return ended.error?.code === "drift" ? ended : startRollback(owner, opening.target, options);
 }
 
-/** A pipeline's on-failure step must not take a deploy that has undone itself for a reason to leave a healthy release. */
-async function hasFailedDeployUndoneItself(reader: Reader, request: RollbackRequest): Promise<boolean> {
-  const failedVersion = reader.state.lastRun?.failedVersion;
-  const live = withRole(reader.state, "live");
-  if (!live || !failedVersion || (request.version ?? request.from) !== undefined) return false;
-  if ((await outageOf(reader, live)) ?? (await workerTrouble(reader, live))) return false;
-  const message = `The last deploy, of ${failedVersion}, failed and left ${label(live)} live, which passes its checks. To go further back, run \`cutover rollback <version>\` or \`cutover rollback --from ${nameOf(live)}\`.`;
-  reader.world.emit({ type: "warning", message });
-  return true;
-}
-
-/** Null if there is nothing to do. A standby that is the live release over again is worth having only while it serves. */
-async function findTarget(reader: Reader, request: RollbackRequest): Promise<Target | null> {
-  const { state } = reader;
-  if (!isInPlay(state, request) || (await hasFailedDeployUndoneItself(reader, request))) return null;
-  const target = chooseTarget(state, request);
-  if (!target?.standby || request.version !== undefined || !isSameAsLive(state, target.past, request)) return target;
-  return (await probeStandby(reader, target.standby, false)).canServe
-    ? target
-    : chooseTarget(state, { ...request, withoutStandby: true });
-}
-
 /** The same decisions, with a forecast in the place of stopping the open run. */
 async function dryRun(
   context: CommandContext,
   state: State,
   request: RollbackRequest,
   stop: Omit<StopRequest, "by">,
-): Promise<Answer> {
+): Promise<RollbackResult["rollback"]> {
   const { world, signal } = context;
-  const onLive = (method: "abort" | "none"): Answer => ({
-    outcome: "ok",
-    rollback: { version: withRole(state, "live")?.version ?? null, method },
+  const onLive = (method: "abort" | "none"): RollbackResult["rollback"] => ({
+    version: withRole(state, "live")?.version ?? null,
+    method,
   });
   const reader = context.reader(state, { isBrief: true });
   const opening = openingFor(state, request);
@@ -150,15 +126,6 @@ async function dryRun(
   if (!remaining) return onLive(undecidedRun(state) ? "abort" : "none");
   const target = await findTarget({ ...reader, state: forecast.state }, remaining);
   return target ? describeTarget(reader, target, request) : onLive("none");
-}
-
-async function describeTarget(reader: Reader, { past, standby }: Target, request: RollbackRequest): Promise<Answer> {
-  const verdict = standby && (await probeStandby(reader, standby, false));
-  if (verdict?.canServe) return { outcome: "ok", rollback: { version: past.version, method: "standby" } };
-  if (verdict)
-    reader.world.emit({ type: "warning", message: `The standby ${label(past)} cannot serve: ${verdict.reason}.` });
-  const own = request.currentConfig || past.version === null ? null : await ownInputsOf(reader, past);
-  return { outcome: "ok", rollback: { version: past.version, method: "rebuild", inputs: own ? "own" : "current" } };
 }
 
 /** Ends a rollback that needs no run of its own, and does the clean-up that a stopped run has left. */

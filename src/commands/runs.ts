@@ -1,23 +1,12 @@
 // Starting a run, carrying an interrupted one on, and stopping one, be it interrupted or in another process.
-import { attention, CutoverError, messageOf } from "../contracts/errors.js";
+import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
-import {
-  observeRouting,
-  planMachine,
-  probeProven,
-  strand,
-  type Conclusion,
-  type Owner,
-  type Reader,
-  type World,
-} from "../rollout/index.js";
+import { assertServing, strand, type Conclusion, type Owner, type World } from "../rollout/index.js";
 import type { Entry } from "../rollout/model/entries.js";
-import { hasPassedNoReturn, label, pauseOf, runOf, withRole } from "../rollout/model/queries.js";
+import { hasPassedNoReturn, pauseOf, runOf, withRole } from "../rollout/model/queries.js";
 import { reportOpenRun, WAYS_ON } from "../rollout/model/reports.js";
-import { driftError } from "../rollout/model/routing.js";
-import { holderIn } from "../rollout/model/split.js";
-import type { Release, Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
+import type { Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
 import { settingsOf, type CommandContext } from "./command.js";
 
 const STANDARD_OPTIONS: RunOptions = {
@@ -107,33 +96,6 @@ export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">):
     await owner.record(strand({ state, config: world.config }, `Going back failed too. ${messageOf(error.cause)}`));
     await owner.drive("settle");
   }
-}
-
-/** Throws unless the address is on the live release and answers as it. Where the cloud will not say, the answer has to do. */
-export async function assertServing(reader: Reader): Promise<void> {
-  const { world, state } = reader;
-  const live = withRole(state, "live");
-  const routing = await observeRouting(reader);
-  const drift = driftError(state, routing);
-  if (drift) throw drift;
-  if (routing.kind === "unknown")
-    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
-  const holder = holderIn(routing.kind === "known" ? routing.split : state.traffic.seen);
-  const verdict = live && holder === live.id ? await probeProven(reader, live) : null;
-  if (verdict?.kind === "passed") return;
-  const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
-  throw attention(
-    "not-serving",
-    message,
-    "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
-  );
-}
-
-/** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
-export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
-  return (
-    release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
-  );
 }
 
 /** Owners that are about to start a run, or to resume one. */

@@ -251,7 +251,7 @@ export const PLANTED_BUGS = {
   },
   "an app's replies reach the journal": {
     breaks: /promise 10/,
-    file: "src/rollout/health/probe.ts",
+    file: "src/rollout/health/round.ts",
     from: "quotes: quotesOf(verdict)",
     to: "quotes: []",
   },
@@ -390,7 +390,7 @@ export const PLANTED_BUGS = {
   "a rollback after a failed deploy goes further": {
     breaks: /left a healthy release/,
     focus: { start: "replaced", turns: [run("deploy", "shy"), run("rollback")] },
-    file: "src/commands/rollback.ts",
+    file: "src/rollout/health/rollback-target.ts",
     from: "if (!live || !failedVersion ||",
     to: "if (true ||",
   },

@@ -8,16 +8,10 @@ import { isAllOn } from "../model/routing.js";
 import type { Release } from "../model/state.js";
 import { readRouting } from "../traffic/routing.js";
 import { aside, type Reader } from "../world.js";
-import {
-  probeAddress,
-  probeForAny,
-  probeForFault,
-  probeKnownMachines,
-  wasNotAsked,
-  type TrafficRound,
-  type Verdict,
-} from "./probe.js";
+import { probeAddress, type TrafficRound } from "./probe-address.js";
+import { probeForAny, probeForFault, probeKnownMachines } from "./probe-machines.js";
 import { anyAnswerAt, suiteFor, type CheckSuite } from "./proof.js";
+import { wasNotAsked, type Verdict } from "./round.js";
 
 /** A question that is asked beside the rounds, which do not wait long for it. Its answer counts in the round in which it comes. */
 class SideQuestion<Answer> {

@@ -1,5 +1,6 @@
 // What a canary sees of production, by today's checks through the address. It takes no lock, and changes nothing.
 import { attention, type CutoverError } from "../../contracts/errors.js";
+import { refusal } from "../loop/decision/rollback.js";
 import { BRIEF_MS } from "../loop/limits.js";
 import {
   findRelease,
@@ -22,11 +23,13 @@ import type { Reader } from "../world.js";
 import { Attribution } from "./attribution.js";
 import { domainTrouble, fleetTrouble } from "./hidden-faults.js";
 import { machineTrouble } from "./inspection.js";
-import { firstPass, probeAddress, type Verdict } from "./probe.js";
+import { probeAddress, probeProven } from "./probe-address.js";
+import { probeStandby } from "./probe-machines.js";
 import { previewed } from "./proof.js";
-import { troubleUnderTraffic } from "./requests/recent.js";
+import { troubleUnderTraffic, wasNoBetter } from "./requests/recent.js";
+import { firstPass, type Verdict } from "./round.js";
 
-export interface Findings {
+interface Sighting {
   /** The release that should be answering. */
   serving: Release;
   verdict: Verdict;
@@ -48,7 +51,7 @@ async function lookAtSplit(
   reader: Reader,
   green: Release,
   blue: Release,
-): Promise<Pick<Findings, "serving" | "verdict">> {
+): Promise<Pick<Sighting, "serving" | "verdict">> {
   const attribution = new Attribution(green, 4 * BRIEF_MS);
   const { blue: blues, verdict } = await firstPass(reader, async () => {
     const round = await attribution.sharedRound(reader, blue, reader.world.config);
@@ -57,7 +60,18 @@ async function lookAtSplit(
   return { serving: blues ? blue : green, verdict };
 }
 
+export interface Findings extends Sighting {
+  /** What is wrong with where the address is, with the checks or with the real requests, whichever comes first. */
+  trouble: CutoverError | null;
+}
+
+/** With `host`, the checks go to that name by way of DNS, and not to the address's IP. */
 export async function examineProduction(reader: Reader, host: string | undefined): Promise<Findings> {
+  const seen = await lookThroughAddress(reader, host);
+  return { ...seen, trouble: troubleWith(seen, reader.state) ?? (await troubleWithRequests(reader, seen)) };
+}
+
+async function lookThroughAddress(reader: Reader, host: string | undefined): Promise<Sighting> {
   const { world, state } = reader;
   const routing = await observeRouting(reader);
   if (routing.kind === "unknown")
@@ -81,7 +95,7 @@ export async function examineProduction(reader: Reader, host: string | undefined
   return { serving, verdict, hasGoneBack, misplaced: addressTrouble(state, routing) };
 }
 
-export function troubleWith({ serving, verdict, misplaced }: Findings, state: State): CutoverError | null {
+function troubleWith({ serving, verdict, misplaced }: Sighting, state: State): CutoverError | null {
   if (misplaced) return misplaced;
   if (verdict.kind !== "passed") {
     const hint = state.run ? "Run `cutover abort` or `cutover rollback`." : "Run `cutover rollback`, or deploy a fix.";
@@ -100,7 +114,7 @@ export function troubleWith({ serving, verdict, misplaced }: Findings, state: St
 }
 
 /** For a release that passes its checks. While two share the traffic, that is green. */
-export function troubleWithRequests(reader: Reader, { serving }: Findings): Promise<CutoverError | null> {
+function troubleWithRequests(reader: Reader, { serving }: Sighting): Promise<CutoverError | null> {
   const back = reader.state.run ? "`cutover abort`" : "`cutover rollback`";
   return troubleUnderTraffic(reader, serving, `See why with \`cutover logs\`. Then run ${back}, or deploy a fix.`);
 }
@@ -112,4 +126,26 @@ export async function troubleInside(reader: Reader, { id }: Release): Promise<Cu
   for (const look of [fleetTrouble, machineTrouble, domainTrouble])
     if (serving) trouble ??= await look(reader, serving);
   return trouble;
+}
+
+export async function assertWorthwhile(
+  reader: Reader,
+  failing: Release,
+  earlier: Release,
+  trouble: CutoverError,
+): Promise<void> {
+  // If that one fails too, the fault may well be in this runner's own network.
+  // An instance that has just lost an Elastic IP cannot be asked, and its run would not have asked it either.
+  const verdict = await probeStandby(reader, earlier, earlier.role === "standby");
+  if (!verdict.canServe) {
+    const which = earlier.role === "standby" ? "The standby" : "The live release";
+    throw refusal(`${which} ${label(earlier)} does not pass from here either: ${verdict.reason}.`);
+  }
+  if (trouble.code === "requests-failing") {
+    if (await wasNoBetter(reader, earlier, failing)) throw refusal(`${label(earlier)} failed about as many.`);
+    return;
+  }
+  // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
+  if (!isRamping(reader.state) && (await probeProven(reader, failing)).kind === "passed")
+    throw refusal("At the address's IP, it passes the checks that it was proven with.");
 }

@@ -11,8 +11,9 @@ import { label, nameOf, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { withGrace, type Progress } from "../world.js";
 import { whileInspecting } from "./inspection.js";
-import { firstPass, probeMachines, rejection, type Verdict } from "./probe.js";
+import { probeMachines } from "./probe-machines.js";
 import { lastingSuite, needsSealing, proofFor, sealedForm, suiteFor, type CheckSuite } from "./proof.js";
+import { firstPass, rejection, type Verdict } from "./round.js";
 
 /** The release has passed at its own address since the traffic last moved. */
 export const CHECKED = fact("traffic-moved");

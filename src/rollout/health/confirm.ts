@@ -18,8 +18,9 @@ import { withLimits, type Progress, type Reader } from "../world.js";
 import { fleetTrouble } from "./hidden-faults.js";
 import { workerTrouble } from "./inspection.js";
 import { trafficFailure, type Rounds } from "./monitor.js";
-import { firstPass, probeAddress } from "./probe.js";
+import { probeAddress } from "./probe-address.js";
 import { previewed } from "./proof.js";
+import { firstPass } from "./round.js";
 
 export const CONFIRMED = fact("traffic-moved", "new-run", "doubt");
 /** It is known to be this release that answers at the address, and not another of its version. */

@@ -7,8 +7,10 @@ import type { Release } from "../model/state.js";
 import { pointsAtAddress } from "../service/certificates.js";
 import { readRouting } from "../traffic/routing.js";
 import type { Reader } from "../world.js";
-import { firstPass, probeAddress, probeForAny, probeMachines, wasNotAsked } from "./probe.js";
+import { probeAddress } from "./probe-address.js";
+import { probeForAny, probeMachines } from "./probe-machines.js";
 import { anyAnswerAt, suiteFor } from "./proof.js";
+import { firstPass, wasNotAsked } from "./round.js";
 
 /** Where every machine fails at its own address, it is this runner that cannot reach them. */
 async function failureAmong(reader: Reader, live: Release): Promise<string | undefined> {

@@ -12,8 +12,9 @@ import type { Release } from "../model/state.js";
 import type { MoveStatus } from "../traffic/sender.js";
 import { aside, withSignal, type Reader } from "../world.js";
 import { Attribution, type AttributedRound } from "./attribution.js";
-import { probeTraffic, rejection, type TrafficRound, type Verdict } from "./probe.js";
+import { probeTraffic, type TrafficRound } from "./probe-address.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
+import { rejection, type Verdict } from "./round.js";
 
 const SHORTEST_PAUSE_MS = 50;
 /** The pause before the round that settles it, once `maxOutage` is used up. */

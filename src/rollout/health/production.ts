@@ -3,12 +3,16 @@ import { attention, CutoverError } from "../../contracts/errors.js";
 import { fact, rememberAs } from "../loop/seen.js";
 import { defineStep } from "../loop/step.js";
 import { label, withRole } from "../model/queries.js";
+import { driftError } from "../model/routing.js";
+import { holderIn } from "../model/split.js";
 import type { Proof, Release } from "../model/state.js";
+import { observeRouting } from "../traffic/routing.js";
 import type { Reader } from "../world.js";
 import { workerTrouble } from "./inspection.js";
-import { firstPass, probeProven, probeTraffic, quotesOf } from "./probe.js";
+import { probeProven, probeTraffic } from "./probe-address.js";
 import { previewed, proofFor, proofOf, suiteFor, type CheckSuite } from "./proof.js";
 import { troubleUnderTraffic } from "./requests/recent.js";
+import { firstPass, quotesOf } from "./round.js";
 
 /** What was wrong with production at the last look, or null. */
 export const PRODUCTION_TROUBLE = fact<CutoverError | null>("new-run");
@@ -72,3 +76,23 @@ export const checkHolderStep = defineStep<{ release: Release }, Proof | null>({
   describe: () => null,
   predict: (_, { config }) => ({ found: proofOf(config) }),
 });
+
+/** Throws unless the address is on the live release and answers as it. Where the cloud will not say, the answer has to do. */
+export async function assertServing(reader: Reader): Promise<void> {
+  const { world, state } = reader;
+  const live = withRole(state, "live");
+  const routing = await observeRouting(reader);
+  const drift = driftError(state, routing);
+  if (drift) throw drift;
+  if (routing.kind === "unknown")
+    world.emit({ type: "warning", message: `Could not ask who has the address: ${routing.error.message}` });
+  const holder = holderIn(routing.kind === "known" ? routing.split : state.traffic.seen);
+  const verdict = live && holder === live.id ? await probeProven(reader, live) : null;
+  if (verdict?.kind === "passed") return;
+  const message = `The address does not serve ${live ? label(live) : "any release"}: ${verdict?.reason ?? "it is not assigned to it"}.`;
+  throw attention(
+    "not-serving",
+    message,
+    "Replace it with `cutover deploy <version>`, or go further back with `cutover rollback <version>`.",
+  );
+}

@@ -17,8 +17,9 @@ import { aside, withSignal, type Progress } from "../world.js";
 import { whileInspecting } from "./inspection.js";
 import { afterJudgement, type Judgement } from "./judgement.js";
 import { trafficFailure } from "./monitor.js";
-import { probeProven, wasNotAsked } from "./probe.js";
+import { probeProven } from "./probe-address.js";
 import { Judge } from "./requests/judge.js";
+import { wasNotAsked } from "./round.js";
 
 /** The release has been through the whole watch. */
 export const WATCHED = fact("traffic-moved", "doubt");

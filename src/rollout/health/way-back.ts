@@ -10,8 +10,9 @@ import { label, nameOf } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import { failedAtLast, passed } from "./check.js";
-import { probeForAny, probeStandby, quotesOf } from "./probe.js";
+import { probeForAny, probeStandby } from "./probe-machines.js";
 import { suiteFor } from "./proof.js";
+import { quotesOf } from "./round.js";
 
 export const CAN_RETURN = fact("traffic-moved");
 export const STANDBY_CHECKED = fact("new-run");

@@ -1,7 +1,7 @@
 // What a command says of its run: when that has ended, and when it has to be left open with traffic in play.
 import { CutoverError } from "../../contracts/errors.js";
 import { isDoneWithin } from "../../system/deadline.js";
-import { probeProven } from "../health/probe.js";
+import { probeProven } from "../health/probe-address.js";
 import { discardSealed } from "../machines/sealed.js";
 import {
   describeSplit,

@@ -1,13 +1,17 @@
 // Servers that cutover did not build. It sends them traffic and checks them, and never destroys them.
+import { attention } from "../../contracts/errors.js";
 import type { Address } from "../../contracts/platform.js";
 import { isVersion } from "../../system/versions.js";
-import { targetAt } from "../health/probe.js";
 import { needsSealing, plainCheck, proofOf, sealedForm } from "../health/proof.js";
+import { targetAt } from "../health/round.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, record } from "../loop/step.js";
 import type { Adoptee } from "../model/entries.js";
 import { releaseId } from "../model/layout.js";
+import { addressOf, certain, findRelease, releaseWithMachine } from "../model/queries.js";
+import { holderIn } from "../model/split.js";
 import type { Release } from "../model/state.js";
+import { requireRouting } from "../traffic/routing.js";
 import type { Reader } from "../world.js";
 import { statusesOf } from "./locate.js";
 import { sealOrWarn } from "./sealed.js";
@@ -60,3 +64,29 @@ export const lookForAdoptedStep = defineStep<{ release: Release }, { isGone: boo
   describe: () => null,
   predict: () => ({ found: { isGone: false } }),
 });
+
+/** Null where nobody has the address, or the live release does. */
+export async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
+  const { state } = reader;
+  const routing = await requireRouting(reader);
+  const adopted = (machineId: string): Promise<Adoptee> =>
+    probeAdoptee(
+      reader,
+      addressOf(state),
+      machineId,
+      routing.machines.filter((id) => id !== machineId),
+    );
+  const owners = new Set(routing.machines.map((id) => releaseWithMachine(state, id)?.id));
+  const arePools = reader.world.router.can.weights === "percent";
+  if ((arePools ? routing.machines.length : owners.size) > 1) {
+    const hint = "Give one of them all the traffic at the balancer, and run `cutover adopt` again.";
+    throw attention("split-traffic", "Several releases share the traffic, and only one can be live.", hint);
+  }
+  if (routing.kind === "foreign") return adopted(routing.machineId);
+  const release = findRelease(state, holderIn(routing.split));
+  if (!release || release.role === "live") return null;
+  // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
+  return release.role === "condemned"
+    ? adopted(routing.machines[0] ?? certain(release.machines[0], "machine").id)
+    : release.id;
+}

@@ -1,7 +1,7 @@
 // Destroying a condemned release's stacks, or a shared one. The decision has just seen who has the address.
 import { CutoverError } from "../../contracts/errors.js";
 import { persistently } from "../../system/deadline.js";
-import { isAnsweredBy } from "../health/probe.js";
+import { isAnsweredBy } from "../health/probe-address.js";
 import { leaveStack } from "../loop/decision/failure.js";
 import { fact, rememberAs } from "../loop/seen.js";
 import { defineStep, record, type StepContext } from "../loop/step.js";

@@ -3,8 +3,8 @@ import type { Check, CheckTarget, ReadyGate, StackContext } from "../../contract
 import { CutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
-import { quotesOf, targetAt, verdictOf } from "../health/probe.js";
 import { plainCheck } from "../health/proof.js";
+import { quotesOf, targetAt, verdictOf } from "../health/round.js";
 import { defineStep } from "../loop/step.js";
 import type { Entry } from "../model/entries.js";
 import { layersBefore } from "../model/layout.js";

@@ -289,3 +289,10 @@ function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"]
   }
   return replaceIn(own.inputs, replacements);
 }
+
+/** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
+export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
+  return (
+    release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
+  );
+}

@@ -8,15 +8,15 @@ import { isCounted } from "../health/requests/meter.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, warn, type Reaction } from "../loop/step.js";
 import type { Known } from "../loop/view.js";
-import { releaseId } from "../model/layout.js";
+import { layersBefore, releaseId } from "../model/layout.js";
 import { withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
-import type { State } from "../model/state.js";
+import { MACHINE, type State } from "../model/state.js";
 import { assertNoForeignMachines, straysAmong } from "../model/strays.js";
 import { assertDomainExists } from "../service/certificates.js";
 import { warnOfAdopted } from "../service/warnings.js";
 import type { Reader, World } from "../world.js";
-import { assertProjects } from "./inputs.js";
+import { assertProjects, machineInputs } from "./inputs.js";
 import { SWEPT } from "./strays.js";
 
 export const PREFLIGHT_PASSED = fact("new-run");
@@ -74,7 +74,7 @@ export function assertHonoured(world: World): void {
 }
 
 /** Creates nothing. Returns the environment's machines. */
-export async function checkPlatform(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
+async function checkPlatform(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
   const { compute, router, engine, emit } = world;
   const engineIsReady = engine.preflight(signal);
   // It is awaited last, because the platform's errors say more.
@@ -117,4 +117,23 @@ function warnOfUnlistedStacks({ config, state }: Known): Reaction[] {
         `The shared stack "${name}" has left the config, and stays as it is. Deploy with --allow-delete to destroy it.`,
       ),
     );
+}
+
+/** The same checks for `cutover plan`. `stored` is null for an environment that has never been written to. */
+export async function preflightForPlan(reader: Reader, stored: State | null, version: string): Promise<void> {
+  const { world, state, signal } = reader;
+  await assertProjects(world);
+  await world.keyring.passphrase();
+  await checkPlatform(world, stored, signal);
+  await tryQueries(reader, releaseId(state, "000000"), version);
+}
+
+/** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
+export async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
+  const { config, clock } = world;
+  if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
+  const { app, environment } = config;
+  const context = { app, environment, version, release: releaseId(state, clock.randomId(6)), outputs: {} };
+  await machineInputs(world, context);
+  await config.service?.login(context);
 }

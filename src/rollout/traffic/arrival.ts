@@ -1,7 +1,7 @@
 // Finding out whether the traffic has arrived after a move, with a cloud whose reads lag and may fail.
 import type { MoveAnswer } from "../../contracts/platform.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
-import { probeTraffic } from "../health/probe.js";
+import { probeTraffic } from "../health/probe-address.js";
 import { suiteFor } from "../health/proof.js";
 import type { StepContext } from "../loop/step.js";
 import { holderOf } from "../model/queries.js";

@@ -4,7 +4,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { containsSecret } from "../../system/secrets.js";
-import { isAnsweredBy } from "../health/probe.js";
+import { isAnsweredBy } from "../health/probe-address.js";
 import { suiteFor, type CheckSuite } from "../health/proof.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";

@@ -2,7 +2,7 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { MoveAnswer, Router, RouteRequest } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
-import { probeAddress } from "../health/probe.js";
+import { probeAddress } from "../health/probe-address.js";
 import { suiteFor } from "../health/proof.js";
 import type { StepContext } from "../loop/step.js";
 import { addressStackName } from "../model/layout.js";

@@ -1,7 +1,7 @@
 // Waiting until a release that has lost the traffic can get no more requests.
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
-import { probeTraffic } from "../health/probe.js";
+import { probeTraffic } from "../health/probe-address.js";
 import { suiteFor } from "../health/proof.js";
 import { fact, forget, remember } from "../loop/seen.js";
 import { defineStep } from "../loop/step.js";

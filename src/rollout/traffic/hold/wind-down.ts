@@ -3,7 +3,7 @@ import { messageOf } from "../../../contracts/errors.js";
 import type { WindDownOrder } from "../../../contracts/remote.js";
 import { after, byDeadline } from "../../../system/deadline.js";
 import { formatDuration } from "../../../system/durations.js";
-import { probeAddress } from "../../health/probe.js";
+import { probeAddress } from "../../health/probe-address.js";
 import { suiteFor } from "../../health/proof.js";
 import { fact, remember } from "../../loop/seen.js";
 import { defineStep, type StepContext } from "../../loop/step.js";

@@ -1,0 +1,173 @@
+// Rounds of checks at a release's own machines, and which machine's verdict stands for the release.
+import type { CheckTarget, Connection } from "../../contracts/config.js";
+import { CutoverError, messageOf } from "../../contracts/errors.js";
+import type { Machine, MachineStatus } from "../../contracts/platform.js";
+import { formatDuration } from "../../system/durations.js";
+import { asCreated, causeOfDeath, locate } from "../machines/locate.js";
+import { originOf } from "../model/reports.js";
+import type { Release } from "../model/state.js";
+import type { Reader } from "../world.js";
+import { suiteFor, type CheckSuite } from "./proof.js";
+import {
+  firstPass,
+  hasOnlyTimedOut,
+  roundBesideHold,
+  runRound,
+  targetAt,
+  unprobed,
+  wasNotAsked,
+  type Verdict,
+} from "./round.js";
+import { enterTunnel, isCheckedOverSsh } from "./tunnel.js";
+
+/** A round trip this long may be what has made a check time out. */
+const SLOW_SSH_MS = 1000;
+
+function lastSeenAt({ host, port }: Machine, direct: Connection): string {
+  return host === null ? "" : ` (it was at ${originOf(direct.protocol, host, port ?? direct.port)})`;
+}
+
+/** A round that fails counts only if SSH still answers promptly after it, since a dead connection fails every check too. */
+async function roundOverSsh(
+  reader: Reader,
+  release: Release,
+  machine: Machine,
+  target: CheckTarget,
+  suite: CheckSuite,
+  limitMs = Infinity,
+): Promise<Verdict> {
+  const enter = (): ReturnType<typeof enterTunnel> => enterTunnel(reader, release, machine, target, limitMs);
+  const withoutSsh = async (sshFault: CutoverError): Promise<Verdict> => {
+    // This runner may be shut out there, so only a pass says anything. A proven release needs none, and is not kept waiting.
+    const mayBeOpen = reader.world.compute.admitsRunners === true || !release.closedDoors?.includes("port");
+    const direct = mayBeOpen && !release.proven && (await runRound(reader, target, suite, limitMs));
+    return direct && direct.kind === "passed"
+      ? direct
+      : { ...unprobed("unknown", sshFault.message.replace(/\.$/, "")), sshFault };
+  };
+  const entrance = await enter();
+  if (entrance instanceof CutoverError) return withoutSsh(entrance);
+  // The request names the machine as it would without the tunnel.
+  const host = target.host ?? target.url.replace(/^\w+:\/\//, "");
+  const verdict = await runRound(
+    reader,
+    targetAt({ ...target, host }, entrance, { version: target.version, via: target.via }),
+    suite,
+    limitMs,
+  );
+  if (verdict.kind === "passed") return verdict;
+  const askedAt = reader.world.clock.now();
+  const again = await enter();
+  if (again instanceof CutoverError) return withoutSsh(again);
+  const wasSlow = reader.world.clock.now() - askedAt > SLOW_SSH_MS && hasOnlyTimedOut(verdict);
+  if (again.port === entrance.port && !wasSlow) return verdict;
+  return withoutSsh(
+    new CutoverError("ssh-unreachable", `SSH to machine ${machine.id} was cut or slow during its checks.`),
+  );
+}
+
+async function probeMachine(
+  reader: Reader,
+  release: Release,
+  machine: Machine,
+  locating: Promise<MachineStatus> | undefined,
+  suite: CheckSuite,
+  limitMs?: number,
+): Promise<Verdict> {
+  const { version, hold } = release;
+  let status: MachineStatus;
+  try {
+    status = (await locating) ?? asCreated(machine);
+  } catch (error) {
+    reader.signal.throwIfAborted();
+    // Elsewhere an address from an earlier look may be a stranger's by now.
+    if (!reader.world.compute.keepsOwnAddress || machine.host === null)
+      return unprobed("unknown", messageOf(error).replace(/\.$/, ""));
+    status = asCreated(machine);
+  }
+  const death = causeOfDeath(machine, status);
+  if (death) return unprobed("dead", death + lastSeenAt(machine, suite.endpoint.direct));
+  if (status.state !== "running") return unprobed("failed", `machine ${machine.id} is still starting`);
+  if (status.host === null) return unprobed("unreachable", `machine ${machine.id} has no address of its own`);
+  const place = { host: status.host, port: status.port ?? machine.port };
+  const target = targetAt(suite.endpoint.direct, place, { version, via: "machine" });
+  const isOverSsh = isCheckedOverSsh(reader, release);
+  const verdict = isOverSsh
+    ? await roundOverSsh(reader, release, machine, target, suite, limitMs)
+    : await roundBesideHold(reader, target, suite, () => reader.holds.endOf(hold), limitMs);
+  if (verdict.kind === "passed" || verdict.sshFault) return verdict;
+  const where = `machine ${machine.id} at ${target.url}${isOverSsh ? ", through SSH" : ""}`;
+  if (!verdict.wasHeld) return { ...verdict, reason: `${verdict.reason} (${where})` };
+  return unprobed(
+    "unreachable",
+    `machine ${machine.id} may hold new connections for ${formatDuration(reader.holds.leftMs(hold))} more`,
+  );
+}
+
+/** The verdict whose kind comes first in `order`, with its machine. */
+async function probeEach(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  order: Verdict["kind"][],
+  statuses: (Promise<MachineStatus> | undefined)[] = locate(reader, release.machines),
+  limitMs?: number,
+): Promise<Verdict & { machine?: Machine }> {
+  const verdicts = await Promise.all(
+    release.machines.map(async (machine, index) => ({
+      ...(await probeMachine(reader, release, machine, statuses[index], suite, limitMs)),
+      machine,
+    })),
+  );
+  const [first] = order.flatMap((kind) => verdicts.filter((one) => one.kind === kind));
+  return first ?? unprobed("fatal", "it has no machines to check");
+}
+
+const WORST_FIRST: Verdict["kind"][] = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"];
+
+/** Every machine has to pass. */
+export function probeMachines(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
+  return probeEach(reader, release, suite, WORST_FIRST);
+}
+
+/** The same with no lookup. A machine that has no status is where it was created. */
+export function probeKnownMachines(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  statuses: (MachineStatus | null)[],
+  limitMs: number,
+): Promise<Verdict> {
+  const known = statuses.map((status) => (status ? Promise.resolve(status) : undefined));
+  return probeEach(reader, release, suite, WORST_FIRST, known, limitMs);
+}
+
+/** For going back, where one machine that can take the address is enough. */
+export function probeForAny(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+): Promise<Verdict & { machine?: Machine }> {
+  return probeEach(reader, release, suite, ["passed", "unreachable", "unknown", "failed", "fatal", "dead"]);
+}
+
+/** Whether some machine that a balancer may still send requests to fails them. A dead one counts only if all are. */
+export function probeForFault(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
+  return probeEach(reader, release, suite, ["fatal", "failed", "passed", "unreachable", "unknown", "dead"]);
+}
+
+/**
+ * One passing round at any of its machines. An instance that has just lost an Elastic IP has no address for a while, and
+ * the cloud may not say where a machine is. Unless it `mustAnswer`, having been proven then has to do. It always
+ * does where only SSH is lacking, which the way back does not depend on.
+ */
+export async function probeStandby(
+  reader: Reader,
+  standby: Release,
+  mustAnswer: boolean,
+): Promise<Verdict & { machine?: Machine; canServe: boolean }> {
+  const suite = await suiteFor(reader, standby);
+  const verdict = await firstPass(reader, () => probeForAny(reader, standby, suite));
+  const isExcused = wasNotAsked(verdict) && (!mustAnswer || verdict.sshFault !== undefined);
+  return { ...verdict, canServe: verdict.kind === "passed" || isExcused };
+}
