@@ -79,5 +79,14 @@ export default defineConfig(
     },
   },
   importDirection,
+  {
+    files: ["src/rollout/*/decide/**", "src/rollout/model/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        { selector: ":function[async=true]", message: "The decision and the model are pure." },
+      ],
+    },
+  },
   { files: ["test/**"], languageOptions: { globals: globals.jest } },
 );

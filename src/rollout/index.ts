@@ -5,7 +5,7 @@ export { assertServing, outageOf } from "./health/production.js";
 export { troubleUnderTraffic } from "./health/requests/recent.js";
 export { describeTarget, findTarget } from "./health/rollback-target.js";
 export { withDeadlines } from "./loop/deadlines.js";
-export { strand } from "./loop/decision/failure.js";
+export { strand } from "./loop/decide/failure.js";
 export {
   chooseStandby,
   isInPlay,
@@ -17,7 +17,7 @@ export {
   type Opening,
   type RollbackRequest,
   type Target,
-} from "./loop/decision/rollback.js";
+} from "./loop/decide/rollback.js";
 export { newestFailure, reasonInFull } from "./loop/diagnostics.js";
 export { Forecast, type Foreseen } from "./loop/forecast.js";
 export { withLease, type Owner } from "./loop/owner.js";
@@ -25,12 +25,12 @@ export { previewStacks } from "./loop/preview.js";
 export { isStoreFault } from "./loop/session.js";
 export type { Conclusion } from "./loop/step.js";
 export { holderToAdopt } from "./machines/adopted.js";
+export { dueReleases } from "./machines/decide/retire.js";
 export { warnOfOpenDoors } from "./machines/doors.js";
 export { hasSameInputs } from "./machines/inputs.js";
 export { findDeath, findLoss } from "./machines/locate.js";
 export { assertHonoured, preflightForPlan, tryInputs } from "./machines/preflight.js";
 export { reportRelease } from "./machines/report.js";
-export { dueReleases } from "./machines/retire.js";
 export { blame, hostOf, learnSecrets } from "./machines/ssh.js";
 export { findStrays } from "./machines/strays.js";
 export { saveCertificates } from "./service/certificates.js";

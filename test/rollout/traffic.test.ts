@@ -1,5 +1,5 @@
 // Traffic as a split: what the fold and the decision make of it, and which reads of it are believed.
-import { decide } from "../../src/rollout/loop/decision/decide.js";
+import { decide } from "../../src/rollout/loop/decide/life-cycle.js";
 import { driftError } from "../../src/rollout/model/routing.js";
 import { remember, Seen } from "../../src/rollout/loop/seen.js";
 import { ledger } from "../../src/rollout/model/ledger.js";

@@ -11,7 +11,7 @@ import { systemClock } from "../../src/system/clock.js";
 const sums = {
   fold: (sum, entry) => (sum ?? 0) + entry,
   isCheckpoint: () => false,
-  upgradeState: (sum) => sum * 1000,
+  upgradeState: (sum, _, format) => (format === 1 ? sum * 1000 : sum),
   upgradeEntry: (entry) => entry * 10,
 };
 

@@ -1,6 +1,6 @@
 // What a canary sees of production, by today's checks through the address. It takes no lock, and changes nothing.
 import { attention, type CutoverError } from "../../contracts/errors.js";
-import { refusal } from "../loop/decision/rollback.js";
+import { refusal } from "../loop/decide/rollback.js";
 import { BRIEF_MS } from "../loop/limits.js";
 import {
   findRelease,

@@ -1,6 +1,6 @@
 // What a rollback can go back to, where that depends on how the releases answer now.
 import type { RollbackResult } from "../../contracts/results.js";
-import { chooseTarget, isInPlay, isSameAsLive, type RollbackRequest, type Target } from "../loop/decision/rollback.js";
+import { chooseTarget, isInPlay, isSameAsLive, type RollbackRequest, type Target } from "../loop/decide/rollback.js";
 import { ownInputsOf } from "../machines/inputs.js";
 import { label, nameOf, withRole } from "../model/queries.js";
 import type { Reader } from "../world.js";

@@ -7,7 +7,7 @@ import type { State } from "../model/state.js";
 import type { Holds } from "../traffic/hold/holds.js";
 import { Sender } from "../traffic/sender.js";
 import { newReader, type Reader, type World } from "../world.js";
-import { causeForHurry, type HurryCause } from "./decision/urgency.js";
+import { causeForHurry, type HurryCause } from "./decide/urgency.js";
 import { Diagnostics } from "./diagnostics.js";
 import { BRIEF_MS, FULL_LIMITS, graceFrom, waitUpTo, type Hurry, type Limits } from "./limits.js";
 import { Seen } from "./seen.js";

@@ -9,7 +9,7 @@ import type { Split } from "../model/split.js";
 import type { State } from "../model/state.js";
 import { addressCallHash } from "../traffic/address.js";
 import type { Reader } from "../world.js";
-import { decide } from "./decision/decide.js";
+import { decide } from "./decide/life-cycle.js";
 import { STEP_LIMIT } from "./loop.js";
 import { Seen } from "./seen.js";
 import type { Action, Step } from "./step.js";

@@ -2,8 +2,8 @@
 import type { HookContext, HookName, HookReason, Outputs } from "../../contracts/config.js";
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import { isDoneWithin } from "../../system/deadline.js";
-import { outputsOf } from "../machines/inputs.js";
 import { reportRelease } from "../machines/report.js";
+import { outputsOf } from "../machines/stack-context.js";
 import { layersBefore, layersOf } from "../model/layout.js";
 import { certain, findRelease, withRole } from "../model/queries.js";
 import { urlOf } from "../model/reports.js";

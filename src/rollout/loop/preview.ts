@@ -2,8 +2,9 @@
 import { CutoverError } from "../../contracts/errors.js";
 import type { StackPreview } from "../../contracts/results.js";
 import { createStep } from "../machines/create.js";
-import { planLayer, type Subject } from "../machines/inputs.js";
+import { planLayer } from "../machines/inputs.js";
 import { assertNoVariableLost } from "../machines/lost-variables.js";
+import type { Subject } from "../machines/stack-context.js";
 import { layersBefore, type Layer } from "../model/layout.js";
 import { findRelease } from "../model/queries.js";
 import type { StackRecord } from "../model/state.js";

@@ -22,7 +22,7 @@ export interface StepDefinition<Args extends StepArgs, Found> {
   perform(context: StepContext, args: Args): Promise<Found>;
   /** What follows from the observation. It is pure: the loop carries the reactions out. */
   respond(found: Found, args: Args, known: Known): Reaction[];
-  /** The same for a failure. Without it, or with null, the step's purpose decides: see decision/failure.ts. */
+  /** The same for a failure. Without it, or with null, the step's purpose decides: see decide/failure.ts. */
   ifFailed?(failure: StepFailure, args: Args, known: Known): Reaction[] | null;
   /** Its line in `cutover plan`, or null if it is not worth one. */
   describe(args: Args, view: View): string | null;

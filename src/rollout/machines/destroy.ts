@@ -2,7 +2,7 @@
 import { CutoverError } from "../../contracts/errors.js";
 import { persistently } from "../../system/deadline.js";
 import { isAnsweredBy } from "../health/probe-address.js";
-import { leaveStack } from "../loop/decision/failure.js";
+import { leaveStack } from "../loop/decide/failure.js";
 import { fact, rememberAs } from "../loop/seen.js";
 import { defineStep, record, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";

@@ -10,7 +10,7 @@ import type { Entry } from "../model/entries.js";
 import { layersBefore } from "../model/layout.js";
 import type { Progress, Reader } from "../world.js";
 import { ownerOf, type StackArgs } from "./create.js";
-import { stackContext } from "./inputs.js";
+import { stackContext } from "./stack-context.js";
 
 export const gateStep = defineStep<StackArgs, null>({
   name: "gate",

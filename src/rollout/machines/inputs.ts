@@ -1,97 +1,20 @@
-// What flows into a release's programs and hooks: earlier stacks' outputs, and the machine inputs, be they
-// today's or those that an earlier release ran on.
-import type { MachineContext, Outputs, StackContext } from "../../contracts/config.js";
-import type { ExistingProject, ProgramCall, StackOutputs } from "../../contracts/engine.js";
-import { CutoverError, hasCode } from "../../contracts/errors.js";
+// The inputs that a release's machines are built from: today's, or those that an earlier release ran on.
+import type { MachineContext } from "../../contracts/config.js";
+import type { ProgramCall } from "../../contracts/engine.js";
+import { CutoverError } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { Access, ServiceSpec } from "../../contracts/remote.js";
 import { withoutCredentials } from "../../system/secrets.js";
 import { sha256 } from "../../system/sha256.js";
 import type { BuiltFrom } from "../model/entries.js";
-import { canonicalJson, layersBefore, layersOf, programKey, projectsOf, type Layer } from "../model/layout.js";
+import { canonicalJson, layersBefore, programKey, type Layer } from "../model/layout.js";
 import { certain, label, rebuildIn, runOf, type Rebuild } from "../model/queries.js";
 import { MACHINE, type PastRelease, type Release, type ServiceRecord } from "../model/state.js";
 import type { Reader, World } from "../world.js";
+import { blueprintOf, carryOver } from "./carry-over.js";
 import { doorsToClose } from "./doors.js";
 import { unseal, type Sealed } from "./sealed.js";
-
-/** A release as far as its programs care, so that one which is only planned will do. */
-export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines"> &
-  Partial<Pick<Release, "fingerprint" | "closedDoors">>;
-
-async function cached(reader: Reader, key: string, read: () => Promise<StackOutputs>): Promise<JsonObject> {
-  const outputs = reader.outputs.get(key) ?? (await read());
-  reader.outputs.set(key, outputs);
-  return outputs.values;
-}
-
-function projectOf(layer: Layer): ExistingProject | undefined {
-  return "program" in layer && typeof layer.program === "object" ? layer.program : undefined;
-}
-
-/** Throws "invalid" for a `dir` that holds no project. No way back calls this. */
-export async function assertProjects({ config, engine }: World): Promise<void> {
-  for (const project of projectsOf(config)) await engine.checkProject(project);
-}
-
-/** Null for a stack that does not exist. */
-async function outputsOfLayer(
-  reader: Reader,
-  release: Subject,
-  layer: Layer,
-  timeoutMs: number,
-): Promise<JsonObject | null> {
-  const { engine, config } = reader.world;
-  const operation = { timeoutMs, signal: reader.signal };
-  if (layer.scope === "machine") return null;
-  if (layer.scope === "ref") {
-    const reference = { ref: layer.ref, backend: layer.backend ?? config.pulumi.backend, passphrase: layer.passphrase };
-    return cached(reader, `ref ${layer.name}`, () => engine.reference(reference, operation));
-  }
-  const record = (layer.scope === "shared" ? reader.state.shared : release.stacks).find(
-    ({ name }) => name === layer.name,
-  );
-  if (!record || (record.status === "creating" && layer.scope === "release")) return null;
-  if (record.outputs) return record.outputs;
-  return cached(reader, record.stack, () => engine.outputs(record.stack, operation)).catch((error: unknown) => {
-    // A shared stack's first `up` was cut off before the stack came to be.
-    if (record.status === "creating" && hasCode(error, "stack-not-found")) return null;
-    throw error;
-  });
-}
-
-export async function outputsOf(
-  reader: Reader,
-  release: Subject,
-  layers = layersOf(reader.world.config),
-  timeoutMs = reader.world.config.upTimeoutMs,
-): Promise<Outputs> {
-  const outputs: Outputs = {};
-  for (const layer of layers) {
-    const values = await outputsOfLayer(reader, release, layer, timeoutMs);
-    if (values) outputs[layer.name] = projectOf(layer)?.withAliases(values) ?? values;
-  }
-  return outputs;
-}
-
-export async function machineContext(reader: Reader, release: Subject, layers: Layer[]): Promise<MachineContext> {
-  const { app, environment } = reader.world.config;
-  const version = certain(release.version, `version for ${release.id}`);
-  return { app, environment, version, release: release.id, outputs: await outputsOf(reader, release, layers) };
-}
-
-/** `layers` are the stacks whose outputs it may see. */
-export async function stackContext(reader: Reader, release: Subject, layers: Layer[]): Promise<StackContext> {
-  const { environmentId, address } = reader.state;
-  // Before the machine a stack sees none, also when it is previewed for a release that has one by now.
-  const machines = layers.some(({ scope }) => scope === "machine") ? release.machines : [];
-  return {
-    ...(await machineContext(reader, release, layers)),
-    environmentId,
-    address: address?.address.host ?? null,
-    machines,
-  };
-}
+import { machineContext, projectOf, stackContext, type Subject } from "./stack-context.js";
 
 /** Among a release's inputs, those that are for cutover and not for the platform. */
 const ON_MACHINE = "cutover:machine";
@@ -187,23 +110,6 @@ export async function planMachine(
   };
 }
 
-/** What the open run's green was built to run, which a config that has been edited since may no longer say. */
-export async function serviceOf(reader: Reader, green: Release): Promise<ServiceSpec> {
-  let sealed = await unseal(reader, green.id, "inputs");
-  if (sealed instanceof CutoverError) {
-    const plan = sealed.transient ? null : await planMachine(reader, green, rebuildIn(runOf(reader.state)));
-    if (plan?.builtFrom.fingerprint !== green.fingerprint) throw sealed;
-    ({ sealed } = plan);
-  }
-  return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
-}
-
-/** What an earlier release ran, if that can still be read. */
-export async function sealedService(reader: Reader, { id }: Pick<Release, "id">): Promise<ServiceSpec | undefined> {
-  const sealed = await unseal(reader, id, "inputs");
-  return sealed instanceof CutoverError ? undefined : (sealed.inputs as Inputs)[ON_MACHINE]?.service;
-}
-
 export async function planLayer(
   reader: Reader,
   release: Subject,
@@ -215,38 +121,6 @@ export async function planLayer(
   const call = { program: "user", args: { name: layer.name, context: { ...context } } };
   const project = projectOf(layer);
   return { call: project ? { ...call, project: () => project.run(programKey(layer.name), call.args.context) } : call };
-}
-
-/** A shorter output, such as a port, may stand in the inputs by chance. */
-const SHORTEST_TRACED_OUTPUT = 8;
-
-type Origin = Pick<MachineContext, "release" | "outputs">;
-
-function textsIn(value: unknown, path: string): [path: string, text: string][] {
-  if (typeof value === "string" || typeof value === "number") return [[path, String(value)]];
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, inner]) => textsIn(inner, `${path}.${key}`));
-}
-
-/** What inputs may hold that belongs to one release alone: its id, and the outputs of stacks. */
-function particulars({ release, outputs }: Origin): Map<string, string> {
-  return new Map([["release", release], ...textsIn(outputs, "outputs")]);
-}
-
-function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonObject {
-  const olds = [...replacements.keys()].filter((old) => old.length >= SHORTEST_TRACED_OUTPUT);
-  if (olds.length === 0) return inputs;
-  const escaped = olds.sort((a, b) => b.length - a.length).map((old) => old.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pattern = new RegExp(escaped.join("|"), "g");
-  return JSON.parse(JSON.stringify(inputs), (_, value: unknown) =>
-    typeof value === "string" ? value.replace(pattern, (old) => replacements.get(old) ?? old) : value,
-  ) as JsonObject;
-}
-
-/** The inputs as text that is the same for any two releases that would come out alike. */
-function blueprintOf(inputs: JsonObject, origin: Origin): string {
-  const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
-  return withoutCredentials(canonicalJson(replaceIn(inputs, places)));
 }
 
 /** What a rollback rebuilds `target` from: its sealed inputs, or null if today's differ only in their secrets. */
@@ -273,26 +147,26 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
   return isAlike ? null : sealed;
 }
 
-/** The old release and its stacks are gone, so whatever names them has to name the new ones. */
-function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
-  const now = particulars(to);
-  const replacements = new Map<string, string>();
-  const text = JSON.stringify(own.inputs);
-  for (const [path, old] of particulars({ release: target.id, outputs: own.outputs })) {
-    const fresh = now.get(path);
-    if (fresh === old) continue;
-    if (fresh !== undefined && old.length >= SHORTEST_TRACED_OUTPUT) replacements.set(old, fresh);
-    else if (old !== "" && text.includes(old)) {
-      const message = `The inputs that ${label(target)} ran on may hold ${path} as it was then. If so, roll back with --current-config.`;
-      world.emit({ type: "warning", message });
-    }
-  }
-  return replaceIn(own.inputs, replacements);
-}
-
 /** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
 export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
   return (
     release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
   );
+}
+
+/** What the open run's green was built to run, which a config that has been edited since may no longer say. */
+export async function serviceOf(reader: Reader, green: Release): Promise<ServiceSpec> {
+  let sealed = await unseal(reader, green.id, "inputs");
+  if (sealed instanceof CutoverError) {
+    const plan = sealed.transient ? null : await planMachine(reader, green, rebuildIn(runOf(reader.state)));
+    if (plan?.builtFrom.fingerprint !== green.fingerprint) throw sealed;
+    ({ sealed } = plan);
+  }
+  return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
+}
+
+/** What an earlier release ran, if that can still be read. */
+export async function sealedService(reader: Reader, { id }: Pick<Release, "id">): Promise<ServiceSpec | undefined> {
+  const sealed = await unseal(reader, id, "inputs");
+  return sealed instanceof CutoverError ? undefined : (sealed.inputs as Inputs)[ON_MACHINE]?.service;
 }

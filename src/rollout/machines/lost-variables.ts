@@ -7,8 +7,9 @@ import { layersBefore } from "../model/layout.js";
 import { label, withRole } from "../model/queries.js";
 import { MACHINE } from "../model/state.js";
 import type { Reader } from "../world.js";
-import { machineContext, sealedService, type Subject } from "./inputs.js";
+import { sealedService } from "./inputs.js";
 import { unseal } from "./sealed.js";
+import { machineContext, type Subject } from "./stack-context.js";
 
 const platformInputs = z.object({
   env: z.record(z.string(), z.string()).optional().catch(undefined),

@@ -8,7 +8,7 @@ import { isCounted } from "../health/requests/meter.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, warn, type Reaction } from "../loop/step.js";
 import type { Known } from "../loop/view.js";
-import { layersBefore, releaseId } from "../model/layout.js";
+import { layersBefore, projectsOf, releaseId } from "../model/layout.js";
 import { withRole } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import { MACHINE, type State } from "../model/state.js";
@@ -16,7 +16,7 @@ import { assertNoForeignMachines, straysAmong } from "../model/strays.js";
 import { assertDomainExists } from "../service/certificates.js";
 import { warnOfAdopted } from "../service/warnings.js";
 import type { Reader, World } from "../world.js";
-import { assertProjects, machineInputs } from "./inputs.js";
+import { machineInputs } from "./inputs.js";
 import { SWEPT } from "./strays.js";
 
 export const PREFLIGHT_PASSED = fact("new-run");
@@ -136,4 +136,9 @@ export async function tryInputs(world: World, state: State | null, version: stri
   const context = { app, environment, version, release: releaseId(state, clock.randomId(6)), outputs: {} };
   await machineInputs(world, context);
   await config.service?.login(context);
+}
+
+/** Throws "invalid" for a `dir` that holds no project. No way back calls this. */
+async function assertProjects({ config, engine }: World): Promise<void> {
+  for (const project of projectsOf(config)) await engine.checkProject(project);
 }

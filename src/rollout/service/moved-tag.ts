@@ -1,6 +1,6 @@
 // Whether another image has been pushed under the name that a release was pulled by, as under "latest".
-import { machineContext } from "../machines/inputs.js";
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
+import { machineContext } from "../machines/stack-context.js";
 import { layersBefore } from "../model/layout.js";
 import { hasService, type ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release } from "../model/state.js";

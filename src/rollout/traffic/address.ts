@@ -2,7 +2,7 @@
 import type { ProgramCall } from "../../contracts/engine.js";
 import type { Leftover } from "../../contracts/results.js";
 import { persistently } from "../../system/deadline.js";
-import { leaveStack } from "../loop/decision/failure.js";
+import { leaveStack } from "../loop/decide/failure.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { probeAdoptee } from "../machines/adopted.js";

@@ -1,13 +1,13 @@
 // What is left to do once a run has its outcome. It follows from the state alone, so any later command can finish it.
-import { checkNewStandby } from "../../health/decide.js";
+import { checkNewStandby } from "../../health/decide/checks.js";
 import { LOCATED, lookForAdoptedStep } from "../../machines/adopted.js";
-import { condemned, dueReleases, removeUnlisted, retire, sweep } from "../../machines/retire.js";
+import { condemned, dueReleases, removeUnlisted, retire, sweep } from "../../machines/decide/retire.js";
 import { withRole } from "../../model/queries.js";
 import type { Run } from "../../model/state.js";
-import { lookInsideNewLive } from "../../service/decide-data.js";
-import { alignWorkers, certify } from "../../service/decide.js";
-import { lookForAddresses } from "../../traffic/decide.js";
-import { outlastHolds } from "../../traffic/hold/decide.js";
+import { alignWorkers, certify } from "../../service/decide/containers.js";
+import { lookInsideNewLive } from "../../service/decide/data.js";
+import { outlastHolds } from "../../traffic/decide/hold.js";
+import { lookForAddresses } from "../../traffic/decide/switch.js";
 import { firstOf, record, type Next } from "../step.js";
 import type { View } from "../view.js";
 

@@ -1,15 +1,15 @@
 // Which checks are due.
-import type { Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import { hasReached, hasTraffic, holderOf, wasAborted, withRole } from "../model/queries.js";
-import { hasService } from "../model/service.js";
-import { isUnassigned } from "../model/split.js";
-import type { Release, Run } from "../model/state.js";
-import { CHECKED, checkStep, recheckStep, SEALED, sealStep } from "./check.js";
-import { CONFIRMED, confirmStep } from "./confirm.js";
-import { needsSealing, proofFor } from "./proof.js";
-import { WATCHED, watchStep } from "./watch.js";
-import { CAN_RETURN, checkNewStandbyStep, checkStandbyStep, findWayBackStep, STANDBY_CHECKED } from "./way-back.js";
+import type { Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import { hasReached, hasTraffic, holderOf, wasAborted, withRole } from "../../model/queries.js";
+import { hasService } from "../../model/service.js";
+import { isUnassigned } from "../../model/split.js";
+import type { Release, Run } from "../../model/state.js";
+import { CHECKED, checkStep, recheckStep, SEALED, sealStep } from "../check.js";
+import { CONFIRMED, confirmStep } from "../confirm.js";
+import { needsSealing, proofFor } from "../proof.js";
+import { WATCHED, watchStep } from "../watch.js";
+import { CAN_RETURN, checkNewStandbyStep, checkStandbyStep, findWayBackStep, STANDBY_CHECKED } from "../way-back.js";
 
 export function sealChecks({ state, seen, config }: View, run: Run, green: Release): Next {
   if (seen.has(SEALED, green.id)) return null;

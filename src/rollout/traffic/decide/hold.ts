@@ -1,14 +1,14 @@
 // Whether new connections are held around a move, so that it cuts none.
 import { SLOWEST_PASS_MS } from "../../health/check.js";
-import { POSTPONED } from "../../loop/decision/failure.js";
+import { POSTPONED } from "../../loop/decide/failure.js";
 import { firstOf, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { findRelease, holderOf, wasAborted } from "../../model/queries.js";
 import { isBalancer } from "../../model/shares.js";
 import type { Release, Switch } from "../../model/state.js";
-import { awaitLiftStep } from "./hold.js";
-import { paceOf, type HoldPlan } from "./holder.js";
-import { NO_HOLD, windDownStep, WOUND_DOWN } from "./wind-down.js";
+import { awaitLiftStep } from "../hold/hold.js";
+import { paceOf, type HoldPlan } from "../hold/holder.js";
+import { NO_HOLD, windDownStep, WOUND_DOWN } from "../hold/wind-down.js";
 
 /** How long a request may still run once new connections wait. */
 const BOUND_MS = { longest: 2000, shortest: 500 };

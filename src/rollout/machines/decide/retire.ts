@@ -1,9 +1,9 @@
 // Deciding when a condemned release may go, and what keeps it.
-import { POSTPONED, REPAIR_FAILED } from "../loop/decision/failure.js";
-import { hook } from "../loop/decision/hooks.js";
-import { firstOf, record, type Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import type { Entry } from "../model/entries.js";
+import { POSTPONED, REPAIR_FAILED } from "../../loop/decide/failure.js";
+import { hook } from "../../loop/decide/hooks.js";
+import { firstOf, record, type Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import type { Entry } from "../../model/entries.js";
 import {
   allStacks,
   hasTraffic,
@@ -13,17 +13,17 @@ import {
   poolName,
   undecidedRun,
   withRole,
-} from "../model/queries.js";
-import { MACHINE, type Release, type Run, type StackRecord, type State } from "../model/state.js";
-import { journalText } from "../model/text.js";
-import { INSIDE } from "../service/data.js";
-import { lookInside, reasonToKeep } from "../service/decide-data.js";
-import { shutDown } from "../service/decide.js";
-import { awaitLateMove, drain, isTrafficUnknown } from "../traffic/decide.js";
-import { detach } from "../traffic/ramp.js";
-import { awaitLateMoveStep, drainStep } from "../traffic/waits.js";
-import { destroyStep, listDeletionsStep, WOULD_DELETE } from "./destroy.js";
-import { sweepStep, SWEPT } from "./strays.js";
+} from "../../model/queries.js";
+import { MACHINE, type Release, type Run, type StackRecord, type State } from "../../model/state.js";
+import { journalText } from "../../model/text.js";
+import { INSIDE } from "../../service/data.js";
+import { shutDown } from "../../service/decide/containers.js";
+import { lookInside, reasonToKeep } from "../../service/decide/data.js";
+import { detach } from "../../traffic/decide/ramp.js";
+import { awaitLateMove, drain, isTrafficUnknown } from "../../traffic/decide/switch.js";
+import { awaitLateMoveStep, drainStep } from "../../traffic/waits.js";
+import { destroyStep, listDeletionsStep, WOULD_DELETE } from "../destroy.js";
+import { sweepStep, SWEPT } from "../strays.js";
 
 /** With more, a deploy waits for a condemned one to drain before it builds another. */
 const FEW_RELEASES = 4;

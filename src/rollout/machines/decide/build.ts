@@ -1,17 +1,17 @@
 // Deciding the way from the start of a run to a green whose machines exist.
-import { CONFIRMED, verifyLiveStep } from "../health/confirm.js";
-import { hook } from "../loop/decision/hooks.js";
-import { BRIEF_MS } from "../loop/limits.js";
-import { firstOf, record, withPurpose, type Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../model/layout.js";
-import { hasReached, holderOf, rebuildIn, withRole } from "../model/queries.js";
-import type { Release, Run } from "../model/state.js";
-import { outlastMigrations, runMigration } from "../service/decide.js";
-import { connectStep } from "./connect.js";
-import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "./create.js";
-import { gateStep } from "./gate.js";
-import { PREFLIGHT_PASSED, preflightStep } from "./preflight.js";
+import { CONFIRMED, verifyLiveStep } from "../../health/confirm.js";
+import { hook } from "../../loop/decide/hooks.js";
+import { BRIEF_MS } from "../../loop/limits.js";
+import { firstOf, record, withPurpose, type Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../../model/layout.js";
+import { hasReached, holderOf, rebuildIn, withRole } from "../../model/queries.js";
+import type { Release, Run } from "../../model/state.js";
+import { outlastMigrations, runMigration } from "../../service/decide/containers.js";
+import { connectStep } from "../connect.js";
+import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "../create.js";
+import { gateStep } from "../gate.js";
+import { PREFLIGHT_PASSED, preflightStep } from "../preflight.js";
 import { makeRoom } from "./retire.js";
 
 export function preflight({ seen }: View, { command, version, options }: Run): Next {

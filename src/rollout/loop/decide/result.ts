@@ -11,7 +11,7 @@ import { hasService, idleWorkers } from "../../model/service.js";
 import { allOn, isSameSplit, isUnassigned } from "../../model/split.js";
 import type { Run, State } from "../../model/state.js";
 import { withoutQuotes } from "../../model/text.js";
-import { alignWorkers } from "../../service/decide.js";
+import { alignWorkers } from "../../service/decide/containers.js";
 import type { Action, Conclusion, Next } from "../step.js";
 import { runInHand, type View } from "../view.js";
 

@@ -1,12 +1,12 @@
 // Deciding the order in which `cutover destroy` removes everything.
-import { failureFrom, POSTPONED } from "../loop/decision/failure.js";
-import { endTearDown } from "../loop/decision/outcome.js";
-import { record, type Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import { driftError } from "../model/routing.js";
-import type { Failure, Release, Run, StackRecord, State } from "../model/state.js";
-import { destroyAddressStep } from "../traffic/address.js";
-import { lookForAddresses } from "../traffic/decide.js";
+import { failureFrom, POSTPONED } from "../../loop/decide/failure.js";
+import { endTearDown } from "../../loop/decide/outcome.js";
+import { record, type Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import { driftError } from "../../model/routing.js";
+import type { Failure, Release, Run, StackRecord, State } from "../../model/state.js";
+import { destroyAddressStep } from "../../traffic/address.js";
+import { lookForAddresses } from "../../traffic/decide/switch.js";
 import { destroyStack, sweep } from "./retire.js";
 
 interface Standing {

@@ -1,12 +1,12 @@
 // What a verdict on green's real requests leads to: going on, a pause, or going back.
-import type { StepAnalysis } from "../../contracts/analysis.js";
-import type { RolloutStep } from "../../contracts/config.js";
-import { CutoverError } from "../../contracts/errors.js";
-import { record, warn, type Reaction } from "../loop/step.js";
-import type { Known } from "../loop/view.js";
-import { label, runOf, withRole } from "../model/queries.js";
-import type { Pause, Release } from "../model/state.js";
-import type { Evidence } from "./requests/evidence.js";
+import type { StepAnalysis } from "../../../contracts/analysis.js";
+import type { RolloutStep } from "../../../contracts/config.js";
+import { CutoverError } from "../../../contracts/errors.js";
+import { record, warn, type Reaction } from "../../loop/step.js";
+import type { Known } from "../../loop/view.js";
+import { label, runOf, withRole } from "../../model/queries.js";
+import type { Pause, Release } from "../../model/state.js";
+import type { Evidence } from "../requests/evidence.js";
 
 export interface Judgement {
   analysis?: StepAnalysis | undefined;

@@ -1,15 +1,15 @@
 // The traffic: bringing the journal into line with the router, and the one switch that every move goes through.
-import { JUST_PASSED } from "../health/check.js";
-import { recheck } from "../health/decide.js";
-import { proofOf } from "../health/proof.js";
-import { failureFrom } from "../loop/decision/failure.js";
-import { dueHook, hook, reasonFor } from "../loop/decision/hooks.js";
-import { discard } from "../loop/decision/outcome.js";
-import { finish } from "../loop/decision/result.js";
-import { HOOK_OVERDUE, hookStep } from "../loop/hook.js";
-import { SKEW_MARGIN_MS } from "../loop/limits.js";
-import { firstOf, record, type Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
+import { JUST_PASSED } from "../../health/check.js";
+import { recheck } from "../../health/decide/checks.js";
+import { proofOf } from "../../health/proof.js";
+import { failureFrom } from "../../loop/decide/failure.js";
+import { dueHook, hook, reasonFor } from "../../loop/decide/hooks.js";
+import { discard } from "../../loop/decide/outcome.js";
+import { finish } from "../../loop/decide/result.js";
+import { HOOK_OVERDUE, hookStep } from "../../loop/hook.js";
+import { SKEW_MARGIN_MS } from "../../loop/limits.js";
+import { firstOf, record, type Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
 import {
   hasReached,
   hasTraffic,
@@ -21,14 +21,14 @@ import {
   runOf,
   undecidedRun,
   withRole,
-} from "../model/queries.js";
-import { driftError, sendingIn } from "../model/routing.js";
-import { allOn, holderIn, isSameSplit } from "../model/split.js";
-import type { Failure, Release, Run, Send, Switch } from "../model/state.js";
-import { ADDRESSES_SEARCHED, addressStep, destroyAddressStep, lookForAddressesStep } from "./address.js";
-import { planHold, windDown } from "./hold/decide.js";
-import { FIRST_TRY_AT, RETARGETED, ROUTED, routeStep, RULED_OUT } from "./route.js";
-import { awaitLateMoveStep, drainStep, RESENT } from "./waits.js";
+} from "../../model/queries.js";
+import { driftError, sendingIn } from "../../model/routing.js";
+import { allOn, holderIn, isSameSplit } from "../../model/split.js";
+import type { Failure, Release, Run, Send, Switch } from "../../model/state.js";
+import { ADDRESSES_SEARCHED, addressStep, destroyAddressStep, lookForAddressesStep } from "../address.js";
+import { FIRST_TRY_AT, RETARGETED, ROUTED, routeStep, RULED_OUT } from "../route.js";
+import { awaitLateMoveStep, drainStep, RESENT } from "../waits.js";
+import { planHold, windDown } from "./hold.js";
 
 const WENT_BACK: Failure = {
   outcome: "rolled-back",

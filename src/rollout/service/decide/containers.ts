@@ -1,7 +1,7 @@
 // What is due on a service's machines: its images, its migration, its containers, its certificates and its workers.
-import { firstOf, type Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import { hasTraffic, holderOf, isRollbackUnderWay, rebuildIn, withRole } from "../model/queries.js";
+import { firstOf, type Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import { hasTraffic, holderOf, isRollbackUnderWay, rebuildIn, withRole } from "../../model/queries.js";
 import {
   hasService,
   mayRunWorkers,
@@ -9,13 +9,12 @@ import {
   securedBy,
   uncoveredDomains,
   wouldCutOff,
-} from "../model/service.js";
-import type { Release, Run } from "../model/state.js";
-import { CERTIFIED, certifyStep } from "./certify.js";
-import { isKeptWhileOff } from "./decide-data.js";
-import { installStep } from "./install.js";
-import { awaitMigrationStep, migrateStep } from "./migrate.js";
-import { startStep } from "./start.js";
+} from "../../model/service.js";
+import type { Release, Run } from "../../model/state.js";
+import { CERTIFIED, certifyStep } from "../certify.js";
+import { installStep } from "../install.js";
+import { awaitMigrationStep, migrateStep } from "../migrate.js";
+import { startStep } from "../start.js";
 import {
   FOREIGN_WORKERS_OFF,
   locateForeignWorkersStep,
@@ -23,7 +22,8 @@ import {
   shutDownStep,
   WORKERS_STUCK,
   workersStep,
-} from "./workers.js";
+} from "../workers.js";
+import { isKeptWhileOff } from "./data.js";
 
 export function install({ config }: View, run: Run, green: Release): Next {
   if (!hasService(green) || green.service.stage !== "created") return null;

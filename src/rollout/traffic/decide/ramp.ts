@@ -1,7 +1,7 @@
 // Behind a balancer: when green goes in, the shares that it gets in turn, and when a release comes out.
-import { BLUE_SERVES, checkBlueStep, SHARE_PASSED, watchShareStep } from "../health/watch.js";
-import type { Conclusion, Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
+import { BLUE_SERVES, checkBlueStep, SHARE_PASSED, watchShareStep } from "../../health/watch.js";
+import type { Conclusion, Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
 import {
   describeSplit,
   hasTraffic,
@@ -11,12 +11,12 @@ import {
   pauseOf,
   runOf,
   withRole,
-} from "../model/queries.js";
-import { WAYS_ON } from "../model/reports.js";
-import { isBalancer, splitAt } from "../model/shares.js";
-import type { Pause, Release, Run, State } from "../model/state.js";
-import { ATTACHED, attachStep, DETACHED, detachStep } from "./balancer.js";
-import { switchTo } from "./decide.js";
+} from "../../model/queries.js";
+import { WAYS_ON } from "../../model/reports.js";
+import { isBalancer, splitAt } from "../../model/shares.js";
+import type { Pause, Release, Run, State } from "../../model/state.js";
+import { ATTACHED, attachStep, DETACHED, detachStep } from "../balancer.js";
+import { switchTo } from "./switch.js";
 
 /** A standby has stayed attached. */
 export function attach({ state, seen, router, config }: View, green: Release): Next {

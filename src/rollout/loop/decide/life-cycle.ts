@@ -1,9 +1,9 @@
 // The whole life cycle, as a pure function from what is known to the next action. Each part returns null once it has
 // nothing left to do, so resuming needs no code of its own.
-import { check, confirm, findWayBack, sealChecks, watch } from "../../health/decide.js";
+import { check, confirm, findWayBack, sealChecks, watch } from "../../health/decide/checks.js";
 import { checkHolderStep, HOLDER_PROOF } from "../../health/production.js";
-import { build, intendGreen, migrate, preflight, reuse } from "../../machines/build.js";
-import { tearDown } from "../../machines/tear-down.js";
+import { build, intendGreen, migrate, preflight, reuse } from "../../machines/decide/build.js";
+import { tearDown } from "../../machines/decide/tear-down.js";
 import {
   greenOf,
   hasReached,
@@ -18,10 +18,10 @@ import {
 import { isBalancer } from "../../model/shares.js";
 import { allOn, isUnassigned, isWithin } from "../../model/split.js";
 import type { Release, Run } from "../../model/state.js";
-import { guardData } from "../../service/decide-data.js";
-import { alignWorkers, certify, install, startService, stopBluesWorkers } from "../../service/decide.js";
-import { isTrafficUnknown, outlastUnseenMove, reconcile, setUpAddress, switchTo } from "../../traffic/decide.js";
-import { attach, ramp } from "../../traffic/ramp.js";
+import { alignWorkers, certify, install, startService, stopBluesWorkers } from "../../service/decide/containers.js";
+import { guardData } from "../../service/decide/data.js";
+import { attach, ramp } from "../../traffic/decide/ramp.js";
+import { isTrafficUnknown, outlastUnseenMove, reconcile, setUpAddress, switchTo } from "../../traffic/decide/switch.js";
 import { record, withPurpose, type Decision, type Next } from "../step.js";
 import { runInHand, type View } from "../view.js";
 import { cleanUp } from "./clean-up.js";

@@ -1,11 +1,11 @@
 // Data is not destroyed unasked: it stops a deploy, and keeps a condemned release's machines.
-import type { Next } from "../loop/step.js";
-import type { View } from "../loop/view.js";
-import { outsideScratch, scratchLine } from "../model/data.js";
-import { isRollbackUnderWay, withRole } from "../model/queries.js";
-import { hasService, mayRunWorkers, type ServiceRelease } from "../model/service.js";
-import { MACHINE, type Release, type Run } from "../model/state.js";
-import { DATA_GUARDED, guardDataStep, INSIDE, lookInsideStep } from "./data.js";
+import type { Next } from "../../loop/step.js";
+import type { View } from "../../loop/view.js";
+import { outsideScratch, scratchLine } from "../../model/data.js";
+import { isRollbackUnderWay, withRole } from "../../model/queries.js";
+import { hasService, mayRunWorkers, type ServiceRelease } from "../../model/service.js";
+import { MACHINE, type Release, type Run } from "../../model/state.js";
+import { DATA_GUARDED, guardDataStep, INSIDE, lookInsideStep } from "../data.js";
 
 const THEN_PRUNE = "and run `cutover prune`.";
 

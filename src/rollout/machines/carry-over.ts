@@ -1,0 +1,58 @@
+// A release's inputs may hold its own id and its stacks' outputs. This finds them, to compare two releases or to rebuild one.
+import type { MachineContext } from "../../contracts/config.js";
+import type { JsonObject } from "../../contracts/json.js";
+import { withoutCredentials } from "../../system/secrets.js";
+import { canonicalJson } from "../model/layout.js";
+import { label } from "../model/queries.js";
+import type { PastRelease } from "../model/state.js";
+import type { Reader } from "../world.js";
+import type { Sealed } from "./sealed.js";
+
+/** A shorter output, such as a port, may stand in the inputs by chance. */
+const SHORTEST_TRACED_OUTPUT = 8;
+
+type Origin = Pick<MachineContext, "release" | "outputs">;
+
+function textsIn(value: unknown, path: string): [path: string, text: string][] {
+  if (typeof value === "string" || typeof value === "number") return [[path, String(value)]];
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => textsIn(inner, `${path}.${key}`));
+}
+
+/** What inputs may hold that belongs to one release alone: its id, and the outputs of stacks. */
+function particulars({ release, outputs }: Origin): Map<string, string> {
+  return new Map([["release", release], ...textsIn(outputs, "outputs")]);
+}
+
+function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonObject {
+  const olds = [...replacements.keys()].filter((old) => old.length >= SHORTEST_TRACED_OUTPUT);
+  if (olds.length === 0) return inputs;
+  const escaped = olds.sort((a, b) => b.length - a.length).map((old) => old.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const pattern = new RegExp(escaped.join("|"), "g");
+  return JSON.parse(JSON.stringify(inputs), (_, value: unknown) =>
+    typeof value === "string" ? value.replace(pattern, (old) => replacements.get(old) ?? old) : value,
+  ) as JsonObject;
+}
+
+/** The inputs as text that is the same for any two releases that would come out alike. */
+export function blueprintOf(inputs: JsonObject, origin: Origin): string {
+  const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
+  return withoutCredentials(canonicalJson(replaceIn(inputs, places)));
+}
+
+/** The old release and its stacks are gone, so whatever names them has to name the new ones. */
+export function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
+  const now = particulars(to);
+  const replacements = new Map<string, string>();
+  const text = JSON.stringify(own.inputs);
+  for (const [path, old] of particulars({ release: target.id, outputs: own.outputs })) {
+    const fresh = now.get(path);
+    if (fresh === old) continue;
+    if (fresh !== undefined && old.length >= SHORTEST_TRACED_OUTPUT) replacements.set(old, fresh);
+    else if (old !== "" && text.includes(old)) {
+      const message = `The inputs that ${label(target)} ran on may hold ${path} as it was then. If so, roll back with --current-config.`;
+      world.emit({ type: "warning", message });
+    }
+  }
+  return replaceIn(own.inputs, replacements);
+}
