@@ -18,6 +18,7 @@ const INLINED = [
   "dotenv",
   "execa",
   "fastest-levenshtein",
+  "mustache",
   "p-retry",
   "picocolors",
   "undici",

@@ -1,4 +1,4 @@
-// What a config's text tells. It is not run, because that may need secrets that only the pipeline has.
+// Reads facts from an existing config's text. The config is not run, because it may need secrets that only the pipeline has.
 import { IMAGE } from "../../system/names.js";
 import { INIT_PLATFORMS, type InitPlatform } from "../program.js";
 

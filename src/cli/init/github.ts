@@ -8,8 +8,14 @@ import { sha256 } from "../../system/sha256.js";
 import type { InitPlatform } from "../program.js";
 import { imageIn, secretsIn } from "./config-text.js";
 import { findInstaller, type Installer } from "./installer.js";
-import { cutoverCommand, requiredNames, yamlText, type WorkflowSettings } from "./job.js";
-import { WORKFLOWS } from "./workflows.js";
+import {
+  cutoverCommand,
+  renderWorkflow,
+  requiredNames,
+  WORKFLOWS,
+  yamlText,
+  type WorkflowSettings,
+} from "./workflows.js";
 
 export interface Project {
   app: string;
@@ -30,7 +36,7 @@ function repositoryRoot(start: string): string {
   return start;
 }
 
-/** Whether a workflow runs this config. Null if it no longer says where it runs. */
+/** Whether a workflow runs this config. Null if the user has removed its working-directory, so that we cannot tell. */
 function runsConfig(workflow: string, place: Place): boolean | null {
   const folder = /^\s*working-directory: (.*?)\s*$/m.exec(workflow)?.[1];
   if (folder === undefined) return null;
@@ -40,7 +46,7 @@ function runsConfig(workflow: string, place: Place): boolean | null {
   return isSameFile && [yamlText(directory), `'${directory}'`, directory].includes(folder);
 }
 
-/** The label that this config's workflows have already, or else the plainest one that is no other config's. */
+/** If this config has workflows already, their label is kept. Otherwise it gets the shortest that no other config uses. */
 function chooseLabel(folder: string, app: string, place: Place): string | null {
   const found = (ifPossible(() => readdirSync(folder)) ?? []).flatMap((name) => {
     const match = /^cutover-(?:([a-z\d-]+)-)?(?:release|operate|canary)\.yml$/.exec(name);
@@ -110,7 +116,7 @@ export function planWorkflows({ app, platform, environment, config, source }: Pr
   };
   const prefix = settings.label === null ? "cutover" : `cutover-${settings.label}`;
   return {
-    files: Object.entries(WORKFLOWS).map(([kind, write]) => [join(folder, `${prefix}-${kind}.yml`), write(settings)]),
+    files: WORKFLOWS.map((kind) => [join(folder, `${prefix}-${kind}.yml`), renderWorkflow(kind, settings)]),
     next: advice(settings, source),
   };
 }

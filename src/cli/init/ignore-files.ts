@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { ifPossible } from "../../system/attempts.js";
 import { execa } from "../../system/execa.js";
 
-/** Each rule to add, and the rules that decide about the same name. */
+/** Each rule to add, with a pattern that finds the existing rules about the same file. */
 type Rules = Record<string, RegExp>;
 
 const ENV_FILE: Rules = { ".env": /^\uFEFF?!?(\/|\*\*\/)?\*?\.env\*? *$/gm };
-/** It has the key to the store's secrets. Git needs no rule, because the store brings its own. */
+/** The store has the key to its secrets, so it must stay out of images. It has a .gitignore of its own. */
 const STORE: Rules = { ".cutover": /^\uFEFF?!?(\/|\*\*\/)?\.cutover[/*]? *$/gm };
 
 function missingRules(path: string, wanted: Rules): string {
@@ -28,7 +28,7 @@ function imageIgnoreFiles(directory: string, hasImage: boolean): string[] {
   return [...new Set([...(isBuiltHere ? [".dockerignore"] : []), ...found])];
 }
 
-/** The ignore files beside a config, each with what to add to its end. `hasImage` is for a Dockerfile that is yet to come. */
+/** The ignore files beside a config, each with what to add to its end. With `hasImage`, a Dockerfile need not exist yet. */
 export function ignoreRules(directory: string, hasImage: boolean): { path: string; text: string }[] {
   const additionTo = (name: string, rules: Rules): { path: string; text: string } => {
     const path = join(directory, name);

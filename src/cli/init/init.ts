@@ -1,12 +1,12 @@
-// `cutover init`: writes what is missing, by what it can tell from its surroundings, and overwrites nothing.
-import { appendFileSync, existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
+// `cutover init`: writes the config, example app and workflows that a folder lacks, and overwrites nothing.
+import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { codeOf, CutoverError, invalid, messageOf } from "../../contracts/errors.js";
+import { invalid, type CutoverError } from "../../contracts/errors.js";
 import { DOMAIN, DOMAIN_RULE, IMAGE, IMAGE_RULE, plainDomain } from "../../system/names.js";
 import { CONFIG_FILE_NAMES } from "../../system/paths.js";
 import type { Flags, InitPlatform } from "../program.js";
 import type { InitResult } from "../result.js";
+import { appName } from "./app-name.js";
 import { environmentIn, platformIn } from "./config-text.js";
 import {
   BOOT_FILE,
@@ -19,52 +19,13 @@ import {
   type Names,
   type ServiceChoice,
 } from "./configs.js";
+import { freePort } from "./free-port.js";
 import { planWorkflows } from "./github.js";
 import { ignoreRules, isEnvFileTracked } from "./ignore-files.js";
-import { manifestOf } from "./installer.js";
-
-const USUAL_PORT = 8080;
-const PORTS_TO_TRY = 20;
+import { append, create } from "./write-files.js";
 
 function isValidName(name: string): boolean {
   return /^[A-Za-z0-9][\w.-]{0,39}$/.test(name);
-}
-
-function packageName(directory: string): string {
-  const { name } = manifestOf(directory);
-  return typeof name === "string" ? name.replace(/^@.*\//, "") : "";
-}
-
-/** Lower-case letters, digits and dashes, which every cloud takes in names and tags. */
-export function appName(directory: string): string {
-  const slug = (text: string): string =>
-    text
-      .normalize("NFKD")
-      .replace(/\p{M}/gu, "")
-      .toLowerCase()
-      .replace(/[^a-z0-9]+/g, "-")
-      .replace(/^-/, "")
-      .slice(0, 40)
-      .replace(/-$/, "");
-  return slug(packageName(directory)) || slug(basename(directory)) || "app";
-}
-
-function tryPort(port: number): Promise<number | null> {
-  return new Promise((resolve) => {
-    const server = createServer().once("error", () => resolve(null));
-    server.listen(port, "127.0.0.1", () => {
-      const taken = (server.address() as AddressInfo).port;
-      server.close(() => resolve(taken));
-    });
-  });
-}
-
-/** Near 8080 if it can be, because the system hands its own picks out again. */
-async function freePort(): Promise<number> {
-  for (let port = USUAL_PORT; port < USUAL_PORT + PORTS_TO_TRY; port++) {
-    if ((await tryPort(port)) !== null) return port;
-  }
-  return (await tryPort(0)) ?? USUAL_PORT;
 }
 
 const CREDENTIALS = {
@@ -72,35 +33,6 @@ const CREDENTIALS = {
   digitalocean: ["Set DIGITALOCEAN_TOKEN, and choose the region and size in the config."],
   ec2: ["Have AWS credentials at hand, and choose the region and instance type in the config."],
 };
-
-function unwritable(path: string, cause: unknown): CutoverError {
-  const hint = "Make the folder writable, and run `cutover init` again.";
-  return new CutoverError("init-unwritable", `${path} could not be written: ${messageOf(cause)}`, { hint, cause });
-}
-
-/** False if something is there already. */
-function create(path: string, content: string): boolean {
-  try {
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, content, { flag: "wx" });
-    return true;
-  } catch (cause) {
-    if (codeOf(cause) === "EEXIST" && existsSync(dirname(path)) && !lstatSync(dirname(path)).isFile()) return false;
-    throw unwritable(path, cause);
-  }
-}
-
-/** False if there is nothing to add. */
-function append(path: string, text: string): boolean {
-  try {
-    if (text === "") return false;
-    mkdirSync(dirname(path), { recursive: true });
-    appendFileSync(path, text);
-    return true;
-  } catch (cause) {
-    throw unwritable(path, cause);
-  }
-}
 
 function configPath(given: string | undefined, cwd: string): string {
   if (given !== undefined) return resolve(cwd, given);
@@ -168,7 +100,7 @@ export async function init(
   const source = existing ?? (await newConfig(config, platform, { app, environment }, service));
   wanted.set(config, source);
   const pipeline = flags.ci && planWorkflows({ app, platform, environment, config, source });
-  // The rules come first, so that no config reads a .env that git or an image would take.
+  // The ignore rules are written first. If that fails, no config is left that invites secrets into an unprotected .env.
   const rules = existing === null ? ignoreRules(directory, service !== null) : [];
   const ignored = rules.map(({ path, text }) => ({ path, written: append(path, text) }));
   const created = [...wanted, ...(pipeline?.files ?? [])].map(([path, text]) => ({

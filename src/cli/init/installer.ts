@@ -1,4 +1,4 @@
-// How a runner installs cutover, as far as the repository's files tell.
+// Works out from the repository's files how a CI runner should install cutover.
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { ifPossible } from "../../system/attempts.js";
@@ -21,12 +21,12 @@ export interface Installer {
   /** The way up from the config's folder to the one to install in, such as "../.." or ".". */
   top: string;
   lockFile: LockFile;
-  /** The package that has the manager, Corepack where package.json pins one, or null for Node's own npm. */
+  /** The npm package to install first: the manager, or Corepack if package.json pins one. Null for npm, which Node brings. */
   tool: string | null;
   command: string;
   /** Node's major version. */
   node: number;
-  /** What package.json should name and does not. */
+  /** The dependencies that package.json lacks. */
   missing: string[];
   isLocked: boolean;
 }
@@ -56,7 +56,7 @@ function foldersUpTo(root: string, folder: string): string[] {
   return folder === root || folder === dirname(folder) ? [folder] : [folder, ...foldersUpTo(root, dirname(folder))];
 }
 
-/** A lock file further up covers a package only if it is a workspace's. */
+/** The folder of the package that uses cutover, or the top of its workspace if it has no lock file of its own. */
 function installFolder(folders: string[]): string | undefined {
   const isTop = (folder: string): boolean => lockFilesIn(folder).length > 0 || isWorkspace(folder);
   const owner =
@@ -96,7 +96,7 @@ function nodeOf(folders: string[]): number {
   return Number(major) >= (orLater ? USUAL_NODE : OLDEST_NODE) ? Number(major) : USUAL_NODE;
 }
 
-/** Null where no package of npm, pnpm or yarn holds the config. */
+/** Null if the config is not inside a package that npm, pnpm or yarn manages. */
 export function findInstaller(root: string, directory: string): Installer | null {
   const folders = foldersUpTo(root, directory);
   const top = installFolder(folders);
@@ -117,7 +117,7 @@ export function findInstaller(root: string, directory: string): Installer | null
     pnpm: pnpm(lock, isLocked),
     yarn: yarn(lock, Number(major) > 1 || existsSync(join(top, ".yarnrc.yml"))),
   }[manager];
-  // yarn leaves a peer dependency to the user, and pnpm takes the version that the providers chose, in range or not.
+  // Only npm installs a peer dependency reliably. yarn installs none, and pnpm may pick a version outside cutover's range.
   const needed = ["cutover", ...(manager === "npm" ? [] : ["@pulumi/pulumi"])];
   const packages = foldersUpTo(top, directory);
   return {

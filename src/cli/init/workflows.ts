@@ -1,201 +1,127 @@
-// The GitHub Actions workflows. Inputs reach a shell only as variables, and reach cutover only after "--" or "=".
-import { cutoverCommand, expression, indent, jobs, lines, registryOf, SAVE_ENGINE } from "./job.js";
-import type { Job, WorkflowSettings } from "./job.js";
+// The values that fill the GitHub workflows' templates. In those, a workflow's inputs reach the shell only as variables,
+// and reach cutover only after "--" or "=", so that they stay text.
+import { shellWord } from "../../system/printable.js";
+import type { InitPlatform } from "../program.js";
+import { USUAL_NODE, type Installer } from "./installer.js";
+import { registryOf } from "./registry.js";
+import { render } from "./render.js";
+import canary from "./templates/canary.yml.mustache" with { type: "text" };
+import operate from "./templates/operate.yml.mustache" with { type: "text" };
+import checkout from "./templates/parts/checkout.yml.mustache" with { type: "text" };
+import install from "./templates/parts/install.yml.mustache" with { type: "text" };
+import job from "./templates/parts/job.yml.mustache" with { type: "text" };
+import permissions from "./templates/parts/permissions.yml.mustache" with { type: "text" };
+import saveInstall from "./templates/parts/save-install.yml.mustache" with { type: "text" };
+import release from "./templates/release.yml.mustache" with { type: "text" };
 
-/** Inputs that are passed on as the flag of the same name, each with its description. */
-type FlagInputs = Record<string, string>;
+const TEMPLATES = { release, operate, canary };
+const PARTS = { permissions, job, checkout, install, saveInstall };
 
-const RELEASE_SWITCHES = {
-  full: "Leave out the config's steps",
-  replace: "Replace the machines even if nothing changed",
-  "keep-failed": "Leave a failed release running, for debugging",
-  irreversible: "Forbid automatic rollback past this release",
-  "allow-delete": "Let shared stacks lose or replace resources",
-};
+export const WORKFLOWS = ["release", "operate", "canary"] as const;
 
-const OPERATE_SWITCHES = {
-  "dry-run": "rollback, prune: only say what would happen",
-  "current-config": "rollback: rebuild from today's config",
-  "keep-failed": "rollback: keep the release that is left, for debugging",
-  full: "promote: leave out the steps that remain",
-};
-
-const OPERATE_VALUES = {
-  from: "rollback: act only if this version is live",
-  limit: "history: how many runs",
-  machine: "logs: which of the release's machines",
-};
-
-const variableOf = (input: string): string => input.toUpperCase().replaceAll("-", "_");
-
-function inputs(type: "string" | "boolean", described: FlagInputs): string {
-  const declare = ([name, description]: [string, string]): string =>
-    `${name}:\n  description: ${JSON.stringify(description)}\n  type: ${type}`;
-  return lines(...Object.entries(described).map(declare));
+export interface WorkflowSettings {
+  platform: InitPlatform;
+  environment: string;
+  /** It goes into names, to tell this app from others in the repository. Null for the app at the repository's top. */
+  label: string | null;
+  /** The config's folder within the repository; empty at its top. */
+  directory: string;
+  /** The config's file name. Null if it is a usual one, which cutover finds by itself. */
+  file: string | null;
+  /** Null outside a Node project. */
+  installer: Installer | null;
+  /** The image that the version is a tag of, and whether a Dockerfile beside the config builds it. */
+  image: { name: string; isBuilt: boolean } | null;
+  /** The variables that the config takes as secrets. */
+  secrets: string[];
 }
 
-function asVariables(...names: string[]): string {
-  return lines(...names.map((name) => `${variableOf(name)}: ${expression(`inputs.${name}`)}`));
+/** Quotes text for YAML. GitHub evaluates `${{` inside quotes too, so that is written as an expression that yields it. */
+export function yamlText(text: string): string {
+  return JSON.stringify(text).replaceAll("${{", () => "${{ '${{' }}");
 }
 
-function asFlags(switches: FlagInputs, values: FlagInputs = {}): string {
-  return lines(
-    ...Object.keys(switches).map((name) => `if [ "$${variableOf(name)}" = true ]; then args+=(--${name}); fi`),
-    ...Object.keys(values).map(
-      (name) => `if [ -n "$${variableOf(name)}" ]; then args+=(--${name}="$${variableOf(name)}"); fi`,
+/** In the config's name, `${{` is broken up by an empty pair of quotes, so that GitHub does not evaluate it. */
+export function cutoverCommand({ file }: Pick<WorkflowSettings, "file">): string {
+  return file === null ? "cutover" : `cutover --config=${shellWord(file).replaceAll("${{", () => "$''{{")}`;
+}
+
+/** The job's variables, each with the expression for its value. */
+function variables({ platform, image, secrets }: WorkflowSettings): Record<string, string> {
+  const from = (context: string, ...names: string[]): Record<string, string> =>
+    Object.fromEntries(names.map((name) => [name, `${context}.${name}`]));
+  const registry = image && registryOf(image.name).kind;
+  return {
+    ...from(
+      "vars",
+      "DEPLOY_STATE",
+      ...(platform === "digitalocean" ? ["DEPLOY_STATE_ENDPOINT", "DEPLOY_STATE_REGION"] : []),
     ),
-  );
-}
-
-function title(name: string, { label }: WorkflowSettings): string {
-  return `name: ${name}${label === null ? "" : ` ${label}`}`;
-}
-
-function byHand(settings: WorkflowSettings, ...declared: (string | false)[]): string {
-  const environment = inputs("string", { environment: "Environment in the config" });
-  return `  workflow_dispatch:
-    inputs:
-${indent(6, lines(...declared, environment, `  default: ${JSON.stringify(settings.environment)}`))}`;
-}
-
-const chosenEnvironment = ({ environment }: WorkflowSettings): string => `inputs.environment || '${environment}'`;
-
-function buildStep(image: string): string {
-  const { kind, host } = registryOf(image);
-  const login =
-    kind === "ecr"
-      ? `aws ecr get-login-password --region ${/\.dkr[.-]ecr(?:-fips)?\.([^.]+)/.exec(host)?.[1] ?? '"$AWS_REGION"'} | docker login ${host} --username AWS`
-      : `docker login ${host} --username="$REGISTRY_USERNAME"`;
-  return `- name: Build the image
-  # A version that was asked for by name is an image that exists.
-  if: ${expression("!inputs.version && !inputs.dry-run")}
-  env:
-    IMAGE: ${image}:${expression("github.sha")}
-  run: |
-    ${login} --password-stdin${kind === "ecr" ? "" : ' <<< "$REGISTRY_PASSWORD"'}
-    trap 'docker logout ${host}' EXIT
-    # A re-run deploys the image that the first run built.
-    if ! docker manifest inspect "$IMAGE" > /dev/null 2>&1; then
-      docker build --tag "$IMAGE" .
-      docker push "$IMAGE"
-    fi`;
-}
-
-function release(settings: WorkflowSettings): string {
-  const { image } = settings;
-  const cutover = cutoverCommand(settings);
-  const needsTag = image !== null && !image.isBuilt;
-  const job: Job = {
-    name: "release",
-    environment: chosenEnvironment(settings),
-    build: image?.isBuilt ? buildStep(image.name) : null,
+    ...from("secrets", "PULUMI_CONFIG_PASSPHRASE", ...secrets),
+    ...(platform !== "ec2" && from("secrets", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")),
+    ...(platform === "digitalocean" && from("secrets", "DIGITALOCEAN_TOKEN")),
+    ...(registry === "other" && { ...from("vars", "REGISTRY_USERNAME"), ...from("secrets", "REGISTRY_PASSWORD") }),
+    ...(registry === "github" && {
+      REGISTRY_USERNAME: "vars.REGISTRY_USERNAME || github.actor",
+      REGISTRY_PASSWORD: "secrets.REGISTRY_PASSWORD || github.token",
+    }),
   };
-  const steps = `- name: Deploy
-  id: deploy
-  env:
-    VERSION: ${expression("inputs.version || github.sha")}
-    # It grows with each run and stays the same in a re-run. run_number would start again if this file were renamed.
-    ORDER: ${expression("github.run_id")}
-${indent(4, asVariables("stage", "dry-run", ...Object.keys(RELEASE_SWITCHES)))}
-  run: |
-    args=(deploy --lock-wait 30m --order="$ORDER")
-    if [ "$DRY_RUN" = true ]; then args=(plan); fi
-    if [ "$STAGE" = true ]; then args+=(--no-promote); fi
-${indent(4, asFlags(RELEASE_SWITCHES))}
-    exec ${cutover} "\${args[@]}" -- "$VERSION"
-- name: Abort
-  if: cancelled() && steps.deploy.outcome == 'cancelled'
-  env:
-    THIS_RUN: /actions/runs/${expression("github.run_id")}
-  run: |
-    # A job that was cancelled while it queued for the lock must not abort the run that it waited for.
-    status=$(${cutover} status --json || true)
-    job=$(node -p 'const s = JSON.parse(fs.readFileSync(0)); (s.interrupted ?? s.running)?.by.job' <<< "$status")
-    if [[ "$job/" == *"$THIS_RUN/"* ]]; then exec ${cutover} abort; fi
-${SAVE_ENGINE}`;
-  return `${title("Release", settings)}
-
-on:
-  # To release every commit:
-  # push:
-  #   branches: [main]
-${byHand(
-  settings,
-  inputs("string", { version: needsTag ? "The image's tag" : "Version to deploy (default is the commit)" }),
-  needsTag && "  required: true",
-  inputs("boolean", {
-    stage: "Stop before the switch, to promote later",
-    "dry-run": "Only show the plan",
-    ...RELEASE_SWITCHES,
-  }),
-)}
-
-${jobs(settings, job, steps)}`;
 }
 
-function operate(settings: WorkflowSettings): string {
-  const steps = `- name: Operate
-  env:
-${indent(4, asVariables("operation", "version", "reason", ...Object.keys({ ...OPERATE_SWITCHES, ...OPERATE_VALUES })))}
-  run: |
-    case "$OPERATION" in
-      # It stops a deploy by itself. The wait is for a command that has no run to stop, such as a prune.
-      rollback) args=(rollback --lock-wait 30m) ;;
-      status | history | logs | promote | abort | resume | prune | adopt) args=("$OPERATION") ;;
-      "lock status" | "lock release") args=(lock "\${OPERATION#lock }") ;;
-      "lock acquire") args=(lock acquire --message="$REASON") ;;
-      *) echo "Unknown operation" >&2; exit 2 ;;
-    esac
-    # cutover refuses a flag that the operation does not have, so a dry run never acts.
-${indent(4, asFlags(OPERATE_SWITCHES, OPERATE_VALUES))}
-    exec ${cutoverCommand(settings)} "\${args[@]}" -- \${VERSION:+"$VERSION"}`;
-  return `${title("Operate", settings)}
-run-name: ${["operation", "version", "environment"].map((name) => expression(`inputs.${name}`)).join(" ")}
-
-on:
-${byHand(
-  settings,
-  `operation:
-  description: What to do
-  type: choice
-  options:
-    [status, history, logs, promote, rollback, abort, resume, prune, adopt, lock status, lock acquire, lock release]`,
-  inputs("string", { version: "promote, rollback, logs: a version. logs also takes staged, standby or failed" }),
-  inputs("boolean", OPERATE_SWITCHES),
-  inputs("string", { ...OPERATE_VALUES, reason: "lock acquire: why deploys are frozen" }),
-)}
-
-${jobs(settings, { name: "operate", environment: chosenEnvironment(settings) }, steps)}`;
+/** The variables or secrets that the user must set on GitHub: those that have no fallback. */
+export function requiredNames(settings: WorkflowSettings, context: "vars" | "secrets"): string[] {
+  const names = Object.entries(variables(settings)).flatMap(([name, value]) =>
+    value === `${context}.${name}` ? [name] : [],
+  );
+  if (context === "secrets") return names;
+  return [
+    ...names,
+    ...(settings.platform === "ec2" ? ["AWS_ROLE_ARN", "AWS_REGION"] : []),
+    ...(settings.installer === null ? ["CUTOVER_PACKAGE"] : []),
+  ];
 }
 
-function canary(settings: WorkflowSettings): string {
-  const cutover = cutoverCommand(settings);
-  const keys = `strategy:
-  fail-fast: false
-  matrix:
-    # Each gets a job, with its own secrets.
-    environment: [${JSON.stringify(settings.environment)}]`;
-  const steps = `- name: Check production
-  id: canary
-  # Add --rollback to go back to a standby when production fails.
-  run: exec ${cutover} canary
-- name: Prune an expired standby
-  if: steps.canary.outputs.outcome == 'healthy' && steps.canary.outputs.standby-version != ''
-  run: |
-    # Only then, because a prune takes the lock, and also removes the failures that were kept for debugging.
-    due=$(${cutover} status --json | node -p 'const s = JSON.parse(fs.readFileSync(0));
-      !(s.lock || s.running || s.interrupted || s.paused) && Date.parse(s.standby?.expiresAt) <= Date.now() ? "yes" : "no"')
-    if [ "$due" = yes ]; then exec ${cutover} prune --lock-wait 30m; fi`;
-  return `${title("Canary", settings)}
-
-on:
-  schedule:
-    # Hourly is 720 jobs a month for each environment, and a private repository pays a minute or more for each. Every
-    # 15 minutes is 2,880, which is more than the free plan's 2,000 minutes. Without minutes, a rollback cannot start.
-    - cron: "37 * * * *"
-  workflow_dispatch:
-
-${jobs(settings, { name: "canary", environment: "matrix.environment", keys }, steps)}`;
+/** The folders in which cutover or the package manager may be installed. The last comes first on PATH. */
+function binFolders(installer: Installer | null): string[] {
+  if (installer === null) return ["$cache/node_modules/.bin"];
+  const depth = installer.top === "." ? 0 : installer.top.split("/").length;
+  return [
+    ...Array.from({ length: depth + 1 }, (_, up) => `$PWD/${"../".repeat(up)}node_modules/.bin`),
+    ...(installer.tool === null ? [] : ["$cache/bin"]),
+  ].reverse();
 }
 
-export const WORKFLOWS = { release, operate, canary };
+function imageBuild(image: string): { image: string; registry: string; ecrRegion: string | null } {
+  const { kind, host } = registryOf(image);
+  const region = /\.dkr[.-]ecr(?:-fips)?\.([^.]+)/.exec(host)?.[1] ?? '"$AWS_REGION"';
+  return { image, registry: host, ecrRegion: kind === "ecr" ? region : null };
+}
+
+export function renderWorkflow(workflow: (typeof WORKFLOWS)[number], settings: WorkflowSettings): string {
+  const { platform, environment, label, directory, installer, image } = settings;
+  const isRelease = workflow === "release";
+  const build = isRelease && image?.isBuilt ? imageBuild(image.name) : null;
+  const isOnGithub = image !== null && registryOf(image.name).kind === "github";
+  const jobVariables = Object.entries(variables(settings)).map(([name, value]) => ({ name, value }));
+  const secrets = jobVariables.filter(({ value }) => value.startsWith("secrets."));
+  const values = {
+    isRelease,
+    label,
+    environment,
+    chosenEnvironment: workflow === "canary" ? "matrix.environment" : `inputs.environment || '${environment}'`,
+    directory: yamlText(directory || "."),
+    cutover: cutoverCommand(settings),
+    variables: jobVariables,
+    secrets: secrets.map(({ name }) => name).join(" "),
+    assumesRole: platform === "ec2",
+    build,
+    needsTag: image !== null && !image.isBuilt,
+    packagesPermission: isOnGithub && (build ? "write" : "read"),
+    node: installer?.node ?? USUAL_NODE,
+    installer: installer && { ...installer, isNested: installer.top !== "." },
+    binFolders: binFolders(installer)
+      .map((folder) => `"${folder}"`)
+      .join(" "),
+  };
+  return render(TEMPLATES[workflow], values, PARTS);
+}
