@@ -37,7 +37,7 @@ export function afterFailure(
   }
 }
 
-export function strandGoingBack(known: Known, error: CutoverError): Reaction {
+function strandGoingBack(known: Known, error: CutoverError): Reaction {
   return record(strand(known, `Going back failed too. ${withoutQuotes(error)}`));
 }
 
