@@ -10,6 +10,7 @@ export default {
   globalSetup: "<rootDir>/test/support/global-set-up.js",
   setupFilesAfterEnv: ["<rootDir>/test/support/no-engine.ts"],
   testSequencer: "<rootDir>/test/support/long-first.js",
+  reporters: ["default", "<rootDir>/test/support/suite-times.js"],
   // A suite waits for about half of its time, so this many keep two cores busy.
   maxWorkers: 4,
   testTimeout: 240_000,

@@ -1,8 +1,8 @@
 // `npm test`: sets everything up, and runs Jest with the arguments given. `--no-types` leaves out the type check, and
-// `--integration` picks the suites that are left out when there are no arguments.
+// `--integration` picks the whole stories, which are left out when there are no arguments.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { INTEGRATION_SUITES } from "../test/support/suites.js";
+import { INTEGRATION_SUITES, PLANTED_SUITE } from "../test/support/suites.js";
 import { findEngine, installDependencies, root, runOrExit } from "./set-up.js";
 
 const NO_TYPES = "--no-types";
@@ -24,6 +24,6 @@ if (!findEngine() && !existsSync(join(engine, "bin/pulumi"))) {
 
 const forJest =
   args.length === 0
-    ? ["--testPathIgnorePatterns", ...INTEGRATION_SUITES]
+    ? ["--testPathIgnorePatterns", ...INTEGRATION_SUITES, PLANTED_SUITE]
     : args.filter((arg) => arg !== NO_TYPES).flatMap((arg) => (arg === "--integration" ? INTEGRATION_SUITES : arg));
 runOrExit("npm", ["run", "--silent", "jest", "--", ...forJest]);

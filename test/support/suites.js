@@ -9,7 +9,7 @@ export const ENGINE_SUITES = [
 /** Suites that start no engine, and yet take long. */
 export const LONG_SUITES = [
   "/test/compat/[^/]+$",
-  "/test/simulation/histories\\.test\\.ts$",
+  "/test/simulation/(histories|planted-bugs)\\.test\\.ts$",
   "/test/state/race\\.test\\.ts$",
 ];
 
@@ -20,5 +20,8 @@ export const INTEGRATION_SUITES = [
   "/test/engine/(backends|newer-cli|recovery|sdk-version)\\.test\\.ts$",
   "/test/platforms/cloud-balancers\\.test\\.ts$",
 ];
+
+/** `npm run test:planted` runs it, and a bare `npm test` does not. */
+export const PLANTED_SUITE = "/test/simulation/planted-bugs\\.test\\.ts$";
 
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
