@@ -1,23 +1,15 @@
-import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
-import { IS_FULL_MATRIX, matrixTest } from "../support/matrix.js";
+import { IS_FULL_MATRIX } from "../support/matrix.js";
 import { PLANTED_BUGS } from "./planted-bugs.js";
+import { soak } from "./run-soak.js";
 
 /** Fixed, so that a run of the tests never depends on luck. `npm run test:soak` picks a new one each time. */
 const SEED = "20300101";
 /** One whose first histories reach an inconclusive step, which is rare. */
 const FLEET_SEED = "20300104";
 const HISTORIES = IS_FULL_MATRIX ? 1000 : 400;
-
-function soak(...args: string[]): Promise<{ histories: number; kills: number; outcomes: object; failure }> {
-  return new Promise((resolve, reject) => {
-    execFile(process.execPath, [join(packageRoot(), "test/simulation/soak.js"), ...args], (error, stdout, stderr) =>
-      stdout === "" ? reject(new Error(stderr, { cause: error })) : resolve(JSON.parse(stdout)),
-    );
-  });
-}
 
 test(`${HISTORIES} random histories keep every promise, and converge once faults stop`, async () => {
   const report = await soak("--histories", String(HISTORIES), "--seed", SEED);
@@ -55,13 +47,6 @@ test("every planted bug still has its place in the source", () => {
 
   expect(Object.entries(PLANTED_BUGS).filter(isLost)).toEqual([]);
 });
-
-for (const [name, { breaks }] of Object.entries(PLANTED_BUGS))
-  matrixTest(`a planted bug is caught: ${name}`, async () => {
-    const { failure } = await soak("--histories", "2000", "--seed", SEED, "--plant", name);
-
-    expect(failure.message?.split("\n")[0]).toMatch(breaks);
-  });
 
 test("the command that a failure prints replays it exactly", async () => {
   const planted = ["--plant", "a resumed run skips the checks"];

@@ -1,4 +1,5 @@
-// node test/simulation/soak.js [--fleets] [--histories N] [--seed S] [--path P] [--plant "<bug>"] [--record F | --compare F]
+// node test/simulation/soak.js [--fleets] [--histories N] [--seed S] [--path P]
+//   [--plant "<bug>" [--unfocused]] [--record F | --compare F]
 // Prints one JSON document, and exits 1 if a promise was broken. It runs outside Jest, whose sandbox is several times slower.
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -17,6 +18,7 @@ const options = {
   record: text,
   compare: text,
   fleets: { type: "boolean" },
+  unfocused: { type: "boolean" },
 };
 const { values } = parseArgs({ options });
 
@@ -59,7 +61,7 @@ if (values.record) {
   process.exitCode = differences.length > 0 ? 1 : 0;
 } else {
   const startedAt = performance.now();
-  const { focus } = PLANTED_BUGS[values.plant] ?? {};
+  const focus = values.unfocused ? undefined : PLANTED_BUGS[values.plant]?.focus;
   const report = await explore({
     ...choice,
     path: values.path,
