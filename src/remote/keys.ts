@@ -1,13 +1,7 @@
-// The environment's SSH keys, which all follow from one sealed secret, and the user data that lets cutover in.
+// The environment's SSH keys, which all follow from one sealed secret.
 import { createHmac, randomBytes } from "node:crypto";
-import type { Door } from "../contracts/doors.js";
-import type { Access } from "../contracts/remote.js";
 import type { Archive, Keyring } from "../contracts/store.js";
-import { sh } from "../system/sh.js";
 import { registerSecret } from "../system/secrets.js";
-import { withCloudConfig } from "../system/user-data.js";
-import { closing } from "./doors.js";
-import { NO_BOOT_SCRIPT } from "./machine.js";
 
 const NAME = "ssh";
 
@@ -32,7 +26,7 @@ export class Keys {
     private readonly readOnly: boolean,
   ) {}
 
-  /** Makes the secret, unless there is one. Only the lease's owner may. */
+  /** Makes the secret, unless there is one. Only the run that holds the lease may call this. */
   async prepare(signal: AbortSignal): Promise<void> {
     if (await this.find(signal)) return;
     const { archive, keyring } = this.vault;
@@ -72,38 +66,4 @@ export class Keys {
     this.derived.set(purpose, pair);
     return pair;
   }
-}
-
-/** It runs at every boot, before sshd, and leaves the image's own users alone: as a system user, ours takes no id from them. */
-function admission({ user, from }: Access, clientKey: string, hasBootScript: boolean): string {
-  const line = `${from.length > 0 ? `from="${from.join(",")}" ` : ""}${clientKey} cutover`;
-  return sh`
-    [ ! -e /etc/cutover/admitted ] || exit 0
-    group=-U
-    if getent group ${user} >/dev/null; then group=-N; fi
-    id ${user} >/dev/null 2>&1 || useradd -r -m $group -s /bin/bash -p '*' ${user}
-    cd "$(getent passwd ${user} | cut -d: -f6)"
-    umask 077
-    mkdir -p .ssh /etc/cutover /etc/sudoers.d
-    echo ${line} >>.ssh/authorized_keys
-    chown -R ${user}: .ssh
-    echo '${user} ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/cutover
-    # Some images come with ufw, whose rule for SSH locks out whoever tries six times in 30 s.
-    if ufw status 2>/dev/null | grep -Eq '^22/tcp +LIMIT +Anywhere'; then ufw allow 22/tcp || true; fi
-    touch ${hasBootScript ? [] : [NO_BOOT_SCRIPT]} /etc/cutover/admitted
-  `;
-}
-
-export function userDataFor(
-  access: Access & { closed?: Door[] },
-  client: KeyPair,
-  host: KeyPair,
-  own: string | undefined,
-): string {
-  const { commands, keys } = closing(access.closed ?? [], access.user);
-  return withCloudConfig(own, {
-    commands: [admission(access, client.publicKey, Boolean(own)), ...commands],
-    keys: { ssh_keys: { ed25519_private: host.privateKey, ed25519_public: host.publicKey }, ...keys },
-    mayCompress: commands.length > 0,
-  });
 }

@@ -2,12 +2,12 @@
 import { invalid } from "../contracts/errors.js";
 import { containsSecret, registerSecret } from "./secrets.js";
 
-type Value = string | number | boolean | readonly (string | number)[];
+export type Value = string | number | boolean | readonly (string | number)[];
 
-/** What the shell is in the middle of. In the last four, no quoting is reliable. */
+/** What the shell is in the middle of reading. No quoting is reliable inside the last four. */
 type Context = "(" | "'" | '"' | "{" | "`" | "comment" | "here-document";
 
-/** It means the same in every context, and cannot begin an assignment or a tilde. */
+/** Text like this needs no quotes: it means the same in every context, and has neither `=` nor `~`. */
 const PLAIN = /^[\w./@:+,-]+$/;
 const HERE_DOCUMENT = /^<<-?\s*\\?(["']?)([\w.-]+)\1/;
 const CLOSERS: Partial<Record<Context, string>> = { "(": ")", "{": "}" };
@@ -59,6 +59,14 @@ function quote(value: unknown, context: Context | undefined, place: number): str
   return context === "'" ? escaped : context === '"' ? `"'${escaped}'"` : `'${escaped}'`;
 }
 
+/** Puts each value between two texts, quoted as the place where it stands requires. */
+export function joinQuoted([first = "", ...rest]: string[], values: unknown[]): string {
+  return rest.reduce(
+    (script, text, index) => script + quote(values[index], contextAfter(script), index + 1) + text,
+    first,
+  );
+}
+
 /** Removes the first blank lines and the common indent, and quotes each value for a POSIX shell. A list gives words. */
 export function sh(strings: TemplateStringsArray, ...values: Value[]): string {
   // Backslashes belong to the shell, but for the two that a template cannot do without.
@@ -68,6 +76,5 @@ export function sh(strings: TemplateStringsArray, ...values: Value[]): string {
   const [first = "", ...rest] = whole.split("\n");
   const indent = Math.min(...rest.filter((line) => line.trim() !== "").map((line) => line.search(/[^ \t]/)));
   const text = [first, ...rest.map((line) => line.slice(indent))].join("\n").trim();
-  const [start = "", ...parts] = text.split("\0");
-  return `${parts.reduce((script, part, index) => script + quote(values[index], contextAfter(script), index + 1) + part, start)}\n`;
+  return `${joinQuoted(text.split("\0"), values)}\n`;
 }

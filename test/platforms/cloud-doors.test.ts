@@ -1,7 +1,7 @@
 // Which doors a cloud's machines have closed, and the resources that close them, under Pulumi's mocks.
 import { createHash } from "node:crypto";
 import { runtime } from "@pulumi/pulumi";
-import { userDataFor } from "../../src/remote/keys.js";
+import { userDataFor } from "../../src/remote/user-data.js";
 import { PROGRAMS } from "../../stacks/index.js";
 import { ENVIRONMENT_ID, machineContext, openParts } from "../support/clouds/each-cloud.js";
 

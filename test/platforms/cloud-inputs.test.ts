@@ -1,5 +1,6 @@
 // What `firewall`, `ssh` and `service` add to the machine inputs, and what is refused or doubted in them.
-import { Keys, userDataFor } from "../../src/remote/keys.js";
+import { Keys } from "../../src/remote/keys.js";
+import { userDataFor } from "../../src/remote/user-data.js";
 import { ENVIRONMENT_ID, machineContext, openOn } from "../support/clouds/each-cloud.js";
 
 const droplets = { kind: "digitalocean", options: { region: "nyc3", size: "s-1vcpu-1gb", image: "debian" } } as const;

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { APP_PORT } from "../../src/config/service.js";
 import type { RequestQuery } from "../../src/contracts/analysis.js";
-import { configFor } from "../../src/remote/proxy.js";
+import { configFor } from "../../src/remote/proxy-config.js";
 import { listRequests, requestsIn } from "../../src/remote/requests.js";
 import { trafficOf } from "../../src/rollout/health/requests/waits.js";
 import { packageRoot } from "../../src/system/paths.js";

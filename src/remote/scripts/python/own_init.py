@@ -1,15 +1,7 @@
-// Making a container with Docker's init as its first process, which passes signals on and reaps orphans.
-import { python } from "./python.js";
+"""Finds out whether a container's command leads to an init of the image's own."""
+import base64, itertools, json, os, re, tarfile
 
-/** A container with this label set to "false" gets no init. */
-export const INIT_LABEL = "cutover.init";
-
-/**
- * An image's own init may refuse to run unless it is process 1, as s6-overlay does. An image's files can be read only through a
- * container, so one is made with an init, and made again without if that turns out to be wrong.
- */
-const PROGRAM = String.raw`
-import base64, itertools, tarfile
+from docker_api import request
 
 INIT = re.compile(
     r"(/usr)?(/sbin)?/init|(.*/)?(tini(-static)?|dumb-init|catatonit|docker-init|my_init|runit(-init)?|systemd"
@@ -18,6 +10,7 @@ INIT = re.compile(
 LONGEST_SCRIPT = 256 * 1024
 MOST_WORDS = 24
 IS_FOLDER = 1 << 31
+
 
 def locate(container, word):
     """The real path and the size of the file that a command names, or None."""
@@ -35,8 +28,9 @@ def locate(container, word):
                 return path, about["size"]
             path = about["linkTarget"] or path
 
+
 def script_at(container, path, size):
-    """Empty unless the file is text."""
+    """The file's content, or "" unless it is text."""
     if size > LONGEST_SCRIPT:
         return ""
     response = request("GET", "containers/%s/archive" % container["Id"], path=path)
@@ -44,6 +38,7 @@ def script_at(container, path, size):
         file = archive.extractfile(archive.next())
         content = file.read() if file else b""
     return "" if b"\0" in content else content.decode("utf-8", "replace")
+
 
 def programs_in(command):
     """The words that may name a program or a script, which are more than the first: gosu app ./start.sh."""
@@ -53,6 +48,7 @@ def programs_in(command):
         if not re.search(r"^-|[$=<>:]", word)
         if before in ("exec", "-c", "--") or "/" in word or word.endswith(".sh") or INIT.fullmatch(word)
     ]
+
 
 def leads_to_init(container):
     """Follows the command, and the exec lines of the scripts that it names."""
@@ -65,26 +61,3 @@ def leads_to_init(container):
         for command in re.findall(r"(?m)^[^#\n]*?(?:\bexec|\bset --)[ \t]+([^#\n]*)", script):
             words += [one for one in programs_in(command) if one not in words]
     return False
-
-def main(name):
-    settings = json.loads(sys.stdin.buffer.read())
-
-    def create(has_init):
-        settings["HostConfig"]["Init"] = has_init
-        request("POST", "containers/create", settings, name=name).read()
-
-    is_wanted = settings["Labels"].get("${INIT_LABEL}") != "false"
-    if not is_wanted or "docker-init" not in [part["Name"] for part in get("version").get("Components", [])]:
-        return create(False)
-    create(True)
-    container = get("containers/%s/json" % name)
-    # Without an init, Docker refuses to start a command that is missing, which is clearer than a container that exits.
-    if not locate(container, container["Path"]) or leads_to_init(container):
-        request("DELETE", "containers/" + name, v=1)
-        create(False)
-`;
-
-/** A line of a script that takes the container's settings on standard input. */
-export function createWithInit(name: string): string {
-  return python(PROGRAM, name);
-}

@@ -1,25 +1,24 @@
-// Caddy, before the app: it names the release in every reply, and ends TLS.
+// The config of Caddy, which stands in front of the app. It ends TLS, names the release in every reply, and logs how each request ended.
 import { APP_PORT } from "../config/service.js";
 import { PROBE } from "../system/request-log.js";
-import { sh } from "../system/sh.js";
 import type { JsonObject } from "../contracts/json.js";
 import { PREVIEW_HOST, type Launch } from "../contracts/remote.js";
-import { LOG_ROTATION, UNLESS_STOPPED } from "./containers.js";
-import { createAndStart } from "./docker.js";
-import { pinned } from "./images.js";
 
-/** On the machine, and at the same path in the proxy's container. Only root can open it. */
-const FOLDER = "/var/lib/cutover";
-
-export const PROXY_CONFIG = `${FOLDER}/proxy.json`;
-export const ADMIN_SOCKET = `${FOLDER}/admin.sock`;
+/** On the machine, and at the same path in the proxy's container. The scripts name these paths too, and live machines have them. */
+export const PROXY_FOLDER = "/var/lib/cutover";
+export const PROXY_CONFIG = `${PROXY_FOLDER}/proxy.json`;
+/** The config that serve-all-domains.sh changes to. */
+export const ALL_DOMAINS_CONFIG = `${PROXY_FOLDER}/all-domains.json`;
+/** The root certificate of an ACME server that no public authority vouches for. */
+export const ACME_ROOT = `${PROXY_FOLDER}/acme.pem`;
+const ADMIN_SOCKET = `${PROXY_FOLDER}/admin.sock`;
 /** Keep-alive is off during each second whose Unix time names a file in here. */
-export const CLOSING = `${FOLDER}/closing`;
-/** The app, under two names, so that Caddy counts WebSockets apart from requests. */
+const CLOSING = `${PROXY_FOLDER}/closing`;
+/** Both addresses lead to the app. Caddy keeps a count for each, so WebSockets are counted apart from requests. */
 export const UPSTREAMS = { plain: `127.0.0.1:${APP_PORT}`, upgraded: `[::ffff:127.0.0.1]:${APP_PORT}` };
 
-/** One line for each request, with nothing of the visitor's in it. */
-export const STATUS_LOG = `${FOLDER}/statuses.log`;
+/** It has one line for each request, which says nothing about the visitor. */
+export const STATUS_LOG = `${PROXY_FOLDER}/statuses.log`;
 
 const LOGGING = {
   logs: {
@@ -45,7 +44,10 @@ const LOGGING = {
 /** Caddy 2.8 renamed the variable. */
 const SKIP_LOG = { handler: "vars", skip_log: true, log_skip: true };
 
-/** cutover's probes, scans for an open proxy, and behind a balancer its health checks, which are not forwarded. */
+/**
+ * These requests are not from visitors, and stay out of the log: cutover's probes, scans for an open proxy, and a balancer's
+ * health checks, which have no X-Forwarded-For.
+ */
 function uncounted(isBehindBalancer: boolean | undefined): JsonObject {
   const headers = [{ [PROBE.header]: ["*"] }, { "User-Agent": [PROBE.agent] }];
   return {
@@ -76,12 +78,12 @@ const NOTE_WAIT = {
 const KEEP_ALIVE = { read: { idle_timeout: "1s", max_idle_conns_per_host: 32 }, write: { enabled: false } };
 const IS_READ = { method: ["GET", "HEAD", "OPTIONS"], header: { "Content-Length": null } };
 
-/** With no TCP probes, by which requests.ts tells these connections from WebSockets. */
+/** TCP's keep-alive probes are off, which is how list-requests.sh tells these connections from those of WebSockets. */
 function transportWith(keepAlive: JsonObject): JsonObject {
   return { transport: { protocol: "http", keep_alive: { ...keepAlive, probe_interval: "-1s" } } };
 }
 
-/** Caddy takes an upload that its visitor gave up, or garbled, for a fault of the app's. */
+/** Without this, Caddy would blame the app for an upload that the visitor gave up or garbled. */
 const BROKEN_UPLOAD = {
   match: [
     {
@@ -101,9 +103,9 @@ const CLOSE_WHEN_TOLD = {
   handle: [{ handler: "headers", response: { set: { Connection: ["close"] } } }],
 };
 
-/** Caddy's own storage. Certificates from another authority are in another. */
+/** The folder in which Caddy keeps its certificates. Each certificate authority has its own. */
 export function storageOf(issuer: string): string {
-  return `${FOLDER}/${issuer}`;
+  return `${PROXY_FOLDER}/${issuer}`;
 }
 
 function toApp(release: string, version: string, dial: string, host?: string): JsonObject {
@@ -117,7 +119,10 @@ function toApp(release: string, version: string, dial: string, host?: string): J
   };
 }
 
-/** `managed` are the domains that it has certificates for, or is to get them for. */
+/**
+ * `managed` are the domains that Caddy has certificates for, or is to get them for. With `hasPreview` it also serves the app
+ * as PREVIEW_HOST, so that checks can reach a release that has no certificate yet.
+ */
 export function configFor(
   { spec, version, issuer }: Launch,
   release: string,
@@ -159,7 +164,7 @@ export function configFor(
     module: "acme",
     ca: acme.directory,
     email: acme.email,
-    trusted_roots_pem_files: acme.ca === undefined ? undefined : [`${FOLDER}/acme.pem`],
+    trusted_roots_pem_files: acme.ca === undefined ? undefined : [ACME_ROOT],
   };
   const servers = {
     app: { ...counted, routes: [...counting, ...(hasPreview ? [preview] : []), ...app], tls_connection_policies: [{}] },
@@ -179,55 +184,3 @@ export function configFor(
     },
   };
 }
-
-/**
- * It starts with only the `covered` domains, because a challenge for any other would fail until the machine has the address.
- * Without the first domain, the script prints the root of the authority that vouches for PREVIEW_HOST.
- */
-export function startProxy(launch: Launch, release: string, covered: string[]): string {
-  const { domains, proxyImage, publicPort, acme } = launch.spec;
-  const hasPreview = domains[0] !== undefined && !covered.includes(domains[0]);
-  const config = (managed: string[]): string => JSON.stringify(configFor(launch, release, managed, hasPreview));
-  const root = `${storageOf(launch.issuer)}/pki/authorities/local/root.crt`;
-  return [
-    sh`
-      mkdir -p ${FOLDER}
-      printf %s ${config(covered)} >${PROXY_CONFIG}
-      printf %s ${config(domains)} >${FOLDER}/all-domains.json
-      printf %s ${acme.ca ?? ""} >${FOLDER}/acme.pem
-      if ufw status 2>/dev/null | grep -qx 'Status: active'; then
-        for port in ${domains.length > 0 ? [publicPort, 80] : [publicPort]}; do ufw allow $port/tcp >/dev/null; done
-      fi
-    `,
-    createAndStart("cutover-proxy", {
-      Image: pinned(proxyImage, launch.images),
-      User: "0",
-      Entrypoint: ["caddy"],
-      Cmd: ["run", "--config", PROXY_CONFIG],
-      Labels: { "cutover.role": "proxy" },
-      HostConfig: {
-        NetworkMode: "host",
-        Binds: [`${FOLDER}:${FOLDER}`],
-        LogConfig: LOG_ROTATION,
-        RestartPolicy: UNLESS_STOPPED,
-      },
-    }),
-    hasPreview
-      ? sh`
-          for _ in $(seq 100); do [ -s ${root} ] || sleep 0.1; done
-          cat ${root} || { docker logs --tail 20 cutover-proxy >&2; exit 1; }
-        `
-      : "",
-  ].join("");
-}
-
-/** A forced reload makes Caddy read its storage, and try at once where it was waiting to. It also ends WebSockets. */
-export function serveAllDomains(isForced: boolean): string {
-  return sh`
-    cp ${FOLDER}/all-domains.json ${PROXY_CONFIG}
-    docker exec cutover-proxy caddy reload ${isForced ? ["--force"] : []} --config ${PROXY_CONFIG}
-  `;
-}
-
-/** An earlier cutover's proxy quotes visitors' requests, and those lines are left out. */
-export const PROXY_ERRORS = sh`docker logs --tail 200 cutover-proxy 2>&1 | grep '"level":"error"' | grep -v '"request":' | tail -n 3`;

@@ -1,56 +1,12 @@
-// What would be lost with a machine: declared volumes, database files, and commands that still run.
-import * as z from "zod";
-import type { Holdings } from "../contracts/remote.js";
-import { plainPath } from "../system/plain-path.js";
-import { sh } from "../system/sh.js";
-import { python } from "./python.js";
+"""Prints, as JSON, what would be lost with this machine: declared volumes, database files, and commands that still run.
 
-/** Defines `database_of`, which names the database that a file belongs to, or gives None. */
-const RECOGNITION = String.raw`
-# By offset. The size of these files is a multiple of 512, so most other files need not be opened.
-PAGED = [
-    (0, b"SQLite format 3\0"),
-    (8, b"DUCK"),
-    (16, b"\xed\xda\x0c\xed"),  # bbolt
-    (16, b"\xde\xc0\xef\xbe"),  # LMDB
-    (12, b"\x62\x31\x05\x00"),  # Berkeley DB, as a tree
-    (12, b"\x61\x15\x06\x00"),  # Berkeley DB, as a hash
-    (0, b"\xcf\x9a\x57\x13"),  # GDBM
-    (0, b"H:2,"),  # H2
-    (0, b"redb\x1a\x0a"),
-    (32, b"** This is a LiteDB file **"),
-]
-# The end of a path, and the start of the content.
-NAMED = {
-    "-wal": b"\x37\x7f\x06",  # What SQLite has not yet written to the file itself
-    ".sqlite": b"",  # An encrypted one has no signature
-    ".sqlite3": b"",
-    ".rdb": (b"REDIS", b"VALKEY"),
-    ".aof": (b"REDIS", b"VALKEY", b"*"),
-    "/CURRENT": b"MANIFEST-",  # LevelDB, RocksDB
-    "/WiredTiger": b"WiredTiger",  # MongoDB
-    "/global/pg_control": b"",
-    "/ibdata1": b"",  # MySQL
-}
-ENDINGS = tuple(NAMED)
-CACHES = re.compile(
-    r"/(cert[89]|key[34]|secmod)\.db$|/\.(cache|parcel-cache|mypy_cache)/"
-    r"|^/var/cache/(apt|debconf|dnf|fontconfig|man|yum)/|^/(var/lib|usr/lib/sysimage)/(dnf|rpm|yum)/"
-)
+It reads the folders in which Docker keeps a container's changes and its volumes, so an image's size does not matter.
+"""
+import calendar, contextlib, filecmp, itertools, json, os, re, subprocess, tarfile, time
 
-def database_of(path, size, read_start):
-    if size == 0 or size % 512 and not path.endswith(ENDINGS) or CACHES.search(path):
-        return None
-    start = read_start()
-    if any(start.startswith(signature, offset) for offset, signature in PAGED):
-        return path
-    if any(path.endswith(ending) and start.startswith(NAMED[ending]) for ending in NAMED):
-        return re.sub(r"-wal$", "", path)
-`;
-
-/** It reads the folders in which Docker keeps a container's changes and its volumes, so an image's size does not matter. */
-const PROGRAM = String.raw`${RECOGNITION}
-import calendar, filecmp, itertools, subprocess, tarfile
+from database_files import database_of
+from docker_api import Failure, containers_by_api, containers_on_disk, docker_root, is_docker_running
+from docker_api import read, request, role_of, run, running_pid
 
 LIMIT_S = 15
 DEADLINE = time.monotonic() + LIMIT_S
@@ -58,17 +14,20 @@ LONGEST_COMPARED = 64 << 20
 LONGEST_LIST = 200000
 LONGEST_START_S = 30
 
+
 def in_time(items):
     for item in items:
         if time.monotonic() > DEADLINE:
             raise Failure("The containers have more files than can be searched for databases in %d s." % LIMIT_S)
         yield item
 
+
 def seconds_at(text):
     return calendar.timegm(time.strptime(text[:19], "%Y-%m-%dT%H:%M:%S"))
 
+
 def layers_of(container):
-    """The folder with its changes, and then those of its image. Empty where Docker keeps them in some other way."""
+    """The folder with the container's changes, then its image's folders. Empty if Docker keeps them in some other way."""
     root = docker_root()
     own = read("%s/image/overlay2/layerdb/mounts/%s/mount-id" % (root, container["Id"]))
     if own:
@@ -83,10 +42,12 @@ def layers_of(container):
             return [options["upperdir"]] + options["lowerdir"].split(":")
     return []
 
+
 def start_of(file):
     # The app may have put a link or a pipe in its place by now.
     with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as opened:
         return opened.read(64) or b""
+
 
 def is_as_shipped(file, path, image):
     """Opening a file for writing copies it out of the image, with its time, even if nothing is then written."""
@@ -98,8 +59,9 @@ def is_as_shipped(file, path, image):
         return False
     return int(now.st_mtime) == int(then.st_mtime) or now.st_size < LONGEST_COMPARED and filecmp.cmp(file, shipped, False)
 
+
 def databases_in(folder, place, is_shipped):
-    """place is where the container sees the folder. Files may go while they are being looked at."""
+    """`place` is where the container sees the folder. Files may go while they are being looked at."""
     folders = [(folder, place.rstrip("/"))]
     while folders:
         folder, place = folders.pop()
@@ -114,6 +76,7 @@ def databases_in(folder, place, is_shipped):
                         if database and not is_shipped(entry.path, path):
                             yield database
 
+
 def databases_in_export(container, made_at):
     """The slow way, which works with any storage driver."""
     if not is_docker_running():
@@ -122,6 +85,7 @@ def databases_in_export(container, made_at):
         for member in in_time(archive):
             if member.isfile() and member.mtime >= made_at:
                 yield database_of("/" + member.name, member.size, lambda: archive.extractfile(member).read(64))
+
 
 def databases_of(container):
     layers, made_at = layers_of(container), seconds_at(container["Created"])
@@ -133,20 +97,24 @@ def databases_of(container):
     for mount in container["Mounts"]:
         yield from databases_in(mount["Source"], mount["Destination"], is_shipped)
 
+
 def shortened(paths):
-    """Of a very long list it keeps the first few in each folder, so that scratch on one folder cannot hide another."""
+    """Cuts a very long list to the first few paths in each folder, so that one crowded folder cannot hide another."""
     depth = max([path.count("/") for path in paths] + [0])
     while depth and len(json.dumps(paths)) > LONGEST_LIST:
         groups = itertools.groupby(paths, lambda path: path.split("/")[:-1][:depth])
         paths, depth = [path for _, group in groups for path in itertools.islice(group, 5)], depth - 1
     return paths
 
+
 def has_run(container):
     return not container["State"]["StartedAt"].startswith("0001")
+
 
 def is_command(container):
     is_starting = not has_run(container) and time.time() - seconds_at(container["Created"]) < LONGEST_START_S
     return role_of(container) == "exec" and bool(running_pid(container) or is_starting and not container["State"]["Error"])
+
 
 def main():
     try:
@@ -160,26 +128,6 @@ def main():
         "databases": shortened(sorted(databases)),
         "commands": sum(map(is_command, found)),
     }))
-`;
 
-export const FIND_HOLDINGS = python(PROGRAM);
 
-const volumes = z
-  .record(z.string(), z.unknown())
-  .nullable()
-  .transform((declared) => [...new Set(Object.keys(declared ?? {}).map(plainPath))].sort());
-
-const holdings = z.object({ volumes, databases: z.array(z.string()), commands: z.number() });
-
-export function holdingsIn(output: string): Holdings {
-  return holdings.parse(JSON.parse(output));
-}
-
-/** Newer versions of Docker leave the key out where there are none, so this asks for all that is around it. */
-export function describeImage(image: string): string {
-  return sh`docker image inspect --format '{{json .Config}}' ${image}`;
-}
-
-export function volumesIn(output: string): string[] {
-  return z.object({ Volumes: volumes.prefault(null) }).parse(JSON.parse(output)).Volumes;
-}
+run(main)

@@ -1,0 +1,95 @@
+// Parses what scripts/inspect.sh reports about a machine. A line that cannot be parsed is left out.
+import * as z from "zod";
+import { parseJson } from "../system/attempts.js";
+import { linesAfter } from "./script.js";
+
+const container = z.object({
+  Name: z.string().transform((name) => name.replace(/^\//, "")),
+  RestartCount: z.number(),
+  State: z.object({
+    Status: z.string(),
+    ExitCode: z.number(),
+    OOMKilled: z.boolean(),
+    StartedAt: z.string(),
+    FinishedAt: z.string(),
+  }),
+  Labels: z.record(z.string(), z.string()).nullable(),
+});
+
+const image = z.object({ Config: z.object({ ExposedPorts: z.record(z.string(), z.unknown()).nullish() }) });
+
+const exitEvent = z
+  .object({ time: z.number(), Actor: z.object({ Attributes: z.object({ name: z.string(), exitCode: z.string() }) }) })
+  .transform(({ time, Actor: { Attributes } }) => ({ ...Attributes, atMs: time * 1000 }));
+
+const bootResult = z.object({ v1: z.object({ errors: z.array(z.string()) }) });
+
+export type Container = z.output<typeof container> & { uptimeMs: number };
+export type WorkerExit = z.output<typeof exitEvent>;
+
+export interface Unit {
+  name: string;
+  /** What `systemctl show` gives, such as ActiveState. */
+  properties: Partial<Record<string, string>>;
+}
+
+interface Socket {
+  port: number;
+  isLoopback: boolean;
+}
+
+export interface Inspection {
+  /** On the machine's clock. */
+  nowMs: number;
+  /** cloud-init's errors. Null until it has finished. */
+  bootErrors: string[] | null;
+  /** Docker runs, and there is no boot script to wait for. */
+  isReadyEarly: boolean;
+  /** The end of cloud-init's log, for `latestLine`. */
+  bootLog: string;
+  freeKibibytes: number[];
+  units: Unit[];
+  containers: Container[];
+  /** The sockets on which the app listens, inside its container. */
+  appSockets: Socket[];
+  /** What the app's image names in EXPOSE, such as "8080/tcp". */
+  exposedPorts: string[];
+  /** How many workers were made on this machine. */
+  workerCount: number;
+  /** Oldest first. Null if Docker did not answer, or was not asked because there are no workers. */
+  workerExits: WorkerExit[] | null;
+}
+
+function unitIn(line: string): Unit {
+  const [name = "", ...pairs] = line.split(" ");
+  return { name, properties: Object.fromEntries(pairs.map((pair) => pair.split("=") as [string, string])) };
+}
+
+/** /proc gives an address in hex, with the bytes of each word reversed: 127.0.0.1:8080 is 0100007F:1F90. */
+function socketIn(line: string): Socket {
+  const [address = "", port = ""] = line.split(":");
+  return { port: Number.parseInt(port, 16), isLoopback: /^(0{16}FFFF0000)?\w{6}7F$|^0{24}01000000$/.test(address) };
+}
+
+export function parseInspection(output: string): Inspection {
+  const lines = (word: string): string[] => linesAfter(word, output);
+  const parsed = <T>(word: string, schema: z.ZodType<T>): T[] =>
+    lines(word).flatMap((line) => schema.safeParse(parseJson(line)).data ?? []);
+  const nowMs = Number(lines("now")[0]) * 1000;
+  return {
+    nowMs,
+    bootErrors: parsed("boot-result", bootResult)[0]?.v1.errors ?? null,
+    isReadyEarly: lines("ready-early").length > 0,
+    bootLog: lines("boot-log")[0] ?? "",
+    freeKibibytes: lines("free-kib").map(Number),
+    units: lines("unit").map(unitIn),
+    containers: parsed("container", container).map((one) => ({
+      ...one,
+      uptimeMs: nowMs - Date.parse(one.State.StartedAt),
+    })),
+    appSockets: lines("app-listens").map(socketIn),
+    exposedPorts: Object.keys(parsed("app-image", image)[0]?.Config.ExposedPorts ?? {}),
+    workerCount: Number(lines("worker-count")[0] ?? 0),
+    workerExits: lines("docker-answers").length > 0 ? parsed("worker-exit", exitEvent) : null,
+  };
+}

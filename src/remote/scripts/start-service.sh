@@ -1,0 +1,44 @@
+#!/bin/sh
+# Starts the proxy and the app, and makes the workers, in place of any that an earlier try has left. The rest of standard
+# input lists the app's and the workers' containers as JSON. If `preview_root` is not empty, it prints that certificate once
+# the proxy has made it.
+set -eu
+. ./lib/docker.sh
+. ./lib/python.sh
+
+IFS= read -r worker_count
+IFS= read -r public_ports
+IFS= read -r proxy_settings
+IFS= read -r preview_root
+
+remove_service() {
+  # Docker takes any of several names, but would ask for all of several labels.
+  found=$(any_container '{"label":["cutover.role"],"name":["^/?cutover-(app|worker|proxy)"]}')
+  [ "$found" = yes ] || return 0
+  ids=$(docker ps -aq --filter label=cutover.role --filter 'name=^/?cutover-(app|worker|proxy)')
+  echo "$ids" | xargs -r docker rm -f >/dev/null
+}
+
+start_proxy() {
+  if ufw status 2>/dev/null | grep -qx 'Status: active'; then
+    for port in $public_ports; do ufw allow "$port/tcp" >/dev/null; done
+  fi
+  printf %s "$proxy_settings" |
+    docker_api 'containers/create?name=cutover-proxy' -H 'Content-Type: application/json' --data-binary @- >/dev/null
+  docker_api containers/cutover-proxy/start -X POST
+  [ -n "$preview_root" ] || return 0
+  for _ in $(seq 100); do
+    if [ -s "$preview_root" ]; then break; fi
+    sleep 0.1
+  done
+  cat "$preview_root" || { docker logs --tail 20 cutover-proxy >&2; exit 1; }
+}
+
+remove_service
+# By this count, a later script notices that a worker's container has been removed.
+echo "$worker_count" >/etc/cutover/workers
+start_proxy &
+code=0
+run_python "$(cat ./python/create_containers.py)" || code=$?
+wait $! || code=$?
+exit $code

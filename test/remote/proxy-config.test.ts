@@ -1,0 +1,111 @@
+// What the proxy's config says for each kind of service. proxy.test.ts sends requests through it.
+import { spawnSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PREVIEW_HOST } from "../../src/contracts/remote.js";
+import { configFor, PROXY_FOLDER } from "../../src/remote/proxy-config.js";
+import { packageRoot } from "../../src/system/paths.js";
+import { scratchFolder } from "../support/scratch.js";
+import { describeWith, toolPath } from "../support/tools.js";
+
+const DOMAINS = ["shop.example.com", "www.shop.example.com"];
+const secure = { domains: DOMAINS, publicPort: 443 };
+
+function configOf(spec = {}, { managed = [] as string[], hasPreview = false } = {}) {
+  const launch = { spec: { domains: [], publicPort: 80, acme: {}, ...spec }, version: "1.4.2", issuer: "issuer" };
+  return JSON.parse(JSON.stringify(configFor(launch, "r7-abcdef", managed, hasPreview)));
+}
+
+const proxiesIn = (server) =>
+  server.routes.flatMap(({ handle }) => handle).filter(({ handler }) => handler === "reverse_proxy");
+
+test("without a domain it speaks plain HTTP on the public port, and asks for no certificate", () => {
+  const { apps } = configOf({ publicPort: 8000 });
+
+  expect(Object.keys(apps)).toEqual(["http"]);
+  expect(apps.http.servers).toEqual({
+    app: expect.objectContaining({ listen: [":8000"], automatic_https: { disable: true } }),
+  });
+});
+
+test("every way to the app names the release in its reply, and none offers HTTP/3", () => {
+  const { app, redirect } = configOf(secure, { hasPreview: true }).apps.http.servers;
+
+  expect(proxiesIn(app).map(({ headers }) => headers.response.set)).toEqual(
+    Array(4).fill({ "X-Cutover-Release": ["r7-abcdef"], "X-Cutover-Version": ["1.4.2"] }),
+  );
+  expect([app.protocols, redirect.protocols]).toEqual(Array(2).fill(["h1", "h2"]));
+});
+
+test.each([
+  [443, "https://{http.request.host}{http.request.uri}"],
+  [8443, "https://{http.request.host}:8443{http.request.uri}"],
+])("with HTTPS on port %d, port 80 only redirects", (publicPort, location) => {
+  const { app, redirect } = configOf({ ...secure, publicPort }).apps.http.servers;
+
+  expect([app.listen, redirect.listen, proxiesIn(redirect)]).toEqual([[`:${publicPort}`], [":80"], []]);
+  expect(redirect.routes.at(-1).handle).toMatchObject([{ status_code: 308, headers: { Location: [location] } }]);
+});
+
+test("it gets certificates only for the domains that it is told to manage, from the authority in the config", () => {
+  const acme = { directory: "https://acme.example.com/dir", email: "ops@example.com", ca: "a root" };
+  const { tls } = configOf({ ...secure, acme }, { managed: [DOMAINS[0]] }).apps;
+
+  expect(tls.certificates.automate).toEqual([DOMAINS[0]]);
+  expect(tls.automation.policies).toEqual([
+    {
+      issuers: [
+        {
+          module: "acme",
+          ca: acme.directory,
+          email: acme.email,
+          trusted_roots_pem_files: [`${PROXY_FOLDER}/acme.pem`],
+        },
+      ],
+    },
+  ]);
+});
+
+test("the preview has a certificate of the machine's own, and reaches the app under the first domain", () => {
+  const { http, tls } = configOf(secure, { hasPreview: true }).apps;
+  const preview = http.servers.app.routes.find(({ match }) => match?.[0].host?.includes(PREVIEW_HOST));
+
+  expect(tls.automation.policies[0]).toEqual({ subjects: [PREVIEW_HOST], issuers: [{ module: "internal" }] });
+  expect(preview.handle[0].headers.request.set.Host).toEqual([DOMAINS[0]]);
+  expect(JSON.stringify(configOf(secure))).not.toContain(PREVIEW_HOST);
+});
+
+test("it believes X-Forwarded-For only behind a balancer, and only from a private address", () => {
+  const trusted = (spec) => configOf(spec).apps.http.servers.app.trusted_proxies?.ranges;
+
+  expect(trusted({})).toBeUndefined();
+  expect(trusted({ isBehindBalancer: true })).toEqual(["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"]);
+});
+
+test("the hold's scripts look for the proxy's socket and its closing folder where the config puts them", () => {
+  const { admin, apps } = configOf();
+  const closing = apps.http.servers.app.routes.find(({ match }) => match?.[0].file).match[0].file.root;
+  const library = readFileSync(join(packageRoot(), "src/remote/scripts/lib/hold.sh"), "utf8");
+
+  expect(new Set(library.match(/\/var\/lib\/\S+/g))).toEqual(new Set([admin.listen.replace("unix/", ""), closing]));
+});
+
+describeWith("caddy", "Caddy itself", () => {
+  test.each([
+    ["behind a balancer", configOf({ isBehindBalancer: true })],
+    ["with certificates", configOf(secure, { managed: DOMAINS })],
+    ["with a preview", configOf(secure, { hasPreview: true })],
+  ])("it accepts the config of a service %s", (_, config) => {
+    const folder = scratchFolder();
+    writeFileSync(join(folder, "proxy.json"), JSON.stringify(config).replaceAll(PROXY_FOLDER, folder));
+
+    // This loads every module, but listens nowhere and asks no authority.
+    const { stdout, stderr } = spawnSync(toolPath("caddy", "caddy"), ["validate", "--config", "proxy.json"], {
+      cwd: folder,
+      env: { HOME: folder },
+      encoding: "utf8",
+    });
+
+    expect(stdout + stderr).toContain("Valid configuration");
+  });
+});
