@@ -10,6 +10,8 @@ const PACKAGES = {
   moto: ["moto", "flask", "flask-cors"],
   minio: ["minio-server"],
   actionlint: ["actionlint"],
+  shellcheck: ["shellcheck"],
+  ruff: ["ruff"],
   node24: ["nodejs=24"],
   caddy: ["caddy"],
   prometheus: ["prometheus"],
