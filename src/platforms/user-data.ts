@@ -3,7 +3,7 @@ import { invalid } from "../contracts/errors.js";
 import type { PlatformContext } from "../contracts/platform.js";
 import { isMime } from "../system/user-data.js";
 
-/** At least what `userDataFor` in remote/keys.ts adds with the longest user name, and without `ssh.from`. */
+/** At least what `userDataFor` in remote/user-data.ts adds with the longest user name, and without `ssh.from`. */
 const ADMISSION_BYTES = 2560;
 
 /** As base64, in lines of 76. */

@@ -1,5 +1,4 @@
 // Rarer ways in which containers are made, stored and stopped.
-import { createOneOff } from "../../src/remote/containers.js";
 import { sh } from "../../src/system/sh.js";
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
@@ -31,10 +30,7 @@ test("workers that an earlier version made, with no init and the image's signal,
 
 test("`init: false` reaches `exec` too, and an image's own init is left to be the first process", async () => {
   const machine = await bootMachine(bed);
-  const firstOf = (...command: string[]) =>
-    machine.guest.exec(
-      `${createOneOff("cutover-exec-1", [...command, "cat", "/proc/1/comm"], false)}docker start -ai cutover-exec-1`,
-    );
+  const firstOf = (...command: string[]) => machine.exec([...command, "cat", "/proc/1/comm"]);
   await machine.start({ hasInits: true });
   expect([await firstOf(), await firstOf("dumb-init")]).toEqual(["docker-init\n", "dumb-init\n"]);
 
@@ -106,5 +102,7 @@ test("databases are found under any storage driver, in a container that has stop
 
   expect((await machine.holdings()).databases).toEqual(["/data/kept", "/own"]);
   await machine.guest.exec("systemctl stop docker.socket docker");
-  await expect(machine.holdings()).rejects.toThrow(/cannot be read without it\.\n$/);
+  await expect(machine.holdings()).rejects.toMatchObject({
+    diagnostics: expect.stringMatching(/cannot be read without it\.$/),
+  });
 });

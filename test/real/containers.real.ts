@@ -1,5 +1,4 @@
 // How containers start and stop, and what a machine says of them.
-import { beginMigration, START_WORKERS } from "../../src/remote/containers.js";
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
 import { bootMachine, CAREFUL_WORKER, SQLITE } from "./machine.js";
@@ -41,7 +40,7 @@ test("each program gets its signal and its time, whatever stands before it, and 
     { workers, migrate: ["sh", "-c", "app migrate --seconds 600 && echo went on"], stopSignal: "SIGTERM" },
   );
   const names = Object.keys(workers).map((name) => `worker-${name}`);
-  await machine.guest.exec(beginMigration(launch, "r1"));
+  await machine.beginMigration(launch);
   await machine.haveSaid("ready", ...names);
   await machine.haveSaid("starts", "migration");
 
@@ -108,7 +107,7 @@ test("a machine knows its databases and its workers' troubles, and stops its wor
   expect(await machine.ailment()).toBe("the worker jobs has crashed 5 times, last with exit code 3");
   await machine.stopWorkers();
   expect(await machine.ailment()).toBe("the worker jobs is not running");
-  await guest.exec(START_WORKERS);
+  await machine.startWorkers();
   expect(await machine.ailment()).toBeNull();
 
   // The containers outlive a Docker that is killed.

@@ -1,9 +1,13 @@
-// cutover's scripts for a machine, run straight on a guest, for cases too many to give each a deploy.
-import type { Launch, ServiceSpec } from "../../src/contracts/remote.js";
-import { REMOVE_SERVICE, START_WORKERS, startApp } from "../../src/remote/containers.js";
-import { FIND_HOLDINGS, holdingsIn } from "../../src/remote/holdings.js";
-import { cutShortIn, SHUT_DOWN, STOP_WORKERS } from "../../src/remote/stopping.js";
-import { judge, LOOK } from "../../src/remote/verdict.js";
+// cutover's calls for a machine, run straight on a guest without SSH, for cases too many to give each a deploy.
+import type { Host, Launch, ServiceSpec } from "../../src/contracts/remote.js";
+import { execContainer } from "../../src/remote/containers.js";
+import { dataCalls } from "../../src/remote/data.js";
+import { migrationCalls } from "../../src/remote/migration.js";
+import { Runner } from "../../src/remote/runner.js";
+import { script } from "../../src/remote/script.js";
+import CREATE_CONTAINERS from "../../src/remote/scripts/create-containers.sh" with { type: "text" };
+import { serviceCalls } from "../../src/remote/service.js";
+import { verdictCalls } from "../../src/remote/verdict.js";
 import { sh } from "../../src/system/sh.js";
 import { until } from "../support/until.js";
 import type { Bed } from "./bed/bed.js";
@@ -11,8 +15,16 @@ import type { AppOptions } from "./bed/images.js";
 import { IMAGE } from "./shop.js";
 
 export async function bootMachine(bed: Bed) {
-  const guest = await bed.boot("#!/bin/sh\nmkdir /etc/cutover && touch /etc/cutover/admitted\n");
+  const guest = await bed.boot("#!/bin/sh\nmkdir /etc/cutover && touch /etc/cutover/admitted\ndocker pull caddy:2\n");
   await guest.booted();
+  const runner = new Runner({ run: (_, text) => guest.attempt(text) });
+  const host = { release: "r1", machine: guest.id } as Host;
+  const { signal } = new AbortController();
+  // Only a service with domains needs the store.
+  const service = serviceCalls(runner, null);
+  /** Any reboot will have ended the claim. */
+  const claimed = <T>(change: () => Promise<T>) => runner.claimAfter(host, "claiming", "", signal).then(change);
+  const startWorkers = () => claimed(() => service.setWorkers(host, true, signal));
   let builds = 0;
   const logs = (name: string) => guest.exec(`docker logs cutover-${name} 2>&1`);
   return {
@@ -27,17 +39,28 @@ export async function bootMachine(bed: Bed) {
       };
       const launch = { spec, images: {}, version, issuer: "none" };
       await bed.registry.push(spec.image, image);
-      await guest.exec(sh`docker pull ${spec.image}` + REMOVE_SERVICE + startApp(launch, "r1") + START_WORKERS);
+      await guest.exec(sh`docker pull ${spec.image}`);
+      await claimed(() => service.start(host, launch, signal));
+      await startWorkers();
       return launch;
+    },
+    beginMigration: (launch: Launch) => claimed(() => migrationCalls(runner).beginMigration(host, launch, signal)),
+    /** Runs a command as `cutover exec` does, and returns its output. */
+    exec(command: string[]) {
+      const containers = JSON.stringify([execContainer("cutover-exec-1", command, false)]);
+      return guest.exec(`${script(CREATE_CONTAINERS, {}, containers)}docker start -ai cutover-exec-1`);
     },
     haveSaid: (text: string, ...names: string[]) =>
       Promise.all(names.map((name) => until(`${name} says ${text}`, async () => (await logs(name)).includes(text)))),
     inside: (name: string, script: string) => guest.exec(sh`docker exec cutover-${name} sh -ec ${script}`),
-    running: async () => (await guest.exec("docker ps --format '{{.Names}}' | sort")).match(/(?<=cutover-)\S+/g) ?? [],
-    holdings: async () => holdingsIn(await guest.exec(FIND_HOLDINGS)),
-    ailment: async () => judge((await guest.attempt(LOOK)).stdout).ailment?.message ?? null,
-    stopWorkers: async () => cutShortIn(await guest.exec(STOP_WORKERS)),
-    shutDown: async () => cutShortIn(await guest.exec(SHUT_DOWN)),
+    /** Without the proxy, which is never stopped. */
+    running: async () =>
+      (await guest.exec("docker ps --format '{{.Names}}' | sort")).match(/(?<=cutover-)(?!proxy)\S+/g) ?? [],
+    holdings: () => dataCalls(runner).holdings(host, signal),
+    ailment: async () => (await verdictCalls(runner).inspect(host, signal)).ailment?.message ?? null,
+    startWorkers,
+    stopWorkers: () => claimed(() => service.setWorkers(host, false, signal)),
+    shutDown: () => claimed(() => service.shutDown(host, signal)),
   };
 }
 

@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ENDING_OF, latestLine, TAILS } from "../../src/remote/last-lines.js";
+import { latestLine } from "../../src/remote/logs.js";
+import TAILS from "../../src/remote/scripts/lib/tails.sh" with { type: "text" };
 import { finish } from "../../src/remote/ssh-process.js";
 import { execa } from "../../src/system/execa.js";
 import { secret } from "../../src/system/secrets.js";
@@ -56,7 +57,7 @@ describe("on a machine", () => {
   }
 
   test("what a boot is doing is its last whole line, masked", () => {
-    const doing = (log: string) => latestLine(run(`${ENDING_OF}ending_of "$1"`, log));
+    const doing = (log: string) => latestLine(run(`${TAILS}file_ending "$1"`, log));
     expect(doing(`first\n+ export KEY='${PHRASE}'\n\n`)).toBe("+ export KEY='[secret]'");
     expect(doing(`first\n+ export KEY='${PHRASE.slice(0, 100)}`)).toBe("first");
     expect(doing(`first\n${PHRASE.repeat(6)}\n`)).toBe("");
