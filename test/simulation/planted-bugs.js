@@ -227,7 +227,7 @@ export const PLANTED_BUGS = {
     breaks: /promise 2/,
     file: "src/rollout/machines/decide/build.ts",
     from: "export function build(view: View, run: Run, green: Release): Next {",
-    to: "import { passed } from '../health/check.js'; export function build(view, run, green) { if (!view.seen.has(PREFLIGHT_PASSED)) for (const note of passed(green)) view.seen.take(note);",
+    to: "import { passed } from '../../health/check.js'; export function build(view, run, green) { if (!view.seen.has(PREFLIGHT_PASSED)) for (const note of passed(green)) view.seen.take(note);",
   },
   "strays are never swept": {
     breaks: /leaked|is left, unreported/,
