@@ -58,6 +58,15 @@ test("a release whose checks pass is rolled back for its errors, in one change, 
   expect(error.message).toContain(`failed ${analysis[0].green.errors} of ${analysis[0].green.requests} requests`);
 });
 
+test("where the balancer counts nothing, a service's release is rolled back for the errors that its proxies counted", async () => {
+  const { sim, balancer } = await fleet({ ...service(), minRequests: 10 }, "machines");
+
+  const { outcome, analysis } = await sim.run("deploy", "flaky");
+
+  expect([outcome, balancer.versions()]).toEqual(["rolled-back", { v1: 100 }]);
+  expect(analysis).toMatchObject([{ verdict: "fail", blue: { errors: 0 } }]);
+});
+
 test("a fix for a release that fails gets all the traffic at once", async () => {
   const { sim, shifts } = await fleet();
   for (const machine of sim.cloud.machines.values()) machine.ailment = "sick";
