@@ -1,5 +1,5 @@
 // `plan` asks the decision, so what it tells is what a deploy then does.
-import { hooks, Simulation, stack } from "../simulation/world/simulation.js";
+import { BLIND, CUSTOM, hooks, Simulation, stack } from "../simulation/world/simulation.js";
 
 const HOOKS = ["beforeCreate", "afterCreate", "migrate", "beforeSwitch", "afterSwitch", "beforeDestroy"];
 
@@ -45,3 +45,30 @@ test.each([
   expect([sim.cloud.serving(), done.length > 0]).toEqual(["v3", true]);
   expect(plan.steps.flatMap(effectOf)).toEqual(done);
 });
+
+test.each([
+  ["a built-in platform", {}],
+  ["a custom platform", CUSTOM],
+  ["a custom platform that cannot tell who has the address", BLIND],
+])(
+  "on %s, the plan of going back over a killed deploy has a few steps, and leaves that version serving",
+  async (_, platform) => {
+    const start = await new Simulation().deployed("v1");
+
+    for (let at = 0; ; at++) {
+      const sim = new Simulation({ seed: at });
+      sim.continueFrom(start);
+      sim.platform = platform;
+      if (await sim.run("deploy", "v2", { fault: { kind: "kill", at } })) break;
+
+      const { steps } = (await sim.run("plan", "v1")).plan;
+
+      const moves = steps.filter((words) => words.startsWith("Move"));
+      expect({ at, isShort: steps.length < 20, last: moves.at(-1) ?? "to v1" }).toEqual({
+        at,
+        isShort: true,
+        last: expect.stringMatching(/to v1$/),
+      });
+    }
+  },
+);
