@@ -1,9 +1,9 @@
 // node test/compat/freeze.js [name...]
 // Makes the fixtures of test/compat again, by running a `freeze-*.script.ts` inside a build of the release that they are from.
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
 import { buildReleased, FIRST_RELEASE, SECOND_RELEASE } from "./released.js";
@@ -15,6 +15,9 @@ const FIXTURES = {
   facts: { commit: FIRST_RELEASE, script: "facts" },
   fingerprints: { commit: SECOND_RELEASE, script: "fingerprints" },
 };
+
+/** The scripts import these by today's paths. Each gets a file there that leads to where the release had it. */
+const MOVED = { "src/rollout/machines/inputs.ts": "../inputs.js" };
 
 const here = fileURLToPath(new URL(".", import.meta.url));
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(FIXTURES);
@@ -29,6 +32,10 @@ try {
     if (!existsSync(released)) buildReleased(released, commit);
     // From there, this folder's imports reach that release's code, simulation and stand-ins.
     cpSync(here, join(released, "test/compat"), { recursive: true });
+    for (const [path, then] of Object.entries(MOVED)) {
+      mkdirSync(dirname(join(released, path)), { recursive: true });
+      writeFileSync(join(released, path), `export * from "${then}";`);
+    }
     const outfile = join(released, `test/compat/${name}.mjs`);
     const entryPoints = [join(released, `test/compat/freeze-${script}.script.ts`)];
     // The first release's simulation lacks what the second one's scenarios import.
