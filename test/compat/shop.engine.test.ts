@@ -71,6 +71,8 @@ test("a store in format 2 opens whole, and a rollback rebuilds a release from it
     GREETING: "hello from v1",
     TOKEN: "the-token-of-v1",
   });
+  const { rollback } = await project.expectOutcome("ok", ["rollback", "v2", "--dry-run"]);
+  expect(rollback).toEqual({ version: "v2", method: "rebuild", inputs: "own" });
 
   const { runs } = await project.expectOutcome("ok", ["history"]);
   expect(runs.map(({ command, version, outcome }) => [command, version, outcome])).toEqual([

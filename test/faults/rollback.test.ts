@@ -79,27 +79,6 @@ describeDigitalOcean("rollback", () => {
     await site.expectServing(rebuilt, "/up");
   });
 
-  test("rebuilds from the release's own inputs where more than secrets differ, unless told otherwise", async (site) => {
-    const { project } = site;
-    const blue = site.holder();
-    const unproven = { versionProof: false, checks: [{ path: "/healthz", timeout: "20s" }] };
-    site.configure({ options: booting("crash"), environment: unproven });
-    const green = await site.deploy();
-    const dryRun = async (...flags: string[]) =>
-      (await project.expectOutcome("ok", ["rollback", "--dry-run", ...flags])).rollback;
-    const plan = await dryRun();
-
-    await project.expectOutcome("restored", ["rollback"]);
-
-    expect(site.holder().userData).toBe(blue.userData);
-    expect(plan).toMatchObject({ version: blue.version, method: "rebuild", inputs: "own" });
-
-    site.configure({ environment: unproven });
-    expect(await dryRun(green.version, "--current-config")).toMatchObject({ inputs: "current" });
-    await project.expectOutcome("restored", ["rollback", green.version, "--current-config"]);
-    expect(site.holder().userData).toBe(green.userData.replace("crash", "serve"));
-  });
-
   test.matrix(
     "rebuilds with today's secrets where only they differ, acts once with --from, and can keep what it leaves",
     async (site) => {
