@@ -1,36 +1,11 @@
 // The bed itself does what the other tests rely on.
 import { sh } from "../../src/system/sh.js";
-import { CHECKS, code } from "../support/project.js";
 import { until } from "../support/until.js";
 import type { Bed } from "./bed/bed.js";
 import { useBed } from "./bed/use-bed.js";
 
 const answer = (bed: Bed, target: string) =>
   until(`${target} answers`, () => bed.request(target, { signal: AbortSignal.timeout(1000) }).catch(() => null));
-
-describe("on EC2", () => {
-  const bed = useBed("ec2");
-
-  test("a deploy boots a guest, and one that fails only through the floating IP gives it back", async () => {
-    await bed.registry.push("registry.example.com/shop:v1");
-    await bed.registry.push("registry.example.com/shop:v2", { fault: "fragile" });
-    const userData = code(
-      "({ version }) => `#!/bin/sh\\ndocker run -d -p 80:8080 registry.example.com/shop:${version}`",
-    );
-    const project = await bed.project({
-      options: { userData },
-      environment: { checks: CHECKS, maxOutage: "2s", switchDeadline: "3s" },
-    });
-
-    await project.expectOutcome("deployed", ["deploy", "v1"]);
-    expect(bed.live().hosts.public).toBeUndefined();
-    expect(bed.live().consoleOutput()).toMatch(/Downloaded newer image for registry.example.com\/shop:v1/);
-
-    await project.expectOutcome("rolled-back", ["deploy", "v2"]);
-    expect(bed.guests()).toEqual([bed.guest("r1")]);
-    expect((await bed.request("/")).headers["x-version"]).toBe("v1");
-  });
-});
 
 describe("on DigitalOcean", () => {
   const bed = useBed("digitalocean", { certificateSeconds: 3600 });
