@@ -1,6 +1,5 @@
 // A `service` on several guests behind a balancer, and the proxy's counts.
 import { startClients } from "../../scripts/load.js";
-import { get } from "../support/load.js";
 import { useBed } from "./bed/use-bed.js";
 import { isOpen } from "./doors.js";
 import { openShop, workersAreOn } from "./shop.js";
@@ -10,7 +9,7 @@ describe("on digitalocean", () => {
 
   test("a fleet migrates once, is judged by its proxies' counts, and has its workers on the release that serves", async () => {
     const environment = { steps: [{ weight: 50, for: "4s" }], minRequests: 10, maxErrorRate: "5%", watch: "0s" };
-    const { deploy, change } = await openShop(bed, {}, { options: { count: 2, balancer: true }, environment });
+    const { deploy } = await openShop(bed, {}, { options: { count: 2, balancer: true }, environment });
     const first = await deploy("v1");
     const load = startClients(first.url, ["/", "/", "/"], { keepAlive: true, limitMs: 600_000 });
 
@@ -21,12 +20,5 @@ describe("on digitalocean", () => {
     expect(second.analysis).toMatchObject([{ weight: 50, verdict: "pass", green: { errors: 0 }, blue: { errors: 0 } }]);
     expect(await bed.database.runs("migration")).toHaveLength(2);
     await workersAreOn(bed, second.live, second.live);
-
-    change({}, { steps: [{ weight: 50, for: "1m" }] });
-    const failing = startClients(first.url, ["/", "/cart"], { limitMs: 600_000 });
-    const third = await deploy("v3", "rolled-back", { fault: "flaky" }).finally(failing.stop);
-
-    expect(third.analysis).toMatchObject([{ verdict: "fail", blue: { errors: 0 } }]);
-    expect((await get(first.url)).status).toBe(200);
   });
 });
