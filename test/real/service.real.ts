@@ -2,22 +2,60 @@
 import { readFileSync } from "node:fs";
 import { executablePath } from "../../src/system/paths.js";
 import { shellWord } from "../../src/system/printable.js";
-import { createProject, filesUnder } from "../support/project.js";
+import { createProject, filesUnder, type Project } from "../support/project.js";
 import { until } from "../support/until.js";
+import type { Bed } from "./bed/bed.js";
 import { useBed } from "./bed/use-bed.js";
 import { buildAt, workersAreOn } from "./shop.js";
 
 const GREETING = `it's "two"\nlines $HOME \`id\` \\ ☃ {env.HOME}\n`;
 
+// These two parts of the story are the same on both clouds, so each runs on one.
+
+async function expectBrokenImageRejected(bed: Bed, project: Project, image: string) {
+  await bed.registry.push(`${image}:v3`, { fault: "exits" });
+  const broken = await project.expectOutcome("rejected", ["deploy", "v3"]);
+  expect(broken.error).toMatchObject({
+    code: "container-failed",
+    diagnostics: expect.stringContaining("SHOP_CURRENCY"),
+  });
+  expect([await buildAt(bed, `https://${bed.domain}`), bed.guests().length]).toEqual(["v2", 1]);
+  expect((await project.run(["logs", "failed"], { json: false })).stdout).toContain("SHOP_CURRENCY is missing");
+}
+
+/** `env` unsets the app's secrets, which must be masked all the same. */
+async function expectLogsExecAndShell(bed: Bed, project: Project, env: Record<string, undefined>) {
+  const { database, domain } = bed;
+  await bed.request(`https://${domain}/log/${encodeURIComponent(`connecting to ${database.url}`)}`);
+  const following = project.start(["logs", "--follow"], { json: false, env });
+  await until("the line shows", () => following.output.stdout.includes("connecting to"));
+  following.kill("SIGINT");
+  const shown = await project.expectOutcome(
+    "error",
+    ["exec", "--", "sh", "-c", 'echo "$CUTOVER_VERSION $REDIS_URL"; exit 7'],
+    { env },
+  );
+  const shell = await project.spawn([
+    "sh",
+    "-c",
+    `echo 'id -un' | "$0" "$1" ssh`,
+    process.execPath,
+    executablePath("cutover"),
+  ]).finished;
+  expect(shown).toMatchObject({ exitCode: 7, stdout: expect.stringMatching(/^v1 /) });
+  expect([shell.code, shell.stdout]).toEqual([0, "root\n"]);
+  expect((await following.finished).stdout + shown.stdout).not.toContain(database.password);
+  await until("the follower ends", async () => (await bed.live().attempt("pgrep -f '^docker logs'")).code === 1);
+}
+
 describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
   const bed = useBed(kind);
 
-  test("an app goes from init through v1, v2, a broken v3 and a rollback, over HTTPS and with no shell", async () => {
+  test("an app goes from init through v1, v2 and a rollback, over HTTPS and with no shell", async () => {
     const { registry, database, pebble, domain, cloud } = bed;
     const image = `${kind === "ec2" ? registry.ecr : registry.private}/shop`;
     const site = `https://${domain}`;
     const [digest] = [await registry.push(`${image}:v1`), await registry.push(`${image}:v2`)];
-    await registry.push(`${image}:v3`, { fault: "exits" });
     const variables = { REDIS_URL: database.url, REGISTRY_PASSWORD: registry.login.password };
     const project = await createProject({ config: null, env: { ...cloud.env, ...variables } });
     const run = project.expectOutcome.bind(project);
@@ -54,13 +92,7 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     const second = await run("deployed", ["deploy", "v2"]);
     await workersAreOn(bed, second.live);
 
-    const broken = await run("rejected", ["deploy", "v3"]);
-    expect(broken.error).toMatchObject({
-      code: "container-failed",
-      diagnostics: expect.stringContaining("SHOP_CURRENCY"),
-    });
-    expect([await buildAt(bed, site), bed.guests().length]).toEqual(["v2", 1]);
-    expect((await project.run(["logs", "failed"], { json: false })).stdout).toContain("SHOP_CURRENCY is missing");
+    if (kind === "digitalocean") await expectBrokenImageRejected(bed, project, image);
 
     // The tag has moved, and this runner has none of the app's secrets.
     await registry.push(`${image}:v1`, { build: "other code" });
@@ -70,7 +102,8 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     expect([await buildAt(bed, site), leftovers]).toEqual(["v1", []]);
     expect(await bed.live().exec("docker inspect --format '{{.Config.Image}}' cutover-app")).toContain(digest);
     expect(await bed.request(`${site}/note`)).toMatchObject({ body: "milk", serial });
-    expect((await database.runs("migration")).map(({ build }) => build).sort()).toEqual(["v1", "v2", "v3"]);
+    const migrated = (await database.runs("migration")).map(({ build }) => build).sort();
+    expect(migrated).toEqual(kind === "digitalocean" ? ["v1", "v2", "v3"] : ["v1", "v2"]);
     expect([pebble.issued(), await database.overlaps()]).toEqual([1, []]);
 
     const guest = bed.live();
@@ -85,22 +118,7 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     const listening = await guest.exec("ss -Hltn | awk '{ print $4 }' | grep -v '^127' | sed 's/.*://' | sort -un");
     expect(listening.split("\n").filter(Boolean)).toEqual(["22", "80", "443"]);
 
-    await bed.request(`${site}/log/${encodeURIComponent(`connecting to ${database.url}`)}`);
-    const following = project.start(["logs", "--follow"], { json: false, env });
-    await until("the line shows", () => following.output.stdout.includes("connecting to"));
-    following.kill("SIGINT");
-    const shown = await run("error", ["exec", "--", "sh", "-c", 'echo "$CUTOVER_VERSION $REDIS_URL"; exit 7'], { env });
-    const shell = await project.spawn([
-      "sh",
-      "-c",
-      `echo 'id -un' | "$0" "$1" ssh`,
-      process.execPath,
-      executablePath("cutover"),
-    ]).finished;
-    expect(shown).toMatchObject({ exitCode: 7, stdout: expect.stringMatching(/^v1 /) });
-    expect([shell.code, shell.stdout]).toEqual([0, "root\n"]);
-    expect((await following.finished).stdout + shown.stdout).not.toContain(database.password);
-    await until("the follower ends", async () => (await guest.attempt("pgrep -f '^docker logs'")).code === 1);
+    if (kind === "ec2") await expectLogsExecAndShell(bed, project, env);
 
     await run("destroyed", ["destroy", "--yes"]);
     expect(await cloud.inventory()).toEqual([]);
