@@ -1,5 +1,5 @@
 // What cutover does on a machine, over SSH. Every call is safe to repeat, and ends promptly when its signal is aborted.
-// One that did not get through throws a transient "ssh-unreachable", and may still take effect later.
+// A call that did not get through throws a transient "ssh-unreachable", and may still take effect later.
 import type { ErrorCode } from "./error-codes.js";
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Door } from "./doors.js";
@@ -7,7 +7,7 @@ import type { Door } from "./doors.js";
 /** Who may log in, and from where. */
 export type Access = {
   user: string;
-  /** IPv4 networks. Empty: anywhere. */
+  /** IPv4 networks. An empty list allows any address. */
   from: string[];
 };
 
@@ -21,22 +21,22 @@ export type ServiceSpec = {
   migrate?: string[] | undefined;
   workers: Record<string, string[]>;
   stopTimeoutMs: number;
-  /** The app's, in place of its image's. */
+  /** The signal that stops the app, in place of its image's STOPSIGNAL. */
   stopSignal?: string | undefined;
-  /** Left out unless it is off. */
+  /** Containers get Docker's init unless this is false. It is never true, so that the default stays out of the fingerprint. */
   init?: false | undefined;
   proxyImage: string;
-  /** The proxy's. With domains it speaks HTTPS there, and port 80 redirects. */
+  /** The port on which the proxy listens. With domains it speaks HTTPS there, and port 80 redirects. */
   publicPort: number;
-  /** The first is the one that checks use. */
+  /** Checks use the first domain. */
   domains: string[];
   acme: { email?: string | undefined; directory?: string | undefined; ca?: string | undefined };
-  /** The proxy then believes a balancer about the visitor, and counts only what came through one. */
+  /** The proxy then trusts the balancer's X-Forwarded-For, and counts only requests that have that header. */
   isBehindBalancer?: true | undefined;
 };
 
 export interface RegistryLogin {
-  /** The image that the config gives it for. It is sent to no other image's registry. */
+  /** The image that the login is for. The login is sent only to that image's registry. */
   image: string;
   username: string;
   password: string;
@@ -48,13 +48,13 @@ export interface Host {
   machine: string;
   ip: string;
   user: string;
-  /** The public key that it made for itself, once it has. */
+  /** The public host key that the machine made for itself. Null until it has made one. */
   ownKey: string | null;
-  /** The key in its user data, which any process on it can read, is still accepted. */
+  /** Whether the host key from its user data is still accepted. Any process on the machine can read that key. */
   isFirstContact: boolean;
 }
 
-/** Public, and built for every processor that a cloud offers. */
+/** This image is public, and is built for every processor that a cloud offers. */
 export const DEFAULT_PROXY_IMAGE = "caddy:2";
 
 /** For each image as the config names it, its digest: "sha256:…". */
@@ -62,7 +62,7 @@ export type PinnedImages = Record<string, string>;
 
 export interface PullOrder {
   spec: ServiceSpec;
-  /** These are pulled by their digests. */
+  /** An image that is listed here is pulled by its digest. */
   images: PinnedImages;
   login: RegistryLogin | null;
   onProgress: (line: string) => void;
@@ -79,9 +79,9 @@ export interface Launch {
 export interface Condition {
   /** cloud-init has finished, or Docker runs and there is no boot script to wait for. */
   isBooted: boolean;
-  /** What a machine that is not ready yet is doing. The machine may have worded it. */
+  /** What a machine that is not ready yet is doing. It may quote the machine's own output. */
   doing: string | null;
-  /** Why it will never serve. `message` continues "1.4.2 failed: ". */
+  /** Why the machine will never serve. `message` continues "1.4.2 failed: ". */
   fault: { code: ErrorCode; message: string; hint: string; lastLines: string } | null;
   /** What is wrong with the workers, supposing that they are meant to run. `message` continues "1.4.2 has the address, but ". */
   ailment: { message: string; lastLines: string } | null;
@@ -89,7 +89,7 @@ export interface Condition {
 
 /** What would be lost with a machine. Paths are as the containers see them. */
 export interface Holdings {
-  /** What the image of the app's container declares. */
+  /** The volumes that the app's image declares. */
   volumes: string[];
   /** Database files that the app or a worker has made or changed, in a volume or not. */
   databases: string[];
@@ -107,7 +107,7 @@ export interface CutShort {
 }
 
 export interface Migration {
-  /** Null while it runs, and where none has begun. */
+  /** Null while the migration runs, and if none has begun. */
   exitCode: number | null;
   isRunning: boolean;
   /** The machine or Docker went down while it ran, so its exit code says nothing. */
@@ -124,26 +124,26 @@ export interface Terminal {
   onOutput: (text: string, stream: "stdout" | "stderr") => void;
   /** Pass on this process's standard input, and its terminal if it has one. */
   attach?: boolean | undefined;
-  /** Gets standard output in place of `onOutput`, as it is and not masked. */
+  /** If given, it gets standard output in place of `onOutput`, byte for byte and with no secret masked. */
   onBytes?: ((bytes: Uint8Array) => void) | undefined;
 }
 
 export interface WindDownOrder {
   ports: number[];
-  /** The longest that it waits for the connections which are open at its start. */
+  /** The longest wait for the connections that are open when the call begins. */
   noticeMs: number;
-  /** Is first called when the machine has answered. `open` are the connections that are being waited for. */
+  /** The first call shows that the machine has answered. `open` is the number of connections that are being waited for. */
   onProgress: (open: number | null) => void;
 }
 
 export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
-  /** Higher than that of any earlier hold. */
+  /** It must be higher than the id of any earlier hold. */
   id: number;
-  /** It ends this long after the call began, however late the call lands. */
+  /** The hold ends this long after the call began, however late the call reaches the machine. */
   ms: number;
-  /** For how long requests may still run. */
+  /** Requests that are under way get this long to finish, and are then cut off. */
   boundMs: number;
-  /** Is first called when new connections have begun to wait. */
+  /** The first call shows that new connections have begun to wait. */
   onProgress: WindDownOrder["onProgress"];
 }
 
@@ -151,16 +151,16 @@ export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
 export interface Changes {
   /** Installs Docker where it is missing, and pulls the images. */
   install(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
-  /** Starts the migration unless this machine has, and does not wait for it. */
+  /** Starts the migration, unless it has been started on this machine before. It does not wait for the end. */
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
-  /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that those are for. */
+  /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that have one. */
   start(host: Host, launch: Launch, signal: AbortSignal): Promise<{ covered: string[]; previewCa: string | null }>;
   /**
    * Gives the proxy the stored certificates, has it get one for each domain that lacks one, and does not wait for it.
-   * `isDue`: it is to try now, even if it was waiting to try again.
+   * With `isDue` the proxy tries now, even if it was waiting before its next try.
    */
   requestCertificates(host: Host, issuer: string, isDue: boolean, signal: AbortSignal): Promise<void>;
-  /** A reboot leaves them as they were set. Returns those that this stop, or an earlier try of it, had to kill. */
+  /** Starts or stops the workers, and a reboot does not change that. Returns those that a stop had to kill, in any of its tries. */
   setWorkers(host: Host, areRunning: boolean, signal: AbortSignal): Promise<CutShort[]>;
   /** Stops every container but the proxy, each within its `stopTimeout`. Returns what this stop, or an earlier try of it, cut short. */
   shutDown(host: Host, signal: AbortSignal): Promise<CutShort[]>;
@@ -169,31 +169,31 @@ export interface Changes {
 export interface Remote extends Changes {
   /** Throws "ssh-missing" unless this runner has OpenSSH's client. */
   preflight(signal: AbortSignal): Promise<void>;
-  /** The user's own user data, with what lets cutover in and closes those doors. */
+  /** Adds to the user's own user data what lets cutover in, and what closes the doors in `closed`. */
   userData(
     release: string,
     access: Access & { closed?: Door[] },
     own: string | undefined,
     signal: AbortSignal,
   ): Promise<string>;
-  /** A place on this runner that leads to the machine's own port. It resolves only once the machine has answered anew. */
+  /** An address on this runner that leads to a port on the machine. Each call waits for a fresh answer from the machine. */
   tunnel(host: Host, port: number, signal: AbortSignal): Promise<{ host: string; port: number }>;
-  /** Has the machine make a host key, unless it has, and returns its public half. */
+  /** Has the machine make a host key of its own, unless it already has one, and returns the public half. */
   makeHostKey(host: Host, signal: AbortSignal): Promise<string>;
-  /** Also claims the machine. */
+  /** Has sshd use that key from now on. It also claims the machine. */
   useHostKey(host: Host, signal: AbortSignal): Promise<void>;
   /** From now on the machine refuses any change that another process sent, or that a later one of ours has overtaken. */
   claim(host: Host, signal: AbortSignal): Promise<void>;
 
-  /** Turns keep-alive off for a while, where the proxy is ours. Throws "no-hold" for a machine that cannot hold. */
+  /** Turns keep-alive off for a while, if the machine runs cutover's proxy. Throws "no-hold" for a machine that cannot hold. */
   windDown(host: Host, order: WindDownOrder, signal: AbortSignal): Promise<void>;
-  /** After `windDown`. Makes new connections wait and empties the machine of others. Returns how many it had to end. */
+  /** Call `windDown` first. Makes new connections wait, and empties the machine of the others. Returns how many it had to end. */
   hold(host: Host, order: HoldOrder, signal: AbortSignal): Promise<number>;
-  /** Ends that hold and any earlier one, also if it has yet to land. */
+  /** Ends that hold and any earlier one, even a hold that has not reached the machine yet. */
   lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 
   inspect(host: Host, signal: AbortSignal): Promise<Condition>;
-  /** It only reads. */
+  /** Finds what would be lost with the machine, and changes nothing. */
   holdings(host: Host, signal: AbortSignal): Promise<Holdings>;
   /** The volumes that the pulled image declares, as absolute paths with no slash at the end. */
   volumesOf(host: Host, launch: Launch, signal: AbortSignal): Promise<string[]>;
@@ -205,11 +205,11 @@ export interface Remote extends Changes {
   ): Promise<string | null>;
   /** The real requests that the proxy has seen. */
   count(host: Host, query: RequestQuery, signal: AbortSignal): Promise<Requests>;
-  /** Waits a few seconds for one that is running. */
+  /** How the migration stands. If it is running, this first waits a few seconds for it to end. */
   migration(host: Host, signal: AbortSignal): Promise<Migration>;
   /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */
   saveCertificates(host: Host, issuer: string, signal: AbortSignal): Promise<string[]>;
-  /** The proxy's last complaints. */
+  /** The last errors in the proxy's log. */
   proxyErrors(host: Host, signal: AbortSignal): Promise<string>;
   /** The addresses that DNS gives for a name, as this runner sees it. Empty if it gives none. */
   resolve(domain: string): Promise<string[]>;
@@ -218,6 +218,6 @@ export interface Remote extends Changes {
   /** Runs a command in a container of its own, with the app's image and variables. Returns its exit code. */
   exec(host: Host, command: string[], terminal: Terminal): Promise<number>;
   shell(host: Host, terminal: Terminal): Promise<number>;
-  /** Ends the helper that holds the client key. */
+  /** Ends the SSH connections, and the agent that holds the client key. */
   close(): Promise<void>;
 }

@@ -22,7 +22,7 @@ export class Keys {
 
   constructor(
     private readonly vault: Vault,
-    /** Writes nothing, and uses a throwaway secret where there is none yet. */
+    /** If true, nothing is written, and a throwaway secret is used if the store has none yet. */
     private readonly readOnly: boolean,
   ) {}
 
@@ -36,7 +36,7 @@ export class Keys {
     this.secret = secret;
   }
 
-  /** Null if the store has no secret. */
+  /** The key that cutover logs in with. Null if the store has no secret. */
   client(signal: AbortSignal): Promise<KeyPair | null> {
     return this.derive("client", signal);
   }

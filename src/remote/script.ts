@@ -1,4 +1,4 @@
-// Turns a file in scripts/ and its values into text that a machine's shell runs. Nothing else here writes shell.
+// Turns a file in scripts/ and its values into text that a machine's shell runs.
 //
 // A script takes its values from standard input, one a line, each by a line of its own such as `IFS= read -r owner`. It names
 // a library by a line such as `. ./lib/docker.sh`, and a Python program as "$(cat ./python/find_data.py)". A machine has none

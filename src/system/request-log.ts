@@ -1,12 +1,12 @@
-// From the requests that a proxy has seen end, to what a judge is told of them.
+// Sums up a proxy's log of requests, for the analysis that judges a release.
 import type { RequestQuery, Requests, Slice } from "../contracts/analysis.js";
 
-/** The most requests that a proxy keeps for a machine, or tells of at once. */
+/** The most requests that a proxy keeps for a machine, or reports at once. */
 export const KEPT_REQUESTS = 20_000;
-/** A shorter wait is not told of, and a visitor who leaves sooner says nothing about the app. */
+/** A shorter wait is not reported, and a visitor who leaves sooner says nothing about the app. */
 export const SHORTEST_WAIT_MS = 1000;
 
-/** cutover's checks send this header. Older runners send only their user agent. */
+/** cutover's checks send this header and this user agent. A request with either is not counted as a visitor's. */
 export const PROBE = { header: "x-cutover-check", agent: "cutover" };
 
 const FIRST_SLICE = 10;
@@ -17,7 +17,7 @@ export interface EndedRequest {
   atMs: number | null;
   /** "left": its visitor gave up before any answer. A request that the app dropped has 502. */
   status: number | "left";
-  /** Until the answer began, or the visitor left. */
+  /** How long it took until the answer began, or the visitor left. */
   waitedMs: number;
 }
 
@@ -29,7 +29,10 @@ function add(slice: Slice, { status, waitedMs }: EndedRequest): void {
   if (status < 500 && waitedMs >= SHORTEST_WAIT_MS) slice.answeredMs.push(waitedMs);
 }
 
-/** `ended` has the newest first. Each slice is as large as all before it, or ends early at a long quiet. */
+/**
+ * Groups requests into slices, newest first as `ended` has them. Each slice has as many requests as all newer ones together
+ * (10, 10, 20, 40, …), but ends early where there was a long time with no request.
+ */
 export function summarize(
   ended: EndedRequest[],
   openMs: number[],
