@@ -1,4 +1,4 @@
-// Whose failure it is when the address fails while two releases may answer there. The monitor asks this in each such round.
+// Decides whether green or blue is to blame when a round through the address fails while either may answer there.
 import type { MachineStatus } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { statusesOf } from "../machines/locate.js";
@@ -13,12 +13,15 @@ import { probeForAny, probeForFault, probeKnownMachines } from "./probe-machines
 import { anyAnswerAt, suiteFor, type CheckSuite } from "./proof.js";
 import { wasNotAsked, type Verdict } from "./round.js";
 
-/** A question that is asked beside the rounds, which do not wait long for it. Its answer counts in the round in which it comes. */
+/**
+ * A question to the cloud or to blue, which runs in the background so that it cannot hold up the rounds. An answer that
+ * comes too late for one round is kept for the next round that asks.
+ */
 class SideQuestion<Answer> {
   private asking: Promise<unknown> | null = null;
   private answer: Answer | undefined;
 
-  /** Asks, unless the last question is still out. Resolves when that has been answered, or has failed. */
+  /** Asks, unless the previous question is still unanswered. Resolves when the open question is answered or fails. */
   ask(question: () => Promise<Answer | undefined>): Promise<unknown> {
     return (this.asking ??= question()
       .then((answer) => (this.answer = answer ?? this.answer))
@@ -34,14 +37,17 @@ class SideQuestion<Answer> {
 }
 
 export interface AttributedRound extends TrafficRound {
-  /** Set where blue fails at its own machines. What fails then is not held against green. */
+  /** Blue's verdict, if it fails at its own machines. A failure at the address is then not held against green. */
   blue?: Verdict | undefined;
 }
 
-/** Is given a round through the address, and the number of its requests. */
+/** Wraps a round through the address, so that the monitor can count the requests that cutover itself sends. */
 type Counter = (requests: number, round: Promise<Verdict>) => Promise<Verdict>;
 
-/** What both releases can be asked. A function is left out, since it cannot be told which of them will answer. */
+/**
+ * The HTTP checks that both releases have in common, since either may answer. Checks that are functions or commands are
+ * left out. With none in common, any answer below 500 passes.
+ */
 function sharedSuite(green: CheckSuite, blue: CheckSuite): CheckSuite {
   const known = blue.checks.map(canonicalJson);
   const checks = green.checks.filter((check) => check.kind === "http" && known.includes(canonicalJson(check)));
@@ -55,15 +61,17 @@ export class Attribution {
   private statuses: (MachineStatus | null)[] = [];
   private locating: Promise<unknown> | null = null;
 
-  /** `sideWaitMs` is how long a round behind a balancer waits for a lookup, or for blue. */
+  /** `sideWaitMs` is how long a round behind a balancer waits for a lookup, or for blue's checks. */
   constructor(
     private readonly green: Release,
     private readonly sideWaitMs: number,
   ) {}
 
   /**
-   * For a floating IP whose move has not been seen to land. A blue that fails is no reason to give that move up, so the
-   * cloud and blue itself are asked. Undefined if neither has answered within `waitMs`.
+   * Whether a failure at a floating IP is green's, while the move has not been seen to land. Blue may still be
+   * answering, and a failing blue is no reason to give the move up. So green is blamed if the cloud says that it has
+   * the address or, when the cloud does not say, if blue passes at its own machines. Undefined if neither answers
+   * within `waitMs`.
    */
   async isGreensFailure(reader: Reader, waitMs: number): Promise<boolean | undefined> {
     const { clock, router } = reader.world;
@@ -83,7 +91,10 @@ export class Attribution {
     return hasArrived ?? doesBluePass;
   }
 
-  /** One round behind a balancer that gives both releases a share. Either may answer, so green is checked at its own machines too. */
+  /**
+   * One round behind a balancer that sends traffic to both releases. Either may answer at the address, so green is also
+   * checked at its own machines.
+   */
   async sharedRound(
     reader: Reader,
     blue: Release,
@@ -99,17 +110,18 @@ export class Attribution {
     ]);
     const rest = { isEarlier: false, isToldApart: false };
     const isGreenWell = own.kind === "passed" || wasNotAsked(own);
-    const isNeither = atAddress.results.some(
+    const isNeitherVersion = atAddress.results.some(
       ({ version }) => version !== null && ![green, blue].some((one) => (one.version ?? version) === version),
     );
-    if (isGreenWell && isNeither)
+    if (isGreenWell && isNeitherVersion)
       return { ...atAddress, ...rest, kind: "failed", reason: `the address answers as neither release` };
     if (isGreenWell && atAddress.kind === "passed") {
       this.blueFault.take();
       return { ...atAddress, ...rest };
     }
     if (own.kind === "dead") return { ...own, ...rest, kind: "fatal" };
-    // One failing machine of blue explains a failure at the address. Green's own failure is excused only if all of blue fails too.
+    // One failing machine of blue explains a failure at the address. If green fails at its own machines, it is excused
+    // only when every machine of blue fails too.
     const fault = await this.faultOf(reader, blue, own.kind === "passed" ? probeForFault : probeForAny);
     const failure = isGreenWell ? { ...atAddress, kind: "failed" as const } : own;
     if (!fault) return { ...failure, ...rest };
@@ -130,7 +142,7 @@ export class Attribution {
     await isDoneWithin(reader.world.clock, this.sideWaitMs, this.locating, reader.signal);
   }
 
-  /** Undefined unless blue was seen to fail. */
+  /** Blue's failing verdict. Undefined if blue passes, cannot be asked, or does not answer in time. */
   private async faultOf(reader: Reader, blue: Release, probe: typeof probeForFault): Promise<Verdict | undefined> {
     const asking = this.blueFault.ask(async () => ({
       probe,

@@ -1,4 +1,5 @@
-// What a canary sees of production, by today's checks through the address. It takes no lock, and changes nothing.
+// Examines production for `cutover canary`, with today's checks through the address. It takes no lock and changes
+// nothing.
 import { attention, type CutoverError } from "../../contracts/errors.js";
 import { refusal } from "../loop/decide/rollback.js";
 import { BRIEF_MS } from "../loop/limits.js";
@@ -33,12 +34,16 @@ interface Sighting {
   /** The release that should be answering. */
   serving: Release;
   verdict: Verdict;
+  /** Set if the address is not where the journal says that it should be. */
   misplaced: CutoverError | null;
-  /** The open run's green had the address when the journal was last written, and blue has it now. */
+  /** The journal says that the open run's green has traffic, but the address is back on blue. */
   hasGoneBack: boolean;
 }
 
-/** Until its domain points at the address, no visitor reaches the release, and no issuer does. */
+/**
+ * Whether the release's domain has yet to point at the address. Until it does, neither visitors nor the certificate
+ * authority can reach the release by that name.
+ */
 async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean> {
   const [domain] = previewAuthority(release) === null ? [] : (release.service?.domains ?? []);
   if (domain === undefined || (await pointsAtAddress(reader, domain))) return false;
@@ -46,26 +51,26 @@ async function isAwaitingDns(reader: Reader, release: Release): Promise<boolean>
   return true;
 }
 
-/** `serving` is green, unless blue is what fails. */
+/** Checks two releases that share the traffic. It reports on green, unless blue fails. */
 async function lookAtSplit(
   reader: Reader,
   green: Release,
   blue: Release,
 ): Promise<Pick<Sighting, "serving" | "verdict">> {
   const attribution = new Attribution(green, 4 * BRIEF_MS);
-  const { blue: blues, verdict } = await firstPass(reader, async () => {
+  const { blue: blueFault, verdict } = await firstPass(reader, async () => {
     const round = await attribution.sharedRound(reader, blue, reader.world.config);
     return { ...round, verdict: round.blue ?? round, kind: round.blue ? "failed" : round.kind };
   });
-  return { serving: blues ? blue : green, verdict };
+  return { serving: blueFault ? blue : green, verdict };
 }
 
 export interface Findings extends Sighting {
-  /** What is wrong with where the address is, with the checks or with the real requests, whichever comes first. */
+  /** The first problem found: a misplaced address, failing checks, an abandoned run, or failing real requests. */
   trouble: CutoverError | null;
 }
 
-/** With `host`, the checks go to that name by way of DNS, and not to the address's IP. */
+/** With `host`, the checks go to that name through DNS, instead of to the address's IP. */
 export async function examineProduction(reader: Reader, host: string | undefined): Promise<Findings> {
   const seen = await lookThroughAddress(reader, host);
   return { ...seen, trouble: troubleWith(seen, reader.state) ?? (await troubleWithRequests(reader, seen)) };
@@ -113,13 +118,18 @@ function troubleWith({ serving, verdict, misplaced }: Sighting, state: State): C
   );
 }
 
-/** For a release that passes its checks. While two share the traffic, that is green. */
+/**
+ * Judges the real requests of a release that passes its checks. While two releases share the traffic, green is judged.
+ */
 function troubleWithRequests(reader: Reader, { serving }: Sighting): Promise<CutoverError | null> {
   const back = reader.state.run ? "`cutover abort`" : "`cutover rollback`";
   return troubleUnderTraffic(reader, serving, `See why with \`cutover logs\`. Then run ${back}, or deploy a fix.`);
 }
 
-/** What the checks cannot see: the workers, a machine behind a balancer, the containers, and the other domains. */
+/**
+ * Looks for what checks through the address miss: a fault in the workers, in one machine behind a balancer, in the
+ * containers, or at the other domains.
+ */
 export async function troubleInside(reader: Reader, { id }: Release): Promise<CutoverError | null> {
   const serving = findRelease(reader.state, id);
   let trouble = idleWorkers(reader.state);
@@ -128,14 +138,16 @@ export async function troubleInside(reader: Reader, { id }: Release): Promise<Cu
   return trouble;
 }
 
+/** Throws a refusal unless going back from `failing` to `earlier` is likely to mend the trouble. */
 export async function assertWorthwhile(
   reader: Reader,
   failing: Release,
   earlier: Release,
   trouble: CutoverError,
 ): Promise<void> {
-  // If that one fails too, the fault may well be in this runner's own network.
-  // An instance that has just lost an Elastic IP cannot be asked, and its run would not have asked it either.
+  // If the earlier release fails too, the fault may well be in this runner's own network. Only a standby has to answer.
+  // If an open run has just taken an Elastic IP from blue, blue cannot be asked, and the run itself would have gone
+  // back without asking.
   const verdict = await probeStandby(reader, earlier, earlier.role === "standby");
   if (!verdict.canServe) {
     const which = earlier.role === "standby" ? "The standby" : "The live release";
@@ -145,7 +157,8 @@ export async function assertWorthwhile(
     if (await wasNoBetter(reader, earlier, failing)) throw refusal(`${label(earlier)} failed about as many.`);
     return;
   }
-  // A check that was added for the next release, or a fault in DNS, is nothing that going back would mend.
+  // If the release still passes the checks that it was proven with, the fault is in DNS or in a check that was added
+  // for the next release. Going back would mend neither.
   if (!isRamping(reader.state) && (await probeProven(reader, failing)).kind === "passed")
     throw refusal("At the address's IP, it passes the checks that it was proven with.");
 }

@@ -1,4 +1,4 @@
-// Checks at a release's own machines, before the address goes to it.
+// The steps that check a release at its own machines, before the address moves to it.
 import { CutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
@@ -17,24 +17,28 @@ import { firstPass, rejection, type Verdict } from "./round.js";
 
 /** The release has passed at its own address since the traffic last moved. */
 export const CHECKED = fact("traffic-moved");
-/** And nothing has taken any time since. */
+/** The release has passed in the latest step, so the address may move to it without another check. */
 export const JUST_PASSED = fact("traffic-moved", "next-step", "doubt");
-/** The slowest check that has passed at a new release's own address. */
+/** The time taken by the slowest check that has passed at a new release's own address. */
 export const SLOWEST_PASS_MS = fact<number>();
+/** `sealStep` has run for this green. */
 export const SEALED = fact("new-run");
 
 export function passed({ id }: Release): Reaction[] {
   return [remember(CHECKED, id), remember(JUST_PASSED, id)];
 }
 
-/** Seals green's checks and unseals blue's, so that going back will need neither the store nor the keyring. */
+/**
+ * Stores the private parts of green's checks encrypted, and decrypts blue's now, so that going back will need neither
+ * the store nor the keyring.
+ */
 export const sealStep = defineStep<{ release: Release }, null>({
   name: "seal",
   async perform(context, { release: green }) {
     const { world, state } = context;
     if (needsSealing(proofFor(world.config, state, green))) {
       const { checks, endpoint, rotated } = await lastingSuite(context, green);
-      // A release that is rebuilt with today's secrets answers to today's.
+      // A release that is rebuilt with today's secrets must be checked with today's secrets too.
       const own = green.hasOwnInputs ? checks : checks.map((check) => rotated?.get(check) ?? check);
       await sealOrWarn(context, green, "checks", sealedForm({ checks: own, endpoint }));
     }
@@ -52,7 +56,7 @@ interface CheckArgs {
   /** How many rounds in a row have to pass. */
   passes: number;
   deadlineMs: number;
-  /** Whether the machines are looked at over SSH once more when they have passed. */
+  /** Whether to inspect the machines over SSH once more after the checks have passed. */
   inspectsAfter: boolean;
 }
 
@@ -78,7 +82,7 @@ export const checkStep = defineStep<CheckArgs, { slowestMs: number }>({
   predict: () => ({ found: { slowestMs: 0 } }),
 });
 
-/** `doing` gives what its machines are busy with, where they have said. */
+/** `doing` returns what the machines are busy with, for the progress line, or null if they have not said. */
 async function checkUntilPassed(
   context: StepContext,
   { release: green, passes, deadlineMs }: CheckArgs,
@@ -100,7 +104,7 @@ async function checkUntilPassed(
     if (kind !== "passed") lastFailure = verdict;
     const news = doing();
     progress(kind === "passed" ? `${streak}/${passes} rounds passed` : (news ?? reason));
-    // A cloud may not yet list a machine that it has just created.
+    // A cloud may not yet list a machine that it has just created, so "dead" counts only once its reads have caught up.
     if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
       throw rejection(
         kind === "dead" ? "machine-died" : "checks-failed",
@@ -108,7 +112,7 @@ async function checkUntilPassed(
         verdict,
       );
     if (elapsedMs >= deadlineMs) {
-      if (lastFailure?.kind === "unknown") throw unaskable(green, lastFailure);
+      if (lastFailure?.kind === "unknown") throw couldNotCheck(green, lastFailure);
       const last = lastFailure?.reason ?? "too few rounds were completed";
       const message = `${label(green)} did not pass its checks within ${formatDuration(deadlineMs)}. Last failure: ${last}.${news ? ` On its machine: ${news}.` : ""}`;
       const error = rejection("checks-failed", message, lastFailure ?? verdict);
@@ -119,7 +123,7 @@ async function checkUntilPassed(
   }
 }
 
-/** One passing round just before a move, for a release that has been through the full checks. */
+/** Requires one passing round just before a move, of a release that has already been through the full checks. */
 export const recheckStep = defineStep<{ release: Release; deadlineMs: number }, null>({
   name: "recheck",
   perform: (context, { release: green, deadlineMs }) =>
@@ -131,7 +135,7 @@ export const recheckStep = defineStep<{ release: Release; deadlineMs: number }, 
         const verdict = await firstPass(reader, () => probeMachines(reader, green, suite));
         if (verdict.kind === "passed") return [null];
         if (verdict.kind !== "unknown") throw failedAtLast(green, verdict);
-        if (leftMs() <= 0) throw unaskable(green, verdict);
+        if (leftMs() <= 0) throw couldNotCheck(green, verdict);
         progress(verdict.reason);
         await clock.sleep(config.intervalMs, context.signal);
       }
@@ -145,7 +149,7 @@ export function failedAtLast(release: Release, verdict: Verdict): CutoverError {
   return rejection("checks-failed", `${label(release)} failed just before the switch: ${verdict.reason}.`, verdict);
 }
 
-function unaskable(release: Release, { reason, sshFault }: Verdict): CutoverError {
+function couldNotCheck(release: Release, { reason, sshFault }: Verdict): CutoverError {
   if (sshFault)
     return new CutoverError(sshFault.code, `${label(release)} could not be checked: ${reason}.`, {
       hint: sshFault.hint ?? undefined,

@@ -1,4 +1,4 @@
-// Seeing that the address answers as the release which should have it.
+// The steps that confirm that the address answers as the release which should have it.
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { fact, forget, remember, rememberAs } from "../loop/seen.js";
@@ -22,8 +22,12 @@ import { probeAddress } from "./probe-address.js";
 import { previewed } from "./proof.js";
 import { firstPass } from "./round.js";
 
+/** The release has passed its checks through the address. */
 export const CONFIRMED = fact("traffic-moved", "new-run", "doubt");
-/** It is known to be this release that answers at the address, and not another of its version. */
+/**
+ * The replies or the cloud have shown that this very release answers at the address, and not another of the same
+ * version.
+ */
 export const TOLD_APART = fact("traffic-moved");
 /** A check that the release was proven with could not be run. */
 export const PARTLY_CHECKED = fact("new-run");
@@ -37,7 +41,7 @@ interface ConfirmArgs {
 
 interface Confirmation {
   isToldApart: boolean;
-  isPartly: boolean;
+  isPartlyChecked: boolean;
 }
 
 export const confirmStep = defineStep<ConfirmArgs, Confirmation>({
@@ -46,17 +50,17 @@ export const confirmStep = defineStep<ConfirmArgs, Confirmation>({
     context.show("confirm", `Confirm ${label(args.release)} through the address`, (progress) =>
       context.monitor.watch(context, args.release, (rounds) => untilConfirmed(context, args, rounds, progress)),
     ),
-  respond: ({ isToldApart, isPartly }, { release: { id } }) => [
+  respond: ({ isToldApart, isPartlyChecked }, { release: { id } }) => [
     remember(CONFIRMED, id),
     ...(isToldApart ? [remember(TOLD_APART, id)] : []),
-    ...(isPartly ? [remember(PARTLY_CHECKED, id)] : []),
+    ...(isPartlyChecked ? [remember(PARTLY_CHECKED, id)] : []),
   ],
   ifFailed({ error, purpose }, { release }, known) {
     const isMachineAtFault = purpose === "back" && error.code === "failed-under-traffic" && !isBalancer(known.router);
     return isMachineAtFault ? tryAnotherMachine(known, release) : null;
   },
   describe: () => "Confirm it through the address",
-  predict: () => ({ found: { isToldApart: false, isPartly: false } }),
+  predict: () => ({ found: { isToldApart: false, isPartlyChecked: false } }),
 });
 
 async function untilConfirmed(
@@ -73,7 +77,7 @@ async function untilConfirmed(
     const tally = `${streak}/${passes} rounds passed`;
     if (streak >= passes) {
       warnIfAlike(context, release, isToldApart);
-      return [{ isToldApart, isPartly: Boolean(rounds.suite.missing?.length) }, tally];
+      return [{ isToldApart, isPartlyChecked: Boolean(rounds.suite.missing?.length) }, tally];
     }
     progress(kind === "passed" ? tally : reason);
     if (isEarlier && leftMs() <= 0) {
@@ -97,7 +101,9 @@ function warnIfAlike({ world, state }: StepContext, release: Release, isToldApar
   world.emit({ type: "warning", message });
 }
 
-/** Null once every machine of blue has had the address, and failed. */
+/**
+ * After blue has failed with the floating IP, picks its next machine for the address. Null once all have been tried.
+ */
 function tryAnotherMachine({ state, seen }: Known, { id, machines: [failed, ...others] }: Release): Reaction[] | null {
   const ruledOut = seen.get(RULED_OUT) ?? [];
   const next = others.find((machine) => !ruledOut.includes(machine.id));
@@ -110,7 +116,9 @@ function tryAnotherMachine({ state, seen }: Known, { id, machines: [failed, ...o
   ];
 }
 
-/** For a green that the checks cannot tell from blue. Only the cloud can say which of them has the address. */
+/**
+ * Waits for the cloud to say which release has the address. It is needed when the checks cannot tell green from blue.
+ */
 export const awaitHolderStep = defineStep<{ release: Release; deadlineMs: number }, { hasAddress: boolean }>({
   name: "await-holder",
   perform: (context, { release, deadlineMs }) =>
@@ -128,7 +136,7 @@ export const awaitHolderStep = defineStep<{ release: Release; deadlineMs: number
   predict: () => ({ found: { hasAddress: true } }),
 });
 
-/** For a deploy that would leave the live release as it is. */
+/** Before a deploy ends as "unchanged", makes sure that the live release really serves. If not, it is replaced. */
 export const verifyLiveStep = defineStep<{ release: Release }, "serves" | "differs">({
   name: "verify-live",
   perform: (context, { release }) =>

@@ -1,4 +1,4 @@
-// What can be wrong with a live release although it passes its checks through the address.
+// Finds faults of a live release that its checks through the address do not show.
 import { attention, type CutoverError } from "../../contracts/errors.js";
 import { deathsAmong } from "../machines/locate.js";
 import { label, nameOf } from "../model/queries.js";
@@ -12,8 +12,8 @@ import { probeForAny, probeMachines } from "./probe-machines.js";
 import { anyAnswerAt, suiteFor } from "./proof.js";
 import { firstPass, wasNotAsked } from "./round.js";
 
-/** Where every machine fails at its own address, it is this runner that cannot reach them. */
-async function failureAmong(reader: Reader, live: Release): Promise<string | undefined> {
+/** Reports a machine that fails while another passes. If all fail, this runner probably cannot reach them directly. */
+async function failingMachine(reader: Reader, live: Release): Promise<string | undefined> {
   const suite = await suiteFor(reader, live);
   const worst = await firstPass(reader, () => probeMachines(reader, live, suite));
   if (worst.kind === "passed" || wasNotAsked(worst)) return undefined;
@@ -22,25 +22,30 @@ async function failureAmong(reader: Reader, live: Release): Promise<string | und
     : undefined;
 }
 
-/** Where the weights go by machine, a release has all the traffic however few of its machines are in the balancer. */
-async function idleAmong(reader: Reader, live: Release): Promise<string | undefined> {
+/**
+ * Reports machines that are missing from the balancer. Where it weighs by machine, a release reads as 100% however few
+ * of its machines are in it.
+ */
+async function machinesOutsideBalancer(reader: Reader, live: Release): Promise<string | undefined> {
   const routing = reader.world.router.can.weights === "machines" ? await readRouting(reader) : null;
   if (routing?.kind !== "known" || routing.split[live.id] !== 100) return undefined;
   const idle = live.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id));
   return idle.length > 0 ? `the balancer does not have ${idle.join(", ")}` : undefined;
 }
 
-/** A balancer hides from the checks a machine that is dead, fails, or has left it. */
+/**
+ * Finds a machine that is dead, fails, or has left the balancer. The balancer sends the checks to the other machines.
+ */
 export async function fleetTrouble(reader: Reader, live: Release): Promise<CutoverError | null> {
   if (!isBalancer(reader.world.router) || live.adopted || live.machines.length < 2) return null;
   const death = (await deathsAmong(reader, live.machines)).find((cause) => cause !== null);
-  const fault = death ?? (await failureAmong(reader, live)) ?? (await idleAmong(reader, live));
+  const fault = death ?? (await failingMachine(reader, live)) ?? (await machinesOutsideBalancer(reader, live));
   if (!fault) return null;
   const hint = `Replace the fleet with \`cutover deploy ${nameOf(live)}\`.`;
   return attention(death ? "machine-died" : "machine-failing", `${label(live)} serves, but ${fault}.`, hint);
 }
 
-/** The checks use only the first domain. */
+/** Tries each of the release's further domains, since the checks use only the first. */
 export async function domainTrouble(reader: Reader, live: Release): Promise<CutoverError | null> {
   for (const host of live.service?.domains.slice(1) ?? []) {
     if (!(await pointsAtAddress(reader, host))) continue;

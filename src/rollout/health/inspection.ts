@@ -1,4 +1,4 @@
-// Looking at a release's machines from the inside, so that one which will never serve is not waited for.
+// Inspects a release's machines over SSH, so that a run does not wait for a machine that will never serve.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Condition } from "../../contracts/remote.js";
 import { isDoneWithin } from "../../system/deadline.js";
@@ -17,7 +17,7 @@ export function faultError(release: Release, fault: NonNullable<Condition["fault
   return new CutoverError(fault.code, `${label(release)} failed: ${fault.message}.`, options);
 }
 
-/** Of the machines that answer. */
+/** Leaves out the machines that do not answer. */
 async function inspectEach(reader: Reader, release: Release, allowance: Allowance): Promise<Condition[]> {
   const conditions = await Promise.all(
     release.machines.map((machine) =>
@@ -31,7 +31,10 @@ async function inspectEach(reader: Reader, release: Release, allowance: Allowanc
   return conditions.filter((condition) => condition !== null);
 }
 
-/** Throws for a fault, and returns what a machine is busy with. One that does not answer has no verdict. */
+/**
+ * Throws if a machine shows a fault, and otherwise returns what one is busy with. A machine that does not answer is
+ * ignored.
+ */
 async function look(reader: Reader, release: Release): Promise<string | null> {
   const conditions = await inspectEach(reader, release, { limitMs: LOOK_MS, retryMs: 0 });
   const fault = conditions.find((condition) => condition.fault)?.fault;
@@ -39,7 +42,7 @@ async function look(reader: Reader, release: Release): Promise<string | null> {
   return conditions.find((condition) => condition.doing)?.doing ?? null;
 }
 
-/** One look, which is not waited for if it is slow. */
+/** Inspects the machines once, and gives up if that is slow. */
 async function lookOnce(reader: Reader, release: Release): Promise<void> {
   const ended = new AbortController();
   const looking = look(aside(reader, AbortSignal.any([reader.signal, ended.signal])), release);
@@ -48,7 +51,7 @@ async function lookOnce(reader: Reader, release: Release): Promise<void> {
   );
 }
 
-/** For a release that has the traffic. A machine that does not answer has no verdict, and is a warning. */
+/** Inspects a release that has the traffic. If none of its machines answers, that is only a warning. */
 async function conditionsOfServing(reader: Reader, release: Release): Promise<Condition[]> {
   const conditions = await inspectEach(aside(reader), release, BRIEFLY);
   reader.signal.throwIfAborted();
@@ -69,13 +72,16 @@ function ailmentAmong(conditions: Condition[], release: ServiceRelease): Cutover
   });
 }
 
-/** Null unless the workers that the journal has as running are seen not to be. */
+/** Returns an error if the journal says that the workers run, and the machines show that they do not. */
 export async function workerTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
   if (!hasService(release) || release.service.workers !== "running") return null;
   return ailmentAmong(await conditionsOfServing(reader, release), release);
 }
 
-/** The same, or any other fault of its machines. A container that has restarted and serves again is only a warning. */
+/**
+ * Like `workerTrouble`, but for any fault of the machines. A container that has restarted and serves again is only a
+ * warning.
+ */
 export async function machineTrouble(reader: Reader, release: Release): Promise<CutoverError | null> {
   if (!hasService(release)) return null;
   const conditions = await conditionsOfServing(reader, release);
@@ -94,8 +100,8 @@ export async function machineTrouble(reader: Reader, release: Release): Promise<
 }
 
 /**
- * Runs `body`, and cuts it short with the first fault that the machines show. With `inspectsAfter`, they are looked
- * at once more when it has succeeded.
+ * Runs `body` while inspecting the machines, and cuts it short with the first fault that they show. With
+ * `inspectsAfter`, they are inspected once more after it has succeeded.
  */
 export async function whileInspecting<R extends Reader, T>(
   context: R,

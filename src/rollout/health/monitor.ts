@@ -1,6 +1,6 @@
-// Checks a release through the address while it has traffic, and keeps count of how long it has been failing. A step makes
-// the rounds while it watches the release. Between such steps they go on in the background, so that nothing which the run
-// waits for can hide an outage.
+// The monitor checks a release through the address while it has traffic, and counts how long it has been failing. A
+// step that watches the release makes the rounds itself. Between such steps the rounds go on in the background, so that
+// an outage is noticed whatever the run is waiting for.
 import type { ErrorCode } from "../../contracts/error-codes.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import { formatDuration } from "../../system/durations.js";
@@ -17,32 +17,35 @@ import { suiteFor, type CheckSuite } from "./proof.js";
 import { rejection, type Verdict } from "./round.js";
 
 const SHORTEST_PAUSE_MS = 50;
-/** The pause before the round that settles it, once `maxOutage` is used up. */
+/** The longest pause before the deciding round, once `maxOutage` is used up. */
 const LAST_PAUSE_MS = 1000;
 /** A round that is cut short to fit `maxOutage` still gets this long. */
 const SHORTEST_ROUND_MS = 500;
-/** And this long, while nothing has failed yet. */
+/** While nothing has failed yet, a round gets at least this long. */
 const SHORTEST_FIRST_ROUND_MS = 5000;
 const SIDE_WAIT_MS = 500;
 
-/** Requests that cutover has sent through the address, which are no data on a release. */
+/**
+ * Counts the requests that cutover's checks have sent through the address, so that they are not judged as real
+ * requests.
+ */
 export interface OwnProbes {
   begun: number;
   ended: number;
   failed: number;
 }
 
-/** What the monitor has to know of the command that it serves. */
+/** What the monitor needs from the running command. */
 interface Surroundings {
   leaseLeftMs: () => number;
-  /** The slowest check that has passed at a new release's own address. */
+  /** The time taken by the slowest check that has passed at a new release's own address. */
   slowestPassMs: () => number | undefined;
   moveStatus: () => MoveStatus;
-  /** A round in the background has failed. */
+  /** Called when a round in the background finds green failing. */
   onFailure: () => void;
 }
 
-/** One release's present outage, if it has one. */
+/** Measures one release's current outage. `ms` is 0 while there is none. */
 class Outage {
   ms = 0;
   isFailing = false;
@@ -62,28 +65,30 @@ class Outage {
     [this.isFailing, this.lastRoundAt] = [isDown, now];
   }
 
-  /** Forgets failures that a passing round has followed. */
+  /** Resets the outage if the latest round did not fail. */
   forgive(): void {
     if (!this.isFailing) this.ms = 0;
   }
 }
 
-/** The rounds of a step that watches a release. */
+/** What the monitor gives a step so that it can make the rounds itself. */
 export interface Rounds {
   readonly suite: CheckSuite;
   readonly outage: Readonly<Pick<Outage, "ms" | "forgive">>;
   /** For how much longer the release may fail. */
   leftMs(): number;
-  /** Throws if the round shows that waiting is useless. */
+  /** Makes one round. Throws if the failure is one that waiting cannot mend. */
   next(): Promise<AttributedRound>;
-  /** Waits for the next round. Throws if the cloud has meanwhile called a failing release's machine dead. */
+  /**
+   * Waits until the next round is due. Throws if the cloud meanwhile reports that a failing release's machine is dead.
+   */
   pause(atMostMs?: number): Promise<void>;
 }
 
 export class Monitor {
   private alarmed = new AbortController();
-  /** That of the green which is guarded, or last was. */
-  private greens: Outage | null = null;
+  /** The outage of the green that is being guarded, or was guarded last. */
+  private greenOutage: Outage | null = null;
   private guarding: AbortController | null = null;
   private readonly probes = new Map<string, OwnProbes>();
 
@@ -98,17 +103,17 @@ export class Monitor {
     return this.alarmed.signal;
   }
 
-  /** Returns the alarm's failure if it has gone off, and sets it again. */
+  /** Returns the alarm's failure if it has gone off, and resets the alarm. */
   takeAlarm(): CutoverError | null {
     const { aborted, reason } = this.alarm as { aborted: boolean; reason: CutoverError };
     if (aborted) this.alarmed = new AbortController();
     return aborted ? reason : null;
   }
 
-  /** What `maxOutage` still allows, counting from the release's first failure. */
+  /** How much of `maxOutage` is left for this release, counted from the first failure of its current outage. */
   toleratedMs(release: string | null | undefined): number {
     const { config, clock } = this.reader.world;
-    const outage = this.greens?.release.id === release ? this.greens : null;
+    const outage = this.greenOutage?.release.id === release ? this.greenOutage : null;
     return config.maxOutageMs - (outage?.isFailing ? outage.ms + clock.now() - outage.lastRoundAt : 0);
   }
 
@@ -118,25 +123,30 @@ export class Monitor {
     return probes;
   }
 
-  /** Keeps rounds going in the background for this green, and for no other. */
+  /**
+   * Starts rounds in the background for this green, and stops those for any other. `isBlamedInDoubt` says whether a
+   * failure counts against green when neither the cloud nor blue can tell whose it is.
+   */
   guard(green: Release | undefined, isBlamedInDoubt: boolean): void {
-    if (green?.id === (this.guarding ? this.greens?.release.id : undefined)) return;
+    if (green?.id === (this.guarding ? this.greenOutage?.release.id : undefined)) return;
     this.guarding?.abort("green is no longer guarded");
     this.guarding = null;
     if (!green) return;
     this.guarding = new AbortController();
-    this.greens = new Outage(green, this.reader.world.clock.now());
+    this.greenOutage = new Outage(green, this.reader.world.clock.now());
     const reader = aside(this.reader, AbortSignal.any([this.reader.signal, this.guarding.signal]));
-    this.inBackground(reader, this.greens, isBlamedInDoubt).catch(() => undefined);
+    this.inBackground(reader, this.greenOutage, isBlamedInDoubt).catch(() => undefined);
   }
 
-  /** Lets a step make the rounds. For the run's green, the outage goes on from where the background has left it. */
+  /**
+   * Lets a step make the rounds. For the run's green, the step takes over the outage that the background has counted.
+   */
   async watch<T>(reader: Reader, release: Release, body: (rounds: Rounds) => Promise<T>): Promise<T> {
     const { state, world, signal } = reader;
     const { clock } = world;
     const suite = await suiteFor(reader, release);
-    const isGreens = state.run?.phase === "forward" && this.greens?.release.id === release.id;
-    const outage = (isGreens ? this.greens : null) ?? new Outage(release, clock.now());
+    const isGuarded = state.run?.phase === "forward" && this.greenOutage?.release.id === release.id;
+    const outage = (isGuarded ? this.greenOutage : null) ?? new Outage(release, clock.now());
     const ended = new AbortController();
     const death = new DeathWatch(withSignal(reader, ended.signal), release);
     let last: AttributedRound | undefined;
@@ -162,7 +172,7 @@ export class Monitor {
     }
   }
 
-  /** Runs during a move, a hook, a lookup or a wait for the store. The alarm cuts short whatever is being waited for. */
+  /** Makes rounds while the run waits for a move, a hook, a lookup or the store. Its alarm cuts that wait short. */
   private async inBackground(reader: Reader, outage: Outage, isBlamedInDoubt: boolean): Promise<void> {
     const { clock } = reader.world;
     const { release } = outage;
@@ -187,7 +197,10 @@ export class Monitor {
     }
   }
 
-  /** An `up` may detach the address before it attaches it, so the address leads nowhere while one is under way. */
+  /**
+   * Whether a request to the address may reach an unproven green. It cannot during a move that is made by a Pulumi
+   * `up`, which may detach the address before it attaches it.
+   */
   private mayLeadToGreen(): boolean {
     const { world, state } = this.reader;
     const isDetached = this.surroundings.moveStatus() === "under way" && world.router.routesByUp === true;
@@ -196,13 +209,16 @@ export class Monitor {
 
   private async isGreensFailure(reader: Reader, outage: Outage): Promise<boolean | undefined> {
     const hasArrived = hasTraffic(reader.state, outage.release.id) || this.surroundings.moveStatus() === "done";
-    // Behind a balancer, the round itself has asked blue.
+    // Behind a balancer, the round has already checked whether blue is to blame.
     if (hasArrived || isBalancer(reader.world.router)) return true;
     const waitMs = Math.max(SHORTEST_PAUSE_MS, Math.min(this.pauseMs(outage), this.leftMs(outage)));
     return outage.attribution.isGreensFailure(reader, waitMs);
   }
 
-  /** It is less than `maxOutage` allows while the store is down, because no move may be sent once the lease has run out. */
+  /**
+   * For how much longer the release may fail. While the store is down and the lease is running out, this can be less
+   * than `maxOutage` allows, because the move back must be sent while the lease still holds.
+   */
   private leftMs({ release, ms }: Outage): number {
     const { world, state } = this.reader;
     const { maxOutageMs, leaseMs } = world.config;
@@ -220,7 +236,8 @@ export class Monitor {
 
   private round(reader: Reader, outage: Outage, suite: CheckSuite): Promise<AttributedRound> {
     const { release, attribution } = outage;
-    // A check that hangs must not hide an outage for its whole timeout, unless it is known to be slow or may be.
+    // A check that hangs must not hide an outage for its whole timeout, so the round is cut short. Before the first
+    // failure the limit leaves room for a slow check, and there is none if the checks' speed is unknown.
     const slowestMs = this.surroundings.slowestPassMs() ?? Infinity;
     const firstMs = Math.max(reader.world.config.maxOutageMs, SHORTEST_FIRST_ROUND_MS, 4 * slowestMs);
     const limitMs = outage.ms > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs(outage)) : firstMs;
@@ -235,20 +252,20 @@ export class Monitor {
     const probes = this.probesOf(release);
     probes.begun += requests;
     const verdict = await round.finally(() => (probes.ended += requests));
-    // A check that has read a version was answered, whatever else was wrong with it.
+    // A check that has read a version got an answer from the app, so it is not counted as a failed request.
     probes.failed += verdict.results.filter(({ passed, version }) => !passed && version === null).length;
     return verdict;
   }
 }
 
-/** Blue, for as long as it has a share beside this green or is to keep one. */
+/** Returns blue if it shares the traffic with this green, or is meant to. */
 function sharesTrafficWith({ world, state }: Reader, { id }: Release): Release | undefined {
   if (!isBalancer(world.router) || unprovenGreen(state)?.id !== id || holderOf(state) === id) return undefined;
   const blue = withRole(state, "live");
   return hasTraffic(state, blue?.id) || holderIn(state.traffic.wanted) !== id ? blue : undefined;
 }
 
-/** `what` continues the release's name, as in "failed under traffic". */
+/** `what` follows the release's name in the message, as in "failed under traffic". */
 export function trafficFailure(
   release: Release,
   what: string,

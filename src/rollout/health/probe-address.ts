@@ -1,11 +1,14 @@
-// Rounds of checks through the address, and which release it is that answers there.
+// Runs rounds of checks through the address, and works out which release answered.
 import { addressOf, hasTraffic, label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 import { suiteFor, type CheckSuite } from "./proof.js";
 import { firstPass, roundBesideHold, targetAt, type Verdict } from "./round.js";
 
-/** `host` replaces the address's IP, to go by way of DNS. `limitMs` caps each check's timeout. Without one, a hold is waited out. */
+/**
+ * Runs one round through the address. `host` replaces the address's IP, to go through DNS. `limitMs` caps each check's
+ * timeout. Without it, a round that timed out during a hold is repeated until the hold is over.
+ */
 export async function probeAddress(
   reader: Reader,
   version: string | null,
@@ -28,13 +31,16 @@ export async function probeAddress(
 }
 
 export interface TrafficRound extends Verdict {
-  /** The move has yet to spread: the address answers as another release, or holds the connection. */
+  /**
+   * The round failed, but not through this release's fault. Usually the move has not taken effect everywhere yet, so
+   * the address answers as another release or holds the connection.
+   */
   isEarlier: boolean;
-  /** The replies show that it is this release that answered, and not one of the same version. */
+  /** The answer came from this very release: a reply names it, or no other release could be mistaken for it. */
   isToldApart: boolean;
 }
 
-/** One round through the address, in which no other release may pass for this one. */
+/** Runs one round through the address, and fails it if the replies name another release that looks like this one. */
 export async function probeTraffic(
   reader: Reader,
   release: Release,
@@ -46,7 +52,7 @@ export async function probeTraffic(
   const versions = verdict.results.flatMap(({ version }) => version ?? []);
   const rivals = others.filter(({ version }) => versions.length === 0 || version === release.version);
   const isNamed = verdict.releases.includes(release.id);
-  // An adopted machine answers with the id that it was built under.
+  // An adopted machine answers with the id that it was built under, which may be another release's.
   const named = isNamed || release.adopted ? undefined : rivals.find(({ id }) => verdict.releases.includes(id));
   if (named && verdict.kind === "passed") {
     return {
@@ -67,7 +73,7 @@ export async function probeTraffic(
   };
 }
 
-/** Whether a reply through the address can only have come from this release, which is to have no traffic. */
+/** Whether the address is provably answered by this release, which should have no traffic. */
 export async function isAnsweredBy(reader: Reader, release: Release, limitMs?: number): Promise<boolean> {
   const { world, state } = reader;
   const { results, releases } = await probeAddress(reader, null, world.config, { limitMs });
@@ -77,7 +83,7 @@ export async function isAnsweredBy(reader: Reader, release: Release, limitMs?: n
   return isNamed || (isUnique && results.some(({ version }) => version !== null && version === release.version));
 }
 
-/** Through the address, by the checks that it was proven with. */
+/** Checks a release through the address, with the checks that it was proven with. */
 export async function probeProven(reader: Reader, release: Release): Promise<Verdict> {
   const suite = await suiteFor(reader, release);
   return firstPass(reader, () => probeAddress(reader, release.version, suite));

@@ -1,4 +1,4 @@
-// Rounds of checks at a release's own machines, and which machine's verdict stands for the release.
+// Runs rounds of checks at a release's own machines, and picks the machine whose verdict stands for the release.
 import type { CheckTarget, Connection } from "../../contracts/config.js";
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Machine, MachineStatus } from "../../contracts/platform.js";
@@ -20,14 +20,17 @@ import {
 } from "./round.js";
 import { enterTunnel, isCheckedOverSsh } from "./tunnel.js";
 
-/** A round trip this long may be what has made a check time out. */
+/** If an SSH round trip takes longer than this, a check that timed out may have done so because of SSH. */
 const SLOW_SSH_MS = 1000;
 
 function lastSeenAt({ host, port }: Machine, direct: Connection): string {
   return host === null ? "" : ` (it was at ${originOf(direct.protocol, host, port ?? direct.port)})`;
 }
 
-/** A round that fails counts only if SSH still answers promptly after it, since a dead connection fails every check too. */
+/**
+ * Runs a round through an SSH tunnel. A dead tunnel fails every check too, so a failure counts only if SSH still
+ * answers promptly afterwards.
+ */
 async function roundOverSsh(
   reader: Reader,
   release: Release,
@@ -38,7 +41,8 @@ async function roundOverSsh(
 ): Promise<Verdict> {
   const enter = (): ReturnType<typeof enterTunnel> => enterTunnel(reader, release, machine, target, limitMs);
   const withoutSsh = async (sshFault: CutoverError): Promise<Verdict> => {
-    // This runner may be shut out there, so only a pass says anything. A proven release needs none, and is not kept waiting.
+    // Try the machine's port directly. A firewall may shut this runner out, so only a pass counts. A proven release
+    // does not need a pass, and is not kept waiting for one.
     const mayBeOpen = reader.world.compute.admitsRunners === true || !release.closedDoors?.includes("port");
     const direct = mayBeOpen && !release.proven && (await runRound(reader, target, suite, limitMs));
     return direct && direct.kind === "passed"
@@ -47,7 +51,7 @@ async function roundOverSsh(
   };
   const entrance = await enter();
   if (entrance instanceof CutoverError) return withoutSsh(entrance);
-  // The request names the machine as it would without the tunnel.
+  // The request carries the same host name as it would without the tunnel.
   const host = target.host ?? target.url.replace(/^\w+:\/\//, "");
   const verdict = await runRound(
     reader,
@@ -80,7 +84,8 @@ async function probeMachine(
     status = (await locating) ?? asCreated(machine);
   } catch (error) {
     reader.signal.throwIfAborted();
-    // Elsewhere an address from an earlier look may be a stranger's by now.
+    // The lookup failed. The recorded IP is safe to use only where machines keep theirs. Elsewhere it may be somebody
+    // else's by now.
     if (!reader.world.compute.keepsOwnAddress || machine.host === null)
       return unprobed("unknown", messageOf(error).replace(/\.$/, ""));
     status = asCreated(machine);
@@ -104,7 +109,7 @@ async function probeMachine(
   );
 }
 
-/** The verdict whose kind comes first in `order`, with its machine. */
+/** Checks every machine, and returns the verdict whose kind comes first in `order`, with its machine. */
 async function probeEach(
   reader: Reader,
   release: Release,
@@ -125,12 +130,15 @@ async function probeEach(
 
 const WORST_FIRST: Verdict["kind"][] = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"];
 
-/** Every machine has to pass. */
+/** Returns the worst verdict, so the release passes only if every machine does. */
 export function probeMachines(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
   return probeEach(reader, release, suite, WORST_FIRST);
 }
 
-/** The same with no lookup. A machine that has no status is where it was created. */
+/**
+ * Like `probeMachines`, but without asking the cloud. A machine with no status is checked at the IP that it was created
+ * with.
+ */
 export function probeKnownMachines(
   reader: Reader,
   release: Release,
@@ -142,7 +150,7 @@ export function probeKnownMachines(
   return probeEach(reader, release, suite, WORST_FIRST, known, limitMs);
 }
 
-/** For going back, where one machine that can take the address is enough. */
+/** Returns the best verdict. Going back needs only one machine that can take the address. */
 export function probeForAny(
   reader: Reader,
   release: Release,
@@ -151,15 +159,19 @@ export function probeForAny(
   return probeEach(reader, release, suite, ["passed", "unreachable", "unknown", "failed", "fatal", "dead"]);
 }
 
-/** Whether some machine that a balancer may still send requests to fails them. A dead one counts only if all are. */
+/**
+ * Fails if any machine that a balancer may still send requests to fails its checks. A dead machine gets no requests, so
+ * it counts only if all are dead.
+ */
 export function probeForFault(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
   return probeEach(reader, release, suite, ["fatal", "failed", "passed", "unreachable", "unknown", "dead"]);
 }
 
 /**
- * One passing round at any of its machines. An instance that has just lost an Elastic IP has no address for a while, and
- * the cloud may not say where a machine is. Unless it `mustAnswer`, having been proven then has to do. It always
- * does where only SSH is lacking, which the way back does not depend on.
+ * Whether a standby can serve, which takes one passing round at any of its machines. It may be impossible to ask: an
+ * instance that has just lost an Elastic IP has no address for a while, and the cloud may not say where a machine is.
+ * The standby is then trusted because it was proven, unless it `mustAnswer`. If only SSH is failing it is always
+ * trusted, since going back must not depend on SSH.
  */
 export async function probeStandby(
   reader: Reader,

@@ -1,4 +1,5 @@
-// Looking at what has the traffic: at a command's end, and where a deploy finds an earlier run's green there.
+// Checks the release that has the traffic: at the end of a command, and when a deploy finds an earlier run's green
+// serving.
 import { attention, CutoverError } from "../../contracts/errors.js";
 import { fact, rememberAs } from "../loop/seen.js";
 import { defineStep } from "../loop/step.js";
@@ -14,9 +15,9 @@ import { previewed, proofFor, proofOf, suiteFor, type CheckSuite } from "./proof
 import { troubleUnderTraffic } from "./requests/recent.js";
 import { firstPass, quotesOf } from "./round.js";
 
-/** What was wrong with production at the last look, or null. */
+/** What was wrong with production at the last look, or null if nothing was. */
 export const PRODUCTION_TROUBLE = fact<CutoverError | null>("new-run");
-/** The checks that an earlier run's green passes, or null if it fails. */
+/** The checks that an earlier run's green has passed through the address, or null if it failed. */
 export const HOLDER_PROOF = fact<Proof | null>("new-run");
 
 const WAYS_OUT = "Deploy a version that works with `cutover deploy <version>`, or go back with `cutover rollback`.";
@@ -33,12 +34,12 @@ async function failureOfRequests(reader: Reader, live: Release): Promise<Cutover
   return trouble && attention(trouble.code, `Production is failing: ${trouble.message}`, WAYS_OUT);
 }
 
-/** Null if the release passes the checks that it was proven with, through the address, and is not failing real requests. */
+/** Returns an error if the release is failing real requests, or the checks that it was proven with. */
 export async function outageOf(reader: Reader, live: Release): Promise<CutoverError | null> {
   return (await failureOfChecks(reader, live)) ?? failureOfRequests(reader, live);
 }
 
-/** The last step of a command. The workers are always looked at. */
+/** The last step of a command. It always looks at the workers, whichever of the other two looks are asked for. */
 export const lookAtProductionStep = defineStep<{ release: Release; runsChecks: boolean; readsRequests: boolean }, null>(
   {
     name: "look-at-production",
@@ -57,7 +58,10 @@ export const lookAtProductionStep = defineStep<{ release: Release; runsChecks: b
   },
 );
 
-/** Today's checks may be meant for the later release. Then those that blue was proven with have to do. */
+/**
+ * Checks an earlier run's green that has all the traffic. Today's checks may have been written for the next release, so
+ * passing the checks that blue was proven with is enough too.
+ */
 export const checkHolderStep = defineStep<{ release: Release }, Proof | null>({
   name: "check-holder",
   perform(context, { release: green }) {
@@ -77,7 +81,10 @@ export const checkHolderStep = defineStep<{ release: Release }, Proof | null>({
   predict: (_, { config }) => ({ found: proofOf(config) }),
 });
 
-/** Throws unless the address is on the live release and answers as it. Where the cloud will not say, the answer has to do. */
+/**
+ * Throws unless the live release has the address and passes its checks there. If the cloud does not say who has the
+ * address, the journal is believed.
+ */
 export async function assertServing(reader: Reader): Promise<void> {
   const { world, state } = reader;
   const live = withRole(state, "live");

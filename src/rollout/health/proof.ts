@@ -1,5 +1,5 @@
-// Going back judges a release by the checks it was proven with. The journal has what cannot be secret about them, and the
-// rest is sealed.
+// Records the checks that a release was proven with, and rebuilds them later, since going back uses those and not
+// today's. The journal holds the parts that cannot be secret. The rest is sealed, which means stored encrypted.
 import type { Check, Connection, Endpoint, EnvironmentConfig, HttpCheck } from "../../contracts/config.js";
 import { CutoverError } from "../../contracts/errors.js";
 import { PREVIEW_HOST } from "../../contracts/remote.js";
@@ -11,13 +11,15 @@ import { previewAuthority } from "../model/service.js";
 import type { Proof, ProvenCheck, Release, State } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** What to ask, and how to connect. */
+/** The checks to run, and how to connect for them. */
 export interface CheckSuite {
   checks: Check[];
   endpoint: Endpoint;
-  /** For a check whose secret has changed since: the same with today's. Either may pass. */
+  /**
+   * Maps a check whose secret has since changed to the same check with today's secret. It is enough that either passes.
+   */
   rotated?: Map<Check, Check>;
-  /** The proven checks that cannot be run. A pass says nothing about them. */
+  /** The names of the proven checks that cannot be run now. A pass says nothing about them. */
   missing?: string[];
 }
 
@@ -30,7 +32,7 @@ function keyOf(check: Check): string {
   return plainHash(check.kind === "http" ? [check.name, check.method, check.path.split("?")[0]] : String(check.run));
 }
 
-function remember(check: Check): ProvenCheck {
+function provenCheckOf(check: Check): ProvenCheck {
   const key = keyOf(check);
   const name = revealsSecret(check.name) ? undefined : check.name;
   if (check.kind !== "http") return { key, name, spec: null, borrows: false };
@@ -42,14 +44,14 @@ function remember(check: Check): ProvenCheck {
 export function proofOf({ checks, endpoint }: CheckSuite): Proof {
   const withoutAuthority = ({ protocol, port, host }: Connection): Proof["endpoint"] => ({ protocol, port, host });
   return {
-    checks: checks.map(remember),
+    checks: checks.map(provenCheckOf),
     endpoint: withoutAuthority(endpoint),
     direct: withoutAuthority(endpoint.direct),
     ...(endpoint.direct.ca !== undefined && { hasAuthority: true }),
   };
 }
 
-/** Whether the journal alone is too little to run these checks again. */
+/** Whether these checks have private parts, so that the journal alone is not enough to run them again. */
 export function needsSealing(proof: Proof | null): boolean {
   return proof?.hasAuthority === true || (proof?.checks.some(({ spec, borrows }) => !spec || borrows) ?? false);
 }
@@ -58,7 +60,9 @@ export function sealedForm({ checks, endpoint }: CheckSuite): Sealed["checks"] {
   return { checks: checks.flatMap((check) => (check.kind === "http" ? { key: keyOf(check), check } : [])), endpoint };
 }
 
-/** What green will have been proven with. A rebuilt release answers to the checks of the one that it restores. */
+/**
+ * The proof that green will have once it is proven. A rebuilt release keeps the checks of the release that it restores.
+ */
 export function proofFor(config: EnvironmentConfig, { run }: State, green: Release): Proof {
   if (green.role === "standby") return green.proof ?? proofOf(config);
   const own = run?.target?.proof;
@@ -66,12 +70,12 @@ export function proofFor(config: EnvironmentConfig, { run }: State, green: Relea
   return green.hasOwnInputs ? own : { ...proofOf(config), checks: own.checks };
 }
 
-/** A GET that only has to be answered, by default with a 2xx. */
+/** A GET check that looks only at the status, which by default must be a 2xx. */
 export function plainCheck(name: string, path: string, status?: number[]): HttpCheck {
   return { kind: "http", name, path, method: "GET", timeoutMs: 5000, status };
 }
 
-/** In place of a check that cannot be run: whatever that asked for, a server error or silence is a failure. */
+/** Stands in for a check that cannot be run. Whatever that check expected, a server error or no answer is a failure. */
 export function anyAnswerAt(spec?: HttpCheck | null): HttpCheck {
   const path = spec?.method === "GET" ? spec.path : "/";
   return plainCheck(`any answer at ${path}`, path, BELOW_500);
@@ -82,10 +86,14 @@ function differOnlyInSecrets(own: Check, current: Check): boolean {
   return before !== now && withoutCredentials(before) === withoutCredentials(now);
 }
 
-function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): Required<Omit<CheckSuite, "endpoint">> {
+function rebuildChecks(
+  proof: Proof,
+  sealed: Sealed["checks"] | null,
+  today: Check[],
+): Required<Omit<CheckSuite, "endpoint">> {
   const suite = { checks: [] as Check[], rotated: new Map<Check, Check>(), missing: [] as string[] };
   for (const [index, { key, name, spec, borrows }] of proof.checks.entries()) {
-    // Checks that differ only in a header or a query have the same key.
+    // Checks that differ only in a header or a query have the same key, so they are matched by their order.
     const place = proof.checks.slice(0, index).filter((earlier) => earlier.key === key).length;
     const own = spec && !borrows ? spec : sealed?.checks.filter((one) => one.key === key)[place]?.check;
     const successor = today.filter((check) => keyOf(check) === key)[place];
@@ -104,14 +112,14 @@ function recall(proof: Proof, sealed: Sealed["checks"] | null, today: Check[]): 
   return suite;
 }
 
-/** It warns of whatever it cannot run as it was. */
+/** Rebuilds the checks that a release was proven with, and warns of any that cannot be run as they were. */
 async function provenSuite(reader: Reader, release: Proven): Promise<CheckSuite> {
   const { config, emit } = reader.world;
   const { proof } = release;
   if (!proof) return config;
   const opened = needsSealing(proof) ? await unseal(reader, release.id, "checks") : null;
   const sealed = opened instanceof CutoverError ? null : opened;
-  const suite = recall(proof, sealed, config.checks);
+  const suite = rebuildChecks(proof, sealed, config.checks);
   if (opened instanceof CutoverError) {
     const message = `What is private about the checks of ${label(release)} is taken from today's config. ${opened.message}`;
     emit({ type: "warning", message });
@@ -125,7 +133,10 @@ async function provenSuite(reader: Reader, release: Proven): Promise<CheckSuite>
   return { ...suite, endpoint: { ...proof.endpoint, ca, direct: { ...proof.direct, ca: direct.ca } } };
 }
 
-/** Until the release has a certificate for its domain, it is checked under a name that its own authority vouches for. */
+/**
+ * Until a release has a certificate for its domain, it is checked under the preview name, with a certificate from its
+ * own authority. This points the checks at that name.
+ */
 export function previewed(suite: CheckSuite, release: Pick<Release, "service">): CheckSuite {
   const ca = previewAuthority(release);
   if (ca === null) return suite;
@@ -137,7 +148,10 @@ export async function suiteFor(reader: Reader, release: Release): Promise<CheckS
   return previewed(await lastingSuite(reader, release), release);
 }
 
-/** A new version faces today's checks, and any other its own. */
+/**
+ * A release's checks, without the temporary preview name. A new version gets today's checks, and any other release gets
+ * those that it was proven with.
+ */
 export async function lastingSuite(reader: Reader, release: Release): Promise<CheckSuite> {
   const { config } = reader.world;
   const { run } = reader.state;

@@ -1,4 +1,4 @@
-// What a rollback can go back to, where that depends on how the releases answer now.
+// Finds the release that a rollback goes back to, where that depends on how the releases answer now.
 import type { RollbackResult } from "../../contracts/results.js";
 import { chooseTarget, isInPlay, isSameAsLive, type RollbackRequest, type Target } from "../loop/decide/rollback.js";
 import { ownInputsOf } from "../machines/inputs.js";
@@ -8,7 +8,10 @@ import { workerTrouble } from "./inspection.js";
 import { probeStandby } from "./probe-machines.js";
 import { outageOf } from "./production.js";
 
-/** A pipeline's on-failure step must not take a deploy that has undone itself for a reason to leave a healthy release. */
+/**
+ * Whether the last deploy failed and left a healthy release live. A pipeline may run `cutover rollback` after any
+ * failed deploy, and that must not move production off the healthy release.
+ */
 async function hasFailedDeployUndoneItself(reader: Reader, request: RollbackRequest): Promise<boolean> {
   const failedVersion = reader.state.lastRun?.failedVersion;
   const live = withRole(reader.state, "live");
@@ -19,7 +22,10 @@ async function hasFailedDeployUndoneItself(reader: Reader, request: RollbackRequ
   return true;
 }
 
-/** Null if there is nothing to do. A standby that is the live release over again is worth having only while it serves. */
+/**
+ * Null if there is nothing to do. A standby that is a copy of the live release is chosen only if it can serve, since
+ * rebuilding it would bring back what is live already.
+ */
 export async function findTarget(reader: Reader, request: RollbackRequest): Promise<Target | null> {
   const { state } = reader;
   if (!isInPlay(state, request) || (await hasFailedDeployUndoneItself(reader, request))) return null;
@@ -30,7 +36,7 @@ export async function findTarget(reader: Reader, request: RollbackRequest): Prom
     : chooseTarget(state, { ...request, withoutStandby: true });
 }
 
-/** For a dry run. */
+/** Says how a rollback would go back, for a dry run. */
 export async function describeTarget(
   reader: Reader,
   { past, standby }: Target,

@@ -1,4 +1,4 @@
-// One round of checks at one place, and the verdict on it.
+// Runs one round of checks at one place, and gives the verdict on it.
 import type { Round } from "../../contracts/checks.js";
 import type { Check, CheckTarget, Connection } from "../../contracts/config.js";
 import type { ErrorCode } from "../../contracts/error-codes.js";
@@ -11,8 +11,9 @@ import type { CheckSuite } from "./proof.js";
 
 export interface Verdict {
   /**
-   * "dead" and "fatal" will not get better by waiting. The last two are neither a pass nor a failure: the machine has no
-   * address to ask at, or the cloud did not say which, or SSH does not lead there.
+   * "dead" and "fatal" are failures that waiting will not mend. "unreachable" and "unknown" mean that no check was
+   * made. "unreachable": the machine has no address of its own, or is holding connections. "unknown": the cloud did not
+   * say where the machine is, or SSH to it failed.
    */
   kind: "passed" | "failed" | "fatal" | "dead" | "unreachable" | "unknown";
   /** Empty if it passed. */
@@ -20,13 +21,15 @@ export interface Verdict {
   results: CheckResult[];
   /** The releases that the replies name. */
   releases: string[];
-  /** It failed only for want of an answer, while new connections may have been held. That says nothing about a release. */
+  /** The round only timed out, at a time when new connections may have been held. That says nothing about a release. */
   wasHeld?: boolean;
-  /** It was not asked, because SSH did not work. */
+  /** Set if no check was made because SSH did not work. */
   sshFault?: CutoverError | undefined;
 }
 
-/** For a round that begins during a hold, so that it hides nothing for long once the hold is over. */
+/**
+ * The timeout of a round that begins during a hold. It is short, so that a real failure shows soon after the hold ends.
+ */
 const HELD_ROUND_MS = 1000;
 
 export function hasOnlyTimedOut({ kind, results }: Verdict): boolean {
@@ -41,12 +44,12 @@ export function wasNotAsked({ kind }: Verdict): boolean {
   return kind === "unreachable" || kind === "unknown";
 }
 
-/** The parts of its reason that the app may have worded. */
+/** The parts of the verdict's reason that may quote the app, and so must stay out of the journal. */
 export function quotesOf({ results }: Verdict): string[] {
   return results.flatMap(({ reason }) => reason ?? []);
 }
 
-/** A release's own fault. */
+/** The error for a release that is itself at fault. */
 export function rejection(
   code: ErrorCode,
   message: string,
@@ -117,7 +120,9 @@ export async function roundBesideHold(
   return hasOnlyTimedOut(verdict) && heldUntil() > startedAt ? { ...verdict, wasHeld: true } : verdict;
 }
 
-/** The first round that passes, tolerating `failureLimit` that do not. Otherwise the last. */
+/**
+ * Repeats a failed round up to `failureLimit` times. Returns the first verdict that is not "failed", or else the last.
+ */
 export async function firstPass<V extends Verdict>({ world, signal }: Reader, probe: () => Promise<V>): Promise<V> {
   for (let failures = 0; ; failures++) {
     const verdict = await probe();

@@ -1,4 +1,4 @@
-// The way to a machine's own port through SSH, for checks behind a balancer.
+// Opens an SSH tunnel to a machine's own port, for checking a machine behind a balancer.
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import { after, byDeadline } from "../../system/deadline.js";
@@ -9,12 +9,15 @@ import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** A release from before cutover closed doors has its port open, and is checked there. */
+/** A release that an older cutover built has no `closedDoors`. Its port is open, so it is checked directly. */
 export function isCheckedOverSsh({ world }: Reader, { ssh, closedDoors }: Release): boolean {
   return ssh !== undefined && closedDoors !== undefined && isBalancer(world.router);
 }
 
-/** Where to connect, or why SSH does not work now. A login that is slow goes on, and serves a later round. */
+/**
+ * Returns the tunnel's local end, or the reason why SSH does not work now. A slow login carries on in the background,
+ * so a later round can use it.
+ */
 export async function enterTunnel(
   reader: Reader,
   release: Release,

@@ -1,4 +1,4 @@
-// Watching green under traffic, at one share or at 100%: by its checks, and beside them by its real requests.
+// The steps that watch green under traffic, at one share or at 100%. They run its checks, and judge its real requests.
 import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { RolloutStep } from "../../contracts/config.js";
 import { after, isDoneWithin } from "../../system/deadline.js";
@@ -25,6 +25,7 @@ import { wasNotAsked } from "./round.js";
 export const WATCHED = fact("traffic-moved", "doubt");
 /** The release has been seen to pass with its present share. */
 export const SHARE_PASSED = fact("traffic-moved", "doubt");
+/** Blue has passed `checkBlueStep`. */
 export const BLUE_SERVES = fact("new-run");
 
 interface WatchArgs {
@@ -37,7 +38,7 @@ interface WatchArgs {
 }
 
 type Watched =
-  /** Green's checks have passed throughout, unless an `analysis` that fails has cut that short. */
+  /** Green has passed its checks to the end, or until a failing `analysis` ended the watch early. */
   | ({ kind: "judged" } & Judgement)
   /** A late move, or a person, has changed the weights. */
   | { kind: "reweighed" };
@@ -59,7 +60,7 @@ export const watchStep = defineStep<WatchArgs, Watched>({
   predict: () => ({ found: { kind: "judged" } }),
 });
 
-/** Green has the share of one of the config's `steps`. With null it is at a pause, and is only checked. */
+/** Watches green at one share. With a null `share` the run is at a pause, and green is only checked. */
 export const watchShareStep = defineStep<
   { release: Release; share: RolloutStep | null },
   Watched | { kind: "blue-lost"; reason: string }
@@ -87,14 +88,15 @@ export const watchShareStep = defineStep<
     const at = `at ${actual}%${weight === actual ? "" : `, the nearest share of machines to ${weight}%`}`;
     return forMs === null ? `Pause ${at}, until \`cutover promote\`` : `Watch it for ${formatDuration(forMs)} ${at}`;
   },
-  // The plan goes on past a pause, as a `promote` would. Its own record says so, and the observation adds nothing.
+  // A forecast goes on past a pause, as `promote` would. The predicted record does that, and "reweighed" is used
+  // because it leads to no reaction.
   predict: ({ share }) => ({
     found: { kind: "reweighed" },
     records: [share ? { type: "judged", passed: share.weight } : { type: "promoted", full: false }],
   }),
 });
 
-/** Before the first share, since steps would keep most visitors on blue. */
+/** Checks blue before the first share. The shares keep most visitors on blue, so they are skipped if it fails. */
 export const checkBlueStep = defineStep<{ release: Release }, { serves: boolean }>({
   name: "check-blue",
   perform: (context, { release }) =>
@@ -115,7 +117,7 @@ function skipSteps(reason: string): Reaction[] {
   ];
 }
 
-/** Null unless blue's machines are known to be dead. */
+/** The reason why blue cannot serve, if its machines are known to be dead. */
 async function lossOfBlue(context: StepContext): Promise<string | null> {
   const asking = findLoss(aside(context), certain(withRole(context.state, "live"), "live release"));
   return (await isDoneWithin(context.world.clock, BRIEF_MS, asking, context.signal)) ? asking : null;
@@ -132,7 +134,7 @@ async function watchFor(context: StepContext, args: WatchArgs, progress: Progres
     { ...judged, analysis, evidence: judge?.evidence },
     `${analysis.verdict}: ${analysis.reason ?? judge?.news ?? "every query is within its bounds"}`,
   ];
-  // What green has served since the switch may already be enough.
+  // The requests that green has served since the switch may already be enough to fail it.
   if (judge?.failure) return findingOf(judge.failure);
   const ownLeftMs = after(clock, lengthMs);
   const leftMs = (): number => ownLeftMs() + (judge?.overtimeMs ?? 0);
@@ -157,13 +159,16 @@ async function watchFor(context: StepContext, args: WatchArgs, progress: Progres
   return findingOf(typeof first === "string" ? await judge.conclude() : first);
 }
 
-/** It ends on a passing round, so that success is what was seen last. Returns the tally. */
+/**
+ * Makes rounds until the time is up, and returns the tally. It ends only on a passing round, so that success is the
+ * last thing seen.
+ */
 function passRounds(context: StepContext, green: Release, leftMs: () => number, progress: Progress): Promise<string> {
   const { clock, config, router, emit } = context.world;
   return context.monitor.watch(context, green, async (rounds) => {
     const { outage } = rounds;
     let lastCountedAt = clock.now();
-    for (let count = 0, failures = 0, unbroken = 0, isFirst = true; ; isFirst = false) {
+    for (let count = 0, failures = 0, failuresInARow = 0, isFirst = true; ; isFirst = false) {
       if (!isFirst || leftMs() > 0) await rounds.pause(leftMs() > 0 ? leftMs() : Infinity);
       let round = await rounds.next();
       while (round.wasHeld) round = await rounds.next();
@@ -174,18 +179,19 @@ function passRounds(context: StepContext, green: Release, leftMs: () => number, 
           type: "warning",
           message: "The live release fails its checks too, so green is not blamed for the address.",
         });
-      // A balancer's traffic lags its weights, and an outage that blue shares is not green's doing.
+      // These rounds are not counted, for up to `switchDeadline`: a balancer's traffic lags behind its weights, and an
+      // outage that blue shares is not green's fault.
       if (round.isEarlier && isBalancer(router) && clock.now() - lastCountedAt < config.switchDeadlineMs) {
         progress(reason);
         continue;
       }
       if (!round.isEarlier) lastCountedAt = clock.now();
       count++;
-      [failures, unbroken] = kind === "passed" ? [failures, 0] : [failures + 1, unbroken + 1];
+      [failures, failuresInARow] = kind === "passed" ? [failures, 0] : [failures + 1, failuresInARow + 1];
       const tally = `${count - failures} of ${count} rounds passed`;
       if (kind === "passed" && leftMs() <= 0) return tally;
       progress(kind === "passed" ? tally : reason);
-      if (failures > config.failureLimit || (unbroken > 1 && rounds.leftMs() <= 0))
+      if (failures > config.failureLimit || (failuresInARow > 1 && rounds.leftMs() <= 0))
         throw trafficFailure(
           green,
           `failed ${failures} of ${count} rounds under traffic. Last failure: ${reason}`,
@@ -195,7 +201,7 @@ function passRounds(context: StepContext, green: Release, leftMs: () => number, 
   });
 }
 
-/** Between two reads of the weights. */
+/** The shortest pause between two reads of the weights. */
 const SHORTEST_REREAD_MS = 1000;
 
 /** Resolves only once a late move, or a person, has changed the weights. */

@@ -1,4 +1,4 @@
-// Whether an earlier release can take the traffic back, and on which of its machines.
+// The steps that find out whether an earlier release can take the traffic back, and on which of its machines.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
@@ -14,24 +14,25 @@ import { probeForAny, probeStandby } from "./probe-machines.js";
 import { suiteFor } from "./proof.js";
 import { quotesOf } from "./round.js";
 
+/** The release has a machine that the address can go back to. */
 export const CAN_RETURN = fact("traffic-moved");
 export const STANDBY_CHECKED = fact("new-run");
 
-/** A floating IP goes to a release's first machine, so this puts the one that answered first. */
-async function choose(context: StepContext, release: Release, machine: Machine | undefined): Promise<void> {
+/** A floating IP goes to a release's first machine, so this moves the given machine to the front. */
+async function chooseMachine(context: StepContext, release: Release, machine: Machine | undefined): Promise<void> {
   if (!isBalancer(context.world.router) && machine && machine.id !== release.machines[0]?.id)
     await context.record({ type: "machine-chosen", release: release.id, machine: machine.id });
 }
 
 interface StandbyArgs {
   release: Release;
-  /** Otherwise a standby that cannot be asked counts as serving. */
+  /** If false, a standby that cannot be asked is trusted to serve. */
   mustAnswer: boolean;
-  /** Otherwise a standby that cannot serve fails the run. */
+  /** If false, a standby that cannot serve fails the run. */
   mayRebuild: boolean;
 }
 
-/** The check of a standby that a rollback is about to move the address to. */
+/** Checks the standby that a rollback is about to move the address to. */
 export const checkStandbyStep = defineStep<StandbyArgs, "serves" | "fails" | "dead">({
   name: "check-standby",
   perform: (context, { release, mustAnswer, mayRebuild }) =>
@@ -44,17 +45,20 @@ export const checkStandbyStep = defineStep<StandbyArgs, "serves" | "fails" | "de
           kind === "dead" ? "dead" : "fails",
           `it cannot serve, so ${nameOf(release)} will be rebuilt: ${reason}`,
         ];
-      await choose(context, release, machine);
+      await chooseMachine(context, release, machine);
       return ["serves", reason ? `it could not be asked, so it is checked through the address: ${reason}` : null];
     }),
-  // With no green, the rollback rebuilds its target.
+  // Once its green is dropped, the rollback rebuilds its target instead.
   respond: (found, { release }) =>
     found === "serves" ? passed(release) : [record({ type: "green-dropped", condemn: found === "dead" })],
   describe: () => null,
   predict: () => ({ found: "serves" }),
 });
 
-/** Without `mustPass`, any machine that is not known to be dead will do. */
+/**
+ * Finds a machine of blue that the address can go back to. Without `mustPass`, any that is not known to be dead will
+ * do.
+ */
 export const findWayBackStep = defineStep<{ release: Release; mustPass: boolean }, null>({
   name: "find-way-back",
   async perform(context, { release: blue, mustPass }) {
@@ -74,7 +78,7 @@ export const findWayBackStep = defineStep<{ release: Release; mustPass: boolean 
       const verdict = isInTime ? await probing : null;
       if (verdict?.kind === "passed") machine = verdict.machine;
     }
-    await choose(context, blue, machine);
+    await chooseMachine(context, blue, machine);
     return null;
   },
   respond: (_, { release }) => [remember(CAN_RETURN, release.id)],
@@ -82,7 +86,7 @@ export const findWayBackStep = defineStep<{ release: Release; mustPass: boolean 
   predict: () => ({ found: null }),
 });
 
-/** The check of a release that a deploy has just made the standby. */
+/** Checks a release that a deploy has just made the standby, and gives it up if it cannot serve. */
 export const checkNewStandbyStep = defineStep<{ release: Release }, { fault: string | null }>({
   name: "check-new-standby",
   async perform(context, { release }) {

@@ -1,4 +1,4 @@
-// Servers that cutover did not build. It sends them traffic and checks them, and never destroys them.
+// Adopts servers that cutover did not build. It sends them traffic and checks them, and never destroys them.
 import { attention } from "../../contracts/errors.js";
 import type { Address } from "../../contracts/platform.js";
 import { isVersion } from "../../system/versions.js";
@@ -16,12 +16,16 @@ import type { Reader } from "../world.js";
 import { statusesOf } from "./locate.js";
 import { sealOrWarn } from "./sealed.js";
 
+/** The cloud has been asked whether this adopted release's machines still exist. */
 export const LOCATED = fact("new-run");
 
-/** For a server that passes none of the checks: it is at least expected to answer. */
+/** The check for a server that passes none of the config's. Going back to it still expects it to answer. */
 const ANY_ANSWER = plainCheck("GET /", "/", [200, 204, 301, 302, 303, 307, 308, 401, 403, 404]);
 
-/** Notes what a server that cutover did not build answers through the address. Going back to it expects no more. */
+/**
+ * Describes a server for adoption. The checks that it passes through the address now become its proof, so going back to
+ * it expects no more than that.
+ */
 export async function probeAdoptee(
   reader: Reader,
   address: Address,
@@ -50,7 +54,7 @@ export async function probeAdoptee(
   return adoptee;
 }
 
-/** An adopted server is the standby for as long as it is there. */
+/** An adopted standby never expires. This step condemns it once its machines are gone. */
 export const lookForAdoptedStep = defineStep<{ release: Release }, { isGone: boolean }>({
   name: "look-for-adopted",
   async perform(context, { release }) {
@@ -65,7 +69,10 @@ export const lookForAdoptedStep = defineStep<{ release: Release }, { isGone: boo
   predict: () => ({ found: { isGone: false } }),
 });
 
-/** Null where nobody has the address, or the live release does. */
+/**
+ * What `adopt` should make live: a known release's id, or a server to adopt. Null if nobody has the address, or the
+ * live release does.
+ */
 export async function holderToAdopt(reader: Reader): Promise<string | Adoptee | null> {
   const { state } = reader;
   const routing = await requireRouting(reader);
@@ -85,7 +92,8 @@ export async function holderToAdopt(reader: Reader): Promise<string | Adoptee | 
   if (routing.kind === "foreign") return adopted(routing.machineId);
   const release = findRelease(state, holderIn(routing.split));
   if (!release || release.role === "live") return null;
-  // Condemning is final, so the machine lives on as an adopted one, which is never destroyed while it is in use.
+  // A condemned release cannot become live again, so its machine is adopted as a new release. That also keeps the
+  // machine from being destroyed.
   return release.role === "condemned"
     ? adopted(routing.machines[0] ?? certain(release.machines[0], "machine").id)
     : release.id;

@@ -1,4 +1,5 @@
-// A release's inputs may hold its own id and its stacks' outputs. This finds them, to compare two releases or to rebuild one.
+// A release's inputs may contain its own id and its stacks' outputs. This file finds and replaces those, so that two
+// releases can be compared, or an earlier one rebuilt.
 import type { MachineContext } from "../../contracts/config.js";
 import type { JsonObject } from "../../contracts/json.js";
 import { withoutCredentials } from "../../system/secrets.js";
@@ -8,7 +9,7 @@ import type { PastRelease } from "../model/state.js";
 import type { Reader } from "../world.js";
 import type { Sealed } from "./sealed.js";
 
-/** A shorter output, such as a port, may stand in the inputs by chance. */
+/** Shorter outputs are not replaced, since a text such as a port number may appear in the inputs by chance. */
 const SHORTEST_TRACED_OUTPUT = 8;
 
 type Origin = Pick<MachineContext, "release" | "outputs">;
@@ -19,8 +20,8 @@ function textsIn(value: unknown, path: string): [path: string, text: string][] {
   return Object.entries(value).flatMap(([key, inner]) => textsIn(inner, `${path}.${key}`));
 }
 
-/** What inputs may hold that belongs to one release alone: its id, and the outputs of stacks. */
-function particulars({ release, outputs }: Origin): Map<string, string> {
+/** The values that belong to one release alone, by their path: its id, and the outputs of its stacks. */
+function releaseValues({ release, outputs }: Origin): Map<string, string> {
   return new Map([["release", release], ...textsIn(outputs, "outputs")]);
 }
 
@@ -34,18 +35,23 @@ function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonO
   ) as JsonObject;
 }
 
-/** The inputs as text that is the same for any two releases that would come out alike. */
+/**
+ * The inputs as text, without secrets and the release's own values. Two releases that are built alike have the same.
+ */
 export function blueprintOf(inputs: JsonObject, origin: Origin): string {
-  const places = new Map([...particulars(origin)].map(([path, text]) => [text, `<${path}>`]));
+  const places = new Map([...releaseValues(origin)].map(([path, text]) => [text, `<${path}>`]));
   return withoutCredentials(canonicalJson(replaceIn(inputs, places)));
 }
 
-/** The old release and its stacks are gone, so whatever names them has to name the new ones. */
+/**
+ * Adapts an earlier release's inputs for its rebuild. That release and its stacks are gone, so their id and outputs are
+ * replaced by the new ones.
+ */
 export function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
-  const now = particulars(to);
+  const now = releaseValues(to);
   const replacements = new Map<string, string>();
   const text = JSON.stringify(own.inputs);
-  for (const [path, old] of particulars({ release: target.id, outputs: own.outputs })) {
+  for (const [path, old] of releaseValues({ release: target.id, outputs: own.outputs })) {
     const fresh = now.get(path);
     if (fresh === old) continue;
     if (fresh !== undefined && old.length >= SHORTEST_TRACED_OUTPUT) replacements.set(old, fresh);

@@ -1,4 +1,5 @@
-// The first SSH to a release's machines. The host key in the user data is replaced by one that never leaves the machine.
+// Makes the first SSH connection to a release's machines, and replaces the host key from the user data with one that
+// never leaves the machine.
 import { persistently } from "../../system/deadline.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { label, releaseOf, withRole } from "../model/queries.js";
@@ -27,7 +28,10 @@ export const connectStep = defineStep<{ release: Release; deadlineMs: number }, 
   }),
 });
 
-/** Both keys are accepted between the two records, so a kill at any point leaves the machine reachable. */
+/**
+ * The old and the new key are both accepted between the two records, so a kill at any point leaves the machine
+ * reachable.
+ */
 async function replaceHostKeys(context: StepContext, green: Release, within: Allowance): Promise<void> {
   const { remote, clock, router } = context.world;
   claimMeanwhile(context, withRole(context.state, "live"));
@@ -52,7 +56,9 @@ async function replaceHostKeys(context: StepContext, green: Release, within: All
   for (const entry of keys) await context.record({ ...entry, isInUse: true });
 }
 
-/** Blue is called on around the switch, when time is dearer than during green's boot. So it is claimed now. */
+/**
+ * Claims blue's machine in the background while green boots. That saves time around the switch, when blue is needed.
+ */
 function claimMeanwhile(context: StepContext, blue: Release | undefined): void {
   const [machine] = blue?.ssh ? blue.machines : [];
   if (!blue || !machine) return;

@@ -1,4 +1,4 @@
-// Bringing up a release's stacks and the shared ones, and telling whether an existing release would come out the same.
+// The steps that bring up a release's stacks and the shared ones, and that compare an existing release with the config.
 import type { ProgramCall } from "../../contracts/engine.js";
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
@@ -17,7 +17,7 @@ import { assertNoVariableLost } from "./lost-variables.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
 import { sealOrFail, sealOrWarn } from "./sealed.js";
 
-/** The release's stack for a layer is as the config would make it. It is about "<release>/<layer>". */
+/** The stack is as the config would make it. Noted for each `stackKey`. */
 export const SAME_STACK = fact("new-run");
 /** Something about the release is not as the config would make it, so a deploy replaces it. */
 export const DIFFERS = fact("new-run");
@@ -31,15 +31,18 @@ export function stackKey({ release, layer }: StackArgs): string {
   return `${release.id}/${layer.name}`;
 }
 
-/** A shared stack belongs to no release. */
+/** The id of the release that owns the stack, or null for a shared stack. */
 export function ownerOf({ release, layer }: StackArgs): string | null {
   return layer.scope === "shared" ? null : release.id;
 }
 
 interface CreateArgs extends StackArgs {
-  /** Set where the release is an earlier one, built again. */
+  /** Set if the release is a rebuild of an earlier one. */
   rebuild: Rebuild | null;
-  /** After this long the run goes ahead without the cloud's word that the machines are as planned. */
+  /**
+   * How long to wait for the cloud to confirm that the machines are as planned, before going on without. Null: no
+   * limit.
+   */
   verifyLimitMs: number | null;
   allowDelete: boolean;
 }
@@ -66,7 +69,7 @@ export const createStep = defineStep<CreateArgs, null>({
     const imagined = Array.from({ length: machineCount }, (_, index) => ({ id: `${release.id}/${index}`, host: null }));
     const machines = layer.scope === "machine" ? imagined : undefined;
     const planning = machines && config.ssh && planMachine(reader, { ...release, stacks: [] }, rebuild);
-    // Inputs that rest on a stack or a hook are not known yet.
+    // Planning fails for inputs that depend on a stack or a hook, since those have not run yet.
     const { builtFrom } = (await planning?.catch(() => null)) ?? {};
     const stack = stackRecordFor(config, state, release.id, layer);
     return {
@@ -83,7 +86,7 @@ function titleOfStack({ scope, name }: Layer): string {
   return `${scope === "shared" ? "Bring up the shared" : "Create the"} stack ${name}`;
 }
 
-/** Returns the machines, if it is their stack. */
+/** Brings the stack up. Returns the machines if it is the machine stack. */
 async function create(context: StepContext, args: CreateArgs): Promise<Machine[] | undefined> {
   const { world, state } = context;
   const { release, layer, rebuild } = args;
@@ -96,7 +99,8 @@ async function create(context: StepContext, args: CreateArgs): Promise<Machine[]
     world.emit({ type: "info", message });
   }
   if (layer.scope === "machine" && !rebuild) await assertNoVariableLost(context, release);
-  // A new version is not built unless a rollback could restore it. Going back itself is never stopped for that.
+  // A new version is built only if its inputs could be sealed for a later rollback. A rollback itself goes on
+  // regardless.
   if (sealed) await (rebuild ? sealOrWarn : sealOrFail)(context, release, "inputs", sealed);
   await context.record({ type: "stack-intended", release: ownerOf(args), record: stack, ...builtFrom });
   const options = {
@@ -133,7 +137,7 @@ async function verify(
   });
 }
 
-/** A shared stack cannot be thrown away and built anew, so its errors say how to mend it without a shell on a server. */
+/** Adds hints on how to repair a shared stack with `cutover pulumi`, since it cannot be thrown away and built anew. */
 function withRepairHint(thrown: unknown, name: string): unknown {
   const error = toCutoverError(thrown);
   if (!(thrown instanceof CutoverError) || isStoreFault(error) || error.code === "would-delete") return thrown;
@@ -163,7 +167,7 @@ export const compareStep = defineStep<StackArgs, "same" | "differs">({
 
 async function compare(reader: Reader, { release, layer }: StackArgs): Promise<"same" | "differs"> {
   const differs = await isDifferent(reader, release, layer).catch((error: unknown) => {
-    // Inputs that cannot be worked out yet, such as an image that `beforeCreate` bakes, are not known to be the same.
+    // Some inputs cannot be worked out yet, such as an image that `beforeCreate` bakes. They count as different.
     if (error instanceof CutoverError && error.outcome === "invalid") return true;
     throw error;
   });
@@ -178,6 +182,6 @@ async function isDifferent(context: Reader, release: Release, layer: Layer): Pro
     if (builtFrom?.fingerprint !== release.fingerprint || (await findDeath(context, release)) !== null) return true;
     if (compute.inputsAreComplete) return false;
   }
-  // What a user's program reads cannot be hashed, so Pulumi is asked.
+  // cutover cannot hash what a user's program reads, so it asks Pulumi for a preview.
   return !record || (await engine.preview(record.stack, call, upOperation(context, record.timeoutMs))).length > 0;
 }

@@ -1,4 +1,5 @@
-// Destroying a condemned release's stacks, or a shared one. The decision has just seen who has the address.
+// The steps that destroy a condemned release's stacks, or a shared stack. The decision has just checked who has the
+// address.
 import { CutoverError } from "../../contracts/errors.js";
 import { persistently } from "../../system/deadline.js";
 import { isAnsweredBy } from "../health/probe-address.js";
@@ -27,7 +28,9 @@ export const listDeletionsStep = defineStep<{ release: Release }, string[]>({
   predict: ({ release }) => ({ found: release.machines.map(({ id }) => id) }),
 });
 
-/** The journal's list is not enough: a create that was cut off leaves a machine that only its stack or its tags show. */
+/**
+ * The journal's list is not enough: a create that was cut off leaves a machine that only its stack or its tags reveal.
+ */
 async function machinesToDelete(context: StepContext, release: Release): Promise<string[]> {
   const { world, state } = context;
   const record = release.stacks.find(({ name }) => name === MACHINE);
@@ -41,10 +44,11 @@ async function machinesToDelete(context: StepContext, release: Release): Promise
   ]);
   const listed = release.machines.map(({ id }) => id);
   const own = tagged.filter((one) => one.environmentId === state.environmentId && one.release === release.id);
-  // A program of the user's may know a machine by another name than its resource's id.
+  // A user's program may give a machine an id other than its resource's. So the journal's ids are added or, if it has
+  // none, all the texts in the stack's state.
   const inStack = ids.length === 0 ? [] : [...ids, ...(listed.length > 0 ? listed : texts)];
   const named = [...new Set([...inStack, ...own.map((one) => one.id)])];
-  // An adopted machine that a person has deleted no longer stands in the way.
+  // An adopted machine blocks the destroy, unless a person has deleted it already.
   const isPoolAdopted = state.adoptedMachines.includes(poolName(state, release));
   const adopted = named.filter((id) => isPoolAdopted || state.adoptedMachines.includes(id));
   const statuses = await Promise.all(
@@ -56,7 +60,9 @@ async function machinesToDelete(context: StepContext, release: Release): Promise
   return named.filter((id) => statuses[adopted.indexOf(id)]?.state !== "gone");
 }
 
-/** Where the holder cannot be read, a journal that is stale has only the address itself to contradict it. */
+/**
+ * If the platform cannot say who has the address, the address's own replies are the only guard against a stale journal.
+ */
 async function assertNotAnswering(context: StepContext, release: Release): Promise<void> {
   const { world, state } = context;
   if (world.router.read || !state.address || state.removingAddress || release.machines.length === 0) return;
@@ -70,11 +76,14 @@ interface DestroyArgs extends Removal {
   stack: StackRecord;
   /** When the decision last read where the traffic is. */
   routingReadAt: number;
-  /** The machines did not say whether they hold data. */
+  /** The machines did not answer when they were asked whether they hold data. */
   wasSilent: boolean;
 }
 
-/** "address-lost": a move landed on a machine while it was being destroyed. "put-off": the traffic is not where it was. */
+/**
+ * "address-lost": a move landed on a machine while it was being destroyed. "put-off": nothing was destroyed, because
+ * the traffic may have moved since the decision.
+ */
 type Destruction = "destroyed" | "address-lost" | "put-off";
 
 export const destroyStep = defineStep<DestroyArgs, Destruction>({
@@ -113,7 +122,8 @@ async function removeStack(context: StepContext, args: DestroyArgs): Promise<Fin
   await context.record({ type: "stack-removing", release: owner, name });
   if (release && !(await isTrafficAsSeen(context, args)))
     return ["put-off", "not yet: the address has to be looked at again"];
-  // A machine that the stack never recorded would keep the stack's other resources from being deleted.
+  // A machine that the stack never recorded would keep the stack's other resources from being deleted, so it goes
+  // first.
   if (withMachines?.machines.length === 0) await removeByTag(context, withMachines, args);
   if (withMachines && mayRunWorkers(withMachines)) {
     const unasked = wasSilent ? ", which could not be asked for data" : "";
@@ -124,7 +134,7 @@ async function removeStack(context: StepContext, args: DestroyArgs): Promise<Fin
   const parallel = withMachines && withMachines.machines.length > 1 ? ALL_AT_ONCE : undefined;
   await world.engine.destroy(stack, { ...destroyOperation(context, timeoutMs), parallel });
   if (withMachines) {
-    // A provider can take a failed delete for success.
+    // A provider can report success for a delete that failed, so look for the machines by their tags too.
     await removeByTag(context, withMachines, args);
     if (await isAddressLost(context, withMachines)) return ["address-lost", "the address has to be brought back first"];
     await world.compute.removeRemains?.({ environmentId: state.environmentId, release: withMachines.id }, signal);
@@ -135,7 +145,7 @@ async function removeStack(context: StepContext, args: DestroyArgs): Promise<Fin
 
 const FRESH_READ_MS = 1000;
 
-/** The store may have kept the step waiting since the decision saw where the traffic is. */
+/** Reads the router again if the decision's read is no longer fresh, as after a slow write to the store. */
 async function isTrafficAsSeen(reader: Reader, { isFinal, routingReadAt }: DestroyArgs): Promise<boolean> {
   const { world, state } = reader;
   if (isFinal || world.clock.now() - routingReadAt < FRESH_READ_MS) return true;
@@ -143,7 +153,7 @@ async function isTrafficAsSeen(reader: Reader, { isFinal, routingReadAt }: Destr
   return routing.kind === "known" && isSameSplit(routing.split, state.traffic.seen);
 }
 
-/** Whatever still carries the release's tags, except a machine that another release has adopted. */
+/** Removes every machine that still carries the release's tags, except one that another release has adopted. */
 async function removeByTag(context: StepContext, release: Release, removal: Removal): Promise<void> {
   const { state } = context;
   for (const machine of await findMachines(context)) {

@@ -1,4 +1,5 @@
-// Which doors a release is built with closed, and what `status` says of one that has a door open.
+// Chooses the doors that a new release is built with closed, and warns in `status` of a release that has one open. A
+// door is a way into a machine, such as SSH with a password.
 import type { Door } from "../../contracts/doors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import { shellWord } from "../../system/printable.js";
@@ -6,16 +7,18 @@ import { label } from "../model/queries.js";
 import type { Release, Role, State } from "../model/state.js";
 import type { Reader, World } from "../world.js";
 
-/** `release` is one that is only planned, unless it has a fingerprint. */
+/** A `release` with a fingerprint has been built already. One without is only planned. */
 export function doorsToClose(
   { world, state }: Reader,
   release: Partial<Pick<Release, "fingerprint" | "closedDoors">>,
   built: { inputs: JsonObject; hasSsh: boolean },
   isRebuild: boolean,
 ): Door[] | undefined {
-  // One that exists is planned as it was built, or a preview of the user's program would find that an upgrade has changed it.
+  // An existing release keeps the doors that it was built with. Otherwise, after an upgrade of cutover, a preview of
+  // the user's program would show a change and the release would be replaced.
   if (release.fingerprint) return release.closedDoors ?? [];
-  // The user's groups may shut the checks out, and the token may not allow a firewall. A rebuild risks neither, unless a proven release has.
+  // Closing a door can fail a release: the user's security groups may shut the checks out, and the token may not be
+  // allowed to make a firewall. So a rebuild closes those two only if a proven release has them closed.
   const mayRisk = (door: Door): boolean =>
     !isRebuild || state.releases.some(({ proven, closedDoors }) => proven && closedDoors?.includes(door));
   const doors = world.compute.doors?.({ ...built, addsNoFirewall: !mayRisk("port") });
@@ -29,7 +32,7 @@ const OPEN: Record<Door, string> = {
   groups: "its security group may open ports that your own groups restrict",
 };
 
-/** A green that is being built is left out, and so is a release on its way to being destroyed. */
+/** The roles that get a warning. A green that is being built gets none, and neither does a condemned release. */
 const NAMES: Partial<Record<Role, string>> = {
   live: "The live release",
   standby: "The standby",

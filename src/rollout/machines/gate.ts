@@ -1,4 +1,5 @@
-// Waiting until a stack is ready. Pulumi only waits until it is created, and the next stack needs it to work.
+// Waits until a stack passes its `ready` gate. Pulumi only waits until it is created, but the next stack needs it to
+// work.
 import type { Check, CheckTarget, ReadyGate, StackContext } from "../../contracts/config.js";
 import { CutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
@@ -65,7 +66,7 @@ async function untilReady(
 function checksOf(gate: ReadyGate, context: StackContext, leftMs: number): { target: CheckTarget; checks: Check[] } {
   const expectation = { version: context.version, via: "stack" as const };
   if ("run" in gate) {
-    // The prober already knows how to give a function a time limit, and what it means when one throws.
+    // The gate's function is run as a check, because the prober already handles time limits and thrown errors.
     const run = ({ signal }: { signal: AbortSignal }): unknown => gate.run({ ...context, signal });
     const target = targetAt({ protocol: "http", port: 80 }, { host: "localhost" }, expectation);
     return { target, checks: [{ kind: "function", name: "ready", run, timeoutMs: Math.max(1, leftMs) }] };

@@ -1,4 +1,4 @@
-// The inputs that a release's machines are built from: today's, or those that an earlier release ran on.
+// Works out the inputs that a release's machines are built from: today's, or those that an earlier release ran on.
 import type { MachineContext } from "../../contracts/config.js";
 import type { ProgramCall } from "../../contracts/engine.js";
 import { CutoverError } from "../../contracts/errors.js";
@@ -16,12 +16,12 @@ import { doorsToClose } from "./doors.js";
 import { unseal, type Sealed } from "./sealed.js";
 import { machineContext, projectOf, stackContext, type Subject } from "./stack-context.js";
 
-/** Among a release's inputs, those that are for cutover and not for the platform. */
+/** The key of those inputs that cutover uses itself, and does not pass to the platform. */
 const ON_MACHINE = "cutover:machine";
 
 type Inputs = JsonObject & { [ON_MACHINE]?: { ssh: Access; service?: ServiceSpec | undefined } };
 
-/** Today's. Throws "invalid". */
+/** The inputs from today's config. Throws an "invalid" error if the config cannot give them. */
 export async function machineInputs({ compute, config }: World, context: MachineContext): Promise<Inputs> {
   const inputs = await compute.machineInputs(context);
   const { ssh, service } = config;
@@ -29,7 +29,8 @@ export async function machineInputs({ compute, config }: World, context: Machine
 }
 
 function recordOf({ migrate, stopTimeoutMs, domains, acme, workers }: ServiceSpec): ServiceRecord {
-  // Not masked: a secret that is added later, and stands in the URL by chance, must not cost the certificates.
+  // The URL is hashed without masking secrets. Otherwise a secret that is added later, and happens to appear in the
+  // URL, would change the hash and lose the stored certificates.
   const issuer = sha256(canonicalJson(acme.directory ?? "")).slice(0, 16);
   return {
     ...{ stage: "created", hasMigration: migrate !== undefined, stopTimeoutMs, digests: {}, obstacle: null },
@@ -38,15 +39,15 @@ function recordOf({ migrate, stopTimeoutMs, domains, acme, workers }: ServiceSpe
   };
 }
 
-/** A rebuild is reached from where the runners are now, and not from where they were. */
+/** Gives a rebuild today's `ssh.from`, since the runners' addresses may have changed. */
 function withTodaysAccess({ compute, config }: World, inputs: Inputs): Inputs {
   const [own, from] = [inputs[ON_MACHINE], config.ssh?.from];
   if (!own || !from || own.ssh.from.join() === from.join()) return inputs;
   return { ...(compute.withTodaysSsh?.(inputs) ?? inputs), [ON_MACHINE]: { ...own, ssh: { ...own.ssh, from } } };
 }
 
-/** A release from before the config had SSH gets it, since that is what closes its doors. */
-function withWayIn({ compute, config: { ssh } }: World, inputs: Inputs): Inputs {
+/** Adds SSH to the rebuild of a release from before the config had it, since cutover needs SSH to close its doors. */
+function withSshAdded({ compute, config: { ssh } }: World, inputs: Inputs): Inputs {
   if (!ssh || inputs[ON_MACHINE] || !compute.hasRoomForSsh?.(inputs)) return inputs;
   return { ...(compute.withTodaysSsh?.(inputs) ?? inputs), [ON_MACHINE]: { ssh } };
 }
@@ -57,7 +58,10 @@ export interface MachinePlan {
   sealed: Sealed["inputs"];
 }
 
-/** The machine's program, and the inputs that it is given: today's, unless it is a `rebuild` of a release that ran on others. */
+/**
+ * Plans the machine stack's program and its inputs. They are today's, unless this is a `rebuild` of a release that ran
+ * on different ones.
+ */
 export async function planMachine(
   reader: Reader,
   release: Subject,
@@ -70,7 +74,7 @@ export async function planMachine(
   const own = restores && (await ownInputsOf(reader, restores));
   const inputs: Inputs =
     restores && own
-      ? withWayIn(world, withTodaysAccess(world, carryOver(reader, restores, own, context)))
+      ? withSshAdded(world, withTodaysAccess(world, carryOver(reader, restores, own, context)))
       : await machineInputs(world, context);
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
   for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
@@ -123,7 +127,10 @@ export async function planLayer(
   return { call: project ? { ...call, project: () => project.run(programKey(layer.name), call.args.context) } : call };
 }
 
-/** What a rollback rebuilds `target` from: its sealed inputs, or null if today's differ only in their secrets. */
+/**
+ * The sealed inputs to rebuild `target` from. Null means that today's are used: they differ only in their secrets, or
+ * the sealed copy is lost.
+ */
 export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<Sealed["inputs"] | null> {
   const { config, emit } = reader.world;
   const sealed = await unseal(reader, target.id, "inputs");
@@ -147,14 +154,20 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
   return isAlike ? null : sealed;
 }
 
-/** Whether today's config gives the release the machine inputs that it was built with. Throws if it gives none. */
+/**
+ * Whether today's config gives the release the machine inputs that it was built with. Throws if the config cannot give
+ * any.
+ */
 export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
   return (
     release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
   );
 }
 
-/** What the open run's green was built to run, which a config that has been edited since may no longer say. */
+/**
+ * The service that the open run's green was built for. It is read from the sealed inputs, since the config may have
+ * been edited since.
+ */
 export async function serviceOf(reader: Reader, green: Release): Promise<ServiceSpec> {
   let sealed = await unseal(reader, green.id, "inputs");
   if (sealed instanceof CutoverError) {
@@ -165,7 +178,7 @@ export async function serviceOf(reader: Reader, green: Release): Promise<Service
   return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
 }
 
-/** What an earlier release ran, if that can still be read. */
+/** The service that an earlier release ran, if its sealed inputs can still be read. */
 export async function sealedService(reader: Reader, { id }: Pick<Release, "id">): Promise<ServiceSpec | undefined> {
   const sealed = await unseal(reader, id, "inputs");
   return sealed instanceof CutoverError ? undefined : (sealed.inputs as Inputs)[ON_MACHINE]?.service;

@@ -1,4 +1,4 @@
-// Where the cloud says that a release's machines are, and which of them are dead.
+// Asks the cloud where a release's machines are, and which of them are dead.
 import type { Machine, MachineStatus } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { ask } from "../loop/deadlines.js";
@@ -7,7 +7,10 @@ import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** Asks about all at once, and each has an answer of its own. Where the platform cannot, each is where it was created. */
+/**
+ * Looks all the machines up in one call, and returns a promise for each. If the platform cannot look them up, each is
+ * taken to be running where it was created.
+ */
 export function locate(reader: Reader, machines: Machine[]): Promise<MachineStatus>[] {
   const { world, state, signal } = reader;
   const { locate: lookUp } = world.compute;
@@ -19,7 +22,7 @@ export function locate(reader: Reader, machines: Machine[]): Promise<MachineStat
   let answers: Promise<MachineStatus>[] | undefined;
   const statuses = ids.map((id, index) =>
     ask(reader, "locate", () => {
-      // Only now is it known that there is time to ask.
+      // The call is made in here, because `ask` may find that there is no time left for it.
       if (!answers) void Promise.allSettled((answers = lookUp(ids, state.address?.address ?? null, ended.signal)));
       return certain(answers[index], `status of machine ${id}`);
     }),
@@ -29,7 +32,7 @@ export function locate(reader: Reader, machines: Machine[]): Promise<MachineStat
   return statuses;
 }
 
-/** Null for each machine that the cloud says nothing about. */
+/** Gives null for each machine whose lookup failed. */
 export function statusesOf(reader: Reader, machines: Machine[]): Promise<(MachineStatus | null)[]> {
   return Promise.all(locate(reader, machines).map((status) => status.catch(() => null)));
 }
@@ -43,7 +46,7 @@ export function causeOfDeath(machine: Machine, status: MachineStatus): string | 
   return status.state === "stopped" ? `machine ${machine.id} ${status.reason}` : null;
 }
 
-/** For each machine, why it will never serve. Null where it is not known to be dead. */
+/** For each machine, the reason why it will never serve, or null if it is not known to be dead. */
 export async function deathsAmong(reader: Reader, machines: Machine[]): Promise<(string | null)[]> {
   const statuses = await statusesOf(reader, machines);
   return machines.map((machine, index) => causeOfDeath(machine, statuses[index] ?? asCreated(machine)));
@@ -53,15 +56,18 @@ export async function findDeath(reader: Reader, { machines }: Pick<Release, "mac
   return (await deathsAmong(reader, machines)).find((cause) => cause !== null) ?? null;
 }
 
-/** Why the release cannot serve: behind a balancer all its machines are dead, and otherwise the one that gets the address is. */
+/**
+ * Why the release cannot serve at all, or null. Behind a balancer all its machines must be dead. With a floating IP
+ * only the first counts, since that one gets the address.
+ */
 export async function findLoss(reader: Reader, { machines }: Release): Promise<string | null> {
   const deaths = await deathsAmong(reader, isBalancer(reader.world.router) ? machines : machines.slice(0, 1));
   return deaths.length === 0 || deaths.includes(null) ? null : deaths.join(", and ");
 }
 
-/** Looks a failing release's machines up while its checks go on, because a dead one is not worth waiting for. */
+/** Looks up a failing release's machines while its checks go on, because a dead machine is not worth waiting for. */
 export class DeathWatch {
-  /** Resolves only for a machine that is dead. */
+  /** The lookup under way. It resolves only if it finds a dead machine. */
   private looking: Promise<void> | null = null;
   private cause: string | null = null;
 
@@ -70,12 +76,12 @@ export class DeathWatch {
     private readonly release: Release,
   ) {}
 
-  /** Asks the cloud, unless an earlier question is still out. */
+  /** Asks the cloud, unless an earlier lookup is still under way. */
   look(): void {
     this.looking ??= this.lookUp();
   }
 
-  /** Waits for `ms`, or until a death is known. Returns its cause. */
+  /** Waits for `ms`, or until a machine is found dead. Returns the cause of death, or null. */
   async within(ms: number, signal: AbortSignal): Promise<string | null> {
     const { clock } = this.reader.world;
     if (!this.looking || ms <= 0) await clock.sleep(ms, signal);
@@ -85,7 +91,7 @@ export class DeathWatch {
 
   private async lookUp(): Promise<void> {
     const { reader, release } = this;
-    // A new release has to be whole. One that is gone back to only has to serve.
+    // A new release needs all of its machines. One that the traffic goes back to only has to be able to serve.
     const find = release.role === "green" || release.role === "staged" ? findDeath : findLoss;
     this.cause = await find(reader, release);
     if (this.cause) return;

@@ -1,5 +1,5 @@
-// A variable that one runner has and another lacks. Without its database's URL or its key, an app often starts on a fallback
-// and passes its checks.
+// Refuses a deploy from a runner that lacks a variable which the live release has. Without its database's URL or its
+// key, an app often starts on a fallback and passes its checks, so nothing else would notice.
 import * as z from "zod";
 import { CutoverError, invalid } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
@@ -16,17 +16,20 @@ const platformInputs = z.object({
   userData: z.string().catch(""),
 });
 
-/** A plain setting may be turned off by leaving its variable unset. */
+/** Only URLs and secrets count, since a plain setting may be turned off on purpose by leaving its variable unset. */
 function isVital(value = ""): boolean {
   return value.includes("://") || mask(value) !== value;
 }
 
-/** The names in a boot script's `NAME=undefined`. */
+/** The names that a boot script sets as `NAME=undefined`, which is what a template makes of an unset variable. */
 function undefinedIn(script: string): string[] {
   return [...new Set(script.match(/(?<![\w.-])[\w.-]+(?==["']?undefined\b)/g))];
 }
 
-/** Throws "invalid" where `release` would lack a secret or a URL that the config lists, and that the live release has. */
+/**
+ * Throws an "invalid" error if `release` would lack a secret or a URL that the config lists, and that the live release
+ * has.
+ */
 export async function assertNoVariableLost(reader: Reader, release: Subject): Promise<void> {
   const { config, compute } = reader.world;
   const live = withRole(reader.state, "live");

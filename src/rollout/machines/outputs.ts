@@ -1,4 +1,4 @@
-// Stack outputs that cutover itself relies on, parsed at the edge.
+// Parses the stack outputs that cutover itself relies on.
 import * as z from "zod";
 import type { StackOutputs } from "../../contracts/engine.js";
 import { CutoverError } from "../../contracts/errors.js";
@@ -31,7 +31,7 @@ export function machinesIn(outputs: StackOutputs): Machine[] {
   return parse(z.array(machine), outputs, "machines");
 }
 
-/** Outputs in the journal spare later commands an engine call. Null where they are secret or large. */
+/** The outputs to keep in the journal, which saves later commands an engine call. Null if they are secret or large. */
 export function journalledOutputs({ values, hasSecrets }: StackOutputs): JsonObject | null {
   const text = JSON.stringify(values);
   return hasSecrets || revealsSecret(text) || text.length > JOURNALLED_OUTPUTS_LIMIT ? null : values;

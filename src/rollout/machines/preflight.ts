@@ -1,4 +1,4 @@
-// What must hold before anything is created.
+// Checks what must be in order before anything is created.
 import { CutoverError, invalid } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
@@ -22,9 +22,15 @@ import { SWEPT } from "./strays.js";
 export const PREFLIGHT_PASSED = fact("new-run");
 
 interface PreflightArgs {
-  /** The version that is to be built for the first time. With null, nothing about the config's own parts is tried. */
+  /**
+   * The version, if it is built for the first time. With null, the config's projects, domain and queries are not
+   * checked.
+   */
   newVersion: string | null;
-  /** After this long the run goes ahead without the cloud's answer, and what it needs will fail by itself. */
+  /**
+   * How long to wait for the cloud before going on without its answer. A real fault then fails a later step. Null: no
+   * limit.
+   */
   cloudLimitMs: number | null;
   allowDelete: boolean;
 }
@@ -57,7 +63,7 @@ export const preflightStep = defineStep<PreflightArgs, { mayHaveStrays: boolean 
   predict: () => ({ found: { mayHaveStrays: false } }),
 });
 
-/** Refuses what the router cannot do. No way back calls this. */
+/** Refuses a config that asks for something the platform cannot do. Going back never calls this. */
 export function assertHonoured(world: World): void {
   const { config, router } = world;
   const refuse = (key: string, reason: string, hint: string): CutoverError =>
@@ -73,11 +79,11 @@ export function assertHonoured(world: World): void {
   }
 }
 
-/** Creates nothing. Returns the environment's machines. */
+/** Checks the platform, SSH and Pulumi, and creates nothing. Returns the environment's machines. */
 async function checkPlatform(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
   const { compute, router, engine, emit } = world;
   const engineIsReady = engine.preflight(signal);
-  // It is awaited last, because the platform's errors say more.
+  // The engine's result is awaited last, because the platform's errors are more helpful.
   engineIsReady.catch(() => undefined);
   const machines = (await compute.findMachines?.(signal)) ?? [];
   assertNoForeignMachines(machines, state);
@@ -97,7 +103,10 @@ async function checkPlatformWithin({ world, state, signal }: Reader, limitMs: nu
   return null;
 }
 
-/** The next deploy is often a pipeline's, which would find machines that its own store does not know. */
+/**
+ * Warns of state that is only on this machine. The next deploy is often a pipeline's, which would find machines that
+ * its own store does not know.
+ */
 function warnOfLocalState({ config, state }: Known): Reaction[] {
   const isOnCloud = config.platform.kind === "digitalocean" || config.platform.kind === "ec2";
   const folder = urlOfStore(defaultStore(config.directory));
@@ -128,7 +137,9 @@ export async function preflightForPlan(reader: Reader, stored: State | null, ver
   await tryQueries(reader, releaseId(state, "000000"), version);
 }
 
-/** Finds a bad machine input before anything is touched. Inputs that may rest on stacks or a hook have to wait. */
+/**
+ * Finds a bad machine input before anything is changed. It is skipped if the inputs may depend on a stack or a hook.
+ */
 export async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
   const { config, clock } = world;
   if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
@@ -138,7 +149,7 @@ export async function tryInputs(world: World, state: State | null, version: stri
   await config.service?.login(context);
 }
 
-/** Throws "invalid" for a `dir` that holds no project. No way back calls this. */
+/** Throws an "invalid" error for a `dir` that holds no Pulumi project. Going back never calls this. */
 async function assertProjects({ config, engine }: World): Promise<void> {
   for (const project of projectsOf(config)) await engine.checkProject(project);
 }

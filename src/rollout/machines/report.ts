@@ -1,4 +1,4 @@
-// A release in the shape that users see, with where its machines are now.
+// Describes a release for users, with where its machines are now.
 import type { Machine, MachineStatus } from "../../contracts/platform.js";
 import type { MachineReport, ReleaseReport } from "../../contracts/results.js";
 import { originOf } from "../model/reports.js";
@@ -6,7 +6,10 @@ import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 import { statusesOf } from "./locate.js";
 
-/** With its present address, since the recorded one may be a stranger's by now. Without an answer, with the recorded one. */
+/**
+ * Reports the machine's present IP, since the recorded one may be somebody else's by now. The recorded one is used only
+ * if the cloud did not answer.
+ */
 function reportMachine(reader: Reader, machine: Machine, status: MachineStatus | null): MachineReport {
   const { host, port = machine.port } =
     status === null ? machine : status.state === "running" ? status : { host: null, port: undefined };

@@ -1,4 +1,5 @@
-// Each release's machine inputs, checks and registry login, secrets and all, sealed in the store so that a rollback restores what ran.
+// Keeps each release's machine inputs, checks and registry login in the store, so that a rollback restores what ran.
+// They contain secrets, so they are sealed: encrypted with the keyring.
 import type { Endpoint, HttpCheck, Outputs } from "../../contracts/config.js";
 import { CutoverError, messageOf, toCutoverError } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
@@ -11,24 +12,24 @@ import { label } from "../model/queries.js";
 import type { Release, State } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** It may take Pulumi and a secrets provider. */
+/** The limit is generous because sealing may have to start Pulumi and call a secrets provider. */
 const LIMIT_MS = 60_000;
 
 export interface Sealed {
-  /** `outputs` are those that the inputs were worked out from. */
+  /** `outputs` are the stack outputs that the inputs were worked out from. */
   inputs: { inputs: JsonObject; outputs: Outputs };
-  /** By the key that the journal has for each. */
+  /** Each check has the same `key` as in the release's proof in the journal. */
   checks: { checks: { key: string; check: HttpCheck }[]; endpoint: Endpoint };
   login: RegistryLogin;
 }
 
 interface Envelope {
-  /** Its own name, so that one release's cannot pass for another's. */
+  /** The name that it is stored under, so that one release's copy cannot pass for another's. */
   name: string;
   value: unknown;
-  /** Those that the value holds. A later config may no longer know them, and they must be masked all the same. */
+  /** The secrets in the value. They must be masked when it is opened, even if the config no longer has them. */
   secrets: string[];
-  /** Those of which it holds only a part, such as the password out of a URL. */
+  /** The secrets of which the value has only a part, such as the password out of a URL. */
   inPart?: string[];
 }
 
@@ -91,7 +92,7 @@ async function open({ world }: Reader, name: string, signal: AbortSignal): Promi
   }
 }
 
-/** The value, or why there is none. Where the error is transient, a later try may succeed. */
+/** Returns the value, or the error that says why there is none. After a transient error, a later call tries again. */
 export async function unseal<Part extends keyof Sealed>(
   reader: Reader,
   release: string,
@@ -113,12 +114,12 @@ export async function unseal<Part extends keyof Sealed>(
   }
 }
 
-/** Removes what belongs to releases that no rollback can name any more. */
+/** Removes the sealed copies of releases that no rollback can go back to any more. */
 export async function discardSealed({ archive }: Reader["world"], state: State): Promise<void> {
   const needed = [...state.releases, ...state.past].map(({ id }) => id);
   for (const name of await archive.names("sealed")) {
     const [, release = "", number] = /^(r(\d+)-\w+)\.(?:inputs|checks|login)$/.exec(name) ?? [];
-    // A higher number is a successor's, if this process has lost its lease.
+    // A release with a higher number belongs to a later owner, which happens if this process has lost its lease.
     if (Number(number) <= state.releaseCount && !needed.includes(release)) await archive.remove("sealed", name);
   }
 }

@@ -1,4 +1,4 @@
-// Reaching a release's machines over SSH: where each is, how long to keep trying, and their last output.
+// Calls a release's machines over SSH: finds each one's IP, retries within a time limit, and fetches their last output.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Host } from "../../contracts/remote.js";
@@ -12,15 +12,15 @@ import { causeOfDeath, statusesOf } from "./locate.js";
 import { unseal } from "./sealed.js";
 
 export interface Allowance {
-  /** For the whole call. */
+  /** The time limit for the whole call, with its retries. */
   limitMs: number;
-  /** For how long it is tried again while the machine does not answer. Default: until the limit. */
+  /** For how long to retry while the machine does not answer. Default: until the limit. */
   retryMs?: number;
-  /** Is told why a try came to nothing. */
+  /** Called with the reason for each failed try. */
   progress?: Progress;
 }
 
-/** For what a run can do without. */
+/** The allowance for a call that a run can do without. */
 export const BRIEFLY: Allowance = { limitMs: 15_000, retryMs: 3000 };
 
 export async function hostOf(reader: Reader, release: Release, machine: Machine): Promise<Host> {
@@ -40,7 +40,7 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
       ? status.host
       : null
     : world.compute.keepsOwnAddress && machine.host;
-  // An Elastic IP takes the place of its holder's own address.
+  // A machine that holds an Elastic IP has no other public IP, so it is reached at the address.
   const ip = own || (!isBalancer(world.router) && hasTraffic(state, release.id) && addressOf(state).host);
   if (!ip)
     throw new CutoverError("ssh-unreachable", `Machine ${machine.id} has no address to reach it at.`, {
@@ -49,7 +49,7 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
   return hostAt(ip, release, machine);
 }
 
-/** The machine is located for each try, since a move may change its address. */
+/** Calls a machine, with retries. It is looked up again for each try, since a move may change its IP. */
 export function overSsh<T>(
   reader: Reader,
   release: Release,
@@ -64,7 +64,7 @@ export function overSsh<T>(
     new CutoverError("machine-timeout", `Machine ${machine.id} did not finish within ${formatDuration(limitMs)}.`, {
       hint: "If it needs longer, see the time limits in docs/deploy-an-app.md.",
     });
-  const mayPass = (error: CutoverError): boolean => {
+  const isWorthRetrying = (error: CutoverError): boolean => {
     if (!error.transient || error.code === "lease-lost") return false;
     progress?.((lastFault = error).message.replace(/\.$/, ""));
     return true;
@@ -75,14 +75,14 @@ export function overSsh<T>(
       retryMs,
       signal,
       async () => call(await hostOf(withSignal(reader, signal), release, machine), signal),
-      mayPass,
+      isWorthRetrying,
     ),
   );
 }
 
 /**
- * For a change. A machine refuses one from any process but the last to claim it, and the lease is renewed after the claim.
- * So what an earlier owner sent cannot land after this.
+ * Like `overSsh`, for a call that changes the machine. A machine accepts changes only from the last process to claim
+ * it, and the lease is renewed after the claim. So a change that an earlier owner sent cannot land after this one.
  */
 export function changeOverSsh<T>(
   context: Reader & { assertOwner: () => Promise<void> },
@@ -99,14 +99,17 @@ export function changeOverSsh<T>(
   });
 }
 
-/** Like Promise.all, but nothing is still at work on a machine when it fails. */
+/** Calls every machine at once. Unlike Promise.all, it waits for all the calls to end before it throws. */
 export async function onEach<T>({ machines }: Release, call: (machine: Machine) => Promise<T>): Promise<T[]> {
   const calls = machines.map(call);
   await Promise.allSettled(calls);
   return Promise.all(calls);
 }
 
-/** Names the release in what its machine said against it, which continues "1.4.2 failed: ". */
+/**
+ * Puts the release's name before a fault that its machine reported, as in "1.4.2 failed: ...". Other errors pass
+ * unchanged.
+ */
 export function blame(release: Release, thrown: unknown): unknown {
   if (!(thrown instanceof CutoverError) || thrown.outcome !== "rejected") return thrown;
   const { code, message, outcome, hint, diagnostics, quotes } = thrown;
@@ -114,14 +117,16 @@ export function blame(release: Release, thrown: unknown): unknown {
   return new CutoverError(code, `${label(release)} failed: ${message}.`, options);
 }
 
-/** For `.catch`. */
+/** `blame` as a handler for `.catch`. */
 export function blaming(release: Release): (error: unknown) => never {
   return (error) => {
     throw blame(release, error);
   };
 }
 
-/** Has the secrets that the release runs with masked, which today's config may no longer know. */
+/**
+ * Unseals the release's inputs so that its secrets are masked in all output, even those that the config no longer has.
+ */
 export async function learnSecrets(reader: Reader, release: Release): Promise<void> {
   const sealed = await unseal(reader, release.id, "inputs");
   if (sealed instanceof CutoverError && sealed.code !== "not-sealed") throw sealed;
@@ -129,7 +134,9 @@ export async function learnSecrets(reader: Reader, release: Release): Promise<vo
 
 const SAVED_LINES = 200;
 
-/** The last lines of each machine: over SSH where that answers, and otherwise what the platform has. Never fails. */
+/**
+ * The last lines of each machine's output: over SSH if that works, and otherwise from the platform. It never throws.
+ */
 export async function lastOutput(reader: Reader, release: Release): Promise<string> {
   const { remote, compute } = reader.world;
   const linesOf = async (machine: Machine): Promise<string> => {

@@ -1,4 +1,4 @@
-// What a release's programs and hooks are given: its version, its id, and the outputs of the stacks that come before.
+// Builds what a release's programs and hooks are given: its version, its id, and the outputs of earlier stacks.
 import type { MachineContext, Outputs, StackContext } from "../../contracts/config.js";
 import type { ExistingProject, StackOutputs } from "../../contracts/engine.js";
 import { hasCode } from "../../contracts/errors.js";
@@ -8,7 +8,7 @@ import { certain } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** A release as far as its programs care, so that one which is only planned will do. */
+/** The parts of a release that its programs need. A release that is only planned has them too. */
 export type Subject = Pick<Release, "id" | "version" | "stacks" | "machines"> &
   Partial<Pick<Release, "fingerprint" | "closedDoors">>;
 
@@ -42,7 +42,7 @@ async function outputsOfLayer(
   if (!record || (record.status === "creating" && layer.scope === "release")) return null;
   if (record.outputs) return record.outputs;
   return cached(reader, record.stack, () => engine.outputs(record.stack, operation)).catch((error: unknown) => {
-    // A shared stack's first `up` was cut off before the stack came to be.
+    // A shared stack's first `up` was cut off before the stack existed.
     if (record.status === "creating" && hasCode(error, "stack-not-found")) return null;
     throw error;
   });
@@ -71,7 +71,7 @@ export async function machineContext(reader: Reader, release: Subject, layers: L
 /** `layers` are the stacks whose outputs it may see. */
 export async function stackContext(reader: Reader, release: Subject, layers: Layer[]): Promise<StackContext> {
   const { environmentId, address } = reader.state;
-  // Before the machine a stack sees none, also when it is previewed for a release that has one by now.
+  // A stack that is listed before the machines never sees any, even in a preview for a release that has them by now.
   const machines = layers.some(({ scope }) => scope === "machine") ? release.machines : [];
   return {
     ...(await machineContext(reader, release, layers)),

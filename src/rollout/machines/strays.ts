@@ -1,4 +1,5 @@
-// Machines that carry our tags but that no stack knows: a create that was cut off, landed late, or made two.
+// Finds and removes strays: machines that carry our tags but that no stack knows. They come from a create that was cut
+// off, landed late, or made two machines.
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
@@ -12,11 +13,11 @@ import { stray, straysAmong, straysEntry } from "../model/strays.js";
 import { withoutQuotes } from "../model/text.js";
 import type { Reader } from "../world.js";
 
-/** It is about "before" or "after" the run's own work. */
+/** Strays have been looked for. Noted separately for "before" and "after" the run's own work. */
 export const SWEPT = fact("new-run");
 
 export interface Removal {
-  /** The whole environment is going, so a machine is removed even if it has the address. */
+  /** The whole environment is being destroyed, so a machine is removed even if it has the address. */
   isFinal: boolean;
 }
 
@@ -46,13 +47,13 @@ export function warnOfNoSearch(error: CutoverError): Reaction {
   return warn(`Could not look for strays: ${withoutQuotes(error)}`);
 }
 
-/** Empty where the platform cannot find any. */
+/** The machines with the environment's tags. Empty if the platform cannot search by tag. */
 export async function findMachines(reader: Reader): Promise<TaggedMachine[]> {
   const { findMachines: find } = reader.world.compute;
   return find ? ask(reader, "find", find) : [];
 }
 
-/** Machines that carry the environment's tags and that no stack knows: those that a prune removes, and the others. */
+/** Lists the tagged machines that no stack knows. A prune removes the `strays`, and not those in `leftAlone`. */
 export async function findStrays(reader: Reader): Promise<{ strays: Leftover[]; leftAlone: Leftover[] }> {
   const { strays, leftAlone } = straysAmong(await findMachines(reader), reader.state);
   return {
@@ -68,7 +69,7 @@ export async function recordStrays(context: StepContext, kind: Leftover["kind"],
   if (entry) await context.record(entry);
 }
 
-/** Returns why it could not be removed, or null. */
+/** Returns the reason why the stray could not be removed, or null if it was. */
 export async function removeStray(
   context: StepContext,
   kind: Leftover["kind"],
@@ -78,7 +79,8 @@ export async function removeStray(
   const { signal } = context;
   try {
     await context.show("remove-stray", `Remove the stray ${kind} ${id}`, async () => {
-      // Journalled after it was found: a process that has lost its lease would take its successor's machines for strays.
+      // Journal first: this write fails if the lease was lost. Such a process would mistake the next owner's machines
+      // for strays.
       const others = context.state.strays.filter((one) => one.kind === kind && one.id !== id);
       await context.record({
         type: "strays-found",
@@ -98,7 +100,10 @@ export async function removeStray(
   }
 }
 
-/** A pool has only the machines that the journal lists. Of a release that the journal has forgotten, it may have any. */
+/**
+ * Whether the machine is known not to be in its release's pool, which has only the machines that the journal lists. If
+ * the journal has forgotten the release, any of its machines may be in the pool.
+ */
 function isOutsidePool(state: State, { id, release }: TaggedMachine): boolean {
   return findRelease(state, release)?.machines.every((machine) => machine.id !== id) ?? false;
 }

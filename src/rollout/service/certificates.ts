@@ -1,4 +1,4 @@
-// Keeping a service's certificates in the store, and whether its domains lead to it.
+// Saves a service's certificates in the store, and checks where its domains point.
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
@@ -17,7 +17,7 @@ export function fetchCertificates(reader: Reader, release: ServiceRelease, allow
   );
 }
 
-/** Brings what the release has renewed into the store. It only warns if it cannot. */
+/** Copies any certificate that the release has renewed into the store. A failure is only a warning. */
 export async function saveCertificates(reader: Reader, release: Release | undefined): Promise<void> {
   if (!hasService(release) || release.service.domains.length === 0) return;
   await fetchCertificates(aside(reader), release).catch((error: unknown) => {
@@ -31,7 +31,10 @@ export async function pointsAtAddress({ world, state }: Reader, domain: string):
   return (await world.remote.resolve(domain)).includes(addressOf(state).host);
 }
 
-/** A name that does not exist, as after a typo, can get no certificate, and the switch would take production down. */
+/**
+ * Refuses a domain that is not in DNS, as after a typo. It can get no certificate, so the switch would take production
+ * down.
+ */
 export async function assertDomainExists({ world, state }: Pick<Reader, "world" | "state">): Promise<void> {
   const [live, domains] = [withRole(state, "live"), world.config.service?.domains ?? []];
   const [domain = ""] = domains;

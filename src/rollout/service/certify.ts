@@ -1,4 +1,4 @@
-// Getting a certificate for each domain that lacks one, once the release has the address.
+// Gets a certificate for each domain that lacks one, once the release has the address.
 import { CutoverError, messageOf, toCutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { fact, remember } from "../loop/seen.js";
@@ -11,18 +11,18 @@ import type { Progress } from "../world.js";
 import { fetchCertificates, firstMachineOf, pointsAtAddress } from "./certificates.js";
 import { serviceChange } from "./install.js";
 
-/** It was tried, with whatever result. */
+/** `certifyStep` has run for this release, whether or not it got the certificates. */
 export const CERTIFIED = fact("new-run");
 
 const POLL_MS = 500;
 
 interface CertifyArgs {
   release: ServiceRelease;
-  /** The domains without which visitors would be worse off than until now. */
+  /** The domains that must get a certificate, or visitors would be worse off than before the switch. */
   required: string[];
-  /** A certificate that visitors need, and that does not come, fails the release. Otherwise it is a warning. */
+  /** If true, the release fails when a certificate that visitors need does not come. If false, that is a warning. */
   mayFailRelease: boolean;
-  /** How long the issuer is waited for, with and without a domain among those due that visitors need. */
+  /** How long to wait for the issuer: `needed` if visitors need one of the certificates, and `otherwise` if not. */
   waitMs: { needed: number; otherwise: number };
 }
 
@@ -42,18 +42,18 @@ function titleFor({ release }: CertifyArgs): string {
   return `Get a certificate for ${uncoveredDomains(release.service).join(", ")}`;
 }
 
-/** Returns the domains that still have none. */
+/** Returns the domains that still have no certificate. */
 async function getCertificates(context: StepContext, args: CertifyArgs, progress: Progress): Promise<string[]> {
   const { world, state } = context;
   const { release, required, mayFailRelease } = args;
   const { domains } = release.service;
   const wanted = uncoveredDomains(release.service);
   const pointed = await Promise.all(wanted.map((domain) => pointsAtAddress(context, domain)));
-  // A CDN before the address hides it from DNS.
+  // A required domain is tried even if DNS does not point at the address, since a CDN in front may hide that.
   const due = wanted.filter((domain, index) => pointed[index] || required.includes(domain));
   const needed = due.filter((domain) => required.includes(domain) || domain === domains[0]);
   const waitMs = needed.length > 0 ? args.waitMs.needed : args.waitMs.otherwise;
-  const { covered: found, why } = await obtain(context, release, { due, waitMs }, progress);
+  const { covered: found, why } = await requestAndWait(context, release, { due, waitMs }, progress);
   const covered = domains.filter((domain) => found.includes(domain));
   if (wanted.some((domain) => covered.includes(domain))) await context.record(serviceChange(release, { covered }));
 
@@ -72,8 +72,8 @@ async function getCertificates(context: StepContext, args: CertifyArgs, progress
   return missing;
 }
 
-/** Returns the domains that have a certificate, and if one that is `due` has none, why. */
-async function obtain(
+/** Returns the domains that have a certificate. If one that is `due` has none, `why` gives the reason. */
+async function requestAndWait(
   context: StepContext,
   release: ServiceRelease,
   { due, waitMs }: { due: string[]; waitMs: number },
@@ -83,7 +83,7 @@ async function obtain(
   const machine = firstMachineOf(release);
   let { covered } = release.service;
   const leftMs = after(clock, waitMs);
-  // A connection that drops says nothing about the issuer.
+  // A dropped connection says nothing about the issuer, so SSH is retried for as long as the issuer is waited for.
   const allowance = (): Allowance =>
     due.length > 0 ? { limitMs: Math.max(BRIEFLY.limitMs, leftMs()), retryMs: Math.max(0, leftMs()) } : BRIEFLY;
   try {

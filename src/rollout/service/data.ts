@@ -1,4 +1,4 @@
-// Asking a release's machines what would be lost with them.
+// Asks a release's machines what data would be lost with them.
 import { hasCode } from "../../contracts/errors.js";
 import type { Holdings } from "../../contracts/remote.js";
 import { fact, remember, rememberAs } from "../loop/seen.js";
@@ -10,16 +10,17 @@ import { hasService, type ServiceRelease } from "../model/service.js";
 import type { Release, Role } from "../model/state.js";
 import type { Reader } from "../world.js";
 
-/** What a release's machines said they hold. The data that they named is in the journal. */
+/** What a release's machines said when they were asked for data. The paths of any data are in the journal. */
 export interface Inside {
   wasAnswered: boolean;
-  /** None of them is running. */
+  /** None of the machines is running. */
   isOff: boolean;
-  /** How many commands of `exec` run. */
+  /** How many commands of `cutover exec` are running. */
   commands: number;
 }
 
 export const INSIDE = fact<Inside>("new-run");
+/** `guardDataStep` has found no reason to refuse this run. */
 export const DATA_GUARDED = fact("new-run");
 
 /** Refuses to replace a release that holds data. */
@@ -28,7 +29,7 @@ export const guardDataStep = defineStep<{ release: ServiceRelease }, null>({
   perform: (context, { release: live }) =>
     context.show("look-for-data", `Look for data on ${label(live)}`, async () => {
       const { data, wasAnswered } = await askAndRecord(context, live);
-      refuse(live, data);
+      refuseIfData(live, data);
       return [null, wasAnswered ? null : "it did not answer, and is asked again before it goes"];
     }),
   respond: () => [remember(DATA_GUARDED)],
@@ -39,7 +40,7 @@ export const guardDataStep = defineStep<{ release: ServiceRelease }, null>({
   },
 });
 
-/** Only says what the release holds. */
+/** Finds out what data the release holds. Unlike `guardDataStep`, it refuses nothing. */
 export const lookInsideStep = defineStep<{ release: ServiceRelease }, Inside & { data: string[] }>({
   name: "look-inside",
   perform: (context, { release }) => askAndRecord(context, release),
@@ -64,7 +65,10 @@ function answerFor(error: unknown): Answer {
   return hasCode(error, "machine-gone") ? "gone" : hasCode(error, "machine-died") ? "off" : "silent";
 }
 
-/** A fleet's machines are alike, so those that answer speak for any that are off. What was found earlier stands until all do. */
+/**
+ * A release's machines are alike, so those that answer speak for any that are off. Data that was found earlier is still
+ * reported until every machine answers.
+ */
 async function askMachines(reader: Reader, release: ServiceRelease): Promise<Inside & { data: string[] }> {
   const { remote, config } = reader.world;
   await learnSecrets(reader, release).catch(() => undefined);
@@ -83,15 +87,18 @@ async function askMachines(reader: Reader, release: ServiceRelease): Promise<Ins
   return { wasAnswered, isOff, commands, data: dataAmong([...holdings, earlier], config.service?.scratch) };
 }
 
-function refuse(live: Release, data: string[]): void {
+function refuseIfData(live: Release, data: string[]): void {
   if (data.length === 0) return;
   const message = `${label(live)} keeps data on its machine, at ${data.join(", ")}. A new release would start without it.`;
   throw dataOnMachine(message, data, "invalid");
 }
 
-/** Throws "data-on-machine". A machine that does not answer may be why a deploy is wanted, and is asked again before it goes. */
+/**
+ * Throws "data-on-machine" if the live release holds data. A machine that does not answer stops nothing: that may be
+ * why a deploy is wanted, and it is asked again before it is destroyed.
+ */
 export async function assertNoData(reader: Reader, live: Release | undefined): Promise<void> {
-  if (hasService(live) && reader.world.config.service) refuse(live, (await askMachines(reader, live)).data);
+  if (hasService(live) && reader.world.config.service) refuseIfData(live, (await askMachines(reader, live)).data);
 }
 
 async function askAndRecord(context: StepContext, release: ServiceRelease): ReturnType<typeof askMachines> {

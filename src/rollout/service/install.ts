@@ -1,4 +1,4 @@
-// Pulling a service's images once its machines have booted, and settling which digests they are.
+// Pulls a service's images once its machines have booted, and records their digests.
 import { CutoverError, hasCode } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Launch, PinnedImages, PullOrder, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
@@ -22,12 +22,12 @@ const LONGEST_PAUSE_MS = 500;
 
 export interface ServiceArgs {
   release: ServiceRelease;
-  /** For each call to a machine. */
+  /** The time limit for each call to a machine. */
   deadlineMs: number;
 }
 
 export interface PullArgs extends ServiceArgs {
-  /** Set where the release is an earlier one, built again. It then runs the images that ran before. */
+  /** Set if the release is a rebuild of an earlier one. It then runs the images that ran before. */
   rebuild: Rebuild | null;
 }
 
@@ -35,7 +35,7 @@ export function serviceChange({ id }: Release, changes: Partial<ServiceRecord>):
   return { type: "service-changed", release: id, changes };
 }
 
-/** With `refusesVolumes`, an image that declares a volume fails the release. */
+/** With `refusesVolumes`, an image that declares a VOLUME fails the release. */
 export const installStep = defineStep<PullArgs & { refusesVolumes: boolean }, null>({
   name: "install",
   perform: (context, args) =>
@@ -52,7 +52,10 @@ export const installStep = defineStep<PullArgs & { refusesVolumes: boolean }, nu
   predict: ({ release }) => ({ found: null, records: [serviceChange(release, { stage: "installed" })] }),
 });
 
-/** All pull at once. The first machine settles what a tag stands for, unless the release that is rebuilt has. */
+/**
+ * Pulls on all machines at once. A rebuild pulls the recorded digests. Otherwise the first machine decides which digest
+ * a tag means, and any machine that got another pulls again.
+ */
 async function pullOnEach(
   context: StepContext,
   args: PullArgs,
@@ -85,7 +88,7 @@ function pullOn(
   ).catch(blaming(release));
 }
 
-/** A run that was stored in format 2 may have ended its pull before the proxy's digest was known. This finishes that pull. */
+/** Pulls the proxy's image if its digest is missing. That happens only in a run that was journalled in format 2. */
 export async function withProxyPulled(
   context: StepContext,
   args: PullArgs,
@@ -97,7 +100,7 @@ export async function withProxyPulled(
   return pullOn(context, args, certain(args.release.machines[0], "machine"), order);
 }
 
-/** The user's own boot script may set up what Docker needs, and holds the package manager's lock. */
+/** Waits for the user's boot script, which may set up what Docker needs, and may hold the package manager's lock. */
 async function awaitBoot(
   context: StepContext,
   { release: green, deadlineMs }: ServiceArgs,
@@ -127,7 +130,10 @@ async function awaitBoot(
   }
 }
 
-/** Today's, since a password may have changed. A rollback that lacks it has the one that its target was pulled with. */
+/**
+ * Today's registry login, since a password may have changed. A rollback that has none uses the login that its target
+ * was pulled with.
+ */
 async function loginFor(context: StepContext, { release: green, rebuild }: PullArgs): Promise<RegistryLogin | null> {
   const { config } = context.world;
   const target = rebuild?.target;
@@ -152,7 +158,9 @@ export function digestsOf(spec: ServiceSpec, images: PinnedImages): ServiceRecor
   return Object.fromEntries(IMAGE_KEYS.flatMap((key) => (images[spec[key]] ? [[key, images[spec[key]]]] : [])));
 }
 
-/** What the release that a rollback restores ran. With `--current-config`, not an image that is known to have another name now. */
+/**
+ * The digests that a rollback's target ran. With `--current-config`, an image whose name has changed since is left out.
+ */
 async function restoredPins(reader: Reader, rebuild: Rebuild | null, spec: ServiceSpec): Promise<PinnedImages> {
   const { digests = {} } = rebuild?.target ?? {};
   const then = rebuild?.currentConfig ? await sealedService(reader, rebuild.target) : undefined;
@@ -160,7 +168,10 @@ async function restoredPins(reader: Reader, rebuild: Rebuild | null, spec: Servi
   return pinsFor(spec, Object.fromEntries(kept.map((key) => [key, digests[key]])));
 }
 
-/** With `--current-config`, an image whose digest has left the registry is pulled by its name. The proxy's is tried so first. */
+/**
+ * Pulls the pinned images. With `--current-config`, a digest that has left the registry is replaced by a pull by name:
+ * first only the proxy's, and then the app's too.
+ */
 async function pullWith(
   { state, world }: Reader,
   rebuild: Rebuild | null,
@@ -186,7 +197,10 @@ async function pullWith(
   return pulled;
 }
 
-/** The earliest that an image can be asked: the runner may have no way to its registry. */
+/**
+ * Fails an image that declares a VOLUME outside `scratch`. This has to wait for the pull on a machine, since the runner
+ * may not be able to reach the registry.
+ */
 async function assertNoVolumes(
   context: StepContext,
   { release: green, deadlineMs }: ServiceArgs,

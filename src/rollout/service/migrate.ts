@@ -1,4 +1,4 @@
-// Running a service's migration. It runs on the release's first machine, and goes on if the connection is lost.
+// Runs a service's migration on the release's first machine, where it carries on if the connection is lost.
 import { CutoverError, hasCode, toCutoverError } from "../../contracts/errors.js";
 import type { Migration } from "../../contracts/remote.js";
 import { after } from "../../system/deadline.js";
@@ -14,10 +14,10 @@ import { launchOf } from "./start.js";
 import { warnOfHalfRunMigration } from "./warnings.js";
 
 const POLL_MS = 500;
-/** For how long a machine that has answered before may be silent. */
+/** For how long the machine may fail to answer while the migration is polled. */
 const SILENCE_MS = 60_000;
 
-/** `limitMs` is for the migration itself. */
+/** `limitMs` is the time limit for the migration itself. */
 export const migrateStep = defineStep<ServiceArgs & { limitMs: number }, null>({
   name: "migrate",
   perform: (context, { release: green, deadlineMs, limitMs }) =>
@@ -32,7 +32,7 @@ export const migrateStep = defineStep<ServiceArgs & { limitMs: number }, null>({
         { limitMs: deadlineMs, progress },
         (host, signal) => context.world.remote.beginMigration(host, launch, signal),
       ).catch(blaming(green));
-      const migration = await outlast(context, green, limitMs, progress).catch(blaming(green));
+      const migration = await awaitEnd(context, green, limitMs, progress).catch(blaming(green));
       const fault = faultOf(migration, limitMs);
       if (fault) {
         const options = { outcome: "rejected", hint: fault.hint, diagnostics: migration.lastLines } as const;
@@ -52,7 +52,7 @@ export const awaitMigrationStep = defineStep<{ release: ServiceRelease; limitMs:
   perform: (context, { release: earlier, limitMs }) =>
     context.show("await-migration", `Wait for the migration of ${label(earlier)}`, async (progress) => {
       await learnSecrets(context, earlier);
-      const mayRun = await outlast(context, earlier, limitMs, progress).then(
+      const mayRun = await awaitEnd(context, earlier, limitMs, progress).then(
         ({ isRunning }) => isRunning,
         (error: unknown) => {
           if (hasCode(error, "machine-gone", "machine-died")) return false;
@@ -74,7 +74,7 @@ export const awaitMigrationStep = defineStep<{ release: ServiceRelease; limitMs:
 });
 
 /** Waits until the migration has ended, or `limitMs` has passed. */
-async function outlast(
+async function awaitEnd(
   context: StepContext,
   release: Release,
   limitMs: number,

@@ -1,4 +1,5 @@
-// Whether another image has been pushed under the name that a release was pulled by, as under "latest".
+// Finds out whether another image has been pushed under the name that a release was pulled by, as happens with
+// "latest".
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
 import { machineContext } from "../machines/stack-context.js";
 import { layersBefore } from "../model/layout.js";
@@ -17,8 +18,9 @@ async function digestToday(reader: Reader, release: ServiceRelease): Promise<str
 }
 
 /**
- * For a release that today's config would build just as it is. False where the registry does not say. Also false where the
- * name stands for another version's image: after a rollback, that is the very image that was left.
+ * Call this only for a release that today's config would build unchanged. It is false if the registry does not answer.
+ * It is also false if the name now means another version's image: after a rollback, that is the image that was rolled
+ * back from.
  */
 export async function hasTagMoved(reader: Reader, release: Release): Promise<boolean> {
   if (!hasService(release)) return false;

@@ -1,4 +1,4 @@
-// Starting a service's app and its proxy.
+// Starts a service's app and its proxy.
 import type { Launch } from "../../contracts/remote.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { serviceOf } from "../machines/inputs.js";

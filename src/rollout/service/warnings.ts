@@ -1,26 +1,26 @@
-// What a deploy cannot avoid, said before it happens.
+// Warns, before they happen, of risks that a deploy cannot avoid.
 import { halfRunMigration } from "../model/migration.js";
 import { label, withRole } from "../model/queries.js";
 import type { Reader } from "../world.js";
 
-type Known = Pick<Reader, "world" | "state">;
+type WorldAndState = Pick<Reader, "world" | "state">;
 
-export function warnOfHalfRunMigration({ world, state }: Known): void {
+export function warnOfHalfRunMigration({ world, state }: WorldAndState): void {
   const earlier = halfRunMigration(state);
   if (!earlier) return;
   const message = `The migration of ${label(earlier)} was not seen to succeed, and may be half applied. The next one runs on what it has left.`;
   world.emit({ type: "warning", message });
 }
 
-/** A config that cannot say yet is taken to have some. */
-async function hasWorkers({ config }: Known["world"], version: string): Promise<boolean> {
+/** If the config cannot be worked out yet, it is assumed to have workers. */
+async function hasWorkers({ config }: WorldAndState["world"], version: string): Promise<boolean> {
   const { app, environment, service } = config;
   const spec = await service?.spec({ app, environment, version, release: "r0-000000", outputs: {} }).catch(() => null);
   return spec === null || Object.keys(spec?.workers ?? {}).length > 0;
 }
 
 /** cutover cannot log in to an adopted machine, so neither its workers nor its certificates can be handed over. */
-export async function warnOfAdopted({ world, state }: Known, version: string): Promise<void> {
+export async function warnOfAdopted({ world, state }: WorldAndState, version: string): Promise<void> {
   const warn = (message: string): void => world.emit({ type: "warning", message });
   const [live, { foreignWorkers = [] }] = [withRole(state, "live"), state];
   const [domain] = world.config.service?.domains ?? [];

@@ -1,4 +1,4 @@
-// Starting and stopping a release's workers, and stopping all its containers before its machines go.
+// Starts and stops a release's workers, and stops all its containers before its machines are destroyed.
 import { hasCode, type CutoverError } from "../../contracts/errors.js";
 import type { CutShort, Host } from "../../contracts/remote.js";
 import { formatDuration } from "../../system/durations.js";
@@ -15,24 +15,28 @@ import type { Release, ServiceRecord } from "../model/state.js";
 import { withoutQuotes } from "../model/text.js";
 import { serviceChange } from "./install.js";
 
-/** The release's workers could not be started or stopped. A machine may answer by the end of a run that did not in its middle. */
+/**
+ * The release's workers could not be started or stopped. This expires when the run gets its outcome, since a machine
+ * that did not answer during the run may do so by its end.
+ */
 export const WORKERS_STUCK = fact("traffic-moved", "new-run", "run-decided");
-/** It was tried, with whatever result. */
+/** `shutDownStep` has run for this release, whether or not it could stop the containers. */
 export const SHUT_DOWN = fact("new-run");
 /** Whether the machines that another store built are all off or gone. */
 export const FOREIGN_WORKERS_OFF = fact<boolean>("new-run");
 
 interface StopArgs {
   release: ServiceRelease;
-  /** For how long a machine that does not answer is tried again. */
+  /** For how long to retry a machine that does not answer. */
   retryMs: number;
 }
 
 interface WorkersArgs extends StopArgs {
+  /** True to start the workers, and false to stop them. */
   areRunning: boolean;
-  /** A worker that cannot start fails the release. Otherwise it is a warning and a leftover. */
+  /** If true, a worker that cannot start fails the release. If false, that is a warning and a leftover. */
   mayFailRelease: boolean;
-  /** The wait after a start, in which a worker that cannot start exits. */
+  /** How long to wait after the start, so that a worker which cannot run has time to exit. */
   settleMs: number;
 }
 
@@ -55,7 +59,7 @@ export const workersStep = defineStep<WorkersArgs, null>({
     });
   },
   respond: () => [],
-  // A machine that does not answer over SSH may well serve, and is no reason to give up a run.
+  // A machine that does not answer over SSH may still be serving, so that is no reason to fail the run.
   ifFailed({ error }, { release, areRunning, mayFailRelease }, known) {
     if (mayFailRelease && error.outcome === "rejected") return null;
     const news = `The workers of ${label(release)} could not be ${areRunning ? "started" : "stopped"}`;
@@ -69,7 +73,8 @@ export const workersStep = defineStep<WorkersArgs, null>({
 });
 
 function leaveWorkers({ state }: Known, release: Release, error: CutoverError): Reaction[] {
-  // A standby's workers run, or would return with its machine, so the live release's would wait for as long as it is kept.
+  // A standby whose workers cannot be stopped is given up. They run, or would return with its machine, so the live
+  // release's workers would have to wait for as long as it is kept.
   const isInTheWay = release.role === "standby" && !hasTraffic(state, release.id);
   const isReplaced = withRole(state, "live")?.proven === true && !undecidedRun(state);
   return [
@@ -79,7 +84,7 @@ function leaveWorkers({ state }: Known, release: Release, error: CutoverError): 
   ];
 }
 
-/** The warning has the machine's own last line, which no record may hold. */
+/** The warning quotes the machine's last line of output, which must not go into the journal. */
 function warnOf(news: string, { diagnostics, message }: CutoverError): Reaction {
   return warn(`${news}: ${diagnostics?.split("\n").at(-1) || message}`);
 }
@@ -93,7 +98,7 @@ export const shutDownStep = defineStep<StopArgs, null>({
     await context.diagnostics.settled(context.signal);
     return context.show("shut-down", `Stop the containers of ${label(release)}`, async () => {
       const detail = await stopOnEach(context, release, timeToStop(args), async (host, own) =>
-        // A worker that was killed when the workers were stopped has been named then.
+        // A worker that was killed earlier, when the workers were stopped, has been reported already.
         (await context.world.remote.shutDown(host, own)).filter(({ role }) => hasWorkers || role !== "worker"),
       );
       if (hasWorkers) await context.record(workersAre(release, "stopped"));
@@ -109,7 +114,10 @@ export const shutDownStep = defineStep<StopArgs, null>({
   predict: () => ({ found: null }),
 });
 
-/** A machine that the cloud says nothing about may be running. One that is off is remembered, since it may return. */
+/**
+ * Finds out whether the machines with another store's workers are all off. One whose lookup fails may be running. One
+ * that is off stays in the journal, since it may be started again.
+ */
 export const locateForeignWorkersStep = defineStep<object, { areOff: boolean }>({
   name: "locate-foreign-workers",
   async perform(context) {
@@ -135,7 +143,10 @@ function timeToStop({ release, retryMs }: StopArgs): Allowance {
   return { limitMs: release.service.stopTimeoutMs + BRIEFLY.limitMs + retryMs, retryMs };
 }
 
-/** A machine that is gone has nothing to stop. What the others killed is noted also where one of them fails. */
+/**
+ * A machine that is gone has nothing to stop. Containers that were cut short are recorded even if another machine
+ * fails.
+ */
 async function stopOnEach(
   context: StepContext,
   release: ServiceRelease,
@@ -156,7 +167,7 @@ async function stopOnEach(
   return cut.length > 0 ? `cut short: ${[...new Set(cut.map(({ name }) => name))].join(", ")}` : null;
 }
 
-/** In a fleet, the machines that are off do not keep the others' workers from counting as started. */
+/** Machines that are off are skipped: the workers count as started unless every machine is off. */
 async function startOnEach(context: StepContext, release: ServiceRelease, allowance: Allowance): Promise<null> {
   const deaths: unknown[] = [];
   await onEach(release, (machine) =>
@@ -179,7 +190,7 @@ function sentenceFor({ role, name, wasKilled }: CutShort, release: ServiceReleas
   return `${who} ${how}.${role === "migration" ? " It may be half applied." : ""}`;
 }
 
-/** For the result, and for the history of the open run. */
+/** Warns of what was cut short, and journals it for the result and the history of the open run. */
 export async function recordCutShort(context: StepContext, sentences: string[]): Promise<void> {
   for (const message of sentences) context.world.emit({ type: "warning", message });
   if (sentences.length > 0) await context.record({ type: "cut-short", sentences });

@@ -1,4 +1,4 @@
-// Which checks are due.
+// Decides which check of a release is due next.
 import type { Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { hasReached, hasTraffic, holderOf, wasAborted, withRole } from "../../model/queries.js";
@@ -21,25 +21,28 @@ export function check(view: View, run: Run, green: Release): Next {
   const { state, seen, config } = view;
   if (hasTraffic(state, green.id) || seen.has(CHECKED, green.id)) return null;
   if (green.role === "standby") return recheck(view, run, green);
-  // A rollback waits for no SSH.
+  // A rollback must not wait for SSH.
   const inspectsAfter = run.command !== "rollback";
   return checkStep({ release: green, passes: config.passes, deadlineMs: config.healthyDeadlineMs, inspectsAfter });
 }
 
-/** One passing round, for a release that has been through the full checks. */
+/** Asks for one passing round of a release that has already been through the full checks. */
 export function recheck({ config }: View, run: Run, release: Release): Next {
   if (release.role !== "standby") return recheckStep({ release, deadlineMs: config.switchDeadlineMs });
   const { automatic } = run.options;
   const hasBegun = hasReached(run, "prepared");
   return checkStandbyStep({
     release,
-    // A canary acts only on what it has seen, which it has once it has begun to switch.
+    // A canary goes back only to a standby that it has seen pass. Once the switch has begun, it has seen that.
     mustAnswer: automatic && !hasBegun,
     mayRebuild: !automatic && !hasBegun && release.version !== null,
   });
 }
 
-/** Going back to a dead machine would end whatever service is left. */
+/**
+ * Makes sure that the release can take the traffic back, since moving to a dead machine would end whatever service is
+ * left.
+ */
 export function findWayBack({ state, seen }: View, release: Release): Next {
   if (holderOf(state) === release.id || seen.has(CAN_RETURN, release.id)) return null;
   // After an abort, green is not known to be bad, so blue has to show that it is no worse.
@@ -53,14 +56,20 @@ export function confirm({ seen, config }: View, release: Release): Next {
   return confirmStep({ release, passes: config.passes, deadlineMs: config.switchDeadlineMs });
 }
 
-/** A rollback that passes its checks is not given up for its error rate or a failing worker, nor held up for want of data. */
+/**
+ * The watch of a rollback only runs the checks. A release that passes them is not given up for its error rate or a
+ * failing worker, and the rollback does not wait for enough requests to judge.
+ */
 export function watch({ seen, config }: View, run: Run, green: Release): Next {
   if (config.watchMs === 0 || seen.has(WATCHED, green.id)) return null;
   const isNew = run.command !== "rollback";
   return watchStep({ release: green, lengthMs: config.watchMs, isAnalysed: isNew, inspects: isNew });
 }
 
-/** Workers also count as stopped where Docker is down, and such a release could not take the traffic back. */
+/**
+ * Checks a release that has just become the standby. Its workers also count as stopped when its Docker is down, and
+ * then it could not take the traffic back.
+ */
 export function checkNewStandby({ state, seen }: View, run: Run | null): Next {
   const standby = withRole(state, "standby");
   const isDue = run?.outcome === "deployed" && hasService(standby) && standby.service.workers === "stopped";

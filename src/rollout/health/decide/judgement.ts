@@ -1,4 +1,4 @@
-// What a verdict on green's real requests leads to: going on, a pause, or going back.
+// Decides what follows from a verdict on green's real requests: the run goes on, pauses, or goes back.
 import type { StepAnalysis } from "../../../contracts/analysis.js";
 import type { RolloutStep } from "../../../contracts/config.js";
 import { CutoverError } from "../../../contracts/errors.js";
@@ -22,7 +22,10 @@ function failure(green: Release, { verdict, weight, reason }: StepAnalysis): Cut
   return new CutoverError(hasFailed ? "analysis-failed" : "inconclusive", message, { outcome: "rolled-back", hint });
 }
 
-/** `whenPassed` is for the watch. That it has passed is not journalled, so an interrupted run makes it again. */
+/**
+ * `whenPassed` is added if the run goes on. The watch uses it to note that it has passed. That is not journalled, so an
+ * interrupted run watches again.
+ */
 export function afterJudgement(
   { state, config }: Known,
   green: Release,
@@ -37,15 +40,16 @@ export function afterJudgement(
   const goOn = [record(weight < 100 ? { ...entry, passed: weight } : entry), ...whenPassed];
   if (forMs === null) return pauseAs("staged");
   if (!analysis || analysis.verdict === "pass") return goOn;
-  // With no blue there is nothing to choose between, and a person who has promoted has chosen.
+  // An inconclusive verdict stops nothing if there is no blue to prefer, or if a person has already promoted green.
   const isChosen = !withRole(state, "live") || runOf(state).ramp?.passed === 100;
-  // A release that has all the traffic is left paused only where the config says so.
+  // A release that has all the traffic is paused only if the config asks for that.
   const byDefault = weight < 100 ? "pause" : "continue";
   const policy = analysis.verdict === "fail" ? "fail" : isChosen ? "continue" : (config.whenInconclusive ?? byDefault);
   if (policy === "pause") return pauseAs("inconclusive");
-  // The failure is recorded first, since from then on nothing waits for the store.
+  // The run is failed before the verdict is recorded, because a failed run no longer waits for the store.
   if (policy === "fail") return [{ kind: "fail-run", error: failure(green, analysis) }, record(entry)];
-  // On a quiet site every watch has too few requests. The result shows them, and nobody has asked for more.
+  // On a quiet site every watch has too few requests. That is worth a warning only if the config sets a limit or a
+  // query. The result shows the counts in any case.
   if (weight === 100 && typeof config.maxErrorRate !== "number" && config.analysis.length === 0) return goOn;
   return [warn(`${failure(green, analysis).message} The run went on.`), ...goOn];
 }

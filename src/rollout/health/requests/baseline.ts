@@ -1,37 +1,46 @@
-// Judging a release with no other beside it: against earlier requests, which are the release before's or its own.
+// Judges a release that has all the traffic. With no blue beside it, it is compared with earlier requests: those of the
+// release before it, or its own.
 import type { Counts, Requests, Slice } from "../../../contracts/analysis.js";
 import { isSurelyOver } from "./evidence.js";
 import { hangLimits, NO_TRAFFIC, trafficOf, withHangs, type Traffic } from "./waits.js";
 
-/** How far back a baseline goes, and what is recent within it. */
+/** A baseline goes back as far as HISTORY_MS. Requests within RECENT_MS count as recent. */
 export const HISTORY_MS = 24 * 60 * 60_000;
 export const RECENT_MS = 15 * 60_000;
 
-/** The share of errors that is never held against a release, and the one that is where nothing earlier is known. */
+/**
+ * Error rates that are not held against a release: `least` in any case, and `unknown` if there are no earlier requests.
+ */
 export const TOLERATED = { least: 0.01, unknown: 0.1 };
-/** Fewer can be one visitor's retries. */
+/** Fewer errors than this could be one visitor's retries. */
 export const FEWEST_ERRORS = 5;
-/** A canary looks again and again, so it has to be surer than one watch. */
+/** The e-value that a canary needs. It looks again and again, so it has to be surer than a single watch. */
 const CANARY_ALARM = 1000;
-/** A burst is over once the requests since would be this unlikely had it gone on. */
+/** A burst of errors is over if, had it gone on, the odds against so few errors since would be at least this high. */
 const OVER_ODDS = 100;
 
 export function rateOf({ requests, errors }: Counts): number {
   return requests === 0 ? 0 : errors / requests;
 }
 
-/** Twice as many errors, or half as many successes. */
+/** The error rate that means twice as many errors or half as many successes, whichever is lower. */
 function muchWorseThan(rate: number): number {
   return Math.min(2 * rate, (1 + rate) / 2);
 }
 
-/** Much worse than the worst that the counts leave likely: the top of Wilson's interval, at two standard deviations. */
+/**
+ * An error rate that is much worse than the highest that these counts make plausible. That highest rate is the top of
+ * Wilson's interval, at two standard deviations.
+ */
 export function muchWorseRate({ requests, errors }: Counts): number {
   const spread = requests === 0 ? 0 : (errors * (requests - errors)) / requests;
   return Math.max(TOLERATED.least, muchWorseThan((errors + 2 + 2 * Math.sqrt(spread + 1)) / (requests + 4)));
 }
 
-/** The same, except that a few earlier requests excuse no more than none would. */
+/**
+ * Like `muchWorseRate`, but capped. A few earlier requests give a wide interval, and must not excuse more errors than
+ * no earlier requests would.
+ */
 export function toleratedRate(earlier: Counts): number {
   return Math.min(muchWorseRate(earlier), Math.max(TOLERATED.unknown, muchWorseThan(rateOf(earlier))));
 }
@@ -40,7 +49,7 @@ export function isMuchWorse(counts: Counts, tolerated: number, alarm?: number): 
   return counts.errors >= FEWEST_ERRORS && tolerated < 1 && isSurelyOver(tolerated, counts, alarm);
 }
 
-/** Chernoff's bound on the chance of so few errors at that rate. */
+/** Whether so few errors would be very unlikely at that rate, by Chernoff's bound. */
 function isSurelyUnder(rate: number, counts: Counts): boolean {
   const own = rateOf(counts);
   const term = (count: number, ratio: number): number => (count === 0 ? 0 : count * Math.log(ratio));
@@ -48,7 +57,10 @@ function isSurelyUnder(rate: number, counts: Counts): boolean {
   return own < rate && odds >= Math.log(OVER_ODDS);
 }
 
-/** The newest requests, if they are failing and have not stopped. `limit` takes the place of the earlier ones' rate. */
+/**
+ * The counts of the newest requests if they are failing, or null if they are not or have recovered. They are compared
+ * with the requests before them, or with `limit` if it is given.
+ */
 export function failingStretch({ slices, openMs }: Requests, recentMs = RECENT_MS, limit?: number): Counts | null {
   const limits = hangLimits(
     trafficOf(
@@ -80,7 +92,9 @@ export function failingStretch({ slices, openMs }: Requests, recentMs = RECENT_M
   return null;
 }
 
-/** The requests since an outage that is over, which must not excuse the next release. With none, all. */
+/**
+ * The requests since the last outage ended, or all if there was none. A past outage must not excuse the next release.
+ */
 function sinceOutage(slices: Slice[]): Counts {
   const recoveries = slices
     .map((_, end) => ({ since: trafficOf(slices.slice(0, end)), before: trafficOf(slices.slice(end)) }))
@@ -89,11 +103,12 @@ function sinceOutage(slices: Slice[]): Counts {
   return recoveries.sort((one, other) => muchWorseRate(one) - muchWorseRate(other))[0] ?? trafficOf(slices);
 }
 
-/** What the release before was like when it lost the traffic. */
+/** How the previous release was doing when it lost the traffic. */
 export interface Baseline {
   traffic: Traffic;
-  /** Its last requests where those were failing, and otherwise all since it last recovered. */
+  /** Its last requests if those were failing, and otherwise all since it last recovered. */
   counts: Counts;
+  /** The error rate above which the next release is much worse. */
   tolerated: number;
   successesPerMs: number;
 }
@@ -105,13 +120,14 @@ export const NO_BASELINE: Baseline = {
   successesPerMs: 0,
 };
 
-/** It served for `servedMs`, until `idleMs` ago. */
+/** The baseline of a release that served for `servedMs`, and lost the traffic `idleMs` ago. */
 export function baselineOf(requests: Requests, servedMs: number, idleMs: number): Baseline {
   const { slices, openMs } = requests;
   const traffic = trafficOf(slices, openMs);
   // An outage that began just before the switch is not green's doing.
   const counts = failingStretch(requests, idleMs + RECENT_MS) ?? sinceOutage(slices);
-  // An earlier cutover's proxy counted probes too, which hide a quiet app's errors.
+  // Counts with no time come from an older cutover's proxy. They include cutover's own checks, which can hide the
+  // errors of a quiet app.
   const isRough = slices.some(({ agoMs }) => agoMs === null);
   const spanMs = Math.max(1000, Math.min(servedMs, RECENT_MS));
   const recent = trafficOf(slices.filter(({ agoMs }: Slice) => agoMs !== null && agoMs <= idleMs + spanMs));

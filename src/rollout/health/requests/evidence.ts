@@ -1,19 +1,23 @@
-// Whether green fails more often than blue, by an e-value, after Lindon and Malek (NeurIPS 2022). It can be looked at after
-// every window: if the two are alike, the chance that it ever reaches 100 is at most 1%.
-// In each window, g and b are the errors of green and blue, and s is green's share of the requests. For each r in RATIOS, a
-// product is multiplied by min(10, r^g / (1 - s + s*r)^(g+b)). The e-value is the mean of those products. A fixed threshold
-// would instead either miss a bad release, or blame a good one for the errors that it always had.
+// Tests whether green fails more often than blue, with an e-value, after Lindon and Malek (NeurIPS 2022). The value may
+// be read after every window: if the two releases are alike, the chance that it ever reaches 100 is at most 1%.
+//
+// In each window, g and b are the errors of green and blue, and s is green's share of the requests. For each r in
+// RATIOS, a product is multiplied by min(10, r^g / (1 - s + s*r)^(g+b)). The e-value is the mean of those products. A
+// fixed threshold would instead either miss a bad release, or blame a good one for the errors that it always had.
 import type { Counts } from "../../../contracts/analysis.js";
 
 export const ALARM = 100;
 
-/** How many times worse green may be. Each is one bet, and the e-value is their mean. */
+/** Guesses at how many times more often green fails. Each is one bet, and the e-value is the mean of the bets. */
 const RATIOS = [2, 4, 10, 50];
-/** No single window decides. */
+/** Caps what one window can add, so that no single window decides. */
 const MOST_PER_WINDOW = Math.log(10);
-/** Less than the first may be chance. More than the second is a change over time, which both releases share. */
+/**
+ * The bounds of `clumpSize`. A size under `least` may be chance. One over `most` comes from a change over time, which
+ * both releases share.
+ */
 const CLUMP = { least: 1.5, most: 10 };
-/** A window in which blue fails more often is an outage, and says nothing of how its errors usually come. */
+/** A window in which blue fails at a higher rate than this is an outage, and is left out of `clumpSize`. */
 const OUTAGE_RATE = 0.1;
 
 /** Real requests in one stretch of time. */
@@ -25,7 +29,7 @@ export interface Window {
 export interface Evidence {
   /** For each ratio, the logarithm of its product. */
   logs: number[];
-  /** Sums over blue's windows. `squares` is that of errors² / requests. */
+  /** Sums over blue's windows, for `clumpSize`. `squares` is the sum of errors² / requests. */
   blue: Counts & { windows: number; squares: number };
 }
 
@@ -34,13 +38,19 @@ export const NO_EVIDENCE: Evidence = {
   blue: { windows: 0, requests: 0, errors: 0, squares: 0 },
 };
 
-/** How many errors tend to come together, as from retries: the variance of blue's over that of independent ones. */
+/**
+ * How many errors tend to come together, as they do when a client retries. It is the variance of blue's errors divided
+ * by the variance that independent errors would have.
+ */
 function clumpSize({ blue: { windows, requests, errors, squares } }: Evidence): number {
   const size = errors > 0 && windows > 1 ? ((squares * requests) / errors - errors) / (windows - 1) : 1;
   return size < CLUMP.least ? 1 : Math.min(size, CLUMP.most);
 }
 
-/** A clump counts as one error. A power below 1 of a fair bet is no better than fair, so this keeps the 1%. */
+/**
+ * What one window adds to each bet, as a logarithm. A clump counts as one error. That raises the bet to a power below
+ * 1, which cannot make a fair bet better than fair, so the 1% still holds.
+ */
 function logsOf({ green, blue }: Window, before: Evidence): number[] {
   if (green.requests === 0 || blue.requests === 0) return NO_EVIDENCE.logs;
   const share = green.requests / (green.requests + blue.requests);
@@ -76,12 +86,12 @@ export function eValueOf({ logs }: Evidence): number {
   return meanOf(logs);
 }
 
-/** Whether the step's totals would raise the alarm, but for the limit on one window. */
+/** Whether the totals at this share would raise the alarm if they were one window with no cap. */
 export function isAlarmingAsAWhole(totals: Window, evidence: Evidence): boolean {
   return meanOf(logsOf(totals, evidence)) >= ALARM;
 }
 
-/** The same test against a fixed rate, so that a release far over it need not serve out its step. */
+/** The same kind of test against a fixed error rate, so that a release far over that rate can be failed early. */
 export function isSurelyOver(rate: number, { requests, errors }: Counts, alarm = ALARM): boolean {
   if (rate === 0) return errors > 0;
   const logs = RATIOS.map((ratio) => {

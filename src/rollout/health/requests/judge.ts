@@ -1,4 +1,5 @@
-// The analysis of one step, or of the watch. It runs beside the checks, which wait for none of it.
+// Judges green's real requests and the config's queries, at one share or during the watch. The judge runs beside the
+// checks, which never wait for it.
 import type { AnalysisContext, Query, Reading, StepAnalysis } from "../../../contracts/analysis.js";
 import { hasCode, invalid, messageOf } from "../../../contracts/errors.js";
 import { isDoneWithin } from "../../../system/deadline.js";
@@ -14,9 +15,9 @@ import { Scorecard } from "./scorecard.js";
 import { describeCounts, ruleOnReading, worstOf } from "./verdict.js";
 
 const SHORTEST_WINDOW_MS = 100;
-/** Queries are put this many times in a step, and no more often than rounds are made. */
+/** How many times each query is run during one share or watch, though never more often than the rounds. */
 const READINGS_PER_STEP = 10;
-/** A verdict waits no longer for blue's second answer. */
+/** The longest that a verdict waits when blue's history is read again. */
 const SECOND_ASK_MS = 2000;
 
 function contextFor({ config }: World, state: State | null, release: string, version: string): AnalysisContext {
@@ -33,7 +34,7 @@ function contextFor({ config }: World, state: State | null, release: string, ver
   };
 }
 
-/** A cloud that will not give its counts would let every release through. */
+/** Refuses the deploy if the cloud denies access to its request counts, since every release would then go unjudged. */
 async function tryCounting(reader: Reader): Promise<void> {
   const { world, state, signal } = reader;
   const { config } = world;
@@ -48,7 +49,10 @@ async function tryCounting(reader: Reader): Promise<void> {
   });
 }
 
-/** Before anything is built: a query that its server refuses would make every step inconclusive. */
+/**
+ * Tries the queries and the counting before anything is built. A query that its server refuses would make every share
+ * inconclusive.
+ */
 export async function tryQueries(reader: Reader, release: string, version: string): Promise<void> {
   const { world, state, signal } = reader;
   const tries = world.config.analysis.map(async (query) => {
@@ -61,7 +65,10 @@ export async function tryQueries(reader: Reader, release: string, version: strin
   await Promise.all([...tries, tryCounting(reader)]);
 }
 
-/** For how long green has had all the traffic. Only a blue's record has the time. */
+/**
+ * For how long green has had all the traffic. Only blue's record has the time of the switch, so without a blue this is
+ * an estimate.
+ */
 function sinceSwitchMs({ world, state }: Reader, green: Release): number {
   const at = withRole(state, "live")?.lostAddressAt;
   if (!at && green.service) return passingMs(world);
@@ -77,7 +84,7 @@ export class Judge {
   /** Each query's last reading, and how many in a row have failed. */
   private readonly readings = new Map<Query, Reading & { failures: number }>();
   private countingFault: string | null = null;
-  private hasAskedBlue = false;
+  private hasTriedBaseline = false;
 
   constructor(
     private readonly reader: Reader,
@@ -89,7 +96,8 @@ export class Judge {
     const live = withRole(state, "live");
     const blue = hasTraffic(state, live?.id) ? live : undefined;
     this.startAt = world.clock.now() - (blue ? 0 : sinceSwitchMs(reader, green));
-    // A move lands before it is journalled. Unless there were steps, the requests and probes from before that are the watch's too.
+    // A move lands before it is journalled, so the watch also counts the requests and checks from shortly before its
+    // start. After a share it does not, since those requests have been judged already.
     const [from, settled] =
       blue || ramp?.passed
         ? [this.startAt, { requests: probes.ended, errors: probes.failed }]
@@ -104,12 +112,16 @@ export class Judge {
     return this.meter !== null || this.reader.world.config.analysis.length > 0;
   }
 
-  /** Counts that come late are waited for. So are further windows where one alone looks bad, and requests that may hang. */
+  /**
+   * How much longer to watch than planned. The judge waits for counts that come late, for another window if a single
+   * one looks bad, and for open requests that may be hanging.
+   */
   get overtimeMs(): number {
     const { meter, card } = this;
     const { world } = this.reader;
     if (!meter) return 0;
-    // Where blue had no visitors, there would be nothing to wait for.
+    // Late counts are not worth waiting for on a site where blue had no visitors, unless the config sets
+    // `maxErrorRate`.
     const isDue = card.isCompared || world.config.maxErrorRate !== undefined || Boolean(card.baseline?.counts.requests);
     const lagMs = isDue ? countLagMs(world, this.green) : 0;
     const lookMs = 2 * Math.max(world.config.intervalMs, SHORTEST_WINDOW_MS);
@@ -117,7 +129,7 @@ export class Judge {
     return lagMs + suspenseMs + (needsAnotherWindow ? lagMs : 0) + (needsAnotherWindow || suspenseMs > 0 ? lookMs : 0);
   }
 
-  /** For the progress line. */
+  /** Green's counts so far, for the progress line. */
   get news(): string | null {
     return this.meter && `it has failed ${describeCounts(this.card.counts.green)}`;
   }
@@ -126,18 +138,19 @@ export class Judge {
     return this.card.evidence;
   }
 
-  /** Takes in one window. */
+  /** Reads the requests since the last call, and adds them to the scorecard. */
   async count(signal: AbortSignal): Promise<void> {
     const { meter, card } = this;
     if (!meter) return;
     const reader = aside(this.reader, signal);
     try {
-      const [window] = await Promise.all([meter.read(reader), this.hasAskedBlue || this.askBlue(reader)]);
+      const [window] = await Promise.all([meter.read(reader), this.hasTriedBaseline || this.readBaseline(reader)]);
       card.take(window, reader.world.clock.now() - this.startAt - countLagMs(reader.world, this.green));
       this.countingFault = null;
-      // A blue that did not answer may by now, and its own open requests have grown older.
+      // Read blue again before green is blamed. A blue that did not answer may do so now, and its open requests have
+      // grown older, which may show that long waits are usual.
       if (card.needsBaseline && (card.suspenseMs > 0 || card.rule(false).verdict === "fail"))
-        await isDoneWithin(reader.world.clock, SECOND_ASK_MS, this.askBlue(reader), signal);
+        await isDoneWithin(reader.world.clock, SECOND_ASK_MS, this.readBaseline(reader), signal);
       signal.throwIfAborted();
     } catch (error) {
       signal.throwIfAborted();
@@ -145,10 +158,13 @@ export class Judge {
     }
   }
 
-  /** Reads what blue was like, where it has no share. If it does not answer, green is judged without. */
-  private async askBlue(reader: Reader): Promise<void> {
+  /**
+   * Reads blue's earlier requests as the baseline, if blue has no traffic now. If blue does not answer, green is judged
+   * without a baseline.
+   */
+  private async readBaseline(reader: Reader): Promise<void> {
     const blue = withRole(reader.state, "live");
-    this.hasAskedBlue = true;
+    this.hasTriedBaseline = true;
     if (!blue || this.card.isCompared || !isCounted(reader.world, blue)) return;
     const history = await readHistory(reader, blue).catch(() => null);
     const idleMs = sinceSwitchMs(reader, this.green);
@@ -156,13 +172,13 @@ export class Judge {
     if (history) this.card.baseline = baselineOf(history, servedMs, idleMs);
   }
 
-  /** Null unless green has failed by now. */
+  /** The analysis if green has already failed, and otherwise null. */
   get failure(): StepAnalysis | null {
     const report = this.report(false);
     return report.verdict === "fail" ? report : null;
   }
 
-  /** Resolves only once green has failed. */
+  /** Keeps counting and querying, and resolves only if green fails. */
   untilFailed(lengthMs: number, signal: AbortSignal): Promise<StepAnalysis> {
     const { clock, config } = this.reader.world;
     const repeat = async (pauseMs: number, look: () => Promise<void>): Promise<StepAnalysis> => {
@@ -174,22 +190,22 @@ export class Judge {
     };
     return Promise.race([
       repeat(0, () => this.count(signal)),
-      repeat(lengthMs / READINGS_PER_STEP, () => this.ask(signal)),
+      repeat(lengthMs / READINGS_PER_STEP, () => this.runQueries(signal)),
     ]);
   }
 
-  /** The step is over. A query that has no answer is put again a few times. */
+  /** Gives the final verdict when the time is up. A query that got no answer is retried a few times first. */
   async conclude(): Promise<StepAnalysis> {
     const { world, signal } = this.reader;
     const { clock, config, emit } = world;
-    await Promise.all([this.count(signal), this.ask(signal)]);
+    await Promise.all([this.count(signal), this.runQueries(signal)]);
     for (
       let tries = 0;
       tries < config.failureLimit && [...this.readings.values()].some(({ fault }) => fault);
       tries++
     ) {
       await clock.sleep(config.intervalMs, signal);
-      await this.ask(signal);
+      await this.runQueries(signal);
     }
     const warn = (message: string): void => emit({ type: "warning", message });
     if (this.countingFault !== null) warn(`Requests could not be counted. ${this.countingFault}`);
@@ -201,7 +217,7 @@ export class Judge {
     return report;
   }
 
-  private async ask(signal: AbortSignal): Promise<void> {
+  private async runQueries(signal: AbortSignal): Promise<void> {
     const { analyst, config } = this.reader.world;
     const asking = config.analysis.map(async (query) => {
       const reading = await analyst.read(query, this.subject, signal);
@@ -211,7 +227,7 @@ export class Judge {
     await Promise.all(asking);
   }
 
-  /** Until the step is over, a query may be out of bounds `failureLimit` times in a row. */
+  /** Until the time is up, a query may be out of bounds `failureLimit` times in a row. */
   private report(isOver: boolean): StepAnalysis {
     const { config } = this.reader.world;
     const { meter, card } = this;
@@ -225,7 +241,7 @@ export class Judge {
         .filter((one) => isOver || one.failures > config.failureLimit)
         .map((one) => ruleOnReading(one.name, one)),
     ];
-    // Counts that stopped coming say nothing of the time since.
+    // If the counts have stopped coming, the earlier ones say nothing about the time since.
     if (this.countingFault !== null)
       rulings.push({ verdict: "inconclusive", reason: "its requests could not be counted" });
     return {

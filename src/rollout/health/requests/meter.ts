@@ -1,4 +1,4 @@
-// Reading a release's real requests, from the router or from each machine's proxy.
+// Reads a release's real requests, from the router or from each machine's proxy.
 import type { Counts, RequestQuery, Requests } from "../../../contracts/analysis.js";
 import { CutoverError } from "../../../contracts/errors.js";
 import { after, byDeadline } from "../../../system/deadline.js";
@@ -19,7 +19,7 @@ export function isCounted({ router }: Pick<World, "router">, { service }: Counte
   return router.can.counters || service !== undefined;
 }
 
-/** A proxy is asked in place of a router whose counts come late. */
+/** If the router's counts come late and the release has a proxy of its own, the proxy is asked instead. */
 function isCountedByRouter({ router }: Pick<World, "router">, { service }: Counted): boolean {
   return router.can.counters && !(service && router.countLagMs);
 }
@@ -30,14 +30,18 @@ export function countLagMs(world: Pick<World, "router">, release: Counted): numb
 }
 
 /**
- * A release has passed its checks for at least this long before it gets traffic, and again before its watch. A proxy may have
- * counted failures before that, from a check that is a function and met the app while it was starting.
+ * The least time for which a release has passed its checks before it gets traffic, and again before its watch. Counting
+ * goes back no further, because a proxy may have counted earlier failures: a check that is a function may have called
+ * the app while it was starting.
  */
 export function passingMs({ config }: Pick<World, "config">): number {
   return (config.passes - 1) * config.intervalMs;
 }
 
-/** By source, which is the release or one of its machines. A machine that does not answer is left out, unless none does. */
+/**
+ * Reads each source of counts: the router for the whole release, or else each machine. A machine that does not answer
+ * is left out, but if none answers this throws.
+ */
 async function readSources(
   reader: Reader,
   release: Release,
@@ -63,7 +67,10 @@ async function readSources(
   return answers.length > 0 ? answers : Promise.all(asked);
 }
 
-/** The release's last requests. Its machines' slices grow alike, so they are added up in their order. */
+/**
+ * The release's latest requests, over all its machines. Every machine cuts its history into slices of like lengths, so
+ * slices at the same position are added up.
+ */
 export async function readHistory(reader: Reader, release: Release, lastMs = HISTORY_MS): Promise<Requests> {
   const all = (await readSources(reader, release, () => ({ lastMs }))).map(([, requests]) => requests);
   const slices = Array.from({ length: Math.max(0, ...all.map((one) => one.slices.length)) }, (_, index) => {
@@ -75,7 +82,7 @@ export async function readHistory(reader: Reader, release: Release, lastMs = HIS
   return { slices, openMs, cursor: "", hasProbes: all.some(({ hasProbes }) => hasProbes) };
 }
 
-/** Takes up to `most` from the two, in proportion. */
+/** Splits `most` between green and blue in proportion to their counts, and gives neither more than its count. */
 function apportion(most: number, green: number, blue: number): [green: number, blue: number] {
   const taken = Math.max(0, Math.min(most, green + blue));
   const greens = taken === 0 ? 0 : Math.round((taken * green) / (green + blue));
@@ -87,7 +94,7 @@ interface Window {
   blue: Traffic;
 }
 
-/** Reads window after window, less cutover's own probes. */
+/** Reads one window of requests after another, and subtracts the requests of cutover's own checks. */
 export class Meter {
   private readonly cursors = new Map<string, string>();
 
@@ -97,7 +104,7 @@ export class Meter {
     private readonly probes: OwnProbes,
     /** When the first window begins, by the world's clock. */
     private readonly startAt: number,
-    /** Our own probes that came before that, or have been taken off since. */
+    /** cutover's own requests that need no subtracting: they came before `startAt`, or have been subtracted already. */
     private settled: Counts,
   ) {}
 
@@ -110,7 +117,7 @@ export class Meter {
       ),
     );
     reader.signal.throwIfAborted();
-    // What has no time may be of any age, so the first reading of it only sets the start.
+    // Counts with no time may be of any age, so their first reading only sets the starting point.
     const sum = (sources: typeof green): Traffic =>
       trafficOf(
         sources.flatMap(([source, { slices }]) => slices.filter(({ agoMs }) => agoMs !== null || cursors.has(source))),
@@ -121,7 +128,10 @@ export class Meter {
     return green.some(([, { hasProbes }]) => hasProbes) ? this.withoutProbes(window) : window;
   }
 
-  /** No router says which release a probe reached. What cannot be taken off yet has yet to be counted, and is taken later. */
+  /**
+   * No router says which release a check reached, so cutover's requests are subtracted from both in proportion. Any
+   * that the router has not counted yet are subtracted from a later window.
+   */
   private withoutProbes({ green, blue }: Window): Window {
     const { settled, probes } = this;
     const bad = apportion(probes.failed - settled.errors, green.errors, blue.errors);

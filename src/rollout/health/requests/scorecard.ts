@@ -1,4 +1,4 @@
-// What the requests of one step, or of the watch, come to so far. It reads nothing itself.
+// Adds up the requests at one share, or during the watch, and rules on them. It reads nothing itself.
 import type { Counts, StepAnalysis, Totals } from "../../../contracts/analysis.js";
 import type { Judging } from "../../../contracts/config.js";
 import {
@@ -24,10 +24,13 @@ import {
   type Traffic,
 } from "./waits.js";
 
-/** In a step, a smaller share of 4xx is not held against green. */
+/** While blue serves beside it, a rate of 4xx up to this is never held against green. */
 const TOLERATED_4XX = 0.05;
-/** Successes have all but vanished if under this share of those that were due have come, and at least so many were due. */
-const VANISHED = { share: 0.1, due: 20 };
+/**
+ * Successes have all but vanished if fewer than `fraction` of those that were due have come, and at least `due` were
+ * due.
+ */
+const VANISHED = { fraction: 0.1, due: 20 };
 const LONGEST_OVERTIME_MS = 70_000;
 
 function only4xx({ requests, clientErrors }: Totals): Counts {
@@ -40,26 +43,26 @@ function onlyWaits({ requests, answeredMs, leftMs, openMs }: Traffic): Counts {
 }
 
 function isNearlyAll4xx({ requests, clientErrors }: Totals): boolean {
-  return clientErrors >= VANISHED.due && clientErrors >= (1 - VANISHED.share) * requests;
+  return clientErrors >= VANISHED.due && clientErrors >= (1 - VANISHED.fraction) * requests;
 }
 
 export class Scorecard {
-  /** Stands for blue where that has no share. */
+  /** Blue's earlier requests, which green is compared with when blue has no traffic now. */
   baseline: Baseline | null = null;
   private green = NO_TRAFFIC;
   private blue = NO_TRAFFIC;
   private servedMs = 0;
-  /** How many looks in a row have found green much worse than the blue beside it. */
+  /** How many windows in a row have left green looking much worse than the blue beside it. */
   private strikes = 0;
 
   constructor(
     private readonly rules: Pick<Judging, "maxErrorRate" | "minRequests">,
-    /** Blue has a share too. */
+    /** Blue has traffic too, so the two are compared over the same time. */
     readonly isCompared: boolean,
     public evidence: Evidence = NO_EVIDENCE,
   ) {}
 
-  /** Takes in what has come since the last look. Green has had its share for `servedMs`. */
+  /** Adds the requests since the last call. Green has had its share for `servedMs`. */
   take(window: { green: Traffic; blue: Traffic }, servedMs: number): void {
     this.evidence = weigh(this.evidence, window);
     this.green = trafficOf([this.green, window.green], window.green.openMs);
@@ -78,23 +81,23 @@ export class Scorecard {
     };
   }
 
-  /** Whether green has had anything that what blue was like could excuse. */
+  /** Whether green has had errors or unanswered requests that blue's history might excuse. */
   get needsBaseline(): boolean {
     const { errors, clientErrors, leftMs, openMs } = this.green;
     return leftMs.length + openMs.length > 0 || (this.baseline === null && errors + clientErrors > 0);
   }
 
-  /** One window alone looks bad. */
+  /** Green looks bad, but on the evidence of too few windows to fail it. */
   get needsAnotherWindow(): boolean {
     return this.strikes === 1 || isAlarmingAsAWhole({ green: this.green, blue: this.blue }, this.evidence);
   }
 
-  /** Where the requests that wait now would fail green if they hung: how long it may take to know. */
+  /** How long to wait to learn whether green's open requests hang. It is 0 unless their hanging would fail green. */
   get suspenseMs(): number {
     const { limits, green, before } = this;
     const waiting = green.openMs.length;
     if (waiting === 0) return 0;
-    // They have waited longer than usual, or far more of them wait than usually do.
+    // The open requests are suspect if they have waited longer than usual, or if there are far more of them than usual.
     const usually = [before, { ...green, openMs: [], leftMs: [] }].map((one) => toleratedRate(onlyWaits(one)));
     const isInSuspense =
       this.fault({ ...limits, openMs: usualWaitMs(green, before) }) !== null ||
@@ -102,7 +105,7 @@ export class Scorecard {
     return isInSuspense ? Math.min(limits.openMs, LONGEST_OVERTIME_MS) : 0;
   }
 
-  /** For a green that goes on with visitors failing, because nothing shows that blue did better. */
+  /** The text of a warning for a green that fails visitors, but goes on because nothing shows that blue did better. */
   get concern(): string | null {
     const green = withHangs(this.green, this.limits);
     if (this.isCompared || typeof this.rules.maxErrorRate === "number") return null;
@@ -114,14 +117,14 @@ export class Scorecard {
     return isNearlyAll4xx(green) ? `it answered 4xx to ${describeCounts(only4xx(green))}, ${alone}` : null;
   }
 
-  /** Before the step is over, only "fail" is final. */
+  /** Until `isOver`, only the verdict "fail" is final. */
   rule(isOver: boolean): Ruling {
     const { limits, evidence, isCompared } = this;
     const tally = { green: withHangs(this.green, limits), blue: withHangs(this.blue, limits), evidence, isCompared };
     const ruling = ruleOnCounts(tally, this.rules, isOver);
     const reason = ruling.verdict === "fail" ? null : this.fault(limits);
     if (reason === null) return ruling;
-    // The two are not read at the same instant, so a burst that both get can show in one of them first.
+    // The two releases are not read at the same instant, so a burst that hits both can show in one of them first.
     return worstOf([ruling, { verdict: isCompared && this.strikes < 2 ? "inconclusive" : "fail", reason }]);
   }
 
@@ -133,12 +136,15 @@ export class Scorecard {
     return hangLimits(this.green, this.before);
   }
 
-  /** Why the totals show green to be much worse than blue, if they do. */
+  /** The reason why the totals show green to be much worse than blue, or null if they do not. */
   private fault(limits: HangLimits): string | null {
     return this.faultOfOutcomes(limits) ?? this.faultOfWaits();
   }
 
-  /** A few slow pages of blue's make a long wait usual. They do not excuse a green that most visitors give up on. */
+  /**
+   * Catches a green whose visitors give up waiting. A few slow pages on blue make a long wait count as usual, but that
+   * must not excuse a green that most visitors give up on.
+   */
   private faultOfWaits(): string | null {
     const { green, before } = this;
     const gaveUp = green.leftMs.filter((ms) => ms >= LEAST.compared.leftMs).length;
@@ -161,9 +167,10 @@ export class Scorecard {
     const { maxErrorRate } = this.rules;
     if (isMuchWorse(green, typeof maxErrorRate === "number" ? maxErrorRate : tolerated))
       return (counts.requests > 0 ? describeBoth(green, counts) : `it failed ${describeCounts(green)}`) + hangs;
-    // A scanner adds 4xx and takes no success away, so successes are measured against the time, and not against the 4xx.
+    // Catches a green that answers 4xx to nearly everything. A scanner also causes many 4xx, but takes no success away.
+    // So green's successes are compared with the number that blue would have had in the same time.
     const [successes, due] = [green.requests - green.errors - green.clientErrors, successesPerMs * this.servedMs];
-    if (!isNearlyAll4xx(green) || due < VANISHED.due || successes > VANISHED.share * due) return null;
+    if (!isNearlyAll4xx(green) || due < VANISHED.due || successes > VANISHED.fraction * due) return null;
     return `it answered 4xx to ${describeCounts(only4xx(green))}, and had ${successes} successes where the release before it would have had about ${Math.round(due)}`;
   }
 }

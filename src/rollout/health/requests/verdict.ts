@@ -1,4 +1,4 @@
-// What a step's counts and readings come to. No data is never a pass.
+// Turns request counts and query readings into a verdict. Having no data is never a pass.
 import type { Counts, Reading, StepAnalysis } from "../../../contracts/analysis.js";
 import type { Judging } from "../../../contracts/config.js";
 import { ALARM, eValueOf, isAlarmingAsAWhole, isSurelyOver, type Evidence, type Window } from "./evidence.js";
@@ -7,7 +7,7 @@ export type Ruling = Pick<StepAnalysis, "verdict" | "reason">;
 
 interface Tally extends Window {
   evidence: Evidence;
-  /** Blue has a share too. */
+  /** Blue has traffic too, so the two are compared over the same time. */
   isCompared: boolean;
 }
 
@@ -25,7 +25,7 @@ export function describeBoth(green: Counts, blue: Counts, did = "failed"): strin
   return `it ${did} ${describeCounts(green)}, against ${describeCounts(blue)} for the release before it`;
 }
 
-/** Before the step is over, only "fail" is final. */
+/** Until `isOver`, only the verdict "fail" is final. */
 export function ruleOnCounts(
   tally: Tally,
   rules: Pick<Judging, "maxErrorRate" | "minRequests">,
@@ -51,7 +51,7 @@ export function ruleOnCounts(
   return isAlarmingAsAWhole(tally, evidence) ? doubt(`${both}, but in too short a time to rule out one burst`) : PASS;
 }
 
-/** What a server or a function has said stays out of the reason, which is journalled. */
+/** The reason is journalled, so it leaves out any text that came from the query's server or function. */
 export function ruleOnReading(name: string, { verdict, value }: Reading): Ruling {
   if (verdict === "pass") return PASS;
   const how =

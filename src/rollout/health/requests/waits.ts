@@ -1,11 +1,17 @@
-// Which requests hang. A long poll looks just like one, so a wait counts only if it is far longer than the app's usual ones.
+// Decides which requests count as hanging. A long poll looks just like one, so a wait counts only if it is far longer
+// than is usual for the app.
 import type { Requests, Slice, Totals } from "../../../contracts/analysis.js";
 
-/** Common long polls end after 30 s, and few after more than 60 s. */
+/**
+ * The lowest `HangLimits`, with and without an earlier release to compare with. Common long polls end after 30 s, and
+ * few last more than 60 s.
+ */
 export const LEAST = { compared: { openMs: 35_000, leftMs: 2000 }, alone: { openMs: 65_000, leftMs: 5000 } };
 /** A release with fewer requests does not show what is usual. */
 export const ENOUGH_REQUESTS = 20;
-/** One request in so many may be slow for reasons of its own. */
+/**
+ * One request in `oneIn` may be slow by chance. That many of the longest waits, up to `most`, do not count as usual.
+ */
 const OUTLIERS = { oneIn: 500, most: 40 };
 const SEVERAL = 5;
 const MARGIN = 1.5;
@@ -28,7 +34,7 @@ export function trafficOf(parts: Omit<Slice, "agoMs">[], openMs: number[] = []):
   return sum;
 }
 
-/** The waits from which on a request hangs: while it is still open, and where its visitor has left. */
+/** A request hangs if it is still open after `openMs`, or if its visitor gave up after waiting at least `leftMs`. */
 export interface HangLimits {
   openMs: number;
   leftMs: number;
@@ -43,7 +49,10 @@ function longestUsual(waits: number[], requests: number): number {
     : 0;
 }
 
-/** What the release has answered in the end is usual, and so is any wait that the one before it had. */
+/**
+ * The longest wait that counts as usual, with a margin. It is taken from the requests that this release did answer, and
+ * from all waits at the release before it.
+ */
 export function usualWaitMs(own: Traffic, before: Traffic): number {
   const earlier = [...before.answeredMs, ...before.leftMs, ...before.openMs];
   return MARGIN * Math.max(longestUsual(own.answeredMs, own.requests), longestUsual(earlier, before.requests));
@@ -53,7 +62,8 @@ export function hangLimits(own: Traffic, before: Traffic): HangLimits {
   const least = before.requests >= ENOUGH_REQUESTS ? LEAST.compared : LEAST.alone;
   const usualMs = usualWaitMs(own, before);
   const [openMs, leftMs] = [Math.max(least.openMs, usualMs), Math.max(least.leftMs, usualMs)];
-  // Once several have hung, so will those behind them. Left out, they would hide among the successes of all that time.
+  // Once several requests have hung, the newer open ones will too, so the lower limit applies to them. Otherwise the
+  // few old enough to count would be lost among all the successes before them.
   const hasHung = own.openMs.filter((ms) => ms >= openMs).length >= SEVERAL;
   return { openMs: hasHung ? leftMs : openMs, leftMs };
 }

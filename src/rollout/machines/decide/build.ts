@@ -1,4 +1,4 @@
-// Deciding the way from the start of a run to a green whose machines exist.
+// Decides the steps from the start of a run until green's machines exist.
 import { CONFIRMED, verifyLiveStep } from "../../health/confirm.js";
 import { hook } from "../../loop/decide/hooks.js";
 import { BRIEF_MS } from "../../loop/limits.js";
@@ -23,7 +23,7 @@ export function preflight({ seen }: View, { command, version, options }: Run): N
   });
 }
 
-/** Keeps the staged or the live release if nothing about it would change. */
+/** Reuses the staged or the live release if a new one would be no different. */
 export function reuse(view: View, run: Run): Next {
   const { state, seen, config } = view;
   const isCandidate = (release: Release | undefined): boolean =>
@@ -52,7 +52,7 @@ function isBeingBuilt(run: Run, green: Release): boolean {
 
 export function build(view: View, run: Run, green: Release): Next {
   if (!isBeingBuilt(run, green)) return null;
-  // A step journals both the intent and the result, so an intent alone means that the creation was cut off.
+  // One step journals both the intent and the result, so a stack that is still "creating" was cut off.
   if (green.stacks.some((stack) => stack.status === "creating"))
     return record({ type: "green-dropped", condemn: true });
   return (
@@ -80,7 +80,7 @@ export function migrate(view: View, run: Run, green: Release): Next {
   return next && (outlastMigrations(view, green) ?? next);
 }
 
-/** A rollback waits for SSH only where nothing would run without it. */
+/** A rollback waits for SSH only for a service, which cannot start without it. */
 function connect({ config }: View, run: Run, green: Release): Next {
   const { ssh, service, machines } = green;
   if (!ssh || (run.command === "rollback" && !service)) return null;
@@ -88,14 +88,14 @@ function connect({ config }: View, run: Run, green: Release): Next {
   return isConnected ? null : connectStep({ release: green, deadlineMs: config.healthyDeadlineMs });
 }
 
-/** Longer than a platform waits for its listing to catch up. */
+/** This is longer than any platform waits for its list of machines to catch up. */
 const VERIFY_MS = 20_000;
 
 function bringUp({ seen }: View, run: Run, release: Release, layer: Layer): Next {
   if (layer.scope === "ref") return null;
   const args = { release, layer };
   const rebuild = rebuildIn(run);
-  // A rollback goes ahead if the cloud is slow to say what it has built, or cannot.
+  // A rollback goes ahead if the cloud is slow to confirm what it has built, or cannot.
   const create = createStep({
     ...args,
     rebuild,

@@ -1,4 +1,4 @@
-// Deciding when a condemned release may go, and what keeps it.
+// Decides when a condemned release may be destroyed, and what keeps it until then.
 import { POSTPONED, REPAIR_FAILED } from "../../loop/decide/failure.js";
 import { hook } from "../../loop/decide/hooks.js";
 import { firstOf, record, type Next } from "../../loop/step.js";
@@ -25,12 +25,15 @@ import { awaitLateMoveStep, drainStep } from "../../traffic/waits.js";
 import { destroyStep, listDeletionsStep, WOULD_DELETE } from "../destroy.js";
 import { sweepStep, SWEPT } from "../strays.js";
 
-/** With more, a deploy waits for a condemned one to drain before it builds another. */
+/** With more releases than this, a deploy waits for a condemned one to drain before it builds another. */
 const FEW_RELEASES = 4;
 
-/** Before building, so that deploys which keep being interrupted cannot pile up machines. What has failed to go before waits for the end. */
+/**
+ * Retires condemned releases before a build, so that deploys which keep being interrupted cannot pile up machines. A
+ * release whose destroy has already been put off waits for the end of the run.
+ */
 export function makeRoom(view: View, run: Run): Next {
-  // A rollback waits only for what its own earlier tries have left.
+  // A rollback waits only for the releases that its own earlier tries have left behind.
   const isRollback = run.command === "rollback";
   const untried = condemned(view).filter(
     ({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)),
@@ -41,7 +44,10 @@ export function makeRoom(view: View, run: Run): Next {
   return next ?? (isRollback ? null : sweep(view, "before"));
 }
 
-/** The standby once it has expired, and kept failures if asked. Blue goes only when what replaced it can be trusted. */
+/**
+ * The releases to condemn now: an expired standby and, with `includeKept`, the kept ones. A release that was proven
+ * goes only once the live release can be trusted.
+ */
 export function dueReleases(state: State, wallTime: number, includeKept: boolean): Release[] {
   const live = withRole(state, "live");
   return state.releases.filter((release) => {
@@ -56,8 +62,8 @@ export function condemned({ state, seen }: View): Release[] {
   return state.releases.filter((release) => release.role === "condemned" && !seen.has(POSTPONED, release.id));
 }
 
-/** Why the release's machines must stay for now, if they must. */
-function protection(view: View, release: Release): string | null {
+/** Why the state of the address forbids destroying the release now, or null if it does not. */
+function trafficObjection(view: View, release: Release): string | null {
   const { state, seen, routing } = view;
   if (routing.kind === "unknown")
     return journalText(`The cloud did not say who has the address: ${routing.error.message}`);
@@ -67,10 +73,10 @@ function protection(view: View, release: Release): string | null {
   return null;
 }
 
-/** Why a release stays. With `keptFor` it stays on purpose, so a prune that leaves it has not failed. */
+/** Why a release is not destroyed. With `keptFor` it stays on purpose, so a prune that leaves it has not failed. */
 type Stay = Pick<Extract<Entry, { type: "postponed" }>, "reason" | "keptFor">;
 
-/** Why the release must stay, given the machines that destroying it would really delete. */
+/** Why the release must stay, given the machines that destroying it would really delete. Null if it may go. */
 function objection({ state }: View, release: Release, machines: string[]): Stay | null {
   const names = machines.length > 0 ? [...machines, poolName(state, release)] : [];
   const adopted = names.find((id) => state.adoptedMachines.includes(id));
@@ -87,14 +93,14 @@ function objection({ state }: View, release: Release, machines: string[]): Stay 
   return user ? { reason: `Destroying it would delete a machine of ${label(user)}.` } : null;
 }
 
-/** Null if the journal has that already. */
+/** Records why the release stays, unless the journal says so already. */
 function postpone(release: Release, stay: Stay): Next {
   const isKnown = release.note === stay.reason && release.keptFor === stay.keptFor;
   return isKnown ? null : record({ type: "postponed", release: release.id, ...stay });
 }
 
 export function retire(view: View, release: Release): Next {
-  const reason = protection(view, release);
+  const reason = trafficObjection(view, release);
   if (reason) return postpone(release, { reason });
   const waiting = awaitLateMove(view, release) ?? drain(view, release);
   if (waiting) return waiting;
@@ -127,7 +133,7 @@ export function destroyStack(view: View, release: Release | null, stack: StackRe
   );
 }
 
-/** Shared stacks that have left the config, once nothing stands on them. */
+/** Destroys the shared stacks that have left the config, once no other stack depends on them. */
 export function removeUnlisted(view: View): Next {
   const { state, seen, config } = view;
   const all = allStacks(state);

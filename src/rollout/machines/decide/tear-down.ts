@@ -1,4 +1,4 @@
-// Deciding the order in which `cutover destroy` removes everything.
+// Decides the order in which `cutover destroy` removes everything.
 import { failureFrom, POSTPONED } from "../../loop/decide/failure.js";
 import { endTearDown } from "../../loop/decide/outcome.js";
 import { record, type Next } from "../../loop/step.js";
@@ -9,17 +9,18 @@ import { destroyAddressStep } from "../../traffic/address.js";
 import { lookForAddresses } from "../../traffic/decide/switch.js";
 import { destroyStack, sweep } from "./retire.js";
 
-interface Standing {
+interface OwnedStack {
   release: Release | null;
   stack: StackRecord;
 }
 
-/** Every stack in the reverse of its order, and the address last. */
+/** Destroys each stack before those that it depends on, and the address last. */
 export function tearDown(view: View, run: Run): Next {
   const { state, routing } = view;
   if (run.phase === "clean-up") return null;
   if (run.failure) return endTearDown({ ...run.failure, outcome: "error" });
-  // This journal is stale, or a person has been at the address: it serves from a machine that the journal never knew.
+  // The address serves from a machine that the journal never knew. Either this journal is stale or a person has moved
+  // the address, so nothing is destroyed.
   const drift =
     routing.kind === "foreign" && !state.adoptedMachines.includes(routing.machineId)
       ? driftError(state, routing)
@@ -33,25 +34,25 @@ export function tearDown(view: View, run: Run): Next {
     sweep(view, "after") ??
     destroyAddress(view) ??
     lookForAddresses(view) ??
-    endTearDown(shortfall(state))
+    endTearDown(failureIfAnythingIsLeft(state))
   );
 }
 
-function restsOn(upper: Standing, lower: Standing): boolean {
+function dependsOn(upper: OwnedStack, lower: OwnedStack): boolean {
   const areRelated = upper.release === null || lower.release === null || upper.release === lower.release;
   return areRelated && upper.stack.above.includes(lower.stack.name);
 }
 
 function destroyTopmost(view: View): Next {
   const { state, seen } = view;
-  const standing: Standing[] = [
+  const remaining: OwnedStack[] = [
     ...state.shared.map((stack) => ({ release: null, stack })),
     ...state.releases.flatMap((release) => release.stacks.map((stack) => ({ release, stack }))),
   ];
-  const isStuck = ({ release, stack }: Standing): boolean => seen.has(POSTPONED, release?.id ?? stack.name);
-  const free = standing.filter((lower) => !standing.some((upper) => restsOn(upper, lower)));
-  // Reordering the config between releases can make two stacks rest on each other. Then the newest goes first.
-  const next = (free.length > 0 || standing.some(isStuck) ? free : standing).findLast((one) => !isStuck(one));
+  const isStuck = ({ release, stack }: OwnedStack): boolean => seen.has(POSTPONED, release?.id ?? stack.name);
+  const free = remaining.filter((lower) => !remaining.some((upper) => dependsOn(upper, lower)));
+  // Reordering the config between releases can make two stacks depend on each other. Then the newest goes first.
+  const next = (free.length > 0 || remaining.some(isStuck) ? free : remaining).findLast((one) => !isStuck(one));
   return next ? destroyStack(view, next.release, next.stack) : null;
 }
 
@@ -64,7 +65,7 @@ function destroyAddress({ state, seen }: View): Next {
   return isBare(state) && !isDone ? destroyAddressStep({}) : null;
 }
 
-function shortfall(state: State): Failure | null {
+function failureIfAnythingIsLeft(state: State): Failure | null {
   if (isBare(state) && state.address === null && !state.removingAddress) return null;
   const message = "Not everything could be destroyed. What is left, and why, is listed under leftovers.";
   return { outcome: "error", code: "destroy-incomplete", message, hint: "Run `cutover destroy` again." };

@@ -1,4 +1,4 @@
-// What is due on a service's machines: its images, its migration, its containers, its certificates and its workers.
+// Decides what is due next on a service's machines: its images, migration, containers, certificates or workers.
 import { firstOf, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { hasTraffic, holderOf, isRollbackUnderWay, rebuildIn, withRole } from "../../model/queries.js";
@@ -28,11 +28,11 @@ import { isKeptWhileOff } from "./data.js";
 export function install({ config }: View, run: Run, green: Release): Next {
   if (!hasService(green) || green.service.stage !== "created") return null;
   const rebuild = rebuildIn(run);
-  // Data never stands in a rollback's way.
+  // An image's VOLUME can stop a deploy, but never a rollback.
   return installStep({ release: green, rebuild, refusesVolumes: !rebuild, deadlineMs: config.healthyDeadlineMs });
 }
 
-/** A release that failed, or was stopped, may have left its migration running. */
+/** Waits for any migration that a failed or stopped release may have left running. */
 export function outlastMigrations({ state, config }: View, green: Release): Next {
   return firstOf(state.releases, (release) =>
     release !== green && hasService(release) && release.service.stage === "migrating"
@@ -50,28 +50,30 @@ export function runMigration({ config }: View, green: Release): Next {
 export function startService({ state, config }: View, run: Run, green: Release): Next {
   if (!hasService(green) || green.service.stage === "started") return null;
   const rebuild = rebuildIn(run);
-  // A rollback does not wait for the machine that it is leaving.
+  // A rollback does not wait to fetch certificates from the machine that it is leaving.
   const certificatesFrom = rebuild ? undefined : withRole(state, "live");
   return startStep({ release: green, rebuild, certificatesFrom, deadlineMs: config.healthyDeadlineMs });
 }
 
 const ISSUER_WAIT_MS = { shortest: 15_000, longest: 120_000 };
 
-/** An issuer reaches a release only through the address, so this comes after the switch. */
+/** Gets missing certificates. The issuer reaches a release only through the address, so this comes after the switch. */
 export function certify({ state, seen, config }: View, release: Release | undefined, mayFailRelease = false): Next {
   if (!hasService(release) || !hasTraffic(state, release.id) || seen.has(CERTIFIED, release.id)) return null;
   if (uncoveredDomains(release.service).length === 0) return null;
   const [blue, { domains }] = [withRole(state, "live"), release.service];
   const required = wouldCutOff(blue, domains) ? domains.slice(0, 1) : securedBy(blue);
   const otherwise = Math.max(ISSUER_WAIT_MS.shortest, Math.min(ISSUER_WAIT_MS.longest, config.switchDeadlineMs));
-  // Where there is a release to go back to, waiting for a certificate that visitors need is an outage.
+  // Waiting for a certificate that visitors need is an outage. If there is a blue to go back to, `maxOutage` limits it.
   const needed = mayFailRelease && blue ? Math.max(ISSUER_WAIT_MS.shortest, config.maxOutageMs) : otherwise;
   return certifyStep({ release, required, mayFailRelease, waitMs: { needed, otherwise } });
 }
 
-/** A worker that cannot start has usually exited by then, so even a short watch sees it. */
+/** A worker that cannot start has usually exited within this time. Waiting for it lets even a short watch see that. */
 const FIRST_MOMENTS_MS = 2000;
-/** A first try fails on a sound machine too, if the connection or the claim has been lost since it was last used. */
+/**
+ * A first try can fail on a healthy machine too, if the connection or the claim has been lost since it was last used.
+ */
 const RETRY_MS = { workers: 8000, shutDown: 3000 };
 
 function stopWorkers({ seen }: View, release: Release | undefined): Next {
@@ -79,12 +81,15 @@ function stopWorkers({ seen }: View, release: Release | undefined): Next {
   return workersStep({ release, areRunning: false, mayFailRelease: false, retryMs: RETRY_MS.workers, settleMs: 0 });
 }
 
-/** Before a deploy's move to 100%, so that they never run on a release that has lost the traffic. No way back waits for this. */
+/**
+ * Stops blue's workers before a deploy's move to 100%, so that they never run on a release that has lost the traffic.
+ * Going back never waits for this.
+ */
 export function stopBluesWorkers(view: View, green: Release): Next {
   return holderOf(view.state) === green.id ? null : stopWorkers(view, withRole(view.state, "live"));
 }
 
-/** The workers of the release that has the traffic start only once all others are known to have stopped. */
+/** Moves the workers to the release that has the traffic. They start only once all others are known to have stopped. */
 export function alignWorkers(view: View, mayFailRelease = false): Next {
   const { state, seen, config } = view;
   const { toStop: others, toStart } = misplacedWorkers(state);
@@ -93,12 +98,12 @@ export function alignWorkers(view: View, mayFailRelease = false): Next {
   if (!toStart || seen.has(WORKERS_STUCK, toStart.id)) return null;
   if (state.foreignWorkers?.length && !seen.get(FOREIGN_WORKERS_OFF))
     return seen.has(FOREIGN_WORKERS_OFF) ? null : locateForeignWorkersStep({});
-  // A new release's watch follows, and counts towards that time.
+  // A new release is watched next, and the watch counts towards FIRST_MOMENTS_MS.
   const settleMs = Math.max(0, FIRST_MOMENTS_MS - (mayFailRelease ? config.watchMs : 0));
   return workersStep({ release: toStart, areRunning: true, mayFailRelease, retryMs: RETRY_MS.workers, settleMs });
 }
 
-/** Gives the containers their `stopTimeout` before the machine goes, unless it has just been found not to answer. */
+/** Gives the containers their `stopTimeout` before the machine is destroyed, unless it has just failed to answer. */
 export function shutDown({ state, seen }: View, release: Release): Next {
   if (!hasService(release) || ["created", "installed"].includes(release.service.stage) || isRollbackUnderWay(state))
     return null;

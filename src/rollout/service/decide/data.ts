@@ -1,4 +1,4 @@
-// Data is not destroyed unasked: it stops a deploy, and keeps a condemned release's machines.
+// Decides how data is protected: it stops a deploy, and it keeps a condemned release's machines from being destroyed.
 import type { Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { outsideScratch, scratchLine } from "../../model/data.js";
@@ -9,7 +9,10 @@ import { DATA_GUARDED, guardDataStep, INSIDE, lookInsideStep } from "../data.js"
 
 const THEN_PRUNE = "and run `cutover prune`.";
 
-/** Before a deploy chooses its green. Without `service` in today's config, no `scratch` could lift a refusal. */
+/**
+ * Looks for data on the live release before a deploy chooses its green. It is skipped if today's config has no
+ * `service`, because the user could then not lift the refusal with `scratch`.
+ */
 export function guardData({ state, seen, config }: View): Next {
   const live = withRole(state, "live");
   return hasService(live) && config.service && !seen.has(DATA_GUARDED) ? guardDataStep({ release: live }) : null;
@@ -20,20 +23,26 @@ function hasRun(release: Release | undefined): release is ServiceRelease {
   return hasStack && hasService(release) && release.service.stage === "started";
 }
 
-/** A rollback that has yet to switch waits for no SSH. */
+/** Asks a release for its data, except in a rollback that has yet to switch, which must not wait for SSH. */
 export function lookInside({ state, seen }: View, release: Release | undefined): Next {
   const isHurried = isRollbackUnderWay(state);
   return hasRun(release) && !isHurried && !seen.has(INSIDE, release.id) ? lookInsideStep({ release }) : null;
 }
 
-/** So that data is named before much of it has come, and is known of should the machine stop answering. */
+/**
+ * Asks the new live release and the new standby for their data. The user is then warned before much has piled up, and
+ * the journal knows of the data if the machine later stops answering.
+ */
 export function lookInsideNewLive(view: View, run: Run | null): Next {
   const isNew = run?.outcome === "deployed" || run?.outcome === "restored";
   const standby = run?.outcome === "deployed" ? withRole(view.state, "standby") : undefined;
   return isNew ? (lookInside(view, withRole(view.state, "live")) ?? lookInside(view, standby)) : null;
 }
 
-/** Why a condemned release's machines stay, after `lookInside`. What is on one that never had a visitor is nobody's data. */
+/**
+ * Why a condemned release's machines must stay, going by `lookInside`, or null. Files on a release that never had a
+ * visitor do not count as data.
+ */
 export function reasonToKeep({ seen, config }: View, release: Release): string | null {
   if (!hasRun(release)) return null;
   const { id, service, proven, lostAddressAt } = release;
@@ -46,12 +55,16 @@ export function reasonToKeep({ seen, config }: View, release: Release): string |
   if (commands > 0)
     return `Kept, because a command of \`cutover exec\` still runs on it. Wait for that to end, ${THEN_PRUNE}`;
   if (wasAnswered || !mayHoldData || service.isCleared) return null;
-  // The live release's workers wait for these to end. An app and its workers share no disk, so their data lives elsewhere.
+  // The machine did not answer, but keeping it would block the live release's workers. An app and its workers share no
+  // disk, so a service with workers keeps its data elsewhere.
   if (mayRunWorkers(release) && (service.data !== undefined || !proven)) return null;
   return `Kept, because its machine could not be asked whether it holds data. Make it answer or delete it, ${THEN_PRUNE}`;
 }
 
-/** Such a machine runs no workers now, and the live release's would otherwise wait for as long as it is kept. */
+/**
+ * Whether a release is kept for its data with its machines off. It runs no workers then, and the live release's workers
+ * must not wait for as long as it is kept.
+ */
 export function isKeptWhileOff({ seen }: View, { id, role, keptFor }: Release): boolean {
   return role === "condemned" && keptFor === "data" && seen.get(INSIDE, id)?.isOff === true;
 }
