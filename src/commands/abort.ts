@@ -1,3 +1,4 @@
+// `cutover abort`: stops and unwinds the open run, or discards the staged release.
 import { attention, CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { reasonInFull, type Conclusion, type Owner } from "../rollout/index.js";
@@ -38,8 +39,11 @@ function assertAbortable(state: State, run: Run): void {
   }
 }
 
-/** What an abort reports for a run that has ended. Null if it ended before the request could stop it, but harmlessly. */
-function verdictOn(run: RunReport): Conclusion | null {
+/**
+ * What an abort reports for a run that has ended. Null if the run ended as staged or unchanged before it could be
+ * stopped.
+ */
+function conclusionFor(run: RunReport): Conclusion | null {
   if (isProven(run)) throw tooLate(run);
   if (run.outcome === "staged" || run.outcome === "unchanged") return null;
   const { migration, cutShort } = run;
@@ -57,7 +61,7 @@ async function discardStaged(owner: Owner): Promise<Conclusion> {
   } else {
     owner.world.emit({ type: "info", message: "No run is in progress, and nothing is staged." });
   }
-  // Also with nothing staged, because an abort that was killed may have left its clean-up unfinished.
+  // Tidy up even if nothing was staged, because an abort that was killed may have left its clean-up unfinished.
   const tidied = await owner.drive("tidy");
   const hasMigrated = staged !== undefined && owner.state.migration?.id === staged.id;
   const conclusion: Conclusion = tidied.error ? tidied : { outcome: staged ? "aborted" : "unchanged" };
@@ -70,33 +74,34 @@ export async function abort(context: CommandContext): Promise<Conclusion> {
   const request = { command: "abort", forced: false } as const;
   const stopper = new Stopper(context, request, (state) => {
     const run = runOf(state);
-    // An earlier command's run, which the owner is finishing before it starts its own, is not what is being aborted.
+    // The lease's owner may be finishing an earlier, proven run before it starts its own deploy. The abort is meant for
+    // that deploy, so it is not too late.
     if (!(isProven(run) && run.stop?.command === "deploy")) assertAbortable(state, run);
     return true;
   });
-  const verdictOnBound = async (): Promise<Conclusion | null> => {
-    const ended = (await finishedRuns(world, context.state, RECENT_RUNS)).find(({ id }) => id === stopper.bound);
-    return ended ? verdictOn({ ...ended, reason: await reasonInFull(world, ended.id, ended.reason) }) : null;
+  const conclusionForStoppedRun = async (): Promise<Conclusion | null> => {
+    const ended = (await finishedRuns(world, context.state, RECENT_RUNS)).find(({ id }) => id === stopper.runId);
+    return ended ? conclusionFor({ ...ended, reason: await reasonInFull(world, ended.id, ended.reason) }) : null;
   };
 
   const underLease = async (owner: Owner): Promise<Conclusion> => {
     const { run } = owner.state;
-    // Nobody is at work on a run that is open now, so it is stopped even if the request went to an earlier one.
+    // We have the lease, so nobody is working on the open run. Stop it even if our request went to an earlier run.
     if (run) {
       assertAbortable(owner.state, run);
-      stopper.bound = run.id;
+      stopper.runId = run.id;
       const ended = await stopRun(owner, request, "run");
       if (ended.outcome === "attention" && owner.hasLookedAtProduction) return ended;
       if (run.command === "rollback") world.emit({ type: "warning", message: ROLLBACK_IS_UNDONE });
       if (run.command === "destroy") world.emit({ type: "warning", message: DESTROY_IS_FINAL });
     }
-    return (await verdictOnBound()) ?? discardStaged(owner);
+    return (await conclusionForStoppedRun()) ?? discardStaged(owner);
   };
   try {
     return await context.locked("abort", underLease, { whileHeld: stopper.whileHeld, urgent: true });
   } catch (error) {
-    // A command that was queueing has taken the lease since the run stopped.
-    const verdict = error instanceof CutoverError && error.code === "locked" ? await verdictOnBound() : null;
+    // The run has stopped, but a command that was queueing got the lease before us. Report how the run ended.
+    const verdict = error instanceof CutoverError && error.code === "locked" ? await conclusionForStoppedRun() : null;
     if (verdict) return verdict;
     throw error;
   }

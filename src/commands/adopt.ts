@@ -1,4 +1,4 @@
-// Accepting the address's present holder as live, after drift or a lost store.
+// `cutover adopt`: accepts the address's present holder as live, after drift or a lost store.
 import { CutoverError } from "../contracts/errors.js";
 import { holderToAdopt, requireRouting, strand, warnOfAdopted, type Conclusion, type Owner } from "../rollout/index.js";
 import { holderOf, isGoingBack, label, nameOf, pauseOf, withRole } from "../rollout/model/queries.js";
@@ -16,7 +16,10 @@ async function findAddress({ world, state, signal }: Owner): Promise<AddressReco
   return address ? { address, stack: null, call: null } : null;
 }
 
-/** A run that drift has cut short, or that cannot go back, ends where it is. Any other has to be finished or undone first. */
+/**
+ * Ends an open run where it stands, if drift has cut it short or it cannot go back. A run that could still be finished
+ * or undone makes `adopt` refuse.
+ */
 async function endOpenRun(owner: Owner): Promise<void> {
   const { state, world } = owner;
   const { run } = state;
@@ -36,7 +39,7 @@ async function endOpenRun(owner: Owner): Promise<void> {
   await owner.drive("settle");
 }
 
-async function withWorkersTended(owner: Owner, outcome: Conclusion["outcome"]): Promise<Conclusion> {
+async function afterAligningWorkers(owner: Owner, outcome: Conclusion["outcome"]): Promise<Conclusion> {
   const tended = owner.state.releases.some(hasService) ? await owner.drive("workers") : null;
   return tended?.error?.code === "workers-not-running" ? tended : { outcome };
 }
@@ -56,7 +59,7 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
     const holder = await holderToAdopt({ ...context.reader({ ...state, address }), signal: owner.signal });
     if (holder === null && foreign.length === 0) {
       const now = withRole(state, "live");
-      if (now) return withWorkersTended(owner, now.id === before ? "unchanged" : "ok");
+      if (now) return afterAligningWorkers(owner, now.id === before ? "unchanged" : "ok");
       const hint = "Name an existing IP in the platform's `address` option, or start with `cutover deploy <version>`.";
       throw new CutoverError(
         "nothing-to-adopt",
@@ -64,7 +67,8 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
         { hint },
       );
     }
-    // Built from another store, or from a copy of this one.
+    // These machines were built from another store, or from a copy of this one, so their workers cannot be stopped from
+    // here.
     const others = [...foreign, ...straysAmong(tagged, state).leftAlone]
       .map(({ id }) => id)
       .filter((id) => !state.adoptedMachines.includes(id));
@@ -83,7 +87,7 @@ export async function adopt(context: CommandContext): Promise<Conclusion> {
       const message = `cutover will never destroy ${foreign.map(({ id }) => id).join(", ")}. Remove them by hand once a deploy has replaced them.`;
       world.emit({ type: "warning", message });
     }
-    const conclusion = await withWorkersTended(owner, "ok");
+    const conclusion = await afterAligningWorkers(owner, "ok");
     const live = withRole(owner.state, "live");
     await warnOfAdopted(owner, nameOf(live));
     await addToHistory(owner, "adopt", startedAt, conclusion.outcome, live ? `Accepted ${label(live)} as live.` : null);

@@ -1,4 +1,4 @@
-// `canary --rollback`. Nobody is watching, so it acts only where it has seen that going back will help.
+// `cutover canary --rollback`. Nobody is watching, so it acts only when it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import {
   assertWorthwhile,
@@ -15,7 +15,10 @@ import { assertNotFrozen, type CommandContext } from "./command.js";
 import { startRollback } from "./rollback.js";
 import { carryOn } from "./runs.js";
 
-/** Runs `goBack` under the lease, if the environment is still as the canary saw it, and says what came of it. */
+/**
+ * Goes back, and reports the trouble together with what was done about it. `prepare` runs without the lease and may
+ * refuse. It returns the function that goes back, which runs under the lease.
+ */
 async function attempt(
   context: CommandContext,
   trouble: CutoverError,
@@ -81,7 +84,10 @@ export function undoLateMove(context: CommandContext, trouble: CutoverError): Pr
   );
 }
 
-/** A machine that did not answer when the traffic moved may do so by now. What stays wrong is listed as a leftover. */
+/**
+ * Moves the workers to where they belong, since a machine that did not answer when the traffic moved may do so now.
+ * Whatever is still wrong afterwards is listed as a leftover.
+ */
 export async function tendWorkers(context: CommandContext, seen: State): Promise<void> {
   if (seen.run?.command === "destroy" || !hasMisplacedWorkers(seen)) return;
   await context
@@ -106,7 +112,8 @@ export function rollBackAutomatically(
         return startRollback(owner, chooseStandby(owner.state, failing), { automatic: true });
       };
     }
-    // The green of an abandoned run was never proven, so it gets what its own run would have done.
+    // The green of an abandoned run was never proven, so its run is failed and unwound, as its own process would have
+    // done.
     await assertWorthwhile(reader, failing, blue, trouble);
     return async (owner) => {
       assertSameRun(owner.state, seen);

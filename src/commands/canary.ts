@@ -1,4 +1,5 @@
-// Checks production through the address, and by its recent real requests. It takes the lock only to act.
+// `cutover canary`: checks production through the address, and by its recent real requests. It takes the lock only to
+// act.
 import type { CanaryOptions } from "../contracts/environment.js";
 import { attention, invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { CanaryResult } from "../contracts/results.js";
@@ -23,13 +24,14 @@ import { conclusionOf, type CommandContext } from "./command.js";
 import { describeRun, waysToEnd } from "./runs.js";
 
 const CERTIFICATE_WARNING_MS = 14 * 24 * 60 * 60_000;
-/** How often it starts over because a whole run came and went while it was probing. */
+/** How many times the canary looks, if a run keeps changing production while it does. */
 const TRIES = 3;
 
 type Answer = Conclusion &
   Partial<Pick<CanaryResult, "checks" | "drifted" | "interrupted">> & { strays?: CanaryResult["leftovers"] };
 
-async function survey(reader: Reader, { verdict: { results } }: Findings): Promise<CanaryResult["leftovers"]> {
+/** Warns of an expiring certificate, an open run and leftovers. Returns the strays that the journal does not know. */
+async function warnOfLooseEnds(reader: Reader, { verdict: { results } }: Findings): Promise<CanaryResult["leftovers"]> {
   const { world, state } = reader;
   const warn = (message: string): void => world.emit({ type: "warning", message });
   const expiry = results.find(({ certExpiresAt }) => certExpiresAt !== null)?.certExpiresAt;
@@ -48,7 +50,7 @@ async function survey(reader: Reader, { verdict: { results } }: Findings): Promi
   return strays;
 }
 
-/** Null where there is nothing that going back would mend. */
+/** Goes back if that can mend the trouble. Returns null if it cannot. */
 async function act(context: CommandContext, reader: Reader, found: Findings): Promise<Conclusion | null> {
   const { trouble } = found;
   if (found.hasGoneBack) return finishGoingBack(context, reader.state);
@@ -57,13 +59,23 @@ async function act(context: CommandContext, reader: Reader, found: Findings): Pr
   return rollBackAutomatically(context, reader, found.serving, trouble);
 }
 
-/** Going back is left to a person here, since the fault may be a job's, or a database's. */
-async function lookInside(context: CommandContext, state: State, serving: Release): Promise<CutoverError | null> {
+/**
+ * Looks for faults that the checks miss. The canary never goes back for these, since a job or a database may be to
+ * blame.
+ */
+async function findHiddenTrouble(
+  context: CommandContext,
+  state: State,
+  serving: Release,
+): Promise<CutoverError | null> {
   const trouble = await troubleInside(context.reader(state), serving);
   return trouble && (await context.hasRunAdvanced(state)) ? null : trouble;
 }
 
-/** A run may hold the lock for long before it touches the traffic. Until then, production is looked at all the same. */
+/**
+ * Checks production while another command has the lock, since a run may take long before it touches the traffic. Once
+ * it has, the answer is "busy".
+ */
 async function lookBesideRun(context: CommandContext, state: State | null): Promise<Answer> {
   const isSettled = (one: State | null): one is State =>
     one !== null && one.switch === null && one.run?.command !== "destroy" && !hasReached(one.run, "prepared");
@@ -90,7 +102,7 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     const state = await context.readExisting();
     if (wasBusy) return lookBesideRun(context, state);
     if (!state) throw attention("nothing-live", "No release is live.", "Run `cutover deploy <version>`.");
-    // Whatever this canary would see, an earlier command has seen enough.
+    // An earlier command has already decided to go back, so finish that whatever the checks would say now.
     if (options.rollback && isOnWayBack(state))
       return { ...(await finishGoingBack(context, state)), interrupted: reportOpenRun(state) };
     assertSecretsSet(config, "checks");
@@ -108,8 +120,8 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
     const acted = options.rollback ? await act(context, reader, found) : null;
     if (!trouble) await saveCertificates(reader, found.serving);
     if (!trouble && options.rollback) await tendWorkers(context, state);
-    const worst = trouble ?? (await lookInside(context, context.state ?? state, found.serving));
-    const strays = await survey(context.reader(context.state ?? state, { isBrief: acted !== null }), found);
+    const worst = trouble ?? (await findHiddenTrouble(context, context.state ?? state, found.serving));
+    const strays = await warnOfLooseEnds(context.reader(context.state ?? state, { isBrief: acted !== null }), found);
     return { ...(acted ?? (worst ? conclusionOf(worst) : { outcome: "healthy" })), ...fields, strays };
   }
 }

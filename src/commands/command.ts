@@ -14,12 +14,12 @@ import { mask } from "../system/secrets.js";
 
 /** What a command works with, from its start to its result. */
 export class CommandContext {
-  /** The newest that this command has seen, for its result. */
+  /** Set once the command has the lease. Its state is then newer than `snapshot`, which was read without the lease. */
   private owner: Owner | null = null;
   private snapshot: State | null = null;
-  /** The address is known not to be where the journal has it. */
+  /** The command has seen that the address is not where the journal says. */
   hasDrifted = false;
-  /** As it was when the command got the lease. */
+  /** The state at the time when the command got the lease. */
   stateAtLock: State | null = null;
   readonly holds: Holds;
 
@@ -35,18 +35,18 @@ export class CommandContext {
     return this.owner?.standing ?? this.snapshot;
   }
 
-  /** `isBrief` is for a command that can do without its lookups. */
+  /** `isBrief` cuts lookups short, for a command that can do without their answers. */
   reader(state: State, { isBrief = false } = {}): Reader {
     const { world, signal, holds } = this;
     return newReader({ world, state, signal, holds, limits: { isBrief, hurry: null } });
   }
 
-  /** Text from the journal, with what it quotes if this command has that. */
+  /** Puts back the quotes that were left out of a text in the journal, if this command still has them. */
   inFull(text: string): string {
     return this.owner?.inFull(text) ?? text;
   }
 
-  /** For a command that goes back: until it has the lease, a store that fails is tried again. */
+  /** Retries `body` while the store is failing, until the command has the lease. It is for commands that go back. */
   outlastingStore<T>(body: () => Promise<T>): Promise<T> {
     const { clock, config, emit } = this.world;
     let hasSaid = false;
@@ -57,21 +57,23 @@ export class CommandContext {
     });
   }
 
-  /** The state, without the lock. Null for an environment that has never been written to. */
+  /** Reads the state without the lock. Null for an environment that has never been written to. */
   async read(): Promise<State | null> {
     this.owner = null;
     this.snapshot = (await this.world.journal.read())?.state ?? null;
     return this.snapshot;
   }
 
-  /** Like `read`, for a command that will talk to the platform. */
+  /** Like `read`, but throws if the config's platform or backend has changed. Use it before talking to the platform. */
   async readCompatible(): Promise<State | null> {
     const state = await this.read();
     if (state) assertSameSettings(this.world, state);
     return state;
   }
 
-  /** Like `readCompatible`, and a journal that is missing is not taken for an empty environment until the cloud agrees. */
+  /**
+   * Like `readCompatible`, but if the journal is missing or empty, throws if the cloud has the environment's machines.
+   */
   async readExisting(): Promise<State | null> {
     const state = await this.readCompatible();
     if (!state || !ownsAnything(state))
@@ -79,14 +81,17 @@ export class CommandContext {
     return state;
   }
 
-  /** For a command that holds no lock: what it took for drift or an outage may be the work of a run that has gone on since. */
+  /**
+   * Whether a run has begun or moved traffic since that state was read. A command that holds no lock asks this before
+   * it reports drift or an outage, which may only be that run's work.
+   */
   async hasRunAdvanced(since: State): Promise<boolean> {
     const progress = (state: State | null): string =>
       JSON.stringify([state?.runCount, state?.traffic.epoch, state?.traffic.sends]);
     return progress(await this.read()) !== progress(since);
   }
 
-  /** Runs `body` under the lease. `command` is what others are told that the owner is doing. */
+  /** Runs `body` under the lease. `command` is shown to anyone who finds the environment locked. */
   locked<T>(
     command: string,
     body: (owner: Owner) => Promise<T>,
@@ -127,7 +132,7 @@ export function lockWaitMs({ lockWait }: CommandOptions): number {
 
 export function settingsOf({ identity, config }: World): Settings {
   const { backend, org } = config.pulumi;
-  // A URL's query and user part may hold credentials, and do not say where the state is.
+  // A URL's query and user part are left out. They may hold credentials, and do not say where the state is.
   const place =
     backend
       ?.replace(/\?.*/s, "")
@@ -166,7 +171,7 @@ export function conclusionOf(error: unknown): Conclusion {
   return { outcome: failure.outcome, error: failure.report() };
 }
 
-/** Puts a command that is not a run into the history. */
+/** Adds a command that is not a run, such as `prune`, to the history. */
 export async function addToHistory(
   owner: Owner,
   command: string,

@@ -1,5 +1,5 @@
-// Every command, bound to a world, and whatever happens in one turned into a masked result.
-// The library and the simulation differ only in the world that they supply.
+// Binds every command to a world, and turns whatever happens in a command into a result with secrets masked. The
+// library and the simulation differ only in the world that they supply.
 import { blankFields, NO_RELEASES, type Commands, type OwnFields } from "../contracts/blank-results.js";
 import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
@@ -40,7 +40,7 @@ import { rollback } from "./rollback.js";
 import { waysToEnd } from "./runs.js";
 import { status } from "./status.js";
 
-/** Makes the world for one command. A read-only one writes nothing, not even a key. */
+/** Makes the world for one command. A read-only world writes nothing, not even a key. */
 export type WorldSource = (options: { readOnly: boolean }) => Promise<World>;
 
 export function bindCommands(newWorld: WorldSource): Commands {
@@ -85,7 +85,7 @@ export function bindCommands(newWorld: WorldSource): Commands {
 interface Findings extends Conclusion {
   /** Leftovers that the command has found and the journal does not know. */
   strays?: Leftover[];
-  /** Where the command has read the state, if not in the config's store. */
+  /** Set if the result should describe another store's state than the config's, as after `state move`. */
   seenIn?: CommandContext;
 }
 
@@ -123,7 +123,7 @@ async function runToResult<Fields extends object>(
   } = await run().catch((thrown: unknown): Findings =>
     context.signal.aborted ? interruption(context) : conclusionOf(thrown),
   );
-  const standing = await describe(seenIn, context.hasDrifted || error?.code === "drift");
+  const standing = await describeEnvironment(seenIn, context.hasDrifted || error?.code === "drift");
   const { state, stateAtLock } = seenIn;
   const mended = outcome === "unchanged" && state && stateAtLock ? mendedBetween(stateAtLock, state) : [];
   const order = state && highestOrder(state);
@@ -181,13 +181,13 @@ function interruption(context: CommandContext): Conclusion {
   );
 }
 
-async function describe(
+async function describeEnvironment(
   context: CommandContext,
   hasDrifted: boolean,
 ): Promise<Pick<Result, keyof typeof NO_RELEASES | "leftovers">> {
   const { state, world } = context;
   if (!state) return { ...NO_RELEASES, leftovers: [] };
-  // Looking up machines' present addresses is a courtesy, and must not hold up a result.
+  // The machines' present IPs are only nice to have, so their lookup must not hold up the result.
   const reader = context.reader(state, { isBrief: true });
   const report = async (release: Release | undefined): Promise<Result["live"]> =>
     release ? reportRelease(reader, release) : null;
@@ -199,7 +199,7 @@ async function describe(
     ].map(report),
   );
   const shares = hasDrifted ? [] : bySize(state.traffic.seen);
-  // The store may lag behind the traffic, and not know the release yet or any longer.
+  // The stored state may lag behind the traffic, so the split can name a release that it does not have.
   const known = shares.filter(([id]) => state.releases.some((release) => release.id === id));
   const traffic = known.map(([release, percent]) => ({ release, version: releaseOf(state, release).version, percent }));
   const largest = traffic[0] && releaseOf(state, traffic[0].release);

@@ -1,3 +1,5 @@
+// `cutover deploy`: resumes the open run if it is the same deploy, and otherwise gets that out of the way and starts a
+// new one.
 import type { DeployOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { OrderReport } from "../contracts/results.js";
@@ -25,7 +27,7 @@ import { carryOn, clearAway, startRun } from "./runs.js";
 
 type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
 
-/** Throws for flags, or a config, that cannot be honoured. */
+/** Fills in the flags' defaults. Throws if the flags or the config ask for something that cannot be done. */
 export function flagsOf(world: World, options: DeployOptions): Flags {
   const { config } = world;
   const {
@@ -66,7 +68,10 @@ const WHY_IT_COUNTS: Record<OrderReport["because"], string> = {
   "on-trial": "has traffic",
 };
 
-/** Warns, and is true, where a later pipeline's release has been live or begun its migration, is staged, or has traffic. */
+/**
+ * Whether a release with a higher `--order` has been live, begun its migration, is staged, or has traffic. If so, it
+ * warns.
+ */
 export function isSuperseded({ emit }: World, state: State | null, { order }: Flags): boolean {
   const later = state && highestOrder(state);
   if (!later || order === undefined || later.order <= order) return false;
@@ -79,7 +84,7 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
   const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
     (flag) => run.options[flag] === flags[flag],
   );
-  // The deploy that staged a release, run again, does not undo the promote that is shifting it.
+  // Repeating the deploy that staged a release must not undo a promote of that release which is paused at a share.
   const isItsPromote = run.command === "promote" && pauseOf(run) !== undefined;
   const isSameRun = isItsPromote || (run.command === "deploy" && hasSameFlags);
   if (!isSameRun || run.version !== version || (flags.replace && !run.options.replace)) return false;
@@ -91,20 +96,26 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
   });
 }
 
-/** Whether the open run's green may keep the traffic, if it has it all. A deploy of the version before it asks to go back. */
+/**
+ * Whether the open run's green may keep the traffic, if it has it all, until the new deploy replaces it. It may not
+ * when the deploy is of blue's version, since that is a request to go back.
+ */
 export function mayOvertake(state: State, run: Run, version: string): boolean {
   const isBack = version !== run.version && version === withRole(state, "live")?.version;
   return run.phase === "forward" && hasReached(run, "sent") && !isBack;
 }
 
-/** Green and blue have both died since the run was interrupted, as in a reboot. That is no verdict on the version. */
+/**
+ * Whether the resumed run failed with blue dead too, as after a reboot. That says nothing about the version, so the
+ * deploy starts a new run.
+ */
 async function hasLeftNothingAlive(owner: Owner, { outcome, error }: Conclusion): Promise<boolean> {
   const live = withRole(owner.state, "live");
   if (outcome !== "attention" || error?.code === "drift") return false;
   return live !== undefined && (await (isBalancer(owner.world.router) ? findLoss : findDeath)(owner, live)) !== null;
 }
 
-/** A superseded deploy changes nothing, but for starting the workers that an interrupted run has left stopped. */
+/** A superseded deploy changes nothing, except that it starts workers which an interrupted run has left stopped. */
 async function standAside(owner: Owner): Promise<Conclusion> {
   const tended = idleWorkers(owner.state) && (await owner.drive("workers"));
   return tended?.error ? tended : { outcome: "superseded" };
@@ -117,11 +128,12 @@ export async function deploy(context: CommandContext, version: string, options: 
   assertSecretsSet(world.config, "checks", "hooks", "build");
   world.engine.warm();
   const before = await context.readCompatible();
-  // A run that is still on trial may yet fail, so the lock is waited for.
+  // The open run is ignored here, since its green may yet fail. That case is decided under the lock.
   const isAtRest = before !== null && idleWorkers(before) === null;
   if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };
   await tryInputs(world, before, version);
-  // Refused before the lock, so that the store stays empty for `state move`. A lookup that fails is left to the preflight.
+  // Refuse another store's machines before taking the lock, so that this store stays empty for `state move`. If the
+  // lookup fails, the preflight asks again.
   if (!before)
     assertNoForeignMachines((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
 
@@ -137,13 +149,13 @@ export async function deploy(context: CommandContext, version: string, options: 
         const conclusion = await carryOn(owner, flags.full && flags.promote ? { full: true } : undefined);
         if (!(await hasLeftNothingAlive(owner, conclusion))) return conclusion;
       } catch (error) {
-        // It had been proven, but has died since. A new run mends that.
+        // "not-serving": the run's green was proven, but has died since. A new run replaces it.
         if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
       }
     } else if (run) {
       if (mayOvertake(owner.state, run, version)) await owner.drive("settle");
       if (owner.state.run) await clearAway(owner, { command: "deploy", forced: false });
-      // An irreversible release keeps the address.
+      // Ask again, because the stopped run's green keeps the address if it is irreversible.
       if (isSuperseded(world, owner.state, flags)) return standAside(owner);
     }
     return startRun(owner, { command: "deploy", version, options: flags });

@@ -1,3 +1,4 @@
+// `cutover destroy`: asks for confirmation, and starts the run that removes everything the environment owns.
 import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
@@ -39,7 +40,8 @@ export async function destroy(
     assertNotFrozen(owner.state);
     await world.keyring.passphrase();
     if (owner.state.run?.command === "destroy") return carryOn(owner);
-    // An address that the cloud says is gone, perhaps deleted by hand, must not keep the rest alive.
+    // Only a passing fault stops the destroy. An address that is gone, perhaps deleted by hand, must not block the
+    // rest.
     const routing = await observeRouting(owner);
     if (routing.kind === "unknown" && routing.error.transient) throw routing.error;
     const drift = driftError(owner.state, routing, true);

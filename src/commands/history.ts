@@ -1,3 +1,4 @@
+// `cutover history`: lists the open run and the finished ones.
 import type { HistoryOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { HistoryResult, RunReport } from "../contracts/results.js";
@@ -8,7 +9,7 @@ import type { CommandContext } from "./command.js";
 
 const STANDARD_LIMIT = 20;
 
-/** Newest first. Each report names the record of the one before, so no other record is read. */
+/** Newest first. Each report points at the record of the one before it, so no other records are read. */
 export async function finishedRuns({ journal }: World, state: State | null, limit: number): Promise<RunReport[]> {
   const reports: RunReport[] = [];
   for (let seq = state?.lastReport ?? null; seq !== null && reports.length < limit;) {

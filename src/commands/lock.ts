@@ -1,4 +1,5 @@
-// `cutover lock`: a freeze, which outlasts the command. It is a fact in the journal, and not the lease.
+// `cutover lock`: shows, sets or lifts a freeze. A freeze is recorded in the journal and outlasts the command, unlike
+// the lease.
 import type { LockOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { Conclusion } from "../rollout/index.js";

@@ -1,4 +1,5 @@
-// `logs`, `exec` and `ssh`: a person on a release's machine. They take no lock, and write nothing to the store.
+// `cutover logs`, `exec` and `ssh`, which connect a person to a release's machine. They take no lock, and write nothing
+// to the store.
 import type { ExecOptions, LogsOptions, SshCommandOptions } from "../contracts/environment.js";
 import { CutoverError, hasCode, invalid } from "../contracts/errors.js";
 import type { Machine } from "../contracts/platform.js";
@@ -22,14 +23,22 @@ interface Place {
   machine: Machine;
 }
 
-/** Without `machineId`, the release's first machine, which is the one that gets the address. */
-async function find(context: CommandContext, name: string | undefined, machineId: string | undefined): Promise<Place> {
+/**
+ * Finds the release and the machine that the user means. Without `machineId` it is the release's first machine, which
+ * is the one that gets the address.
+ */
+async function findPlace(
+  context: CommandContext,
+  name: string | undefined,
+  machineId: string | undefined,
+): Promise<Place> {
   const state = await context.readCompatible();
   const releases = state?.releases.filter(({ machines }) => machines.length > 0) ?? [];
   const hasMachine = ({ machines }: Release): boolean => machines.some(({ id }) => id === machineId);
   const release =
     (name === undefined ? releases.find(hasMachine) : undefined) ??
-    // A green that is paused in its watch has all the traffic, and is not live yet.
+    // Prefer the holder to the live release: a green that is paused in its watch has all the traffic, but is not live
+    // yet.
     releases.find(({ id }) => name === undefined && state && id === holderOf(state)) ??
     releases.find(({ role }) => role === (name ?? "live")) ??
     releases.findLast((one) => state && name && isNamed(one, fullVersion(state, name)));
@@ -55,7 +64,7 @@ function needs(key: "ssh" | "service", what: string, release: Release): CutoverE
   );
 }
 
-/** No release is on trial here, so what a machine refuses is an error, and no rejection. */
+/** No release is being checked here, so a machine's fault gets the outcome "error" instead of "rejected". */
 function asError(release: Release): (error: unknown) => never {
   return (error) => {
     const blamed = blame(release, error);
@@ -83,7 +92,7 @@ async function show(
     world.emit({ type: "command-output", stream, text });
   };
   const exitCode = await body({ signal, attach, onOutput }).catch(async (error: unknown) => {
-    // The error comes with what is serving, which a deploy may have changed since.
+    // Read the state again. The result says what is serving, and a deploy may have changed that meanwhile.
     if (hasCode(error, "ssh-unreachable")) await context.read().catch(() => null);
     throw error;
   });
@@ -129,7 +138,7 @@ export async function logs(context: CommandContext, name: string | undefined, op
   if (name === "failed") return logsOfFailure(context, options);
   const { remote, compute } = context.world;
   const { follow = false } = options;
-  const place = await find(context, name, options.machine);
+  const place = await findPlace(context, name, options.machine);
   const { release, machine, reader } = place;
   if (!release.ssh) {
     if (follow || !compute.logs) throw needs("ssh", follow ? "--follow" : "On this platform, `logs`", release);
@@ -152,7 +161,7 @@ export async function logs(context: CommandContext, name: string | undefined, op
 export async function exec(context: CommandContext, command: string[], options: ExecOptions): Promise<Answer> {
   if (!command[0])
     throw invalid("usage", "There is no command to run.", "Put it after two dashes: `cutover exec -- ls`.");
-  const place = await find(context, options.release, options.machine);
+  const place = await findPlace(context, options.release, options.machine);
   const { release } = place;
   if (!release.service) throw needs("service", "`exec`", release);
   if (release.service.stage !== "started")
@@ -174,7 +183,7 @@ export async function ssh(
   name: string | undefined,
   options: SshCommandOptions,
 ): Promise<Answer> {
-  const place = await find(context, name, options.machine);
+  const place = await findPlace(context, name, options.machine);
   if (!place.release.ssh) throw needs("ssh", "`ssh`", place.release);
   const host = await open(place);
   return show(context, place.release, options.attach, (terminal) => context.world.remote.shell(host, terminal));

@@ -1,4 +1,5 @@
-// `cutover state move`. All is copied first, into a store that stays closed. One record in the old store then hands over.
+// `cutover state move`. It first copies everything into the new store, which stays closed to other commands. One record
+// in the old store then hands the environment over.
 import type { StateConfig } from "../contracts/config.js";
 import type { StateOptions } from "../contracts/environment.js";
 import { CutoverError, hasCode, invalid } from "../contracts/errors.js";
@@ -19,14 +20,17 @@ async function contextAt(
   return new CommandContext({ ...(await world.withStore(state)), emit, compute, router }, signal, options);
 }
 
-/** The target's lease keeps out whoever may be using it, until the copy has closed it. */
-async function fill(owner: Owner, target: World, id: string, options: StateOptions): Promise<void> {
+/**
+ * Copies the state under the target's lease, which keeps other commands out until the copy has marked that store
+ * closed.
+ */
+async function copyInto(owner: Owner, target: World, id: string, options: StateOptions): Promise<void> {
   const { world, signal } = owner;
   await target.prepareStore();
   const lease = await target.lock.acquire({ command: COMMAND, waitMs: lockWaitMs(options), signal });
   const assertOwner = (): void => {
     for (const cut of [signal, lease.lost]) cut.throwIfAborted();
-    // After a pause, the leases' own timers may not have fired yet.
+    // If the process was suspended, a lease may have run out before its timer has fired.
     if (Math.min(owner.leaseLeftMs(), lease.leftMs()) > 0) return;
     throw new CutoverError("lease-lost", "The move lost its lock, and stopped.", {
       hint: "Run the same command again.",
@@ -47,14 +51,17 @@ async function handOver(source: CommandContext, target: World, options: StateOpt
     if (await mover.isSameStore(config.state, to)) return;
     const id = clock.randomId(16);
     await owner.show("copy-state", `Copy the state to ${urlOfStore(to)}`, async () => {
-      await fill(owner, target, id, options);
+      await copyInto(owner, target, id, options);
       return [null];
     });
     await owner.record({ type: "departed", id, to });
   });
 }
 
-/** A store that was handed the environment depends on the former one until its own first record. True if this wrote that. */
+/**
+ * Writes the first record in a store that has been handed the environment. Until then it depends on the former store.
+ * Returns false if there was nothing to do.
+ */
 async function settleIn(context: CommandContext): Promise<boolean> {
   const { journal, clock, config } = context.world;
   const end = await journal.read();
@@ -73,7 +80,7 @@ export async function moveState(
   const { world } = context;
   if (action !== "move") throw invalid("usage", `"${action}" is not something that \`state\` does. It has only move.`);
   const to = world.resolveStore({ url, endpoint: options.endpoint, region: options.region });
-  // So that a failure can say what is serving. A store that refuses is judged below.
+  // The state is read so that a failure can say what is serving. A store that cannot be read is dealt with below.
   await context.read().catch(() => null);
   const target = await contextAt(context, to, options);
   const from = await world.mover.findSource(to);
@@ -82,7 +89,7 @@ export async function moveState(
     await settleIn(source)
       .then(() => handOver(source, target.world, options))
       .catch(async (error: unknown) => {
-        // The same command may have got there first, in another process.
+        // The same command in another process may have finished the move first.
         if (!hasCode(error, "store-moved") || (await world.mover.findSource(to))) throw error;
       });
   }

@@ -1,4 +1,4 @@
-// What `deploy` would do. It takes no lock and creates nothing, not even the store.
+// `cutover plan`: says what `deploy` would do. It takes no lock and creates nothing, not even the store.
 import type { DeployOptions } from "../contracts/environment.js";
 import type { Actor, PlanResult } from "../contracts/results.js";
 import {
@@ -20,7 +20,9 @@ import type { CommandContext } from "./command.js";
 import { flagsOf, isSameDeploy, isSuperseded, mayOvertake } from "./deploy.js";
 import { describeRun, startOfRun } from "./runs.js";
 
-/** As `deploy` would: carries the open run on, or gets it out of the way for the one that `start` begins. */
+/**
+ * Forecasts what `deploy` would do: carry the open run on or, with `start`, get it out of the way and begin a new one.
+ */
 async function foresee(
   forecast: Forecast,
   start: Entry | null,

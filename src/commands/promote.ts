@@ -1,3 +1,4 @@
+// `cutover promote`: gives the traffic to the staged release, or takes a paused run past its pause.
 import type { PromoteOptions } from "../contracts/environment.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import {
@@ -34,16 +35,19 @@ async function assertSameInputs(owner: Owner, staged: Release): Promise<void> {
   );
 }
 
-/** Null if the interrupted run was another command, and is now out of the way. */
-async function dealWith(
+/**
+ * Carries the open run on if this promote applies to it. Returns null if it was another command's, and is now out of
+ * the way.
+ */
+async function handleOpenRun(
   owner: Owner,
   run: Run,
   version: string | undefined,
   full: boolean,
 ): Promise<Conclusion | null> {
   const green = greenOf(owner.state);
-  const isPromotes = run.command === "promote" || pauseOf(run) !== undefined || run.ramp?.wasPromoted === true;
-  if (isPromotes && (version ?? run.version) === run.version) {
+  const isPromotable = run.command === "promote" || pauseOf(run) !== undefined || run.ramp?.wasPromoted === true;
+  if (isPromotable && (version ?? run.version) === run.version) {
     if (green && run.reach === "none" && !run.failure) await assertSameInputs(owner, green);
     return carryOn(owner, { full });
   }
@@ -70,7 +74,7 @@ export async function promote(
   return context.locked(describeRun({ command: "promote", version: given ?? null }), async (owner) => {
     const version = given === undefined ? undefined : fullVersion(owner.state, given);
     assertNotFrozen(owner.state);
-    const resumed = owner.state.run && (await dealWith(owner, owner.state.run, version, full));
+    const resumed = owner.state.run && (await handleOpenRun(owner, owner.state.run, version, full));
     if (resumed) return resumed;
     const [staged, live] = [withRole(owner.state, "staged"), withRole(owner.state, "live")];
     if (staged && (version ?? staged.version) === staged.version) {

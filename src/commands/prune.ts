@@ -1,3 +1,4 @@
+// `cutover prune`: removes leftovers, kept releases and an expired standby.
 import type { DryRunOptions } from "../contracts/environment.js";
 import type { Leftover, PruneResult } from "../contracts/results.js";
 import { dueReleases, findStrays, type Conclusion, type Reader } from "../rollout/index.js";
@@ -6,7 +7,7 @@ import { leftoverOf, leftoversOf } from "../rollout/model/reports.js";
 import type { Release } from "../rollout/model/state.js";
 import { addToHistory, type CommandContext } from "./command.js";
 
-/** A prune that leaves such a release has not failed. */
+/** A prune that leaves such a release in place has not failed. */
 function isKeptOnPurpose(release: Release | undefined): boolean {
   return release?.role === "condemned" && release.keptFor !== undefined;
 }

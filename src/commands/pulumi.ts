@@ -1,3 +1,4 @@
+// `cutover pulumi`: runs a Pulumi command on one of the environment's stacks, under the lease.
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { PulumiResult } from "../contracts/results.js";
 import type { Conclusion } from "../rollout/index.js";
@@ -49,7 +50,7 @@ export async function pulumi(
   return context.locked("pulumi", async (owner) => {
     const startedAt = clock.date();
     const stack = resolveStack(owner.state, given);
-    // Whatever the command does, outputs that the journal has kept may be stale after it.
+    // The command may change the stack, so the journal's copy of its outputs is dropped first.
     await owner.record({ type: "outputs-dropped", stack });
     let stdout = "";
     const exitCode = await engine.command(stack, args, {

@@ -1,3 +1,4 @@
+// `cutover resume`: finishes the open run, or any clean-up that is left.
 import type { Conclusion } from "../rollout/index.js";
 import { greenOf, isGoingBack } from "../rollout/model/queries.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
@@ -22,7 +23,7 @@ export async function resume(context: CommandContext): Promise<Conclusion> {
       }
       const goesForward = run.phase === "forward";
       if (goesForward && (run.command !== "rollback" || run.options.automatic)) assertNotFrozen(owner.state);
-      // A wrong passphrase on this runner must not fail a run that another could finish.
+      // Try the passphrase first. A wrong one on this runner must not fail a run that another runner could finish.
       if (goesForward && !greenOf(owner.state)?.proven) await world.keyring.passphrase();
       if (goesForward && run.command !== "rollback" && run.command !== "destroy")
         assertSecretsSet(world.config, "checks", "hooks", ...(run.reach === "none" ? (["build"] as const) : []));

@@ -1,4 +1,4 @@
-// `cutover rollback`: deal with any open run, choose a target, and start the run that goes back to it.
+// `cutover rollback`: deals with any open run, chooses a target, and starts the run that goes back to it.
 import type { RollbackOptions } from "../contracts/environment.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { RollbackResult } from "../contracts/results.js";
@@ -41,7 +41,7 @@ export async function rollback(
   for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
   if (currentConfig) assertSecretsSet(context.world.config, "build");
   const before = await context.readExisting();
-  const { version, from } = inFull(before, { version: given, from: options.from });
+  const { version, from } = withFullVersions(before, { version: given, from: options.from });
   const request = { version, from, currentConfig };
   const stop = { command: "rollback", forced: version !== undefined, keepFailed } as const;
   if (!before && from === undefined) throw nothingToRollBackTo();
@@ -53,7 +53,7 @@ export async function rollback(
     const opening = openingFor(owner.state, request, stopper.stopped);
     if (opening.kind === "not-in-play") return notInPlay(context, request);
     if (opening.kind === "resume" || opening.kind === "restart")
-      return takeUp(owner, opening, { keepFailed, currentConfig });
+      return finishOpenRollback(owner, opening, { keepFailed, currentConfig });
     const stopped = opening.kind === "stop" ? [...stopper.stopped, owner.state] : stopper.stopped;
     if (opening.kind === "stop")
       await (opening.bringsRelease ? clearAway(owner, stop) : stopRun(owner, stop, "settle"));
@@ -81,8 +81,8 @@ export function startRollback(
   });
 }
 
-/** Finishes an unfinished rollback to the same release, with the flags that it is now given. */
-async function takeUp(
+/** Finishes an open rollback to the same release, with the flags that were given this time. */
+async function finishOpenRollback(
   owner: Owner,
   opening: Opening & { kind: "resume" | "restart" },
   options: Partial<RunOptions>,
@@ -95,7 +95,7 @@ async function takeUp(
   return ended.error?.code === "drift" ? ended : startRollback(owner, opening.target, options);
 }
 
-/** The same decisions, with a forecast in the place of stopping the open run. */
+/** Makes the same decisions as `rollback`, but only forecasts the stopping of the open run. */
 async function dryRun(
   context: CommandContext,
   state: State,
@@ -136,7 +136,10 @@ async function endHere(owner: Owner, outcome: "restored" | "unchanged"): Promise
   return tidied.error ? tidied : { outcome };
 }
 
-/** The release that `--from` names may have harmed production without going live, as by its migration. */
+/**
+ * Ends a rollback whose `--from` release has no traffic. Production is still checked, because that release may have
+ * harmed it without going live, for example by its migration.
+ */
 async function notInPlay(context: CommandContext, { from }: RollbackRequest): Promise<Conclusion> {
   const { world, state } = context;
   const message = `${from ?? ""} is not live and has no traffic, so there is nothing to roll back from.`;
@@ -150,8 +153,11 @@ async function notInPlay(context: CommandContext, { from }: RollbackRequest): Pr
   return { ...conclusionOf(trouble), ...(outage && { failing: true }) };
 }
 
-/** A job may give `--from` a version that never went live. 1.2.3-rc must not be left for 1.2.3, so only a commit's id is lengthened. */
-function inFull(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
+/**
+ * Expands shortened versions. `--from` is expanded only to a commit id: a job may pass a version that never went live,
+ * and `--from 1.2.3` must not roll back from a live 1.2.3-rc.
+ */
+function withFullVersions(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
   if (!state) return { version, from };
   return {
     version: version && fullVersion(state, version),
@@ -159,7 +165,10 @@ function inFull(state: State | null, { version, from }: RollbackRequest): Rollba
   };
 }
 
-/** A rollback is never given up for its error rate. Once it has finished, it says if visitors still fail. */
+/**
+ * A rollback is never given up for its error rate. But once it has finished, the result says if real requests still
+ * fail.
+ */
 async function withRealRequests(context: CommandContext, restored: Conclusion): Promise<Conclusion> {
   const { state } = context;
   const live = state && withRole(state, "live");

@@ -1,4 +1,5 @@
-// Starting a run, carrying an interrupted one on, and stopping one, be it interrupted or in another process.
+// Starts a run, carries an interrupted one on, and stops one, whether it was interrupted or another process is working
+// on it.
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
@@ -25,7 +26,7 @@ export function describeRun({ command, version }: Pick<Run, "command" | "version
   return version === null ? command : `${command} ${version}`;
 }
 
-/** What can be done about a run that was interrupted, or is paused. */
+/** The hint that says how to end a run that was interrupted, or is paused. */
 export function waysToEnd(state: State, run: Run): string {
   if (pauseOf(run)) return WAYS_ON;
   const canBeUndone = run.command !== "destroy" && run.phase === "forward" && !hasPassedNoReturn(state, run);
@@ -54,23 +55,27 @@ function announce(owner: Owner, verb: string): void {
   });
 }
 
-/** Takes the open run to its end, or to its next pause. Only a `promotion` takes it past the one that it is at. */
+/** Takes the open run to its end, or to its next pause. A run that is paused goes on only with a `promotion`. */
 export async function carryOn(owner: Owner, promotion?: { full: boolean }): Promise<Conclusion> {
   const run = runOf(owner.state);
   const { outcome, stop, phase } = run;
   announce(owner, pauseOf(run) && !promotion ? "Checking" : "Resuming");
-  const isNews = promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && phase === "forward"));
-  if (isNews) await owner.record({ type: "promoted", ...promotion });
+  const changesRun = promotion && (pauseOf(run) ?? (promotion.full && !run.options.full && phase === "forward"));
+  if (changesRun) await owner.record({ type: "promoted", ...promotion });
   const conclusion = await owner.drive("run");
-  // It was proven by another process, perhaps long ago, and success is reported only when it is seen.
-  const isOldNews = outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome);
-  // The run leaves the look at production to the rollback that stopped it, which may be gone.
-  const isUnseen = stop?.command === "rollback" && ["rejected", "rolled-back"].includes(conclusion.outcome);
-  if (isOldNews || (isUnseen && withRole(owner.state, "live"))) await assertServing(owner);
+  // Another process gave the run its outcome, perhaps long ago. Success is reported only once this one has seen it too.
+  const wasDecidedEarlier = outcome === conclusion.outcome && ["deployed", "restored", "unchanged"].includes(outcome);
+  // A run that a rollback has stopped leaves the last look at production to that rollback, which may have died.
+  const wasLookLeftToRollback =
+    stop?.command === "rollback" && ["rejected", "rolled-back"].includes(conclusion.outcome);
+  if (wasDecidedEarlier || (wasLookLeftToRollback && withRole(owner.state, "live"))) await assertServing(owner);
   return conclusion;
 }
 
-/** Unwinds the interrupted run, unless it was already decided. With the goal "settle", its clean-up is left for later. */
+/**
+ * Unwinds the interrupted run, unless it already has its outcome. With the goal "settle", its clean-up is left for
+ * later.
+ */
 export async function stopRun(
   owner: Owner,
   request: Omit<StopRequest, "by">,
@@ -86,7 +91,10 @@ export async function stopRun(
   return owner.drive(goal);
 }
 
-/** Like `stopRun`, for a command that brings a release of its own. A way back that is refused for good is no reason to wait. */
+/**
+ * Like `stopRun`, for a command that brings a release of its own. If going back is refused for good, the run is ended
+ * where it stands, so that the new release can still go out.
+ */
 export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">): Promise<void> {
   try {
     await stopRun(owner, request, "settle");
@@ -98,40 +106,43 @@ export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">):
   }
 }
 
-/** Owners that are about to start a run, or to resume one. */
+/** The commands whose process may be about to start or resume a run, although none is open yet. */
 const RUNS_SOON = /^(deploy|promote|resume)\b/;
 
 /**
- * Asks the process that has the lease to stop its run. It keeps to the first command that it meets, and never stops another.
- * That command may first unwind an interrupted run and then start its own, so each run that it has open is asked to stop.
+ * Asks the process that has the lease to stop its run. It only ever stops the first command that it meets, and never a
+ * later one. That command may unwind an interrupted run and then start its own, so each of its runs is asked to stop.
  */
 export class Stopper {
   /** The id of the last run that was asked to stop. */
-  bound: string | null = null;
-  /** The state at each time that a run was asked to stop. */
+  runId: string | null = null;
+  /** The state at each moment when a run was asked to stop. */
   readonly stopped: State[] = [];
   private asked: LockOwner | null = null;
 
   constructor(
     private readonly context: CommandContext,
     private readonly request: Omit<StopRequest, "by">,
-    /** Whether to stop the open run. Throws to refuse outright. */
-    private readonly wants: (state: State) => boolean,
+    /** Says whether to stop the open run. It throws to refuse the whole command. */
+    private readonly shouldStop: (state: State) => boolean,
   ) {}
 
-  /** For `CommandContext.locked`: keeps it waiting while the owner is winding down. */
+  /**
+   * The callback for `CommandContext.locked`. It returns true to keep waiting for the lease while the owner stops its
+   * run.
+   */
   readonly whileHeld = async (owner: LockOwner): Promise<boolean> => {
     const { world } = this.context;
     const state = await this.context.read();
     const run = state?.run;
     const isSameOwner = (["host", "pid", "since"] as const).every((key) => this.asked?.[key] === owner[key]);
-    if (!state || !run) return this.bound !== null || RUNS_SOON.test(owner.command);
-    if (run.id === this.bound) return true;
-    if ((this.bound !== null && !isSameOwner) || run.command === "destroy" || !this.wants(state)) return false;
+    if (!state || !run) return this.runId !== null || RUNS_SOON.test(owner.command);
+    if (run.id === this.runId) return true;
+    if ((this.runId !== null && !isSameOwner) || run.command === "destroy" || !this.shouldStop(state)) return false;
     this.stopped.push(state);
     await world.mailbox.requestStop(run.id, { ...this.request, by: world.actor });
     world.emit({ type: "info", message: `Asked \`${describeRun(run)}\` to stop. Waiting for it.` });
-    [this.bound, this.asked] = [run.id, owner];
+    [this.runId, this.asked] = [run.id, owner];
     return true;
   };
 }

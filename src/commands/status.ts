@@ -1,3 +1,4 @@
+// `cutover status`: reports the lock, the open run, and anything that is wrong with production.
 import { attention, toCutoverError, type CutoverError } from "../contracts/errors.js";
 import type { LockReport, StatusResult } from "../contracts/results.js";
 import {
@@ -25,7 +26,7 @@ function freezeReport(state: State | null): LockReport | null {
 
 export async function lockFields(context: CommandContext): Promise<LockFields> {
   const held = await context.world.lock.glance(context.signal);
-  // Read after the lease, so that a run which has just finished is not taken for an interrupted one.
+  // The state is read after the lease, so that a run which has just finished is not mistaken for an interrupted one.
   const state = await context.read();
   const open = state && reportOpenRun(state);
   const isRunning = held?.isBeating === true && !/^(prune|lock|pulumi|state)\b/.test(held.owner.command);
@@ -40,7 +41,7 @@ export async function lockFields(context: CommandContext): Promise<LockFields> {
   };
 }
 
-/** Where the weights go by machine, a release has all the traffic however few of its machines are in the balancer. */
+/** Where the balancer weighs by machine, a release reads as 100% however few of its machines are in it. */
 function warnOfIdleMachines({ world }: CommandContext, routing: Routing, live: Release | undefined): void {
   if (world.router.can.weights !== "machines" || routing.kind !== "known" || !isAllOn(routing, live?.id)) return;
   const idle = live?.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id)) ?? [];
@@ -51,7 +52,7 @@ function warnOfIdleMachines({ world }: CommandContext, routing: Routing, live: R
     });
 }
 
-/** `status` probes only a release that the last run left failing, since it may have recovered. */
+/** `status` runs checks only if the last run left the live release failing, to see whether it has recovered. */
 async function lastingTrouble(context: CommandContext, state: State): Promise<CutoverError | null> {
   const live = withRole(state, "live");
   const isSuspect = live !== undefined && state.failing === live.id && !state.run;
@@ -97,7 +98,7 @@ export async function status(context: CommandContext): Promise<Conclusion & Lock
   const trouble = await findTrouble(context, fields.running !== null).catch((thrown: unknown) => {
     context.signal.throwIfAborted();
     const error = toCutoverError(thrown);
-    // A refused token stays refused, and would stop the next rollback too.
+    // A refused token is an error and no mere warning: it will stay refused, and would stop the next rollback too.
     if (
       isStoreFault(error) ||
       ["settings-changed", "cloud-denied"].includes(error.code) ||
