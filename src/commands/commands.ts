@@ -198,9 +198,9 @@ async function describeEnvironment(
       withRole(state, "standby"),
     ].map(report),
   );
-  const shares = hasDrifted ? [] : bySize(state.traffic.seen);
+  const largestFirst = hasDrifted ? [] : bySize(state.traffic.seen);
   // The stored state may lag behind the traffic, so the split can name a release that it does not have.
-  const known = shares.filter(([id]) => state.releases.some((release) => release.id === id));
+  const known = largestFirst.filter(([id]) => state.releases.some((release) => release.id === id));
   const traffic = known.map(([release, percent]) => ({ release, version: releaseOf(state, release).version, percent }));
   const largest = traffic[0] && releaseOf(state, traffic[0].release);
   const serving = [live, staged].find((one) => one && one.id === largest?.id) ?? (await report(largest));

@@ -41,7 +41,7 @@ export async function rollback(
   for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
   if (currentConfig) assertSecretsSet(context.world.config, "build");
   const before = await context.readExisting();
-  const { version, from } = withFullVersions(before, { version: given, from: options.from });
+  const { version, from } = expandVersions(before, { version: given, from: options.from });
   const request = { version, from, currentConfig };
   const stop = { command: "rollback", forced: version !== undefined, keepFailed } as const;
   if (!before && from === undefined) throw nothingToRollBackTo();
@@ -155,9 +155,9 @@ async function notInPlay(context: CommandContext, { from }: RollbackRequest): Pr
 
 /**
  * Expands shortened versions. `--from` is expanded only to a commit id: a job may pass a version that never went live,
- * and `--from 1.2.3` must not roll back from a live 1.2.3-rc.
+ * and `--from 1.20.30` must not roll back from a live 1.20.30-rc.
  */
-function withFullVersions(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
+function expandVersions(state: State | null, { version, from }: RollbackRequest): RollbackRequest {
   if (!state) return { version, from };
   return {
     version: version && fullVersion(state, version),

@@ -116,8 +116,8 @@ export async function removeStrayMachine(
   const { world, state, signal } = context;
   const { compute, router } = world;
   const address = isFinal ? null : state.address?.address;
-  const shares = (address && (await router.read?.(address, signal))) ?? {};
-  if (machine.id in shares || (poolName(state, { id: machine.release }) in shares && !isOutsidePool(state, machine)))
+  const weights = (address && (await router.read?.(address, signal))) ?? {};
+  if (machine.id in weights || (poolName(state, { id: machine.release }) in weights && !isOutsidePool(state, machine)))
     throw new CutoverError("has-address", "It has the address.");
   if (!compute.removeMachine)
     throw new CutoverError("cannot-remove", "The platform has no `removeMachine`: remove it by hand.");
