@@ -46,7 +46,7 @@ export async function plan(
   version: string,
   options: DeployOptions,
 ): Promise<Conclusion & Pick<PlanResult, "plan">> {
-  const { world, signal } = context;
+  const { world } = context;
   const { clock, config, emit } = world;
   assertVersion(version);
   assertSecretsSet(config, "checks", "hooks", "build");
