@@ -4,8 +4,8 @@ import { dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
+import { currentEvaluation, placeholderOf } from "../system/placeholders.js";
 import { readText } from "../system/text-file.js";
-import { currentEvaluation, placeholderAt } from "../system/unset-secrets.js";
 import { parseEnvFile, type EnvContents } from "./env-syntax.js";
 
 export const INVALID_ENV_FILE = "invalid-env-file";
@@ -77,7 +77,7 @@ export function loadEnv(): void;
 export function loadEnv(...given: unknown[]): void {
   if (given.length > 0)
     throw invalid("invalid-config", "loadEnv() takes no argument.", "It reads the .env beside the file that calls it.");
-  const { file: config, skippedLines } = currentEvaluation() ?? {};
+  const { file: config, skippedLines, skippedVariables } = currentEvaluation() ?? {};
   const file = findEnvFile(config);
   if (file === undefined) return;
   const contents = read(file);
@@ -96,6 +96,12 @@ export function loadEnv(...given: unknown[]): void {
     process.env[name] = value;
     loaded.set(name, { value, file, config });
   }
-  // If it were left unset, the config could fall back to a default, such as another store.
-  for (const { name, line } of faults) if (name !== undefined) process.env[name] ??= placeholderAt(`${file}:${line}`);
+  // A bad line's variable gets a placeholder. If it were left unset, the config could fall back to a default, such as
+  // another store.
+  for (const { name, line } of faults) {
+    if (name === undefined || process.env[name] !== undefined) continue;
+    const unset = { site: `${file}:${line}`, textSites: [`${file}:${line}`] };
+    skippedVariables?.add(unset);
+    process.env[name] = placeholderOf(unset);
+  }
 }

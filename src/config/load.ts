@@ -5,18 +5,19 @@ import type { Check, Connection, Endpoint, EnvironmentConfig, Notification } fro
 import type { OpenOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
+import { unsetIn } from "../system/placeholders.js";
 import { registerSecret, secret } from "../system/secrets.js";
 import { maskCredentialsIn } from "../system/unmarked-secrets.js";
-import { hasGivenPlaceholders, perhapsFromUnset } from "../system/unset-secrets.js";
+import { perhapsFromUnset } from "../system/unset-secrets.js";
 import { placed } from "./checks.js";
 import { withDefaults } from "./defaults.js";
-import { parseConfig, suggest } from "./fields.js";
-import { findConfigFile, importConfigFile } from "./import-file.js";
+import { isFields, parseConfig, suggest } from "./fields.js";
+import { findConfigFile, importConfigFile, type EvaluatedConfig } from "./import-file.js";
 import { envFileError } from "./load-env.js";
 import { balancerOf } from "./platforms/fleet.js";
 import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
 import { serviceConfig, sshSchema } from "./service.js";
-import type { Remainder } from "./set-aside.js";
+import { setAside, type Remainder } from "./set-aside.js";
 import { resolveState } from "./state.js";
 
 type CheckedConfig = ReturnType<typeof configSchema.parse> & Pick<Remainder, "unsetSecrets" | "unsetChecks">;
@@ -103,10 +104,10 @@ function resolveService(
 
 /** The whole file, checked, less what needs a secret that is unset. */
 async function readConfig(file: string, given: string | undefined, skippedLines?: string[]): Promise<CheckedConfig> {
-  const { exported: written, calls } = await importConfigFile(file, skippedLines);
-  const { exported, asWritten } = withDefaults(written);
+  const evaluated = await importConfigFile(file, skippedLines);
+  const { exported, asWritten } = withDefaults(evaluated.exported);
   try {
-    const config = await checkConfig(exported, calls, given);
+    const config = checkConfig({ ...evaluated, exported }, given);
     return { ...config, unsetSecrets: config.unsetSecrets.map((one) => ({ ...one, where: asWritten(one.where) })) };
   } catch (error) {
     if (error instanceof CutoverError) throw invalid(error.code, asWritten(error.message), error.hint ?? undefined);
@@ -122,24 +123,21 @@ export async function listEnvironments(options: Pick<OpenOptions, "config" | "cw
   return names.length > 0 ? names : Object.keys(parseConfig(configSchema, exported).environments);
 }
 
-async function checkConfig(
-  exported: Record<string, unknown>,
-  calls: number[],
-  given: string | undefined,
-): Promise<CheckedConfig> {
+function checkConfig(evaluated: EvaluatedConfig, given: string | undefined): CheckedConfig {
+  const { exported, calls, skippedVariables } = evaluated;
   const { environments } = exported;
   // Hooks and programs inherit the variables.
   maskCredentialsIn({ exported, env: { ...process.env } });
   // A module that Node has cached may hold a placeholder from an earlier evaluation.
-  if (!hasGivenPlaceholders() || typeof environments !== "object" || environments === null)
+  const isWhole = calls.size + skippedVariables.size === 0 && unsetIn(exported).length === 0;
+  if (isWhole || !isFields(environments))
     return { ...parseConfig(configSchema, exported), unsetSecrets: [], unsetChecks: new Map() };
-  const { setAside } = await import("./set-aside.js");
-  const [chosen] = chooseEnvironment({ ...environments }, given);
-  const { config, untraced, ...unset } = setAside(exported, chosen, calls);
+  const [chosen] = chooseEnvironment(environments, given);
+  const { config, inNoKey, ...unset } = setAside(evaluated, chosen);
   try {
     return { ...parseConfig(configSchema, config), ...unset };
   } catch (error) {
-    throw untraced.length > 0 ? perhapsFromUnset(messageOf(error), untraced) : error;
+    throw inNoKey.length > 0 ? perhapsFromUnset(messageOf(error), inNoKey) : error;
   }
 }
 

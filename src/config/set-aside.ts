@@ -1,34 +1,60 @@
 // Takes out of an evaluated config all that needs an unset secret, and says what each was needed for.
+//
+// A key that holds one is replaced by a function that throws, or left out. Hooks, checks and lookups act by themselves, so
+// they are also taken out if they may have kept one as text. Inputs and Pulumi programs stay, since cutover searches what
+// they produce before it sends that anywhere.
+import type * as z from "zod";
 import type { SecretUse, UnsetSecret } from "../contracts/config.js";
-import { siteOf, unsetSecretError } from "../system/unset-secrets.js";
+import { placeholderOf, unsetIn, unsetValues, type Unset } from "../system/placeholders.js";
+import { unsetSecretError } from "../system/unset-secrets.js";
 import { isFields, type Fields } from "./fields.js";
+import type { EvaluatedConfig } from "./import-file.js";
+import { unsetInFunctions, type InFunctions } from "./in-functions.js";
 import { PLATFORM_KEYS } from "./schema.js";
-import { placeholdersWithin } from "./trace.js";
+import { serviceKeys } from "./service.js";
 
 export interface Remainder {
   /** Still to be checked against the schema. */
   config: Fields;
   unsetSecrets: UnsetSecret[];
-  /** By the index of each check that cannot be run, the key that it lacks. */
+  /** By its index, each check that a release must not be failed for, and the secret that it lacks. */
   unsetChecks: Map<number, string>;
-  /** Where the secrets are that no key was found to hold. */
-  untraced: string[];
+  /** Where the calls of `secret()` are that no key holds. */
+  inNoKey: string[];
 }
 
-/** The options of a custom platform that only a build needs. Going back depends on the others. */
-const CUSTOM_BUILD = ["inputs", "release"];
+/** A custom platform works without these, and a rebuild would stop at one that throws. */
+const OPTIONAL_LOOKUPS = ["locate", "logs", "findMachines", "removeMachine"];
 const PROGRAM_KEYS = ["program", "release", "address"];
 /** What replaces an unset secret in those keys of a check that cannot be left out. */
 const BLANK_CHECK: Fields = { path: "/", version: "body", command: ["false"] };
 
+const isUnsetValue = (value: unknown): boolean => isFields(value) && unsetValues.has(value);
+
 /** What has the wrong shape is left for the schema to complain of, here and in `mapItems`. */
 function mapFields(fields: unknown, change: (value: unknown, name: string) => unknown): unknown {
-  if (!isFields(fields)) return fields;
+  if (!isFields(fields) || isUnsetValue(fields)) return fields;
   return Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, change(value, name)]));
 }
 
 function mapItems(list: unknown, change: (item: unknown, index: number) => unknown): unknown {
   return Array.isArray(list) ? list.map(change) : list;
+}
+
+/** Each unset secret in a value, as the innermost key that holds it and the site of its call. */
+function placesIn(value: unknown, key: string, ancestors: unknown[] = []): string[] {
+  if (ancestors.includes(value)) return [];
+  const hasParts = typeof value === "object" && value !== null && !isUnsetValue(value);
+  if (!hasParts || unsetIn(Object.keys(value)).length > 0) return unsetIn(value).map(({ site }) => `${key} at ${site}`);
+  return Object.entries(value).flatMap(([name, part]) =>
+    placesIn(part, Array.isArray(value) ? `${key}[${name}]` : `${key}.${name}`, [...ancestors, value]),
+  );
+}
+
+/** Whether it is a function, or a long form such as `{ run, timeout }`. */
+function hasFunction(value: unknown): boolean {
+  const parts = isFields(value) && !isUnsetValue(value) ? Object.values(value) : [value];
+  return parts.flat().some((part) => typeof part === "function");
 }
 
 function refusing(where: string): () => never {
@@ -39,181 +65,181 @@ function refusing(where: string): () => never {
 
 /** A project keeps its folder and its outputs, which a destroy and a hook need. */
 function refusingInPlaceOf(value: unknown, name: string, where: string): unknown {
-  const isProject = PROGRAM_KEYS.includes(name) && isFields(value);
-  if (!isProject || placeholdersWithin({ ...value, config: null }).length > 0) return refusing(where);
+  const isProject = PROGRAM_KEYS.includes(name) && isFields(value) && !isUnsetValue(value);
+  if (!isProject || unsetIn({ ...value, config: null }).length > 0) return refusing(where);
   return { ...value, config: refusing(where) };
-}
-
-/** Each placeholder in a value, under the innermost key that holds it. */
-function keysHolding(value: unknown, key: string, ancestors: unknown[] = []): { call: number; where: string }[] {
-  if (ancestors.includes(value)) return [];
-  // Each part is searched on its own, so that one which leads into a library cannot use up the search for the others.
-  const isWritten =
-    Array.isArray(value) || (isFields(value) && Object.prototype.toString.call(value) === "[object Object]");
-  const inner = Object.entries(isWritten ? value : {})
-    .filter(([name]) => placeholdersWithin(name).length === 0)
-    .flatMap(([name, item]) =>
-      keysHolding(item, Array.isArray(value) ? `${key}[${name}]` : `${key}.${name}`, [...ancestors, value]),
-    );
-  const own = placeholdersWithin(value).filter((call) => !inner.some((found) => found.call === call));
-  return [...inner, ...own.map((call) => ({ call, where: `${key} at ${siteOf(call)}` }))];
-}
-
-class Needs {
-  readonly unsetSecrets: UnsetSecret[] = [];
-  readonly unsetChecks = new Map<number, string>();
-  readonly traced = new Set<number>();
-
-  /** Notes the unset secrets in a value, and returns where the first is. */
-  note(value: unknown, key: string, neededFor: SecretUse): string | undefined {
-    const found = keysHolding(value, key);
-    for (const { call, where } of found) {
-      this.traced.add(call);
-      this.unsetSecrets.push({ where, neededFor });
-    }
-    return found[0]?.where;
-  }
-
-  /** Notes the unset secrets that only this other environment needs. True if it holds any unset secret. */
-  noteOther(environment: unknown, key: string): boolean {
-    const asWritten = mapFields(environment, (value, name) =>
-      name === "platform" && isFields(value) ? value.options : value,
-    );
-    const found = keysHolding(asWritten, key);
-    for (const { call, where } of found) {
-      if (!this.traced.has(call)) this.unsetSecrets.push({ where, neededFor: "nothing" });
-      this.traced.add(call);
-    }
-    return found.length > 0;
-  }
-
-  /** For a key that takes a function: if its value needs an unset secret, it becomes a function that throws. */
-  replaceByRefusal(value: unknown, key: string, neededFor: SecretUse): unknown {
-    const where = this.note(value, key, neededFor);
-    return where === undefined ? value : refusingInPlaceOf(value, key.split(".").at(-1) ?? "", where);
-  }
 }
 
 /** For a value that every command needs: throws if it holds an unset secret. */
 function required(value: unknown, key: string): unknown {
-  const found = keysHolding(value, key);
-  if (found.length > 0) throw unsetSecretError(...found.map(({ where }) => where));
+  const places = placesIn(value, key);
+  if (places.length > 0) throw unsetSecretError(...places);
   return value;
 }
 
-function withoutPlaceholders(check: unknown, where: string): unknown {
+function takesFunction(schema: z.ZodType | undefined, name: string): boolean {
+  const issues = schema?.safeParse({ [name]: refusing(name) }).error?.issues ?? [];
+  return !issues.some((issue) => issue.code === "unrecognized_keys" || issue.path[0] === name);
+}
+
+function blankCheck(check: unknown, where: string): unknown {
   if (typeof check === "function") return Object.defineProperty(refusing(where), "name", { value: check.name });
   return mapFields(check, (value, name) => {
-    if (placeholdersWithin(value).length === 0) return value;
-    if (name === "run") return refusing(where);
+    if (name === "run") return blankCheck(value, where);
+    if (unsetIn(value).length === 0) return value;
     // The check is named after its path, less the query.
     const path = name === "path" && typeof value === "string" ? value.replace(/\?.*/s, "") : null;
-    return path !== null && placeholdersWithin(path).length === 0 ? path : BLANK_CHECK[name];
+    return path !== null && unsetIn(path).length === 0 ? path : BLANK_CHECK[name];
   });
 }
 
-/** Passes each of a platform's options through `change`, telling it whether a function may stand there. */
-function mapOptions(
-  platform: unknown,
-  change: (value: unknown, name: string, takesFunction: boolean) => unknown,
-): unknown {
-  if (!isFields(platform)) return platform;
-  const schema = Object.entries(PLATFORM_KEYS).find(([kind]) => kind === platform.kind)?.[1];
-  const options = mapFields(platform.options, (value, name) => {
-    const issues = schema?.safeParse({ [name]: refusing(name) }).error?.issues ?? [];
-    const isRefused = issues.some((issue) => issue.code === "unrecognized_keys" || issue.path[0] === name);
-    return change(value, name, !isRefused);
-  });
-  return { ...platform, options };
+/** Goes through the keys of the environment that the command is for. */
+class Needs {
+  readonly unsetSecrets: UnsetSecret[] = [];
+  readonly unsetChecks = new Map<number, string>();
+
+  /** `hashed` may have gone into anything that is built, in a form that no search would find. */
+  constructor(
+    private readonly inFunctions: InFunctions,
+    private readonly hashed: Unset | undefined,
+  ) {}
+
+  /** Notes the unset secrets in a value, and returns where the first is. */
+  note(value: unknown, key: string, neededFor: SecretUse): string | undefined {
+    const places = placesIn(value, key);
+    for (const where of places) this.unsetSecrets.push({ where, neededFor });
+    return places[0];
+  }
+
+  /** Like `note`, for a key whose function acts by itself. */
+  private noteActing(value: unknown, key: string, neededFor: SecretUse): string | undefined {
+    const { asText } = this.inFunctions;
+    const found = this.note(value, key, neededFor);
+    if (found !== undefined || !asText || !hasFunction(value)) return found;
+    const where = `${key} may use text that was made outside it, and that text at ${asText.site}`;
+    this.unsetSecrets.push({ where, neededFor });
+    return where;
+  }
+
+  private acting(value: unknown, key: string, neededFor: SecretUse): unknown {
+    const where = this.noteActing(value, key, neededFor);
+    return where === undefined ? value : refusing(where);
+  }
+
+  private optional(value: unknown, key: string): unknown {
+    return this.noteActing(value, key, "build") === undefined ? value : undefined;
+  }
+
+  private input(value: unknown, key: string, name: string): unknown {
+    // Going back needs a custom platform's address program, so it is not refused on suspicion.
+    const suspicion = this.hashed && name !== "address" ? `The config at ${this.hashed.site}` : undefined;
+    const where = this.note(value, key, "build") ?? suspicion;
+    return where === undefined ? value : refusingInPlaceOf(value, name, where);
+  }
+
+  private check(check: unknown, key: string, index: number): unknown {
+    const where = this.noteActing(check, key, "checks");
+    // A function would throw at a secret that it has kept, and going back would take that for a sick release.
+    const { any } = this.inFunctions;
+    const lacks = where ?? (any && hasFunction(check) ? `${key} at ${any.site}` : undefined);
+    if (lacks !== undefined) this.unsetChecks.set(index, lacks);
+    return where === undefined ? check : blankCheck(check, where);
+  }
+
+  private platform(platform: unknown, key: string): unknown {
+    if (!isFields(platform) || isUnsetValue(platform)) return platform;
+    const schema = Object.entries(PLATFORM_KEYS).find(([kind]) => kind === platform.kind)?.[1];
+    const options = mapFields(platform.options, (value, name) => {
+      const optionKey = `${key}.${name}`;
+      // While `holder` throws, going back goes by the checks, and no machine is destroyed.
+      if (name === "holder") return this.acting(value, optionKey, "build");
+      if (OPTIONAL_LOOKUPS.includes(name)) return this.optional(value, optionKey);
+      return takesFunction(schema, name) ? this.input(value, optionKey, name) : required(value, optionKey);
+    });
+    return { ...platform, options };
+  }
+
+  private stack(stack: unknown, prefix: string): unknown {
+    return mapFields(stack, (value, name) => {
+      const key = `${prefix}.${name}`;
+      if (name === "program") return this.input(value, key, name);
+      // Only a rollback gets as far as a gate with a secret unset. It goes by the machine's own checks.
+      if (name === "ready") return this.optional(value, key);
+      if (name !== "passphrase" && name !== "backend") return required(value, key);
+      // The engine refuses to read a stack with a placeholder.
+      const [unset] = unsetIn(value);
+      this.note(value, key, "build");
+      return unset ? placeholderOf(unset) : value;
+    });
+  }
+
+  private notification(entry: unknown, prefix: string): unknown {
+    return mapFields(entry, (value, name) => {
+      if (name !== "webhook") return required(value, `${prefix}.${name}`);
+      return this.note(value, `${prefix}.${name}`, "nothing") === undefined ? value : undefined;
+    });
+  }
+
+  private service(service: unknown, key: string): unknown {
+    return mapFields(service, (value, name) => {
+      if (!takesFunction(serviceKeys, name)) return required(value, `${key}.${name}`);
+      const where = this.note(value, `${key}.${name}`, "build");
+      return where === undefined ? value : refusing(where);
+    });
+  }
+
+  environment(environment: unknown, prefix: string): unknown {
+    return mapFields(environment, (value, name) => {
+      const key = `${prefix}.${name}`;
+      switch (name) {
+        case "checks":
+          return mapItems(value, (check, index) => this.check(check, `${key}[${index}]`, index));
+        case "hooks":
+          return mapFields(value, (hook, hookName) => this.acting(hook, `${key}.${hookName}`, "hooks"));
+        case "analysis":
+          // Only what goes forward is analysed, and a deploy that lacks a secret for a build is refused.
+          return mapItems(value, (query, index) => this.acting(query, `${key}[${index}]`, "build"));
+        case "notify":
+          return mapItems(value, (entry, index) => this.notification(entry, `${key}[${index}]`));
+        case "platform":
+          return this.platform(value, key);
+        case "service":
+          return this.service(value, key);
+        case "stacks":
+          return mapItems(value, (stack, index) => this.stack(stack, `${key}[${index}]`));
+        default:
+          return required(value, key);
+      }
+    });
+  }
 }
 
-function setAsideIn(environment: unknown, prefix: string, needs: Needs): unknown {
-  return mapFields(environment, (value, name) => {
-    const key = `${prefix}.${name}`;
-    switch (name) {
-      case "checks":
-        return mapItems(value, (check, index) => {
-          const where = needs.note(check, `${key}[${index}]`, "checks");
-          if (where === undefined) return check;
-          needs.unsetChecks.set(index, where);
-          return withoutPlaceholders(check, where);
-        });
-      case "hooks":
-        return mapFields(value, (hook, hookName) => needs.replaceByRefusal(hook, `${key}.${hookName}`, "hooks"));
-      case "analysis":
-        // Only what goes forward is analysed, and a deploy that lacks a secret for a build is refused.
-        return mapItems(value, (query, index) => needs.replaceByRefusal(query, `${key}[${index}]`, "build"));
-      case "notify":
-        return mapItems(value, (entry, index) =>
-          mapFields(entry, (field, fieldName) => {
-            const fieldKey = `${key}[${index}].${fieldName}`;
-            if (fieldName !== "webhook") return required(field, fieldKey);
-            return needs.note(field, fieldKey, "nothing") === undefined ? field : undefined;
-          }),
-        );
-      case "platform":
-        return mapOptions(value, (option, optionName, takesFunction) =>
-          takesFunction
-            ? needs.replaceByRefusal(option, `${key}.${optionName}`, "build")
-            : required(option, `${key}.${optionName}`),
-        );
-      case "service":
-        return mapFields(value, (field, fieldName) =>
-          ["domain", "acme", "stopTimeout"].includes(fieldName)
-            ? required(field, `${key}.${fieldName}`)
-            : needs.replaceByRefusal(field, `${key}.${fieldName}`, "build"),
-        );
-      case "stacks":
-        return mapItems(value, (stack, index) =>
-          mapFields(stack, (field, fieldName) => {
-            const fieldKey = `${key}[${index}].${fieldName}`;
-            if (["program", "ready"].includes(fieldName)) return needs.replaceByRefusal(field, fieldKey, "build");
-            if (!["passphrase", "backend"].includes(fieldName)) return required(field, fieldKey);
-            // These stay, and the engine refuses to read a stack with them.
-            needs.note(field, fieldKey, "build");
-            return field;
-          }),
-        );
-      default:
-        return required(value, key);
-    }
-  });
-}
-
-/** A secret that left no trace, as in a hash, may have gone into anything that is built. */
-function withNothingToBuild(environment: unknown, where: string): unknown {
-  return mapFields(environment, (value, name) => {
-    if (name === "stacks")
-      return mapItems(value, (stack) =>
-        mapFields(stack, (field, key) => (key === "program" ? refusingInPlaceOf(field, key, where) : field)),
-      );
-    if (name !== "platform") return value;
-    const isCustom = isFields(value) && value.kind === "custom";
-    return mapOptions(value, (option, key, takesFunction) =>
-      takesFunction && (!isCustom || CUSTOM_BUILD.includes(key)) ? refusingInPlaceOf(option, key, where) : option,
-    );
-  });
-}
-
-/** `calls` are the calls of `secret` that got a placeholder. Throws if one is needed by every command. */
-export function setAside(config: Fields, chosen: string, calls: number[]): Remainder {
-  const { environments, ...top } = config;
+/** Throws if an unset secret is needed by every command. */
+export function setAside(evaluated: EvaluatedConfig, chosen: string): Remainder {
+  const { environments, ...top } = evaluated.exported;
+  const { [chosen]: own, ...others } = environments as Fields;
   mapFields(top, required);
-  const needs = new Needs();
-  const { [chosen]: given, ...others } = environments as Fields;
-  const environment = setAsideIn(given, `environments.${chosen}`, needs);
-  // A placeholder may be what the schema would object to, so an environment that may hold one goes unchecked.
-  const whole = Object.entries(others).filter(([name, other]) => !needs.noteOther(other, `environments.${name}`));
-  const untraced = calls.filter((call) => !needs.traced.has(call)).map((call) => `The config at ${siteOf(call)}`);
-  const [first] = untraced;
-  const checked =
-    first === undefined
-      ? { ...Object.fromEntries(whole), [chosen]: environment }
-      : { [chosen]: withNothingToBuild(environment, first) };
+  const inFunctions = unsetInFunctions(evaluated);
+  const needs = new Needs(inFunctions, evaluated.needsText ? inFunctions.inNoKey[0] : undefined);
+  const checked: Fields = { [chosen]: needs.environment(own, `environments.${chosen}`) };
+
+  for (const [name, other] of Object.entries(others)) {
+    const asWritten = mapFields(other, (value, key) => (key === "platform" && isFields(value) ? value.options : value));
+    const isWhole = needs.note(asWritten, `environments.${name}`, "nothing") === undefined;
+    // A placeholder may be what the schema would object to, so an environment that may hold one goes unchecked.
+    if (isWhole && inFunctions.inNoKey.length === 0) checked[name] = other;
+  }
+
+  // Text may have been hashed into any input. A secret that is still an object throws where it is used, so a deploy can
+  // go ahead if the function that has it may be another environment's.
+  const inNoKey = inFunctions.inNoKey.map(({ site, textSites }): UnsetSecret => {
+    const mayBeAnothers = textSites.length === 0 && Object.keys(others).length > 0;
+    return { where: `The config at ${site}`, neededFor: mayBeAnothers ? "nothing" : "build" };
+  });
   return {
     config: { ...top, environments: checked },
-    unsetSecrets: [...needs.unsetSecrets, ...untraced.map((where) => ({ where, neededFor: "build" as const }))],
+    unsetSecrets: [...needs.unsetSecrets, ...inNoKey],
     unsetChecks: needs.unsetChecks,
-    untraced,
+    inNoKey: inNoKey.map(({ where }) => where),
   };
 }

@@ -1,21 +1,21 @@
 import { invalid } from "../contracts/errors.js";
 import type { Span } from "./decoded-text.js";
 import { OutputFinder } from "./output-finder.js";
+import { currentEvaluation, unsetIn } from "./placeholders.js";
 import { literalSpellings, SecretFinder, type Match } from "./secret-finder.js";
 import { StringIndex } from "./string-index.js";
-import { ABOUT_ENV_FILES, newPlaceholder, placeholdersIn } from "./unset-secrets.js";
+import { ABOUT_ENV_FILES } from "./unset-secrets.js";
+import { newUnsetValue } from "./unset-value.js";
 
 const MASK = "[secret]";
 
 interface Registry {
   values: Set<string>;
-  /** Not read here. A copy of an earlier release, which a config file may import, fails without it. */
-  spellings: string[];
 }
 
 // On the global object, because a config file may import another copy of this module than the one that prints.
 const REGISTRY = Symbol.for("cutover.secrets");
-const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= { values: new Set(), spellings: [] });
+const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= { values: new Set() });
 
 export function registerSecret(value: string): void {
   if (value.trim() !== "") registry.values.add(value);
@@ -27,16 +27,16 @@ export function registerSecret(value: string): void {
  */
 export function secret(value: string | undefined): string {
   if (typeof value !== "string" || value.trim() === "") {
-    const placeholder = newPlaceholder(secret);
-    if (placeholder !== null) return placeholder;
+    const evaluation = currentEvaluation();
+    if (evaluation) return newUnsetValue(evaluation, secret);
     throw invalid(
       "empty-secret",
       "secret() was given an empty value.",
       `Set the environment variable that it reads. ${ABOUT_ENV_FILES}`,
     );
   }
-  // A placeholder is not registered, or it would seem to be needed by every function in the config that calls `secret`.
-  if (placeholdersIn(value).length === 0) registerSecret(value);
+  // A placeholder must not be masked, or the guards would no longer find it.
+  if (unsetIn(value).length === 0) registerSecret(value);
   return value;
 }
 

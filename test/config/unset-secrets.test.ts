@@ -58,37 +58,72 @@ test.each([
   `Buffer.from(${UNSET}).toString("hex")`,
   `encodeURIComponent(${UNSET}).toUpperCase()`,
   `secret("Bearer " + ${UNSET})`,
-])("it is traced through %s", async (text) => {
+])("it is found in %s", async (text) => {
   const config = await load(withCheck({ headers: { authorization: code(text) } }));
   expect(needs(config)).toEqual(["checks: test.checks[2].headers.authorization"]);
 });
 
+const KEYS = `import { secret } from "cutover"; export const token = ${UNSET}, login = "Bearer " + ${UNSET};`;
+const SEND = `const send = (text) => fetch(process.env.SERVER, { method: "POST", body: text });`;
+
 test.each([
-  [`const token = ${UNSET};`, "() => token.trim()"],
-  [`const all = { a: ${UNSET} };`, "() => ({ ...all })"],
-  [`const token = ${UNSET}; function send() { return [...token]; }`, "() => send()"],
-  [`const make = (token) => () => token;`, `make(${UNSET})`],
-  [`const client = { token: ${UNSET}, send() { return this.token; } };`, "() => client.send()"],
-  [`const url = new URL("http://db/?key=" + ${UNSET});`, "() => url.href"],
-  ['import { token } from "./keys.js";', "() => token"],
-])("it is traced into a function: %s %s", async (preamble, hook) => {
-  const files = { "keys.ts": `import { secret } from "cutover"; export const token = ${UNSET}, other = "set";` };
-  const config = await load({ preamble, files, environment: { hooks: { migrate: code(hook) } } });
-  expect(needs(config)).toEqual(["hooks: test.hooks.migrate"]);
+  [`const token = ${UNSET};`, "() => send(token)"],
+  [`const token = ${UNSET};`, "() => send(token.trim())"],
+  [`const all = { a: ${UNSET} };`, "() => send(JSON.stringify({ ...all }))"],
+  [`const make = (token) => () => send(btoa(token));`, `make(${UNSET})`],
+  [`const make = (login) => () => send(login);`, `make("Bearer " + ${UNSET})`],
+  [`class Box { #text = ${UNSET}; send() { return send(this.#text); } } const box = new Box();`, "() => box.send()"],
+  [`const url = new URL("http://db/?key=" + ${UNSET});`, "() => send(url.href)"],
+  [`const login = btoa("me:" + ${UNSET});`, "{ run: () => send(login) }"],
+  [`const digest = ${HASHED};`, "() => send(digest)"],
+  ['import { token } from "./keys.js";', "() => send(token)"],
+  ['import { login } from "./keys.js";', "() => send(login)"],
+])("a hook that has kept one sends nothing, and a deploy is refused: %s %s", async (preamble, hook) => {
+  const server = await serve((_request, response) => response.end());
+  const config = await load({
+    preamble: `${SEND} ${preamble}`,
+    files: { "keys.ts": KEYS },
+    environment: { hooks: { migrate: code(hook) } },
+  });
+  process.env.SERVER = server.url;
+
+  await expect(async () => config.hooks.migrate.run()).rejects.toMatchObject(REFUSAL);
+  expect(server.requests).toEqual([]);
+  expect(() => assertSecretsSet(config, "build", "hooks")).toThrow(expect.objectContaining(REFUSAL));
 });
 
-test("a function that does not use it is left alone, and one that does only throws", async () => {
+test("text in a variable is kept from functions, even where a key holds it too", async () => {
   const config = await load({
-    preamble: `const keys = { unset: secret("Bearer " + ${UNSET}), set: "yes" };`,
+    preamble: `const login = "Bearer " + ${UNSET};`,
     environment: {
-      checks: [...CHECKS, code("function queue() { return keys.unset; }")],
-      hooks: { migrate: code('() => [keys.set, typeof secret, { unset: 1 }.unset].join(" ")') },
+      checks: [...CHECKS, code("function queue() { return login; }")],
+      notify: [{ webhook: code('"http://localhost/" + login') }],
+      hooks: { migrate: code("() => login"), onFailure: ["true"] },
     },
   });
-  expect(needs(config)).toEqual(["checks: test.checks[2]"]);
-  expect(config.hooks.migrate.run()).toBe("yes function 1");
+  expect(config.hooks.migrate.run).toThrow(/hooks\.migrate may use text .*ts:2 .*empty value/);
+  expect(config.hooks.onFailure.run).toEqual(["true"]);
   expect(config.checks[2]).toMatchObject({ name: "queue", unset: expect.stringContaining("checks[2]") });
   expect(config.checks[2].run).toThrow(/empty value/);
+});
+
+test.each([
+  ["in a variable", `const token = ${UNSET};`, "() => ({ KEY: token })"],
+  ["joined in a key", `const token = ${UNSET};`, '{ KEY: "Bearer " + token }'],
+  ["written into a key", "", `{ KEY: "Bearer " + ${UNSET} }`],
+])("a hook that does not use one still runs: %s", async (_title, preamble, env) => {
+  const hooks = { onFailure: code('() => "ran"') };
+  const config = await load({ preamble, local: { env: code(env) }, environment: { hooks } });
+  expect(config.hooks.onFailure.run()).toBe("ran");
+  expect(() => assertSecretsSet(config, "checks", "hooks")).not.toThrow();
+});
+
+test.each([
+  [`const token = ${UNSET};`, "token", true],
+  ["", UNSET, false],
+])("no release is failed for a function check that may have kept one: %s", async (preamble, key, isLeftOut) => {
+  const config = await load({ preamble, local: { env: { KEY: code(key) } }, ...withCheck(code("() => true")) });
+  expect(config.checks[2].unset !== undefined).toBe(isLeftOut);
 });
 
 test("a hook that needs one fails without running", async () => {
@@ -103,17 +138,21 @@ test("a hook that needs one fails without running", async () => {
 
 test.each([
   [{ local: { env: { KEY: code(UNSET) } } }, "test.platform.env.KEY"],
-  [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
+  [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "The config"],
+  [{ preamble: `const key = "a" + ${UNSET};`, local: { env: code("() => ({ key })") } }, "The config"],
   [{ local: { env: { KEY: code(HASHED) } } }, "The config"],
-  [{ preamble: `process.env.INHERITED = ${UNSET};` }, "The config"],
 ])("no machine is built with %j", async (parts, key) => {
   const config = await load(parts);
   expect(needs(config)).toEqual([`build: ${key}`]);
   await expect(inputsOf(config)).rejects.toMatchObject(REFUSAL);
-  expect(process.env.INHERITED).toBeUndefined();
 });
 
-test("machine inputs refuse one that came by a way that cannot be traced", async () => {
+test("no process inherits one", async () => {
+  const config = await load({ preamble: `process.env.INHERITED = ${UNSET};` });
+  expect([needs(config), process.env.INHERITED]).toEqual([["build: The config"], undefined]);
+});
+
+test("machine inputs refuse one that a key holds too", async () => {
   const config = await load({
     preamble: `class Box { #text = ${UNSET}; open() { return this.#text; } } const box = new Box();`,
     local: { env: code("() => ({ KEY: box.open() })") },
@@ -126,8 +165,8 @@ test("machine inputs refuse one that came by a way that cannot be traced", async
 test.each([UNSET, HASHED])("with %s, a program cannot run, and a custom platform can still move", async (text) => {
   const config = await load({
     preamble: `const key = ${text};`,
-    platform: 'custom({ release: () => key, address: () => "moved" })',
-    environment: { stacks: [{ name: "db", scope: "shared", program: code("() => key") }] },
+    platform: 'custom({ release: () => key.trim(), address: () => "moved" })',
+    environment: { stacks: [{ name: "db", scope: "shared", program: code("() => key.trim()") }] },
   });
   expect(config.stacks[0].program).toThrow(/empty value/);
   expect(config.platform.options.release).toThrow(/empty value/);
@@ -165,20 +204,24 @@ test.each([
 
 test.each([
   [`endpoint: { protocol: ${UNSET} }`, "", "production.endpoint.protocol"],
-  [`platform: local({ port: 1, command: () => [key] })`, `const key = ${UNSET};`, "production.platform.command"],
+  [`platform: local({ port: 1, command: () => [key] })`, `const key = ${UNSET};`, "The config"],
+  [`hooks: { migrate: ["x", "--key=" + ${UNSET}] }`, "", "production.hooks.migrate[1]"],
 ])("another environment's is needed for nothing: %s", async (keys, preamble, key) => {
-  const config = await load(twoEnvironments(keys, preamble), { environment: "test" });
+  const config = await load(twoEnvironments(keys, preamble, 'hooks: { migrate: () => "ran" }'), {
+    environment: "test",
+  });
+  expect(config.hooks.migrate.run()).toBe("ran");
   expect(needs(config)).toEqual([`nothing: ${key}`]);
   expect(await inputsOf(config)).toMatchObject({ command: ["x"] });
 });
 
-test("one that another environment holds is still found in this one's function", async () => {
+test("one that another environment holds throws in this one's function", async () => {
   const parts = twoEnvironments(
     'hooks: { migrate: ["x", key] }',
     `const key = ${UNSET};`,
-    "hooks: { migrate: () => key }",
+    "hooks: { migrate: () => key.trim() }",
   );
-  expect(needs(await load(parts, { environment: "test" }))).toEqual(["hooks: test.hooks.migrate"]);
+  expect((await load(parts, { environment: "test" })).hooks.migrate.run).toThrow(expect.objectContaining(REFUSAL));
 });
 
 test.each([

@@ -44,9 +44,8 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
       );
     }
   }
-  const inputs = parseConfig(z.object(shape), values, path);
-  for (const [key, value] of Object.entries(inputs)) assertNoPlaceholder([...path, key].join("."), value);
-  return inputs;
+  for (const [key, value] of Object.entries(values)) assertNoPlaceholder([...path, key].join("."), value);
+  return parseConfig(z.object(shape), values, path);
 }
 
 const word = z.string().refine((given) => !given.includes("\0"), "must not contain a NUL character");

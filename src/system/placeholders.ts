@@ -1,0 +1,98 @@
+// While a config file is evaluated, a secret that has no value is given a placeholder, such as "cutoverunset0secret".
+// The rest of the config then still loads. This file hands placeholders out, and finds them again in data.
+import { AsyncLocalStorage } from "node:async_hooks";
+
+/** A secret that has no value. A site is a place in the user's code, as "file:line". */
+export interface Unset {
+  site: string;
+  /** Where the config made text of it, as by joining or encoding it. */
+  textSites: string[];
+}
+
+export interface Evaluation {
+  file: string;
+  /** Gets a sentence for each bad line of a .env file. Without this list, such a line stops the config. */
+  skippedLines?: string[] | undefined;
+  /** Gets the variables that those lines would have set. */
+  skippedVariables: Set<Unset>;
+  /** Gets the calls of `secret()` that had no value. */
+  calls: Set<Unset>;
+  /** Such a call returns the placeholder itself, and not the object of unset-value.ts. */
+  needsText: boolean;
+}
+
+interface Registry {
+  /** A placeholder has the index of its secret in this list. */
+  all: Unset[];
+  values: WeakMap<object, Unset>;
+  running: Set<Evaluation>;
+  current: AsyncLocalStorage<Evaluation>;
+}
+
+// On the global object, because a config file may import another copy of this module than the one that loads it.
+const REGISTRY = Symbol.for("cutover.placeholders");
+const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= {
+  all: [],
+  values: new WeakMap(),
+  running: new Set(),
+  current: new AsyncLocalStorage(),
+});
+
+/** The objects that `secret()` has returned in place of a value. */
+export const unsetValues = registry.values;
+
+/** Letters and digits only, which the encodings of URLs, JSON and shells leave as they are. */
+export const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
+
+export function placeholderOf(unset: Unset): string {
+  if (!registry.all.includes(unset)) registry.all.push(unset);
+  return `cutoverunset${registry.all.indexOf(unset)}secret`;
+}
+
+export async function duringEvaluation<T>(evaluation: Evaluation, evaluate: () => Promise<T>): Promise<T> {
+  registry.running.add(evaluation);
+  try {
+    return await registry.current.run(evaluation, evaluate);
+  } finally {
+    registry.running.delete(evaluation);
+    // Machines, hooks and Pulumi all inherit the environment.
+    for (const [name, value] of Object.entries(process.env)) {
+      if (unsetIn(value).length > 0) Reflect.deleteProperty(process.env, name);
+    }
+    // An enabled AsyncLocalStorage slows every promise in the process.
+    if (registry.running.size === 0) registry.current.disable();
+  }
+}
+
+/** Null unless a config file is being evaluated. */
+export function currentEvaluation(): Evaluation | null {
+  const evaluation = registry.current.getStore();
+  return evaluation && registry.running.has(evaluation) ? evaluation : null;
+}
+
+/** Finds a placeholder as it is, in hex, or in base64 at any alignment and line width. */
+function unsetInText(text: string): Unset[] {
+  const decoded = (digits: string, encoding: BufferEncoding, alignments: number[]): string[] =>
+    alignments.map((offset) => Buffer.from(digits.slice(offset), encoding).toString("latin1"));
+  const readings = [
+    text,
+    ...decoded(text.replace(/\\n|[^\w+/-]/g, ""), "base64", [0, 1, 2, 3]),
+    ...decoded(text.replace(/[^\da-f]/gi, ""), "hex", [0, 1]),
+  ];
+  return [...readings.join("\n").matchAll(PLACEHOLDER)].flatMap(([, index]) => registry.all[Number(index)] ?? []);
+}
+
+/** The unset secrets in a text, or in the keys and values of lists and objects. It does not look into functions. */
+export function unsetIn(data: unknown): Unset[] {
+  if (registry.all.length === 0) return [];
+  const found: Unset[] = [];
+  const parts = new Set([data]);
+  for (const part of parts) {
+    if (typeof part === "string") found.push(...unsetInText(part));
+    if (typeof part !== "object" || part === null) continue;
+    const unset = unsetValues.get(part);
+    if (unset) found.push(unset);
+    else for (const inner of Object.entries(part).flat()) parts.add(inner);
+  }
+  return [...new Set(found)];
+}
