@@ -5,8 +5,9 @@ import { expectExit, useSite } from "./site.js";
 
 /** Releases of two droplets. The holder lookup adds an empty query, by which a fault tells it from the provider's calls. */
 const preamble = `
+const login = "Bearer " + secret(process.env.LOOKUP_TOKEN);
 async function ask(path, signal) {
-  const headers = { authorization: "Bearer " + process.env.DIGITALOCEAN_TOKEN };
+  const headers = { authorization: "Bearer " + process.env.DIGITALOCEAN_TOKEN, "x-login": login };
   const reply = await fetch(process.env.DIGITALOCEAN_API_URL + path, { headers, signal });
   if (!reply.ok && reply.status !== 404) throw new Error("status " + reply.status);
   return reply.json();
@@ -37,7 +38,7 @@ const pair = custom({
 });`;
 
 describeDigitalOcean("going back on a custom platform", () => {
-  const test = useSite(() => ({ config: { preamble, platform: "pair" } }));
+  const test = useSite(() => ({ config: { preamble, platform: "pair" }, env: { LOOKUP_TOKEN: "the-lookups-token" } }));
 
   test("a holder lookup that throws after the move, and again as green fails, does not leave green serving", async (site) => {
     const before = site.ids();
@@ -55,6 +56,19 @@ describeDigitalOcean("going back on a custom platform", () => {
     site.api.heal();
     await site.expectSettledOn(blue);
     expect([faults[0].hits > 0, site.ids()]).toEqual([true, before]);
+  });
+
+  test.matrix("a rebuild calls no lookup that may have kept an unset secret, and still goes back", async (site) => {
+    const { version } = site.holder();
+    await site.deploy();
+    const lookups = site.api.inject(/\?&$/, PAGES.unavailable, Infinity);
+
+    await site.project.expectOutcome("restored", ["rollback"], { env: { LOOKUP_TOKEN: undefined } });
+
+    expect([site.holder().version, lookups.hits]).toEqual([version, 0]);
+    site.api.heal();
+    await site.project.expectOutcome("ok", ["prune"]);
+    await site.expectSettledOn(site.holder());
   });
 
   test.matrix("blue is gone back to although its machine without the address has died", async (site) => {
