@@ -11,7 +11,7 @@ import {
 } from "../rollout/index.js";
 import { greenOf, isGoingBack, label, ownsAnything, pauseOf, withRole } from "../rollout/model/queries.js";
 import { reportOpenRun } from "../rollout/model/reports.js";
-import { addressTrouble, isAllOn, type Routing } from "../rollout/model/routing.js";
+import { addressTrouble, machinesOutsideBalancer, type Routing } from "../rollout/model/routing.js";
 import { idleWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
 import { conclusionOf, type CommandContext } from "./command.js";
@@ -41,10 +41,8 @@ export async function lockFields(context: CommandContext): Promise<LockFields> {
   };
 }
 
-/** Where the balancer weighs by machine, a release reads as 100% however few of its machines are in it. */
 function warnOfIdleMachines({ world }: CommandContext, routing: Routing, live: Release | undefined): void {
-  if (world.router.can.weights !== "machines" || routing.kind !== "known" || !isAllOn(routing, live?.id)) return;
-  const idle = live?.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id)) ?? [];
+  const idle = live ? machinesOutsideBalancer(world.router, routing, live) : [];
   if (idle.length > 0)
     world.emit({
       type: "warning",

@@ -2,6 +2,7 @@
 import { attention, type CutoverError } from "../../contracts/errors.js";
 import { deathsAmong } from "../machines/locate.js";
 import { label, nameOf } from "../model/queries.js";
+import { machinesOutsideBalancer } from "../model/routing.js";
 import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import { pointsAtAddress } from "../service/certificates.js";
@@ -22,14 +23,10 @@ async function failingMachine(reader: Reader, live: Release): Promise<string | u
     : undefined;
 }
 
-/**
- * Reports machines that are missing from the balancer. Where it weighs by machine, a release reads as 100% however few
- * of its machines are in it.
- */
-async function machinesOutsideBalancer(reader: Reader, live: Release): Promise<string | undefined> {
-  const routing = reader.world.router.can.weights === "machines" ? await readRouting(reader) : null;
-  if (routing?.kind !== "known" || routing.split[live.id] !== 100) return undefined;
-  const idle = live.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id));
+async function idleMachines(reader: Reader, live: Release): Promise<string | undefined> {
+  const { router } = reader.world;
+  const idle =
+    router.can.weights === "machines" ? machinesOutsideBalancer(router, await readRouting(reader), live) : [];
   return idle.length > 0 ? `the balancer does not have ${idle.join(", ")}` : undefined;
 }
 
@@ -39,7 +36,7 @@ async function machinesOutsideBalancer(reader: Reader, live: Release): Promise<s
 export async function fleetTrouble(reader: Reader, live: Release): Promise<CutoverError | null> {
   if (!isBalancer(reader.world.router) || live.adopted || live.machines.length < 2) return null;
   const death = (await deathsAmong(reader, live.machines)).find((cause) => cause !== null);
-  const fault = death ?? (await failingMachine(reader, live)) ?? (await machinesOutsideBalancer(reader, live));
+  const fault = death ?? (await failingMachine(reader, live)) ?? (await idleMachines(reader, live));
   if (!fault) return null;
   const hint = `Replace the fleet with \`cutover deploy ${nameOf(live)}\`.`;
   return attention(death ? "machine-died" : "machine-failing", `${label(live)} serves, but ${fault}.`, hint);

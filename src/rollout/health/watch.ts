@@ -40,8 +40,8 @@ interface WatchArgs {
 type Watched =
   /** Green has passed its checks to the end, or until a failing `analysis` ended the watch early. */
   | ({ kind: "judged" } & Judgement)
-  /** A late move, or a person, has changed the weights. */
-  | { kind: "reweighed" };
+  /** The watch has ended early, because a late move or a person has changed the weights. */
+  | { kind: "no-verdict" };
 
 export const watchStep = defineStep<WatchArgs, Watched>({
   name: "watch",
@@ -50,7 +50,7 @@ export const watchStep = defineStep<WatchArgs, Watched>({
       watchFor(context, args, progress),
     ),
   respond(found, { release, lengthMs }, known) {
-    if (found.kind === "reweighed") return [];
+    if (found.kind === "no-verdict") return [];
     const done = remember(WATCHED, release.id);
     if (!found.analysis) return [done];
     const share = { weight: 100, forMs: lengthMs };
@@ -79,7 +79,7 @@ export const watchShareStep = defineStep<
   },
   respond(found, { release, share }, known) {
     if (found.kind === "blue-lost") return skipSteps(found.reason);
-    if (found.kind === "reweighed") return [];
+    if (found.kind === "no-verdict") return [];
     return [remember(SHARE_PASSED, release.id), ...(share ? afterJudgement(known, release, share, found) : [])];
   },
   describe({ release, share }, { state }) {
@@ -88,10 +88,9 @@ export const watchShareStep = defineStep<
     const at = `at ${actual}%${weight === actual ? "" : `, the nearest share of machines to ${weight}%`}`;
     return forMs === null ? `Pause ${at}, until \`cutover promote\`` : `Watch it for ${formatDuration(forMs)} ${at}`;
   },
-  // A forecast goes on past a pause, as `promote` would. The predicted record does that, and "reweighed" is used
-  // because it leads to no reaction.
+  // A forecast goes on past a pause, as `promote` would.  The predicted record takes the place of a verdict.
   predict: ({ share }) => ({
-    found: { kind: "reweighed" },
+    found: { kind: "no-verdict" },
     records: [share ? { type: "judged", passed: share.weight } : { type: "promoted", full: false }],
   }),
 });
@@ -211,6 +210,6 @@ async function untilReweighed(context: StepContext, signal: AbortSignal): Promis
     await world.clock.sleep(Math.max(world.config.intervalMs, world.router.readLagMs, SHORTEST_REREAD_MS), signal);
     const routing = await readRouting(reader);
     const isSame = routing.kind === "known" && isSameSplit(routing.split, state.traffic.seen);
-    if (!isSame && routing.kind !== "unknown") return [{ kind: "reweighed" }, "the weights have changed"];
+    if (!isSame && routing.kind !== "unknown") return [{ kind: "no-verdict" }, "the weights have changed"];
   }
 }

@@ -1,8 +1,9 @@
 // Where the router says that the traffic is, and whether the journal explains that.
 import { attention, type CutoverError } from "../../contracts/errors.js";
+import type { Router } from "../../contracts/platform.js";
 import { describeSplit, hasTraffic, label, openSendTo, pauseOf, undecidedRun, withRole } from "./queries.js";
 import { allOn, holderIn, isSameSplit, isUnassigned, isWithin, type Split } from "./split.js";
-import type { State } from "./state.js";
+import type { Release, State } from "./state.js";
 
 /** Where the router says that the traffic is. */
 export type Routing =
@@ -59,4 +60,10 @@ export type Sending = "alone" | "beside an open send";
 
 export function sendingIn(state: State): Sending {
   return openSendTo(state, state.run?.green) ? "beside an open send" : "alone";
+}
+
+/** Where the balancer weighs by machine, a release reads as 100% however few of its machines are in it. These are the others. */
+export function machinesOutsideBalancer({ can }: Pick<Router, "can">, routing: Routing, release: Release): string[] {
+  if (can.weights !== "machines" || routing.kind !== "known" || !isAllOn(routing, release.id)) return [];
+  return release.machines.map(({ id }) => id).filter((id) => !routing.machines.includes(id));
 }
