@@ -42,7 +42,7 @@ export interface World extends PlatformParts {
   withStore(state: StateConfig): Promise<World>;
 }
 
-/** What it takes to look at an environment. It needs no lease, and changes nothing. */
+/** All that is needed to look at an environment. A reader needs no lease, and changes nothing. */
 export interface Reader {
   readonly world: World;
   readonly state: State;
@@ -51,7 +51,7 @@ export interface Reader {
   /** The lookups that the cloud did not answer the last time. They get less time until it does. */
   readonly unanswered: Set<Lookup>;
   readonly holds: Holds;
-  /** Stacks' outputs and what was unsealed, which may hold secrets and so live only in memory. */
+  /** Caches of stacks' outputs and of unsealed values. They may contain secrets, so they live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
   readonly unsealed: Map<string, unknown>;
 }
@@ -60,7 +60,7 @@ export function newReader(known: Pick<Reader, "world" | "state" | "signal" | "li
   return { ...known, unanswered: new Set(), outputs: new Map(), unsealed: new Map() };
 }
 
-/** A copy with these changes. It goes on seeing the original's state as records are added. */
+/** A copy of the reader with these changes. Its `state` still follows the original's as records are added. */
 function changed<R extends Reader>(reader: R, changes: Partial<Omit<Reader, "state">>): R {
   return {
     ...reader,
@@ -85,7 +85,9 @@ export function withGrace<R extends Reader>(reader: R): R {
   return withLimits(reader, { hurry: limits.hurry && graceFrom(limits.hurry, world.clock.now()) });
 }
 
-/** For work beside the loop. It holds nothing up, so the deadline of the way back does not apply to it. */
+/**
+ * A reader for work in the background. Such work delays no step, so the deadline of the way back does not apply to it.
+ */
 export function aside(reader: Reader, signal = reader.signal): Reader {
   return changed(reader, { signal, limits: BRIEF_LIMITS, unanswered: new Set() });
 }
@@ -93,7 +95,10 @@ export function aside(reader: Reader, signal = reader.signal): Reader {
 /** Tells the user what a step is waiting for. */
 export type Progress = (detail: string) => void;
 
-/** For a stack of several machines. A rollback may rebuild more of them than today's config has. */
+/**
+ * Pulumi's parallelism for a stack of several machines. It is not the config's count, since a rollback may rebuild more
+ * machines than today's config has.
+ */
 export const ALL_AT_ONCE = 64;
 
 export function upOperation({ world, signal }: Reader, timeoutMs?: number | null): Operation {

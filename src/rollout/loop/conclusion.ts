@@ -1,4 +1,4 @@
-// What a command says of its run: when that has ended, and when it has to be left open with traffic in play.
+// Puts together a command's result, for a run that has ended or one that an error leaves open with traffic in play.
 import { CutoverError } from "../../contracts/errors.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { probeProven } from "../health/probe-address.js";
@@ -38,10 +38,10 @@ export async function finishRun(driver: Driver, view: View, bare: Conclusion): P
   const report = { ...reportRun(view.state, run), steps, finishedAt, outcome, reason: error?.message ?? null };
   const hasFailed = conclusion.failing ?? (outcome === "attention" && run.failure?.code === "failed-under-traffic");
   const failing = hasFailed ? withRole(view.state, "live")?.id : undefined;
-  // The record has only markers for what the checks said.
+  // The record has only markers for what the checks said, so the text is saved beside the journal.
   if (conclusion.failing) diagnostics.keep(run.id, Promise.resolve(""));
   await driver.record({ type: "finished", report, previous: view.state.lastReport, failing });
-  // A command that is waiting for this run to be out of its way has a result of its own.
+  // The command that asked for this run to end reports its own result, so it does not wait for the rest.
   if (view.goal === "settle" || run.stop?.command === "rollback") return conclusion;
   await isDoneWithin(world.clock, BRIEF_MS, discardSealed(world, session.state), lifetime).catch(() => false);
   if (!error) return conclusion;
@@ -50,7 +50,7 @@ export async function finishRun(driver: Driver, view: View, bare: Conclusion): P
   return { ...conclusion, error: { ...error, diagnostics: diagnostics.outputOf(run.id) ?? error.diagnostics } };
 }
 
-/** For a run that is left open: adds what the address answers now, and how to finish. */
+/** For an error that leaves the run open: adds how the address answers now, and how to finish the run. */
 export async function withStateOfProduction(driver: Driver, error: CutoverError): Promise<CutoverError> {
   const { world, diagnostics, session, monitor } = driver;
   const { state, lifetime } = session;

@@ -1,4 +1,4 @@
-// Every call to a platform has a deadline, whatever the platform does about its own.
+// Puts a deadline on every call to a platform, whether or not the platform has one of its own.
 import { CutoverError, messageOf } from "../../contracts/errors.js";
 import type { Router } from "../../contracts/platform.js";
 import { after, byDeadline } from "../../system/deadline.js";
@@ -6,7 +6,7 @@ import { formatDuration } from "../../system/durations.js";
 import type { Reader, World } from "../world.js";
 import { waitForLookup, type Lookup } from "./limits.js";
 
-/** Longer than the built-in clients take with all their retries and a minute's rate limit. */
+/** This is longer than the built-in clients take with all their retries and a minute's wait for a rate limit. */
 const CALL_MS = 3 * 60_000;
 const LONG_CALL_MS = 15 * 60_000;
 
@@ -25,7 +25,7 @@ export function withDeadlines({ compute, router, clock }: World): Pick<World, "c
     call: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> =>
     byDeadline(clock, { leftMs: after(clock, ms), overdue: () => overdue(`\`${name}\``, ms), signal }, call);
-  /** For a method whose last argument is its signal. */
+  /** Wraps a method whose last argument is its signal. */
   const bound =
     <Args extends unknown[], T>(
       name: string,
@@ -59,7 +59,7 @@ export function withDeadlines({ compute, router, clock }: World): Pick<World, "c
     router: {
       ...router,
       preflight: bound("preflight", router.preflight),
-      // An `up` has the engine's time limit.
+      // A move that is an `up` already has the engine's time limit.
       route: router.routesByUp ? router.route : route,
       read: read && bound("holder", read),
       attach: attach && bound("attach", attach),

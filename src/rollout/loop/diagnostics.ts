@@ -1,5 +1,5 @@
-// What apps and hooks said about a failure. The journal is for good, so it gets only markers. The text is kept beside it,
-// for the newest few failures, and can be deleted.
+// Keeps the output of apps and hooks that explains a failure. Records are kept forever, so the journal gets only
+// markers. The text itself is stored beside it, for the newest few failures, and can be deleted.
 import * as z from "zod";
 import type { CutoverError } from "../../contracts/errors.js";
 import { parseJson } from "../../system/attempts.js";
@@ -14,21 +14,24 @@ const KEPT_FAILURES = 20;
 const SHOWN_LINES = 40;
 const WAIT_MS = 20_000;
 
-/** For `logs failed`. */
+/** The most text that is kept of one failure for `cutover logs failed`. */
 const LOG_LIMIT = 64 * 1024;
 
-/** Masked. Each part under a heading keeps its end, and a talkative one cannot crowd out the others. */
+/**
+ * Masks the log and cuts it to LOG_LIMIT. Each part under a "==> heading <==" keeps its end, and the parts share the
+ * limit, so that a long one cannot crowd out the others.
+ */
 function withinLimit(log: string): string {
   const parts = mask(log.trim()).split(/^(?===> .* <==$)/m);
-  let [share, left] = [LOG_LIMIT, LOG_LIMIT];
+  let [perPart, left] = [LOG_LIMIT, LOG_LIMIT];
   for (const [index, { length }] of parts.toSorted((a, b) => a.length - b.length).entries()) {
-    share = Math.floor(left / (parts.length - index));
-    if (length > share) break;
+    perPart = Math.floor(left / (parts.length - index));
+    if (length > perPart) break;
     left -= length;
   }
   const shortened = parts.map((part) => {
     const [heading = ""] = /^==> .* <==\n/.exec(part) ?? [];
-    return part.length <= share ? part : heading + part.slice(part.length - share + heading.length);
+    return part.length <= perPart ? part : heading + part.slice(part.length - perPart + heading.length);
   });
   return shortened.join("").slice(-LOG_LIMIT);
 }
@@ -70,7 +73,7 @@ export async function reasonInFull(world: World, run: string, reason: string | n
   return mask(fillIn(reason, (await readSaved(world, run))?.quotes ?? {}));
 }
 
-/** No method fails, and none but `settled` waits. */
+/** One command's diagnostics. They are read and saved in the background: no method fails, and only `settled` waits. */
 export class Diagnostics {
   private quotes: Saved["quotes"] = {};
   private readonly outputs = new Map<string, string>();
@@ -93,7 +96,10 @@ export class Diagnostics {
     for (const quote of quotes) this.quotes[markerFor(quote)] = mask(quote);
   }
 
-  /** `output` may take its time. It does not replace any that the run has already, unless `replaces` is set. */
+  /**
+   * Saves the run's output, once it is there, and the quotes noted so far. Output that the run already has stays,
+   * unless `replaces` is set.
+   */
   keep(run: string, output: Promise<string | undefined>, { replaces = false } = {}): void {
     this.recall(run);
     const set = output.then((text) => {
@@ -106,7 +112,7 @@ export class Diagnostics {
   /** `cause` is the output that the error came with, and `log` the last lines of green's machines. */
   keepFailure(run: string, green: Release | undefined, cause: string | undefined, log: Promise<string>): void {
     const output = log.then((text) => {
-      // An install that failed has left nothing in a machine's own logs.
+      // The cause is added unless the log has it: a failed install, for one, leaves nothing in a machine's own logs.
       const own = withinLimit(text);
       const whole = cause && !own.includes(cause) ? withinLimit(`${text}\n==> cause <==\n${cause}`) : own;
       const release = green && { id: green.id, version: green.version };

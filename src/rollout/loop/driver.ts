@@ -1,4 +1,5 @@
-// What the loop keeps for one command that has the lease, from one run to the next. Steps see only a `StepContext` of it.
+// What the loop keeps for as long as one command has the lease, which may be several runs. Steps see only the part of
+// it that is in `StepContext`.
 import { SLOWEST_PASS_MS } from "../health/check.js";
 import { Monitor } from "../health/monitor.js";
 import type { Entry } from "../model/entries.js";
@@ -39,7 +40,8 @@ export class Driver {
     this.seen = new Seen(state, leasedAt);
     this.diagnostics = new Diagnostics(world);
     this.timeline = new Timeline(world);
-    // A request to stop waits for a move's answer. So does the alarm, if cutting the move short would leave it half done.
+    // A request to stop never cuts a move short. The monitor's alarm does, unless the move is an `up`, which would be
+    // left half done.
     this.sender = new Sender(world, () =>
       world.router.routesByUp ? session.signal : AbortSignal.any([session.signal, this.monitor.alarm]),
     );
@@ -59,7 +61,7 @@ export class Driver {
     return { isBrief: false, hurry: this.hurry && graceFrom(this.hurry, this.sender.lastMoveEndedAt) };
   }
 
-  /** It has the limits that apply now, and follows the state. */
+  /** A reader with the limits that apply now. Its `state` follows the journal as records are added. */
   reader(signal: AbortSignal, isBrief = false): Reader {
     const { session } = this;
     return {
@@ -81,7 +83,10 @@ export class Driver {
     });
   }
 
-  /** On a way back that the journal already allows for, this does not wait for a store that is down. */
+  /**
+   * Journals an entry and waits for the store. On a way back that the journal has announced, it goes on without a store
+   * that is down.
+   */
   readonly record = async (entry: Entry): Promise<void> => {
     const { session } = this;
     const { state: before, isBehind } = session;
@@ -102,7 +107,9 @@ export class Driver {
     session.signal.throwIfAborted();
   };
 
-  /** Says whether the command is taking the open run to its end, and not only cleaning up beside it. */
+  /**
+   * `isDriving` is true while the command takes the open run to its end, and false while it only cleans up beside it.
+   */
   setDriving(isDriving: boolean): void {
     this.isDriving = isDriving;
     this.reviewHurry();
@@ -133,7 +140,10 @@ export class Driver {
     return graceFrom({ endsAt: clock.now() + ms, leaseLeftMs }, clock.now());
   }
 
-  /** A later owner must learn from the store that this one may have gone back, so only the stored state counts. */
+  /**
+   * Whether the move back may be sent while the store is down. Only the stored state can allow it, because a later
+   * owner must be able to learn that this one may have gone back.
+   */
   private mayGoWithoutStore(): boolean {
     const { run } = this.session.stored;
     const isAllowedFor = run?.wayBack !== undefined && !pauseOf(run) && run.id === this.session.state.run?.id;

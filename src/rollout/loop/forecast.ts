@@ -1,4 +1,5 @@
-// What a command would do. The decision itself is asked, of a journal in memory in which every step goes as predicted.
+// Works out what a command would do, for `plan` and dry runs. It runs the real decision on a state in memory, and takes
+// each step's prediction in place of performing it.
 import type { Stamp } from "../../contracts/journal.js";
 import { formatDuration } from "../../system/durations.js";
 import type { Entry } from "../model/entries.js";
@@ -17,7 +18,7 @@ import type { Goal, View } from "./view.js";
 
 export interface Foreseen {
   action: Action;
-  /** Null for an action that is not worth telling. */
+  /** The line to show for the action, or null if it is not worth one. */
   words: string | null;
 }
 

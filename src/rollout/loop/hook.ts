@@ -17,11 +17,11 @@ export interface HookArgs {
   hook: HookName;
   release: Release;
   reason: HookReason;
-  /** Stays the same when the hook is run again after a kill. */
+  /** Identifies this call to the hook. It stays the same when the hook is run again after a kill. */
   key: string;
   /** A failure is only a warning. */
   mayFail: boolean;
-  /** The move goes ahead without it, if it takes longer than the way back can wait. */
+  /** The move goes ahead without the hook, if that takes longer than the way back can wait. */
   mayBeOvertaken?: boolean;
 }
 
@@ -42,7 +42,10 @@ export const hookStep = defineStep<HookArgs, "finished" | "overdue">({
 /** A backend that hangs must not hold up a rollback for as long as an update may take. */
 const OPTIONAL_READ_MS = 30_000;
 
-/** Going back and cleaning up must work while a stack cannot be read, so their hooks get what there is. */
+/**
+ * The stacks' outputs for a hook. Going back and cleaning up must work while a stack cannot be read, so their hooks get
+ * only the outputs that can be.
+ */
 async function outputsFor(context: StepContext, { hook, release, mayFail }: HookArgs): Promise<Outputs> {
   const { config } = context.world;
   const isEarly = hook.endsWith("Create") || config.hooks[hook]?.when === "before-create";
@@ -55,13 +58,13 @@ async function outputsFor(context: StepContext, { hook, release, mayFail }: Hook
   return outputs;
 }
 
-async function contextFor(context: StepContext, step: HookArgs): Promise<HookContext> {
+async function contextFor(context: StepContext, args: HookArgs): Promise<HookContext> {
   const { world, state, signal } = context;
-  const { hook, reason, key } = step;
+  const { hook, reason, key } = args;
   const counterpart = hook.endsWith("Switch") ? findRelease(state, state.switch?.from) : withRole(state, "live");
   const [release, other] = await Promise.all([
-    reportRelease(context, step.release),
-    counterpart && counterpart.id !== step.release.id ? reportRelease(context, counterpart) : null,
+    reportRelease(context, args.release),
+    counterpart && counterpart.id !== args.release.id ? reportRelease(context, counterpart) : null,
   ]);
   const [from, to] = hook === "beforeDestroy" ? [release, other] : [other, release];
   return {
@@ -77,17 +80,20 @@ async function contextFor(context: StepContext, step: HookArgs): Promise<HookCon
     environment: world.config.environment,
     address: state.address?.address.host ?? null,
     url: urlOf(world.config, state),
-    outputs: await outputsFor(context, step),
+    outputs: await outputsFor(context, args),
     error: state.run?.failure ? context.diagnostics.inFull(state.run.failure.message) : null,
   };
 }
 
-/** Null if the way back could wait no longer. The hook then runs on, and the next call takes it up again. */
-async function attempt(context: StepContext, step: HookArgs): Promise<string | null> {
+/**
+ * Returns the hook's output, or null if the way back could wait no longer. The hook then runs on, and the next call
+ * waits for it instead of starting it again.
+ */
+async function attempt(context: StepContext, args: HookArgs): Promise<string | null> {
   const { world } = context;
-  const { hook, release, key, mayBeOvertaken } = step;
+  const { hook, release, key, mayBeOvertaken } = args;
   const start = async (): Promise<string> => {
-    const hookContext = await contextFor(context, step);
+    const hookContext = await contextFor(context, args);
     context.signal.throwIfAborted();
     const onOutput = (line: string): void => world.emit({ type: "hook-output", hook, line });
     return world.hooks.run(certain(world.config.hooks[hook], `${hook} hook`), hookContext, onOutput);
@@ -109,12 +115,12 @@ async function attempt(context: StepContext, step: HookArgs): Promise<string | n
   return output;
 }
 
-async function runHook(context: StepContext, step: HookArgs): Promise<"finished" | "overdue"> {
+async function runHook(context: StepContext, args: HookArgs): Promise<"finished" | "overdue"> {
   const { world, state, diagnostics: saved } = context;
-  const { hook, release, mayFail } = step;
-  // The hook may remove what the failed machine's last output is being fetched from.
+  const { hook, release, mayFail } = args;
+  // Finish fetching the failed machine's last output first, because the hook may remove its source.
   if (hook === "onFailure") await saved.settled(context.signal);
-  const output = await attempt(context, step).catch((thrown: unknown) => {
+  const output = await attempt(context, args).catch((thrown: unknown) => {
     const { code, message, hint, diagnostics, quotes } = toCutoverError(thrown);
     if (code !== "hook-failed") throw thrown;
     const details = { hint: hint ?? undefined, diagnostics, quotes, cause: thrown };

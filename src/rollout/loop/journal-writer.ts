@@ -1,4 +1,4 @@
-// An owner's records on their way into the store: in order, and retried while the store fails.
+// Writes the lease owner's records to the store in order, and retries while the store fails.
 import { CutoverError, toCutoverError } from "../../contracts/errors.js";
 import type { Draft, Position } from "../../contracts/journal.js";
 import type { Lease } from "../../contracts/lock.js";
@@ -10,7 +10,7 @@ import type { World } from "../world.js";
 const RETRY_MS = 500;
 
 export class JournalWriter {
-  /** With the records that are still on their way. */
+  /** The journal's end, counting the records that the store does not have yet. */
   drafted: Position<State>;
   private readonly backlog: Draft<State>[] = [];
   private writing: Promise<void> | null = null;
@@ -40,7 +40,10 @@ export class JournalWriter {
     while (this.isBehind) await (this.writing ??= this.writeNext().finally(() => (this.writing = null)));
   }
 
-  /** For how long a write is retried. Even a refusal is, for a while, if only this process watches an unproven green. */
+  /**
+   * For how long a failed write is retried. Even a lasting error is retried for a while if an unproven green may have
+   * traffic, because nothing would watch it once this process gave up.
+   */
   private retryMs({ transient }: CutoverError): number {
     const { switchDeadlineMs, leaseMs } = this.world.config;
     const { state } = this.drafted;

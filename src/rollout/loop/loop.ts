@@ -18,7 +18,10 @@ import { record, type Conclusion } from "./step.js";
 import { newStopRequest, stoppable } from "./stop-requests.js";
 import { runInHand, type Goal, type View } from "./view.js";
 
-/** Far more than any run takes. It turns a fault in the decision into an error instead of an endless loop. */
+/**
+ * No run takes nearly this many actions. The limit turns a bug in the decision into an error instead of an endless
+ * loop.
+ */
 export const STEP_LIMIT = 5000;
 
 export async function drive(driver: Driver, goal: Goal): Promise<Conclusion> {
@@ -39,7 +42,7 @@ export async function drive(driver: Driver, goal: Goal): Promise<Conclusion> {
 /** One call of `drive`. */
 class Loop {
   private readonly addressCall: string;
-  /** A record takes no time and moves nothing, so the router need not be read again after one. */
+  /** The last read of the router, while it can be used again. That is so after a quick record, which moves nothing. */
   private knownRouting: Routing | null = null;
   private routingReadAt = -Infinity;
   /** Whether the steps that follow from the last read of the router get little time for their lookups. */
@@ -107,20 +110,23 @@ class Loop {
     }
   }
 
-  /** An alarm and a lease that ran out cut a turn short, but not the run. */
+  /**
+   * The monitor's alarm, or a lease that ran out, ends only the turn, and the loop goes on. Any other error is
+   * rethrown.
+   */
   private async recover(error: unknown): Promise<undefined> {
     const { session, monitor } = this.driver;
     const isAlarm = (thrown: unknown): boolean => monitor.alarm.aborted && thrown === monitor.alarm.reason;
     this.knownRouting = null;
     session.lifetime.throwIfAborted();
     if (isAlarm(error)) return undefined;
-    await session.outlastLapse(error, monitor.alarm).catch((next: unknown) => {
+    await session.recoverLease(error, monitor.alarm).catch((next: unknown) => {
       if (!isAlarm(next)) throw next;
     });
     return undefined;
   }
 
-  /** Undefined if a request to stop cut it short. */
+  /** Gathers what the decision needs. Returns undefined if a request to stop cut that short. */
   private look(): Promise<{ view: View; request: StopRequest | null } | undefined> {
     const { driver, goal, addressCall } = this;
     const { world, seen, sender, session } = driver;
@@ -131,7 +137,8 @@ class Loop {
     return stoppable(driver, isCutShortBy, async (signal) => {
       const now = clock.now();
       const routing = this.knownRouting ?? (await this.readRouter(run, signal));
-      // Read after the router, so that next to no time passes between this and a record that commits the run.
+      // The mailbox is read after the router, so that almost no time passes between this read and a record that commits
+      // the run.
       const request = run && (await newStopRequest(driver.reader(signal)));
       const view: View = {
         ...{ goal, state, config, router, routing, seen, now, leasedAt, addressCall },

@@ -15,18 +15,18 @@ import type { Timeline } from "./timeline.js";
 import type { Goal } from "./view.js";
 
 export interface Owner extends Reader {
-  /** For a result: what the store has, and where the traffic was last seen. */
+  /** The state to report in a result: what the store has, but with the traffic as this process last saw it. */
   readonly standing: State;
   /** Whether the last `drive` ended by looking at production. */
   readonly hasLookedAtProduction: boolean;
   readonly record: (entry: Entry) => Promise<void>;
   /** Runs the loop until the goal is reached. */
   readonly drive: (goal: Goal) => Promise<Conclusion>;
-  /** Has the open run unwind at the next `drive`. */
+  /** Fails the open run, so that the next `drive` unwinds it. */
   readonly failRun: (error: CutoverError) => Promise<void>;
   readonly show: Timeline["show"];
   readonly leaseLeftMs: () => number;
-  /** Text from the journal, with what it quotes if this command has that. */
+  /** Replaces the markers in text from the journal with the output that they stand for, if this command has it. */
   readonly inFull: (text: string) => string;
 }
 
@@ -50,7 +50,7 @@ export function withLease<T>(
         return driver.limits;
       },
       get standing() {
-        return standingOf(session);
+        return stateToReport(session);
       },
       get hasLookedAtProduction() {
         return driver.seen.has(PRODUCTION_TROUBLE);
@@ -65,6 +65,6 @@ export function withLease<T>(
   });
 }
 
-function standingOf({ stored, state }: Session): State {
+function stateToReport({ stored, state }: Session): State {
   return { ...stored, traffic: state.traffic };
 }

@@ -35,7 +35,10 @@ export async function takeStep(driver: Driver, step: Step & Decision, isBrief: b
   driver.changeHurry(hurryAfter(step, false, session.state));
 }
 
-/** Undefined if a request to stop cut the step short. A fault of the store or the lease is thrown, since it is not the step's. */
+/**
+ * Returns undefined if a request to stop cut the step short. A fault of the store or the lease is thrown, because it is
+ * no failure of the step.
+ */
 async function perform(driver: Driver, step: Step & Decision, isBrief: boolean): Promise<Ending | undefined> {
   const { signal } = driver.session;
   const isCutShortBy = (request: StopRequest): boolean => cutsShort(step.purpose, step, request);
@@ -66,13 +69,13 @@ async function react(driver: Driver, reaction: Reaction): Promise<void> {
     case "fail-run":
       return failRun(driver, reaction.error);
     case "record":
-      // The record has only markers for what the failure quotes, so the quotes are saved beside it.
+      // The record has only markers for the output that the failure quotes, so the output is saved beside the journal.
       if (reaction.entry.type === "stranded" && run) driver.diagnostics.keep(run.id, Promise.resolve(""));
       return driver.record(reaction.entry);
   }
 }
 
-/** The run unwinds from here. Green's last output is fetched meanwhile. */
+/** Journals the run's failure, so that the run unwinds next. Green's last output is fetched in the background. */
 export function failRun(driver: Driver, error: CutoverError): Promise<void> {
   const { session, diagnostics } = driver;
   const { state, lifetime } = session;

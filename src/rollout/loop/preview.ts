@@ -18,7 +18,8 @@ export async function previewStacks(
   all: Foreseen[],
   allowDelete: boolean,
 ): Promise<{ told: Foreseen[]; stacks: StackPreview[] }> {
-  // A shared stack is brought up for each release that might be kept, and told of once.
+  // A forecast brings up a shared stack once for each release that might be kept. Only the last release's stacks are
+  // shown.
   const last = all.flatMap(({ action }) => createStep.argsOf(action)?.release ?? []).at(-1);
   const told = all.filter(({ action }) => (createStep.argsOf(action)?.release ?? last)?.id === last?.id);
   const stacks: StackPreview[] = [];

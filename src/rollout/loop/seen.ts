@@ -1,9 +1,10 @@
-// What this process has seen for itself. None of it is journalled, which is why an interrupted check or watch starts again.
+// The facts that this process has seen for itself. They are not journalled, which is why an interrupted check or watch
+// starts again.
 import { undecidedRun } from "../model/queries.js";
 import { isSameSplit } from "../model/split.js";
 import type { State } from "../model/state.js";
 
-/** Something that happens, after which an earlier observation may no longer hold. */
+/** An event after which a fact may no longer hold. */
 export type Expiry =
   | "new-run"
   /** The run has got its outcome. */
@@ -12,7 +13,7 @@ export type Expiry =
   /** Another switch has begun, or this one goes on to its next share. */
   | "new-switch"
   | "move-tried"
-  /** Any step takes time. */
+  /** Another step has begun, so time has passed. */
   | "next-step"
   /** The lease ran out for a while, or the monitor saw green fail between two steps. */
   | "doubt";
@@ -20,16 +21,16 @@ export type Expiry =
 /** One kind of thing that the decision can know, such as that a release has passed its checks. */
 export interface Fact<Value = true> {
   readonly until: readonly Expiry[];
-  /** Never set. It only carries the type. */
+  /** This field is never set. It only carries the value's type. */
   readonly value?: Value;
 }
 
-/** Declares a fact that holds until any of these happens. With none, it holds until the command ends. */
+/** Declares a fact that holds until any of these events. With no events, it holds until the command ends. */
 export function fact<Value = true>(...until: Expiry[]): Fact<Value> {
   return { until };
 }
 
-/** A change to what has been seen. `about` is usually a release's id. */
+/** Sets or clears a fact. `about` says what the fact applies to, and is usually a release's id. */
 export interface Note {
   kind: "note";
   fact: Fact<unknown>;
@@ -50,7 +51,10 @@ export function forget(known: Fact<unknown>, about = ""): Note {
 }
 
 export class Seen {
-  /** When the traffic was last seen to move, on the monotonic clock. If an earlier owner saw it, when this one got the lease. */
+  /**
+   * When the traffic was last seen to move, on the monotonic clock. For a move that an earlier owner saw, it is when
+   * this process got the lease.
+   */
   trafficMovedAt: number;
   /** When each release was seen to lose its traffic. */
   readonly lostTrafficAt = new Map<string, number>();
@@ -77,7 +81,7 @@ export class Seen {
     for (const known of this.facts.keys()) if (known.until.includes(event)) this.facts.delete(known);
   }
 
-  /** Drops what a new record has outdated. */
+  /** Is called after each record, with the states before and after it. Drops the facts that the record has outdated. */
   follow(before: State, state: State, now: number): void {
     const [then, traffic] = [before.traffic, state.traffic];
     for (const id of Object.keys(then.seen)) if (!(id in traffic.seen)) this.lostTrafficAt.set(id, now);

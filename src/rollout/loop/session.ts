@@ -1,4 +1,4 @@
-// One process's time as the writer of an environment: the lease, and the end of the journal.
+// One process's time as the only writer of an environment. A session keeps the lease, and appends to the journal.
 import { hasCode, toCutoverError, type CutoverError } from "../../contracts/errors.js";
 import type { Position } from "../../contracts/journal.js";
 import type { AcquireOptions, Lease } from "../../contracts/lock.js";
@@ -17,7 +17,7 @@ const RETRY_MS = 500;
 export class Session {
   /** Aborted when the command is interrupted or has ended. */
   readonly lifetime: AbortSignal;
-  /** Also aborted when the lease is lost. A lease that is regained brings a new signal. */
+  /** Like `lifetime`, but also aborted when the lease is lost. It is replaced when the lease is regained. */
   signal: AbortSignal;
   readonly leasedAt: number;
   /** Called when a lease that ran out has been taken up again. */
@@ -58,7 +58,7 @@ export class Session {
     }
   }
 
-  /** The state after every record, also those that the store does not have yet. */
+  /** The state after every record, including those that the store does not have yet. */
   get state(): State {
     return this.writer.drafted.state;
   }
@@ -85,15 +85,16 @@ export class Session {
       const writing = this.writer.catchUp();
       await isDoneWithin(clock, Infinity, writing, AbortSignal.any([this.signal, cut])).catch(
         async (error: unknown) => {
-          if (!this.lifetime.aborted) await this.outlastLapse(error, cut);
-          // The result of a step that was interrupted is worth a moment, since it spares the next command a repair.
+          if (!this.lifetime.aborted) await this.recoverLease(error, cut);
+          // The command was interrupted. It still waits a moment for the write, which can save the next command a
+          // repair.
           else if (!(await isDoneWithin(clock, STORE_WAIT_MS, writing))) throw error;
         },
       );
     }
   }
 
-  /** Waits only this long, and the records follow once the store is back. */
+  /** Like `save`, but waits only until `leftMs` runs out. The records follow once the store is back. */
   trySaving(leftMs: Deadline["leftMs"]): Promise<void> {
     return this.tryStore(this.writer.catchUp(), leftMs);
   }
@@ -111,15 +112,16 @@ export class Session {
   }
 
   /**
-   * Takes up a lease that ran out, if nobody else has it, and rethrows any other error. A rollback, or a run that has
-   * touched the traffic, waits for the store to come back.
+   * Recovers from `error` if it says that the lease ran out, by taking the lease again if nobody else has it. Any other
+   * error is rethrown. A rollback, or a run that has sent a move, waits up to `switchDeadline` for the store to come
+   * back. Other commands wait only briefly.
    */
-  async outlastLapse(error: unknown, alsoCutBy: AbortSignal): Promise<void> {
+  async recoverLease(error: unknown, alsoCutBy: AbortSignal): Promise<void> {
     if (!hasCode(error, "lease-lost") || isTakeover(error)) throw error;
     const { lease, world, lifetime } = this;
     const { clock, config } = world;
     if (!this.signal.aborted) return;
-    // A store that is too slow to keep a lease in counts as one long outage, and not as many short ones.
+    // If the lease runs out again soon after it was regained, that counts as the same outage, and gets no new deadline.
     if (this.regainedAt !== null && clock.now() - this.regainedAt >= 2 * config.leaseMs) this.storeLeftMs = null;
     this.regainedAt = null;
     const outageLeftMs = (this.storeLeftMs ??= after(clock, config.switchDeadlineMs));
@@ -147,8 +149,9 @@ export class Session {
 }
 
 /**
- * The lease is renewed between reading the journal's end and appending to it. So either a later owner's fence comes
- * first and this one collides, or it comes second and this owner's next record does.
+ * Appends the record that shuts out the last owner. The lease is renewed between reading the journal's end and
+ * appending to it. So if another process takes the lease meanwhile, either its fence comes first and this one collides,
+ * or it comes second and this owner's next record collides.
  */
 async function fence({ journal, clock, actor }: World, lease: Lease, signal: AbortSignal): Promise<Position<State>> {
   for (;;) {
@@ -163,12 +166,16 @@ async function fence({ journal, clock, actor }: World, lease: Lease, signal: Abo
   }
 }
 
-/** Another process has the lease now. A lease that has merely run out is a passing fault. */
+/**
+ * Whether the error says that another process has the lease now. A lease that has merely run out is a passing fault.
+ */
 export function isTakeover(error: unknown): boolean {
   return hasCode(error, "lease-lost") && !toCutoverError(error).transient;
 }
 
-/** The store has failed, or this process may no longer write to it. That says nothing about a release. */
+/**
+ * Whether the store has failed, or this process may no longer write to it. Such an error says nothing about a release.
+ */
 export function isStoreFault(error: CutoverError): boolean {
   return /^(store|journal)-/.test(error.code) || hasCode(error, "lease-lost", "newer-format");
 }

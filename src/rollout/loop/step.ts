@@ -1,4 +1,5 @@
-// What a step is. Each is one definition, in the folder of its topic, and the decision calls it with its arguments.
+// What a step is. Each step has one definition, in the folder of its topic. The decision chooses a step and its
+// arguments, and the loop performs it.
 import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { CutoverError } from "../../contracts/errors.js";
 import type { Aftermath, ErrorReport, Outcome } from "../../contracts/results.js";
@@ -22,11 +23,16 @@ export interface StepDefinition<Args extends StepArgs, Found> {
   perform(context: StepContext, args: Args): Promise<Found>;
   /** What follows from the observation. It is pure: the loop carries the reactions out. */
   respond(found: Found, args: Args, known: Known): Reaction[];
-  /** The same for a failure. Without it, or with null, the step's purpose decides: see decide/failure.ts. */
+  /**
+   * What follows from a failure. If this is missing or returns null, the step's purpose decides: see decide/failure.ts.
+   */
   ifFailed?(failure: StepFailure, args: Args, known: Known): Reaction[] | null;
-  /** Its line in `cutover plan`, or null if it is not worth one. */
+  /** The step's line in `cutover plan`, or null if it is not worth one. */
   describe(args: Args, view: View): string | null;
-  /** What `cutover plan` takes it to journal and find. It may look at the real world, but must change nothing. */
+  /**
+   * What a forecast assumes that the step would find and journal. It may look at the real world, but must change
+   * nothing.
+   */
   predict(args: Args, view: View, reader: Reader): Prediction<Found> | Promise<Prediction<Found>>;
 }
 
@@ -60,7 +66,10 @@ export function defineStep<Args extends StepArgs, Found>(definition: StepDefinit
 export interface StepContext extends Reader {
   /** Journals an entry, or throws if this process is no longer the one writer. */
   readonly record: (entry: Entry) => Promise<void>;
-  /** Renews the lease just before a change to the cloud. No cloud takes a fencing token, and this is the nearest thing. */
+  /**
+   * Renews the lease. Call it just before a change to the cloud: no cloud takes a fencing token, and this is the
+   * nearest thing.
+   */
   readonly assertOwner: () => Promise<void>;
   readonly show: Timeline["show"];
   /** Aborted only when the command ends, for work that outlasts the step. */
@@ -68,11 +77,14 @@ export interface StepContext extends Reader {
   readonly sender: Sender;
   readonly monitor: Pick<Monitor, "watch" | "probesOf">;
   readonly diagnostics: Diagnostics;
-  /** Hooks that the way back has not waited for, by key. */
+  /** The hooks that are still running because the way back did not wait for them, by key. */
   readonly runningHooks: Map<string, Promise<string>>;
 }
 
-/** Why an action is taken. It says what a failure means, and whether a request to stop cuts the action short. */
+/**
+ * Why an action is taken. The purpose decides what a failure means, and whether a request to stop cuts the action
+ * short.
+ */
 export type Purpose = Phase | "repair";
 
 export interface StepFailure {
@@ -109,7 +121,7 @@ export type Action =
 
 export type Decision = Action & { purpose: Purpose };
 
-/** Null where this part of the life cycle has nothing left to do. */
+/** The next action of one part of the life cycle, or null if that part has nothing left to do. */
 export type Next = Action | null;
 
 /** What follows at once from a step, before the router is read again. */
@@ -124,7 +136,7 @@ export function warn(message: string): Reaction {
   return { kind: "warn", message };
 }
 
-/** An action that already has a purpose keeps it. */
+/** Gives the action this purpose, unless it already has one. */
 export function withPurpose(purpose: Purpose, action: Next): Decision | null {
   return action && { purpose, ...action };
 }
@@ -132,8 +144,8 @@ export function withPurpose(purpose: Purpose, action: Next): Decision | null {
 /** The first thing that is left to do for any of the items. */
 export function firstOf<Item>(items: readonly Item[], next: (item: Item) => Next): Next {
   for (const item of items) {
-    const step = next(item);
-    if (step) return step;
+    const action = next(item);
+    if (action) return action;
   }
   return null;
 }

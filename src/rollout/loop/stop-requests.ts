@@ -8,7 +8,10 @@ import { waitUpTo } from "./limits.js";
 
 const POLL_MS = 500;
 
-/** A request that the journal does not have yet. */
+/**
+ * Reads the mailbox. Null unless it has a request that is not journalled yet, and no rollback or destroy has stopped
+ * the run already.
+ */
 async function readRequest({ world, state }: Pick<Reader, "world" | "state">): Promise<StopRequest | null> {
   if (!state.run || state.run.command === "destroy") return null;
   const request = await world.mailbox.read(state.run.id);
@@ -17,8 +20,8 @@ async function readRequest({ world, state }: Pick<Reader, "world" | "state">): P
 }
 
 /**
- * Is read before each action. While green is unproven this waits for a store that is down, because the record that proves
- * green cannot be taken back once it is on its way. The way back does not wait.
+ * The loop calls this before each action. While green is unproven it waits for a store that is down, because the record
+ * that proves green cannot be taken back once it is on its way. On the way back it does not wait.
  */
 export async function newStopRequest(reader: Reader): Promise<StopRequest | null> {
   const { world, state, limits, signal } = reader;
@@ -28,7 +31,10 @@ export async function newStopRequest(reader: Reader): Promise<StopRequest | null
   return (await isDoneWithin(world.clock, waitUpTo(reader, Infinity), reading, signal)) ? reading : null;
 }
 
-/** Does the work with a signal that a request to stop aborts, as does the monitor's alarm. Undefined if it was stopped. */
+/**
+ * Runs `body` with a signal that is aborted by a request to stop, or by the monitor's alarm. If a request stopped it,
+ * the request is journalled and the result is undefined.
+ */
 export async function stoppable<T>(
   driver: Driver,
   isCutShortBy: (request: StopRequest) => boolean,

@@ -25,19 +25,19 @@ export interface View {
   /** How many machines a new release gets. */
   machineCount: number;
   routing: Routing;
-  /** When the router gave `routing`. This and the other times are on the monotonic clock. */
+  /** When the router gave `routing`. All times here but `wallTime` are on the monotonic clock. */
   routingReadAt: number;
   seen: Pick<Seen, "get" | "has" | "trafficMovedAt" | "lostTrafficAt">;
   /** For each release, when this process last sent it traffic. */
   sentAt: ReadonlyMap<string, number>;
   /** The longest move of the open switch that the router did not refuse. It is only measured with SSH. */
   moveTookMs?: number | undefined;
-  /** Taken just before the router was asked. */
+  /** The time just before the router was asked. */
   now: number;
   /** When this process got the lease. No earlier owner can have begun a step since. */
   leasedAt: number;
   wallTime: number;
-  /** Ids are made outside, so that the decision stays pure. */
+  /** Random text for a new id. The loop supplies it, so that the decision stays pure. */
   random: string;
   /** The hash of the address program's call, as the config has it today. */
   addressCall: string;
@@ -46,7 +46,7 @@ export interface View {
 /** The part of the view that is still current when a step has ended, before the router is read again. */
 export type Known = Pick<View, "state" | "config" | "router" | "seen">;
 
-/** The open run, unless the goal is to leave it be. */
+/** The open run, if the goal is to work on it. */
 export function runInHand(state: State, goal: Goal): Run | null {
   return goal === "run" || goal === "settle" ? state.run : null;
 }

@@ -3,7 +3,7 @@ import { CutoverError } from "../../contracts/errors.js";
 import type { Holdings } from "../../contracts/remote.js";
 import { printable } from "../../system/printable.js";
 
-/** The journal and the messages name no more. */
+/** The most paths that a record or a message lists. */
 const MOST_PATHS = 10;
 const DEEPEST = 12;
 
@@ -15,22 +15,24 @@ export function outsideScratch(paths: string[], scratch: string[] = []): string[
   return paths.filter((path) => !scratch.some((folder) => isUnder(path, folder)));
 }
 
-/** A long list gives way to the folders that hold it, so that one line of `scratch` covers it all. */
-function briefly(paths: string[]): string[] {
+/** Shortens a long list by replacing paths with their folders, so that one line of `scratch` can cover it all. */
+function shortenList(paths: string[]): string[] {
   let few = [...new Set(paths)];
   for (let depth = DEEPEST; few.length > MOST_PATHS && depth > 0; depth--)
     few = [...new Set(few.map((path) => path.split("/", depth + 1).join("/")))];
   return few.slice(0, MOST_PATHS);
 }
 
-/** A volume stands for the databases in it. The paths are masked. */
+/**
+ * The paths of the data outside `scratch`, with secrets masked. A database inside a listed volume is not listed again.
+ */
 export function dataAmong(holdings: Omit<Holdings, "commands">[], scratch: string[] = []): string[] {
   const volumes = holdings.flatMap((one) => one.volumes);
   const databases = outsideScratch(
     holdings.flatMap((one) => one.databases),
     volumes,
   );
-  return briefly(outsideScratch([...volumes, ...databases], scratch)).map(printable);
+  return shortenList(outsideScratch([...volumes, ...databases], scratch)).map(printable);
 }
 
 export function scratchLine(paths: string[]): string {

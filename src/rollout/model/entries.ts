@@ -33,16 +33,16 @@ export interface Adoptee {
 
 type EnvironmentEntry =
   | { type: "opened"; environmentId: string }
-  /** A new lease owner's first record. The previous owner's next one collides with it. */
+  /** A new lease owner's first record. The previous owner's next record collides with it, which stops that owner. */
   | { type: "fence"; by: Actor }
   | { type: "frozen"; reason: string; by: Actor }
   | { type: "thawed" }
-  /** The last record of this store, and the one that opens the store at `to`. */
+  /** The state has moved to the store `to`. This is the last record in the old store, and the first in the new one. */
   | { type: "departed"; id: string; to: StateConfig }
-  /** A move landed on the release's machines as they were destroyed. Bringing the traffic to `split` begins. */
+  /** A move landed on the release's machines while they were being destroyed. This opens a repair, towards `split`. */
   | { type: "address-lost"; release: string; split: Split }
   | { type: "repair-ended" }
-  /** A rollback found that stopping a run had already done its job. */
+  /** A rollback needed no run of its own, because stopping the open run had already restored the earlier release. */
   | { type: "restored" }
   | { type: "address-intended"; stack: string; known: string[] }
   | { type: "address-ready"; record: AddressRecord; holder: Adoptee | null }
@@ -62,7 +62,10 @@ type EnvironmentEntry =
   | { type: "outputs-dropped"; stack: string }
   | { type: "strays-found"; kind: Leftover["kind"]; strays: Leftover[] }
   | { type: "left-alone"; machines: Leftover[] }
-  /** A command other than a run, for the history. `previous` links the history's records. */
+  /**
+   * The history's report of a command that is not a run. `previous` is the number of the record with the report before
+   * it.
+   */
   | { type: "noted"; report: RunReport; previous: number | null };
 
 export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInputs" | "ssh" | "service" | "closedDoors">;
@@ -80,11 +83,13 @@ type ReleaseEntry =
   | { type: "postponed"; release: string; reason: string; keptFor?: Release["keptFor"] }
   | { type: "forgotten"; release: string }
   | { type: "hold-ended"; release: string }
-  /** The release's first machine cannot serve, so this one takes its place as the one that gets the address. */
+  /**
+   * The release's first machine cannot serve, so `machine` becomes the first, which is the one that gets the address.
+   */
   | { type: "machine-chosen"; release: string; machine: string }
   | { type: "host-key"; release: string; machine: string; key: string; isInUse: boolean }
   | { type: "service-changed"; release: string; changes: Partial<ServiceRecord> }
-  /** For the open run's report. */
+  /** Adds to what the open run's report lists as cut short. */
   | { type: "cut-short"; sentences: string[] }
   | { type: "hook-started"; hook: HookName; release: string }
   /** Only format 1 has `diagnostics`. */
@@ -92,15 +97,23 @@ type ReleaseEntry =
 
 export type TrafficEntry = { split: Split } & (
   | ({ type: "switch-begun" } & Pick<Switch, "from" | "purpose" | "reason">)
-  /** `wayBack` makes it the intent to send that too, should green fail. `hold` is the intent to take one first. */
+  /**
+   * Written before a move is sent. `wayBack` announces the move that may follow with no record if green fails. `hold`
+   * announces that connections are held first.
+   */
   | { type: "move-sent"; wayBack?: Split; hold?: { release: string; ms: number } | undefined }
-  /** Whatever was seen, with or without a send. */
+  /** The traffic was seen on `split`, whether or not cutover sent it there. */
   | { type: "moved"; tookMs?: number | undefined }
-  /** The open switch goes on to its next step. */
+  /** The open switch goes on to its next share. */
   | { type: "share-wanted" }
-  /** Around a call that writes the weights again as they are. Until it is done, it may land late like a move. */
+  /**
+   * Written before and after a call that rewrites a balancer's weights as they are. Until the call is done it may land
+   * late, like a move.
+   */
   | { type: "rewrite-sent" | "rewrite-done" }
-  /** "send-expired": it can no longer land. */
+  /**
+   * "move-refused": one move will not land. "send-expired": so much time has passed that no move to `split` still can.
+   */
   | { type: "move-refused" | "send-expired" }
 );
 
@@ -108,13 +121,13 @@ export type RunEntry =
   | { type: "started"; run: RunIntent; settings: Settings }
   | { type: "green-intended"; release: string }
   | { type: "green-reused"; release: string }
-  /** Green was tainted, or is a standby that cannot serve. Another will be built. */
+  /** The run lets go of its green, which was tainted or is a standby that cannot serve. It will build another. */
   | { type: "green-dropped"; condemn: boolean }
   | { type: "failed"; failure: Failure }
   | { type: "stop-requested"; request: StopRequest; wasAbandoned?: boolean }
   /** A rollback was resumed with `--keep-failed`. */
   | { type: "keep-requested" }
-  /** The end of a step, or of a watch that was analysed. */
+  /** The verdict on one share, or on a watch in which requests were analysed. */
   | {
       type: "judged";
       passed?: number | undefined;
@@ -125,10 +138,12 @@ export type RunEntry =
   /** The run goes on past its pause, if it is at one. */
   | { type: "promoted"; full: boolean }
   | { type: "unchanged" }
-  /** A later pipeline has taken the run up. */
+  /** A deploy with a higher `--order` has resumed the run. */
   | { type: "reordered"; order: number }
   | { type: "staged"; proof: Proof }
-  /** `keptBecause` keeps the release that a rollback leaves. */
+  /**
+   * Green becomes the live release. With `keptBecause`, a release that would be condemned to make way is kept instead.
+   */
   | {
       type: "proven";
       outcome: "deployed" | "restored";
@@ -136,11 +151,14 @@ export type RunEntry =
       standbyUntil: string | null;
       keptBecause?: string;
     }
-  /** Green has all the traffic and passes, and keeps it unproven until a later deploy replaces it. */
+  /**
+   * A later deploy has interrupted the run. Green has all the traffic and passes its checks, so it becomes live,
+   * unproven, until that deploy replaces it.
+   */
   | { type: "overtaken"; proof: Proof }
-  /** Green is condemned, unless this `keeps` it. */
+  /** A failed run has been unwound. Green is condemned, unless `keeps` is set. */
   | { type: "discarded"; outcome: Outcome; keeps: boolean }
-  /** Nothing safe can be done: whatever has the address keeps it, and nothing is destroyed. */
+  /** The run has failed and has no safe way back. The holder keeps the address, and nothing is destroyed. */
   | { type: "stranded"; failure: Failure; drifted: boolean; proof: Proof }
   /** The end of a destroy, however far it got. */
   | { type: "torn-down"; outcome: Outcome; failure: Failure | null }

@@ -2,10 +2,10 @@
 import type { Stamp } from "../../contracts/journal.js";
 import type { Outcome } from "../../contracts/results.js";
 import type { RunEntry } from "./entries.js";
-import { see } from "./fold-traffic.js";
-import { noteOrder } from "./order.js";
+import { setSeenSplit } from "./fold-traffic.js";
+import { recordOrder } from "./order.js";
 import { certain, findRelease, greenOf, hasReached, holderOf, releaseOf, runOf, withRole } from "./queries.js";
-import { addRelease, assign, replaceLive } from "./roles.js";
+import { addRelease, replaceLive, setRole } from "./roles.js";
 import { allOn } from "./split.js";
 import type { Failure, Proof, Ramp, Release, Run, State } from "./state.js";
 
@@ -28,29 +28,30 @@ function start(state: State, { run, settings }: EntryOf<"started">, at: string):
   };
   if (run.options.automatic) state.canaryActed = true;
   if (run.command !== "destroy") return;
-  for (const release of state.releases) assign(release, "condemned", at);
-  // However far it gets, only a deploy can follow: a rollback sets up neither the address nor a shared stack.
+  for (const release of state.releases) setRole(release, "condemned", at);
+  // Even after a partial destroy only a deploy can follow, since a rollback sets up neither the address nor a shared
+  // stack.
   Object.assign(state, { past: [], liveBy: null, canaryActed: false });
   delete state.highest;
   delete state.migration;
 }
 
-/** The first failure stands. */
+/** A run keeps its first failure, and ignores later ones. */
 function fail(run: Run, failure: Failure): void {
   run.failure ??= failure;
   if (run.phase === "forward") run.phase = "back";
 }
 
-function settle(run: Run, outcome: Outcome): void {
+function setOutcome(run: Run, outcome: Outcome): void {
   run.outcome = outcome;
   run.phase = "clean-up";
 }
 
 function supersedeStaged(state: State, run: Run, at: string): void {
-  if (run.command === "deploy") assign(withRole(state, "staged"), "condemned", at);
+  if (run.command === "deploy") setRole(withRole(state, "staged"), "condemned", at);
 }
 
-function noteStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">): void {
+function recordStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">): void {
   run.stop = request;
   if (wasAbandoned) run.wasAbandoned = true;
   if (run.phase === "clean-up") return;
@@ -59,8 +60,11 @@ function noteStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">
   fail(run, { outcome: "rejected", code: "aborted", message, hint: null });
 }
 
-/** No bare rollback picks the release that a rollback has left, or its version, again. */
-function avoidWhatIsLeft(state: State, green: Release): void {
+/**
+ * Marks the release that a rollback is leaving, and others of its version, so that a later rollback goes to them only
+ * if the user names them.
+ */
+function avoidRolledBack(state: State, green: Release): void {
   const blue = withRole(state, "live");
   const isRejected = (past: State["past"][number]): boolean =>
     past.id === blue?.id || (past.version === blue?.version && past.version !== green.version);
@@ -71,28 +75,28 @@ const OVERTAKEN = "Kept until a later release is proven.";
 
 function condemnOvertaken({ releases }: State, at: string): void {
   for (const release of releases)
-    if (release.role === "kept" && release.keptFor === "unproven-successor") assign(release, "condemned", at);
+    if (release.role === "kept" && release.keptFor === "unproven-successor") setRole(release, "condemned", at);
 }
 
 function prove(state: State, run: Run, entry: EntryOf<"proven">, at: string): void {
   const { outcome, proof, standbyUntil, keptBecause } = entry;
   const green = certain(greenOf(state), "green release");
   Object.assign(green, { proof, proven: !green.adopted });
-  if (outcome === "restored") avoidWhatIsLeft(state, green);
+  if (outcome === "restored") avoidRolledBack(state, green);
   else state.canaryActed = false;
   condemnOvertaken(state, at);
   const otherwise = keptBecause === undefined ? "condemned" : "kept";
   replaceLive(state, green, { at, standbyUntil, otherwise, keptBecause });
   state.liveBy = run.command === "destroy" ? null : run.ramp?.wasPromoted ? "promote" : run.command;
-  settle(run, outcome);
+  setOutcome(run, outcome);
 }
 
 function discard(state: State, run: Run, { outcome, keeps }: EntryOf<"discarded">, at: string): void {
   const green = greenOf(state);
   // A standby that a rollback could not use is still the last proven release before the live one.
   if (green?.role !== "standby")
-    assign(green, keeps ? "kept" : "condemned", at, keeps ? "Failed, and kept by --keep-failed." : null);
-  settle(run, outcome);
+    setRole(green, keeps ? "kept" : "condemned", at, keeps ? "Failed, and kept by --keep-failed." : null);
+  setOutcome(run, outcome);
 }
 
 function makeLiveUnproven(
@@ -102,8 +106,8 @@ function makeLiveUnproven(
 ): void {
   const green = certain(greenOf(state), "green release");
   green.proof ??= proof;
-  if (run.command === "rollback") avoidWhatIsLeft(state, green);
-  // The standby does not expire while the live release is unproven.
+  if (run.command === "rollback") avoidRolledBack(state, green);
+  // `standbyUntil` is now, but the standby does not expire for as long as the live release is unproven.
   replaceLive(state, green, { at, standbyUntil: at, otherwise: "kept", ...kept });
   state.liveBy = run.command === "rollback" ? "rollback" : "deploy";
 }
@@ -113,24 +117,24 @@ function strand(state: State, run: Run, { failure, drifted, proof }: EntryOf<"st
   if (green && holderOf(state) === green.id && !drifted) {
     makeLiveUnproven(state, run, { proof, at });
   } else if (green?.role === "green") {
-    assign(green, "kept", at, "Kept, because its run ended needing attention.");
+    setRole(green, "kept", at, "Kept, because its run ended needing attention.");
   }
-  if (drifted) see(state, allOn(withRole(state, "live")?.id), at);
+  if (drifted) setSeenSplit(state, allOn(withRole(state, "live")?.id), at);
   run.failure = failure;
-  settle(run, "attention");
+  setOutcome(run, "attention");
   state.switch = null;
 }
 
 /** A deploy that a rollback stopped while it was running has not failed: the operator wanted the live release gone. */
 function isFailedDeploy({ command, failure, outcome, stop, wasAbandoned }: Run): boolean {
   if ((command !== "deploy" && command !== "promote") || !failure || outcome === "attention") return false;
-  // Data never stands in a rollback's way.
+  // A deploy that was refused because of data on the machine must not make a later rollback refuse too.
   if (outcome === "invalid" && failure.code === "data-on-machine") return false;
   return failure.code !== "aborted" || stop?.command !== "rollback" || wasAbandoned === true;
 }
 
 function finish(state: State, run: Run, seq: number): void {
-  // A move that was sent may have landed unseen.
+  // "sent" is enough to count as undone, because a move that was sent may have landed unseen.
   const wasUndone = run.stop?.command === "rollback" && run.outcome === "rolled-back" && hasReached(run, "sent");
   if (wasUndone && run.command !== "rollback") state.liveBy = "rollback";
   if (run.outcome === "destroyed") state.settings = null;
@@ -167,7 +171,7 @@ function promote(run: Run, { full }: EntryOf<"promoted">): void {
 
 const OFFERED_LIMIT = 30;
 
-function noteOffer(state: State, { version, outcome, ramp }: Run): void {
+function recordOffer(state: State, { version, outcome, ramp }: Run): void {
   const { offered = [] } = state;
   if (version !== null && (outcome === "staged" || ramp?.pause) && offered.at(-1) !== version)
     state.offered = [...offered, version].slice(-OFFERED_LIMIT);
@@ -177,8 +181,8 @@ export function foldRun(state: State, entry: RunEntry, stamp: Stamp): void {
   if (entry.type === "started") return start(state, entry, stamp.at);
   const run = runOf(state);
   advance(state, run, entry, stamp);
-  noteOrder(state, run);
-  noteOffer(state, run);
+  recordOrder(state, run);
+  recordOffer(state, run);
 }
 
 function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "started" }>, { at, seq }: Stamp): void {
@@ -191,7 +195,7 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       run.green = releaseOf(state, entry.release).id;
       return markIrreversible(state, run, run.green);
     case "green-dropped":
-      if (entry.condemn) assign(greenOf(state), "condemned", at);
+      if (entry.condemn) setRole(greenOf(state), "condemned", at);
       run.green = null;
       return;
     case "failed":
@@ -203,24 +207,24 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       run.options.order = entry.order;
       return;
     case "stop-requested":
-      return noteStop(run, entry);
+      return recordStop(run, entry);
     case "judged":
       return addVerdict(rampOf(run), entry);
     case "promoted":
       return promote(run, entry);
     case "unchanged":
       supersedeStaged(state, run, at);
-      settle(run, "unchanged");
+      setOutcome(run, "unchanged");
       return markIrreversible(state, run, withRole(state, "live")?.id);
     case "staged":
       certain(greenOf(state), "green release").proof = entry.proof;
-      settle(run, "staged");
-      return assign(greenOf(state), "staged", at);
+      setOutcome(run, "staged");
+      return setRole(greenOf(state), "staged", at);
     case "proven":
       return prove(state, run, entry, at);
     case "overtaken":
-      settle(run, "superseded");
-      // Otherwise deploys that keep being interrupted would pile up machines.
+      setOutcome(run, "superseded");
+      // Condemn what earlier overtaken runs have kept, or deploys that keep being interrupted would pile up machines.
       condemnOvertaken(state, at);
       return makeLiveUnproven(state, run, {
         proof: entry.proof,
@@ -234,7 +238,7 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       return strand(state, run, entry, at);
     case "torn-down":
       run.failure = entry.failure;
-      return settle(run, entry.outcome);
+      return setOutcome(run, entry.outcome);
     case "finished":
       state.failing = entry.failing;
       return finish(state, run, seq);

@@ -5,7 +5,8 @@ import { findRelease, hasReached, pauseOf, releaseOf, undecidedRun } from "./que
 import { isSameSplit, type Split } from "./split.js";
 import type { Reach, Send, State } from "./state.js";
 
-export function see(state: State, split: Split, at: string): void {
+/** Makes `split` the one last seen, and records when each release that it leaves out lost its traffic. */
+export function setSeenSplit(state: State, split: Split, at: string): void {
   const { traffic } = state;
   if (isSameSplit(traffic.seen, split)) return;
   for (const id of Object.keys(traffic.seen)) {
@@ -16,7 +17,7 @@ export function see(state: State, split: Split, at: string): void {
   traffic.epoch++;
 }
 
-/** The open run gets at least this far, if the split gives its green a share. */
+/** Raises the open run's `reach` to `stage`, if the split gives its green a share. */
 export function advanceReach({ run }: State, stage: Reach, split: Split): void {
   if (run && run.phase !== "clean-up" && run.green !== null && run.green in split && !hasReached(run, stage))
     run.reach = stage;
@@ -26,7 +27,10 @@ function otherSends({ traffic }: State, split: Split): Send[] {
   return traffic.sends.filter((send) => !isSameSplit(send.split, split));
 }
 
-/** Counts one more send of the split, or with -1 accounts for one. Any other of the same split may still land. */
+/**
+ * Counts one more move to the split or, with -1, one that has landed or was refused. Other moves to the same split stay
+ * open, since they may still land.
+ */
 function countSend({ traffic }: State, split: Split, change: 1 | -1, at?: string): void {
   const send = traffic.sends.find((one) => isSameSplit(one.split, split));
   if (send) Object.assign(send, { count: send.count === null ? null : send.count + change, at: at ?? send.at });
@@ -34,7 +38,10 @@ function countSend({ traffic }: State, split: Split, change: 1 | -1, at?: string
   traffic.sends = traffic.sends.filter(({ count }) => count !== 0);
 }
 
-/** For a new owner: the last one may have gone back while the store was down, and that move may still land. */
+/**
+ * Called when the lease gets a new owner. The last owner may have sent the move back while the store was down, so that
+ * move is treated as an open send.
+ */
 export function allowForWayBack(state: State, at: string): void {
   const { traffic } = state;
   const run = undecidedRun(state);
@@ -67,13 +74,13 @@ export function foldTraffic(state: State, entry: TrafficEntry, { at, seq }: Stam
       return countSend(state, split, -1);
     case "moved": {
       const hadLanded = traffic.tries > 0 && isSameSplit(traffic.seen, traffic.wanted);
-      // To bring traffic back after it has left again is a new switch, with hooks of its own.
+      // If the traffic had arrived and has left again, bringing it back is a new switch, which runs the hooks again.
       const isStillRamping = state.switch?.purpose === "forward" && Boolean(run?.green && split[run.green]);
       if (hadLanded && !isSameSplit(split, traffic.wanted) && !isStillRamping) state.switch = null;
       countSend(state, split, -1);
       traffic.inDoubt = false;
       if (entry.tookMs !== undefined) traffic.lastMoveMs = entry.tookMs;
-      see(state, split, at);
+      setSeenSplit(state, split, at);
       return advanceReach(state, "seen", split);
     }
     case "send-expired":

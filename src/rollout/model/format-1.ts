@@ -1,4 +1,5 @@
-// Reading what format 1 stored. It knew one holder where there is now a split, and its entries left outcomes to the reader.
+// Reading what format 1 stored. It had one holder where there is now a split, and its entries did not state a run's
+// outcome, so that is worked out here.
 import type { Entry } from "./entries.js";
 import { greenOf, hasReached, runOf, wasAborted, withRole } from "./queries.js";
 import { allOn } from "./split.js";
@@ -52,7 +53,9 @@ export function upgradeState(stored: unknown, entry: Entry): State {
   };
 }
 
-/** `state` is the one before the entry. The outcomes are those that format 1 gave, whatever today's decision would. */
+/**
+ * `state` is the state before the entry. Outcomes follow format 1's rules, even where today's decision would differ.
+ */
 export function upgradeEntry(stored: unknown, state: State): Entry {
   const entry = stored as Entry | { type: "unpinned"; release: string };
   switch (entry.type) {

@@ -7,7 +7,7 @@ import { MACHINE, type Release, type StackRecord, type State } from "./state.js"
 
 export type Layer = StackConfig | { scope: "machine"; name: typeof MACHINE };
 
-/** In order of creation. */
+/** The config's stacks and the machines' stack, in the order in which they are created. */
 export function layersOf({ stacks }: EnvironmentConfig): Layer[] {
   const isLate = (stack: StackConfig): boolean => stack.scope !== "ref" && stack.afterMachine;
   return [...stacks.filter((stack) => !isLate(stack)), { scope: "machine", name: MACHINE }, ...stacks.filter(isLate)];
@@ -37,7 +37,10 @@ function stackName(config: EnvironmentConfig, state: State, ...parts: string[]):
   return [config.environment, state.environmentId, ...parts].join("-");
 }
 
-/** A name that was destroyed is not used again, or a late destroy could hit its successor. */
+/**
+ * The name of a stack that outlives releases. A destroyed stack's name is not used again, or a late destroy could hit
+ * its successor.
+ */
 function lastingName(config: EnvironmentConfig, state: State, name: string): string {
   return stackName(config, state, state.generation === 0 ? name : `${name}.${state.generation}`);
 }
@@ -82,7 +85,7 @@ export function projectOfStack(config: EnvironmentConfig, stack: string): Projec
   return projectsOf(config).find(({ ending }) => new RegExp(`^-\\w+-${ending}$`).test(afterEnvironment));
 }
 
-/** As it is journalled before the stack is created. */
+/** The record that is journalled before the stack is created. */
 export function stackRecordFor(config: EnvironmentConfig, state: State, release: string, layer: Layer): StackRecord {
   return {
     name: layer.name,
@@ -98,7 +101,7 @@ export function releaseId(state: Pick<State, "releaseCount"> | null, random: str
   return `r${(state?.releaseCount ?? 0) + 1}-${random}`;
 }
 
-/** With sorted keys, so that reordering a config changes nothing. */
+/** JSON with sorted keys, so that reordering a config does not change its hash. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(value, (_, inner: unknown) =>
     typeof inner === "object" && inner !== null && !Array.isArray(inner)
@@ -107,7 +110,7 @@ export function canonicalJson(value: unknown): string {
   );
 }
 
-/** For telling whether something has changed. Secrets are left out, because this hash has no key. */
+/** A hash for telling whether something has changed. Secrets are left out, because this hash has no key. */
 export function plainHash(value: unknown): string {
   return sha256(maskForHash(canonicalJson(value))).slice(0, 16);
 }

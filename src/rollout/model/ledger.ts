@@ -1,14 +1,14 @@
-// The fold: the state is nothing but the journal's entries, applied in order. It chooses nothing.
+// The fold, which builds the state by applying the journal's entries in order. It makes no decisions.
 import { CutoverError } from "../../contracts/errors.js";
 import type { Ledger, Stamp } from "../../contracts/journal.js";
 import type { Adoptee, Entry, StackEntry } from "./entries.js";
 import { foldRun } from "./fold-run.js";
-import { advanceReach, allowForWayBack, foldTraffic, see } from "./fold-traffic.js";
+import { advanceReach, allowForWayBack, foldTraffic, setSeenSplit } from "./fold-traffic.js";
 import { upgradeEntry, upgradeState } from "./format-1.js";
 import { withPhase } from "./format-2.js";
 import { beginMigration, finishMigration } from "./migration.js";
 import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
-import { addAdoptee, assign, replaceLive, setNote } from "./roles.js";
+import { addAdoptee, replaceLive, setNote, setRole } from "./roles.js";
 import { allOn } from "./split.js";
 import { MACHINE, type State } from "./state.js";
 
@@ -48,11 +48,11 @@ export function initialState(environmentId: string): State {
 function adopt(state: State, holder: string | Adoptee, at: string): void {
   const release = typeof holder === "string" ? releaseOf(state, holder) : addAdoptee(state, at, holder);
   replaceLive(state, release, { at, standbyUntil: at, otherwise: "kept" });
-  see(state, allOn(release.id), at);
+  setSeenSplit(state, allOn(release.id), at);
   Object.assign(state, { liveBy: "adopt", switch: null, lastRun: null });
 }
 
-/** To pass over it would be to act on a state that its writer never had. */
+/** An unknown entry cannot be skipped: the command would then act on a state that the entry's writer never had. */
 function unknownEntry({ type }: { type: string }, seq: number): CutoverError {
   const message = `Record ${seq} of the journal is a "${type}", which this cutover does not know. Nothing was changed.`;
   return new CutoverError("newer-format", message, {
@@ -65,7 +65,7 @@ function foldStack(state: State, entry: StackEntry): void {
   const release = findRelease(state, entry.release);
   const name = entry.type === "stack-intended" ? entry.record.name : entry.name;
   const index = stacks.findIndex((record) => record.name === name);
-  // A shared stack that would not go is no leftover once it has gone, or is wanted again.
+  // A shared stack that could not be destroyed stops being a leftover once it is removed, or is wanted again.
   if (!release && (entry.type === "stack-removed" || entry.type === "stack-intended"))
     state.strays = state.strays.filter((stray) => stray.kind !== "stack" || stray.id !== name);
   switch (entry.type) {
@@ -112,7 +112,7 @@ function finishHook(state: State, { hook, release, diagnostics }: Extract<Entry,
 
 function forget(state: State, id: string, at: string): void {
   const { traffic } = state;
-  see(state, Object.fromEntries(Object.entries(traffic.seen).filter(([release]) => release !== id)), at);
+  setSeenSplit(state, Object.fromEntries(Object.entries(traffic.seen).filter(([release]) => release !== id)), at);
   traffic.sends = traffic.sends.filter(({ split }) => !(id in split));
   if (isSwitchingTo(state, id)) state.switch = null;
   state.releases = state.releases.filter((release) => release.id !== id);
@@ -143,7 +143,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
       state.freeze = null;
       return;
     case "address-lost":
-      // A router may go on naming them, which must not look like drift.
+      // The router may go on naming the destroyed machines, which must not look like drift.
       releaseOf(state, entry.release).machines = [];
       foldTraffic(state, { type: "moved", split: {} }, stamp);
       return foldTraffic(
@@ -196,7 +196,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
       state.lastReport = seq;
       return;
     case "condemned":
-      return assign(releaseOf(state, entry.release), "condemned", at);
+      return setRole(releaseOf(state, entry.release), "condemned", at);
     case "postponed":
       return setNote(releaseOf(state, entry.release), entry.reason, entry.keptFor);
     case "forgotten":

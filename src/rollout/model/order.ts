@@ -3,28 +3,31 @@ import type { OrderReport } from "../../contracts/results.js";
 import { findRelease, hasTraffic, withRole } from "./queries.js";
 import type { Run, State } from "./state.js";
 
-/** Changes the fold's own copy of the state, as `noteOrder` does. */
+/** This and `recordOrder` change the state in place, so only the fold may call them. */
 export function raiseOrder(
   state: State,
   order: number | undefined,
-  holder: Omit<NonNullable<State["highest"]>, "order">,
+  claimant: Omit<NonNullable<State["highest"]>, "order">,
 ): void {
   const { order: highest = -1, hasOnlyMigrated } = state.highest ?? {};
   if (order !== undefined && (order > highest || (order === highest && hasOnlyMigrated)))
-    state.highest = { order, ...holder };
+    state.highest = { order, ...claimant };
 }
 
-export function noteOrder(state: State, run: Run): void {
+export function recordOrder(state: State, run: Run): void {
   const green = findRelease(state, run.green);
   const order = Math.max(run.options.order ?? -1, green?.order ?? -1);
   if (order < 0 || run.phase !== "clean-up") return;
   if (green && run.outcome === "staged") green.order = order;
-  // An older release may mend a failed one that has kept the address, unless it cannot run after it.
+  // If a failed release has kept the address, an older one may still replace it, unless the failed one is irreversible.
   if (run.outcome === "attention" && !green?.irreversible) return;
   if (run.outcome === "unchanged" || green?.role === "live") raiseOrder(state, order, { version: run.version });
 }
 
-/** A release that is staged or on trial counts only for as long as it is, so an abort takes its number back. */
+/**
+ * The highest `--order` that a deploy has to respect. A release that is staged, or is serving unproven, counts only for
+ * as long as that lasts, so an abort withdraws its number.
+ */
 export function highestOrder(state: State): OrderReport | undefined {
   const { run, highest } = state;
   const staged = withRole(state, "staged");

@@ -6,7 +6,7 @@ import { shortVersion } from "../../system/versions.js";
 import { holderIn, isUnassigned, type Split } from "./split.js";
 import type { PastRelease, Pause, Reach, Release, Role, Run, Send, StackRecord, State } from "./state.js";
 
-/** For what the decision has already made sure of. */
+/** Unwraps a value that the decision has already made sure of. If it is missing, that is a bug. */
 export function certain<T>(value: T | null | undefined, what: string): T {
   if (value === null || value === undefined) throw new CutoverError("unexpected", `The journal has no ${what}.`);
   return value;
@@ -37,7 +37,7 @@ export function isRollbackUnderWay(state: State): boolean {
   return undecidedRun(state)?.command === "rollback";
 }
 
-/** `cutover destroy` has begun. */
+/** Whether `cutover destroy` has begun. */
 export function isTearingDown({ run }: State): boolean {
   return run?.command === "destroy";
 }
@@ -45,7 +45,7 @@ export function isTearingDown({ run }: State): boolean {
 /** An earlier release that a run builds again. */
 export interface Rebuild {
   target: PastRelease;
-  /** It is built from today's config, and not from the inputs that it ran on. */
+  /** The release is built from today's config, and not from the inputs that it ran on. */
   currentConfig: boolean;
 }
 
@@ -70,13 +70,13 @@ export function hasTraffic(state: State, release: string | null | undefined): bo
   return Boolean(release && state.traffic.seen[release]);
 }
 
-/** The open run's green has some of the traffic, and not all. */
+/** Whether the open run's green has some of the traffic, but not all. */
 export function isRamping(state: State): boolean {
   const green = undecidedRun(state)?.green;
   return hasTraffic(state, green) && holderOf(state) !== green;
 }
 
-/** Set while the run is waiting for `promote` or `abort`. */
+/** The run's pause, if it is waiting for `promote` or `abort`. */
 export function pauseOf(run: Run | null): Pause | undefined {
   return run?.phase === "forward" ? run.ramp?.pause : undefined;
 }
@@ -97,29 +97,32 @@ export function hasReached(run: Pick<Run, "reach"> | null, reach: Reach): boolea
   return REACHES.indexOf(run?.reach ?? "none") >= REACHES.indexOf(reach);
 }
 
-/** It failed because a command stopped it, which says nothing about its green. */
+/** Whether the run failed only because a command stopped it, which says nothing about its green. */
 export function wasAborted(run: Run | null): boolean {
   return run?.failure?.code === "aborted";
 }
 
-/** Whether the run's green must keep the address once it has it. A rollback's need not: what it replaces came later. */
+/**
+ * Whether the run's green is irreversible, and so must keep the address once it has it. This never holds for a
+ * rollback, because the release that it leaves is newer than its green.
+ */
 export function isOneWay(state: State, run: Run): boolean {
   return run.command !== "rollback" && greenOf(state)?.irreversible === true;
 }
 
-/** An irreversible release may have the address, so going back needs the version named. */
+/** Whether an irreversible green may have the address already. A rollback must then name the version to go back to. */
 export function hasPassedNoReturn(state: State, run: Run): boolean {
   return (
     run.phase !== "clean-up" && hasReached(run, "sent") && isOneWay(state, run) && withRole(state, "live") !== undefined
   );
 }
 
-/** The run has failed after blue began to hand over, and is not unwound yet. */
+/** Whether the run has failed after blue began to hand over, and is not unwound yet. */
 export function isGoingBack({ run }: State): boolean {
   return run?.phase === "back" && hasReached(run, "prepared");
 }
 
-/** The open run has sent a move, or is there to send one. */
+/** Whether the open run has sent a move, or is a rollback, whose whole job is to send one. */
 export function isTrafficInPlay({ run }: State): boolean {
   return hasReached(run, "sent") || run?.command === "rollback";
 }
@@ -137,7 +140,10 @@ export function isTrusted(release: Release): boolean {
   return release.proven || release.adopted;
 }
 
-/** What a balancer calls the release's machines as a whole. An adopted pool stands in the place of a machine. */
+/**
+ * The name of the release's pool of machines in a balancer. An adopted pool keeps its own name, which is stored as the
+ * id of the release's first machine.
+ */
 export function poolName(
   { environmentId }: Pick<State, "environmentId">,
   release: Pick<Release, "id"> & Partial<Release>,
@@ -145,7 +151,10 @@ export function poolName(
   return (release.adopted ? release.machines?.[0]?.id : undefined) ?? `cutover-${environmentId}-${release.id}`;
 }
 
-/** By a machine's id or a pool's name. What was adopted may also belong to a condemned release, and then counts for the other. */
+/**
+ * The release that has this machine id or pool name. An adopted machine may also be listed in a condemned release, and
+ * then the release that is not condemned counts.
+ */
 export function releaseWithMachine(state: State, machineId: string): Release | undefined {
   const owners = state.releases.filter(
     (release) => release.machines.some(({ id }) => id === machineId) || poolName(state, release) === machineId,

@@ -1,4 +1,4 @@
-// The state, in the shapes that users see.
+// Turns the state into the reports that users see.
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { Aftermath, Leftover, OpenRunReport, RunReport } from "../../contracts/results.js";
 import { migrationOf } from "./migration.js";
@@ -26,7 +26,10 @@ export function urlOf({ endpoint }: EnvironmentConfig, { address }: State): stri
   return address && originOf(endpoint.protocol, address.address.host, address.address.port ?? endpoint.port);
 }
 
-/** By the name at which the live release was checked, since the config may have one that no release serves yet. */
+/**
+ * The URL with the host name at which the live release was checked. The config may have a name that no release serves
+ * yet.
+ */
 export function publicUrlOf(config: EnvironmentConfig, state: State): string | null {
   const { protocol, host, port } = withRole(state, "live")?.proof?.endpoint ?? config.endpoint;
   const address = state.address?.address;
@@ -37,7 +40,10 @@ export function leftoverOf({ id, version, stacks, note }: Release, reason = "Its
   return { kind: "release", id, version, stacks: stacks.map(({ stack }) => stack), reason: note ?? reason };
 }
 
-/** In the middle of a run they are on their way, unless something has stood in it. */
+/**
+ * Workers that run on the wrong release, or not at all. A run that is still at work is about to move them, so they are
+ * then reported only if a try has failed.
+ */
 function workerLeftovers(state: State): Leftover[] {
   const { toStop, toStart } = misplacedWorkers(state);
   const isAtWork = isTearingDown(state) || undecidedRun(state) !== null;
@@ -67,7 +73,7 @@ export function leftoversOf(state: State): Leftover[] {
   ];
 }
 
-const SERVICE_PHASES: Record<ServiceRecord["stage"], string> = {
+const SERVICE_ACTIVITIES: Record<ServiceRecord["stage"], string> = {
   created: "pulling the image of",
   installed: "starting",
   migrating: "running the migration of",
@@ -75,13 +81,13 @@ const SERVICE_PHASES: Record<ServiceRecord["stage"], string> = {
   started: "checking",
 };
 
-/** For a green that has not begun to switch. */
+/** Says what the run is doing with a green whose switch has not begun. */
 function preparationOf(state: State, run: Run, { machines, service }: Release): string {
-  if (migrationOf(state, run) === "unfinished") return SERVICE_PHASES.migrating;
-  return machines.length === 0 ? "building" : SERVICE_PHASES[service?.stage ?? "started"];
+  if (migrationOf(state, run) === "unfinished") return SERVICE_ACTIVITIES.migrating;
+  return machines.length === 0 ? "building" : SERVICE_ACTIVITIES[service?.stage ?? "started"];
 }
 
-function describePhase(state: State, run: Run): string {
+function describeActivity(state: State, run: Run): string {
   const green = greenOf(state);
   if (run.command === "destroy") return "destroying the environment";
   if (run.phase === "clean-up") return "cleaning up";
@@ -102,7 +108,7 @@ export function reportOpenRun(state: State): OpenRunReport | null {
   const { id, command, version, by, startedAt } = state.run;
   const { toStop, toStart } = misplacedWorkers(state);
   const idle = toStart && toStop.length === 0 && command !== "destroy" ? ", while no workers run" : "";
-  return { id, command, version, by, startedAt, phase: describePhase(state, state.run) + idle };
+  return { id, command, version, by, startedAt, phase: describeActivity(state, state.run) + idle };
 }
 
 export function aftermathOf(state: State, run: Run): Aftermath {
@@ -110,7 +116,7 @@ export function aftermathOf(state: State, run: Run): Aftermath {
   return { ...(migration && { migration }), ...(cutShort && { cutShort }) };
 }
 
-/** As it stands while unfinished. */
+/** The report of a run that has not finished yet. */
 export function reportRun(state: State, run: Run): RunReport {
   const { id, command, version, green, by, startedAt, failure, steps, ramp } = run;
   return {

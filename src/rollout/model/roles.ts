@@ -1,4 +1,4 @@
-// How releases come to be and change roles. These change the fold's own copy of the state.
+// Adding releases and changing their roles. These functions change the state in place, so only the fold may call them.
 import type { Adoptee } from "./entries.js";
 import { isTrusted, withRole } from "./queries.js";
 import type { Release, Role, State } from "./state.js";
@@ -39,7 +39,7 @@ export function addAdoptee(state: State, at: string, { id, version, machine, oth
 }
 
 /** Condemning is final: a condemned release takes no other role. */
-export function assign(
+export function setRole(
   release: Release | undefined,
   role: Role,
   at: string,
@@ -58,8 +58,8 @@ export function setNote(release: Release, note: string | null, keptFor?: Release
 }
 
 /**
- * Makes `next` the live release. A trusted blue becomes the standby if there is a `standbyUntil`. Whatever else is pushed
- * aside, blue or an older standby, takes the role `otherwise`.
+ * Makes `next` the live release. Blue becomes the standby if it is trusted and `standbyUntil` is set. The release that
+ * loses its place, which is blue or the older standby, takes the role `otherwise`.
  */
 export function replaceLive(
   state: State,
@@ -81,14 +81,14 @@ export function replaceLive(
   const blue = withRole(state, "live");
   if (blue === next) return;
   const note = otherwise === "kept" ? keptBecause : null;
-  assign(next, "live", at);
+  setRole(next, "live", at);
   if (blue && isTrusted(blue) && standbyUntil !== null) {
-    assign(withRole(state, "standby"), otherwise, at, note, keptFor);
-    assign(blue, "standby", at);
-    // Forgetting an adopted server would save nothing, since it runs on.
+    setRole(withRole(state, "standby"), otherwise, at, note, keptFor);
+    setRole(blue, "standby", at);
+    // An adopted standby never expires. Its server runs on anyway, so forgetting it would save nothing.
     blue.expiresAt = blue.adopted ? null : standbyUntil;
   } else {
-    assign(blue, otherwise, at, note, keptFor);
+    setRole(blue, otherwise, at, note, keptFor);
   }
   const { id, version, fingerprint, blueprint, proof, irreversible, service } = next;
   const entry = {

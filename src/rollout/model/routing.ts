@@ -1,4 +1,4 @@
-// Where the router says that the traffic is, and whether the journal explains that.
+// What a read of the router gives, and whether the journal explains it.
 import { attention, type CutoverError } from "../../contracts/errors.js";
 import type { Router } from "../../contracts/platform.js";
 import { describeSplit, hasTraffic, label, openSendTo, pauseOf, undecidedRun, withRole } from "./queries.js";
@@ -7,7 +7,7 @@ import type { Release, State } from "./state.js";
 
 /** Where the router says that the traffic is. */
 export type Routing =
-  /** `machines` is empty where the router cannot be read, and the journal stands in for it. */
+  /** If the router cannot be read at all, `split` is the one from the journal and `machines` is empty. */
   | { kind: "known"; split: Split; machines: string[] }
   /** The address is on a machine that no release has. */
   | { kind: "foreign"; machineId: string; machines: string[] }
@@ -18,8 +18,10 @@ export function isAllOn(routing: Routing | null, release: string | null | undefi
 }
 
 /**
- * Null unless a person has moved the traffic. Any mix of what was last seen and what may still land is explained. The
- * lease's owner knows of every move back that it has sent, and has an open send for those that an earlier owner may have.
+ * The error to report if somebody else has moved the traffic, or null. Any mix of the split last seen and the sends
+ * that may still land is not drift. A process without the lease also allows for the run's `wayBack`, which the owner
+ * may have sent with no record. The owner need not: it knows its own moves, and has an open send for an earlier
+ * owner's.
  */
 export function driftError(state: State, routing: Routing, isOwner = false): CutoverError | null {
   if (routing.kind === "unknown") return null;
@@ -28,7 +30,8 @@ export function driftError(state: State, routing: Routing, isOwner = false): Cut
     const run = undecidedRun(state);
     const unrecorded = (isOwner || pauseOf(run) ? undefined : run?.wayBack) ?? {};
     if (isWithin(routing.split, seen, unrecorded, ...sends.map(({ split }) => split))) return null;
-    // Somebody has put the address back where it belongs. In the middle of a switch, that overrules the run.
+    // It is not drift if somebody has put the address back on the live release, unless that overrules a switch under
+    // way.
     const isMidSwitch = hasTraffic(state, run?.green) && !run?.ramp?.pause;
     if (isSameSplit(routing.split, allOn(withRole(state, "live")?.id)) && !isMidSwitch) return null;
   }
@@ -41,7 +44,10 @@ export function driftError(state: State, routing: Routing, isOwner = false): Cut
   return attention("drift", message, `${ways} Until then, nothing is deployed or destroyed.`);
 }
 
-/** What is wrong with where the address is, if anything. The run that is open, if any, may be moving it. */
+/**
+ * What is wrong with where the address is, if anything. It may be on the open run's green, as well as on the live
+ * release.
+ */
 export function addressTrouble(state: State, routing: Routing): CutoverError | null {
   const live = withRole(state, "live");
   const drift = driftError(state, routing);
@@ -55,7 +61,10 @@ export function addressTrouble(state: State, routing: Routing): CutoverError | n
   return attention("address-misplaced", message, "Run `cutover resume` to bring it back.");
 }
 
-/** A move back that is sent while one to green may still land can be overtaken by it, so it counts apart. */
+/**
+ * Whether a move was sent while one to green could still land. The move to green may then land last and undo it, so
+ * such a move back is remembered apart from one that was sent alone.
+ */
 export type Sending = "alone" | "beside an open send";
 
 export function sendingIn(state: State): Sending {

@@ -5,12 +5,12 @@ import type { Release, ServiceRecord, State } from "./state.js";
 
 export type ServiceRelease = Release & { service: ServiceRecord };
 
-/** It has a service, and machines to run it on. */
+/** Whether the release has a service, and machines to run it on. */
 export function hasService(release: Release | undefined): release is ServiceRelease {
   return release?.service !== undefined && release.machines.length > 0;
 }
 
-/** The release that has the traffic. While the address is unassigned, the one that should have it. */
+/** The release that has the traffic. If no release has all of it, the live one. */
 function servingRelease(state: State): Release | undefined {
   return state.releases.find(({ id }) => id === holderOf(state)) ?? withRole(state, "live");
 }
@@ -19,7 +19,10 @@ export function mayRunWorkers(release: Release | undefined): release is ServiceR
   return hasService(release) && (release.service.workers === "running" || release.service.workers === "unsure");
 }
 
-/** The releases whose workers are not known to be as they should. Those that are to stop come first. */
+/**
+ * Workers belong on the serving release alone. `toStop` lists the other releases whose workers may be running, and
+ * `toStart` is the serving release if its own may not be. Stopping comes before starting.
+ */
 export function misplacedWorkers(state: State): { toStop: ServiceRelease[]; toStart: ServiceRelease | undefined } {
   const serving = servingRelease(state);
   const isIdle = hasService(serving) && ["stopped", "unsure"].includes(serving.service.workers);
@@ -34,7 +37,7 @@ export function hasMisplacedWorkers(state: State): boolean {
   return toStop.length > 0 || toStart !== undefined;
 }
 
-/** Null unless the journal has the workers of the release that has the traffic as stopped, or does not know. */
+/** The error to report if the journal has the serving release's workers as stopped or unsure. Otherwise null. */
 export function idleWorkers(state: State): CutoverError | null {
   const { toStop, toStart } = misplacedWorkers(state);
   if (!toStart || isTearingDown(state)) return null;
@@ -68,14 +71,17 @@ export function securedBy(release: Release | undefined): string[] {
   return release?.service?.covered ?? (protocol === "https" && host !== undefined ? [host] : []);
 }
 
-/** Whether `blue` has visitors, none of whom could use a release with these domains until it has a new certificate. */
+/**
+ * Whether a release with these domains would lock out all of blue's visitors until it gets a new certificate. That is
+ * so if blue has visitors, and serves none of the domains over HTTPS.
+ */
 export function wouldCutOff(blue: Release | undefined, domains: string[]): boolean {
   const secured = securedBy(blue);
   const hasVisitors = blue !== undefined && (secured.length > 0 || !blue.service?.domains.length);
   return hasVisitors && domains.length > 0 && !domains.some((domain) => secured.includes(domain));
 }
 
-/** The authority that vouches for the release under PREVIEW_HOST, for as long as its first domain has no certificate. */
+/** The authority to trust when the release is checked as PREVIEW_HOST. Null once its first domain has a certificate. */
 export function previewAuthority({ service }: Pick<Release, "service">): string | null {
   return service && !service.covered.includes(service.domains[0] ?? "") ? service.previewCa : null;
 }

@@ -1,4 +1,4 @@
-// Who has how much of the traffic. A floating IP is the case of 0 and 100.
+// How the traffic is divided among releases. With a floating IP, one release has 100%.
 
 /** For each release that has traffic, by id, its share in percent. Empty while the address is unassigned. */
 export type Split = Record<string, number>;
@@ -22,7 +22,10 @@ export function isUnassigned(split: Split): boolean {
   return Object.keys(split).length === 0;
 }
 
-/** Whether no release has more than one of `limits` gives it. A router that is half-way between them reads so. */
+/**
+ * Whether each release's share is at most what one of `limits` gives it. A router that is half-way from one of those
+ * splits to another passes this test.
+ */
 export function isWithin(split: Split, ...limits: Split[]): boolean {
   return Object.entries(split).every(([release, share]) => limits.some((limit) => share <= (limit[release] ?? 0)));
 }

@@ -1,4 +1,5 @@
-// What the journal folds into. It is stored in checkpoints, so a change here is a change of the stored format.
+// The state of an environment, which is what its journal's entries add up to. It is stored in checkpoints, so a change
+// here, even of a field's name, is a change of the stored format.
 import type { StepAnalysis } from "../../contracts/analysis.js";
 import type { Connection, HookName, HookReason, HttpCheck } from "../../contracts/config.js";
 import type { Door } from "../../contracts/doors.js";
@@ -13,30 +14,30 @@ import type { Split } from "./split.js";
 export const MACHINE = "machine";
 
 export interface StackRecord {
-  /** MACHINE, or its name in the config. */
+  /** MACHINE, or the stack's name in the config. */
   name: string;
-  /** Its name in Pulumi. */
+  /** The stack's name in Pulumi. */
   stack: string;
-  /** The names of the stacks that were listed before it, which must outlive it. */
+  /** The names of the stacks that the config listed before this one. It may depend on them, so they must outlive it. */
   above: string[];
   status: "creating" | "created" | "ready";
-  /** Null where they have secrets or are large: then the engine is asked. */
+  /** Null if the outputs contain secrets or are large. They are then read from the engine when needed. */
   outputs: JsonObject | null;
   timeoutMs: number | null;
 }
 
 export interface ProvenCheck {
-  /** Finds the same check in a later config. */
+  /** Identifies the check, so that it can be found again in a later config. */
   key: string;
-  /** Unless it may be secret. */
+  /** Left out if the name may contain a secret. */
   name?: string;
-  /** Null for a function, or where the check itself may be secret. Never has headers or a body. */
+  /** Null if the check is a function, or may itself contain a secret. It never includes headers or a body. */
   spec: HttpCheck | null;
-  /** It has headers or a body, which are kept sealed. */
+  /** The check has headers or a body. Those are not in `spec`, but are stored sealed. */
   borrows: boolean;
 }
 
-/** What a release was checked with, so that going back to it is judged by the same. */
+/** The checks that a release passed. Going back to it uses the same checks, even if the config has changed since. */
 export interface Proof {
   checks: ProvenCheck[];
   endpoint: Omit<Connection, "ca">;
@@ -47,36 +48,46 @@ export interface Proof {
 
 export interface SshRecord {
   user: string;
-  /** By machine: the public key that it made for itself. Until that is in use, the one in its user data is accepted too. */
+  /**
+   * By machine id, the host key that the machine generated for itself. Until that key is in use, the one from the
+   * machine's user data is accepted too.
+   */
   hostKeys: Record<string, { key: string; isInUse: boolean }>;
 }
 
 export interface ServiceRecord {
-  /** "migrating" is an intent: the migration may be running. */
+  /** "migrating" is recorded before the migration starts, so it means that the migration may be running. */
   stage: "created" | "installed" | "migrating" | "migrated" | "started";
   hasMigration: boolean;
   stopTimeoutMs: number;
-  /** By the config's key, since an image's name may hold a secret. */
+  /** The images' digests. They are filed under the config's key, because an image's name may contain a secret. */
   digests: { image?: string; proxyImage?: string };
   domains: string[];
-  /** Those that its proxy has a certificate for. */
+  /** The domains for which the release's proxy has a certificate. */
   covered: string[];
   /** A hash of the certificate authority's URL. */
   issuer: string;
+  /** The root certificate of the proxy's own authority, with which the release is checked until it has a real one. */
   previewCa: string | null;
-  /** "unsure" is the intent to start or to stop them. */
+  /** "unsure" is recorded before the workers are started or stopped, so they may be in either state. */
   workers: "none" | "stopped" | "unsure" | "running";
-  /** Why the last try to do so failed. */
+  /** Why the last try to start or stop the workers failed. */
   obstacle: string | null;
-  /** The volumes and database files outside `scratch` that the last look at its machines found. Unset: there was none. */
+  /**
+   * The volumes and database files outside `scratch` that the last look inside the machines found. Unset until there
+   * has been a look.
+   */
   data?: string[];
-  /** It was condemned by then, and that look found nothing to keep it for. */
+  /** That look came after the release was condemned, and found no reason to keep it. */
   isCleared?: boolean;
 }
 
-/** New connections to a release's first machine may be waiting. It ends by itself, at most `ms` after its record. */
+/**
+ * A hold makes new connections to a release's first machine wait while the address moves. It ends by itself, at most
+ * `ms` after it was recorded.
+ */
 export interface Hold {
-  /** The number of that record. */
+  /** The sequence number of the record that announced the hold. */
   id: number;
   at: string;
   ms: number;
@@ -89,23 +100,27 @@ export interface Release {
   version: string | null;
   role: Role;
   since: string;
-  /** Somebody else built it. It has no stacks, and is forgotten instead of destroyed. */
+  /** cutover did not build this release. It has no stacks, and is forgotten instead of destroyed. */
   adopted: boolean;
+  /** The release has passed its checks through the address for the whole watch. */
   proven: boolean;
   irreversible: boolean;
-  /** The keyed hash of its machine inputs. */
+  /** The keyed hash of the release's machine inputs. */
   fingerprint: string | null;
-  /** The same without secrets, the release's id and stacks' outputs, so that two releases can be compared. */
+  /**
+   * A hash of the same inputs without secrets, the release's id and stacks' outputs, so that two releases can be
+   * compared.
+   */
   blueprint?: string;
-  /** A rollback rebuilt it from the inputs that an earlier release ran on. */
+  /** A rollback rebuilt this release from the inputs of an earlier one, and not from today's config. */
   hasOwnInputs?: boolean;
-  /** Set where it was built with these keys of the config. */
+  /** `ssh` and `service` are set if the config had those keys when the release was built. */
   ssh?: SshRecord;
   service?: ServiceRecord;
-  /** Those that it was built with. Missing where it was built by a cutover that closed none. */
+  /** The doors that were closed when the release was built. Missing if an older cutover built it, which closed none. */
   closedDoors?: Door[] | undefined;
   hold?: Hold | undefined;
-  /** The `--order` that it was staged with. */
+  /** The `--order` that the release was staged with. */
   order?: number;
   proof: Proof | null;
   /** In order of creation. */
@@ -114,33 +129,39 @@ export interface Release {
   finishedHooks: HookName[];
   expiresAt: string | null;
   lostAddressAt: string | null;
-  /** Why it is kept, or why it could not be destroyed. */
+  /** Why the release is kept, or why it could not be destroyed. */
   note: string | null;
-  /** Set where it is kept on purpose: for a machine that was adopted, for data, or until the green that replaced it is proven. */
+  /**
+   * Set if the release is kept on purpose: one of its machines was adopted, it holds data, or the green that replaced
+   * it is not proven yet.
+   */
   keptFor?: "adopted-machine" | "data" | "unproven-successor" | undefined;
 }
 
 /** A release that has been live, and can be rebuilt. */
 export type PastRelease = Pick<Release, "id" | "version" | "fingerprint" | "blueprint" | "proof" | "irreversible"> & {
-  /** It was rolled back from, or never proven, so it is not picked unless it is named. */
+  /** The release was rolled back from, or was never proven, so a rollback goes to it only if the user names it. */
   avoid: boolean;
   digests?: ServiceRecord["digests"];
-  /** This `--irreversible` release began its migration while it was live, so the releases before it may not run. */
+  /**
+   * An `--irreversible` release that began its migration while this one was live. Releases older than this one may not
+   * be able to run on the new schema.
+   */
   barrier?: Pick<Release, "id" | "version">;
 };
 
 export interface RunOptions {
-  /** false: stop with green staged. */
+  /** If false, the run stops once green is staged. */
   promote: boolean;
   replace: boolean;
   keepFailed: boolean;
   irreversible: boolean;
   allowDelete: boolean;
-  /** A canary's rollback, which never rebuilds. */
+  /** The run is a rollback by `canary --rollback`, which never rebuilds a release. */
   automatic: boolean;
   /** `rollback --current-config`. */
   currentConfig?: boolean;
-  /** `--full`: no steps, and no pause. */
+  /** `--full`: green gets all the traffic at once, with no smaller shares and no pause. */
   full?: boolean;
   /** `--order`. */
   order?: number;
@@ -162,40 +183,45 @@ export interface RunIntent {
   version: string | null;
   options: RunOptions;
   by: Actor;
-  /** The release that is to take the address: the staged one or the standby from the start, else chosen later. */
+  /**
+   * The release that is to get the address. A promote starts with the staged release, and a rollback may start with the
+   * standby. Otherwise it is null until the run has chosen one.
+   */
   green: string | null;
   /** For a rollback: the release to go back to. */
   target: PastRelease | null;
 }
 
 /**
- * How far a run has got with traffic. "prepared": its `beforeSwitch` has finished, so blue has begun to hand over. "sent": a
- * move to green was sent. "seen": green was seen with traffic.
+ * How far a run has got in moving the traffic to green. "prepared": the `beforeSwitch` hook has finished, so blue has
+ * begun to hand over. "sent": a move to green was sent. "seen": green was seen with traffic.
  */
 export type Reach = "none" | "prepared" | "sent" | "seen";
 
-/** The run is open with nobody at work on it, on purpose. */
+/** A run that is left open on purpose, with no process at work on it, until `promote` or `abort`. */
 export interface Pause {
-  /** The step's weight in the config. The watch has 100. */
+  /**
+   * The weight, in the config's `steps`, of the share at which the run paused. It is 100 for a pause after the watch.
+   */
   weight: number;
   split: Split;
   outcome: "staged" | "inconclusive";
 }
 
-/** How far a run has got through its steps. */
+/** How far a run has got through the shares in the config's `steps`. */
 export interface Ramp {
-  /** The weight of the last step that is behind it. 100: a person has accepted a watch that was inconclusive. */
+  /** The weight of the last share that green has passed. 100 means that a person has accepted an inconclusive watch. */
   passed: number;
   pause?: Pause | undefined;
-  /** A `promote` has taken it up. */
+  /** `cutover promote` has continued the run. */
   wasPromoted?: boolean;
   evidence?: Evidence | undefined;
   analysis: StepAnalysis[];
 }
 
 /**
- * "forward": the run is bringing its green to the traffic, or is paused on the way. "back": it has a `failure`, and is being
- * unwound. "clean-up": it has its `outcome`, which nothing changes any more.
+ * "forward": the run is bringing the traffic to green, or is paused on the way. "back": the run has a `failure`, and is
+ * being unwound. "clean-up": the run has its final `outcome`.
  */
 export type Phase = "forward" | "back" | "clean-up";
 
@@ -207,20 +233,25 @@ export interface Run extends RunIntent {
   migrated: boolean;
   reach: Reach;
   ramp?: Ramp;
-  /** What an owner may send while the store is down, with no record of its own. */
+  /**
+   * The split to go back to if green fails. It is recorded in advance, so that it can be sent while the store is down.
+   */
   wayBack?: Split;
-  /** An earlier owner may have done so. */
+  /** An earlier owner of the lease may have sent `wayBack` without recording it. */
   mayHaveGoneBack?: boolean;
-  /** It was stopped after its own process had ended. */
+  /** The run was stopped after the process that ran it had already ended. */
   wasAbandoned?: boolean;
+  /** Sentences for the report about work that was cut short, such as a worker that had to be killed. */
   cutShort?: string[];
   failure: Failure | null;
+  /** The request with which another command stopped the run. */
   stop: StopRequest | null;
   outcome: Outcome | null;
+  /** How long each step of the loop took. These are not the config's `steps`. */
   steps: StepTiming[];
 }
 
-/** Bringing the traffic to a release, at once or in steps, with one call of each switch hook. */
+/** A switch brings the traffic to a release, at once or share by share. It calls each switch hook once. */
 export interface Switch {
   id: number;
   from: string | null;
@@ -229,28 +260,39 @@ export interface Switch {
   finishedHooks: HookName[];
 }
 
-/** Moves to one split that were sent and not seen to land. While they may, no release that it names is destroyed. */
+/**
+ * The moves to one split that were sent and not seen to land. While they may still land, no release in that split is
+ * destroyed.
+ */
 export interface Send {
   split: Split;
-  /** Null where they may have gone unrecorded. Then only time accounts for them. */
+  /**
+   * How many such moves there are. Null if some may not have been recorded: then the send stays open until it expires.
+   */
   count: number | null;
-  /** When the last was sent. */
+  /** When the last of the moves was sent. */
   at: string;
 }
 
-/** Where `seen` differs from `wanted`, the decision routes. */
+/** Where the traffic is, and where it should be. When `seen` differs from `wanted`, the decision sends a move. */
 export interface Traffic {
-  /** What the open switch is for. Without one, everything on the live release. */
+  /** The split that the open switch aims for. With no open switch, all the traffic is wanted on the live release. */
   wanted: Split;
-  /** How often the open switch has sent it. */
+  /** How often the open switch has sent `wanted`. */
   tries: number;
   seen: Split;
   sends: Send[];
-  /** A move may have landed unseen since the last one that was seen to. It matters where the router cannot be read. */
+  /**
+   * A move may have landed unseen since the last one that was seen to land. This matters when the router cannot be
+   * read.
+   */
   inDoubt: boolean;
-  /** How often `seen` has changed. What was checked before a change says nothing after it. */
+  /** How often `seen` has changed. A check from before a change says nothing about the time after it. */
   epoch: number;
-  /** How long the last move took, where cutover has SSH and so may hold connections during the next. */
+  /**
+   * How long the last move took, for planning the hold around the next. It is only measured with SSH, which a hold
+   * needs.
+   */
   lastMoveMs?: number;
 }
 
@@ -258,17 +300,17 @@ export interface AddressRecord {
   address: Address;
   /** Null for an address that was adopted without a stack. */
   stack: string | null;
-  /** The hash of the program call that made it. */
+  /** The hash of the program call that made the address. */
   call: string | null;
 }
 
 /** An `up` of the address stack that may have allocated an address which no state knows. */
 export interface AddressAttempt {
-  /** Null once it is destroyed. */
+  /** Null once the stack is destroyed. */
   stack: string | null;
   tries: number;
   at: string;
-  /** The idle addresses that were there before. */
+  /** The idle addresses that existed before the attempt, and so cannot have come from it. */
   known: string[];
 }
 
@@ -278,7 +320,7 @@ export interface Settings {
   backend: string;
 }
 
-/** A `migrate` hook or a service's migration. */
+/** A migration that was begun, by the `migrate` hook or by a service. */
 export interface MigrationRecord extends Pick<Release, "id" | "version"> {
   run: string;
   isFinished: boolean;
@@ -292,7 +334,9 @@ export interface State {
   /** The address stack's destroy was begun, so `address` may be gone. */
   removingAddress: boolean;
   shared: StackRecord[];
-  /** How many shared and address stacks have been destroyed. */
+  /**
+   * How many shared and address stacks have been destroyed. It goes into new stacks' names, so that none is used twice.
+   */
   generation: number;
   /** Every release that may still own something, oldest first. */
   releases: Release[];
@@ -301,35 +345,49 @@ export interface State {
   traffic: Traffic;
   switch: Switch | null;
   run: Run | null;
-  /** `failedVersion` is set for a deploy or a promote that failed, and left the live release as it was. */
+  /**
+   * The last run that finished. `failedVersion` is set if it was a deploy or a promote that failed, and left the live
+   * release as it was.
+   */
   lastRun: (Pick<Run, "id" | "reach"> & { failedVersion: string | null }) | null;
-  /** The newest releases that have left `releases`. A machine that turns up late for one of them is ours to remove. */
+  /**
+   * The ids of the releases that most recently left `releases`. A machine that turns up late for one is ours to remove.
+   */
   forgotten: string[];
   /** Every machine that was ever adopted. Only `destroy` deletes one, and only if this journal built it. */
   adoptedMachines: string[];
-  /** Oldest first. */
+  /** The releases that have been live, oldest first. A rollback chooses among them. */
   past: PastRelease[];
-  /** The command that made the live release live, which is "unchanged" if repeated. */
+  /** The command that made the live release live. Repeating that command has the outcome "unchanged". */
   liveBy: "deploy" | "promote" | "rollback" | "adopt" | null;
   /** The highest `--order` that has gone live, or begun its migration. A rollback does not lower it. */
   highest?: { order: number; version: string | null; hasOnlyMigrated?: boolean } | undefined;
-  /** The last one that was begun. */
+  /** The last migration that was begun. */
   migration?: MigrationRecord;
-  /** The last run ended with this release live, and failing. */
+  /** The id of the live release, if it was failing when the last run ended. */
   failing?: string | undefined;
-  /** Machines that another store built. Their workers cannot be stopped from here, and run until they are off or gone. */
+  /**
+   * Machines that another store built. Their workers cannot be stopped from here, and may run until the machines are
+   * off or gone.
+   */
   foreignWorkers?: string[];
-  /** The last versions that waited for a promote. Once replaced, none may pass for the start of its successor. */
+  /**
+   * The most recent versions that waited for a promote. They are remembered so that, once 1.2.3-rc10 has replaced a
+   * staged 1.2.3-rc1, `cutover promote 1.2.3-rc1` is not taken as short for the newer one.
+   */
   offered?: string[] | undefined;
   /** A canary has already tried to roll back the present deploy. */
   canaryActed: boolean;
-  /** Other stores' environment ids, whose machines an `adopt` has accepted as not ours. */
+  /**
+   * The environment ids of other stores, whose foreign machines `cutover adopt` has accepted. They no longer stop a
+   * deploy.
+   */
   strangers: string[];
   /** Machines, addresses and shared stacks that should be gone. Releases carry their own note. */
   strays: Leftover[];
   /** Machines with the environment's tags that are not cutover's to remove. */
   leftAlone: Leftover[];
   freeze: { reason: string; by: Actor; since: string } | null;
-  /** The record with the newest entry of the history. */
+  /** The sequence number of the record that has the newest report in the history. */
   lastReport: number | null;
 }

@@ -1,5 +1,5 @@
-// Machines that carry the environment's tags and that no release accounts for. A stray is one that this journal intended, and
-// is removed. A foreign one was built from another store, and is never touched.
+// Sorts out the machines that carry the environment's tags but belong to no release. A stray was intended by this
+// journal, and is removed. A foreign machine was built from another store, and is never touched.
 import { attention } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
@@ -12,19 +12,22 @@ export function stray(kind: Leftover["kind"], id: string, reason: string): Lefto
   return { kind, id, version: null, stacks: [], reason: journalText(reason) };
 }
 
-/** Null if the journal has these already. */
+/** The entry that records these strays, or null if the journal has exactly these already. */
 export function straysEntry(state: State, kind: Leftover["kind"], strays: Leftover[]): Entry | null {
   const known = state.strays.filter((one) => one.kind === kind);
   return JSON.stringify(known) === JSON.stringify(strays) ? null : { type: "strays-found", kind, strays };
 }
 
-/** The environment's machines that no release accounts for: those to remove, and those that are not ours to. */
+/**
+ * Divides the environment's machines that belong to no release into those to remove, and those that are not ours to
+ * remove.
+ */
 export function straysAmong(
   machines: TaggedMachine[],
   state: State,
 ): { strays: TaggedMachine[]; leftAlone: Leftover[] } {
   const unaccounted = machines.filter(({ id, environmentId, release }) => {
-    // A release whose create was cut off answers for its own machines, when it is destroyed.
+    // If a release's creation was cut off, its machines are not strays: they are removed when the release is destroyed.
     const isPending = findRelease(state, release)?.stacks.some(
       ({ name, status }) => name === MACHINE && status === "creating",
     );

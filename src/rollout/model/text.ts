@@ -1,4 +1,4 @@
-// Text on its way into the journal. The journal is kept for good, so it gets only a marker for what an app or a hook said.
+// Prepares text for the journal. Records are kept forever, so the output of an app or a hook is replaced by a marker.
 import type { CutoverError } from "../../contracts/errors.js";
 import { mask } from "../../system/secrets.js";
 import { plainHash } from "./layout.js";
@@ -18,6 +18,7 @@ export function markerFor(quote: string): string {
   return `[output ${plainHash(quote).slice(0, 6)}]`;
 }
 
+/** The error's message, with a marker in place of each piece of output that it quotes. */
 export function withoutQuotes({ message, quotes }: CutoverError): string {
   const longestFirst = quotes.toSorted((a, b) => b.length - a.length);
   return journalText(

@@ -1,4 +1,4 @@
-// Versions that are given by their start, as commits' ids are: by an app in its reply, or by a person.
+// Expands a shortened version, such as the start of a commit id, that a person has typed or an app has reported.
 import type { Round } from "../../contracts/checks.js";
 import type { Check } from "../../contracts/config.js";
 import { invalid } from "../../contracts/errors.js";
@@ -8,8 +8,8 @@ import { greenOf, withRole } from "./queries.js";
 import type { State } from "./state.js";
 
 /**
- * The version that a person means, among those that `mayBeCut`. One that is known whole is never taken for the start of
- * another.
+ * The version that a person means by `given`. `mayBeCut` says which versions may be shortened. A version that is known
+ * exactly is never taken as short for another: if 1.2.3-rc1 and 1.2.3-rc10 both exist, "1.2.3-rc1" means the first.
  */
 export function fullVersion(state: State, given: string, mayBeCut: (version: string) => boolean = () => true): string {
   const { releases, past, run, lastRun, offered } = state;
@@ -25,7 +25,10 @@ export function fullVersion(state: State, given: string, mayBeCut: (version: str
   throw invalid("ambiguous-version", message, "Give more of it.");
 }
 
-/** Gives each `short` reply the version that it stands for. A new version does not pass on one that the live release would give. */
+/**
+ * Expands the version in each reply to a check that has `short` set. A new release fails the check if its reply is also
+ * the start of the live version, because the live release could have given that reply.
+ */
 export function withFullVersions(state: State, expected: string | null, checks: Check[], round: Round): Round {
   const live = withRole(state, "live")?.version;
   const isNew = state.run?.command !== "rollback" && greenOf(state)?.version === expected && live !== expected;

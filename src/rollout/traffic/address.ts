@@ -14,6 +14,7 @@ import type { State } from "../model/state.js";
 import { stray } from "../model/strays.js";
 import { destroyOperation, upOperation, type Reader } from "../world.js";
 
+/** This run has looked for addresses that a cut-off attempt may have allocated. */
 export const ADDRESSES_SEARCHED = fact("new-run");
 
 /** For how long an allocation that was cut off is looked for, in case it lands late. */
@@ -21,10 +22,13 @@ const ATTEMPT_MEMORY_MS = 60 * 60_000;
 /** For how long the cloud may still be busy with an address whose machine has just gone. */
 const BUSY_WAIT_MS = 3 * 60_000;
 
-const UNPROVEN =
+const MAY_BE_OURS =
   "A run that was cut off may have allocated it. Nothing proves that, so release it by hand if it is unused.";
 
-/** With the machine that has the address, for a router that switches by `up`. */
+/**
+ * The call of the address program. It names the holder's machines, because a router that switches by `up` would
+ * otherwise take the address from them.
+ */
 export function addressCall({ world, state }: Reader): ProgramCall {
   const holder = findRelease(state, holderOf(state));
   const pool = holder && { release: holder.id, machines: holder.machines };
@@ -119,11 +123,11 @@ async function removeStrayAddresses(context: StepContext): Promise<null> {
     const isSuspect = !attempt.known.includes(host) && (isRecent || state.strays.some(({ id }) => id === host));
     if (host === state.address?.address.host || !(ours || isSuspect)) continue;
     const remove = async (): Promise<void> => router.removeAddress?.(address, state.environmentId, signal);
-    const reason = ours ? await removeStray(context, "address", host, remove) : UNPROVEN;
+    const reason = ours ? await removeStray(context, "address", host, remove) : MAY_BE_OURS;
     if (reason !== null) strays.push(stray("address", host, reason));
   }
   await recordStrays(context, "address", strays);
-  // Without an address, the attempt is the only record of its stack.
+  // With no address, the attempt is the only record of its stack, so it stays open until that stack is destroyed.
   const isAccounted = state.address !== null || attempt.stack === null;
   if (strays.length === 0 && isAccounted && (!isRecent || state.address === null))
     await context.record({ type: "address-attempt-settled" });

@@ -38,7 +38,10 @@ export async function readBack(reader: Reader, move: Move, withinMs: number): Pr
   }
 }
 
-/** For a move that was refused, or whose answer was lost. `pauseLeftMs` is the time until the next try, if there is one. */
+/**
+ * Whether the traffic has arrived although the move was refused, or its answer was lost. `pauseLeftMs` is the time
+ * until the next try, if there is one.
+ */
 export async function isThereAnyway(
   context: StepContext,
   move: Move,
@@ -49,7 +52,8 @@ export async function isThereAnyway(
   const mayBeStale = staleReadsLeftMs(context, move) > 0;
   let routing = await read();
   if (mayBeStale && hasArrived(context, move, routing)) {
-    // The next try is sooner than the end of the doubt. After an unknown answer it never is.
+    // After a refusal, trying again is quicker than waiting out stale reads. After a lost answer, the pause is at least
+    // that long.
     if (outcome === "refused" && !isLast) return false;
     await context.world.clock.sleep(Math.max(0, staleReadsLeftMs(context, move)), context.signal);
     routing = await read();
@@ -59,12 +63,13 @@ export async function isThereAnyway(
 }
 
 /**
- * The cloud's reads lag. Just after a move, one may still show the old holder, so it does not prove that we are back. This is
- * for how much longer such a read may come.
+ * For how much longer a read may be stale. The cloud's reads lag: just after a move, one may still show the old holder,
+ * so it does not prove that we are back.
  */
 function staleReadsLeftMs({ state, world, sender }: StepContext, { trafficMovedAt }: Move): number {
   const { seen, wanted, sends } = state.traffic;
-  // A send that is still open may have landed unseen. Of its releases, one may have been sent to again since.
+  // An open send may have landed unseen. The earliest time among its releases counts, since a later move may have gone
+  // to one of them.
   const unseen = sends
     .filter(({ split }) => !isSameSplit(split, wanted))
     .map(({ split }) => Math.min(...Object.keys(split).map((id) => sender.sentAt.get(id) ?? trafficMovedAt)));
@@ -72,7 +77,10 @@ function staleReadsLeftMs({ state, world, sender }: StepContext, { trafficMovedA
   return Math.max(trafficMovedAt, ...unseen) + world.router.readLagMs - world.clock.now();
 }
 
-/** Where the cloud will not say, a floating IP itself can show that a move back has landed, or was not needed. */
+/**
+ * Whether the floating IP answers as this release. When the cloud does not say who has the address, that shows that a
+ * move back has landed, or was not needed.
+ */
 async function answersAs(reader: Reader, to: Release): Promise<boolean> {
   const { clock, router } = reader.world;
   if (isBalancer(router)) return false;

@@ -14,7 +14,9 @@ import { isSameSplit, type Split } from "../model/split.js";
 import type { Release, State } from "../model/state.js";
 import type { Progress } from "../world.js";
 
+/** The release is in the balancer, which finds it healthy. */
 export const ATTACHED = fact("new-run");
+/** The release has been taken out of the balancer. */
 export const DETACHED = fact("new-run");
 
 const PAUSES_MS = { first: 50, longest: 2000 };
@@ -67,7 +69,10 @@ export const detachStep = defineStep<{ release: Release; isFinal: boolean; deadl
   predict: () => ({ found: null }),
 });
 
-/** A balancer sends a bare GET, and its settings are no place for a secret. */
+/**
+ * The path for the balancer's own health check, if one of the checks suits it. A balancer sends only a bare GET, and
+ * its settings are no place for a secret.
+ */
 function healthPathOf({ checks }: CheckSuite): string | null {
   const isPlain = ({ method, path, headers, status = [] }: HttpCheck): boolean =>
     method === "GET" &&
@@ -78,7 +83,10 @@ function healthPathOf({ checks }: CheckSuite): string | null {
   return checks.filter((check) => check.kind === "http").find(isPlain)?.path ?? null;
 }
 
-/** A rewrite sends the weights that it has just read, and by then any open send may have landed. */
+/**
+ * The splits that a rewrite may send. It writes back the weights that it has just read, and any open send may have
+ * landed by then.
+ */
 function readableSplits({ traffic: { seen, sends } }: State): Split[] {
   return [seen, ...sends.map(({ split }) => split).filter((split) => !isSameSplit(split, seen))];
 }
@@ -93,7 +101,7 @@ async function repeat(
   const { world, signal, sender } = context;
   const { clock, router } = world;
   const leftMs = after(clock, limitMs);
-  /** What the calls since the last fault are journalled as sending. */
+  /** The splits that are journalled as sent, for the calls since the last fault. */
   let open: Split[] = [];
   const mayLand = (): void => {
     for (const split of open.splice(0)) sender.mayLand(split);
@@ -131,7 +139,10 @@ async function repeat(
   }
 }
 
-/** A balancer's API runs ahead of its traffic. So `drain` starts again whenever the release is seen to answer. */
+/**
+ * Waits until the address no longer answers as this release. A balancer's API reports a change before the traffic
+ * follows it, so the `drain` time starts again whenever the release is seen to answer.
+ */
 async function outlastTraffic(context: StepContext, release: Release, progress: Progress): Promise<void> {
   const { world, signal } = context;
   const { clock, config } = world;

@@ -17,7 +17,7 @@ import type { HoldPlan } from "./hold/holder.js";
 /** Visitors do not wait for a store that takes longer. */
 const HELD_RENEWAL_MS = 1000;
 
-interface Order {
+interface MoveArgs {
   release: Release;
   isWayBack: boolean;
   wayBack: Split | undefined;
@@ -52,7 +52,7 @@ async function isAnswering(reader: Reader, to: Release): Promise<boolean> {
 /** The record comes first, so that nobody's connection waits for the store to take it. */
 export async function sendMove(
   context: StepContext,
-  { release: to, isWayBack, wayBack, hold: plan }: Order,
+  { release: to, isWayBack, wayBack, hold: plan }: MoveArgs,
   progress: Progress,
 ): Promise<{ answer: MoveAnswer; hasHoldFailed: boolean }> {
   const { world, state } = context;

@@ -23,7 +23,7 @@ import { sendMove } from "./move.js";
 
 /** When the open switch first tried its move. `switchDeadline` counts from then. */
 export const FIRST_TRY_AT = fact<number>("new-switch");
-/** The open switch has sent its move and seen it arrive, in this way of `Sending`. */
+/** The open switch has sent its move and seen it arrive. The fact is kept apart for each value of `Sending`. */
 export const ROUTED = fact("new-switch");
 /** Another machine of the same release is to get the address. */
 export const RETARGETED = fact("new-switch");
@@ -31,11 +31,11 @@ export const RETARGETED = fact("new-switch");
 export const RULED_OUT = fact<string[]>("new-run");
 
 export interface RouteArgs {
-  /** The one that gains by the move. */
+  /** The release that gains traffic by the move. */
   release: Release;
   purpose: Switch["purpose"];
   sending: Sending;
-  /** The traffic goes to an earlier release, as it also does in a rollback's own switch. */
+  /** The traffic goes to an earlier release. That includes a rollback's switch, although its purpose is "forward". */
   isWayBack: boolean;
   /** The split that may be sent with no record, should green fail while the store is down. */
   wayBack: Split | undefined;
@@ -101,7 +101,10 @@ function whatMoves(router: Pick<Router, "can">, { traffic }: State, to: Release)
   return isBalancer(router) ? `${traffic.wanted[to.id] ?? 0}% of the traffic` : "the address";
 }
 
-/** The way back had no time to wait for a lookup, so a move that fails may be the first sign that its target is dead. */
+/**
+ * Rethrows a move's error, as a `DeadTarget` if the target turns out to be dead. The way back may have had no time for
+ * a lookup, so a failed move can be the first sign of that.
+ */
 async function lookForDeadTarget(context: StepContext, args: RouteArgs, thrown: unknown): Promise<never> {
   const error = toCutoverError(thrown);
   if (!args.isWayBack || args.purpose === "repair" || context.signal.aborted || isStoreFault(error)) throw thrown;
@@ -110,7 +113,10 @@ async function lookForDeadTarget(context: StepContext, args: RouteArgs, thrown: 
   throw death ? new DeadTarget(error) : error;
 }
 
-/** Null where trying again is useless. An `up` can fail for any reason, so none of its failures is final for the way back. */
+/**
+ * The pause before the next try, or null if trying again is useless. An `up` can fail for any reason, so on the way
+ * back it is always tried again.
+ */
 function retryAfterMs(router: Router, answer: MoveAnswer, { backoffMs, isWayBack }: RouteArgs): number | null {
   if (answer.outcome !== "refused") return Math.max(backoffMs, router.readLagMs);
   return answer.retryAfterMs ?? (isWayBack && router.routesByUp ? backoffMs : null);

@@ -13,13 +13,14 @@ import type { Reader } from "../world.js";
 const REREAD_MS = 500;
 
 /**
- * A machine that is deleted leaves its balancer, which is nobody's change of the shares. Mixes are told apart by their
- * machines, because what is left of one can have the proportions of another.
+ * Corrects the split that was read for machines that have been deleted. Such a machine drops out of its balancer, which
+ * changes the shares but is not drift. Known splits are matched by their machines and not by their percentages, because
+ * what is left of one split can have the proportions of another.
  */
-async function withLostMachines(reader: Reader, read: Split, serving: string[]): Promise<Split> {
+async function allowForLostMachines(reader: Reader, read: Split, serving: string[]): Promise<Split> {
   const { state } = reader;
   const { wanted, seen, tries, sends } = state.traffic;
-  // A move may have landed unseen before another was wanted.
+  // The open sends are candidates too, since one may have landed unseen before another split was wanted.
   const sent = sends
     .map(({ split }) => split)
     .filter((split) => Object.keys(split).every((id) => findRelease(state, id)));
@@ -42,14 +43,14 @@ async function routingOf(reader: Reader, shares: MachineShares): Promise<Routing
   const members: Record<string, string[]> = {};
   for (const machineId of machines) {
     const release = releaseWithMachine(state, machineId);
-    // A pool is no machine, so nothing can say that it is gone.
+    // An unknown machine may just be gone. With "percent" weights the id names a pool, which cannot be looked up.
     const [status] = release || weights === "percent" ? [] : await statusesOf(reader, [{ id: machineId, host: null }]);
     signal.throwIfAborted();
     if (release) (members[release.id] ??= []).push(machineId);
     else if (status?.state !== "gone") return { kind: "foreign", machineId, machines };
   }
   if (weights === "machines") {
-    const split = await withLostMachines(reader, splitOfMembers(members), Object.values(members).flat());
+    const split = await allowForLostMachines(reader, splitOfMembers(members), Object.values(members).flat());
     return { kind: "known", split, machines };
   }
   const shareOf = (ids: string[]): number => ids.reduce((sum, id) => sum + (shares[id] ?? 0), 0);
@@ -57,7 +58,7 @@ async function routingOf(reader: Reader, shares: MachineShares): Promise<Routing
   return { kind: "known", split, machines };
 }
 
-/** One read, which may be stale. */
+/** Reads the router once. The answer may be stale. */
 export async function readRouting(reader: Reader): Promise<Routing> {
   const { world, state, signal } = reader;
   const { read } = world.router;
@@ -72,7 +73,10 @@ export async function readRouting(reader: Reader): Promise<Routing> {
   }
 }
 
-/** What differs from the journal is believed only once a stale read can no longer account for it. */
+/**
+ * Reads the router. An answer that differs from the journal may be stale, so the read is repeated until the router's
+ * read lag has passed.
+ */
 export async function observeRouting(reader: Reader): Promise<Routing> {
   const { world, state, signal } = reader;
   const { clock, router } = world;

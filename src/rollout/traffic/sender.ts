@@ -1,4 +1,5 @@
-// This process's calls that change the router, and when they ended. A call may land long after that, however it ended.
+// Sends this process's moves, and remembers when each call to the router ended. However a call ended, it may still land
+// long afterwards.
 import type { MoveAnswer, RouteRequest } from "../../contracts/platform.js";
 import { canonicalJson } from "../model/layout.js";
 import type { Split } from "../model/split.js";
@@ -21,7 +22,10 @@ export class Sender {
     private readonly cutBy: () => AbortSignal,
   ) {}
 
-  /** The longest move to the wanted split that was not refused. It is only measured with SSH, for the hold. */
+  /**
+   * How long the slowest move to the wanted split took, not counting refused ones. It is only measured with SSH, for
+   * the hold.
+   */
   tookMs(state: State): number | undefined {
     return this.longest?.switchKey === switchKey(state) ? this.longest.ms : undefined;
   }
@@ -45,12 +49,12 @@ export class Sender {
     }
   }
 
-  /** The try is over, and the journal has whatever came of it. */
+  /** Call this when a try is over, and the journal has whatever came of it. */
   endTry(): void {
     this.status = "none";
   }
 
-  /** A call that writes this split has just ended, and may still land. */
+  /** Notes that a call which writes this split has just ended, and may still land. */
   mayLand(split: Split): void {
     for (const release of Object.keys(split)) this.sentAt.set(release, this.world.clock.now());
   }

@@ -39,12 +39,12 @@ export const drainStep = defineStep<{ release: Release; ms: number }, null>({
 });
 
 interface LateMoveArgs {
-  /** The one that the move would give traffic. */
+  /** The release that the late move would give traffic to. */
   release: Release;
   ms: number;
-  /** Where the router cannot be read, the address is probed meanwhile as this release. */
+  /** If the router cannot be read, the address is probed during the wait, and should answer as this release. */
   expects: Release | undefined;
-  /** The move back is repeated only once for each time that the address stops serving. */
+  /** False if the move back was already repeated for the present outage. It is repeated only once for each outage. */
   wasServing: boolean;
 }
 

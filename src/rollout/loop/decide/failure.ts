@@ -1,4 +1,4 @@
-// What a step's failure means, where its definition does not say.
+// What follows when a step fails, unless the step's own `ifFailed` says otherwise.
 import type { ErrorCode } from "../../../contracts/error-codes.js";
 import { hasCode, type CutoverError } from "../../../contracts/errors.js";
 import { mask } from "../../../system/secrets.js";
@@ -17,7 +17,10 @@ export const REPAIR_FAILED = fact("traffic-moved");
 /** What this command could not clean up: a release's id, a shared stack's name, or "address". */
 export const POSTPONED = fact("new-run");
 
-/** Going forward, the run unwinds. Going back, it ends needing attention. Cleaning up, a leftover stays. */
+/**
+ * A failure going forward unwinds the run. One going back ends it as needing attention. One in the clean-up makes the
+ * release a leftover.
+ */
 export function afterFailure(
   known: Known,
   { definition, args, purpose }: Step & Decision,
@@ -47,7 +50,7 @@ function leaveRelease({ state }: Known, { id }: Release, error: CutoverError): R
   return [remember(POSTPONED, id), ...(isNews ? [record({ type: "postponed", release: id, reason })] : [])];
 }
 
-/** For a shared stack or the address's, which no release accounts for. */
+/** Records as a leftover a stack that belongs to no release: a shared stack, or the address stack. */
 export function leaveStack({ state }: Known, name: string, stacks: string[], error: CutoverError): Reaction[] {
   const others = state.strays.filter(({ kind, id }) => kind === "stack" && id !== name);
   const entry = straysEntry(state, "stack", [...others, { ...stray("stack", name, withoutQuotes(error)), stacks }]);

@@ -57,13 +57,13 @@ function goForward(view: View, run: Run): Next {
   return run.command === "rollback" ? rollback(view, run) : withWorkersAtPause(view, deploy(view, run));
 }
 
-/** Also a promote, whose green is the staged release. */
+/** The steps of a deploy. A promote takes them too, with the staged release as its green. */
 function deploy(view: View, run: Run): Next {
   const green = greenOf(view.state);
-  // A run that this one has unwound may have stopped the live release's workers.
+  // The workers are aligned first, since an earlier run that this command has unwound may have stopped the live ones.
   if (!green) return preflight(view, run) ?? alignWorkers(view) ?? setUpAddress(view) ?? chooseGreen(view, run);
   return (
-    // Once for each process, so a deploy that is resumed looks again.
+    // Each process looks for data once, so a deploy that is resumed looks again.
     (run.command === "deploy" && run.reach === "none" ? guardData(view) : null) ??
     build(view, run, green) ??
     install(view, run, green) ??
@@ -84,7 +84,7 @@ function deploy(view: View, run: Run): Next {
   );
 }
 
-/** A deploy that leaves the live release as it is loses no data. */
+/** Only a deploy that replaces the live release looks for data on it. One that changes nothing can lose none. */
 function chooseGreen(view: View, run: Run): Next {
   const next = reuse(view, run) ?? intendGreen(view);
   const replaces = next?.kind === "record" && next.entry.type !== "unchanged";
@@ -92,8 +92,9 @@ function chooseGreen(view: View, run: Run): Next {
 }
 
 /**
- * For a later deploy. A green that has all the traffic and passes keeps it, so that visitors do not get an older release on
- * the way to a newer. Any other run stays open, for the deploy to unwind.
+ * Gets an interrupted run out of a later deploy's way. A green that has all the traffic and passes its checks keeps the
+ * traffic, so that visitors do not get an older release on the way to a newer one. Any other run stays open, for the
+ * deploy to unwind.
  */
 function makeWay(view: View, run: Run): Next {
   const { state, seen } = view;
@@ -104,7 +105,7 @@ function makeWay(view: View, run: Run): Next {
   return switchTo(view, green, "forward") ?? record({ type: "overtaken", proof });
 }
 
-/** Its green is the standby, or else its target built anew. rollback.ts chooses the target. */
+/** The steps of a rollback. Its green is the standby, or else a rebuild of the target that rollback.ts chose. */
 function rollback(view: View, run: Run): Next {
   const green = greenOf(view.state);
   if (!green) return preflight(view, run) ?? intendGreen(view);
@@ -126,7 +127,7 @@ function rollback(view: View, run: Run): Next {
   );
 }
 
-/** A run that failed or was stopped: go back if it had begun to switch, then discard green. */
+/** Unwinds a run that failed or was stopped: goes back if it had begun to switch, and then discards green. */
 function unwind(view: View, run: Run): Next {
   const green = greenOf(view.state);
   const hasFailed = green && !wasAborted(run) && green.role !== "standby" && green.stacks.length > 0;
@@ -157,7 +158,10 @@ function goBack(view: View, run: Run, green: Release): Next {
   );
 }
 
-/** A move that was given up for lost has given traffic to a release that should have none, or may have. */
+/**
+ * Brings the traffic back to the live release when a late move has, or may have, given it to a release that should have
+ * none.
+ */
 function repair(view: View, run: Run | null): Next {
   const { state, seen } = view;
   const live = withRole(state, "live");

@@ -11,7 +11,7 @@ export function stage({ config }: View): Next {
 }
 
 export function prove({ state, seen, config, router, routing, wallTime }: View, green: Release): Next {
-  // Blue may have passed for green, and only the router can say that it has not.
+  // The replies that passed may have come from blue, and only the router can rule that out.
   if (routing.kind === "unknown" && !seen.has(TOLD_APART, green.id))
     return awaitHolderStep({ release: green, deadlineMs: config.switchDeadlineMs });
   const keepsBlue = config.keepBlueMs > 0 || withRole(state, "live")?.adopted === true;

@@ -15,7 +15,7 @@ import { alignWorkers } from "../../service/decide/containers.js";
 import type { Action, Conclusion, Next } from "../step.js";
 import { runInHand, type View } from "../view.js";
 
-/** The run's own outcome, unless the traffic has ended somewhere that makes it untrue. */
+/** Ends the run with its own outcome, or with "attention" if the traffic is not where that outcome implies. */
 export function finish(view: View): Action {
   const { state, goal, routing } = view;
   const run = runInHand(state, goal);
@@ -43,13 +43,19 @@ function misplacement(state: State, claimsLive: boolean): CutoverError | null {
 
 const SUCCESSES = ["deployed", "restored", "unchanged"];
 
-/** No command is left to report it where the run only makes way for another. */
+/**
+ * Whether the run's result says how production stands. It does not for a destroy, or for a run that only makes way for
+ * another command.
+ */
 function hasOwnResult({ goal }: View, run: Run | null): boolean {
   return goal !== "settle" && run?.stop?.command !== "rollback" && run?.command !== "destroy";
 }
 
-/** A success that an earlier process saw is checked by the command that resumes it, and a refusal has touched nothing. */
-function isProbed({ goal, seen }: View, run: Run | null, live: string): boolean {
+/**
+ * Whether the last look at production runs the live release's checks. It does not after a success that an earlier
+ * process saw, which the resuming command checks itself, or after a refusal, which has touched nothing.
+ */
+function shouldRunChecks({ goal, seen }: View, run: Run | null, live: string): boolean {
   if (!run) return goal === "tidy";
   if (SUCCESSES.includes(run.outcome ?? "")) return seen.has(CONFIRMED, live);
   return run.command === "rollback" || run.green !== null || wasAborted(run);
@@ -60,21 +66,24 @@ export function lookAtProduction(view: View, run: Run | null): Next {
   const live = withRole(state, "live");
   if (!live || !hasTraffic(state, live.id) || seen.has(PRODUCTION_TROUBLE)) return null;
   if (state.run !== run || run?.outcome === "attention" || !hasOwnResult(view, run)) return null;
-  const runsChecks = isProbed(view, run, live.id);
+  const runsChecks = shouldRunChecks(view, run, live.id);
   if (!runsChecks && !(hasService(live) && live.service.workers === "running")) return null;
-  // The watch has just read a new release's requests. It lets one through that fails them, if blue was no better.
+  // The watch has just counted a new release's requests, so they are not read again if it found few errors. They are if
+  // it found more, because the watch passes a failing release when blue was no better.
   const wasCleared = run?.outcome === "deployed" && (run.ramp?.analysis.at(-1)?.green?.errors ?? 0) < FEWEST_ERRORS;
   return lookAtProductionStep({ release: live, runsChecks, readsRequests: runsChecks && !wasCleared });
 }
 
-/** A pause ends its command too, with the run still open. */
-export function withWorkersAtPause(view: View, step: Next): Next {
-  if (step?.kind !== "pause") return step;
+/**
+ * A pause ends the command with the run still open. So the workers are put right first, and reported if they are idle.
+ */
+export function withWorkersAtPause(view: View, action: Next): Next {
+  if (action?.kind !== "pause") return action;
   const idle = idleWorkers(view.state);
   const conclusion = idle
-    ? ({ ...step.conclusion, outcome: "attention", error: idle.report() } as const)
-    : step.conclusion;
-  return alignWorkers(view) ?? { ...step, conclusion };
+    ? ({ ...action.conclusion, outcome: "attention", error: idle.report() } as const)
+    : action.conclusion;
+  return alignWorkers(view) ?? { ...action, conclusion };
 }
 
 const MIGRATIONS = {
@@ -82,11 +91,11 @@ const MIGRATIONS = {
   unfinished: "Its migration was not seen to succeed, and may be half applied.",
 };
 
-/** What a rollback that could not rebuild its target can be followed with. */
+/** The hint for a rollback that could not rebuild its target. */
 function wayOutOfRollback(state: State, { target, failure, options }: Run): string | null {
   if (!target || !failure) return null;
   const versions = [target.version, withRole(state, "live")?.version];
-  // A version that the live release has too, such as "latest", would name that one.
+  // The target is named by its id if the live release has the same version, such as "latest".
   const again = `cutover rollback ${versions[0] === versions[1] ? target.id : nameOf(target)}`;
   const earlier = state.past.findLast(
     ({ version, avoid }) => version !== null && !avoid && !versions.includes(version),
@@ -110,7 +119,7 @@ function wayOutOfOutage(run: Run | null, migration: Aftermath["migration"], trou
   return [run?.failure?.hint, trouble.hint].filter(Boolean).join(" ");
 }
 
-/** The run's own failure, if it has one, with the migration that it leaves behind. */
+/** The run's own failure, if it has one. The message also says if a migration has run. */
 function failureOf(state: State, run: Run | null, migration: Aftermath["migration"]): ErrorReport | undefined {
   if (!run?.failure) return undefined;
   const { code, message, hint, diagnostics } = run.failure;
@@ -124,8 +133,8 @@ function conclude(view: View): Conclusion {
   const outcome = run?.outcome ?? "ok";
   const migration = run ? migrationOf(state, run) : undefined;
   const error = failureOf(state, run, migration);
-  const hasSay = outcome !== "attention" && hasOwnResult(view, run);
-  const trouble = hasSay ? (seen.get(PRODUCTION_TROUBLE) ?? idleWorkers(state)) : null;
+  const reportsProduction = outcome !== "attention" && hasOwnResult(view, run);
+  const trouble = reportsProduction ? (seen.get(PRODUCTION_TROUBLE) ?? idleWorkers(state)) : null;
   if (!trouble) return { outcome, ...(error && { error }) };
   const isFailing = trouble.code !== "workers-not-running";
   const before = error?.message ?? (isFailing && migration ? `${nameOf(state.migration)} has migrated.` : "");

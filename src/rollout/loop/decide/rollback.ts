@@ -1,4 +1,4 @@
-// Whether a rollback acts, and what it goes back to. decide.ts has the run that follows.
+// Decides whether a rollback acts, and which release it goes back to. life-cycle.ts has the run that follows.
 import { CutoverError, hasCode, invalid } from "../../../contracts/errors.js";
 import {
   certain,
@@ -19,7 +19,7 @@ import type { PastRelease, Release, Run, State } from "../../model/state.js";
 
 export interface Target {
   past: PastRelease;
-  /** Set where the release is still running. */
+  /** Set if the release is still running, and so need not be rebuilt. */
   standby: Release | null;
 }
 
@@ -51,7 +51,7 @@ export interface RollbackRequest {
   withoutStandby?: boolean;
 }
 
-/** Whether rebuilding it would only make the live release again. */
+/** Whether rebuilding the past release would only make the live release again. */
 export function isSameAsLive(
   state: State,
   { version, blueprint }: PastRelease,
@@ -64,7 +64,9 @@ export function isSameAsLive(
   );
 }
 
-/** Null if there is nothing to do, because the same rollback has been done. Throws if there is nothing to go back to. */
+/**
+ * The release to go back to. Null if the same rollback has already been done. Throws if there is nothing to go back to.
+ */
 export function chooseTarget(state: State, request: RollbackRequest): Target | null {
   const { version, from, currentConfig, withoutStandby } = request;
   const live = withRole(state, "live");
@@ -101,11 +103,14 @@ function isSameRollback(run: Run, { version, from }: RollbackRequest): boolean {
   return version === undefined ? from === undefined || !isNamed(run.target, from) : isNamed(run.target, version);
 }
 
-/** `--from` acts on a version that is live, or has the address, or may have it by a move that was not seen. */
+/**
+ * Whether the rollback has anything to act on. With `--from`, that version must be live, have traffic, or be the target
+ * of a move that was sent.
+ */
 export function isInPlay(state: State, request: RollbackRequest): boolean {
   const { from } = request;
   const { run } = state;
-  // What a killed try of this command has left to clean up.
+  // An earlier try of this same rollback may have been killed during its clean-up, which is then still to do.
   if (from === undefined || (run?.phase === "clean-up" && isSameRollback(run, request))) return true;
   const green = undecidedRun(state) && hasReached(run, "sent") ? greenOf(state) : undefined;
   return [withRole(state, "live"), ...state.releases.filter(({ id }) => hasTraffic(state, id)), green].some((release) =>
@@ -125,7 +130,7 @@ function isRestoredByStop(state: State, hadMoved: boolean, request: RollbackRequ
   if (!live || version !== undefined) return version !== undefined && isNamed(live, version);
   if (from !== undefined) return !isNamed(live, from);
   if (hadMoved) return true;
-  // The run had not touched traffic, so the rollback is about the live release, if there is one before it.
+  // The run had sent no move, so the rollback is meant to leave the live release, if there is an earlier one to go to.
   try {
     return chooseTarget(state, request) === null;
   } catch (error) {
@@ -133,19 +138,28 @@ function isRestoredByStop(state: State, hadMoved: boolean, request: RollbackRequ
   }
 }
 
-/** What a rollback does about the run that it finds open. It throws where it must refuse without stopping anything. */
+/** What a rollback does about the run that it finds open. */
 export type Opening =
-  /** It is this very rollback, which was interrupted. */
+  /** The open run is this same rollback, which was interrupted. */
   | { kind: "resume"; run: Run }
-  /** It is this rollback, but now with `--current-config`. A move that `isUnderWay` is finished before the rebuild. */
+  /**
+   * The open run is this rollback, but `--current-config` is new. If its move `isUnderWay`, that is finished before the
+   * rebuild.
+   */
   | { kind: "restart"; target: Target; isUnderWay: boolean }
-  /** With `bringsRelease`, the rollback goes to a release of its own, so it does not depend on the run's way back. */
+  /**
+   * The open run must be stopped. With `bringsRelease`, the rollback goes to a release other than the live one, so it
+   * does not depend on that run's way back.
+   */
   | { kind: "stop"; bringsRelease: boolean }
   | { kind: "no-run" }
   /** The version that `--from` names is not live, and has no traffic. */
   | { kind: "not-in-play" };
 
-/** `stopped` has the state at each time that this command has asked a run to stop. */
+/**
+ * Throws if the rollback must be refused without stopping anything. `stopped` has the state as it was each time that
+ * this command asked a run to stop.
+ */
 export function openingFor(state: State, request: RollbackRequest, stopped: State[] = []): Opening {
   const { run } = state;
   const { version, currentConfig } = request;
@@ -162,7 +176,7 @@ export function openingFor(state: State, request: RollbackRequest, stopped: Stat
   return { kind: "stop", bringsRelease: version !== undefined && !isNamed(withRole(state, "live"), version) };
 }
 
-/** The release that was live before the first run that was stopped on its way to replacing it. */
+/** The id of the live release that the first of the stopped runs was about to replace. */
 function blueBefore(stopped: State[], { version, from }: RollbackRequest): string | undefined {
   return stopped.flatMap((state) => {
     const [run, live] = [runOf(state), withRole(state, "live")];
@@ -186,7 +200,10 @@ export function refusal(reason: string): CutoverError {
   return new CutoverError("no-automatic-rollback", reason);
 }
 
-/** For `canary --rollback`, which goes only to a standby, and once for each deploy. */
+/**
+ * The target of `canary --rollback`, which goes only to a standby, and only once for each deploy. Otherwise this
+ * throws.
+ */
 export function chooseStandby(state: State, failing: Release): Target & { standby: Release } {
   if (state.run) throw refusal("A run is unfinished.");
   if (withRole(state, "live")?.id !== failing.id) throw refusal("Another release has become live meanwhile.");
@@ -196,7 +213,10 @@ export function chooseStandby(state: State, failing: Release): Target & { standb
   return { past: target.past, standby: target.standby };
 }
 
-/** The open run was already going back: from a green that failed, or as a rollback that had begun to switch. */
+/**
+ * Whether the open run was already going back: from a green that failed, as a rollback that had begun to switch, or as
+ * a canary's rollback in an environment that is not frozen.
+ */
 export function isOnWayBack(state: State): boolean {
   const { run, freeze } = state;
   if (run?.command !== "rollback" || run.failure)

@@ -45,13 +45,14 @@ export function briefLookups(
   const run = runInHand(state, goal);
   const isUnproven = unprovenGreen(state) !== undefined;
   const isRollingBack = run?.stop?.command === "rollback" || (run !== null && isRollbackUnderWay(state));
-  // Unless machines keep their own addresses, a rebuilt one cannot be checked until a lookup says where it is.
+  // A rollback's steps get brief lookups only if machines keep their own addresses. Otherwise a rebuilt machine cannot
+  // be checked until a lookup says where it is.
   return { router: isUnproven || isRollingBack, step: isUnproven || (isRollingBack && keepsOwnAddress === true) };
 }
 
 /**
- * Who is blamed when the address fails during a move, and nothing shows which release has it. A rollback takes it to be the
- * release that it is leaving.
+ * Whether green is blamed when the address fails during a move, and nothing shows which release has it. A rollback
+ * blames the release that it is leaving instead.
  */
 export function isGreenBlamedInDoubt({ run }: State): boolean {
   return run?.command !== "rollback";
@@ -60,23 +61,24 @@ export function isGreenBlamedInDoubt({ run }: State): boolean {
 /** Whether a request to stop is worth cutting this work short for. `action` is null for the read of the router. */
 export function cutsShort(purpose: Purpose, action: Action | null, request: StopRequest): boolean {
   if (request.command === "rollback") return purpose === "forward" || purpose === "clean-up";
-  // Killing an `up` of something that outlives the run costs a repair, which only a rollback's hurry justifies.
+  // The address and shared stacks outlive the run, so a killed `up` of one must be repaired. Only a rollback is urgent
+  // enough for that.
   const outlivesRun = addressStep.argsOf(action) !== undefined || createStep.argsOf(action)?.layer.scope === "shared";
   return purpose === "forward" && !outlivesRun;
 }
 
-/** What a step that has ended means for the deadline of the way back. */
+/** How the end of a step changes the deadline of the way back. */
 export function hurryAfter(step: Step & Decision, hasFailed: boolean, { run }: State): "lifted" | "extended" | "same" {
   const move = routeStep.argsOf(step);
   // Hurrying has not helped, so what follows gets the time to find out why.
   if (hasFailed && (step.purpose === "repair" || move?.isWayBack)) return "lifted";
-  // The next try at a move has to ask how things stand. All that leads up to one try shares one deadline.
+  // Each new try at a move needs a little time for its lookups. The steps that lead up to one try share one deadline.
   const leadsToMove = findWayBackStep.argsOf(step) !== undefined || hookStep.argsOf(step)?.mayBeOvertaken === true;
   const mayTryAgain = step.purpose === "forward" ? move && run?.phase === "forward" : run?.failure !== null;
   return mayTryAgain && !leadsToMove ? "extended" : "same";
 }
 
-/** A destroy reads the router once. From then on, it is itself what changes the routing. */
+/** Whether to read the router. A destroy reads it only once, since any later change to the routing is its own doing. */
 export function needsRouting(run: Run | null, hasReadBefore: boolean): boolean {
   return run?.command !== "destroy" || (run.phase === "forward" && !hasReadBefore);
 }

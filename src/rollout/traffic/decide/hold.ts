@@ -12,12 +12,15 @@ import { NO_HOLD, windDownStep, WOUND_DOWN } from "../hold/wind-down.js";
 
 /** How long a request may still run once new connections wait. */
 const BOUND_MS = { longest: 2000, shortest: 500 };
-/** For taking the hold and renewing the lease. */
+/** The part of `maxHold` that is set aside for taking the hold and renewing the lease. */
 const OVERHEAD_MS = 500;
 /** A cloud that keeps refusing does not get a hold for every try. */
 const MOST_HOLDS = 3;
 
-/** Undefined where none is wanted. A release that is known to fail has nothing to lose, and going back does not wait for it. */
+/**
+ * Plans the hold for a move, or returns undefined if it gets none. A holder that is known to fail gets none: its
+ * connections have nothing to lose, and going back must not wait for it.
+ */
 export function planHold(
   { state, seen, config, router, moveTookMs }: View,
   to: Release,
@@ -28,9 +31,9 @@ export function planHold(
   if (config.maxHoldMs === 0 || router.routesByUp || isBalancer(router) || !release?.ssh || release === to)
     return undefined;
   const isFailing = purpose === "repair" || run?.options.automatic || (purpose === "back" && !wasAborted(run));
-  // The cloud has taken a move and not carried it out, so there is no telling when it will.
-  const isUnderWay = moveTookMs !== undefined;
-  if (isFailing || seen.has(NO_HOLD) || isUnderWay || traffic.tries >= MOST_HOLDS) return undefined;
+  // The cloud has accepted an earlier try and not carried it out yet, so no hold can be timed to cover it.
+  const isMovePending = moveTookMs !== undefined;
+  if (isFailing || seen.has(NO_HOLD) || isMovePending || traffic.tries >= MOST_HOLDS) return undefined;
   const moveMs = traffic.lastMoveMs ?? router.readLagMs;
   const boundMs = Math.min(BOUND_MS.longest, config.maxHoldMs - moveMs - OVERHEAD_MS);
   return {
@@ -42,15 +45,15 @@ export function planHold(
   };
 }
 
-/** It comes before the last check, because it may take seconds. */
+/** The wind-down may take seconds, so it comes before green's last check, which must be fresh when the move is sent. */
 export function windDown({ seen }: View, plan: HoldPlan | undefined): Next {
   if (!plan || seen.has(WOUND_DOWN)) return null;
-  // If the holder hangs, this is how much longer its outage lasts.
+  // If the holder hangs, waiting for its checks makes the outage longer by this much.
   const checkLimitMs = Math.max(paceOf(plan).checkMs, plan.isUrgent ? 0 : 4 * (seen.get(SLOWEST_PASS_MS) ?? 0));
   return windDownStep({ plan, checkLimitMs });
 }
 
-/** So that the next command can trust what a release that stays answers. */
+/** Waits for the hold on each release that stays, so that the next command can trust that release's answers. */
 export function outlastHolds({ state, seen }: View): Next {
   return firstOf(state.releases, (release) =>
     release.hold && release.role !== "condemned" && !seen.has(POSTPONED, release.id)

@@ -1,4 +1,4 @@
-// Behind a balancer: when green goes in, the shares that it gets in turn, and when a release comes out.
+// Decides when green goes into a balancer, which shares it gets in turn, and when a release comes out.
 import { BLUE_SERVES, checkBlueStep, SHARE_PASSED, watchShareStep } from "../../health/watch.js";
 import type { Conclusion, Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
@@ -18,13 +18,16 @@ import type { Pause, Release, Run, State } from "../../model/state.js";
 import { ATTACHED, attachStep, DETACHED, detachStep } from "../balancer.js";
 import { switchTo } from "./switch.js";
 
-/** A standby has stayed attached. */
+/** Puts green into the balancer. A standby does not need this, because it has stayed attached. */
 export function attach({ state, seen, router, config }: View, green: Release): Next {
   const isAttached = !router.attach || hasTraffic(state, green.id) || seen.has(ATTACHED, green.id);
   return isAttached ? null : attachStep({ release: green, deadlineMs: config.switchDeadlineMs });
 }
 
-/** Null once only the move to 100% remains. With no blue to share with there are no steps, and a share never falls. */
+/**
+ * Takes green through the shares in the config's `steps`. Null once only the move to 100% remains. The shares are
+ * skipped if blue has no traffic to share, or if green has all of it already, since a share never falls.
+ */
 export function ramp(view: View, run: Run, green: Release): Next {
   const { state, seen, config, router } = view;
   const pause = pauseOf(run);
@@ -38,13 +41,14 @@ export function ramp(view: View, run: Run, green: Release): Next {
     );
   }
   const blue = withRole(state, "live");
-  const step = config.steps.find(({ weight }) => weight > (run.ramp?.passed ?? 0));
-  if (!step || !blue || !isBalancer(router) || run.options.full || green.irreversible) return null;
+  const share = config.steps.find(({ weight }) => weight > (run.ramp?.passed ?? 0));
+  if (!share || !blue || !isBalancer(router) || run.options.full || green.irreversible) return null;
   if (!hasTraffic(state, blue.id) || holderOf(state) === green.id) return null;
-  // Steps would keep most visitors on a release that fails them, and its failures would be held against green.
+  // Blue is checked first. If it fails, small shares would keep most visitors on it, and its failures would count
+  // against green.
   if (!hasTraffic(state, green.id) && !seen.has(BLUE_SERVES)) return checkBlueStep({ release: blue });
-  const split = splitAt(router.can, blue, green, step.weight);
-  return switchTo(view, green, "forward", split) ?? watchShareStep({ release: green, share: step });
+  const split = splitAt(router.can, blue, green, share.weight);
+  return switchTo(view, green, "forward", split) ?? watchShareStep({ release: green, share });
 }
 
 function conclusionAt(state: State, { outcome, split }: Pause, green: Release): Conclusion {
@@ -55,11 +59,15 @@ function conclusionAt(state: State, { outcome, split }: Pause, green: Release): 
   return { outcome, error: { code: "inconclusive", message, hint: WAYS_ON }, ...analysed };
 }
 
-/** Before any of its stacks goes, since a request that is still open may need them all. */
+/**
+ * Takes a release out of the balancer. This comes before any of its stacks is destroyed, since an open request may need
+ * them all.
+ */
 export function detach({ state, seen, router, config }: View, release: Release): Next {
   const isAttached = isBalancer(router) && state.address && release.machines.length > 0;
   if (!isAttached || seen.has(DETACHED, release.id)) return null;
-  // What has outlasted one whole wait, such as a WebSocket, does not hold up every later command for as long.
+  // If the clean-up was postponed before, the wait is only `drain`, so that an open WebSocket, say, does not hold up
+  // every later command.
   const deadlineMs = Math.min(config.destroyTimeoutMs, release.note === null ? Infinity : config.drainMs);
   return detachStep({ release, isFinal: isTearingDown(state), deadlineMs });
 }

@@ -1,4 +1,5 @@
-// The traffic: bringing the journal into line with the router, and the one switch that every move goes through.
+// Decisions about the traffic: bringing the journal into line with the router, and the switch that every move is part
+// of.
 import { JUST_PASSED } from "../../health/check.js";
 import { recheck } from "../../health/decide/checks.js";
 import { proofOf } from "../../health/proof.js";
@@ -38,14 +39,15 @@ const WENT_BACK: Failure = {
   hint: "The output of that run says why. Mend the release and deploy again.",
 };
 
-/** Journals what the router says, and gives up for lost the moves that can no longer land. */
+/** Journals what the router says, and closes the sends that can no longer land. */
 export function reconcile(view: View, inHand: Run | null): Next {
   const { state, routing, config } = view;
   const { run, traffic } = state;
   const undecided = inHand && undecidedRun(state);
   if (routing.kind === "unknown") {
     if (undecided?.stop?.command === "destroy") return discard(view, undecided);
-    // With no answer, no switch is begun. But one that has begun is seen through, and going back needs no answer.
+    // No switch forward is begun while the router does not answer. One that has begun is finished, and going back needs
+    // no answer.
     if (undecided?.phase !== "forward" || hasReached(undecided, "sent") || undecided.command === "rollback")
       return null;
     const { error } = routing;
@@ -73,7 +75,10 @@ export function setUpAddress({ state, addressCall }: View): Next {
   return isCurrent ? null : addressStep({});
 }
 
-/** Forward, back and repair alike: journal what is wanted, and route to it between the two hooks. Steps are all one switch. */
+/**
+ * A switch, whether forward, back or a repair: journals the wanted split, and moves the traffic there between the two
+ * hooks. All the shares of a ramp belong to one switch.
+ */
 export function switchTo(view: View, to: Release, purpose: Switch["purpose"], split = allOn(to.id)): Next {
   const { state, seen } = view;
   if (state.switch?.purpose !== purpose || !isSwitchingTo(state, to.id)) {
@@ -94,7 +99,7 @@ export function switchTo(view: View, to: Release, purpose: Switch["purpose"], sp
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = { forward: 15_000, back: 2000 };
 
-/** The rule: where what is seen differs from what is wanted, or cannot be relied on, route. */
+/** Sends a move if the split last seen differs from the wanted one, or cannot be relied on. */
 function route(view: View, to: Release, purpose: Switch["purpose"]): Next {
   const { state, seen, config } = view;
   if (isSameSplit(state.traffic.seen, state.traffic.wanted) && !isUnreliable(view, purpose)) return null;
@@ -102,7 +107,8 @@ function route(view: View, to: Release, purpose: Switch["purpose"]): Next {
   const winding = windDown(view, hold);
   if (winding) return winding;
   const run = purpose === "forward" ? runOf(state) : null;
-  // A hook or an earlier try has taken time, and a share rises only just after the checks have passed.
+  // Green gets more traffic only just after passing its checks. If a hook or an earlier try has taken time, it is
+  // checked again.
   if (run && !seen.has(JUST_PASSED, to.id)) return recheck(view, run, to);
   const blue = run && !isOneWay(state, run) ? withRole(state, "live") : undefined;
   const isWayBack = !run || run.command === "rollback";
@@ -128,12 +134,17 @@ function isUnreliable(view: View, purpose: Switch["purpose"]): boolean {
   return purpose === "back" && hasReached(state.run, "sent") && mayHaveLanded && !seen.has(ROUTED, sendingIn(state));
 }
 
-/** A move may have landed, and the router cannot be read. Only a new move can settle where the traffic is. */
+/**
+ * Whether a move may have landed on a router that cannot be read. Only a new move can then settle where the traffic is.
+ */
 export function isTrafficUnknown({ state, router }: View): boolean {
   return state.traffic.inDoubt && !router.read;
 }
 
-/** Where the router cannot be read, a late move to green would go unnoticed. So it is waited out, and undone once more. */
+/**
+ * If the router cannot be read, a late move to green would go unnoticed. So the run waits until none can land, and then
+ * sends the move back once more.
+ */
 export function outlastUnseenMove(view: View, green: Release, blue: Release): Next {
   return view.router.read ? null : awaitLateMove(view, green, blue);
 }
@@ -146,7 +157,8 @@ export function awaitLateMove(view: View, release: Release, expects?: Release): 
 
 export function drain(view: View, release: Release): Next {
   if (release.lostAddressAt === null || release.adopted) return null;
-  // After going back, a read from before the switch would also show blue. Outlast such reads.
+  // After going back, a stale read from before the switch would also show blue. So an unproven release waits out the
+  // read lag.
   const lengthMs = Math.max(view.config.drainMs, release.proven ? 0 : view.router.readLagMs);
   const ms = leftMs(view, lengthMs, view.seen.lostTrafficAt.get(release.id), release.lostAddressAt);
   return ms > 0 ? drainStep({ release, ms }) : null;
@@ -159,8 +171,9 @@ function sendLeftMs(view: View, { split, at }: Send): number {
 }
 
 /**
- * A wait runs on this process's monotonic clock, from when it saw the cause or else from when it got the lease. Another
- * host's wall clock can end one only by a margin far beyond any skew.
+ * The time left of a wait. It counts on this process's monotonic clock from `seenAt`, or from when the process got the
+ * lease if it did not see the cause itself. The journal's time may be from another host's clock, so it ends the wait
+ * only when it is older by far more than any skew.
  */
 function leftMs(view: View, lengthMs: number, seenAt: number | undefined, journalledAt: string): number {
   if (seenAt === undefined && view.wallTime - Date.parse(journalledAt) > lengthMs + SKEW_MARGIN_MS) return 0;

@@ -1,4 +1,5 @@
-// The hold around a move: new connections wait at the old machine, and their own retries find the next one.
+// The hold around a move: new connections to the old machine are made to wait, and their own retries reach the new
+// machine once the address has moved.
 import { CutoverError, messageOf } from "../../../contracts/errors.js";
 import type { MoveAnswer } from "../../../contracts/platform.js";
 import type { WindDownOrder } from "../../../contracts/remote.js";
@@ -9,16 +10,25 @@ import { overSsh } from "../../machines/ssh.js";
 import { certain, hasTraffic, releaseOf } from "../../model/queries.js";
 import type { Hold, Release } from "../../model/state.js";
 import { aside, withSignal, type Progress, type Reader } from "../../world.js";
-import { onHolder, paceOf, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
+import { callHolder, paceOf, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
 
-/** For one try. A move cuts the connection that the lifting may have begun on. */
+/**
+ * The time limit for one try at lifting a hold. It is short, because the move may cut the SSH connection that the try
+ * uses.
+ */
 const LIFT_MS = 3000;
 const POLL_MS = 100;
 
-/** Only the first call counts. "unsent": no answer is to be expected soon. */
+/**
+ * Ends the hold, given how the move went. Only the first call counts. "unsent" means that no answer to a move is coming
+ * soon.
+ */
 export type EndHold = (outcome: MoveAnswer["outcome"] | "unsent") => Promise<void>;
 
-/** The journal has its intent. `endsAt` is from before that record, so no reader of it expects an earlier end. */
+/**
+ * Takes the hold that the move's record has announced. `endsAt` was fixed before that record was written, so the hold
+ * is over by the time that any reader of the record expects.
+ */
 export async function takeHold(
   context: StepContext,
   plan: HoldPlan,
@@ -36,7 +46,7 @@ export async function takeHold(
     heldSince ??= clock.now();
     progress(`holding new connections${open ? `; ${stillOpen(open)}` : ""}`);
   };
-  const closed = await onHolder(context, plan, plan.boundMs, tell, (host, onProgress, signal) => {
+  const closed = await callHolder(context, plan, plan.boundMs, tell, (host, onProgress, signal) => {
     const ms = holds.leftMs(hold);
     const boundMs = Math.floor(Math.min(plan.boundMs, ms - plan.moveMs));
     if (boundMs <= 0) throw new CutoverError("no-hold", "Too much of maxHold had passed before the hold could begin.");
@@ -64,7 +74,8 @@ export async function takeHold(
           : outcome === "unknown" && "The cloud did not say whether it had made the move, and the hold was lifted";
       if (trouble) world.emit({ type: "warning", message: `${trouble}, so the move may have cut connections.` });
     }
-    // The command is about to end, and that would cut the lifting short.
+    // The command is ending, which would cut short a lifting in the background. So the hold is lifted here, unless the
+    // move is done.
     if (context.lifetime.aborted) {
       if (outcome !== "done") await liftWithin(aside(context, new AbortController().signal), release, hold, 0);
       return;
@@ -78,7 +89,7 @@ export async function takeHold(
   return { end, hasFailed };
 }
 
-/** If this fails, the hold runs out by itself. */
+/** Lifts the hold, and retries for `retryMs`. A failure is ignored, because the hold runs out by itself. */
 async function liftWithin(reader: Reader, release: Release, hold: Hold, retryMs: number): Promise<void> {
   const { clock, remote } = reader.world;
   const [machine] = release.machines;
@@ -99,12 +110,18 @@ async function liftWithin(reader: Reader, release: Release, hold: Hold, retryMs:
   );
 }
 
-/** Begins to lift the hold, unless that has been begun. The reader's signal is the command's, so this outlasts a step. */
+/**
+ * Begins to lift the hold in the background, once only. Pass a reader with the command's signal, so that this outlasts
+ * the step.
+ */
 function lift(reader: Reader, release: Release, hold: Hold): void {
   if (reader.holds.claimLifting(hold)) void liftWithin(aside(reader), release, hold, reader.holds.leftMs(hold));
 }
 
-/** Between steps no hold is needed, except that of a move which is still spreading. This begins to lift the others. */
+/**
+ * Begins to lift the holds that are no longer needed. Between steps, a hold is needed only while its move is still
+ * spreading.
+ */
 export function liftIdleHolds(reader: Reader): void {
   const { state, holds, world } = reader;
   const { run } = state;

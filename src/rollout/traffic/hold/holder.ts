@@ -9,13 +9,13 @@ import type { Release } from "../../model/state.js";
 import { aside, type Reader } from "../../world.js";
 
 export interface HoldPlan {
-  /** The one that has the address. */
+  /** The release that has the address. */
   release: Release;
   /** How long the move is expected to take. */
   moveMs: number;
-  /** For how long requests may still run before it. */
+  /** For how long open requests may still run before the move. */
   boundMs: number;
-  /** Both fit in `maxHold`. */
+  /** Whether the move, and enough time for open requests, fit in `maxHold`. */
   fits: boolean;
   /** Traffic is on its way back, so SSH gets little time. */
   isUrgent: boolean;
@@ -27,7 +27,7 @@ const PACE = {
   calm: { answerMs: 10_000, checkMs: 2000, noticeMs: 8000 },
 };
 
-/** For a script's last lines, after its own wait. */
+/** The time that a script gets to finish and reply, after its own wait. */
 const REPLY_MS = 1000;
 
 export function paceOf({ isUrgent }: HoldPlan): typeof PACE.calm {
@@ -50,8 +50,11 @@ export function warnOfNoHold({ world }: Reader, release: Release, why: string): 
   });
 }
 
-/** One try. The machine has `answerMs` to begin, and from then `workMs`. */
-export function onHolder<T>(
+/**
+ * Makes one call to the holder over SSH. The machine has `answerMs` to report its first progress, and `workMs` from
+ * then on.
+ */
+export function callHolder<T>(
   reader: Reader,
   plan: HoldPlan,
   workMs: number,

@@ -1,20 +1,22 @@
-// What one command knows of the holds in the journal: until when each may make connections wait, on its own clock.
+// Tracks until when each hold in the journal may make connections wait, on this command's own clock.
 import type { Clock } from "../../../contracts/clock.js";
 import type { Result } from "../../../contracts/results.js";
 import { SKEW_MARGIN_MS } from "../../loop/limits.js";
 import type { Hold, State } from "../../model/state.js";
 
 export class Holds {
-  /** Of those that this command took. */
+  /** The totals of the holds that this command took. */
   report: Pick<Result, "heldMs" | "closedConnections"> = {};
-  /** The hold of a move that was reported done stays on until then, while the move spreads. */
+  /** Until this time, a move that was reported done may still be spreading through the cloud, so its hold stays on. */
   spreadBy = -Infinity;
   private readonly ends = new Map<number, number>();
   private readonly lifted = new Set<number>();
 
   constructor(private readonly clock: Clock) {}
 
-  /** Another process's hold began at the latest when this one first read of it. */
+  /**
+   * When the hold ends at the latest. Another process's hold is taken to have begun when this process first read of it.
+   */
   endOf(hold: Hold | undefined): number {
     if (!hold) return -Infinity;
     const isLongPast = this.clock.date().getTime() - Date.parse(hold.at) > hold.ms + SKEW_MARGIN_MS;
@@ -38,7 +40,10 @@ export class Holds {
     return isFirst;
   }
 
-  /** Until when a connection to the address may be held. A move that was reported done may not have spread yet. */
+  /**
+   * Until when a connection to the address may be held. Every release's hold counts, because a move that was reported
+   * done may not have spread yet.
+   */
   endAtAddress({ releases }: State): number {
     return Math.max(-Infinity, ...releases.map(({ hold }) => this.endOf(hold)));
   }

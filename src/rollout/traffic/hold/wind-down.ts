@@ -9,9 +9,12 @@ import { fact, remember } from "../../loop/seen.js";
 import { defineStep, type StepContext } from "../../loop/step.js";
 import { label, nameOf } from "../../model/queries.js";
 import { withSignal, type Progress, type Reader } from "../../world.js";
-import { onHolder, paceOf, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
+import { callHolder, paceOf, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
 
-/** The holder's clients have been sent away. Lifting a hold turns keep-alive on again, so each hold needs this anew. */
+/**
+ * The holder's clients were told to close their connections. Lifting a hold turns keep-alive on again, so each hold
+ * needs a new wind-down.
+ */
 export const WOUND_DOWN = fact("new-switch", "move-tried");
 /** The open switch goes ahead without a hold. */
 export const NO_HOLD = fact("new-switch");
@@ -50,7 +53,7 @@ export const windDownStep = defineStep<WindDownArgs, { mayHold: boolean }>({
   predict: ({ plan }) => ({ found: { mayHold: plan.fits } }),
 });
 
-/** Why there is to be no hold, or null. */
+/** Winds the holder down while checking that it still serves. Returns why there is to be no hold, or null. */
 async function sendClientsAway(context: StepContext, args: WindDownArgs, progress: Progress): Promise<string | null> {
   const { plan } = args;
   const { release } = plan;
@@ -62,7 +65,7 @@ async function sendClientsAway(context: StepContext, args: WindDownArgs, progres
   const tell: WindDownOrder["onProgress"] = (open) => {
     if (open) progress(stillOpen(open));
   };
-  const winding = onHolder(reader, plan, order.noticeMs, tell, (host, onProgress, signal) =>
+  const winding = callHolder(reader, plan, order.noticeMs, tell, (host, onProgress, signal) =>
     context.world.remote.windDown(host, { ...order, onProgress }, signal),
   );
   try {
@@ -78,7 +81,10 @@ async function sendClientsAway(context: StepContext, args: WindDownArgs, progres
   }
 }
 
-/** Resolves once the release fails through the address, and rejects once it is too slow. `onPass` is told of each pass. */
+/**
+ * Resolves when the release fails its checks through the address, and rejects when it answers too slowly. `onPass` is
+ * called after each pass.
+ */
 async function untilFailing(
   reader: Reader,
   { plan: { release }, checkLimitMs: limitMs }: WindDownArgs,
