@@ -1,7 +1,6 @@
 // A router for an imaginary load balancer with one backend, which `PUT /backend` sets and `GET /backend` reports.
 import { request } from "undici";
 import * as z from "zod";
-import { codeOf } from "../../src/contracts/errors.js";
 import type { Router } from "../../src/contracts/platform.js";
 import { withinTimeLimit } from "../../src/system/deadline.js";
 import { CALL_TIMEOUT_MS, CloudFault, failedMove, noReply, retrying } from "../../src/platforms/cloud.js";
@@ -15,7 +14,7 @@ export function balancerRouter(api: string): Router {
       const reply = await request(`${api}/backend`, { method, body, signal });
       return { status: reply.statusCode, text: await reply.body.text() };
     }).catch((error: unknown) => {
-      throw noReply("The balancer", method, error, codeOf(error));
+      throw noReply("The balancer", method, error);
     });
     if (status === 200) return text;
     const fault = { transient: status >= 500, mayHaveActed: status >= 500 };
