@@ -13,7 +13,11 @@ const actor = { user: "racer", host: "here", job: null };
 // No owner is ever silent for this long, however busy the machine, so each takeover is of a free or a dead one.
 const leaseMs = 200_000;
 const lock = new StoredLock({ store, clock, leaseMs, actor, self: identifyProcess(process.pid), processState });
-const journal = new StoredJournal(store, clock, { fold: (count: number) => count + 1, isCheckpoint: () => true });
+const journal = new StoredJournal(store, clock, {
+  fold: (count: number) => count + 1,
+  isCheckpoint: () => true,
+  upgradeState: (count: number) => count,
+});
 
 writeSync(1, "ready\n");
 await process.stdin.toArray();
