@@ -13,7 +13,7 @@ export interface EnvFault {
 }
 
 export interface EnvContents {
-  /** Without those that have a fault. */
+  /** The variables whose lines have no fault. */
   variables: Map<string, { value: string; line: number }>;
   faults: EnvFault[];
 }
@@ -60,7 +60,7 @@ function readQuoted(rest: string): Statement {
   const length = written.split("\n").length;
   const isClosed = quote !== undefined && after.trimEnd().search(COMMENT) === 0;
   const isOnlyValue = quote !== undefined && length === 1;
-  // Readers agree only on "\n", and in a Windows path not even that is meant.
+  // Readers of .env files agree on no escape but "\n", and in a Windows path even that one is not meant.
   if (quote === '"' && (isClosed || isOnlyValue) && /^[A-Za-z]:\\|\\(?!n|r\\n)/.test(written))
     return { length, isOnlyValue, problem: `has a backslash in double quotes. ${IN_SINGLE_QUOTES}, with no escapes.` };
   if (isClosed) return { length, written, isOnlyValue: true };

@@ -10,7 +10,7 @@ import { parseEnvFile, type EnvContents } from "./env-syntax.js";
 
 export const INVALID_ENV_FILE = "invalid-env-file";
 
-/** A key without its quotes is a fault on each of its lines. */
+/** A private key that lacks its quotes would give a fault for each of its lines. */
 const MOST_FAULTS_SHOWN = 5;
 
 // On the global object, because a config file may import another copy of this module than the one that loads it.
@@ -31,11 +31,11 @@ function fileOfCaller(): string | null {
   return file !== undefined && isAbsolute(file) ? file : null;
 }
 
-/** Beside the file that calls. A shared module that has none means the config's, and a link its target's. */
+/** Looks beside the file that calls `loadEnv`, then beside the config, and then beside the target of a linked config. */
 function findEnvFile(config: string | undefined): string | undefined {
   const files = [fileOfCaller(), config, config && ifPossible(() => realpathSync(config))];
   const folders = files.flatMap((file) => (file ? dirname(file) : []));
-  // A folder of that name is a Python environment.
+  // A folder named .env is a Python environment, and is passed over.
   return (folders.length > 0 ? folders : [process.cwd()])
     .map((folder) => join(folder, ".env"))
     .find((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory() === false);

@@ -1,7 +1,6 @@
 // From a config file to one environment's checked config.
-import { readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
-import type { Check, Connection, Endpoint, EnvironmentConfig, Notification } from "../contracts/config.js";
+import { dirname } from "node:path";
+import type { EnvironmentConfig, Notification } from "../contracts/config.js";
 import type { OpenOptions } from "../contracts/environment.js";
 import { CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { isCi } from "../system/ci.js";
@@ -11,18 +10,16 @@ import { maskCredentialsIn } from "../system/unmarked-secrets.js";
 import { perhapsFromUnset } from "../system/unset-secrets.js";
 import { placed } from "./checks.js";
 import { withDefaults } from "./defaults.js";
-import { isFields, parseConfig, suggest } from "./fields.js";
+import { resolveService } from "./endpoint.js";
+import { isFields, parseConfig } from "./fields.js";
 import { findConfigFile, importConfigFile, type EvaluatedConfig } from "./import-file.js";
+import { suggest } from "./issues.js";
 import { envFileError } from "./load-env.js";
-import { balancerOf } from "./platforms/fleet.js";
-import { configSchema, timingOf, type ParsedEnvironment } from "./schema.js";
-import { serviceConfig, sshSchema } from "./service.js";
+import { configSchema, timingOf } from "./schema.js";
 import { setAside, type Remainder } from "./set-aside.js";
 import { resolveState } from "./state.js";
 
 type CheckedConfig = ReturnType<typeof configSchema.parse> & Pick<Remainder, "unsetSecrets" | "unsetChecks">;
-
-const DEFAULT_PORTS = { http: 80, https: 443 };
 
 function chooseEnvironment<T>(all: Record<string, T>, given: string | undefined): [string, T] {
   const entries = Object.entries(all);
@@ -35,74 +32,7 @@ function chooseEnvironment<T>(all: Record<string, T>, given: string | undefined)
   throw invalid("unknown-environment", `The config has no environment "${given}". ${suggest(given, names)}`, hint);
 }
 
-function readAuthority(ca: string | undefined, directory: string, key: string): string | undefined {
-  if (ca === undefined || ca.includes("-----BEGIN")) return ca;
-  try {
-    return readFileSync(resolve(directory, ca), "utf8");
-  } catch (error) {
-    throw invalid("invalid-config", `${key} is neither PEM text nor a file that can be read: ${messageOf(error)}`);
-  }
-}
-
-function resolveEndpoint(
-  { direct = {}, ...given }: ParsedEnvironment["endpoint"],
-  directory: string,
-  key: string,
-): Endpoint {
-  const protocol = given.protocol ?? "http";
-  const ca = readAuthority(given.ca, directory, `${key}.ca`);
-  const outer: Connection = { protocol, port: given.port ?? DEFAULT_PORTS[protocol], host: given.host, ca };
-  const directProtocol = direct.protocol ?? protocol;
-  return {
-    ...outer,
-    direct: {
-      protocol: directProtocol,
-      port: direct.port ?? (directProtocol === protocol ? outer.port : DEFAULT_PORTS[directProtocol]),
-      host: direct.host ?? outer.host,
-      ca: readAuthority(direct.ca, directory, `${key}.direct.ca`) ?? ca,
-    },
-  };
-}
-
-/** The proxy names the version, so the app need not. */
-function withVersionHeader(checks: Check[]): Check[] {
-  if (checks.some((check) => check.kind === "http" && check.version)) return checks;
-  const version = { header: "x-cutover-version" };
-  const first = checks.find((check) => check.kind === "http");
-  if (first) return checks.map((check) => (check === first ? { ...first, version } : check));
-  const status = Array.from({ length: 300 }, (_, index) => 200 + index);
-  return [...checks, { kind: "http", name: "version", method: "GET", path: "/", timeoutMs: 5000, status, version }];
-}
-
-/** The keys that `service` has a say in. */
-function resolveService(
-  { platform, service, ssh, endpoint: given }: ParsedEnvironment,
-  checks: Check[],
-  directory: string,
-  key: string,
-): Pick<EnvironmentConfig, "service" | "ssh" | "endpoint" | "checks"> {
-  const [host] = service?.domain ?? [];
-  const https = host === undefined ? {} : { protocol: "https" as const, host: given.host ?? host };
-  const balancer = balancerOf(platform);
-  // A balancer ends TLS, and speaks plain HTTP to the machines.
-  const behindTls = (balancer?.hasCertificate || (balancer && given.protocol === "https")) && {
-    protocol: "https" as const,
-    direct: { ...given.direct, protocol: given.direct?.protocol ?? ("http" as const) },
-  };
-  const endpoint = resolveEndpoint({ ...given, ...https, ...behindTls }, directory, `${key}.endpoint`);
-  if (!service) return { endpoint, checks, ssh: ssh || undefined };
-  return {
-    endpoint,
-    checks: withVersionHeader(checks),
-    ssh: ssh || sshSchema.parse(true) || undefined,
-    service: serviceConfig(service, endpoint, {
-      ca: readAuthority(service.acme.ca, directory, `${key}.service.acme.ca`),
-      isBalanced: balancer !== null,
-    }),
-  };
-}
-
-/** The whole file, checked, less what needs a secret that is unset. */
+/** Reads and checks the whole file. What needs an unset secret is taken out first. */
 async function readConfig(file: string, given: string | undefined, skippedLines?: string[]): Promise<CheckedConfig> {
   const evaluated = await importConfigFile(file, skippedLines);
   const { exported, asWritten } = withDefaults(evaluated.exported);
@@ -143,7 +73,7 @@ function checkConfig(evaluated: EvaluatedConfig, given: string | undefined): Che
 
 type LoadOptions = Pick<OpenOptions, "config" | "environment" | "cwd">;
 
-/** For going back: a bad line of a .env file costs only what needs its variable. `skippedLines` describes each. */
+/** Loads the config for going back, which a bad line of a .env file must not stop. `skippedLines` describes each one. */
 export async function loadDespiteEnvFile(
   options: LoadOptions,
 ): Promise<{ config: EnvironmentConfig; skippedLines: string[] }> {

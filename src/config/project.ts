@@ -71,7 +71,7 @@ function existingProject(given: { dir: string; config?: unknown; outputs: Projec
   };
 }
 
-/** `outputNames` are the only ones that mean something there. */
+/** Where `outputNames` is given, a project's `outputs` may map only those names. */
 export function programOrProject<F>(outputNames?: string[]): z.ZodType<F | ExistingProject> {
   const outputs: z.ZodType<ProjectConfig> = outputNames
     ? keys(Object.fromEntries(outputNames.map((name) => [name, text.optional()])))

@@ -106,7 +106,7 @@ export const environmentKeys = keys({
 
 export type ParsedEnvironment = z.output<typeof environmentKeys>;
 
-/** What does not go with `service` or `ssh`. */
+/** Complains of keys that do not go with `service` or `ssh`. */
 function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvironment, complain: Complain): void {
   if ((service ?? ssh) && platform.kind !== "digitalocean" && platform.kind !== "ec2")
     complain(service ? "service" : "ssh", "needs the platform digitalocean({…}) or ec2({…})");
@@ -134,7 +134,7 @@ function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvir
     complain("endpoint.port", "is a port that `service` needs for something else");
 }
 
-/** What does not go with `balancer`, and what would judge nothing. */
+/** Complains of keys that do not go with `balancer`, and of an analysis that would have no time to run. */
 function checkFleet(parsed: ParsedEnvironment, complain: Complain): void {
   const { platform, endpoint, steps, watch } = parsed;
   const balancer = balancerOf(platform);

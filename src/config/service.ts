@@ -52,7 +52,7 @@ export interface SshOptions {
 /** On the machine's loopback, where the proxy finds the app. */
 export const APP_PORT = 28080;
 
-/** Linux passes no longer variable to a program. */
+/** Linux cannot pass a variable of more bytes than this to a program. */
 const LONGEST_VARIABLE = 128 * 1024 - 1;
 
 const imageName = z.string().trim().regex(IMAGE, IMAGE_RULE);
@@ -83,7 +83,7 @@ const specFields = {
   proxyImage: imageName.optional(),
 };
 
-/** So that one config serves with the registry's variables and without them. */
+/** A login with no values counts as none, so that one config works both with and without the registry's variables. */
 function isUnsetLogin(login: unknown): boolean {
   return (
     isFields(login) && "password" in login && Object.values(login).every((value) => value === undefined || value === "")
@@ -104,7 +104,7 @@ const acmeKeys = keys({
   email: z.email("must be an email address").optional(),
   directory: z
     .url({ protocol: /^https$/, error: "must be an https URL" })
-    // The proxy would take these for placeholders.
+    // Caddy would expand whatever is in braces.
     .refine((url) => !/[{}]/.test(url), "must have no braces")
     .optional(),
   ca: text.optional(),
@@ -118,7 +118,7 @@ const scratchPath = z
   .refine((path) => !/[*?]/.test(path), "must be a file or a folder, not a pattern. A folder covers all that is in it")
   .transform(plainPath);
 
-/** Linux's, by the names that Docker knows. */
+/** Linux's signals, by the names that Docker knows. */
 const SIGNAL =
   /^(SIG(HUP|INT|QUIT|ILL|TRAP|ABRT|BUS|FPE|KILL|USR[12]|SEGV|PIPE|ALRM|TERM|CHLD|CONT|STOP|TSTP|TTIN|TTOU|URG|XCPU|XFSZ|VTALRM|PROF|WINCH|IO|PWR|SYS|RTMIN(\+([1-9]|1[0-5]))?|RTMAX(-([1-9]|1[0-4]))?)|[1-9]|[1-5]\d|6[0-4])$/;
 const SIGNAL_RULE = 'must be the name or the number of a signal, such as "SIGQUIT"';
@@ -155,7 +155,7 @@ export const sshKeys = keys({
     .default("cutover"),
 });
 
-/** False where it is turned off. */
+/** Parses to false where SSH is turned off. */
 export const sshSchema = either<Access | false>((value) =>
   value === false
     ? z.literal(false)

@@ -83,7 +83,7 @@ export interface FunctionCheck {
   name: string;
   run: CheckFunction;
   timeoutMs: number;
-  /** As for an HTTP check. `run` then only throws. */
+  /** Set if it may need an unset secret, in which case `run` throws. */
   unset?: string | undefined;
 }
 
@@ -269,7 +269,7 @@ export interface Judging {
   whenInconclusive?: "pause" | "continue" | "fail" | undefined;
 }
 
-/** "build" is machine inputs, the platform's functions, stacks, and any secret that could not be traced. */
+/** "build" is machine inputs, the platform's functions, stacks, and any secret that no key holds. */
 export type SecretUse = "checks" | "hooks" | "build" | "nothing";
 
 export interface UnsetSecret {

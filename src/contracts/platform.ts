@@ -63,9 +63,9 @@ export interface ReleaseRequest {
   inputs: JsonObject;
   /** The doors that the release has closed, of those that `doors` gave. */
   closed?: Door[] | undefined;
-  /** Default: as in today's config, which a rebuild may differ from. */
+  /** Whether the release has SSH. A rebuilt one may differ from today's config, which is the default. */
   hasSsh?: boolean | undefined;
-  /** Missing in a plan, until there is one. */
+  /** It is missing in a plan that is made before the address exists. */
   address?: Address | undefined;
 }
 
@@ -85,15 +85,15 @@ export interface Compute {
   withTodaysSsh?: (inputs: JsonObject) => JsonObject;
   /** Whether cutover's keys can be added to inputs that were made without them. */
   hasRoomForSsh?: (inputs: JsonObject) => boolean;
-  /** The doors that can be closed on machines with these inputs. With none, those that today's config is to have closed. */
+  /** The doors that can be closed on machines with these inputs. Without a release, it answers for today's config. */
   doors?: (release?: { inputs: JsonObject; hasSsh: boolean; addsNoFirewall?: boolean }) => Door[];
   /** For the door "groups": the inputs, less the open ports for which the user's own groups have a rule. */
   deferToOwnGroups?: (inputs: JsonObject, signal: AbortSignal) => Promise<{ inputs: JsonObject; left: number[] }>;
-  /** Throws "invalid" if today's config leaves the checks no way to a machine whose port is closed. No way back calls this. */
+  /** Throws "invalid" if the checks could not reach a machine whose port is closed. Going back never calls this. */
   assertCheckable?: () => void;
   /** Today's config lets runners reach a machine's own port behind the balancer. */
   readonly admitsRunners?: boolean | undefined;
-  /** Where the inputs have an `env`: that as the config lists it, with the variables that have no value. */
+  /** The config's `env`, including the variables that have no value. Only for platforms whose inputs have an `env`. */
   variables?: (context: MachineContext) => Promise<Record<string, string | undefined>>;
   /** Warnings about inputs that are allowed, and are likely to be a mistake. */
   doubts?: (inputs: JsonObject) => string[];
@@ -186,7 +186,7 @@ export interface Router {
 
   /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
   preflight: (address: Address | null, signal: AbortSignal) => Promise<string[]>;
-  /** The address stack is updated only when this differs, for a null target, from the call that made it. */
+  /** The address stack is updated only when the call for a null target differs from the one that made the stack. */
   addressProgram: (request: AddressRequest) => ProgramCall;
 
   /** Sends one move and never repeats it: the caller reads the traffic back, and decides. It throws only when aborted. */
@@ -200,7 +200,7 @@ export interface Router {
   attach?: (request: AttachRequest, signal: AbortSignal) => Promise<string | null>;
   /** Removes a pool that has no share, once it has no request left. With `isFinal`, at once and whatever it has. */
   detach?: (request: PoolRequest & { isFinal: boolean }, signal: AbortSignal) => Promise<string | null>;
-  /** Those two write all the weights again, so one that lands late can undo a move. */
+  /** `attach` and `detach` write all the weights again, so one of them that lands late can undo a move. */
   readonly rewritesWeights?: boolean | undefined;
 
   /** The pool's real requests. */

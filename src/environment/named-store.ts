@@ -24,7 +24,7 @@ export function namedStore({ url, endpoint, region }: Named, configured: StateCo
   }
   // Pulumi does not escape the source of a copy, so it would fail on every stack once the old store is closed.
   if (/[%+]|[^ -~]/.test(state.prefix)) throw usage("The prefix must be ASCII with no % or +, for Pulumi's sake.");
-  // It is written to both stores, so it must hold no password.
+  // The endpoint is written to both stores, so it must hold no password.
   if (endpoint !== undefined && (!httpUrl.safeParse(endpoint).success || endpoint.includes("@")))
     throw usage("--endpoint must be an http or https URL, with no user or password.");
   if (region !== undefined && !/^[\w-]+$/.test(region)) throw usage('--region must be a name, such as "nyc3".');

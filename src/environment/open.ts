@@ -28,7 +28,7 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
     ? await loadDespiteEnvFile(options)
     : { config: await loadConfig(options), skippedLines: [] };
   const store = await openStore(config);
-  // Whoever only watches a deploy must not be able to break it.
+  // A listener that throws must not break the command.
   const emit: EventListener = (event) => ifPossible(() => options.onEvent?.(event));
 
   async function followUp(command: string, args: unknown[], result: Result): Promise<void> {

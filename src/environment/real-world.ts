@@ -27,7 +27,7 @@ import { identifyProcess, processState } from "../system/processes.js";
 import { currentActor } from "./actor.js";
 import { namedStore } from "./named-store.js";
 
-// Commands that only read never pay for loading these.
+// These are loaded at first use, so that commands which only read start quickly.
 const prober: Prober = { round: async (...args) => (await import("../checks/prober.js")).prober.round(...args) };
 const analyst: Analyst = { read: async (...args) => (await import("../checks/analyst.js")).analyst.read(...args) };
 

@@ -47,18 +47,21 @@ export function noReply(cloud: string, action: string, error: unknown): CloudFau
   });
 }
 
-/** A reply that is not in the cloud's own form is a proxy's, a CDN's or a wrong endpoint's, and settles nothing. */
+/**
+ * A reply that is not in the cloud's own form came from a proxy, a CDN or a wrong endpoint. It says nothing about the
+ * call.
+ */
 export function foreignReply(cloud: string, action: string, status: number): CloudFault {
   const message = `The reply to ${action} (status ${status}) did not come from ${cloud}'s API: it is not in that API's form.`;
   return new CloudFault("cloud-error", message, {
     hint: "Check any proxy between this machine and the cloud, and the API's endpoint if you set one. Then run the command again.",
     transient: true,
-    // What redirects or turns away a request has not passed it on. A gateway that fails, or claims success, may have.
+    // A gateway that redirects or refuses a request has not passed it on. One that fails, or claims success, may have.
     mayHaveActed: status < 300 || status >= 500,
   });
 }
 
-/** For calls that are safe to repeat. */
+/** Retries a call after a passing fault. Use it only for calls that are safe to repeat. */
 export function retrying<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
   return pRetry(call, {
     retries: RETRIES,

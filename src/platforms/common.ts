@@ -4,7 +4,7 @@ import { systemClock } from "../system/clock.js";
 
 export const ONE_MACHINE_AT_A_TIME: RouterAbilities = { weights: "none", drain: false, counters: false };
 
-/** A machine input. It is left out for one machine, so that a release from before `count` does not differ. */
+/** `count` as a machine input. It is left out for one machine, so that releases stored without it keep their fingerprint. */
 export type CountInput = { count?: number | undefined };
 
 export function countInput({ count }: { count: number }): CountInput {
@@ -15,14 +15,14 @@ export function heldBy(machineId: string | null): MachineShares {
   return machineId === null ? {} : { [machineId]: 100 };
 }
 
-/** The answers of `Compute.locate`. Its caller may stop at the first that fails, so the others' failures count as handled. */
+/** Starts one lookup for each machine. The caller may stop at the first that fails, so no failure counts as unhandled. */
 export function locateEach(ids: string[], locate: (id: string) => Promise<MachineStatus>): Promise<MachineStatus>[] {
   const statuses = ids.map(async (id) => locate(id));
   void Promise.allSettled(statuses);
   return statuses;
 }
 
-/** The first and the longest pause of a `poll`. A cloud's API has a rate limit, and the address and this host have none. */
+/** The first and the longest pause of a `poll`, by who is asked. Only a cloud's API has a rate limit. */
 const PAUSES_MS = { cloud: [200, 2000], visitor: [50, 250], host: [20, 20] } as const;
 
 /** Asks until the answer is truthy or the time is up, and returns the last answer. */

@@ -1,4 +1,5 @@
-// Which doors a cloud's machines have closed, and who may still reach a machine's own port behind a balancer.
+// A door is a way into a machine that cutover closes by default, such as SSH passwords. This file says which doors a
+// cloud's machines have closed, and who may still reach a machine's own port behind a balancer.
 import { balancerOf } from "../config/platforms/fleet.js";
 import type { Door } from "../contracts/doors.js";
 import { invalid } from "../contracts/errors.js";
@@ -7,7 +8,7 @@ import type { Compute, PlatformContext, ReleaseRequest } from "../contracts/plat
 import { withTodaysSsh, type FirewallSettings, type Guard, type Openings } from "./firewall.js";
 import { requireRoomForSsh } from "./user-data.js";
 
-/** A release's inputs. Without a release they are today's options, where a function counts as a value that is set. */
+/** A release's inputs. Where there is no release yet, these are the config's options, and a function counts as set. */
 export type Given = Record<string, unknown>;
 
 interface Cloud {
@@ -15,7 +16,7 @@ interface Cloud {
   userDataKibibytes: number;
   /** Whether cutover decides what reaches these machines, or at least tells the user's program. */
   decidesIngress: (given: Given) => boolean;
-  /** For machines that cutover has no SSH to. */
+  /** Whether SSH refuses passwords on these machines even though cutover cannot log in to them. */
   refusesPasswords?: (given: Given) => boolean;
   /** Whether closing the port takes a firewall that these machines do not have anyway. */
   lacksFirewall?: (given: Given) => boolean;
@@ -34,7 +35,7 @@ export function cloudDoors(
 ): { compute: CloudDoors; guardFor: (request: ReleaseRequest, balancer: string | undefined) => Guard | undefined } {
   const { allow = [], checksFrom } = settings.firewall || {};
   const balancer = balancerOf({ kind: cloud.kind, options: settings });
-  // Whoever gets around such a balancer gains nothing that it would have kept from them.
+  // A balancer that cutover made without a certificate filters nothing, so there is no harm in getting around it.
   const isPlain = balancer?.isNew === true && !balancer.hasCertificate;
   const today: Given = { ...settings };
 
@@ -48,7 +49,7 @@ export function cloudDoors(
     const isPutOff = release?.addsNoFirewall && cloud.lacksFirewall?.(inputs);
     const closed: Record<Door, boolean> = {
       password: hasSsh || (cloud.refusesPasswords?.(inputs) ?? false),
-      // A deploy is refused until it is checkable. A rollback goes ahead with the port open.
+      // If the checks could not reach a closed port, `assertCheckable` refuses a deploy. A rollback leaves it open.
       port: !isPutOff && isGuardable(inputs) && (isCheckable || (!release && !isPlain)),
       groups: cloud.defersToOwnGroups?.(inputs) ?? false,
       metadata: cloud.hidesMetadata(inputs, hasSsh),
@@ -82,7 +83,7 @@ export function cloudDoors(
     },
     guardFor({ inputs, hasSsh = context.ssh !== undefined, closed = doors({ inputs, hasSsh }) }, id) {
       if (!closed.includes("port")) return undefined;
-      // A rebuild is checked from where the runners are now.
+      // Today's networks come first, because a rebuilt release is checked from where the runners are now.
       const from = checksFrom ?? (inputs as Partial<Openings>).checksFrom ?? [];
       return { port: portOf(inputs), from, balancer: id || null };
     },

@@ -4,7 +4,7 @@ import type { JsonObject } from "../contracts/json.js";
 import type { PlatformContext } from "../contracts/platform.js";
 
 export const SSH_PORT = 22;
-/** The issuer's challenge arrives here, and plain requests are redirected. */
+/** With a domain, the certificate authority's challenge arrives on this port, and plain requests are redirected from it. */
 const HTTP_PORT = 80;
 /** Both clouds' balancers reach a machine from a private address. */
 const PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
@@ -14,21 +14,21 @@ export interface FirewallSettings {
   balancer?: object | undefined;
 }
 
-/** Machine inputs. All ports are TCP. */
+/** The TCP ports that a release's firewall opens. They are part of its machine inputs. */
 export type Openings = {
-  /** To every address. Behind a balancer the first is the machine's own port, which a `Guard` narrows. */
+  /** These are open to everyone. Behind a balancer, the first is the machine's own port, which a `Guard` may restrict. */
   openPorts: number[];
   /** The networks that SSH is open to, where that is not every address. */
   sshFrom?: string[] | undefined;
   checksFrom?: string[] | undefined;
 };
 
-/** Who may reach a machine's own port behind a balancer. It is no machine input. */
+/** Who may reach a machine's own port behind a balancer. It is not a machine input, so a change replaces no machine. */
 export type Guard = {
   port: number;
   /** The runners' networks. */
   from: string[];
-  /** Its id on DigitalOcean, and its ARN on EC2. Null in a plan, until there is one. */
+  /** The balancer's id on DigitalOcean, and its ARN on EC2. It is null in a plan that is made before the balancer exists. */
   balancer: string | null;
 };
 
@@ -36,7 +36,7 @@ export function hasFirewall({ firewall }: FirewallSettings, { service }: Platfor
   return firewall === undefined ? service !== undefined : firewall !== false;
 }
 
-/** The order in which a config lists ports or networks does not make a release differ. */
+/** Ports and networks are sorted, so that reordering them in the config does not replace a machine. */
 export function openings(
   { firewall, balancer }: FirewallSettings,
   { endpoint, ssh, service }: PlatformContext,

@@ -11,7 +11,7 @@ import { releaseRun } from "./projects.js";
 /** A cloud's listing by tag may lag behind a create. */
 const LISTING_LAG_MS = 15_000;
 
-/** A machine input, so that a rollback rebuilds a release with the kind of program that built it. */
+/** This flag is a machine input, so that a rollback rebuilds a release with the kind of program that built it. */
 export const BY_PROGRAM = { isOwnProgram: true };
 
 type Inputs = JsonObject & typeof BY_PROGRAM & Openings & CountInput & { userData?: string };
@@ -23,7 +23,7 @@ export function isByProgram(inputs: JsonObject): inputs is Inputs {
 interface CloudPart {
   region: string;
   name: string;
-  /** cutover's own, and those of the option `tags`. */
+  /** cutover's own tags, and those of the option `tags`. */
   tags: string[] | Record<string, string>;
   /** Points the default provider at the platform's account and region. */
   config?: JsonObject;

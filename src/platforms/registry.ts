@@ -34,7 +34,8 @@ export async function openPlatform(
       };
     }
     case "digitalocean": {
-      const { connect, DigitalOceanApi } = await import("./digitalocean/api.js");
+      const { DigitalOceanApi } = await import("./digitalocean/api.js");
+      const { connect } = await import("./digitalocean/connection.js");
       const { dropletCompute } = await import("./digitalocean/compute.js");
       const settings = options as DigitalOceanSettings;
       const api = new DigitalOceanApi(connect(process.env));

@@ -3,15 +3,15 @@ import { invalid } from "../contracts/errors.js";
 import type { PlatformContext } from "../contracts/platform.js";
 import { isMime } from "../system/user-data.js";
 
-/** At least what `userDataFor` in remote/user-data.ts adds with the longest user name, and without `ssh.from`. */
+/** The most that cutover adds to user data to let itself in over SSH, not counting `ssh.from`. */
 const ADMISSION_BYTES = 2560;
 
-/** As base64, in lines of 76. */
+/** The size of the text as base64, in lines of 76 characters. */
 function encodedBytes(text: string): number {
   return Math.ceil((Math.ceil(Buffer.byteLength(text) / 3) * 4 * 77) / 76);
 }
 
-/** With `ssh`, the user's own becomes one part of a MIME message. It is encoded for that, unless it is MIME already. */
+/** With `ssh`, the user's data becomes one part of a MIME message. It is encoded for that, unless it is MIME already. */
 export function requireRoomForSsh(userData = "", limitKibibytes: number, { ssh, environment }: PlatformContext): void {
   if (!ssh) return;
   const room = limitKibibytes * 1024 - ADMISSION_BYTES - encodedBytes(ssh.from.join(","));

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import * as z from "zod";
-import { connect } from "../../src/platforms/digitalocean/api.js";
+import { connect } from "../../src/platforms/digitalocean/connection.js";
 import { listen, serve } from "../support/loopback.js";
 
 test("HTTPS goes through HTTPS_PROXY in a tunnel that hides the token, and plain HTTP never goes there", async () => {

@@ -7,7 +7,7 @@ import { checkCount, fleetFields, type FleetOptions } from "./fleet.js";
 import { cloudFields, inputFields, passThrough, userData, type CloudOptions, type Input } from "./inputs.js";
 import { checkProgram, programField, type WithProgram } from "./program.js";
 
-/** Of the tags that cutover itself gives a droplet. */
+/** The tags that cutover itself gives a droplet start with this. */
 export const TAG_PREFIX = "cutover-";
 
 export const USER_DATA_KIBIBYTES = 64;

@@ -53,7 +53,7 @@ const OTHER_ARGUMENTS = [
 
 export const USER_DATA_KIBIBYTES = 16;
 
-/** Of EC2's 50, after Name and cutover's four. */
+/** EC2 allows 50 tags, and Name and cutover's own take five. */
 const MOST_TAGS = 45;
 
 export type OtherInstanceArguments = Unwrap<Pick<InstanceArgs, (typeof OTHER_ARGUMENTS)[number]>>;

@@ -49,7 +49,7 @@ export function checkCount(
     complain("firewall.checksFrom", "needs `balancer`: without one, visitors come to the machine's own port");
 }
 
-/** Null without one. */
+/** Null if the platform has no balancer. */
 export function balancerOf({ kind, options }: PlatformDefinition): { isNew: boolean; hasCertificate: boolean } | null {
   // Where the platform has an unknown key, the checks of the other keys still run, with no options.
   const { balancer } = (options ?? {}) as { balancer?: Record<string, unknown> };

@@ -1,4 +1,5 @@
-// What platforms' options share. Above all machine inputs: values that users may also give as functions of the release.
+// What the options of all platforms share. Most of it is about machine inputs: values that a user may also give as
+// functions of the release.
 import * as z from "zod";
 import type { MachineContext } from "../../contracts/config.js";
 import { hasCode, invalid, messageOf } from "../../contracts/errors.js";

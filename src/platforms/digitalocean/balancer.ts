@@ -10,16 +10,16 @@ import { poll } from "../common.js";
 import type { Balancer, DigitalOceanApi } from "./api.js";
 import { findDroplets } from "./compute.js";
 
-/** Of a balancer that lists its droplets by id. */
+/** The most droplets in a balancer that lists them by id, and not by tag. */
 const MOST_IDS = 10;
-/** Beyond the time that the health checks take. */
+/** How long a new droplet may take to answer through the balancer, once its health checks have had their time. */
 const JOIN_MARGIN_MS = 30_000;
 
 export type BalancerArgs =
   | { existing: string }
   | {
       name: string;
-      /** The droplets that have it are the members. */
+      /** The droplets that have this tag are the balancer's members. */
       tag: string;
       region: string;
       vpcUuid: string | null;
@@ -37,7 +37,7 @@ function toAddress({ ip, id }: Balancer): Address {
   return { host: ip, id };
 }
 
-/** One interval more than the passes that it needs, since the first check comes at any time. */
+/** How long the balancer takes to find a droplet healthy. Its first check may come a whole interval late. */
 function joinMs({ health_check: check }: Balancer): number {
   return (check.healthy_threshold + 1) * check.check_interval_seconds * 1000;
 }
@@ -100,8 +100,9 @@ export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSetti
   }
 
   /**
-   * Whether the others may go. An answer does not show that the droplets which were added have joined, since one that never
-   * left may give it. The way back is not given up for want of one.
+   * Waits for the added droplets to join, and says whether the old ones may now be taken out. It waits out the health
+   * checks first, because an answer through the balancer may come from a droplet that was in it all along. When going
+   * back, the old ones are taken out even if no answer comes.
    */
   async function awaitJoining(
     balancer: Balancer,
@@ -130,7 +131,7 @@ export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSetti
       const leaving = members.filter((id) => !wanted.includes(id));
       if (joining.length > 0) await api.changeMembers("POST", balancer, joining, signal);
       hasAdded = joining.length > 0;
-      // An earlier call may have been cut off just after it added them.
+      // This waits even if it added nothing, because an earlier call may have been cut off just after it added droplets.
       if ((hasAdded || leaving.length > 0) && !(await awaitJoining(balancer, request, hasAdded, signal)))
         return {
           outcome: "unknown",
@@ -201,7 +202,7 @@ export function balancerRouter(api: DigitalOceanApi, settings: DigitalOceanSetti
       return found ? toAddress(found) : null;
     },
 
-    // Two from one stack share their tag, and so their members. Only the journal knows which of them is the address.
+    // Two balancers from one stack share their tag, and so their members. Only the journal knows which is the address.
     async idleAddresses(environmentId, signal) {
       if (existing !== undefined) return [];
       const named = (await api.balancers(signal)).filter(({ name }) => name === nameOf(context, environmentId));

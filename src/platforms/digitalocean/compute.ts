@@ -1,5 +1,5 @@
 // Machines as droplets. Pulumi creates them. They are found, located and removed through the API.
-import { dropletFields, programFields, TAG_PREFIX, USER_DATA_KIBIBYTES } from "../../config/platforms/digitalocean.js";
+import { dropletFields, programFields, USER_DATA_KIBIBYTES } from "../../config/platforms/digitalocean.js";
 import type {
   DigitalOceanSettings,
   DropletInputs,
@@ -16,75 +16,25 @@ import { hasFirewall, openings, type Guard, type Openings } from "../firewall.js
 import { BY_PROGRAM, isByProgram, machineVerifier, ownProgramCall } from "../own-program.js";
 import { requireRoomForSsh, userDataDoubts } from "../user-data.js";
 import type { DigitalOceanApi, Droplet, ReservedIp } from "./api.js";
+import { dropletName, environmentTag, firewallName, readTags, RELEASE_TAG, releaseTags, type Names } from "./names.js";
 import { hasKeys, needsPasswordsOff, withoutPasswords } from "./passwords.js";
 
-const LONGEST_HOSTNAME = 63;
 const REMOVAL_WAIT_MS = 120_000;
 /** From this many droplets on, a listing saves requests even if one of them is not in it. */
 const WORTH_LISTING = 3;
-/** Lookups of single droplets that come this close together, as over SSH, are made as one. */
+/** Lookups of single droplets that come within this time are answered from one listing. */
 const GATHER_MS = 250;
-const ID_TAG = `${TAG_PREFIX}environment-id:`;
-const RELEASE_TAG = `${TAG_PREFIX}release:`;
-
-type Names = Pick<PlatformContext, "app" | "environment">;
-
 export interface ReleaseArgs {
   region: string;
   probe: Probe;
   name: string;
-  /** cutover's own. */
+  /** cutover's own tags. The user's are in `inputs`. */
   tags: string[];
   inputs: DropletInputs & Partial<Openings> & CountInput;
   isBalanced?: true;
-  /** It covers the droplets that have `tag`. */
+  /** The firewall covers the droplets that have `tag`. */
   firewall?: { name: string; tag: string };
   guard?: Guard | undefined;
-}
-
-/**
- * A tag takes no dots and is compared without case, so those are escaped. An underscore starts each escape, so that
- * different names never share a spelling: "My_app.io" is "_my__app_-io".
- */
-function encode(name: string): string {
-  return name.replace(/[A-Z_.]/g, (character) => `_${character === "." ? "-" : character.toLowerCase()}`);
-}
-
-/** The tag names the app too, because a query takes only one tag. */
-function environmentTag({ app, environment }: Names): string {
-  return `${TAG_PREFIX}environment:${encode(app)}:${encode(environment)}`;
-}
-
-function releaseTags(names: Names, environmentId: string, release: string): string[] {
-  return [
-    `${TAG_PREFIX}app:${encode(names.app)}`,
-    environmentTag(names),
-    ID_TAG + environmentId,
-    RELEASE_TAG + release,
-  ];
-}
-
-/** Null unless the tags name this app and environment, exactly one environment id and exactly one release. */
-function readTags(names: Names, droplet: Droplet): TaggedMachine | null {
-  const tags = droplet.tags.map((tag) => tag.toLowerCase());
-  const only = (prefix: string): string | undefined => {
-    const [first, second] = tags.filter((tag) => tag.startsWith(prefix));
-    return second === undefined ? first?.slice(prefix.length) : undefined;
-  };
-  const [environmentId, release] = [only(ID_TAG), only(RELEASE_TAG)];
-  if (!tags.includes(environmentTag(names)) || !environmentId || !release) return null;
-  return { id: droplet.id, environmentId, release };
-}
-
-/** The name becomes the droplet's hostname, which takes no underscore. */
-function dropletName({ app, environment }: Names, release: string, room = 0): string {
-  const stem = `${app}-${environment}`.slice(0, LONGEST_HOSTNAME - release.length - 1 - room);
-  return `${stem}-${release}`.replace(/[^a-z\d]+/gi, "-");
-}
-
-/** A firewall cannot be tagged, so its name has to tell it from every other. */
-function firewallName(names: Names, environmentId: string, release: string): string {
-  return `cutover-${dropletName(names, release)}-${environmentId}`;
 }
 
 function doubtsAbout(inputs: DropletInputs, hasSsh: boolean): string[] {
@@ -205,7 +155,8 @@ export function dropletCompute(
         const cloud = { region, name, guard, tags: [...tags, ...((inputs.tags ?? []) as string[])] };
         return ownProgramCall(program, { environmentId, context: machineContext, inputs }, cloud);
       }
-      // A balancer brings a firewall that the inputs do not name. A rebuild may have SSH where today's config has none.
+      // Behind a balancer a droplet gets a firewall even if its inputs name none. A rebuilt release may have SSH although
+      // today's config has none.
       const ssh = hasSsh ? (context.ssh ?? { user: "", from: [] }) : undefined;
       const all = {
         ...inputs,
@@ -269,7 +220,8 @@ export function dropletCompute(
     // Pulumi deletes the firewall that it knows. A create that was cut off, or was sent twice, leaves one that it does not.
     async removeRemains({ environmentId, release }, signal) {
       const firewalls = await api.firewalls(signal).catch((error: unknown) => {
-        // The release may be from before `firewall` was turned off. More likely there is none, nor the scope to see one.
+        // Without `firewall` there is most likely none to delete, and the token may lack the scope to list them. It is
+        // tried anyway, in case the option was on when the release was built.
         if (wantsFirewall || signal.aborted) throw error;
         return [];
       });

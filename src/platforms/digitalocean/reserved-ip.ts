@@ -16,7 +16,7 @@ const IDLE_PAUSE_MS = 100;
 
 export interface AddressArgs {
   region: string;
-  /** An IP that is only read, so that destroying the stack cannot release it. */
+  /** The IP of the option `address`. The stack only reads it, so destroying the stack cannot release it. */
   existing: string | null;
 }
 

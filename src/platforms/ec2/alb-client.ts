@@ -16,10 +16,10 @@ const ELB: Service<typeof Sdk> = {
     status < 300 ? root === `${action}Response` : /<Error>.*<Code>/s.test(text),
 };
 
-/** By a target group's ARN. */
+/** The weight of each target group, by its ARN. */
 export type Weights = Map<string, number>;
 
-/** A rule's ARN holds its listener's, and that its balancer's. */
+/** A listener's ARN can be derived from its rule's, and a balancer's from its listener's. */
 function listenerArnOf(arn: string): string {
   return arn.replace(/:listener-rule(\/.*)\/[^/]+$/, ":listener$1");
 }
@@ -32,7 +32,7 @@ export function groupNameOf(arn: string): string {
   return arn.split("/").at(-2) ?? arn;
 }
 
-/** Any others come before it, and authenticate. */
+/** The action that answers a request. Any other action comes before it, and only authenticates. */
 export function finalAction(actions: Action[]): Action | undefined {
   return actions.find(({ Type = "" }) => ["forward", "fixed-response", "redirect"].includes(Type));
 }
@@ -52,7 +52,7 @@ function withWeights(actions: Action[], weights: Weights): Action[] {
       : { Type: "fixed-response", FixedResponseConfig: { StatusCode: "503", ContentType: "text/plain" } };
   return actions.map((action) => {
     if (action === last) return { ...routing, Order: action.Order };
-    // A read leaves out the client's secret.
+    // AWS does not return an OIDC client's secret, so it is told to keep the one that it has.
     const oidc = action.AuthenticateOidcConfig;
     return oidc ? { ...action, AuthenticateOidcConfig: { ...oidc, UseExistingClientSecret: true } } : action;
   });

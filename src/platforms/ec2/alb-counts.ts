@@ -7,9 +7,9 @@ import { AwsClient, type Service } from "./aws-client.js";
 import type * as Sdk from "./cloudwatch-sdk.js";
 
 const MINUTE_MS = 60_000;
-/** Until then, a minute's figures are partial. */
+/** CloudWatch's figures for a minute are incomplete for this long after it. */
 const SETTLING_MS = 2 * MINUTE_MS;
-/** The rest of the request's minute, and then the settling. */
+/** A request is counted once its minute has ended and has settled. */
 export const COUNT_LAG_MS = MINUTE_MS + SETTLING_MS;
 
 const LONGEST_MS = 60 * MINUTE_MS;
@@ -35,8 +35,9 @@ function queryFor(Id: string, MetricName: string, dimensions: Record<string, str
 }
 
 /**
- * A machine that crashes or hangs makes the balancer's own 502 or 504, which CloudWatch gives to no group. So a group is
- * charged with its requests that had no answer, up to the number of those. A visitor who leaves makes a 460, and no error.
+ * When a machine crashes or hangs, the balancer itself answers 502 or 504, and CloudWatch counts that for no target
+ * group. So a group's requests that had no answer count as its errors, up to the number of those 502s and 504s. A
+ * visitor who leaves causes a 460, which is not an error.
  */
 function slicesOf([requests, ...answers]: Series[], balancerErrors: Series, now: Date): Slice[] {
   const minutes = [...(requests ?? [])].sort(([one], [other]) => other - one);
@@ -65,7 +66,7 @@ export class AlbCounts extends AwsClient<typeof Sdk> {
     );
   }
 
-  /** Over the whole minutes that have settled. Each read is charged for, and with a cursor there is one a minute. */
+  /** Counts the whole minutes that have settled. AWS charges for each read, so with a cursor it reads once a minute. */
   async requests(
     balancerArn: string,
     groupArn: string,

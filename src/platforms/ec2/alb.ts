@@ -71,13 +71,13 @@ export function albRouter(ec2: Ec2Client, settings: AlbSettings, context: Platfo
     }
   }
 
-  /** Those of cutover's own that forward to nothing. */
+  /** Those of the balancers that forward to no target group. */
   async function idleAmong(balancers: LoadBalancer[], signal: AbortSignal): Promise<LoadBalancer[]> {
     const listeners = await Promise.all(balancers.map((balancer) => client.forwardingListener(balancer, signal)));
     return balancers.filter((_, index) => !listeners[index]);
   }
 
-  /** The security groups that were made for a balancer, and that none has. */
+  /** The security groups that were made for a balancer, and that no balancer uses. */
   async function spareGroups(owner: Owner, balancers: LoadBalancer[], signal: AbortSignal): Promise<string[]> {
     const Filters = [...filtersFor(owner), { Name: `tag:${ROLE_TAG}`, Values: ["balancer"] }];
     const found = (await ec2.retried("DescribeSecurityGroups", { Filters }, signal))?.SecurityGroups ?? [];
@@ -125,7 +125,7 @@ export function albRouter(ec2: Ec2Client, settings: AlbSettings, context: Platfo
       let send: () => Promise<void>;
       try {
         const actions = await client.actions(arn, signal);
-        // A standby stays attached at 0, where it is still checked.
+        // A standby stays attached with weight 0, so that the balancer goes on checking its health.
         const weights = new Map([...weightsOf(actions).keys()].map((group) => [group, 0]));
         for (const target of targets) {
           const group = await arnOf(target, weights, signal);

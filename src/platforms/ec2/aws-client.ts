@@ -40,7 +40,7 @@ export interface Service<Sdk> {
   isOwn: (reply: AwsReply) => boolean;
 }
 
-/** Its name in IAM. */
+/** A command's name as IAM has it, such as "DescribeInstances". */
 type Action<Sdk> = { [Name in keyof Sdk]: Name extends `${infer Stem}Command` ? Stem : never }[keyof Sdk];
 type Command<Sdk, A extends string> = Sdk[`${A}Command` & keyof Sdk] extends new (input: never) => infer C ? C : never;
 type Input<Sdk, A extends string> = Command<Sdk, A> extends { input: infer Given } ? Given : never;

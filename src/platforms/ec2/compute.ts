@@ -25,9 +25,9 @@ import {
 import { filtersFor, readTags, tagsOf, type Owner } from "./tags.js";
 
 const REMOVAL_WAIT_MS = 300_000;
-/** EC2 refuses a request with more. */
+/** EC2 refuses a filter with more values than this. */
 const MOST_FILTER_VALUES = 200;
-/** A terminated instance stays in the list for about an hour. */
+/** The states of an instance that still exists. EC2 goes on listing a terminated one for about an hour. */
 const PRESENT_STATES = ["pending", "running", "stopping", "stopped"];
 /** The attributes that can make EC2 refuse to terminate an instance. */
 const PROTECTIONS = ["DisableApiTermination", "DisableApiStop"];
@@ -42,7 +42,7 @@ export interface ReleaseArgs {
   probe: Probe;
   name: string;
   groupName: string;
-  /** cutover's own. */
+  /** cutover's own tags. The user's are in `inputs`. */
   tags: Record<string, string>;
   inputs: InstanceInputs & GroupInputs & CountInput & SubnetInput;
   guard?: Guard | undefined;
@@ -86,7 +86,7 @@ function lookUp(
   };
 }
 
-/** Lifts each protection that a refusal names, as the release's program has Pulumi do. */
+/** If EC2 refuses because the instance is protected, this lifts the protection and tries again, as Pulumi would. */
 async function terminate(client: Ec2Client, id: string, signal: AbortSignal, protections = PROTECTIONS): Promise<void> {
   try {
     await client.retried("TerminateInstances", { InstanceIds: [id] }, signal);
@@ -154,11 +154,14 @@ function isProgrammed({ program, isOwnProgram }: Given): boolean {
   return Boolean(program ?? isOwnProgram);
 }
 
-/** A program or a launch template may give the instance a role that cutover cannot see, and then decides who gets it. */
+/**
+ * Whether containers are kept from the metadata service. They are not if the instance has a role, or may have one from a
+ * program or a launch template.
+ */
 function hidesMetadata(given: Given, hasSsh: boolean): boolean {
   if (isProgrammed(given) || given.instanceProfile || typeof given.instance === "function") return false;
   const { launchTemplate, metadataOptions: options } = (given.instance ?? {}) as OtherInstanceArguments;
-  // Without a token, a hop limit keeps no container out.
+  // A hop limit keeps containers out only if the metadata service requires a token.
   return (
     !launchTemplate && (options?.httpPutResponseHopLimit ?? 1) === 1 && (hasSsh || options?.httpTokens !== "optional")
   );
@@ -170,7 +173,7 @@ export function instanceCompute(client: Ec2Client, settings: Ec2Settings, contex
   const names = { app, environment };
   const decidesIngress = (given: Given): boolean =>
     isProgrammed(given) ? settings.firewall !== false : hasOwnGroup(given, settings, context);
-  // `firewall: true` asks for the ports to be open. Behind a balancer, ours opens them to nobody else.
+  // With `firewall: true`, the user has asked for open ports. Behind a balancer, our group opens them to nobody else.
   const defersToOwnGroups = (given: Given): boolean =>
     Boolean(given.securityGroupIds) &&
     settings.firewall === undefined &&

@@ -9,12 +9,12 @@ import { APPEARANCE_WAIT_MS, type Ec2Client } from "./client.js";
 import { findInstances, isInterface } from "./compute.js";
 import { belongsTo, filtersFor, tagsOf } from "./tags.js";
 
-/** For the read of the instance before a move. Going back needs only what a move needs, so that read may not hold it up. */
+/** The time limit for reading the instance before a move. It is short, because no lookup may delay going back. */
 const QUICK_READ_MS = 1000;
 
 export interface AddressArgs {
   account: Account;
-  /** An IP that is only read, so that destroying the stack cannot release it. */
+  /** The IP of the option `address`. The stack only reads it, so destroying the stack cannot release it. */
   existing: string | null;
   tags: Record<string, string>;
 }

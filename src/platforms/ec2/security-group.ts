@@ -35,7 +35,7 @@ export function groupInputs(inputs: InstanceInputs, settings: Ec2Settings, conte
   return wantsFirewall || !(argument || inputs.securityGroupIds) ? openings(settings, context) : { openPorts: null };
 }
 
-/** The user's own groups are theirs to keep tight: another group could only let more in. */
+/** Whether cutover makes a group for the release. It adds none to the user's own unless asked, since that lets more in. */
 export function hasOwnGroup(given: Given, settings: Ec2Settings, context: PlatformContext): boolean {
   if ("openPorts" in given) return given.openPorts !== null;
   const instance = (given.instance ?? {}) as Given;
@@ -54,8 +54,8 @@ async function findGroups(client: Ec2Client, Filters: Filter[], signal: AbortSig
 }
 
 /**
- * Groups add up, so ours would undo a rule that admits only a CDN or an office. A group that has no rule for the port is there
- * for something else, such as a database. SSH stays with `ssh.from`, since cutover cannot work without it.
+ * Leaves a port out of cutover's group if one of the user's groups has a rule for it. Groups add up, so opening the port
+ * to everyone would undo a rule that admits only a CDN or an office. SSH is never left out, since cutover needs it.
  */
 export async function deferToOwnGroups(
   client: Ec2Client,
@@ -84,7 +84,7 @@ async function deleteGroup(client: Ec2Client, GroupId: string, signal: AbortSign
 
 export async function removeGroup(client: Ec2Client, id: string, signal: AbortSignal): Promise<void> {
   if (await deleteGroup(client, id, signal)) return;
-  // No wait would end this, and every later deploy would wait again.
+  // If another group's rule names this one, waiting would not help, and every later deploy would wait again.
   const admitting = await findGroups(client, [{ Name: "ip-permission.group-id", Values: [id] }], signal);
   const others = admitting.map(({ GroupId }) => GroupId).filter((other) => other !== id);
   if (others.length > 0) {

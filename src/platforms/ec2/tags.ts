@@ -2,7 +2,7 @@
 import type { Filter, Instance, Tag } from "@aws-sdk/client-ec2";
 import type { TaggedMachine } from "../../contracts/platform.js";
 
-/** Whose a resource is, as far as its tags must say. */
+/** What a resource's tags must say for it to count as ours. */
 export interface Owner {
   app: string;
   environment: string;

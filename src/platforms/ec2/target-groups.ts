@@ -7,7 +7,7 @@ import { cloudCodeOf } from "../cloud.js";
 import { groupNameOf, weightsOf, type AlbClient } from "./alb-client.js";
 import { tagsOf, type Owner } from "./tags.js";
 
-/** In one action. */
+/** An action of a listener or a rule can forward to at most this many target groups. */
 const MOST_GROUPS = 5;
 const QUICK_READ_MS = 1000;
 
@@ -54,7 +54,7 @@ export class TargetGroups {
     return unwell[0] ? `${unwell[0].id} is ${State}${Description ? ` (${Description})` : ""}${others}` : null;
   }
 
-  /** Only deregistering promises a drain. A group that is not cutover's stays as it is. */
+  /** Deregisters the machines first, because AWS drains them only then. A group that is not cutover's stays as it is. */
   async detach(request: PoolRequest & { isFinal: boolean }, signal: AbortSignal): Promise<string | null> {
     const { client } = this;
     const {
@@ -88,7 +88,7 @@ export class TargetGroups {
     }
   }
 
-  /** False unless AWS says so at once, since going back waits for no lookup. */
+  /** Whether the group has no machines. It is false if AWS does not answer at once, since no lookup may delay going back. */
   async isEmpty(TargetGroupArn: string, signal: AbortSignal): Promise<boolean> {
     const reply = await this.client
       .once("DescribeTargetHealth", { TargetGroupArn }, signal, QUICK_READ_MS)
@@ -111,7 +111,7 @@ export class TargetGroups {
     );
   }
 
-  /** Returns its ARN. Each call is safe to repeat. */
+  /** Creates the target group, and returns its ARN. It is safe to repeat. */
   private async create(request: AttachRequest, signal: AbortSignal): Promise<string> {
     const { client } = this;
     const { address, pool, direct, healthPath } = request;
@@ -126,7 +126,7 @@ export class TargetGroups {
           HealthCheckProtocol: Protocol,
         } as const),
         VpcId: (await client.balancer(address.id ?? "", signal)).VpcId,
-        // Its check sends the machine's IP as Host, which an app may well refuse.
+        // A 4xx passes, because the balancer's check sends the machine's IP as Host, which an app may well refuse.
         ...{ HealthCheckPath: healthPath ?? "/", Matcher: { HttpCode: "200-499" } },
         ...{
           HealthCheckIntervalSeconds: 5,
