@@ -1,4 +1,4 @@
-// Takes one reading for an entry of `analysis`: a Prometheus query, or the user's own function.
+// Runs one entry of the config's `analysis`: a Prometheus query, or the user's own function.
 import * as z from "zod";
 import type { AnalysisContext, Analyst, PrometheusQuery, Reading } from "../contracts/analysis.js";
 import { messageOf } from "../contracts/errors.js";
@@ -30,12 +30,15 @@ function noVerdict(reason: string, fault?: Reading["fault"]): Reading {
   return { verdict: "inconclusive", value: null, reason: excerpt(reason, LONGEST_REASON), ...(fault && { fault }) };
 }
 
-/** Of several series, the one that is nearest to a bound is shown. */
+/**
+ * Every series must be within the bounds. If all are, the value shown is the highest, or the lowest if there is no
+ * `max`.
+ */
 function judgeValues(values: number[], { min = -Infinity, max = Infinity }: PrometheusQuery): Reading {
   const outside = values.find((value) => value < min || value > max);
   if (outside !== undefined) return { verdict: "fail", value: outside, reason: `it gave ${outside}` };
   if (values.length === 0) return noVerdict("it gave no data");
-  // Such a value comes from a division by no requests, and would pass a bound on its other side.
+  // NaN and infinity come from dividing by zero requests. They must not pass just because they cross no bound.
   const broken = values.find((value) => !Number.isFinite(value));
   if (broken !== undefined) return noVerdict(`it gave ${broken}`);
   const value = values.reduce((one, other) => (max < Infinity ? Math.max(one, other) : Math.min(one, other)));

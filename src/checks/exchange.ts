@@ -1,4 +1,5 @@
-// One request and its reply, on a connection of its own: no pool, proxy or redirect can answer in the target's place.
+// Sends one HTTP request and reads its reply. Each request has a connection of its own, and uses no proxy and follows
+// no redirect, so that only the target can answer.
 import { isIPv6 } from "node:net";
 import type { PeerCertificate } from "node:tls";
 import { brotliDecompressSync, unzipSync } from "node:zlib";
@@ -36,10 +37,10 @@ function describeFault(error: unknown): string {
   const code = codeOf(error) ?? "";
   const phrase = PHRASES[code];
   if (phrase) return phrase;
-  // undici's parser gives this fault no code, so its wording is all there is. It only chooses what the user is told.
+  // undici's parser gives this fault no code, so its message has to be matched. That affects only the wording.
   if (messageOf(error).includes("Expected HTTP/")) return `the reply is not HTTP: ${ONLY_HTTP_2}`;
   if (!/TLS|SSL|CERT|SIGNATURE|^INVALID_(CA|PURPOSE)$/.test(code)) return messageOf(error);
-  // OpenSSL's own message is a line of addresses and source files.
+  // OpenSSL's own message is a line of memory addresses and source files, so its short `reason` is shown instead.
   const { reason } = error as { reason?: string };
   return `TLS: ${code.startsWith("ERR_SSL") && reason ? reason : messageOf(error)} (${code})`;
 }
@@ -47,7 +48,7 @@ function describeFault(error: unknown): string {
 const LARGEST_BODY = 2 ** 20;
 const TOO_LARGE = "the reply is larger than 1 MiB";
 
-/** No check asks for compression, but static files are often served with it regardless. */
+/** Checks do not ask for compression, but static files are often served compressed anyway. */
 function decompress(bytes: Buffer, encoding: string): Buffer {
   if (bytes.length === 0 || !["gzip", "x-gzip", "deflate", "br"].includes(encoding)) return bytes;
   try {
@@ -78,20 +79,20 @@ async function readBody(stream: AsyncIterable<Buffer>, headers: Record<string, s
   return decode(bytes, headers["content-type"] ?? "");
 }
 
-/** As much of a reply as arrived. */
+/** As much of a reply as has arrived. */
 export interface HttpReply {
   status: number | null;
   /** Names are in lower case. */
   headers: Record<string, string>;
   body: string;
-  /** Why the reply is missing or not whole. */
+  /** Why the reply is missing or incomplete. */
   fault: string | null;
   timedOut?: boolean;
   latencyMs: number;
   certExpiresAt: Date | null;
 }
 
-/** Escapes what a request line cannot hold, and leaves alone what the user has escaped. */
+/** Escapes the characters that a request line cannot contain, and keeps the escapes that the user wrote. */
 function escapePath(path: string): string {
   return path.replace(/%(?![0-9a-f]{2})|[^\w\-.~!$&'()*+,;=:@/?%[\]]+/gi, encodeURIComponent);
 }
@@ -124,7 +125,8 @@ export async function exchange(
   const started = systemClock.now();
   await withinTimeLimit(check.timeoutMs, outer, async (signal) => {
     const origin = `${target.protocol}://${isIPv6(target.ip) ? `[${target.ip}]` : target.ip}:${target.port}`;
-    // undici takes the TLS server name from the Host header. Its own time limits are off in favour of the check's.
+    // undici takes the TLS server name from the Host header. Its own time limits are turned off, so that only the
+    // check's applies.
     const connect = { ca: target.ca, rejectUnauthorized: true, checkServerIdentity, timeout: 0, signal };
     const client = new Client(origin, {
       connect,

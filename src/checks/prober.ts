@@ -1,3 +1,4 @@
+// Runs a round of checks, whether they are HTTP requests, functions or commands.
 import type { Prober } from "../contracts/checks.js";
 import type { Check, CheckTarget, FunctionCheck, HttpCheck } from "../contracts/config.js";
 import { messageOf } from "../contracts/errors.js";
@@ -22,7 +23,7 @@ async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSigna
   const verdict = judge(check, reply, target.version);
   return {
     ...verdict,
-    // A wrong status counts for more than a body that then came too slowly.
+    // If the status was wrong and the body then timed out, the check failed for its status and not for the timeout.
     ...(reply.timedOut && verdict.reason === reply.fault && { timedOut: true }),
     releases,
     latencyMs,

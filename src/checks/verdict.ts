@@ -1,4 +1,4 @@
-// Whether a reply is what a check expects.
+// Compares an HTTP reply with what a check expects. Each function named "…Flaw" returns why the reply fails, or null.
 import { isDeepStrictEqual } from "node:util";
 import type { HttpCheck, VersionSource } from "../contracts/config.js";
 import type { Json } from "../contracts/json.js";
@@ -19,7 +19,7 @@ function parseJsonAsText(text: string): Json | undefined {
   return parseJson(text.replace(STRING_OR_NUMBER, (token) => (token.startsWith('"') ? token : `"${token}"`)));
 }
 
-/** Follows "a.b" or "items.0.id". A key may itself contain dots. */
+/** Finds the value at a path such as "a.b" or "items.0.id". A key may itself contain dots. */
 function valueAt(value: Json | undefined, path: string): Json | undefined {
   if (typeof value !== "object" || value === null) return undefined;
   const child = (key: string): Json | undefined =>
@@ -56,7 +56,7 @@ function statusFlaw(
 
 type VersionRule = Exclude<VersionSource, "body">;
 
-/** The text in the place where the version should be. */
+/** The text where the rule expects the version: in a header, in a JSON field, or the whole body. */
 function textAt({ header, json }: VersionRule, { headers, body }: HttpReply): string {
   if (header === undefined && json === undefined) return body.trim();
   const value =
@@ -126,7 +126,7 @@ export function judge(
     latencyFlaw(check, reply) ??
     certificateFlaw(check, reply);
   if (seen === expected) return { reason, fatal, version: seen };
-  // An error's whole body may be one word, such as "Unauthorized".
+  // The whole body of an error reply may be one word, such as "Unauthorized". That must not be reported as a version.
   const isErrorWord = seen === reply.body.trim() && wrongStatus !== null && /^[A-Za-z]*$/.test(seen);
   return { reason, fatal, version: isVersion(seen) && !isErrorWord ? mask(seen) : null };
 }

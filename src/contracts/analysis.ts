@@ -1,4 +1,4 @@
-// Judging a release by real traffic.
+// The types for judging a release by its real requests, and by the queries in the config's `analysis`.
 
 /** An error is a status of 500 or more, or a request that was dropped or hangs. */
 export interface Counts {
@@ -7,53 +7,58 @@ export interface Counts {
 }
 
 export interface Totals extends Counts {
-  /** Those with a status from 400 to 499. */
+  /** The requests that were answered with a status from 400 to 499. */
   clientErrors: number;
 }
 
-/** Requests that ended one after another. Those whose visitors left before any answer are only in `leftMs`. */
+/**
+ * The totals of some requests that ended one after another. A request whose visitor left before any answer is not
+ * counted in them, and appears only in `leftMs`.
+ */
 export interface Slice extends Totals {
-  /** When the newest of them ended. Null where the source does not know. */
+  /** How long ago the newest of these requests ended. Null if the source does not record times. */
   agoMs: number | null;
-  /** The waits of a second or more: until an answer below 500 began, and until a visitor left. */
+  /** How long visitors waited for an answer with a status below 500 to begin. Waits under a second are left out. */
   answeredMs: number[];
+  /** How long visitors waited before they left without an answer. Waits under a second are left out. */
   leftMs: number[];
 }
 
 export interface RequestQuery {
-  /** How far to go back, unless there is a `cursor`. */
+  /** Asks for the requests that ended within this time before now. It is ignored if there is a `cursor`. */
   lastMs: number;
-  /** From the last reading: only what has ended since then is wanted. */
+  /** The `cursor` of the previous answer. It asks only for the requests that have ended since then. */
   cursor?: string | undefined;
 }
 
-/** The real requests of a release or a machine, as far as their source can tell. */
+/** The real requests of a release or a machine, as reported by a source such as its proxy or the balancer. */
 export interface Requests {
-  /** The newest first. */
+  /** The requests that have ended, with the newest slice first. */
   slices: Slice[];
-  /** How long each request has waited that has no byte of an answer yet. */
+  /** For each request that has had no byte of an answer yet, how long it has waited so far. */
   openMs: number[];
+  /** Pass this in the next query to get only the requests that end after these. */
   cursor: string;
-  /** The source cannot leave out cutover's own probes through the address. */
+  /** True if the counts include cutover's own checks through the address, because the source cannot leave them out. */
   hasProbes: boolean;
 }
 
 export type AnalysisVerdict = "pass" | "fail" | "inconclusive";
 
-/** The release under judgement. */
+/** Describes the release that is being judged. */
 export interface AnalysisContext {
   app: string;
   environment: string;
   version: string;
   /** The release's id. */
   release: string;
-  /** The release that it is replacing. */
+  /** The release that is being replaced, if there is one. */
   blue: { release: string; version: string | null } | null;
-  /** Its share of the traffic, in percent. */
+  /** The judged release's share of the traffic, in percent. */
   weight: number;
 }
 
-/** true passes and false fails. Any other result, and an error, is inconclusive. */
+/** Return true to pass the release and false to fail it. Any other value, or an exception, is inconclusive. */
 export type AnalysisFunction = (context: AnalysisContext & { signal: AbortSignal }) => unknown;
 
 export interface PrometheusQuery {
@@ -68,33 +73,40 @@ export interface PrometheusQuery {
 
 export type Query = PrometheusQuery | { name: string; run: AnalysisFunction };
 
+/** The result of running one query once. */
 export interface Reading {
   verdict: AnalysisVerdict;
-  /** Of a Prometheus query: the one that decided. */
+  /** For a Prometheus query, the value that decided the verdict. */
   value: number | null;
-  /** Why it did not pass, as a phrase. The server or the function may have worded it. */
+  /** Why the query did not pass, as a phrase. It may quote the server or the user's function. */
   reason: string | null;
-  /** No reading could be had: the query is at fault, or the server did not answer. */
+  /**
+   * Set if the query could not be run. "refused" means that the query or its settings are wrong. "unreachable" means
+   * that the server failed or did not answer, or that the user's function threw.
+   */
   fault?: "refused" | "unreachable";
 }
 
 export interface Analyst {
-  /** Asks once, within a time limit of its own. It throws only when aborted. */
+  /** Runs the query once, with a time limit. It throws only when the signal is aborted. */
   read(query: Query, context: AnalysisContext, signal: AbortSignal): Promise<Reading>;
 }
 
-/** How one step, or the watch, was judged. */
+/** How green was judged during one of the config's `steps`, or during the watch after the switch. */
 export interface StepAnalysis {
-  /** Green's share of the traffic, in percent. The watch has 100. */
+  /** Green's share of the traffic, in percent. It is 100 during the watch. */
   weight: number;
   verdict: AnalysisVerdict;
-  /** Why it did not pass. */
+  /** Why green did not pass. */
   reason: string | null;
-  /** Real requests. Null where nothing counts them. */
+  /** Green's real requests. Null if nothing counts them. */
   green: Counts | null;
-  /** In the watch, its last requests before the switch. */
+  /** Blue's real requests. Blue has no traffic during the watch, so there these are its last ones before the switch. */
   blue: Counts | null;
-  /** The evidence, over all steps so far, that green fails more often than blue. 100 rolls back. */
+  /**
+   * How strong the evidence is, over all steps so far, that green fails more often than blue. At 100, green is rolled
+   * back. Null if the two did not have traffic at the same time.
+   */
   eValue: number | null;
   queries: ({ name: string } & Pick<Reading, "verdict" | "value">)[];
 }

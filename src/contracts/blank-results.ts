@@ -1,10 +1,11 @@
-// A result's fields as they are when a command fails before it can fill them in, so that a pipeline finds every one.
+// The empty values of each result's fields. A command that fails early returns these, so that a pipeline always finds
+// every field.
 import type { Environment } from "./environment.js";
 import type { Result } from "./results.js";
 
 export type Commands = Omit<Environment, "app" | "name">;
 
-/** The fields that a command's result has besides those of every result. */
+/** The fields that a command's result adds to those that every result has. */
 export type OwnFields<Name extends keyof Commands> = Omit<Awaited<ReturnType<Commands[Name]>>, keyof Result>;
 
 export function blankFields<Name extends keyof Commands>(command: Name): Partial<OwnFields<Name>> {

@@ -1,15 +1,18 @@
+// The interface through which the rollout runs checks.
 import type { Check, CheckTarget } from "./config.js";
 import type { CheckResult } from "./results.js";
 
-/** A round with no checks never passes. */
+/** The outcome of running every check once. A round with no checks never passes. */
 export interface Round {
   passed: boolean;
   results: CheckResult[];
-  /** What looks like a release's id in the replies' headers and bodies. */
+  /** Anything in the replies' headers and bodies that looks like a release's id. */
   releases?: string[];
 }
 
 export interface Prober {
-  /** Runs all checks at once. A failed check is a result; it throws only when aborted. */
+  /**
+   * Runs all the checks at once. A failed check is reported in the round: this throws only when the signal is aborted.
+   */
   round(target: CheckTarget, checks: readonly Check[], signal: AbortSignal): Promise<Round>;
 }

@@ -1,102 +1,131 @@
+// The library's interface: an environment, its commands, and their options. docs/cli.md describes the matching flags.
 import type { EventListener } from "./events.js";
 import type { CanaryResult, DestroyResult, HistoryResult, PlanResult, PruneResult } from "./results.js";
 import type { MachineResult, PulumiResult, Result, RollbackResult, StateResult, StatusResult } from "./results.js";
 
 export interface OpenOptions {
-  /** Default: the nearest orchestrator.config.ts, .mts, .js or .mjs, from `cwd` upward. */
+  /** The config file. The default is the nearest orchestrator.config.ts, .mts, .js or .mjs, in `cwd` or above it. */
   config?: string | undefined;
-  /** Default: CUTOVER_ENV, else the only one. */
+  /** The environment's name. The default is CUTOVER_ENV, or else the only environment in the config. */
   environment?: string | undefined;
   cwd?: string | undefined;
   onEvent?: EventListener | undefined;
-  /** For `rollback` and `abort`: a line that `loadEnv()` cannot read stops only what needs its variable. */
+  /**
+   * Lets the config load although `loadEnv()` cannot read a line of its file. Only what needs that line's variable is
+   * then refused. Set it for `rollback` and `abort`, so that a typo cannot prevent going back.
+   */
   skipBadEnvLines?: boolean | undefined;
 }
 
 export interface CommandOptions {
-  /** Stops the command cleanly, with the outcome "interrupted". */
+  /** Aborting this signal stops the command cleanly, with the outcome "interrupted". */
   signal?: AbortSignal | undefined;
-  /** How long to queue for the lock, such as "10m". */
+  /** How long to wait for the lock if another command has it, such as "10m". */
   lockWait?: string | undefined;
 }
 
 export interface PromoteOptions extends CommandOptions {
-  /** Leaves out the `steps` that remain. */
+  /** Skips the config's remaining `steps`, and gives the new release all the traffic at once. */
   full?: boolean | undefined;
 }
 
 export interface DeployOptions extends PromoteOptions {
-  /** false stops with green staged. Default: the environment's `autoPromote`. */
+  /**
+   * If false, the deploy stops once the new release is checked, and leaves it staged. The default is the environment's
+   * `autoPromote`.
+   */
   promote?: boolean | undefined;
+  /** Replaces the machine even if nothing has changed. */
   replace?: boolean | undefined;
+  /** If the release fails, leaves it running until the next `prune`, so that it can be debugged. */
   keepFailed?: boolean | undefined;
+  /** Records that earlier versions cannot run after this one. */
   irreversible?: boolean | undefined;
+  /** Lets shared stacks delete or replace resources. */
   allowDelete?: boolean | undefined;
-  /** Grows with each commit or pipeline. If a higher one has gone live or been staged, the outcome is "superseded". */
+  /**
+   * A number that grows with each commit or pipeline. If a deploy with a higher number has gone live or been staged,
+   * this one does nothing and its outcome is "superseded".
+   */
   order?: number | undefined;
 }
 
 export interface DryRunOptions extends CommandOptions {
+  /** Only reports what the command would do. */
   dryRun?: boolean | undefined;
 }
 
 export interface RollbackOptions extends DryRunOptions {
-  /** Acts only if this version is live or has traffic. */
+  /** Rolls back only if this version is live or has traffic. */
   from?: string | undefined;
-  /** Rebuilds from today's config, instead of using the standby or the release's own inputs. */
+  /**
+   * Builds the earlier version from today's config, instead of using the standby or the inputs that it last ran with.
+   */
   currentConfig?: boolean | undefined;
-  /** Keeps the release that is left, until a `prune`. */
+  /** Keeps the release that is being rolled back from until the next `prune`. */
   keepFailed?: boolean | undefined;
 }
 
 export interface CanaryOptions extends CommandOptions {
+  /** Goes back to the standby if production is failing. */
   rollback?: boolean | undefined;
+  /** Connects to `endpoint.host` by name, as visitors do. */
   viaDns?: boolean | undefined;
+  /** The file to write the result to, as Prometheus metrics. */
   metricsFile?: string | undefined;
 }
 
 export interface HistoryOptions extends CommandOptions {
-  /** Default: 20. */
+  /** How many runs to return. The default is 20. */
   limit?: number | undefined;
 }
 
 export interface LockOptions extends CommandOptions {
-  /** Why deploys are frozen. "acquire" needs one. */
+  /** Why deploys are frozen. The action "acquire" requires it. */
   message?: string | undefined;
 }
 
 export interface StateOptions extends CommandOptions {
-  /** Of the new store's S3 service. */
+  /** The URL of the new store's S3 service, if it is not Amazon S3. */
   endpoint?: string | undefined;
   region?: string | undefined;
 }
 
 export interface LogsOptions extends CommandOptions {
-  /** Goes on until the signal is aborted. */
+  /** Keeps showing new lines until the signal is aborted. */
   follow?: boolean | undefined;
-  /** Default: the release's first. */
+  /** The id of the machine to use. The default is the release's first machine. */
   machine?: string | undefined;
 }
 
 export interface SshCommandOptions extends CommandOptions, Pick<LogsOptions, "machine"> {
-  /** Passes on this process's standard input. If that and its output are a terminal, output goes straight there. */
+  /**
+   * Passes this process's standard input on to the command. If standard input and output are both a terminal, the
+   * command's output goes straight to that terminal.
+   */
   attach?: boolean | undefined;
 }
 
 export interface ExecOptions extends SshCommandOptions {
-  /** Default: "live". */
+  /** The release to run the command on. The default is "live". */
   release?: string | undefined;
-  /** Its standard output comes only as the `bytes` of "command-output" events, and is not masked. */
+  /**
+   * Passes the command's standard output on byte for byte, with no secret masked. It then arrives only as the `bytes`
+   * of "command-output" events.
+   */
   raw?: boolean | undefined;
 }
 
 export interface DestroyOptions extends CommandOptions {
   yes?: boolean | undefined;
-  /** Without `yes`: is shown what would go, and answers whether to go on. With neither, `destroy` refuses. */
+  /**
+   * Unless `yes` is set, this is called with a list of what would be destroyed, and returns whether to go on. If
+   * neither is given, `destroy` refuses.
+   */
   confirm?: ((owned: string[]) => Promise<boolean>) | undefined;
 }
 
-/** One method for each command. They do not throw: a failure is a result with an `error`. */
+/** An environment has one method for each command. The methods do not throw: a failure is a result with an `error`. */
 export interface Environment {
   readonly app: string;
   readonly name: string;

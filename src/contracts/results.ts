@@ -1,4 +1,4 @@
-// What commands return, and `--json` prints. Users' pipelines rely on every name here.
+// What commands return, and what `--json` prints. Users' pipelines rely on every name here.
 import type { ErrorCode } from "./error-codes.js";
 import type { StepAnalysis } from "./analysis.js";
 import type { ResourceChange } from "./engine.js";
@@ -27,6 +27,7 @@ export const EXIT_CODES = {
 
 export type Outcome = keyof typeof EXIT_CODES;
 
+/** The outcomes whose exit code is not 0. */
 export type FailedOutcome = { [O in Outcome]: (typeof EXIT_CODES)[O] extends 0 ? never : O }[Outcome];
 
 export interface ErrorReport {
@@ -40,41 +41,43 @@ export interface ErrorReport {
 export interface CheckResult {
   name: string;
   passed: boolean;
-  /** Why it failed, as a masked phrase: `expected version "2", saw "1"`. */
+  /** Why the check failed, as a phrase with secrets masked: `expected version "2", saw "1"`. */
   reason: string | null;
-  /** The reply had a `fatalStatus`. */
+  /** True if the reply's status is one of the check's `fatalStatus`. */
   fatal: boolean;
-  /** It failed because its `timeout` ran out. */
+  /** Set if the check failed because its `timeout` ran out. */
   timedOut?: true;
   /** The version in the reply, whether or not it was the expected one. */
   version: string | null;
   latencyMs: number;
-  /** ISO time, over HTTPS. */
+  /** When the server's certificate expires, in ISO format. Null unless the check used HTTPS. */
   certExpiresAt: string | null;
 }
 
 export interface MachineReport {
   id: string;
-  /** Its own address; null while it has none. */
+  /** The machine's own address. Null while it has none. */
   host: string | null;
   url: string | null;
-  /** Only where the cloud says that it cannot serve: "is gone", "exited with code 1". */
+  /** Why the machine cannot serve, such as "is gone" or "exited with code 1". Set only if the cloud says so. */
   down?: string;
 }
 
 export interface ReleaseReport {
   id: string;
-  /** Null for an adopted machine that names none. */
+  /** Null for an adopted machine whose version is unknown. */
   version: string | null;
   stacks: string[];
   machines: MachineReport[];
-  /** When it took its present role. */
+  /** When the release took its present role, such as live or standby. */
   since: string;
+  /** True once the release has passed its checks through the address for the whole watch. */
   proven: boolean;
-  /** cutover did not build it, and will never destroy it. */
+  /** True if cutover did not build the release. It then never destroys it. */
   adopted: boolean;
+  /** True if the release was deployed with `--irreversible`. */
   irreversible: boolean;
-  /** For a standby. */
+  /** When a standby expires. */
   expiresAt: string | null;
 }
 
@@ -87,52 +90,64 @@ export interface Leftover {
   reason: string;
 }
 
-/** What a run has left behind, besides its outcome. Each field is there only where it applies. */
+/** What a run has left behind, besides its outcome. Each field is set only if it applies. */
 export interface Aftermath {
-  /** The release's migration was begun. "unfinished": it was not seen to succeed, and may be half applied. */
+  /**
+   * Set if the release's migration was started. "unfinished" means that it was not seen to succeed, and may be half
+   * applied.
+   */
   migration?: "ran" | "unfinished";
   /** What was killed or stopped before it had finished, one sentence each. */
   cutShort?: string[];
 }
 
-/** A deploy with a lower `--order` is superseded. */
+/** The highest `--order` so far, and the version that has it. A deploy with a lower one is superseded. */
 export interface OrderReport {
   order: number;
   version: string | null;
-  /** Why it counts. "migrated": its migration was begun, whatever became of the release. */
+  /**
+   * Why that version's order counts. "migrated" means that its migration was started, whatever then became of the
+   * release. "on-trial" means that it has traffic in a run that has no outcome yet.
+   */
   because: "deployed" | "staged" | "migrated" | "on-trial";
 }
 
 export interface Result extends Aftermath {
   outcome: Outcome;
-  /** Null, like `environment`, only where the config could not be loaded. */
+  /** The app's name. Like `environment`, it is null only if the config could not be loaded. */
   app: string | null;
   environment: string | null;
-  /** The address itself, which needs no DNS. */
+  /** The URL of the floating IP or the balancer itself. It works without a DNS record of yours. */
   url: string | null;
-  /** What visitors use: at `service.domain` or `endpoint.host`, and without either the address. */
+  /** The URL that visitors use. Its host is `service.domain` or `endpoint.host`, or else the address. */
   publicUrl: string | null;
   live: ReleaseReport | null;
   staged: ReleaseReport | null;
   standby: ReleaseReport | null;
-  /** The release that had the largest share when last seen. It differs from `live` in the middle of a run; null after drift. */
+  /**
+   * The release that had the largest share of the traffic when cutover last looked. It can differ from `live` in the
+   * middle of a run. Null after drift, which is when somebody else has moved the traffic.
+   */
   serving: ReleaseReport | null;
-  /** Each release that had traffic when last seen, the largest share first. Empty after drift. */
+  /** Each release that had traffic when cutover last looked, with the largest share first. Empty after drift. */
   traffic: { release: string; version: string | null; percent: number }[];
   leftovers: Leftover[];
   warnings: string[];
   error: ErrorReport | null;
-  /** Only where connections were held: for how long new ones waited, in all. */
+  /** For how long in all new connections were made to wait during switches. Set only if connections were held. */
   heldMs?: number;
-  /** With `heldMs`: the WebSockets and long requests that were ended. Without `service`, idle connections too. */
+  /**
+   * How many WebSockets and long requests the hold had to end. Without `service`, idle connections count too. Set
+   * together with `heldMs`.
+   */
   closedConnections?: number;
-  /** Only for a run that was analysed. */
+  /** How the release was judged at each step. Set only if it was judged. */
   analysis?: StepAnalysis[];
-  /** Only where the command saw the release that has the traffic fail. */
+  /** Set if the command saw that the release which has the traffic is failing. */
   failing?: true;
-  /** Only for an "unchanged" that did something besides: "got a certificate for shop.example.com". */
+  /** What the command did although its outcome is "unchanged", such as "got a certificate for shop.example.com". */
   mended?: string[];
-  /** Only where `--order` has been used. */
+  /** Set only if `--order` has been used in this environment. */
   order?: OrderReport;
 }
 
@@ -146,7 +161,7 @@ export interface Actor {
 
 export interface LockOwner extends Actor {
   pid: number;
-  /** Such as "deploy 1.4.2". */
+  /** The command that is running, such as "deploy 1.4.2". */
   command: string;
   since: string;
 }
@@ -159,16 +174,16 @@ export interface OpenRunReport {
   version: string | null;
   by: Actor;
   startedAt: string;
-  /** How far it got, as a phrase: "checking r7-1f3a". */
+  /** How far the run has got, as a phrase: "checking r7-1f3a". */
   phase: string;
 }
 
 export interface StatusResult extends Result {
-  /** A run that holds the lease, else a freeze, else null. */
+  /** The process that has the lock, or else the freeze on deploys. Null if there is neither. */
   lock: LockReport | null;
-  /** A run that is unfinished and that nobody holds the lease for. */
+  /** An unfinished run that no process is working on. */
   interrupted: OpenRunReport | null;
-  /** A run that is unfinished and whose owner holds the lease. */
+  /** An unfinished run that a process is still working on. */
   running: OpenRunReport | null;
   /** A rollout that is waiting for `promote` or `abort`. */
   paused: OpenRunReport | null;
@@ -181,7 +196,7 @@ export interface RunReport extends Aftermath {
   release: string | null;
   by: Actor;
   startedAt: string;
-  /** Null, like `outcome`, while it is unfinished. */
+  /** Like `outcome`, this is null while the run is unfinished. */
   finishedAt: string | null;
   outcome: Outcome | null;
   reason: string | null;
@@ -207,22 +222,24 @@ export interface PlanResult extends Result {
 }
 
 export interface RollbackResult extends Result {
-  /** With `dryRun`: what would be done. */
+  /** What the rollback would do. Set with `dryRun`. */
   rollback: {
     version: string | null;
     method: "standby" | "rebuild" | "abort" | "none";
-    /** For a rebuild: the machine inputs that the release ran on, or today's. */
+    /**
+     * Which machine inputs a rebuild would use: the release's "own" from when it last ran, or the "current" config's.
+     */
     inputs?: "own" | "current";
   } | null;
 }
 
 export interface PruneResult extends Result {
-  /** What was removed, or with `dryRun` would be. */
+  /** What was removed. With `dryRun`, what would be removed. */
   pruned: Leftover[];
 }
 
 export interface StateResult extends Result {
-  /** The store that has the environment now, as `state` names it. */
+  /** The URL or path of the store that has the environment now, as you would write it in the config's `state`. */
   store: string | null;
 }
 
@@ -232,8 +249,9 @@ export interface DestroyResult extends Result {
 }
 
 export interface CanaryResult extends Result {
-  /** The last round. */
+  /** The results of the last round of checks. */
   checks: CheckResult[];
+  /** True if somebody other than cutover has moved the traffic. */
   drifted: boolean;
   interrupted: OpenRunReport | null;
 }
@@ -243,7 +261,7 @@ export interface PulumiResult extends Result {
   stdout: string;
 }
 
-/** Of `logs`, `exec` and `ssh`. `stdout` is the last MiB. */
+/** The result of `logs`, `exec` and `ssh`. `stdout` has the last MiB of the output. */
 export interface MachineResult extends PulumiResult {
   release: Pick<ReleaseReport, "id" | "version"> | null;
 }

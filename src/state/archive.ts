@@ -1,4 +1,4 @@
-// What is kept beside the journal and, unlike a record, may be replaced and deleted.
+// Stores the texts that are kept beside the journal. Unlike its records, they can be replaced and deleted.
 import type { Clock } from "../contracts/clock.js";
 import type { Archive, Shelf, Store } from "../contracts/store.js";
 import { FORMAT } from "./record.js";

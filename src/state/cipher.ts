@@ -1,4 +1,5 @@
-// Sealed text: "1.<kind of key>.<the key's name>.<nonce, ciphertext and tag>", by AES-256-GCM over all of it.
+// Encrypts and decrypts sealed text, which has the form "1.<kind of key>.<the key's id>.<nonce, ciphertext and tag>".
+// The cipher is AES-256-GCM, and its tag also covers the readable parts at the start.
 import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import { CutoverError } from "../contracts/errors.js";
 
@@ -9,7 +10,7 @@ const SEALED = /^1\.(passphrase|provider)\.([0-9a-f]{64})\.[\w-]+$/;
 
 export interface KeyName {
   kind: "passphrase" | "provider";
-  /** The passphrase's salt, or the name of a data key. */
+  /** The salt that was used with the passphrase, or the id of a data key. */
   id: string;
 }
 

@@ -1,4 +1,5 @@
-// Filling one store from another. What counts as part of an environment is listed here, so no stray file travels.
+// Copies an environment from one store to another. Only the journal and the folders listed here are copied, so that
+// unrelated files stay behind.
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError, invalid } from "../contracts/errors.js";
 import type { Store } from "../contracts/store.js";
@@ -8,9 +9,12 @@ import { PULUMI_PREFIX } from "./stores/storage.js";
 import { writeSurely } from "./write.js";
 
 const FOLDERS = ["sealed/", "data-keys/", "diagnostics/", "stop/", PULUMI_PREFIX];
-/** The locks of a Pulumi that was killed, and what it keeps beside a file in a directory. */
+/**
+ * Files that are not copied: the locks that a killed Pulumi has left, and the extra files that Pulumi keeps in a
+ * directory backend.
+ */
 const OF_ONE_STORE = /^pulumi\/\.pulumi\/locks\/|\.(attrs|tmp)$/;
-/** Stores hold text. Pulumi compresses only when it is run by hand. */
+/** Compressed files cannot be copied, because stores hold text. Pulumi writes them only when it is run by hand. */
 const COMPRESSED = /\.(gz|zst)(\.bak)?$/;
 const COMPRESSED_STACK = /^pulumi\/\.pulumi\/stacks\/.*\.(gz|zst)$/;
 const AT_ONCE = 16;
@@ -39,7 +43,7 @@ function occupied(target: Store, what: string): CutoverError {
   );
 }
 
-/** Each record has a nonce, so two journals that share one share all before it. */
+/** Each record has a nonce, so if two journals have one record in common, they also share all the records before it. */
 export async function hasSameRecord(one: Store, other: Store, key: string): Promise<boolean> {
   const [ours, theirs] = await Promise.all([one.read(key), other.read(key)]);
   return ours !== null && ours.body === theirs?.body;
@@ -47,7 +51,7 @@ export async function hasSameRecord(one: Store, other: Store, key: string): Prom
 
 const OTHER_JOURNAL = "holds another environment's journal, or one that has gone its own way since it was copied";
 
-/** Only reads. The target must be empty, or hold the beginning of the source's journal. */
+/** Throws unless the target is empty or holds the beginning of the source's journal. It writes nothing. */
 export async function assertCanCopy(source: Store, target: Store): Promise<void> {
   const last = (await recordKeys(target)).at(-1);
   if (last !== undefined && !(await hasSameRecord(source, target, last))) throw occupied(target, OTHER_JOURNAL);
@@ -59,7 +63,10 @@ export async function assertCanCopy(source: Store, target: Store): Promise<void>
   throw invalid("store-compressed", message, "Decompress it in place, and run this again.");
 }
 
-/** Has no call under way when it returns or throws. */
+/**
+ * Works on several keys at a time. Even after a failure it waits for the others, so no call is still running when it
+ * ends.
+ */
 async function forEach(keys: string[], work: (key: string) => Promise<void>): Promise<void> {
   for (let start = 0; start < keys.length; start += AT_ONCE) {
     const results = await Promise.allSettled(keys.slice(start, start + AT_ONCE).map(work));
@@ -67,7 +74,10 @@ async function forEach(keys: string[], work: (key: string) => Promise<void>): Pr
   }
 }
 
-/** Conditional, so that a process which was paused past its lease overwrites nothing that was written since. */
+/**
+ * Gives the target's key this body, or removes the key if `body` is null. The write is conditional, so a process that
+ * was paused until its lease ran out cannot overwrite what another has written since.
+ */
 export async function mirror({ target, clock, assertOwner }: Copy, key: string, body: string | null): Promise<void> {
   const stored = await target.read(key);
   if ((stored?.body ?? null) === body) return;
@@ -80,7 +90,10 @@ export async function mirror({ target, clock, assertOwner }: Copy, key: string, 
   });
 }
 
-/** The journal and all files but the keys. It skips what is there already, and removes the files that the source lacks. */
+/**
+ * Copies the journal and every file except the keyring and the key file. It skips what the target already has, and
+ * removes the target's files that the source lacks.
+ */
 export async function copyContents(copy: Copy, records: string[]): Promise<void> {
   const { source, target } = copy;
   const copyOne = async (key: string): Promise<void> => mirror(copy, key, (await source.read(key))?.body ?? null);

@@ -1,4 +1,5 @@
-// The keys that seal where there is no passphrase. The store has them only as Pulumi's secrets provider wrapped them.
+// Keeps the data keys, which seal text in an environment that has no passphrase. They are stored only after Pulumi's
+// secrets provider has encrypted ("wrapped") them.
 import { randomBytes } from "node:crypto";
 import type { PulumiConfig } from "../contracts/config.js";
 import type { KeyWrapper } from "../contracts/engine.js";
@@ -12,7 +13,9 @@ const FOLDER = "data-keys/";
 const FORMAT = 1;
 
 export class DataKeys {
-  /** Each provider has a key of its own, so that sealing goes on after a former one has been retired. */
+  /**
+   * Each secrets provider gets a key of its own, so that sealing still works after a former provider has been retired.
+   */
   readonly currentId: string;
   private readonly known = new Map<string, Buffer>();
 
@@ -24,7 +27,7 @@ export class DataKeys {
     this.currentId = sha256(JSON.stringify([secretsProvider, org]));
   }
 
-  /** The key to seal with, which is made at first use. */
+  /** Returns the key to seal with, and makes it on first use. */
   async current(readOnly: boolean, signal: AbortSignal): Promise<Buffer> {
     const id = this.currentId;
     try {

@@ -1,10 +1,12 @@
-// How a store refuses when the environment is in another one, and how that one is named.
+// The errors for a store that cannot be used because of a `state move`. They name the other store.
 import type { StateConfig } from "../contracts/config.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import { moveCommand, settingOf, urlOfStore } from "../system/store-names.js";
 import type { Arrival } from "./head.js";
 
-/** Its journal ends with a departure, which is the record `seq`. */
+/**
+ * The environment has left this store. Its journal ends with the departure, the record that hands the environment over.
+ */
 export class StoreMoved extends CutoverError {
   constructor(
     location: string,
@@ -18,7 +20,7 @@ export class StoreMoved extends CutoverError {
   }
 }
 
-/** A move has begun to fill it, and the store that it comes from is not seen to have given the environment up. */
+/** A move has begun to fill this store, but the old store has not been seen to hand the environment over. */
 export class StoreIncomplete extends CutoverError {
   constructor(
     location: string,

@@ -1,5 +1,5 @@
-// Numbered, create-only records. The head says where the end is, and some records carry the whole state, so that a
-// read costs the same however long the journal has grown.
+// Stores the journal as numbered records, which are created and never changed. The head says where the journal ends,
+// and some records carry the whole state, so a read costs the same however long the journal has grown.
 import type { Clock } from "../contracts/clock.js";
 import type { StateConfig } from "../contracts/config.js";
 import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
@@ -15,16 +15,19 @@ import { writeOnce, writeSurely } from "./write.js";
 const CHECKPOINT_EVERY = 32;
 
 export class StoredJournal<Entry, State> implements Journal<Entry, State> {
-  /** As last read or written. Null if there was none. */
+  /** The head's version when it was last read or written. Null if there was no head. */
   private headVersion: string | null = null;
-  /** The departure that has opened this store, while only the former store has it. The next write copies it. */
+  /**
+   * After a `state move`, the departure (the record that handed the environment over) may exist only in the old store.
+   * It is kept here until the next write copies it into this one.
+   */
   private borrowed: { key: string; body: string } | null = null;
 
   constructor(
     private readonly store: Store,
     private readonly clock: Clock,
     private readonly ledger: Ledger<Entry, State>,
-    /** Opens the store that a move to this one comes from. */
+    /** Opens the old store of a `state move` into this one. */
     private readonly open?: (state: StateConfig) => Promise<Store>,
   ) {}
 
@@ -85,7 +88,10 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     return head;
   }
 
-  /** One record closes the former store and opens this one, so there is no instant at which both or neither are open. */
+  /**
+   * Throws unless the old store has handed the environment over. That single record closes the old store and opens this
+   * one, so exactly one of the two is usable at any instant.
+   */
   private async assertHandedOver(seq: number, arrival: Arrival): Promise<void> {
     const key = recordKey(seq);
     const departureIn = async (store: Store): Promise<string | null> => {
@@ -104,14 +110,18 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     this.borrowed = { key, body };
   }
 
-  /** The head only saves time, and shows when the last records have gone missing. It may lag, but never goes back. */
+  /**
+   * Points the head at a new record. The head only makes reads quicker, and shows when the last records have gone
+   * missing. So it may lag behind, but it never moves back.
+   */
   private async advanceHead(seq: number, options: WriteOptions): Promise<void> {
     const body = encodeHead({ seq });
     const write = (): Promise<string | null> =>
       writeOnce(this.store, { key: HEAD_KEY, replacing: this.headVersion, body, ...options });
     try {
       const version = (await write()) ?? (((await this.readHead())?.seq ?? 0) < seq ? await write() : null);
-      // After a later head by somebody else, this writer's next record collides, so its stale version is never used.
+      // If another process has written a later head, our version of it is stale. That does no harm: our next record
+      // will collide, so we never write the head again.
       this.headVersion = version ?? this.headVersion;
     } catch {
       // The record itself is safe, and the next one moves the head.
@@ -119,7 +129,8 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
   }
 
   private async searchForEnd(): Promise<number | null> {
-    // Listed first: Pulumi writes only after the first record, so a first deploy that is under way cannot look like a loss.
+    // Pulumi's state is listed before the records, because Pulumi writes only after the first record. In the other
+    // order, a first deploy that is under way could look like a lost journal.
     const hasPulumiState = (await this.store.list(PULUMI_PREFIX)).length > 0;
     const numbers = (await this.store.list(RECORDS_PREFIX)).map(seqOfKey).filter((seq) => seq !== null);
     if (numbers.length === 0 && (hasPulumiState || this.headVersion !== null)) {
@@ -133,7 +144,8 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     for (;;) {
       const [next, beyond] = await Promise.all([this.find(last.seq + 1), this.find(last.seq + 2)]);
       if (!next && !beyond) return last;
-      // A record beyond a gap was either just written, and then the gap has closed too, or it proves a loss.
+      // If there is a record beyond a gap, either both have just been written and a second read finds the missing one,
+      // or a record has been lost.
       last = next ?? (await this.require(last.seq + 1));
     }
   }

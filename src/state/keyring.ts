@@ -1,4 +1,5 @@
-// The environment's passphrase, checked against a verifier in the store, and the keys for digests and for sealing.
+// Checks the environment's passphrase against a verifier in the store, and provides the keys for digests and for
+// sealing.
 import { createHmac, randomBytes, scrypt, type ScryptOptions } from "node:crypto";
 import { promisify } from "node:util";
 import type { EnvironmentConfig, PulumiConfig, StateConfig } from "../contracts/config.js";
@@ -22,22 +23,26 @@ interface Verifier {
   verifier: string;
 }
 
-/** `wrapped` is what a move makes of a key file: the passphrase opens `keys`, which stay those that the file gave. */
+/**
+ * The stored keyring: a verifier of the passphrase, or just a digest key if there is no passphrase. The third form
+ * arises when `state move` replaces a key file with a passphrase. The keys that came from the file stay in use, and
+ * `wrapped.keys` holds them encrypted with the new passphrase.
+ */
 type KeyRecord = Verifier | { digestKey: string } | { wrapped: Verifier & { keys: string } };
 
 interface Keys {
   passphrase: string | null;
   digestKey: string;
-  /** Null without a passphrase. The digest key then lies in the store in clear, so a data key seals. */
+  /** Null if there is no passphrase. The digest key is then stored unencrypted, so sealing uses a data key instead. */
   sealing: { salt: string; key: Buffer } | null;
 }
 
 interface KeyringOptions {
   store: Store;
   config: Pick<EnvironmentConfig, "state" | "pulumi">;
-  /** Writes nothing, and uses a throwaway key where there is none yet. */
+  /** If true, nothing is written to the store, and a throwaway key is used if there is no key yet. */
   readOnly: boolean;
-  /** A function, because the engine that does the wrapping needs the keyring first. */
+  /** This is a function because the engine, which wraps keys, can only be made after the keyring. */
   wrapper: () => KeyWrapper;
 }
 
@@ -50,7 +55,7 @@ function hasOtherProvider({ secretsProvider = "passphrase", backend = "" }: Pulu
   return secretsProvider === "default" ? /^https?:/.test(backend) : secretsProvider !== "passphrase";
 }
 
-/** Three keys from one run of scrypt. None reveals another, and adding a fourth would leave them as they are. */
+/** Derives three keys from one run of scrypt. None reveals another, and adding a fourth would not change them. */
 async function derive(passphrase: string, salt: string): Promise<{ verifier: string; digestKey: string; key: Buffer }> {
   const bytes = await promisify<string, string, number, ScryptOptions, Buffer>(scrypt)(passphrase, salt, 96, SCRYPT);
   return { verifier: bytes.toString("hex", 0, 32), digestKey: bytes.toString("hex", 32, 64), key: bytes.subarray(64) };
@@ -138,19 +143,22 @@ async function loadKeys(options: KeyringOptions): Promise<Keys> {
   return loadKeys(options);
 }
 
-/** Only reads. A store that has no keys yet passes. */
+/** Throws if the passphrase is missing or wrong. A store that has no keys yet passes. It writes nothing. */
 export async function assertKeysOpen(store: Store, config: Source["config"]): Promise<void> {
   const record = await readRecord(store);
   if (record) await unlock({ store, config }, record, await findPassphrase(store, config.state));
 }
 
 export interface MovedKeys {
-  /** By key. Null is for one that the new store must not have. */
+  /** The bodies to write to the new store, by their keys. Null means that the new store must not have that object. */
   objects: Record<typeof RECORD_KEY | typeof KEY_FILE, string | null>;
   wasKeyFileReplaced: boolean;
 }
 
-/** What a store at `to` needs in order to open all that this one does. Only reads, and throws unless the keys can be had. */
+/**
+ * Works out the keyring and the key file that the store at `to` needs in order to decrypt everything that this one can.
+ * It writes nothing, and throws if the passphrase is missing or wrong.
+ */
 export async function keysForMove(store: Store, config: Source["config"], to: StateConfig): Promise<MovedKeys> {
   const record = await readRecord(store);
   const keyFile = config.state.kind === "directory" ? await fromKeyFile(store) : null;
@@ -164,7 +172,7 @@ export async function keysForMove(store: Store, config: Source["config"], to: St
   return { objects: { ...objects, [RECORD_KEY]: encodeRecord(await wrap(inside, given)) }, wasKeyFileReplaced: true };
 }
 
-/** Touches the store only when first used. A failure is not remembered. */
+/** The keyring reads the store only when it is first used. If that fails, the next use tries again. */
 export function createKeyring(options: KeyringOptions): Keyring {
   let loading: Promise<Keys> | undefined;
   const keys = (): Promise<Keys> =>
@@ -175,7 +183,7 @@ export function createKeyring(options: KeyringOptions): Keyring {
   const { store, config, readOnly, wrapper } = options;
   const dataKeys = new DataKeys(store, wrapper, config.pulumi);
 
-  /** Sealed text names its own salt, so it outlives a record that was lost or made anew. */
+  /** Sealed text names its own salt, so it can be unsealed even after the keyring's record was lost or made again. */
   async function keyForSalt(salt: string): Promise<Buffer> {
     // Unsealing must write nothing, and `keys` writes the keyring's record where there is none.
     const known = loading || (await readRecord(store)) ? await keys() : null;

@@ -1,4 +1,4 @@
-// The lease as it is stored, and as its owner keeps it alive.
+// Reads and writes the lease, and keeps it alive with heartbeats while this process owns it.
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { Lease } from "../contracts/lock.js";
@@ -14,11 +14,11 @@ const SLOWEST_HEARTBEAT_MS = 2000;
 const RELEASE_WAIT_MS = 5000;
 
 export interface Claim {
-  /** Differs for each acquisition. */
+  /** A random value that is new each time the lease is acquired. */
   token: string;
   owner: LockOwner;
   process: ProcessIdentity | null;
-  /** The owner's own setting, which decides how long its silence must last. */
+  /** How long the owner must be silent before another process may take over. It comes from the owner's config. */
   leaseMs: number;
 }
 
@@ -31,7 +31,10 @@ export function heartbeatMs(leaseMs: number): number {
   return Math.min(leaseMs / 5, SLOWEST_HEARTBEAT_MS);
 }
 
-/** A lease that cannot be parsed counts as free. That is safe, because the journal's fence keeps writers apart. */
+/**
+ * A lease that cannot be parsed counts as free. That is safe: if two processes then write to the journal, their records
+ * collide and one of them stops.
+ */
 export async function readLease(store: Store): Promise<StoredLease | null> {
   const stored = await store.read(LEASE_KEY);
   if (!stored) return null;
@@ -44,7 +47,10 @@ export async function readLease(store: Store): Promise<StoredLease | null> {
   };
 }
 
-/** A free lease is overwritten, never deleted: some stores ignore the condition on a delete. */
+/**
+ * The lease is freed by writing a null claim. It is never deleted, because some stores ignore the condition on a
+ * delete.
+ */
 export function writeLease(
   store: Store,
   clock: Clock,
@@ -67,7 +73,7 @@ export class HeldLease implements Lease {
   private loss = new AbortController();
   private readonly stop = new AbortController();
   private writing: Promise<unknown> = Promise.resolve();
-  /** When the newest write that landed was sent. No contender can have begun to count silence before that. */
+  /** When our last successful write was sent. No other process can have begun to time our silence before then. */
   private renewedAt: number;
   private lastFault: string | null = null;
 
@@ -113,7 +119,10 @@ export class HeldLease implements Lease {
     throw error;
   }
 
-  /** One write at a time, or the heartbeat and a renewal would each take the other for a rival. */
+  /**
+   * Makes one write at a time. Otherwise the heartbeat and a renewal would conflict, and each would take the other for
+   * another process.
+   */
   private write(claim: Claim | null): Promise<boolean> {
     const written = this.writing.then(() => (claim && this.isFresh() ? this.confirm() : this.replace(claim)));
     this.writing = written.catch(() => false);
@@ -124,7 +133,10 @@ export class HeldLease implements Lease {
     return this.clock.now() - this.renewedAt < Math.min(SLOWEST_HEARTBEAT_MS, this.claim.leaseMs / 3);
   }
 
-  /** Some stores take one write a second to a key. A lease that was just renewed is then only read, so that no move waits. */
+  /**
+   * Renews a lease that was renewed a moment ago. Some stores allow only one write a second to a key. If the store is
+   * busy, reading the lease is enough, so that moving the traffic does not have to wait.
+   */
   private async confirm(): Promise<boolean> {
     try {
       return await this.replace(this.claim, { isOptional: true });
@@ -143,7 +155,7 @@ export class HeldLease implements Lease {
         Object.assign(this, { version, renewedAt: sentAt, lastFault: null });
         return true;
       }
-      // An earlier write of ours, given up for lost, may have landed.
+      // The conflict may be with an earlier write of our own, which seemed to fail and landed anyway.
       const stored = await readLease(this.store);
       if (stored?.claim?.token !== this.claim.token || stored.version === replacing) return false;
       replacing = stored.version;
@@ -166,7 +178,10 @@ export class HeldLease implements Lease {
     }
   }
 
-  /** Runs apart from the heartbeat, which a store that hangs would hold up. */
+  /**
+   * Aborts `lost` when the lease runs out. It is separate from the heartbeat, which may be stuck in a call to the
+   * store.
+   */
   private async expire(ended: AbortSignal): Promise<void> {
     while (this.leftMs() > 0) await this.clock.sleep(this.leftMs(), ended);
     this.loss.abort(

@@ -1,4 +1,5 @@
-// Taking the lease in turn, and judging whether its owner is alive. Silence is timed on this process's own monotonic clock.
+// Acquires the lease in turn with other processes, and finds out whether its owner is alive. An owner's silence is
+// timed on this process's monotonic clock, so the hosts' clocks need not agree.
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions, Lease, Lock } from "../contracts/lock.js";
@@ -10,7 +11,10 @@ import { Place, readQueue } from "./queue.js";
 
 const SLOWEST_POLL_MS = 250;
 const GLANCE_HEARTBEATS = 3;
-/** Time for a live waiter to take a free lease. An urgent contender waits no longer, so a dead one cannot hold it up. */
+/**
+ * Long enough for a live waiter to take a free lease. After that an urgent command goes ahead, so that a dead waiter
+ * cannot hold it up.
+ */
 const URGENT_PATIENCE_MS = 4 * SLOWEST_POLL_MS;
 const WAIT_HINT = "Wait for it, or queue behind it with `--lock-wait 30m`.";
 const CAN_BE_ABORTED = /^(deploy|promote|rollback|resume|canary)\b/;
@@ -24,11 +28,12 @@ export interface LockSettings {
   processState: (identity: ProcessIdentity) => "alive" | "dead" | "unknown";
 }
 
+/** What one poll of the lease has found. */
 interface Sighting {
   version: string | null;
   /** Null if the lease is free, or its owner is provably dead. */
   claim: Claim | null;
-  /** The lease has changed since the look before. */
+  /** True if the lease has changed since the previous poll. */
   isBeating: boolean;
   silentMs: number;
 }
@@ -125,7 +130,7 @@ export class StoredLock implements Lock {
         if (lease) return lease;
         answeredAt = clock.now();
       } catch (error) {
-        // A contender with no time limit of its own bears with a failing store for the length of one lease.
+        // A command that waits with no time limit keeps trying a failing store for the length of one lease.
         const bearUntil = isOpenEnded() ? Math.max(giveUpAt, answeredAt + leaseMs) : giveUpAt;
         if (signal.aborted || !toCutoverError(error).transient || clock.now() >= bearUntil) throw error;
       }
@@ -142,7 +147,10 @@ export class StoredLock implements Lock {
     return claim.process ? this.settings.processState(claim.process) : "unknown";
   }
 
-  /** Returns a function that takes the next look at the lease, and for `place` at the queue, pausing between looks. */
+  /**
+   * Returns a function that polls the lease once, after a pause if it has polled before. Given a `place`, it also reads
+   * the queue.
+   */
   private watch(signal: AbortSignal, place?: Place): () => Promise<Sighting> {
     const { store, clock, leaseMs } = this.settings;
     let last: { version: string | null; firstSeenAt: number } | null = null;
@@ -150,7 +158,8 @@ export class StoredLock implements Lock {
     return async () => {
       if (looks++ > 0) await clock.sleep(Math.min(heartbeatMs(leaseMs), SLOWEST_POLL_MS), signal);
       signal.throwIfAborted();
-      // Silence runs from the end of the first read to the start of this one, so a slow read never adds to it.
+      // Silence is timed from the end of the first read that saw this version to the start of this read, so a slow read
+      // never adds to it.
       const askedAt = clock.now();
       const [lease, queue = null] = await Promise.all([readLease(store), place && readQueue(store)]);
       place?.see(queue);

@@ -1,4 +1,4 @@
-// One small object for each run that somebody has asked to stop.
+// Stores requests to stop a run, as one small object for each run.
 import type { Clock } from "../contracts/clock.js";
 import type { Mailbox, StopRequest } from "../contracts/lock.js";
 import type { Store } from "../contracts/store.js";

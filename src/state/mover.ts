@@ -1,4 +1,5 @@
-// The stores' side of `state move`: which one has the environment, and making another ready to take it.
+// Does the stores' part of `state move`: finds the store that has the environment, and prepares the new store to take
+// it over.
 import { isDeepStrictEqual } from "node:util";
 import type { Clock } from "../contracts/clock.js";
 import type { EnvironmentConfig, StateConfig } from "../contracts/config.js";
@@ -42,7 +43,7 @@ export class StoreMover implements Mover {
     if (isSamePlace(config.state, to)) return this.findOrigin(to);
     const [own, target] = await Promise.all([open(config.state), open(to)]);
     const standing = await this.standingOf(own);
-    // The config may name the target's endpoint in other words, or leave it to a variable.
+    // The config may already name the target, with its endpoint spelled differently or left to an environment variable.
     if (standing === "empty" && urlOfStore(config.state) === urlOfStore(to)) return this.findOrigin(to);
     if (standing === "empty") throw nothingToMove(own);
     if (standing === "in use") return config.state;
@@ -86,21 +87,24 @@ export class StoreMover implements Mover {
     const { objects, wasKeyFileReplaced } = await keysForMove(source, { ...config, state: from }, to);
     const records = await recordKeys(source);
     const seq = (seqOfKey(records.at(-1) ?? "") ?? 0) + 1;
-    // First of all, since half a copy would otherwise pass for a store.
+    // The head is written first, to mark the store as incomplete. Otherwise half a copy would look like a usable store.
     await mirror(copy, HEAD_KEY, encodeHead({ seq, arriving: { id, from } }));
     await copyContents(copy, records);
     for (const [key, body] of Object.entries(objects)) await mirror(copy, key, body);
     return { wasKeyFileReplaced };
   }
 
-  /** The config already names the target, so only that can tell where the environment comes from. */
+  /**
+   * Finds the store to move from when the config already names the target. The target's head may name it. Otherwise the
+   * default directory is tried.
+   */
   private async findOrigin(to: StateConfig): Promise<StateConfig | null> {
     const from = defaultStore(this.settings.config.directory);
     const [byDefault, target] = await this.openBoth(from, to);
     const standing = await this.standingOf(target);
     if (standing instanceof StoreIncomplete) return standing.arrival.from;
     if (standing instanceof StoreMoved) return standing.to;
-    // A move that was killed before its first write has left no trace. Nor has a copy that was made by hand.
+    // The head names no source if the move was killed before its first write, or if the store was copied by hand.
     const last = (await recordKeys(target)).at(-1);
     const isItsBeginning = last === undefined || (await hasSameRecord(byDefault, target, last));
     if (isItsBeginning && !isSamePlace(from, to) && (await this.standingOf(byDefault)) === "in use") return from;

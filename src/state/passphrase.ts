@@ -1,4 +1,4 @@
-// Where a passphrase comes from: a directory store's key file, else the variables that Pulumi itself reads.
+// Finds the passphrase: in a directory store's key file, or else in the variables that Pulumi itself reads.
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { StateConfig } from "../contracts/config.js";
@@ -15,7 +15,7 @@ const IF_COPIED =
 
 export interface Passphrase {
   value: string;
-  /** For messages. */
+  /** The variable or the file that the passphrase came from, for messages. */
   source: string;
 }
 
@@ -34,7 +34,7 @@ export async function fromEnvironment(): Promise<Passphrase | null> {
   const text = await readFile(file, "utf8").catch((error: unknown) => {
     throw unusable(`cannot be read (${messageOf(error)})`);
   });
-  // Go's TrimSpace, which unlike trim() keeps a byte order mark.
+  // This trims as Pulumi does. Unlike trim(), Go's TrimSpace keeps a byte order mark.
   const trimmed = text.replace(/^\p{White_Space}+|\p{White_Space}+$/gu, "");
   if (trimmed === "") throw unusable(`names ${file}, which is empty`);
   return found(trimmed, file);
@@ -85,7 +85,10 @@ export function keyFileCannotMove({ source }: Passphrase): CutoverError {
   );
 }
 
-/** Returns a new random passphrase, or the one of a process that was quicker. */
+/**
+ * Writes a random passphrase to the key file and returns it. If another process wrote the file first, returns that
+ * one's passphrase.
+ */
 export async function makeKeyFile(store: Store, state: StateConfig, readOnly: boolean): Promise<string> {
   const stacks = await store.list(`${PULUMI_PREFIX}.pulumi/stacks/`);
   if (stacks.some((key) => /\.json(\.gz)?$/.test(key))) throw missingPassphrase(store, state, { wasSetUp: true });

@@ -1,4 +1,5 @@
-// The order in which contenders get the lease. It gives fairness and never safety, so none of its failures is reported.
+// The queue of processes that wait for the lease. It only makes the order fair, and safety never depends on it, so its
+// failures are not reported.
 import * as z from "zod";
 import type { Clock } from "../contracts/clock.js";
 import type { Store } from "../contracts/store.js";
@@ -14,15 +15,21 @@ const WRITE_TRIES = 8;
 const LEAVE_LIMIT_MS = 3000;
 const LEAVE_AGAIN_MS = 200;
 const MISSED_HEARTBEATS = 5;
-/** All tickets are in one object, and a store slows to a halt if many write to it at once. So the waiters of a longer queue beat less often. */
+/**
+ * The waiters in a longer queue than this send heartbeats less often. All tickets are in one object, and a store slows
+ * to a halt if many processes write to it at once.
+ */
 const SMALL_QUEUE = 3;
-/** Where the store takes only one write a second, heartbeats must leave room for those who join and leave. */
+/**
+ * If the store allows only one write a second, heartbeats slow down by this factor, so that other waiters can still
+ * join and leave.
+ */
 const BUSY_SLOWDOWN = 3;
 const CONFLICT_PAUSE_MS = 40;
 
 const ticketSchema = z.object({
   token: z.string(),
-  /** Tickets are numbered from the queue's own counter, so the order owes nothing to any host's clock. */
+  /** Tickets are numbered from the queue's own counter, so the order does not depend on any host's clock. */
   number: z.int(),
   urgent: z.boolean(),
   /** Changes with each of the waiter's heartbeats. */
@@ -47,7 +54,7 @@ export type StoredQueue = z.output<typeof queueSchema> & { version: string | nul
 
 interface Pulse {
   beat: number;
-  /** The waiter's heartbeat has changed since the queue was last read. */
+  /** True if the waiter's heartbeat has changed since the queue was last read. */
   isBeating: boolean;
   silentMs: number;
 }
@@ -58,7 +65,10 @@ export interface QueueSettings {
   processState: (identity: ProcessIdentity) => "alive" | "dead" | "unknown";
 }
 
-/** Null if it cannot be read. One that cannot be parsed is empty, and its waiters put themselves back. */
+/**
+ * Returns null if the queue cannot be read. A queue that cannot be parsed counts as empty, and its waiters then join
+ * again.
+ */
 export async function readQueue(store: Store): Promise<StoredQueue | null> {
   try {
     const stored = await store.read(QUEUE_KEY);
@@ -68,7 +78,10 @@ export async function readQueue(store: Store): Promise<StoredQueue | null> {
   }
 }
 
-/** One contender's place in the queue. It has one from its first look, and others see it once it calls `stay`. */
+/**
+ * This process's place in the queue. It takes a number when it first reads the queue, but others see it only once it
+ * calls `stay`.
+ */
 export class Place {
   private queue: StoredQueue = { next: 0, tickets: [], version: null };
   private pulses = new Map<string, Pulse>();
@@ -85,7 +98,10 @@ export class Place {
     private readonly urgent: boolean,
   ) {}
 
-  /** Takes in a look at the queue. All waiters are timed at once, so several dead ones cost no more than one. */
+  /**
+   * Takes note of the queue as it was just read. The silence of all waiters is timed together, so several dead ones
+   * cause no longer a wait than one.
+   */
   see(queue: StoredQueue | null): void {
     const now = this.settings.clock.now();
     const gapMs = now - (this.lookedAt ?? now);
@@ -95,13 +111,14 @@ export class Place {
     const pulseOf = ({ token, beat, leaseMs }: Ticket): [string, Pulse] => {
       const last = this.pulses.get(token);
       if (last?.beat !== beat) return [token, { beat, isBeating: last !== undefined, silentMs: 0 }];
-      // A long gap between looks is the store's outage, in which no waiter could have been heard.
+      // A long gap between reads means that the store was down. No waiter could write then, so little of it counts as
+      // silence.
       return [token, { beat, isBeating: false, silentMs: last.silentMs + Math.min(gapMs, 2 * heartbeatMs(leaseMs)) }];
     };
     this.pulses = new Map(this.queue.tickets.map(pulseOf));
   }
 
-  /** That contender has had its turn, even if it could not take its ticket out. */
+  /** Notes who owns the lease. That process has had its turn, even if it failed to remove its ticket. */
   seeOwner({ token }: Claim): void {
     this.served.add(token);
   }
@@ -118,7 +135,9 @@ export class Place {
       .map(({ owner, token }) => ({ owner, isBeating: this.pulses.get(token)?.isBeating ?? false }));
   }
 
-  /** Joins, or beats if that is due. A waiter that was dropped comes back under the number that it had. */
+  /**
+   * Joins the queue, or sends a heartbeat if one is due. A waiter whose ticket was removed rejoins with its old number.
+   */
   async stay(): Promise<void> {
     const { number, claim, urgent } = this;
     const now = this.settings.clock.now();
@@ -127,7 +146,10 @@ export class Place {
     if (await this.write({ ...claim, number, urgent, beat: ++this.beats })) this.beatAt = now;
   }
 
-  /** Takes this waiter out, and those that are gone. A ticket that cannot be taken out soon runs out by itself. */
+  /**
+   * Removes this waiter's ticket, and the tickets of waiters that are gone. It gives up after a few seconds, because a
+   * ticket with no heartbeat expires anyway.
+   */
   async leave(): Promise<void> {
     if (this.beats === 0 && !this.queue.tickets.some((ticket) => this.isGone(ticket))) return;
     const { clock } = this.settings;
@@ -150,25 +172,28 @@ export class Place {
 
   private isGone({ token, process, leaseMs }: Ticket): boolean {
     if (this.served.has(token)) return true;
-    // A silent ticket is given its own lease. If ours is shorter, it gets ours, or at least the time for a few heartbeats.
+    // A waiter may be silent for the length of its own lease. If our lease is shorter we wait only that long, but at
+    // least for a few of its heartbeats.
     const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
     if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
     return process !== null && this.settings.processState(process) === "dead";
   }
 
-  /** Puts `own` in this waiter's place, or with null takes it out. Safe to repeat, so a lost reply needs no settling. */
+  /**
+   * Writes this waiter's ticket, or removes it if `own` is null. It is safe to repeat, so a lost reply does not matter.
+   */
   private async write(own: Ticket | null): Promise<boolean> {
     const { store, clock } = this.settings;
     for (let tries = 0; tries < WRITE_TRIES; tries++) {
       const { version, tickets: before } = this.queue;
       const tickets = before.flatMap((one) => (this.isOwn(one) ? (own ?? []) : this.isGone(one) ? [] : one));
       if (own && !tickets.includes(own)) tickets.push(own);
-      // The sort is stable, so of two that took the same number, the first to write stays first.
+      // The sort is stable, so if two waiters took the same number, the one that wrote first stays ahead.
       tickets.sort((a, b) => a.number - b.number);
       const next = Math.max(this.queue.next, ...tickets.map(({ number }) => number + 1));
       const body = `${JSON.stringify({ format: FIRST_FORMAT, nonce: clock.randomId(16), next, tickets })}\n`;
       try {
-        // A waiter that waited for its turn to write would not be watching the lease.
+        // The write is optional, because a waiter cannot watch the lease while it waits for a busy store.
         const written = await writeOnce(store, { key: QUEUE_KEY, replacing: version, body, isOptional: true });
         if (written !== null) {
           this.queue = { next, tickets, version: written };

@@ -1,29 +1,32 @@
-// One journal record as it is stored. docs/stored-format.md describes the format.
+// Encodes and decodes one journal record. docs/stored-format.md describes the format.
 import { CutoverError } from "../contracts/errors.js";
 import type { Stamp } from "../contracts/journal.js";
 import { sha256 } from "../system/sha256.js";
 import { parseObject } from "./write.js";
 
-/** What this release writes. It reads every earlier one. */
+/** The format that this version of cutover writes. It can read every earlier format. */
 export const FORMAT = 3;
 
-/** The lease, its queue and requests to stop are written as every release reads them, so that all exclude and can stop each other. */
+/**
+ * The lease, the queue and requests to stop stay in this format, which every version of cutover reads. So different
+ * versions can still lock each other out, and stop each other.
+ */
 export const FIRST_FORMAT = 1;
 
 export const RECORDS_PREFIX = "journal/";
 
 export interface JournalRecord<Entry, State> extends Stamp {
   nonce: string;
-  /** The newest record, up to this one, that has a `state`. */
+  /** The number of the newest record that has a `state`, which may be this record. */
   base: number;
   entry: Entry;
   state?: State;
 }
 
-/** A record as it was read. In the first format, its state has yet to be upgraded. */
+/** A record as it was read. If it has an earlier format, its state still has to be upgraded. */
 export type ReadRecord<Entry> = JournalRecord<Entry, unknown> & { format: number };
 
-/** A thousand to a folder, so that no folder grows without bound. */
+/** Each folder holds a thousand records, so that no folder grows without bound. */
 export function recordKey(seq: number): string {
   const digits = String(seq).padStart(9, "0");
   return `${RECORDS_PREFIX}${digits.slice(0, 6)}/${digits}.json`;
@@ -48,7 +51,7 @@ export function damaged(location: string, fault: string): CutoverError {
   });
 }
 
-/** Throws if something in the store was written in a format that this release does not know. */
+/** Throws if a stored object has a newer format than this version of cutover can read. */
 export function assertKnownFormat(stored: Record<string, unknown> | null, location: string, key: string): void {
   if (typeof stored?.format !== "number" || stored.format <= FORMAT) return;
   const message = `${key} in ${location} has format ${stored.format}, but this cutover reads only up to format ${FORMAT}.`;
@@ -57,7 +60,7 @@ export function assertKnownFormat(stored: Record<string, unknown> | null, locati
   });
 }
 
-/** The checksum vouches for the record's shape, since only cutover computes it. */
+/** The record's fields are not validated one by one. A correct checksum shows that cutover wrote them. */
 export function decodeRecord<Entry>(body: string, seq: number, location: string): ReadRecord<Entry> {
   const key = recordKey(seq);
   const stored = parseObject(body);

@@ -2,7 +2,7 @@
 import { codeOf } from "../contracts/errors.js";
 import type { Json } from "../contracts/json.js";
 
-/** Undefined if `work` throws. */
+/** Returns undefined if `work` throws. */
 export function ifPossible<T>(work: () => T): T | undefined {
   try {
     return work();
@@ -11,12 +11,12 @@ export function ifPossible<T>(work: () => T): T | undefined {
   }
 }
 
-/** Undefined if the text is not JSON. */
+/** Returns undefined if the text is not JSON. */
 export function parseJson(text: string): Json | undefined {
   return ifPossible(() => JSON.parse(text) as Json);
 }
 
-/** Resolves to `fallback` where the operation fails with that code. */
+/** Resolves to `fallback` if the operation fails with that system error code, such as "ENOENT". */
 export async function unless<T, F>(code: string, fallback: F, operation: Promise<T>): Promise<T | F> {
   try {
     return await operation;

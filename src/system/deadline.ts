@@ -1,4 +1,5 @@
-// Time limits and bounded waits. Those that take a clock serve the rollout, which the simulation runs on a clock of its own.
+// Time limits and bounded waits. The rollout uses the functions that take a clock, because the simulation gives it a
+// clock of its own.
 import { setMaxListeners } from "node:events";
 import type { Clock } from "../contracts/clock.js";
 import { CutoverError } from "../contracts/errors.js";
@@ -8,7 +9,7 @@ import { formatDuration } from "./durations.js";
 const RETRY_MS = 500;
 
 export interface Deadline {
-  /** Asked again when that much has passed, so a deadline may move further off. */
+  /** The time that is left. It is called again when that time has passed, so a deadline can be extended. */
   leftMs: () => number;
   /** What the call rejects with at the deadline. */
   overdue: () => Error;
@@ -21,6 +22,7 @@ export class TimeLimitError extends Error {
   }
 }
 
+/** Returns a function that gives the time left until `ms` from now. */
 export function after(clock: Clock, ms: number): Deadline["leftMs"] {
   const end = clock.now() + ms;
   return () => end - clock.now();
@@ -57,7 +59,10 @@ export async function byDeadline<T>(
   }
 }
 
-/** `byDeadline` on the system's clock. Rejects with a TimeLimitError or the reason of `outer`, whatever `work` then does. */
+/**
+ * `byDeadline` on the system's clock. It rejects with a TimeLimitError or with the reason of `outer`, even if `work`
+ * carries on.
+ */
 export function withinTimeLimit<T>(
   limitMs: number,
   outer: AbortSignal | null,
@@ -68,7 +73,8 @@ export function withinTimeLimit<T>(
     systemClock,
     { leftMs: after(systemClock, limitMs), overdue, signal: outer ?? undefined },
     (signal) =>
-      // The work starts after the timer is set, so work that blocks the thread and then succeeds is not taken for overdue.
+      // The work starts after the timer is set, so that work which blocks the thread and then succeeds does not count
+      // as overdue.
       Promise.resolve(signal)
         .then(work)
         .finally(() => signal.throwIfAborted()),
@@ -80,7 +86,10 @@ export async function waitAtMost(limitMs: number, event: Promise<unknown>): Prom
   await withinTimeLimit(limitMs, null, () => event).catch(() => undefined);
 }
 
-/** Whether the promise was fulfilled in time. If not, it is left to itself. A rejection in time is passed on. */
+/**
+ * Whether `work` was fulfilled in time. Late work keeps running, and its outcome is ignored. If it rejects in time, so
+ * does this.
+ */
 export async function isDoneWithin(
   clock: Clock,
   limit: number | Deadline["leftMs"],
@@ -99,7 +108,10 @@ export async function isDoneWithin(
   }
 }
 
-/** Calls again every half second, for up to `ms`, while the call fails with an error that `mayPass`. */
+/**
+ * Repeats the call every half second, for up to `ms`, while it fails with a CutoverError that `mayPass` accepts. By
+ * default that is any transient one.
+ */
 export async function persistently<T>(
   clock: Clock,
   ms: number,

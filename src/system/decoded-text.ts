@@ -1,7 +1,8 @@
-// A secret has countless spellings and a text only a few readings, so the text is decoded and then searched.
+// Undoes the escapes in a text, so that it can be searched for secrets. A secret can be escaped in countless ways, but
+// a text can be decoded in only a few. Each decoded form is called a reading.
 import type { Decoding } from "./escapes.js";
 
-/** From `start` up to, but without, `end`. */
+/** A range of characters, which includes `start` and excludes `end`. */
 export type Span = [start: number, end: number];
 
 /** Text with its escapes or its line wrapping undone, which still knows where each character came from. */
@@ -21,11 +22,11 @@ export class DecodedText {
     return new DecodedText(this.text.replace(pattern, ""), { encoded: this, decoding: { pattern, decode: () => "" } });
   }
 
-  /** Where a part of this text, which is not empty, stands in the text that no decoding had touched. */
+  /** Maps a span of this text, which must not be empty, back to the original text before any decoding. */
   original([start, end]: Span): Span {
     if (!this.source) return [start, end];
     const { encoded, decoding } = this.source;
-    // Worked out only now, because nearly all text holds nothing that is looked for.
+    // The origins are worked out only when they are needed, because nearly all text contains no secret.
     const { starts, ends } = (this.#origins ??= originsOf(encoded.text, decoding, this.text.length));
     return encoded.original([starts[start] ?? 0, ends[end - 1] ?? 0]);
   }
@@ -55,10 +56,10 @@ function originsOf(encoded: string, { pattern, decode }: Decoding, length: numbe
   return { starts, ends };
 }
 
-/** Escapes within escapes, such as a URL in JSON in JSON. */
+/** How many layers of escapes are undone. A URL in JSON in JSON has three. */
 const DEEPEST_NESTING = 4;
 
-/** The text itself, and what each order of undoing its escapes makes of it. */
+/** Returns the text itself, and each different text that comes from undoing its escapes in some order. */
 export function readingsOf(text: DecodedText, decodings: Decoding[]): DecodedText[] {
   const readings = [text];
   if (!/[%\\&]/.test(text.text)) return readings;

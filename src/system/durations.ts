@@ -1,3 +1,5 @@
+// Parses and formats durations, such as "1m30s".
+
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;
 const HOUR = 60 * MINUTE;
@@ -6,7 +8,7 @@ const DAY = 24 * HOUR;
 const UNITS: [names: RegExp, ms: number][] = [
   [/^(ms|msecs?|milliseconds?)$/i, 1],
   [/^(s|secs?|seconds?)$/i, SECOND],
-  // A capital M could as well mean months.
+  // A lone capital M is refused, because it could also mean months.
   [/^(m|[Mm]ins?|[Mm]inutes?)$/, MINUTE],
   [/^(h|hrs?|hours?)$/i, HOUR],
   [/^(d|days?)$/i, DAY],
@@ -15,7 +17,10 @@ const UNITS: [names: RegExp, ms: number][] = [
 
 const PART = /(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)\s*/gi;
 
-/** Milliseconds in "500ms", "1.5m", "2 hours" or "1m30s"; null for anything else, such as a number with no unit. */
+/**
+ * Converts "500ms", "1.5m", "2 hours" or "1m30s" to milliseconds. Returns null for anything else, such as a number with
+ * no unit.
+ */
 export function parseDuration(text: string): number | null {
   if (text.trim() === "" || text.trim().replace(PART, "") !== "") return null;
   let total = 0;
@@ -27,7 +32,7 @@ export function parseDuration(text: string): number | null {
   return Math.round(total);
 }
 
-/** For people: "250ms", "4.2s", "3m 20s", "2d 4h". */
+/** Formats a duration for people to read: "250ms", "4.2s", "3m 20s", "2d 4h". */
 export function formatDuration(ms: number): string {
   if (ms < SECOND) return `${Math.max(0, Math.round(ms))}ms`;
   if (ms < MINUTE) return `${Math.floor(ms / 100) / 10}s`;

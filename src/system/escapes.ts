@@ -1,7 +1,7 @@
 // The ways in which programs escape text, and how each is undone.
 
 export interface Decoding {
-  /** Global, and without groups. */
+  /** Matches one escape. It must have the `g` flag and no capture groups. */
   pattern: RegExp;
   decode: (match: string) => string;
 }
@@ -16,7 +16,9 @@ export const JSON_ESCAPES: Decoding = {
       : (JSON_LETTERS[escape.charAt(1)] ?? escape.charAt(1)),
 };
 
-/** One UTF-8 character at a time, because `decodeURIComponent` refuses a whole text over one stray "%". */
+/**
+ * Decodes one UTF-8 character at a time, because `decodeURIComponent` refuses a whole text if one "%" starts no escape.
+ */
 export const URL_ESCAPES: Decoding = {
   pattern: /%(?:[0-7][\da-f]|[cd][\da-f]%[89ab][\da-f]|e[\da-f](?:%[89ab][\da-f]){2}|f[0-4](?:%[89ab][\da-f]){3})/gi,
   decode: (escape) => Buffer.from(escape.replaceAll("%", ""), "hex").toString(),
@@ -33,7 +35,7 @@ const HEX_BYTES = String.raw`\\x(?:[cdCD]\w|[eE]\w\\x[89abAB]\w|[fF][0-4](?:\\x[
 const OCTAL_BYTES = String.raw`\\3(?:[0-3]\d|[45]\d\\2\d\d|6[0-4](?:\\2\d\d){2})\\2\d\d`;
 const ONE_ESCAPE = String.raw`\\(?:x[\dA-Fa-f]{2}|u[\dA-Fa-f]{4}|u\{[\dA-Fa-f]{1,6}\}|U[\dA-Fa-f]{8}|[0-3][0-7]{2}|[abeEfnrtv0]|[^\dA-Za-z\r\n])`;
 
-/** JSON's, and those of string literals in Python, Ruby, Go, JavaScript, Rust and shells. */
+/** The escapes of JSON, and of string literals in Python, Ruby, Go, JavaScript, Rust and shells. */
 export const BACKSLASH_ESCAPES: Decoding = {
   pattern: new RegExp([HEX_BYTES, OCTAL_BYTES, ONE_ESCAPE].join("|"), "g"),
   decode(escape) {

@@ -4,19 +4,23 @@ import type { Span } from "./decoded-text.js";
 import { hide, secretFinder } from "./secrets.js";
 
 const LONGEST_LINE = 64 * 1024;
-/** Lines are not held back for what may follow. One that ends in this much of a secret's base64 is masked on suspicion. */
+/**
+ * A line is passed on without waiting for the next. So if it ends in this many characters of the start of a secret's
+ * base64, they are masked in case the rest follows.
+ */
 const SHORTEST_SUSPECT = 4;
 
-/** Passes on whole lines as soon as they end, and an endless one in pieces. Its memory is bounded. */
+/** Passes on each line as soon as it ends, and a very long line in pieces, so that its memory is bounded. */
 export class MaskedStream {
-  /** Passed on already, and kept because a secret may have begun in it. */
+  /** Text that has already been passed on, and is kept because a secret may have begun in it. */
   #before = "";
   #pending = "";
 
   constructor(private readonly emit: (text: string) => void) {}
 
   write(chunk: string): void {
-    // A lone CR ends a line of a progress bar. One at the very end may be half of a CRLF.
+    // A lone CR ends a line of a progress bar. A CR at the very end of the chunk may be half of a CRLF, so it does not
+    // count.
     const lastBreak = Math.max(chunk.lastIndexOf("\n"), chunk.slice(0, -1).lastIndexOf("\r"));
     if (lastBreak !== -1) {
       this.#pending += chunk.slice(0, lastBreak + 1);
@@ -42,7 +46,10 @@ export class MaskedStream {
     this.emit(hide(text, [...finder.find(text), ...suspects, ...cutShort], part));
   }
 
-  /** The end stays behind, because it may be the start of a secret, or half of a CRLF. */
+  /**
+   * Passes on most of a very long line. Its end is kept back, because that may be the start of a secret, or half of a
+   * CRLF.
+   */
   private passPiece(): void {
     const finder = secretFinder();
     const text = this.#before + this.#pending;

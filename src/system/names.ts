@@ -1,8 +1,8 @@
-// The names of container images and of hosts, which both the config and `init` take.
+// The rules for the names of container images and hosts. Both the config and `init` use them.
 import { domainToASCII } from "node:url";
 
 const LABEL = String.raw`[A-Za-z\d](?:[A-Za-z\d-]*[A-Za-z\d])?`;
-/** Docker knows a registry by its dot or its port. */
+/** Docker takes the first part of an image's name for a registry if it has a dot or a port. */
 const REGISTRY = String.raw`(?=[^/]*[.:])${LABEL}(?:\.${LABEL})*(?::\d+)?`;
 const FOLDER = String.raw`[a-z\d]+(?:(?:[._]|__|-+)[a-z\d]+)*`;
 
@@ -17,9 +17,9 @@ export const DOMAIN = /^([a-z\d]([a-z\d-]{0,61}[a-z\d])?\.)+[a-z][a-z\d-]+$/;
 
 export const DOMAIN_RULE = 'must be a bare host name, such as "shop.example.com", with no scheme, port or wildcard';
 
-/** As DNS and certificates have it: in lower case and ASCII, without a final dot. */
+/** Spells a domain as DNS and certificates do: in lower-case ASCII, without a final dot. */
 export function plainDomain(given: string): string {
   const name = given.trim().replace(/\.$/, "");
-  // domainToASCII would drop a path or a query.
+  // domainToASCII would silently drop a path or a query. Such a name is returned as it is, so that it is refused later.
   return (!/[/?#\\]/.test(name) && domainToASCII(name)) || given;
 }

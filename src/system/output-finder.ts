@@ -1,4 +1,5 @@
-// All that is hidden in output: secrets, their secret parts, more spellings of both, and pieces that a cut has left.
+// Finds everything that is masked in output. That is more than SecretFinder finds: it adds the secret parts of secrets,
+// further spellings, and the pieces that remain when a secret is cut.
 import { AFTER_LONG_LINE, LONG_LINE } from "./cut-lines.js";
 import { DecodedText, readingsOf, type Span } from "./decoded-text.js";
 import { BACKSLASH_ESCAPES, HTML_ESCAPES, URL_ESCAPES } from "./escapes.js";
@@ -8,7 +9,10 @@ import { PieceIndex } from "./string-index.js";
 
 const DECODINGS = [BACKSLASH_ESCAPES, URL_ESCAPES, HTML_ESCAPES];
 
-/** The owner of a part that is hidden only where it stands as a password. */
+/**
+ * The owner given to a part that is an ordinary word, such as the password "postgres". Such a part is masked only where
+ * the text around it shows that it is a password.
+ */
 const ORDINARY = "";
 const NAMED_PASSWORD =
   /(?:pass(?:word|wd)?|pwd|secret|token|key|bearer)(?:\\*["']|&quot;)?(?: ?(?:=>|[:=]) ?b?(?:\\*["']|&quot;)?| \\*["'])$/i;
@@ -19,7 +23,7 @@ function standsAsPassword(text: string, [start, end]: Span): boolean {
   return !/\w/.test(text.charAt(end)) && NAMED_PASSWORD.test(text.slice(Math.max(0, start - LONGEST_NAME), start));
 }
 
-/** As `set -x`, Python's shlex, SQL and CSV write a quote within quotes. */
+/** The ways in which `set -x`, Python's shlex, SQL and CSV write a value that contains quotes. */
 function quotedSpellings(value: string): string[] {
   const inShell = (text: string): string[] => [`'\\''`, `'"'"'`].map((quote) => text.replaceAll("'", quote));
   if (!/['"]/.test(value)) return [];
@@ -36,12 +40,12 @@ function hexSpellings(value: string): string[] {
   return hex ? [hex, hex.toUpperCase()] : [];
 }
 
-/** Text of this length with no space or punctuation is a key, however regular it looks. */
+/** Text this long with no spaces, in the characters of a token, is taken for a key even if it does not look random. */
 const LONG_KEY = 128;
-/** Pieces that may be words, as at the start of "shop-production-8fK2x9Qm4Tz7". */
+/** A piece of a key is not masked if it may be plain words, like the start of "shop-production-8fK2x9Qm4Tz7". */
 const WORDS = /^[a-z_.-]+\d?$/;
 
-/** The lines of a value of which any piece is a secret too. */
+/** The lines of a value that look like keys. Even a piece of such a line is masked. */
 function keysIn(value: string, hasParts: boolean): string[] {
   return value
     .split(/\s*\n\s*/)
@@ -55,10 +59,13 @@ function keysIn(value: string, hasParts: boolean): string[] {
 export class OutputFinder {
   readonly #whole = new SecretFinder();
   readonly #pieces = new PieceIndex();
-  /** A line is masked by each layer that it passes on its way out, and only the first needs to search it. */
+  /**
+   * The last text in which nothing was found. Several layers mask a line on its way out, and only the first has to
+   * search it.
+   */
   #lastInnocent = "";
 
-  /** How many characters the longest secret can take. */
+  /** The most characters that any secret can take up in a text, once it is escaped. */
   get reach(): number {
     return this.#whole.reach;
   }
@@ -69,7 +76,7 @@ export class OutputFinder {
     this.addParts(parts, value);
   }
 
-  /** `whole` is the text that they were found in. */
+  /** Adds the secret parts that were found in the text `whole`. */
   addParts(parts: string[], whole: string): void {
     if (parts.length === 0) return;
     const names = namesIn(whole);
@@ -86,7 +93,7 @@ export class OutputFinder {
     for (const key of keysIn(trimmed, hasParts)) this.#pieces.add(key);
   }
 
-  /** A match that is only a piece of a secret, or an ordinary word, has no owner that is a secret. */
+  /** If a match is only a piece of a secret, or an ordinary word, its `owners` name no secret. */
   matches(text: string): Match[] {
     if (this.reach === 0 || text === this.#lastInnocent) return [];
     const plain = new DecodedText(text);
@@ -107,7 +114,7 @@ export class OutputFinder {
     return matches;
   }
 
-  /** In no order, and they may overlap. */
+  /** Returns the spans to mask. They are in no order, and may overlap. */
   find(text: string): Span[] {
     return this.matches(text).map(({ span }) => span);
   }
@@ -116,7 +123,10 @@ export class OutputFinder {
     return this.#whole.findUnfinished(text);
   }
 
-  /** For text that may have been cut short: its end, if a secret starts like that and it is no mere word or number. */
+  /**
+   * For a text that may have been cut short. Returns the span at its end that is the start of a secret, unless that
+   * could just be a short word or a number.
+   */
   findCutShort(text: string): Span[] {
     const start = this.#whole.startOfCutSecret(text) ?? text.length;
     return /^(?:.{0,3}|[A-Za-z][a-z]{0,11}|\d{0,8})$/s.test(text.slice(start)) ? [] : [[start, text.length]];

@@ -1,3 +1,4 @@
+// Where cutover finds its own files, its cache and the config.
 import { existsSync, readFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -23,12 +24,12 @@ export function ownManifest(): Manifest {
   return JSON.parse(readFileSync(join(packageRoot(), "package.json"), "utf8")) as Manifest;
 }
 
-/** The built form of `<name>.main.ts`, to be run by Node. */
+/** The path of the bundle that is built from `<name>.main.ts`, for Node to run. */
 export function executablePath(name: string): string {
   return join(packageRoot(), "dist", `${name}.js`);
 }
 
-/** For what can be fetched or computed again. It may not exist yet. */
+/** The folder for files that can be fetched or computed again. It may not exist yet. */
 export function cacheDirectory(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir() || tmpdir(), ".cache"), "cutover");
 }

@@ -1,6 +1,9 @@
 import { posix } from "node:path";
 
-/** A path in a container, made absolute, with no dots, no doubled slash and no slash at its end. */
+/**
+ * Normalises a path in a container. The result is absolute, with no "." or "..", no doubled slash and no slash at its
+ * end.
+ */
 export function plainPath(path: string): string {
   return posix.resolve("/", path);
 }

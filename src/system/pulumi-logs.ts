@@ -1,13 +1,17 @@
-// From 3.249 each call of the Pulumi CLI writes a log that may hold secrets, and nothing turns that off. A log is renamed
-// once it is encrypted with a stack's key, so one that still bears a pid is in clear.
+// Removes the Pulumi CLI's unencrypted logs. Since 3.249, each call of the CLI writes a log that may contain secrets,
+// and nothing turns that off. Pulumi renames a log once it has encrypted it with a stack's key, so a log that still has
+// a pid in its name is unencrypted.
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../contracts/errors.js";
 import { ifPossible } from "./attempts.js";
 
-/** From 3.252 the command follows the pid, as in pulumi-20260701T120000-4242-stack_export.log. */
+/** Since 3.252, the command follows the pid, as in pulumi-20260701T120000-4242-stack_export.log. */
 const CLEAR_LOG = /^pulumi-\d{8}T\d{6}-(\d+)(?:-.*)?\.log$/;
-/** The CLI opens its log at once. A file's time comes from a coarse clock, which lags a little. */
+/**
+ * How soon after the start of a call its log is created. The range starts below zero because files are timed by a
+ * coarse clock, which lags a little.
+ */
 const OPENED_WITHIN_MS = { from: -20, to: 10_000 };
 const NOTE = "pulumi-call.json";
 
@@ -30,7 +34,10 @@ function hasEnded(pid: number): boolean {
   }
 }
 
-/** Behind a launcher, such as a version manager's, the CLI has another pid than the process that was started. */
+/**
+ * If the CLI runs behind a launcher, such as a version manager, its pid is not the one that we started. So a log also
+ * counts if it was created just after the call began, and its process has ended.
+ */
 function isLogOf(call: Call, name: string): boolean {
   const pid = Number(CLEAR_LOG.exec(name)?.[1] ?? 0);
   if (pid === 0 || pid === call.pid) return pid !== 0;
@@ -44,7 +51,7 @@ export function removeClearLogs(call: Call): void {
     ifPossible(() => isLogOf(call, name) && rmSync(join(call.folder, name)));
 }
 
-/** Removes those of the last call that was noted in the scratch folder. */
+/** Removes the unencrypted logs of the last call that was noted in the scratch folder. */
 export function removeNotedLogs(scratch: string): void {
   ifPossible(() => removeClearLogs(JSON.parse(readFileSync(join(scratch, NOTE), "utf8")) as Call));
 }

@@ -1,4 +1,5 @@
-// Temporary folders that name their owner, so that a later command can remove those that a kill has left.
+// Makes and removes temporary folders. Each records the process that owns it, so that a later command can remove it if
+// that process was killed.
 import { lstatSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -8,10 +9,13 @@ import { removeNotedLogs } from "./pulumi-logs.js";
 
 const PREFIX = "cutover-engine-";
 const OWNER_FILE = "owner.json";
-/** For a folder whose owner cannot be asked after, such as one from before a reboot. */
+/** A folder is removed at this age if there is no telling whether its owner is alive, as after a reboot. */
 const LONGEST_LIFE_MS = 7 * 24 * 3600 * 1000;
 
-/** Ignores failures: another command may be removing the same folder, and one that needs no engine needs no temporary folder. */
+/**
+ * Failures are ignored. Another command may be removing the same folder, and a command that does not run Pulumi must
+ * work without a temporary folder.
+ */
 export function removeAbandonedScratch(): void {
   const names = ifPossible(() => readdirSync(tmpdir())) ?? [];
   for (const name of names.filter((one) => one.startsWith(PREFIX)))

@@ -5,19 +5,27 @@ import { StringIndex } from "./string-index.js";
 
 /** Shorter lines of a multi-line secret, such as a lone brace, would mask innocent text. */
 const SHORTEST_LINE = 8;
-/** Five bytes. Less would turn up by chance in hashes and ids. */
+/** Six characters of base64 come from five bytes of a secret. Fewer would turn up by chance in hashes and ids. */
 const SHORTEST_BASE64 = 6;
-/** The most characters that a byte of a secret is expected to take: "\u003c" at the deepest nesting has 13. */
+/**
+ * The most characters that one byte of a secret is expected to take once escaped. "<" as "\u003c", escaped three more
+ * times, takes 13.
+ */
 const WIDEST_BYTE = 16;
 
-/** Wrapped base64 does not go on after more blank space than this. */
+/** After more white space than this, the text is not taken for a continuation of wrapped base64. */
 const WIDEST_GAP = 1000;
 
 const WHITESPACE = /\s+/g;
-/** A line break, and what a logger put before the next line's last word. */
+/**
+ * Matches a line break and all of the next line but its last word, which removes a logger's prefix from wrapped base64.
+ */
 const LINE_PREFIX = /\r?\n(?:.*[ \t](?=\S))?/g;
 
-/** The base64 characters that depend on the secret alone. The one before, and the one after, may hold a few of its bits. */
+/**
+ * The part of a secret's base64 that does not depend on the text around the secret. The character before it and the one
+ * after it may each hold a few more of the secret's bits.
+ */
 interface Base64Core {
   text: string;
   sharesFirst: boolean;
@@ -33,14 +41,19 @@ function escapedForms(value: string): string[] {
   return [JSON.stringify(value).slice(1, -1), encodeURIComponent(Buffer.from(value).toString())];
 }
 
-/** The spellings that need no decoding. Stored hashes depend on this very list, and on its order. */
+/**
+ * The spellings of a secret that can be found without decoding the text. Stored hashes depend on this exact list and
+ * its order, so do not change it.
+ */
 export function literalSpellings(value: string): string[] {
   const [whole = "", trimmed = "", ...lines] = plainForms(value);
   const base64 = [Buffer.from(value).toString("base64")].filter((text) => text.length >= SHORTEST_LINE);
   return [whole, trimmed, ...escapedForms(value), ...base64, ...lines];
 }
 
-/** Base64 takes three bytes at a time, so what comes before a secret gives it one of three spellings. */
+/**
+ * Base64 encodes three bytes at a time, so a secret has three spellings, depending on how many bytes come before it.
+ */
 function base64Cores(value: string): Base64Core[] {
   return [0, 1, 2].flatMap((offset) => {
     const bytes = Buffer.concat([Buffer.alloc(offset), Buffer.from(value)]);
@@ -76,14 +89,17 @@ export interface Match {
   owners: string[];
 }
 
-/** Stored hashes depend on what `matches` finds, so a new spelling belongs in OutputFinder. */
+/** Stored hashes depend on what `matches` finds, so add any new spelling to OutputFinder and not here. */
 export class SecretFinder {
-  /** How many characters the longest secret can take. */
+  /** The most characters that any secret can take up in a text, once it is escaped. */
   reach = 0;
   readonly #literals = new StringIndex<Spelling>();
-  /** The secrets that have spaces, with "+" for each, as in a web form. */
+  /** The secrets that contain spaces, with "+" for each space, as a web form encodes them. */
   readonly #spaced = new StringIndex<Spelling>();
-  /** Some encoders leave "%" alone, so a "%41" in a secret is decoded along with the escapes around it. */
+  /**
+   * The secrets that contain something like "%41", with that decoded. Some encoders leave "%" alone, so decoding the
+   * text also decodes that part of the secret.
+   */
   readonly #overdecoded = new StringIndex<Spelling>();
   readonly #cores = new StringIndex<Spelling & Base64Core>();
 
@@ -91,7 +107,7 @@ export class SecretFinder {
     for (const value of values) this.add(value);
   }
 
-  /** Its matches will name `owner`. */
+  /** Adds a value to search for. Its matches name `owner` as the secret that they belong to. */
   add(value: string, owner = value): void {
     this.reach = Math.max(this.reach, Buffer.byteLength(value) * WIDEST_BYTE);
     for (const text of new Set(literalSpellings(value))) this.addLiteral(text, owner);
@@ -105,12 +121,12 @@ export class SecretFinder {
       this.#cores.add({ ...core, owners: [] }).owners.push(owner);
   }
 
-  /** A spelling that is looked for as it is, in each reading. */
+  /** Adds one spelling, which is searched for exactly as it is in each reading of a text. */
   addLiteral(text: string, owner: string): void {
     this.#literals.add({ text, owners: [] }).owners.push(owner);
   }
 
-  /** In no order, and they may overlap. */
+  /** Returns the spans of all matches. They are in no order, and may overlap. */
   find(text: string): Span[] {
     return this.matches(text).map(({ span }) => span);
   }
@@ -143,7 +159,10 @@ export class SecretFinder {
     return matches;
   }
 
-  /** Where the text ends in the start of a secret's base64, which a later line may finish. `length` is that start's. */
+  /**
+   * Finds the start of a secret's base64 at the end of the text, where a later line may continue it. `length` is how
+   * many characters of the base64 are there.
+   */
   findUnfinished(text: string): { span: Span; length: number }[] {
     if (this.#cores.isEmpty || text.length - text.trimEnd().length > WIDEST_GAP) return [];
     const offset = Math.max(0, text.length - this.reach);
@@ -156,7 +175,7 @@ export class SecretFinder {
     });
   }
 
-  /** Where a secret begins that the text ends in the middle of. */
+  /** If the text ends in the middle of a secret, returns where that secret begins. */
   startOfCutSecret(text: string): number | undefined {
     return this.#literals.begunAtEnd(text)?.at;
   }

@@ -1,20 +1,21 @@
-// The parts of a value that are secret by themselves. A program takes a URL or a key file apart, and prints a piece.
+// Finds the parts of a value that are secret by themselves, such as the password in a URL. They have to be masked too,
+// because a program may take a URL or a key file apart and print one piece.
 import { unescape } from "node:querystring";
 import { parseJson } from "./attempts.js";
 
 const PRIVATE_NAME =
   /(?:pass(?:word|wd|phrase)|(?<![a-z])pass|pwd|secret|token|credentials?|signature|(?<![a-z])(?:sig|auth|jwt)|authorization|(?:account|access|api|app|auth|client|encryption|licen[cs]e|master|private|secret|shared|signing)[_.-]?key(?:[_-]?(?:base|data))?)$/i;
-/** Such a name may also be that of a setting, so the value has to look the part. */
+/** These names may also belong to harmless settings, so their value counts only if it looks like a key. */
 const DOUBTFUL_NAME = /(?:key|code|salt|pepper)$|password|secret|token/i;
 const PUBLIC_NAME =
   /(?:cache|public|publishable|partition|routing|sort|object)[_-]?key$|[_-](?:file|path|dir|ur[il]|endpoint|host|name|id|arn|region|header|type|issuer|audience|ttl|lifetime|expiry|timeout)$/i;
 const SETTING = /^(?:true|false|yes|no|on|off|none|null|required?)$/i;
 
-/** A key in JSON in base64, say. */
+/** How many layers are unpacked. For example, a key may be in JSON that is itself in base64. */
 const DEEPEST_NESTING = 3;
 const SHORTEST_PIECE = 6;
 
-/** Whether it changes between digits, small letters and capitals more often than words and names do. */
+/** Whether the text changes between digits, small letters and capitals more often than words and names do. */
 export function looksRandom(text: string): boolean {
   const changes = text.match(/[a-z](?=[A-Z\d])|[A-Z](?=[a-z\d])|\d(?=[A-Za-z])/g)?.length ?? 0;
   return text.length >= 16 && changes >= text.length / 4 && !/\s/.test(text);
@@ -27,7 +28,10 @@ export function isPrivate(name: string, value: string): boolean {
   return DOUBTFUL_NAME.test(name) && !PUBLIC_NAME.test(name) && isKeyLike;
 }
 
-/** Parsers disagree on a password that has "@" or "/" unescaped, so it gives what each would take. */
+/**
+ * Finds the passwords in URLs. Parsers disagree on a password with an unescaped "@" or "/", so this returns each
+ * possibility.
+ */
 function urlPasswords(text: string): string[] {
   return text
     .split("://")
@@ -39,13 +43,16 @@ function urlPasswords(text: string): string[] {
     .filter((password) => password !== undefined);
 }
 
-/** A parser that ends the password at such a character complains of the piece before it or after it. */
+/**
+ * Splits a password at the characters that end a part of a URL. A parser that stops at one may quote the piece before
+ * or after it in its error.
+ */
 function piecesOf(password: string): string[] {
   const pieces = password.split(/[/?#@]/);
   return pieces.length > 1 ? pieces.filter(({ length }) => length >= SHORTEST_PIECE) : [];
 }
 
-/** As in https://TOKEN@host and https://TOKEN:x-oauth-basic@host. */
+/** Finds tokens that stand in a URL as its user name, as in https://TOKEN@host and https://TOKEN:x-oauth-basic@host. */
 function tokenUsers(text: string): string[] {
   const users = text.match(/(?<=:\/\/)[\w.~+%-]{16,1000}(?=(?::(?:x-oauth-basic|api_token|[xX])?)?@)/g) ?? [];
   return users.filter((user) => /\d/.test(user) || looksRandom(user));
@@ -54,13 +61,18 @@ function tokenUsers(text: string): string[] {
 /** Go's `user:password@tcp(host)/db`, and Oracle's `jdbc:oracle:thin:user/password@host`. */
 const DSN_PASSWORDS = [/^[^\s:/]*:(?!\/\/)(.+)@(?:tcp[46]?\(|unix\(|\/)/, /^jdbc:oracle:\w+:[^\s/@]+\/"?(.+?)"?@/];
 
-/** After what a `name=value` stands, its value ends at this. */
+/**
+ * What ends the value of a `name=value` pair, depending on the character before the pair. After "?", for example, the
+ * value ends at "&".
+ */
 const ENDS: Record<string, RegExp> = { "?": /[&#\s]/, "&": /[&#\s]/, ";": /;/, ",": /,/, " ": /\s/ };
 const NEXT_PAIR = /[;,&] ?[\w .-]{1,40}=|\s[\w.-]{1,40} ?=|;?\s*$/;
 const QUOTED = /^(?:'((?:\\.|''|[^'])*)'|"((?:\\.|""|[^"])*)"|\{((?:\}\}|[^}])*)\})/;
 const LONGEST_VALUE = 8192;
 
-/** The readings of the value that `rest` starts with. */
+/**
+ * Returns each way to read the value at the start of `rest`, since formats differ in how they quote and end a value.
+ */
 function valuesAt(rest: string, delimiter: string): string[] {
   const [, single, double, braced] = QUOTED.exec(rest) ?? [];
   const quoted = single ?? double ?? braced;
@@ -71,7 +83,9 @@ function valuesAt(rest: string, delimiter: string): string[] {
   return isInQuery ? values.flatMap((value) => [value, value.replaceAll("+", " ")]) : values;
 }
 
-/** In a query, a connection string, or a file of settings. */
+/**
+ * Finds the values whose names mark them as credentials, in a URL's query, a connection string or a file of settings.
+ */
 function namedValues(text: string, pair: RegExp): string[] {
   return [...text.matchAll(pair)].flatMap(({ 0: match, 1: name = "", index }) => {
     if (!PRIVATE_NAME.test(name) && !DOUBTFUL_NAME.test(name)) return [];
@@ -94,14 +108,16 @@ function logins(text: string): string[] {
   return [...inUrls, ...tokenUsers(text), ...DSN_PASSWORDS.flatMap((pattern) => pattern.exec(text)?.[1] ?? [])];
 }
 
-/** What is plainly a credential, in text that nobody has called a secret. A script's `$VARIABLE` or a path is none. */
+/**
+ * Finds obvious credentials in a text that was not marked as a secret. A script's `$VARIABLE` and a path do not count.
+ */
 export function credentialsIn(text: string): string[] {
   if (!/[@=]/.test(text)) return [];
   const named = namedValues(text, PAIR).filter((value) => !value.startsWith("/"));
   return withDecoded([...logins(text), ...named].filter((value) => !/^["']?\$[({A-Z_]/.test(value)));
 }
 
-/** Such as the token in a webhook's path. Neither a label of a host's name nor a commit's id is one. */
+/** Finds long random words, such as the token in a webhook's path. Parts of a host name and commit ids do not count. */
 function randomWords(text: string): string[] {
   const words = text.match(/(?<![\w+.@-])[\w+-]{20,}(?![\w+.-])/g) ?? [];
   return words.filter((word) => looksRandom(word) && !/^[\da-f]{40}$/.test(word));
@@ -124,7 +140,10 @@ function fromBase64(text: string): string[] {
   return /^[ -~\r\n\t]+$/.test(decoded) && /[:=]/.test(decoded) ? [decoded] : [];
 }
 
-/** The secret parts of a secret. Its host, its user and the like are none, since an error is of little use without them. */
+/**
+ * Returns the parts of a secret that are secret by themselves. Its host, its user and the like are left out, because an
+ * error is of little use without them.
+ */
 export function secretParts(secret: string, depth = 0): string[] {
   const text = secret.trim();
   if (depth > DEEPEST_NESTING) return [];
@@ -157,7 +176,7 @@ export function namesIn(text: string): Set<string> {
   return new Set([login, place, ...named].flatMap((name) => name.split(/[+:/.,()]/)));
 }
 
-/** Whether ordinary output would hold this part by chance, as with the password in postgres://app:app@db. */
+/** Whether ordinary output would contain this part by chance, like the password in postgres://app:app@db. */
 export function isOrdinary(part: string, names: Set<string>): boolean {
   const isShort = part.length < 4 || /^(?:[A-Za-z][a-z]{0,4}|\d{1,5})$/.test(part);
   const isKeyLike = looksRandom(part) || (part.length >= 16 && /\d/.test(part));

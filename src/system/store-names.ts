@@ -1,4 +1,4 @@
-// A store as a person writes it: as a URL, in the config, and on the command line.
+// Writes a store's location as a person would: as a URL, as a setting in the config, or in a command.
 import { join } from "node:path";
 import type { StateConfig } from "../contracts/config.js";
 import { shellWord } from "./printable.js";

@@ -1,14 +1,15 @@
-// Searches a text for many strings in one pass, by Rabin and Karp's method. Strings can be added between searches, and
-// one of a megabyte costs no more memory than a short one. An automaton, such as Aho and Corasick's, offers neither.
+// Searches a text for many strings in one pass, with Rabin and Karp's rolling hash. Strings can be added between
+// searches, and a string of a megabyte takes no more room in the index than a short one. An automaton, such as Aho and
+// Corasick's, offers neither.
 
 const { imul } = Math;
 
 const BASE = 0x01000193;
-/** A string is looked up by this many first characters. */
+/** A string is looked up by its anchor, which is this many characters from its start. */
 const ANCHOR = 4;
 const FILTER_BITS = 18;
 
-/** The hash of each start of the text, from which that of any part follows in one step. */
+/** Returns the hash of each prefix of the text. The hash of any substring can be computed from two of them. */
 function runningHashes(text: string): Int32Array {
   const hashes = new Int32Array(text.length + 1);
   for (let at = 0, hash = 0; at < text.length; at++)
@@ -34,7 +35,10 @@ function slotOf(hash: number, bits: number): number {
   return imul(hash, 0x9e3779b1) >>> (32 - bits);
 }
 
-/** Calls `visit` with the hash of each part of the text that has this width and passes the filter, until it returns true. */
+/**
+ * Slides a window of `width` characters over the text. It calls `visit` for each window whose hash is in the filter,
+ * and stops if `visit` returns true.
+ */
 function slide(text: string, width: number, filter: Uint8Array, visit: (hash: number, at: number) => unknown): void {
   const [factor, bits] = [factorFor(width), Math.log2(filter.length)];
   for (let end = 0, hash = 0; end < text.length; end++) {
@@ -44,7 +48,7 @@ function slide(text: string, width: number, filter: Uint8Array, visit: (hash: nu
   }
 }
 
-/** The strings whose first characters have one hash. */
+/** The strings whose anchors have the same hash. */
 interface Group<Entry> {
   byLength: Map<number, { factor: number; byHash: Map<number, Entry[]> }>;
   entries: Entry[];
@@ -54,9 +58,9 @@ interface Group<Entry> {
 export class StringIndex<Entry extends { text: string }> {
   readonly #groups = new Map<number, Group<Entry>>();
   #filter = new Uint8Array(0);
-  /** Those that are shorter than an anchor. */
+  /** The strings that are shorter than an anchor. */
   readonly #short = new Map<string, Entry>();
-  /** By each start that is shorter than an anchor. */
+  /** For each prefix that is shorter than an anchor, one string that starts with it. */
   readonly #starts = new Map<string, Entry>();
   #longest = 0;
 
@@ -64,7 +68,7 @@ export class StringIndex<Entry extends { text: string }> {
     return this.#longest === 0;
   }
 
-  /** Returns the entry that it keeps for this text, which is the first that it was given. */
+  /** Adds the entry and returns it. If the index already has an entry with the same text, returns that one instead. */
   add(entry: Entry): Entry {
     const { text } = entry;
     this.#longest = Math.max(this.#longest, text.length);
@@ -87,7 +91,7 @@ export class StringIndex<Entry extends { text: string }> {
     return entry;
   }
 
-  /** Finds each string from left to right, going on after the end of its last match. */
+  /** Reports the matches of each string from left to right. Two matches of the same string never overlap. */
   search(text: string, found: (entry: Entry, at: number) => void): void {
     let ends: Map<Entry, number> | undefined;
     this.candidates(text, (entry, at) => {
@@ -97,7 +101,10 @@ export class StringIndex<Entry extends { text: string }> {
     });
   }
 
-  /** Each place where a string stands, for each string from left to right, and very rarely one where it does not. */
+  /**
+   * Like `search`, but it compares only hashes and includes overlapping matches. Very rarely, it reports a place where
+   * the string is not.
+   */
   candidates(text: string, found: (entry: Entry, at: number) => void): void {
     for (const [short, entry] of this.#short)
       for (let at = text.indexOf(short); at !== -1; at = text.indexOf(short, at + 1)) found(entry, at);
@@ -113,7 +120,7 @@ export class StringIndex<Entry extends { text: string }> {
     });
   }
 
-  /** The longest end of the text that one of the strings starts with. */
+  /** Finds the longest suffix of the text that is the start of one of the strings. */
   begunAtEnd(text: string): { entry: Entry; at: number } | undefined {
     if (this.#groups.size === 0) return undefined;
     const offset = Math.max(0, text.length - this.#longest);
@@ -151,15 +158,15 @@ function obtain<Key, Value>(map: Map<Key, Value>, key: Key, make: () => NoInfer<
   return value;
 }
 
-/** A piece is looked up by a part of this width, and there is one at every STRIDE characters of a string. */
+/** A piece is looked up by a sample of this width. A string is sampled at every STRIDE characters. */
 const PROBE = 8;
 const STRIDE = 5;
-/** The shortest piece that always holds a whole probe. */
+/** The shortest piece that always contains a whole sample. */
 const SHORTEST_PIECE = PROBE + STRIDE - 1;
 
 /** Finds any piece of its strings that has SHORTEST_PIECE characters or more. */
 export class PieceIndex {
-  /** Where in which string each probe first stands. */
+  /** For each sample's hash, the string and the position where it was first seen. */
   readonly #probes = new Map<number, { whole: string; at: number }>();
   #filter = new Uint8Array(0);
 

@@ -1,4 +1,4 @@
-// Reads a file that a person has saved.
+// Reads a text file that a person has saved, which may be in UTF-16 or start with a byte order mark.
 import { readFileSync } from "node:fs";
 
 export function readText(file: string): string {

@@ -1,4 +1,5 @@
-// Credentials that the user has not wrapped in `secret`. They are masked in output, and change nothing that is stored.
+// Finds credentials that the user has not wrapped in `secret()`, and has them masked in output. That changes nothing
+// that is stored.
 import { credentialsIn, isPrivate, looksRandom, secretParts } from "./secret-parts.js";
 import { secretFinder } from "./secrets.js";
 
@@ -13,12 +14,12 @@ function maskParts(parts: string[], whole: string): void {
   if (news.length > 0) secretFinder().addParts(news, whole);
 }
 
-/** Has the secret parts of a secret masked, without making it one of this process's secrets. */
+/** Has the secret parts of a value masked, without registering the value itself as a secret. */
 export function maskPartsOf(secret: string): void {
   maskParts(secretParts(secret), secret);
 }
 
-/** A path only says where something is. */
+/** A path is no credential, even under a name such as PWD. It only says where something is. */
 function isPath(name: string, value: string): boolean {
   return /^(?:OLD)?PWD$/.test(name) || (/^[.~]?\//.test(value) && !looksRandom(value));
 }
@@ -27,7 +28,10 @@ function isData(value: unknown): value is object {
   return Array.isArray(value) || Object.prototype.toString.call(value) === "[object Object]";
 }
 
-/** Has each password in a URL or a connection string masked, anywhere in the data, and each variable that is named as one. */
+/**
+ * Searches the data for credentials to mask: passwords in URLs and connection strings, and variables and headers whose
+ * names mark them as credentials.
+ */
 export function maskCredentialsIn(data: unknown): void {
   const seen = new Set<object>();
   const visit = (value: unknown, key: string, parent: string): void => {
@@ -37,7 +41,7 @@ export function maskCredentialsIn(data: unknown): void {
         maskParts([value, ...secretParts(value)], value);
     } else if (isData(value) && !seen.has(value)) {
       seen.add(value);
-      // A getter is the user's code, and is not run.
+      // Descriptors are read so that no getter runs, because a getter is the user's code.
       for (const [name, field] of Object.entries(Object.getOwnPropertyDescriptors(value)))
         visit(field.value, name, key);
     }

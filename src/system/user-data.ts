@@ -1,9 +1,9 @@
-// User data for cloud-init that has a cloud-config of cutover's beside the user's own.
+// Combines the user's own user data with a cloud-config of cutover's, as one MIME message for cloud-init.
 import { gzipSync } from "node:zlib";
 
 const BOUNDARY = "=_cutover_=";
 
-/** EC2's limit. */
+/** EC2's limit on the size of user data. */
 const LARGEST_PLAIN = 16 * 1024;
 
 export function isMime(userData: string): boolean {
@@ -16,17 +16,23 @@ function part(type: string, content: string | Buffer): string {
 }
 
 export interface Addition {
-  /** Shell scripts for every boot, before sshd starts. One that fails stops no other. */
+  /** Shell scripts that run at every boot, before sshd starts. If one fails, the others still run. */
   commands: string[];
-  /** More keys of the cloud-config. They outrank the vendor's. */
+  /** More keys for the cloud-config. They override the cloud's vendor data. */
   keys: object;
-  /** Where the whole would be large, ours is compressed, which leaves the user's the room that platforms/user-data.ts promises. */
+  /**
+   * Compresses cutover's part if the whole would exceed EC2's limit. That leaves the user's part the room that
+   * platforms/user-data.ts promises.
+   */
   mayCompress?: boolean;
-  /** The user's is not encoded, where it needs not be. */
+  /** Keeps the user's part as plain text, unless it has characters that need base64. */
   staysReadable?: boolean;
 }
 
-/** The user's own comes first, so that ours adds to its lists. cloud-init tells the kind of a plain part by its first line. */
+/**
+ * The user's part comes first, so that cutover's part adds to its lists. cloud-init works out what a text/plain part is
+ * from its first line.
+ */
 export function withCloudConfig(
   own: string | undefined,
   { commands, keys, mayCompress, staysReadable }: Addition,

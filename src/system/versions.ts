@@ -1,6 +1,7 @@
+// The rules for a release's version, and for shortening one.
 import { invalid } from "../contracts/errors.js";
 
-/** Only characters that are safe in a boot script. */
+/** A version may contain only characters that are safe in a boot script. */
 export function isVersion(text: unknown): boolean {
   return typeof text === "string" && /^[A-Za-z0-9][A-Za-z0-9._+:@/-]{0,127}$/.test(text);
 }
@@ -12,7 +13,7 @@ export function isShortFor(text: string, version: string | null): boolean {
   return text.length >= SHORTEST_PREFIX && version !== null && version !== text && version.startsWith(text);
 }
 
-/** For people to read: a version that ends in a commit's id, cut to a start that still names it. */
+/** Shortens a version for display. If it ends in a full commit id, that id is cut to 12 characters. */
 export function shortVersion(version: string): string {
   return version.replace(/(?<![0-9a-f])([0-9a-f]{12})[0-9a-f]{28,}$/, "$1");
 }

@@ -1,3 +1,4 @@
+// Opens the store that the config names, and works out where Pulumi keeps its state.
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { Backend, Store } from "../../contracts/store.js";
 import { openDirectory } from "./directory.js";
@@ -10,7 +11,7 @@ export interface OpenedStore {
   verify: () => Promise<void>;
 }
 
-/** The store at <state>/<app>/<environment>. Opening it creates nothing. */
+/** Opens the store at <state>/<app>/<environment>. That creates nothing. */
 export async function openStore(
   config: Pick<EnvironmentConfig, "state" | "app" | "environment" | "pulumi">,
 ): Promise<OpenedStore> {

@@ -30,7 +30,7 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
   const connection = await connect(state).catch(fail);
   const object = (key: string): { Bucket: string; Key: string } => ({ Bucket: state.bucket, Key: `${root}/${key}` });
 
-  // A missing key is told by the error's name, since a missing bucket also answers 404.
+  // A missing key is recognised by the error's name, because a missing bucket also has the status 404.
   const unlessMissing = (error: unknown): null => (failureOf(error).kind === "NoSuchKey" ? null : fail(error));
   const versionOf = (etag: string | undefined): string => {
     if (!etag) throw unsafeBucket(location, "gives objects no ETag");
@@ -78,11 +78,12 @@ export async function openS3(state: S3State, subfolders: string[]): Promise<Stor
       const replace = (): Promise<string | null> => put(key, body, ifMatch(etagForm, version), how);
       const isCurrent = async (): Promise<boolean> => (await store.read(key))?.version === version;
       if (connection.endpoint === undefined) return replace();
-      // MinIO lets If-Match pass where the key is missing. Amazon S3 does not, and is spared the request.
+      // MinIO accepts If-Match for a key that is missing, so the key is read first. Amazon S3 does not need that
+      // request.
       if (!(await isCurrent())) return null;
       const written = await replace();
       if (written !== null || !(await isCurrent())) return written;
-      // It has refused the right version, so it no longer takes the form that it was tested with.
+      // The bucket has refused the current version, so it no longer accepts the form of ETag that it was tested with.
       etagForm = await testBucketAnew(bucket);
       return replace();
     },

@@ -1,9 +1,10 @@
+// What the directory store and the S3 store have in common.
 import type { Store } from "../../contracts/store.js";
 
-/** Pulumi's state, unless the config names another backend. */
+/** Where Pulumi keeps its state within the store, unless the config names another backend. */
 export const PULUMI_PREFIX = "pulumi/";
 
-/** Only a directory has one. */
+/** The file that holds a generated passphrase. Only a directory store has one. */
 export const KEY_FILE = "passphrase";
 
 /** What each kind of store provides. */
@@ -14,7 +15,7 @@ export interface Storage {
   verify: () => Promise<void>;
 }
 
-/** Pulumi takes a backend URL that it cannot parse for Pulumi Cloud's, so nothing is left unescaped. */
+/** Escapes every part of the path. If Pulumi cannot parse a backend URL, it takes it for a URL of Pulumi Cloud. */
 export function urlPath(path: string): string {
   return path.split("/").filter(Boolean).map(encodeURIComponent).join("/");
 }
