@@ -34,7 +34,7 @@ function noVerdict(reason: string, fault?: Reading["fault"]): Reading {
  * Every series must be within the bounds. If all are, the value shown is the highest, or the lowest if there is no
  * `max`.
  */
-function judgeValues(values: number[], { min = -Infinity, max = Infinity }: PrometheusQuery): Reading {
+function compareWithBounds(values: number[], { min = -Infinity, max = Infinity }: PrometheusQuery): Reading {
   const outside = values.find((value) => value < min || value > max);
   if (outside !== undefined) return { verdict: "fail", value: outside, reason: `it gave ${outside}` };
   if (values.length === 0) return noVerdict("it gave no data");
@@ -45,15 +45,15 @@ function judgeValues(values: number[], { min = -Infinity, max = Infinity }: Prom
   return { verdict: "pass", value, reason: null };
 }
 
-function judgeReply({ status, body, fault }: HttpReply, query: PrometheusQuery): Reading {
+function readingFromReply({ status, body, fault }: HttpReply, query: PrometheusQuery): Reading {
   if (status === null || fault !== null) return noVerdict(`its server did not answer: ${fault ?? ""}`, "unreachable");
   const json = parseJson(body);
   const values = answer.safeParse(json).data?.data;
-  if (values) return judgeValues(values, query);
+  if (values) return compareWithBounds(values, query);
   if (values === null) return noVerdict("it must give numbers for one instant, and not a range or text", "refused");
   const said = refusal.safeParse(json).data?.error ?? "that is not a reply of Prometheus's API";
-  const isPassing = status >= 500 || [408, 422, 429].includes(status);
-  return noVerdict(`its server answered ${status}: ${said}`, isPassing ? "unreachable" : "refused");
+  const isTransient = status >= 500 || [408, 422, 429].includes(status);
+  return noVerdict(`its server answered ${status}: ${said}`, isTransient ? "unreachable" : "refused");
 }
 
 async function askPrometheus(query: PrometheusQuery, context: AnalysisContext, signal: AbortSignal): Promise<Reading> {
@@ -73,7 +73,7 @@ async function askPrometheus(query: PrometheusQuery, context: AnalysisContext, s
     ip: url.hostname.replace(/^\[|\]$/g, ""),
     port: Number(url.port || (protocol === "https" ? 443 : 80)),
   } as const;
-  return judgeReply(await exchange(request, server, signal), query);
+  return readingFromReply(await exchange(request, server, signal), query);
 }
 
 export const analyst: Analyst = {

@@ -8,7 +8,7 @@ import { TimeLimitError, withinTimeLimit } from "../system/deadline.js";
 import { excerpt } from "../system/printable.js";
 import { commandFlaw } from "./command.js";
 import { exchange } from "./exchange.js";
-import { judge } from "./verdict.js";
+import { checkReply } from "./verdict.js";
 
 const LONGEST_REASON = 240;
 
@@ -20,7 +20,7 @@ async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSigna
   const reply = await exchange(check, target, signal);
   const { latencyMs, certExpiresAt } = reply;
   const releases = [...Object.values(reply.headers), reply.body].flatMap((text) => text.match(RELEASE_ID) ?? []);
-  const verdict = judge(check, reply, target.version);
+  const verdict = checkReply(check, reply, target.version);
   return {
     ...verdict,
     // If the status was wrong and the body then timed out, the check failed for its status and not for the timeout.

@@ -109,7 +109,7 @@ function certificateFlaw({ certValidForMs }: HttpCheck, { certExpiresAt }: HttpR
   return `the certificate expires in ${formatDuration(leftMs)}, sooner than the ${formatDuration(certValidForMs)} required`;
 }
 
-export function judge(
+export function checkReply(
   check: HttpCheck,
   reply: HttpReply,
   expected: string | null,

@@ -13,7 +13,7 @@ const FOLDERS = ["sealed/", "data-keys/", "diagnostics/", "stop/", PULUMI_PREFIX
  * Files that are not copied: the locks that a killed Pulumi has left, and the extra files that Pulumi keeps in a
  * directory backend.
  */
-const OF_ONE_STORE = /^pulumi\/\.pulumi\/locks\/|\.(attrs|tmp)$/;
+const NOT_COPIED = /^pulumi\/\.pulumi\/locks\/|\.(attrs|tmp)$/;
 /** Compressed files cannot be copied, because stores hold text. Pulumi writes them only when it is run by hand. */
 const COMPRESSED = /\.(gz|zst)(\.bak)?$/;
 const COMPRESSED_STACK = /^pulumi\/\.pulumi\/stacks\/.*\.(gz|zst)$/;
@@ -98,7 +98,7 @@ export async function copyContents(copy: Copy, records: string[]): Promise<void>
   const { source, target } = copy;
   const copyOne = async (key: string): Promise<void> => mirror(copy, key, (await source.read(key))?.body ?? null);
   await forEach(records, copyOne);
-  const files = new Set((await fileKeys(source)).filter((key) => !OF_ONE_STORE.test(key) && !COMPRESSED.test(key)));
+  const files = new Set((await fileKeys(source)).filter((key) => !NOT_COPIED.test(key) && !COMPRESSED.test(key)));
   const stale = (await fileKeys(target)).filter((key) => !files.has(key));
   await forEach(stale, (key) => mirror(copy, key, null));
   await forEach([...files], copyOne);

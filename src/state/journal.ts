@@ -21,7 +21,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
    * After a `state move`, the departure (the record that handed the environment over) may exist only in the old store.
    * It is kept here until the next write copies it into this one.
    */
-  private borrowed: { key: string; body: string } | null = null;
+  private uncopiedDeparture: { key: string; body: string } | null = null;
 
   constructor(
     private readonly store: Store,
@@ -72,8 +72,9 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
       ...(isCheckpoint && { state }),
     });
     const write = async (): Promise<boolean> => {
-      if (this.borrowed) await writeSurely(this.store, this.clock, { ...this.borrowed, replacing: null });
-      this.borrowed = null;
+      if (this.uncopiedDeparture)
+        await writeSurely(this.store, this.clock, { ...this.uncopiedDeparture, replacing: null });
+      this.uncopiedDeparture = null;
       const version = await writeSurely(this.store, this.clock, { key: recordKey(stamp.seq), replacing: null, body });
       if (version === null) return false;
       await this.advanceHead(stamp.seq, { isOptional: !this.ledger.isCheckpoint(entry) });
@@ -107,7 +108,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
         throw new StoreIncomplete(this.store.location, arrival, fault);
       });
     if (!body) throw new StoreIncomplete(this.store.location, arrival);
-    this.borrowed = { key, body };
+    this.uncopiedDeparture = { key, body };
   }
 
   /**
@@ -152,7 +153,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
 
   private async find(seq: number): Promise<ReadRecord<Entry> | null> {
     const key = recordKey(seq);
-    const stored = this.borrowed?.key === key ? this.borrowed : await this.store.read(key);
+    const stored = this.uncopiedDeparture?.key === key ? this.uncopiedDeparture : await this.store.read(key);
     return stored && decodeRecord(stored.body, seq, this.store.location);
   }
 

@@ -116,7 +116,7 @@ function encodeRecord(record: KeyRecord): string {
   return `${JSON.stringify({ format: FORMAT, ...record })}\n`;
 }
 
-async function invent(options: Source & { readOnly: boolean }, given: Passphrase | null): Promise<[KeyRecord, Keys]> {
+async function makeKeys(options: Source & { readOnly: boolean }, given: Passphrase | null): Promise<[KeyRecord, Keys]> {
   const { store, config, readOnly } = options;
   if (!given && hasOtherProvider(config.pulumi)) {
     const digestKey = randomKey();
@@ -138,7 +138,7 @@ async function loadKeys(options: KeyringOptions): Promise<Keys> {
   const existing = await readRecord(store);
   const given = await findPassphrase(store, config.state);
   if (existing) return unlock(options, existing, given);
-  const [record, keys] = await invent(options, given);
+  const [record, keys] = await makeKeys(options, given);
   if (readOnly || (await store.create(RECORD_KEY, encodeRecord(record)))) return keys;
   return loadKeys(options);
 }
@@ -168,7 +168,7 @@ export async function keysForMove(store: Store, config: Source["config"], to: St
   if (!keyFile || keys?.passphrase === null) return { objects, wasKeyFileReplaced: false };
   if (!given && to.kind !== "directory") throw keyFileCannotMove(keyFile);
   if (!given) return { objects: { ...objects, [KEY_FILE]: `${keyFile.value}\n` }, wasKeyFileReplaced: false };
-  const inside = keys ?? (await invent({ store, config, readOnly: true }, keyFile))[1];
+  const inside = keys ?? (await makeKeys({ store, config, readOnly: true }, keyFile))[1];
   return { objects: { ...objects, [RECORD_KEY]: encodeRecord(await wrap(inside, given)) }, wasKeyFileReplaced: true };
 }
 

@@ -15,7 +15,7 @@ const GLANCE_HEARTBEATS = 3;
  * Long enough for a live waiter to take a free lease. After that an urgent command goes ahead, so that a dead waiter
  * cannot hold it up.
  */
-const URGENT_PATIENCE_MS = 4 * SLOWEST_POLL_MS;
+const URGENT_WAIT_MS = 4 * SLOWEST_POLL_MS;
 const WAIT_HINT = "Wait for it, or queue behind it with `--lock-wait 30m`.";
 const CAN_BE_ABORTED = /^(deploy|promote|rollback|resume|canary)\b/;
 
@@ -50,7 +50,7 @@ function heldBy(owner: LockOwner): CutoverError {
   return locked(owner, `running \`${owner.command}\``, hint);
 }
 
-function promisedTo(waiter: LockOwner): CutoverError {
+function queuedBehind(waiter: LockOwner): CutoverError {
   return locked(waiter, `waiting to run \`${waiter.command}\``, WAIT_HINT);
 }
 
@@ -110,11 +110,11 @@ export class StoredLock implements Lock {
         return null;
       }
       freeSince ??= clock.now();
-      const mayPass = isOurs || (urgent && clock.now() - freeSince >= URGENT_PATIENCE_MS);
-      const ahead = mayPass ? [] : place.ahead();
+      const maySkipQueue = isOurs || (urgent && clock.now() - freeSince >= URGENT_WAIT_MS);
+      const ahead = maySkipQueue ? [] : place.ahead();
       if (ahead[0]) {
         const live = ahead.find((waiter) => waiter.isBeating);
-        if (live && !urgent && hasRunOut()) throw promisedTo(live.owner);
+        if (live && !urgent && hasRunOut()) throw queuedBehind(live.owner);
         if (isWaiter()) await place.stay();
         whileQueued?.(ahead[0].owner);
         return null;
@@ -131,8 +131,8 @@ export class StoredLock implements Lock {
         answeredAt = clock.now();
       } catch (error) {
         // A command that waits with no time limit keeps trying a failing store for the length of one lease.
-        const bearUntil = isOpenEnded() ? Math.max(giveUpAt, answeredAt + leaseMs) : giveUpAt;
-        if (signal.aborted || !toCutoverError(error).transient || clock.now() >= bearUntil) throw error;
+        const retryUntil = isOpenEnded() ? Math.max(giveUpAt, answeredAt + leaseMs) : giveUpAt;
+        if (signal.aborted || !toCutoverError(error).transient || clock.now() >= retryUntil) throw error;
       }
     }
   }

@@ -20,7 +20,7 @@ export interface MoverSettings {
   journalIn: (store: Store) => Pick<Journal<unknown, unknown>, "read">;
 }
 
-type Standing = "empty" | "in use" | StoreMoved | StoreIncomplete;
+type StoreStatus = "empty" | "in use" | StoreMoved | StoreIncomplete;
 
 function isSamePlace(one: StateConfig, other: StateConfig): boolean {
   const placeOf = (state: StateConfig): unknown[] => [urlOfStore(state), state.kind === "s3" && state.endpoint];
@@ -42,23 +42,23 @@ export class StoreMover implements Mover {
     const { config, open } = this.settings;
     if (isSamePlace(config.state, to)) return this.findOrigin(to);
     const [own, target] = await Promise.all([open(config.state), open(to)]);
-    const standing = await this.standingOf(own);
+    const status = await this.statusOf(own);
     // The config may already name the target, with its endpoint spelled differently or left to an environment variable.
-    if (standing === "empty" && urlOfStore(config.state) === urlOfStore(to)) return this.findOrigin(to);
-    if (standing === "empty") throw nothingToMove(own);
-    if (standing === "in use") return config.state;
-    const id = standing instanceof StoreMoved ? standing.departure.id : standing.arrival.id;
+    if (status === "empty" && urlOfStore(config.state) === urlOfStore(to)) return this.findOrigin(to);
+    if (status === "empty") throw nothingToMove(own);
+    if (status === "in use") return config.state;
+    const id = status instanceof StoreMoved ? status.departure.id : status.arrival.id;
     const isAwaited = (await readHead(target)).head?.arriving?.id === id;
-    if (standing instanceof StoreIncomplete && isAwaited) return standing.arrival.from;
-    if (standing instanceof StoreIncomplete) throw standing;
-    if (isAwaited || (await hasSameRecord(own, target, recordKey(standing.departure.seq)))) return null;
-    throw standing;
+    if (status instanceof StoreIncomplete && isAwaited) return status.arrival.from;
+    if (status instanceof StoreIncomplete) throw status;
+    if (isAwaited || (await hasSameRecord(own, target, recordKey(status.departure.seq)))) return null;
+    throw status;
   }
 
   async check(from: StateConfig, to: StateConfig): Promise<void> {
     const [source, target] = await this.openBoth(from, to);
-    const standing = await this.standingOf(source);
-    if (standing !== "in use") throw standing === "empty" ? nothingToMove(source) : standing;
+    const status = await this.statusOf(source);
+    if (status !== "in use") throw status === "empty" ? nothingToMove(source) : status;
     await assertCanCopy(source, target);
     await keysForMove(source, { ...this.settings.config, state: from }, to);
   }
@@ -101,18 +101,18 @@ export class StoreMover implements Mover {
   private async findOrigin(to: StateConfig): Promise<StateConfig | null> {
     const from = defaultStore(this.settings.config.directory);
     const [byDefault, target] = await this.openBoth(from, to);
-    const standing = await this.standingOf(target);
-    if (standing instanceof StoreIncomplete) return standing.arrival.from;
-    if (standing instanceof StoreMoved) return standing.to;
+    const status = await this.statusOf(target);
+    if (status instanceof StoreIncomplete) return status.arrival.from;
+    if (status instanceof StoreMoved) return status.to;
     // The head names no source if the move was killed before its first write, or if the store was copied by hand.
     const last = (await recordKeys(target)).at(-1);
     const isItsBeginning = last === undefined || (await hasSameRecord(byDefault, target, last));
-    if (isItsBeginning && !isSamePlace(from, to) && (await this.standingOf(byDefault)) === "in use") return from;
-    if (standing === "empty") throw nothingToMove(target);
+    if (isItsBeginning && !isSamePlace(from, to) && (await this.statusOf(byDefault)) === "in use") return from;
+    if (status === "empty") throw nothingToMove(target);
     return null;
   }
 
-  private async standingOf(store: Store): Promise<Standing> {
+  private async statusOf(store: Store): Promise<StoreStatus> {
     try {
       return (await this.settings.journalIn(store).read()) ? "in use" : "empty";
     } catch (error) {

@@ -174,8 +174,8 @@ export class Place {
     if (this.served.has(token)) return true;
     // A waiter may be silent for the length of its own lease. If our lease is shorter we wait only that long, but at
     // least for a few of its heartbeats.
-    const patienceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
-    if ((this.pulses.get(token)?.silentMs ?? 0) >= patienceMs) return true;
+    const allowedSilenceMs = Math.min(leaseMs, Math.max(this.claim.leaseMs, MISSED_HEARTBEATS * this.beatMs(leaseMs)));
+    if ((this.pulses.get(token)?.silentMs ?? 0) >= allowedSilenceMs) return true;
     return process !== null && this.settings.processState(process) === "dead";
   }
 

@@ -27,7 +27,7 @@ export class MaskedStream {
       if (!endsInBrokenLine(this.#pending)) this.passLines();
     }
     this.#pending += chunk.slice(lastBreak + 1);
-    if (this.#pending.length > LONGEST_LINE + 2 * secretFinder().reach) this.passPiece();
+    if (this.#pending.length > LONGEST_LINE + 2 * secretFinder().longestSpelling) this.passPiece();
   }
 
   /** Passes on an unfinished line, which a kill or a lost connection may have ended in the middle of a secret. */
@@ -53,10 +53,10 @@ export class MaskedStream {
   private passPiece(): void {
     const finder = secretFinder();
     const text = this.#before + this.#pending;
-    let cut = text.length - finder.reach - 1;
+    let cut = text.length - finder.longestSpelling - 1;
     if (/[\uDC00-\uDFFF]/.test(text.charAt(cut))) cut--;
     const part: Span = [this.#before.length, cut];
-    this.#before = text.slice(cut - finder.reach, cut);
+    this.#before = text.slice(cut - finder.longestSpelling, cut);
     this.#pending = text.slice(cut);
     this.emit(hide(text, finder.find(text), part));
   }

@@ -63,11 +63,11 @@ export class OutputFinder {
    * The last text in which nothing was found. Several layers mask a line on its way out, and only the first has to
    * search it.
    */
-  #lastInnocent = "";
+  #lastWithoutSecrets = "";
 
   /** The most characters that any secret can take up in a text, once it is escaped. */
-  get reach(): number {
-    return this.#whole.reach;
+  get longestSpelling(): number {
+    return this.#whole.longestSpelling;
   }
 
   addSecret(value: string): void {
@@ -84,7 +84,7 @@ export class OutputFinder {
   }
 
   private add(value: string, owner: string, hasParts: boolean): void {
-    this.#lastInnocent = "";
+    this.#lastWithoutSecrets = "";
     this.#whole.add(value, owner);
     const trimmed = value.trim();
     const lines = trimmed.includes("\n") ? trimmed.split(/\s*\n\s*/).filter(({ length }) => length >= 8) : [];
@@ -95,7 +95,7 @@ export class OutputFinder {
 
   /** If a match is only a piece of a secret, or an ordinary word, its `owners` name no secret. */
   matches(text: string): Match[] {
-    if (this.reach === 0 || text === this.#lastInnocent) return [];
+    if (this.longestSpelling === 0 || text === this.#lastWithoutSecrets) return [];
     const plain = new DecodedText(text);
     const rejoined = text.length > LONG_LINE ? plain.without(AFTER_LONG_LINE) : plain;
     const readings = (rejoined.text === text ? [plain] : [plain, rejoined]).flatMap((one) =>
@@ -110,7 +110,7 @@ export class OutputFinder {
           matches.push({ span: reading.original([start, end]), owners: [] });
       });
     }
-    if (matches.length === 0) this.#lastInnocent = text;
+    if (matches.length === 0) this.#lastWithoutSecrets = text;
     return matches;
   }
 

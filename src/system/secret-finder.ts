@@ -92,7 +92,7 @@ export interface Match {
 /** Stored hashes depend on what `matches` finds, so add any new spelling to OutputFinder and not here. */
 export class SecretFinder {
   /** The most characters that any secret can take up in a text, once it is escaped. */
-  reach = 0;
+  longestSpelling = 0;
   readonly #literals = new StringIndex<Spelling>();
   /** The secrets that contain spaces, with "+" for each space, as a web form encodes them. */
   readonly #spaced = new StringIndex<Spelling>();
@@ -109,7 +109,7 @@ export class SecretFinder {
 
   /** Adds a value to search for. Its matches name `owner` as the secret that they belong to. */
   add(value: string, owner = value): void {
-    this.reach = Math.max(this.reach, Buffer.byteLength(value) * WIDEST_BYTE);
+    this.longestSpelling = Math.max(this.longestSpelling, Buffer.byteLength(value) * WIDEST_BYTE);
     for (const text of new Set(literalSpellings(value))) this.addLiteral(text, owner);
     for (const form of new Set(plainForms(value))) {
       const decoded = new DecodedText(form).decode(URL_ESCAPES).text;
@@ -132,7 +132,9 @@ export class SecretFinder {
   }
 
   matches(text: string): Match[] {
-    return this.reach === 0 ? [] : this.matchesIn(readingsOf(new DecodedText(text), [JSON_ESCAPES, URL_ESCAPES]));
+    return this.longestSpelling === 0
+      ? []
+      : this.matchesIn(readingsOf(new DecodedText(text), [JSON_ESCAPES, URL_ESCAPES]));
   }
 
   matchesIn(readings: DecodedText[]): Match[] {
@@ -165,7 +167,7 @@ export class SecretFinder {
    */
   findUnfinished(text: string): { span: Span; length: number }[] {
     if (this.#cores.isEmpty || text.length - text.trimEnd().length > WIDEST_GAP) return [];
-    const offset = Math.max(0, text.length - this.reach);
+    const offset = Math.max(0, text.length - this.longestSpelling);
     return unwrapped(new DecodedText(text.slice(offset))).flatMap((joined) => {
       const { length } = joined.text;
       const begun = this.#cores.begunAtEnd(joined.text);

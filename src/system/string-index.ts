@@ -159,39 +159,39 @@ function obtain<Key, Value>(map: Map<Key, Value>, key: Key, make: () => NoInfer<
 }
 
 /** A piece is looked up by a sample of this width. A string is sampled at every STRIDE characters. */
-const PROBE = 8;
+const SAMPLE = 8;
 const STRIDE = 5;
 /** The shortest piece that always contains a whole sample. */
-const SHORTEST_PIECE = PROBE + STRIDE - 1;
+const SHORTEST_PIECE = SAMPLE + STRIDE - 1;
 
 /** Finds any piece of its strings that has SHORTEST_PIECE characters or more. */
 export class PieceIndex {
   /** For each sample's hash, the string and the position where it was first seen. */
-  readonly #probes = new Map<number, { whole: string; at: number }>();
+  readonly #samples = new Map<number, { whole: string; at: number }>();
   #filter = new Uint8Array(0);
 
   add(whole: string): void {
     if (this.#filter.length === 0) this.#filter = new Uint8Array(2 ** (FILTER_BITS + 2));
-    for (let at = 0; at + PROBE <= whole.length; at += STRIDE) {
-      const hash = hashOf(whole.slice(at, at + PROBE));
+    for (let at = 0; at + SAMPLE <= whole.length; at += STRIDE) {
+      const hash = hashOf(whole.slice(at, at + SAMPLE));
       this.#filter[slotOf(hash, FILTER_BITS + 2)] = 1;
-      if (!this.#probes.has(hash)) this.#probes.set(hash, { whole, at });
+      if (!this.#samples.has(hash)) this.#samples.set(hash, { whole, at });
     }
   }
 
   search(text: string, found: (start: number, end: number, whole: string) => void): void {
-    if (this.#probes.size === 0) return;
+    if (this.#samples.size === 0) return;
     let done = 0;
-    slide(text, PROBE, this.#filter, (hash, at) => {
-      const probe = at + PROBE > done && this.#probes.get(hash);
-      if (!probe) return;
+    slide(text, SAMPLE, this.#filter, (hash, at) => {
+      const sample = at + SAMPLE > done && this.#samples.get(hash);
+      if (!sample) return;
       const agrees = (place: number): boolean =>
-        text.charCodeAt(place) === probe.whole.charCodeAt(place - at + probe.at);
+        text.charCodeAt(place) === sample.whole.charCodeAt(place - at + sample.at);
       let [start, end] = [at, at];
       while (agrees(end)) end++;
       while (start > done - SHORTEST_PIECE && agrees(start - 1)) start--;
       if (end - start < SHORTEST_PIECE) return;
-      found(start, end, probe.whole);
+      found(start, end, sample.whole);
       done = end;
     });
   }

@@ -9,9 +9,9 @@ const NAMED_VALUES = ["env", "headers"];
 const known = new Set<string>();
 
 function maskParts(parts: string[], whole: string): void {
-  const news = parts.filter((part) => part.trim() !== "" && !known.has(part));
-  for (const part of news) known.add(part);
-  if (news.length > 0) secretFinder().addParts(news, whole);
+  const newParts = parts.filter((part) => part.trim() !== "" && !known.has(part));
+  for (const part of newParts) known.add(part);
+  if (newParts.length > 0) secretFinder().addParts(newParts, whole);
 }
 
 /** Has the secret parts of a value masked, without registering the value itself as a secret. */
