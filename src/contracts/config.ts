@@ -6,7 +6,7 @@ import type { Json, JsonObject } from "./json.js";
 import type { Access, RegistryLogin, ServiceSpec } from "./remote.js";
 import type { Outcome, ReleaseReport } from "./results.js";
 
-/** Earlier stacks' outputs, by the stack's name in the config. */
+/** The outputs of the stacks that have already run, by each stack's name in the config. */
 export type Outputs = Record<string, JsonObject>;
 
 export interface MachineContext {
@@ -21,36 +21,36 @@ export interface MachineContext {
 export interface Connection {
   protocol: "http" | "https";
   port: number;
-  /** Sent as Host and as the TLS server name, while connecting by IP. */
+  /** The name to send in the Host header and as the TLS server name. The connection is still made to the IP. */
   host?: string | undefined;
-  /** PEM text. */
+  /** The certificate authority to trust, as PEM text. */
   ca?: string | undefined;
 }
 
 export interface Endpoint extends Connection {
-  /** For checks at a machine's own address. */
+  /** How checks connect to a machine at its own address. */
   direct: Connection;
 }
 
 export interface CheckTarget extends Connection {
   /** What to connect to: an IP, or a name to resolve. */
   ip: string;
-  /** The origin by IP, such as "http://203.0.113.7". */
+  /** The target's URL, with the IP as its host and no path, such as "http://203.0.113.7". */
   url: string;
   /** The version that must answer, or null if any will do. */
   version: string | null;
   via: "machine" | "address" | "stack";
 }
 
-/** With neither `json` nor `header`, it is in the body. */
+/** Where a reply gives its version. With neither `json` nor `header`, the version is in the body. */
 export type VersionSource =
   | "body"
   | {
       json?: string;
       header?: string;
-      /** A regular expression, whose one group is the version. */
+      /** A regular expression with one group, which captures the version. */
       pattern?: { source: string; flags: string } | undefined;
-      /** The version's start will do. */
+      /** Also accepts the start of the version, such as a shortened commit id. */
       short?: boolean | undefined;
     };
 
@@ -62,20 +62,23 @@ export interface HttpCheck {
   headers?: Record<string, string> | undefined;
   body?: string | undefined;
   timeoutMs: number;
-  /** Unset: any 2xx. */
+  /** The statuses that pass. The default is any 2xx. */
   status?: number[] | undefined;
   fatalStatus?: number[] | undefined;
   contains?: string | undefined;
-  /** Dotted path to the expected value. */
+  /** The values that the reply's JSON must have, by dotted paths such as "db.status". */
   json?: Record<string, Json> | undefined;
   maxLatencyMs?: number | undefined;
   certValidForMs?: number | undefined;
   version?: VersionSource | undefined;
-  /** Set if it cannot be run, and names the key that needs an unset secret. What held the secret is left out. */
+  /**
+   * Set if the check cannot run because a secret has no value. It names the config key that needs the secret, and the
+   * field that held the secret is left out.
+   */
   unset?: string | undefined;
 }
 
-/** Fails by throwing, or by returning false. */
+/** A check that is a function. It fails by throwing, or by returning false. */
 export type CheckFunction = (target: CheckTarget & { signal: AbortSignal }) => unknown;
 
 export interface FunctionCheck {
@@ -87,17 +90,17 @@ export interface FunctionCheck {
   unset?: string | undefined;
 }
 
-/** Fails unless it exits with 0. */
+/** A check that is a command. It passes if the command exits with 0. */
 export interface CommandCheck {
   kind: "command";
   name: string;
   command: string[];
-  /** Where it runs. */
+  /** The folder in which the command runs. */
   directory: string;
-  /** Besides those of its target. */
+  /** Environment variables for the command, in addition to the CUTOVER_ ones that describe its target. */
   variables: Record<string, string>;
   timeoutMs: number;
-  /** As for an HTTP check. */
+  /** Set if a secret has no value, as for an HTTP check. */
   unset?: string | undefined;
 }
 
@@ -122,9 +125,9 @@ export interface HookContext {
   app: string;
   environment: string;
   reason: HookReason;
-  /** The same when a hook that was cut off runs again, and different otherwise. */
+  /** Identifies this call of the hook. If a call is cut off and runs again, it gets the same key. */
   key: string;
-  /** The release concerned. In a switch, it is `to`. */
+  /** The release that the hook is about. In a switch, it is the same as `to`. */
   release: ReleaseReport;
   /** That release's version. */
   version: string | null;
@@ -146,11 +149,11 @@ export type HookFunction = (context: HookContext & { log: (line: string) => void
 export interface Hook {
   run: HookFunction | string[];
   timeoutMs: number;
-  /** Only `migrate` has it. Unset: after. */
+  /** When `migrate` runs. The default is "after-create". Other hooks do not have it. */
   when?: "before-create" | "after-create" | undefined;
 }
 
-/** What users' own programs get. */
+/** What a user's own Pulumi program is called with. */
 export interface StackContext extends MachineContext {
   environmentId: string;
   /** The floating IP. */
@@ -162,7 +165,10 @@ export interface StackContext extends MachineContext {
 /** A Pulumi program. What it returns becomes the stack's outputs. */
 export type StackProgram = (context: StackContext) => unknown;
 
-/** Not ready while it throws or returns false. `outputs` includes the stack's own. */
+/**
+ * Says whether a stack is ready. It is not while this throws or returns false. `outputs` includes the stack's own
+ * outputs.
+ */
 export type ReadyFunction = (context: StackContext & { signal: AbortSignal }) => unknown;
 
 export type ReadyGate = { deadlineMs: number } & (
@@ -175,7 +181,7 @@ export interface OwnStack {
   program: StackProgram | ExistingProject;
   ready?: ReadyGate | undefined;
   afterMachine: boolean;
-  /** For its `up` and its destroy. */
+  /** The time limit for the stack's `up`, and for its destroy. */
   timeoutMs?: number | undefined;
 }
 
@@ -192,19 +198,25 @@ export type StackConfig = OwnStack | ReferencedStack;
 export interface Notification {
   webhook: string;
   on?: Outcome[] | undefined;
-  /** Its place in the config's list, from which those that are unset have been left out. */
+  /**
+   * The entry's position in the config's `notify`. It is kept because entries with an unset secret are dropped from
+   * this list.
+   */
   position?: number;
 }
 
 export interface ServiceConfig {
-  /** Absolute paths with no slash at the end, whose contents may go with a machine. Not an input. */
+  /**
+   * The paths whose contents may be destroyed with a machine. They are absolute, with no slash at the end. This is not
+   * a machine input, so changing it replaces nothing.
+   */
   scratch: string[];
   domains: string[];
-  /** Calls the user's input functions and checks their results. Throws "invalid". */
+  /** Calls the user's input functions and checks their results. Throws an "invalid" error for a bad one. */
   spec(context: MachineContext): Promise<ServiceSpec>;
-  /** `env` as the config lists it, with the variables that have no value. */
+  /** Returns `env` as the config lists it, including the variables that have no value. */
   variables(context: MachineContext): Promise<Record<string, string | undefined>>;
-  /** Not an input: a new password replaces nothing, and a rollback uses today's. */
+  /** The registry login is not a machine input: a new password replaces nothing, and a rollback uses today's. */
   login(context: MachineContext): Promise<RegistryLogin | null>;
 }
 
@@ -253,27 +265,33 @@ export interface Timing {
 export interface RolloutStep {
   /** Green's share, in percent. */
   weight: number;
-  /** Null for a pause. */
+  /** How long the step lasts. Null means that the rollout pauses here. */
   forMs: number | null;
 }
 
 /** How traffic is shifted, and what judges green besides the checks. */
 export interface Judging {
-  /** Rising. */
+  /** The steps, in rising order of weight. */
   steps: RolloutStep[];
-  /** From 0 to 1. false: requests judge nothing. */
+  /** The highest share of real requests that may fail, from 0 to 1. With false, real requests are not judged. */
   maxErrorRate?: number | false | undefined;
   analysis: Query[];
   minRequests: number;
-  /** Unless it is set, a step pauses and the watch goes on. */
+  /** What to do if there is too little data. By default, a step pauses and the watch continues. */
   whenInconclusive?: "pause" | "continue" | "fail" | undefined;
 }
 
-/** "build" is machine inputs, the platform's functions, stacks, and any secret that no key holds. */
+/**
+ * What a secret is needed for. "build" covers machine inputs, the platform's functions, stacks, `analysis`, and any
+ * secret that is not under a key of the config.
+ */
 export type SecretUse = "checks" | "hooks" | "build" | "nothing";
 
 export interface UnsetSecret {
-  /** The config's key, and the call: "environments.prod.hooks.migrate at /shop/orchestrator.config.ts:12". */
+  /**
+   * The config key, and the place of the `secret()` call: "environments.prod.hooks.migrate at
+   * /shop/orchestrator.config.ts:12".
+   */
   where: string;
   neededFor: SecretUse;
 }
@@ -289,7 +307,7 @@ export interface EnvironmentConfig extends Timing, Judging {
   pulumi: PulumiConfig;
   platform: PlatformDefinition;
   service?: ServiceConfig | undefined;
-  /** Set where there is a `service`. */
+  /** Always set if there is a `service`. */
   ssh?: Access | undefined;
   endpoint: Endpoint;
   checks: Check[];

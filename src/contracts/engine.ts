@@ -1,15 +1,21 @@
 import type { JsonObject } from "./json.js";
 
-/** A program from stacks/, as data that can cross to the engine's worker. */
+/** Names a program from stacks/ and its arguments, as data that can be sent to the engine's worker. */
 export interface ProgramCall {
   /** A key of the table in stacks/index.ts, such as "local/release". */
   program: string;
   args: JsonObject;
-  /** Stack config, for a program that uses default providers. A project's own goes over it. */
+  /** Stack config, for a program that uses default providers. A project's own config overrides it. */
   config?: JsonObject | undefined;
-  /** Texts that are encrypted like secrets but not masked. A boot script is one: its lines may appear in any output. */
+  /**
+   * Texts that are encrypted like secrets, but not masked. A boot script is one, because its lines may turn up in any
+   * output.
+   */
   confidential?: string[] | undefined;
-  /** Set where a Pulumi project runs in the program's place. It may call the user's code, so only the engine calls it. */
+  /**
+   * Set if an existing Pulumi project runs instead of the program. This may call the user's code, so only the engine
+   * calls it.
+   */
   project?: (() => Promise<ProjectRun>) | undefined;
 }
 
@@ -21,26 +27,26 @@ export interface ProjectPlace {
 }
 
 export interface ProjectRun extends ProjectPlace {
-  /** A key with no namespace is the project's own. */
+  /** The stack's config. A key with no namespace belongs to the project. */
   config: JsonObject;
   mayBeEmpty?: boolean;
   /** Turns the project's exports into the stack's outputs. Throws if one is missing. */
   outputsFrom: (exports: JsonObject) => JsonObject;
 }
 
-/** What a function in the project's place would get. */
+/** The context that an inline program would get in place of the project. */
 export type ProjectContext = JsonObject & { environment: string };
 
 /** `{ dir }` in the config, after loading. */
 export interface ExistingProject extends Pick<ProjectPlace, "dir"> {
-  /** Throws "invalid". */
+  /** Works out how to run the project. Throws an "invalid" error if the user's settings are wrong. */
   run: (key: string, context: ProjectContext) => Promise<ProjectRun>;
-  /** The exports, also under the names that `outputs` gives them. */
+  /** Returns the exports, adding each under the name that the config's `outputs` gives it. */
   withAliases: (exports: JsonObject) => JsonObject;
 }
 
 export interface StackOutputs {
-  /** In clear. Every secret string among them has been registered for masking. */
+  /** The outputs, decrypted. Every secret string among them has been registered for masking. */
   values: JsonObject;
   hasSecrets: boolean;
   /** After a project's `up`: the resources for which it left a secret unencrypted in the state. */
@@ -64,7 +70,7 @@ export interface StackContents {
   texts: string[];
 }
 
-/** Pulumi's secrets provider, as the keeper of a key. A wrapped key is safe to store. */
+/** Encrypts ("wraps") and decrypts a key with Pulumi's secrets provider. A wrapped key is safe to store. */
 export interface KeyWrapper {
   wrapKey(key: string, signal: AbortSignal): Promise<string>;
   unwrapKey(wrapped: string, signal: AbortSignal): Promise<string>;
@@ -98,8 +104,8 @@ export interface StackReference {
 }
 
 /**
- * Pulumi, for one environment. Stacks go by their short names. Failures are CutoverErrors with a short, masked message.
- * After `claim`, each operation first repairs whatever a kill left in its stack.
+ * Runs Pulumi for one environment. Stacks are given by their short names. Failures are CutoverErrors with a short,
+ * masked message. After `claim`, each operation first repairs whatever a kill left in its stack.
  */
 export interface Engine {
   /** Starts the worker in the background, so that the first operation need not wait for it. */
@@ -119,7 +125,10 @@ export interface Engine {
   preview(stack: string | null, call: ProgramCall, options: Operation): Promise<ResourceChange[]>;
   /** Deletes the resources and then the stack. Succeeds if either is already gone. */
   destroy(stack: string, options: DestroyOptions): Promise<void>;
-  /** Empty if there is no such stack. With the backend inside the store, it needs no Pulumi and no passphrase. */
+  /**
+   * The result is empty if there is no such stack. If the backend is inside the store, this needs neither Pulumi nor
+   * the passphrase.
+   */
   contents(stack: string, options: Operation): Promise<StackContents>;
   outputs(stack: string, options: Operation): Promise<StackOutputs>;
   reference(reference: StackReference, options: Operation): Promise<StackOutputs>;

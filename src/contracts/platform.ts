@@ -1,6 +1,6 @@
-// A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, reads retry passing
-// faults themselves, for a bounded time, and then throw a CutoverError. Every call ends promptly when its signal is aborted.
-// docs/platforms.md says which promises weaken without the optional methods.
+// A platform is a Compute, where machines run, and a Router, which gives them the traffic. In both, a read retries
+// passing faults for a limited time, and then throws a CutoverError. Every call ends promptly when its signal is
+// aborted. docs/write-a-platform.md says what is lost without the optional lookups.
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Connection, Endpoint, EnvironmentConfig, MachineContext } from "./config.js";
 import type { Door } from "./doors.js";
@@ -19,7 +19,7 @@ export interface Address {
 /** A release program returns a list of these as its output `machines`. A floating IP goes to the first. */
 export interface Machine {
   id: string;
-  /** Its own address when it was created. `locate` has the present one. */
+  /** The machine's own address when it was created. `locate` gives the present one. */
   host: string | null;
   /** Overrides the endpoint's port. */
   port?: number | undefined;
@@ -29,7 +29,9 @@ export type MachineStatus =
   /** `host` is null while it has no address of its own. */
   | { state: "running"; host: string | null; port?: number | undefined }
   | { state: "starting" }
-  /** It exists but will not serve, such as a process that exited. `reason` is a phrase: "exited with code 1". */
+  /**
+   * The machine exists but will not serve, like a process that has exited. `reason` is a phrase: "exited with code 1".
+   */
   | { state: "stopped"; reason: string }
   | { state: "gone" };
 
@@ -41,11 +43,11 @@ export interface TaggedMachine {
 }
 
 export type MoveAnswer =
-  /** Carried out, although a read of the holder may still lag. */
+  /** The move was carried out, although `read` may still show the old holder for a while. */
   | { outcome: "done" }
-  /** This call is over and will have no later effect. `retryAfterMs` is null where trying again is useless. */
+  /** The move was refused, and will have no later effect. `retryAfterMs` is null if trying again is useless. */
   | { outcome: "refused"; reason: string; retryAfterMs: number | null }
-  /** The reply was lost, or the cloud is still at it: it may land later. */
+  /** The reply was lost, or the cloud is still working on the move. It may land later. */
   | { outcome: "unknown"; reason: string };
 
 export interface AddressRequest {
@@ -59,9 +61,9 @@ export interface AddressRequest {
 export interface ReleaseRequest {
   environmentId: string;
   context: MachineContext;
-  /** From `machineInputs`. */
+  /** The inputs that `machineInputs` returned. */
   inputs: JsonObject;
-  /** The doors that the release has closed, of those that `doors` gave. */
+  /** Which of the doors from `doors` this release has closed. */
   closed?: Door[] | undefined;
   /** Whether the release has SSH. A rebuilt one may differ from today's config, which is the default. */
   hasSsh?: boolean | undefined;
@@ -70,66 +72,91 @@ export interface ReleaseRequest {
 }
 
 export interface Compute {
-  /** Whether `machineInputs` tells all about a release. If not, a preview decides whether one is unchanged. */
+  /**
+   * Whether `machineInputs` describes a release completely. If not, a Pulumi preview decides whether one is unchanged.
+   */
   readonly inputsAreComplete: boolean;
-  /** A machine keeps the address that it was created with, so it can be checked there while `locate` fails. */
+  /**
+   * True if a machine keeps the address that it was created with, so that it can be checked there while `locate` fails.
+   */
   readonly keepsOwnAddress?: boolean | undefined;
   /** How many machines today's config gives a release, for a plan. Default: 1. */
   readonly count?: number | undefined;
 
-  /** Credentials and names. Creates nothing. */
+  /** Checks the credentials and the names in the config. It creates nothing. */
   preflight?: (signal: AbortSignal) => Promise<void>;
-  /** Calls the user's input functions and checks their results, without any network. Throws "invalid". */
+  /**
+   * Calls the user's input functions and checks their results, without using the network. Throws an "invalid" error for
+   * a bad one.
+   */
   machineInputs: (context: MachineContext) => Promise<JsonObject>;
-  /** An earlier release's inputs, with SSH open to where today's config has it open. */
+  /** Returns an earlier release's inputs, changed so that SSH is open to the networks that today's config allows. */
   withTodaysSsh?: (inputs: JsonObject) => JsonObject;
   /** Whether cutover's keys can be added to inputs that were made without them. */
   hasRoomForSsh?: (inputs: JsonObject) => boolean;
-  /** The doors that can be closed on machines with these inputs. Without a release, it answers for today's config. */
+  /**
+   * The doors that can be closed on machines with these inputs. Without an argument, the doors that today's config
+   * should have closed.
+   */
   doors?: (release?: { inputs: JsonObject; hasSsh: boolean; addsNoFirewall?: boolean }) => Door[];
-  /** For the door "groups": the inputs, less the open ports for which the user's own groups have a rule. */
+  /**
+   * Closes the door "groups": removes from the inputs each open port for which the user's own security groups have a
+   * rule. `left` lists those ports.
+   */
   deferToOwnGroups?: (inputs: JsonObject, signal: AbortSignal) => Promise<{ inputs: JsonObject; left: number[] }>;
   /** Throws "invalid" if the checks could not reach a machine whose port is closed. Going back never calls this. */
   assertCheckable?: () => void;
-  /** Today's config lets runners reach a machine's own port behind the balancer. */
+  /** True if today's config lets runners reach a machine's own port behind the balancer. */
   readonly admitsRunners?: boolean | undefined;
   /** The config's `env`, including the variables that have no value. Only for platforms whose inputs have an `env`. */
   variables?: (context: MachineContext) => Promise<Record<string, string | undefined>>;
   /** Warnings about inputs that are allowed, and are likely to be a mistake. */
   doubts?: (inputs: JsonObject) => string[];
-  /** With `ssh`, the input `userData` is what the machine is to boot with, and has what lets cutover in. */
+  /**
+   * The Pulumi program for a release's machines. With `ssh`, the input `userData` already includes what lets cutover
+   * log in.
+   */
   releaseProgram: (request: ReleaseRequest) => ProgramCall;
-  /** Throws unless the machines that a release program gave are fit to be journalled as its release's. */
+  /** Throws unless the machines that a release program returned may be journalled as belonging to that release. */
   verifyMachines?: (call: ProgramCall, machines: Machine[], signal: AbortSignal) => Promise<void>;
 
   /**
-   * Asks about all the machines at once, also ones that are not ours. Each has an answer of its own, so that a lookup which
-   * fails or hangs for one hides nothing about the others. Never gives the floating IP as a machine's own address.
+   * Looks up all the machines at once, even ones that are not ours. Each gets its own promise, so that a lookup which
+   * fails or hangs for one hides nothing about the others. It never gives the floating IP as a machine's own address.
    */
   locate?: (machineIds: string[], address: Address | null, signal: AbortSignal) => Promise<MachineStatus>[];
   /** The machine's last lines of output. */
   logs?: (machineId: string) => Promise<string>;
   /** Every machine, not yet gone, that is tagged with this app and environment, under any environment id. */
   findMachines?: (signal: AbortSignal) => Promise<TaggedMachine[]>;
-  /** Reads the machine's tags again, refuses unless they match, deletes it and sees it go. Succeeds if it is gone. */
+  /**
+   * Deletes the machine and waits until it is gone. It first reads the tags again, and refuses unless they match. It
+   * succeeds if the machine is already gone.
+   */
   removeMachine?: (machine: TaggedMachine, signal: AbortSignal) => Promise<void>;
   /** Call once a release's stack and machines are gone. Deletes what they held on to, such as a security group. */
   removeRemains?: (release: Omit<TaggedMachine, "id">, signal: AbortSignal) => Promise<void>;
 }
 
 export interface RouterAbilities {
-  /** "none": one machine has all the traffic. "machines": each attached one has an equal share. "percent": any shares. */
+  /**
+   * How the router can split the traffic. With "none", one machine has all of it. With "machines", each attached
+   * machine has an equal share. With "percent", any shares are possible.
+   */
   weights: "none" | "machines" | "percent";
-  /** It can say when a machine that has lost its share has no request left. */
+  /** True if the router can tell when a machine that has lost its share has no request left. */
   drain: boolean;
-  /** It counts each release's requests and failures. */
+  /** True if the router counts each release's requests and failures. */
   counters: boolean;
 }
 
 /** A release's machines, as a router groups them. */
 export interface Pool {
   release: string;
-  /** At most 32 letters, digits and dashes, and no other environment's. For an adopted pool, what `read` called it. */
+  /**
+   * At most 32 letters, digits and dashes, and unique across environments. An adopted pool has the name that `read`
+   * gave.
+   */
   name: string;
   machines: Machine[];
 }
@@ -137,7 +164,10 @@ export interface Pool {
 /** A release, and the share of the traffic that it is to have. */
 export interface RouteTarget extends Pool {
   percent: number;
-  /** A router without weights gives everything to the first. One that weighs by machine gets only those that are to serve. */
+  /**
+   * A router without weights gives everything to the first machine. A router that weighs by machine is given only the
+   * machines that are to serve.
+   */
   machines: [Machine, ...Machine[]];
 }
 
@@ -145,12 +175,17 @@ export interface RouteRequest {
   environmentId: string;
   address: Address;
   addressStack: string;
-  /** The largest share first. A router without weights gets exactly one. */
+  /** The target with the largest share comes first. A router without weights gets exactly one. */
   targets: [RouteTarget, ...RouteTarget[]];
-  /** For a router that weighs by machine, and must not take one out before those that replace it serve. */
+  /**
+   * For a router that weighs by machine, which must not remove a machine until the ones that replace it are serving.
+   */
   handover?: {
     isWayBack: boolean;
-    /** One round through the address: whether the release that gains has answered, as far as the checks can tell. */
+    /**
+     * Runs one round through the address. Returns whether the release that is gaining traffic answered, as far as the
+     * checks can tell.
+     */
     isAnswering: (signal: AbortSignal) => Promise<boolean>;
   };
 }
@@ -166,7 +201,7 @@ export interface PoolRequest {
 
 export interface AttachRequest extends PoolRequest {
   direct: Connection;
-  /** A path that the release answers below 500 while it is well. */
+  /** A path for which a healthy release answers with a status below 500. */
   healthPath: string | null;
 }
 
@@ -177,16 +212,25 @@ export interface CountRequest extends RequestQuery {
 
 export interface Router {
   readonly can: RouterAbilities;
-  /** `route` is an `up`, which can fail half-way. So going back sends one even if the traffic seems unchanged. */
+  /**
+   * True if `route` runs a Pulumi `up`, which can fail half-way. Going back then sends a move even if the traffic seems
+   * unchanged.
+   */
   readonly routesByUp?: boolean | undefined;
   /** How long `read` may lag behind a move. */
   readonly readLagMs: number;
   /** How long after its sender died a move may still land. `switchDeadline` caps it. */
   readonly lateMoveMs: number;
 
-  /** Credentials, region, names. Creates nothing, and returns warnings. `address` is null until there is one. */
+  /**
+   * Checks the credentials, the region and the names, and returns warnings. It creates nothing. `address` is null until
+   * there is one.
+   */
   preflight: (address: Address | null, signal: AbortSignal) => Promise<string[]>;
-  /** The address stack is updated only when the call for a null target differs from the one that made the stack. */
+  /**
+   * The Pulumi program for the address. Its stack is updated only if the result for a null target differs from the call
+   * that made the stack.
+   */
   addressProgram: (request: AddressRequest) => ProgramCall;
 
   /** Sends one move and never repeats it: the caller reads the traffic back, and decides. It throws only when aborted. */
@@ -194,11 +238,14 @@ export interface Router {
   read?: (address: Address, signal: AbortSignal) => Promise<MachineShares>;
 
   /**
-   * Makes the pool known, with no share, and sees the balancer find each of its machines healthy. Like `detach`, it does what
-   * can be done now and says what it is waiting for, and the caller repeats it until that is null.
+   * Adds the pool to the balancer with no share, until the balancer finds each of its machines healthy. Like `detach`,
+   * it does what can be done now and returns what it is waiting for. The caller repeats it until it returns null.
    */
   attach?: (request: AttachRequest, signal: AbortSignal) => Promise<string | null>;
-  /** Removes a pool that has no share, once it has no request left. With `isFinal`, at once and whatever it has. */
+  /**
+   * Removes a pool that has no share, once it has no request left. With `isFinal`, it removes the pool at once
+   * regardless.
+   */
   detach?: (request: PoolRequest & { isFinal: boolean }, signal: AbortSignal) => Promise<string | null>;
   /** `attach` and `detach` write all the weights again, so one of them that lands late can undo a move. */
   readonly rewritesWeights?: boolean | undefined;
@@ -213,9 +260,15 @@ export interface Router {
    * text, because Pulumi passes on a provider's error in no other form.
    */
   wasBusy?: (failure: string) => boolean;
-  /** An address that exists without our stack: the configured one, else the one that a machine from `findMachines` has. */
+  /**
+   * Finds an address without using our stack: the configured one, or else the one that a machine from `findMachines`
+   * has.
+   */
   findAddress?: (signal: AbortSignal) => Promise<Address | null>;
-  /** Unassigned addresses that a cut-off address program could have made. `ours` only where tags prove it. */
+  /**
+   * Finds unassigned addresses that an interrupted address program could have made. `ours` is true only if tags prove
+   * it.
+   */
   idleAddresses?: (environmentId: string, signal: AbortSignal) => Promise<(Address & { ours: boolean })[]>;
   /** Releases an address that `idleAddresses` called ours. */
   removeAddress?: (address: Address, environmentId: string, signal: AbortSignal) => Promise<void>;

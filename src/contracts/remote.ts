@@ -87,7 +87,7 @@ export interface Condition {
   ailment: { message: string; lastLines: string } | null;
 }
 
-/** What would be lost with a machine. Paths are as the containers see them. */
+/** What would be lost if a machine were destroyed. Paths are as the containers see them. */
 export interface Holdings {
   /** The volumes that the app's image declares. */
   volumes: string[];
@@ -102,7 +102,7 @@ export interface CutShort {
   role: "app" | "worker" | "migration";
   /** A worker's name in the config, or the role. */
   name: string;
-  /** It outlasted `stopTimeout`. False only for a migration, which SIGTERM ended. */
+  /** True if the container outlasted `stopTimeout`. It is false only for a migration that SIGTERM ended. */
   wasKilled: boolean;
 }
 
@@ -110,7 +110,7 @@ export interface Migration {
   /** Null while the migration runs, and if none has begun. */
   exitCode: number | null;
   isRunning: boolean;
-  /** The machine or Docker went down while it ran, so its exit code says nothing. */
+  /** True if the machine or Docker went down while the migration ran, so that its exit code means nothing. */
   wasCutShort: boolean;
   lastLines: string;
 }
@@ -137,7 +137,7 @@ export interface WindDownOrder {
 }
 
 export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
-  /** It must be higher than the id of any earlier hold. */
+  /** The hold's id, which must be higher than that of any earlier hold. */
   id: number;
   /** The hold ends this long after the call began, however late the call reaches the machine. */
   ms: number;
@@ -197,7 +197,10 @@ export interface Remote extends Changes {
   holdings(host: Host, signal: AbortSignal): Promise<Holdings>;
   /** The volumes that the pulled image declares, as absolute paths with no slash at the end. */
   volumesOf(host: Host, launch: Launch, signal: AbortSignal): Promise<string[]>;
-  /** What the image's name stands for in its registry now. Null where the registry does not say within a few seconds. */
+  /**
+   * The digest that the image's name has in its registry now. Null if the registry does not answer within a few
+   * seconds.
+   */
   digestOf(
     host: Host,
     wanted: { image: string; login: RegistryLogin | null },
@@ -205,7 +208,7 @@ export interface Remote extends Changes {
   ): Promise<string | null>;
   /** The real requests that the proxy has seen. */
   count(host: Host, query: RequestQuery, signal: AbortSignal): Promise<Requests>;
-  /** How the migration stands. If it is running, this first waits a few seconds for it to end. */
+  /** Returns the migration's status. If it is running, this first waits a few seconds for it to end. */
   migration(host: Host, signal: AbortSignal): Promise<Migration>;
   /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */
   saveCertificates(host: Host, issuer: string, signal: AbortSignal): Promise<string[]>;
