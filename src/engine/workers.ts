@@ -1,9 +1,10 @@
 // The worker as its parent sees it: started, asked, ended and replaced.
 import type { Socket } from "node:net";
-import { execa, type Result, type ResultPromise } from "execa";
+import type { Result, ResultPromise } from "execa";
 import { CutoverError } from "../contracts/errors.js";
 import { systemClock } from "../system/clock.js";
 import { waitAtMost } from "../system/deadline.js";
+import { execa } from "../system/execa.js";
 import { maskedLines, MaskedStream } from "../system/masked-stream.js";
 import { executablePath } from "../system/paths.js";
 import { sendSignal } from "../system/processes.js";
@@ -70,7 +71,6 @@ class WorkerProcess {
       ipc: true,
       serialization: "json",
       buffer: false,
-      reject: false,
     });
     this.child.on("message", (envelope: Envelope<WorkerMessage>) => this.receive(envelope));
     for (const pipe of [this.child.stdout, this.child.stderr] as Socket[]) {

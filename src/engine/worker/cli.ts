@@ -1,7 +1,7 @@
 // Runs the Pulumi CLI directly. The Automation API would put config values on the command line, and decrypt each export.
 import type { ChildProcess } from "node:child_process";
 import { resolve } from "node:path";
-import { execa } from "execa";
+import { execa } from "../../system/execa.js";
 import { noteCall, removeClearLogs } from "../../system/pulumi-logs.js";
 import { pulumiHome } from "../cli-versions.js";
 import { closePipesAfterExit } from "../pipes.js";
@@ -30,12 +30,10 @@ export async function runCli({ launch, args, echo, input = "" }: CliCall, contex
     extendEnv: false,
     input,
     buffer: false,
-    reject: false,
     cancelSignal: context.interrupt,
     killSignal: "SIGINT",
     // The parent decides how long Pulumi may take to stop, and then kills the worker with all that it started.
     forceKillAfterDelay: false,
-    cleanup: false,
   });
   removeLogsOnExit(cli, launch, context);
   closePipesAfterExit(cli);
