@@ -23,8 +23,9 @@ export function writeOnce(store: Store, { key, replacing, body, ...options }: Wr
 }
 
 /**
- * A conditional write whose outcome is known: the new version, or null if another writer won. A lost reply looks like an
- * error, or like a conflict with the client's own retry, so both are settled by reading back.
+ * Makes a conditional write, and finds out for certain how it ended. Returns the new version, or null if another writer
+ * won. A lost reply looks like an error, or like a conflict with the client's own retry, so both are settled by reading
+ * the key back.
  */
 export async function writeSurely(store: Store, clock: Clock, write: Write): Promise<string | null> {
   const { key, body, isOptional } = write;

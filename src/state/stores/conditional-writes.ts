@@ -1,5 +1,5 @@
-// Testing a bucket's conditional writes, on which the lease and the journal rest. Some S3 services accept a condition and
-// ignore it, and DigitalOcean Spaces is reported to understand If-Match only without an ETag's quotes.
+// Tests a bucket's conditional writes, on which the lease and the journal depend. Some S3 services accept a condition
+// and ignore it, and DigitalOcean Spaces is reported to understand If-Match only without an ETag's quotes.
 import { randomUUID } from "node:crypto";
 import { hasCode } from "../../contracts/errors.js";
 import type { Store } from "../../contracts/store.js";
@@ -9,13 +9,16 @@ const FORMS = ["quoted", "unquoted"] as const;
 
 export type EtagForm = (typeof FORMS)[number];
 
-/** Each exists once the bucket has passed the whole test in that form. The first release knows only the quoted one. */
+/**
+ * The key for a form of ETag is written once the bucket has passed the whole test in that form. The first release of
+ * cutover knows only the quoted one.
+ */
 const PASSED_KEYS = { quoted: "conditional-writes", unquoted: "conditional-writes.unquoted" };
 const STALE_VERSION = `"${"0".repeat(32)}"`;
 
 export interface Bucket {
   store: Store;
-  /** A swap that leaves the whole comparison to the bucket. */
+  /** Like `store.swap`, but it does not read the key first, so only the bucket compares the versions. */
   replace: (form: EtagForm, key: string, version: string, body: string) => Promise<string | null>;
 }
 
@@ -53,7 +56,7 @@ async function testForm(bucket: Bucket, form: EtagForm): Promise<EtagForm> {
   return form;
 }
 
-/** The whole test, whatever the bucket has passed before. Returns the first form that passes. */
+/** Runs the whole test, even if the bucket has passed it before. Returns the first form of ETag that passes. */
 export async function testBucketAnew(bucket: Bucket): Promise<EtagForm> {
   try {
     return await testForm(bucket, "quoted");

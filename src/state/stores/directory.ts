@@ -66,7 +66,7 @@ async function removeAbandonedDrafts(folder: string): Promise<void> {
   }
 }
 
-/** How a network disk fails while its server is away. */
+/** The errors that a network disk gives while its server is unreachable. */
 const PASSING = ["ESTALE", "ETIMEDOUT", "EIO"];
 
 type Explanation = [code: ErrorCode, what: string, hint: string];
@@ -173,7 +173,8 @@ async function prepare(state: string, root: string): Promise<void> {
   await makeFolder(join(root, PULUMI_PREFIX));
   await makeFolder(join(root, DRAFTS_FOLDER));
   await removeAbandonedDrafts(join(root, DRAFTS_FOLDER));
-  // The folder may sit in the user's repository. One of another name may hold their own files, so only the key file is hidden.
+  // The folder may be inside the user's repository. If it does not have the default name, it may also hold their own
+  // files, so Git is told to ignore only the key file.
   const [folder, hidden] = basename(state) === DEFAULT_FOLDER ? [state, "*"] : [root, `/${KEY_FILE}`];
   const file = join(folder, GIT_IGNORE);
   if (!(await read(file))?.body) await writeFile(file, `${hidden}\n`, { mode: 0o600 });

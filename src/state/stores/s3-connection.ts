@@ -27,7 +27,7 @@ interface SdkError {
   name?: string;
   $metadata?: { httpStatusCode?: number; clockSkewCorrected?: boolean };
   $response?: { statusCode?: number; headers?: Record<string, string | undefined> };
-  /** In the reply to a request that was signed for the wrong region. */
+  /** Set in the reply to a request that was signed for the wrong region. */
   Region?: string;
   /** Set on the bucket's own errors. */
   Code?: string;
@@ -92,7 +92,7 @@ export function s3Error(location: string, error: unknown): CutoverError {
     const hint = "Correct the bucket's name. For a new store, create the bucket first.";
     return failure("store-missing", "is in a bucket that does not exist", hint);
   }
-  // Only a listing gets here with that, when the service has taken the bucket's name for a key.
+  // Only a listing fails with NoSuchKey here. It means that the service took the bucket's name for a key.
   if (kind === "NoSuchKey") {
     const hint = "Take the bucket's name out of the endpoint, which names only the service.";
     return failure("store-failed", "cannot be listed", hint);
@@ -116,7 +116,10 @@ export function s3Error(location: string, error: unknown): CutoverError {
 const REQUEST_LIMIT_MS = 10_000;
 /** The first retry comes quickly: MinIO hangs up after refusing a write, which fails the next request on that connection. */
 const RETRIES = { retries: 5, minTimeout: 10, factor: 3, randomize: true, maxRetryTime: 15_000 };
-/** The key is free again within a second, unless a rival gets it first. So these tries stay close together. */
+/**
+ * The key can be written again within a second, unless another writer gets there first. So these tries stay close
+ * together.
+ */
 const TOO_SOON_RETRIES = { retries: 12, minTimeout: 150, factor: 1.15, randomize: true, maxRetryTime: 8000 };
 
 const isTooSoon = (error: unknown): boolean => failureOf(error).status === TOO_SOON;
@@ -148,7 +151,8 @@ function keysFromEnvironment(): S3ClientConfig["credentials"] {
 export async function connect(state: S3State): Promise<S3Connection> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
   const { profile } = state;
-  // Settled here and then given to Pulumi too, because its SDK does not read all of the same variables and files.
+  // The settings are resolved here and then given to Pulumi, because its SDK does not read all the same variables and
+  // files.
   const defaults = new S3Client({ profile }).config;
   const endpoint = state.endpoint ?? (await defaults.serviceConfiguredEndpoint?.());
   let region = state.region ?? (await defaults.region().catch(() => process.env.AWS_DEFAULT_REGION || "us-east-1"));
