@@ -1,4 +1,4 @@
-// Telling AWS's own word from what the network, or something on it, did to a call.
+// Tells AWS's own replies from faults of the network, and from replies that a proxy gave in its place.
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import * as z from "zod";
@@ -6,7 +6,7 @@ import { codeOf, messageOf } from "../contracts/errors.js";
 
 const NETWORK_FAILURE =
   /\b(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|EPIPE|TimeoutError)\b|socket hang up|other side closed|HTTP Tunneling/;
-/** What the SDK makes of a reply that is not a credential service's. */
+/** The errors that the SDK gives for a reply that does not come from a credential service. */
 const UNREADABLE_REPLY = /^(Unknown|NotFound): Unknown|Deserialization error|Invalid response from STS/;
 const BUSY = /^(Throttling|TooManyRequests|IDPCommunicationError)/;
 const XML_ROOT = /^\s*(?:<\?xml[^>]*>\s*)?<(\w+)/;

@@ -1,4 +1,4 @@
-// Lines that were cut before they could be masked.
+// Deals with lines that were cut before they could be masked, so that a secret may be split in two.
 
 /** journald breaks a longer line into lines of this length. */
 const JOURNALD_LINE_BYTES = 48 * 1024;
@@ -8,7 +8,9 @@ export function withoutCutLine(text: string): string {
   return text.replace(/^[^\n]*\n?/, "");
 }
 
-/** A line of journald's longest has at least this many characters, since one takes three bytes at most. */
+/**
+ * A line that journald has broken off has at least this many characters, since a character takes at most three bytes.
+ */
 export const LONG_LINE = 16_000;
 
 /** A line break that the program may not have written. */

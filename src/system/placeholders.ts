@@ -11,18 +11,21 @@ export interface Unset {
 
 export interface Evaluation {
   file: string;
-  /** Gets a sentence for each bad line of a .env file. Without this list, such a line stops the config. */
+  /**
+   * Collects a sentence for each bad line of a .env file. If this list is missing, such a line stops the config from
+   * loading.
+   */
   skippedLines?: string[] | undefined;
-  /** Gets the variables that those lines would have set. */
+  /** Collects the variables that the skipped lines would have set. */
   skippedVariables: Set<Unset>;
-  /** Gets the calls of `secret()` that had no value. */
+  /** Collects the calls of `secret()` that had no value. */
   calls: Set<Unset>;
-  /** Such a call returns the placeholder itself, and not the object of unset-value.ts. */
+  /** If true, such a call returns the placeholder itself, and not the object from unset-value.ts. */
   needsText: boolean;
 }
 
 interface Registry {
-  /** A placeholder has the index of its secret in this list. */
+  /** All unset secrets. The number in a placeholder is its secret's index in this list. */
   all: Unset[];
   values: WeakMap<object, Unset>;
   running: Set<Evaluation>;

@@ -44,7 +44,7 @@ export function knownSecrets(): string[] {
   return [...registry.values];
 }
 
-/** Each call of the result gives the secrets that have become known since the last. */
+/** Returns a function that gives the secrets which have become known since it was last called. */
 export function followSecrets(): () => string[] {
   let count = 0;
   return () => {
@@ -54,7 +54,10 @@ export function followSecrets(): () => string[] {
   };
 }
 
-/** Gives `index` with all the secrets that are known by then. Each is added once, and only when the index is needed. */
+/**
+ * Returns a function that gives `index`, after adding the secrets that have become known. So each secret is added once,
+ * and only when the index is needed.
+ */
 function upToDate<Index>(index: Index, add: (index: Index, value: string) => void): () => Index {
   const news = followSecrets();
   return () => {
@@ -65,7 +68,7 @@ function upToDate<Index>(index: Index, add: (index: Index, value: string) => voi
 
 const declaredFinder = upToDate(new SecretFinder(), (finder, value) => finder.add(value));
 
-/** For output. */
+/** The finder that is used to mask output. */
 export const secretFinder = upToDate(new OutputFinder(), (finder, value) => finder.addSecret(value));
 
 /** A secret such as "cret" is also found in the mask itself. */
@@ -85,14 +88,20 @@ export function hide(text: string, spans: Span[], [from, to]: Span = [0, text.le
   return shown + text.slice(done, Math.max(done, to));
 }
 
-/** Whether it holds a whole secret. A config may be refused for that, which it must not be for a chance likeness. */
+/**
+ * Whether the text contains a whole secret. Parts do not count, because a config may be refused for this, and a chance
+ * likeness must not cause that.
+ */
 export function containsSecret(text: string): boolean {
   return declaredFinder()
     .matches(text)
     .some(({ span }) => !cutsIntoMask(text, span));
 }
 
-/** Whether it must not be stored in clear: it holds a secret, or a secret part of one that is more than a word. */
+/**
+ * Whether the text must not be stored unencrypted: it contains a secret, or a secret part of one that is more than an
+ * ordinary word.
+ */
 export function revealsSecret(text: string): boolean {
   const isTelling = ({ span, owners }: Match): boolean =>
     owners.some((owner) => registry.values.has(owner)) &&
@@ -101,7 +110,7 @@ export function revealsSecret(text: string): boolean {
   return containsSecret(text) || secretFinder().matches(text).some(isTelling);
 }
 
-/** The secrets that the text holds whole, and those others of which it holds a part. */
+/** The secrets that the text contains whole, and the other secrets of which it contains a part. */
 export function secretsIn(text: string): { whole: string[]; inPart: string[] } {
   const ownersOf = (matches: Match[]): Set<string> => new Set([...new Set(matches.map(({ owners }) => owners))].flat());
   const [whole, all] = [ownersOf(declaredFinder().matches(text)), ownersOf(secretFinder().matches(text))];
@@ -128,7 +137,10 @@ export function maskCutShort(text: string): string {
 /** A shorter secret, such as "false" or "5432", is a setting, and plain values equal it by chance. */
 const SHORTEST_CREDENTIAL = 6;
 
-/** Not for output: two texts that give the same differ only in credentials, as after a rotation. */
+/**
+ * For comparing texts, and not for output. Two texts with the same result differ only in credentials, as after a
+ * rotation.
+ */
 export function withoutCredentials(text: string): string {
   const spans = declaredFinder()
     .matches(text)
@@ -143,8 +155,8 @@ const spellingIndex = upToDate(new StringIndex<{ text: string; rank: number }>()
 });
 
 /**
- * Hides literal spellings only: the longest first, and of two as long the one that was known first. For hashes that are
- * stored, which must not change when `mask` learns a spelling.
+ * Masks text for a stored hash, which must not change when `mask` learns a new spelling. It hides only literal
+ * spellings, the longest first. Of two that are equally long, the one that was known first wins.
  */
 export function maskForHash(text: string): string {
   const found: { spelling: string; rank: number; at: number }[] = [];
