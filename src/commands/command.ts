@@ -107,9 +107,9 @@ export class CommandContext {
     const options: AcquireOptions = {
       ...{ command, signal, urgent, waitMs: lockWaitMs(this.options) },
       whileQueued: (first) => sayOnce("promised to", first),
-      async whileHeld(holder) {
-        sayOnce("held by", holder);
-        return (await whileHeld?.(holder)) ?? false;
+      async whileHeld(other) {
+        sayOnce("held by", other);
+        return (await whileHeld?.(other)) ?? false;
       },
     };
     return withLease(world, this.holds, options, (owner) => {

@@ -20,8 +20,8 @@ export interface Ledger<Entry, State> {
   departureOf?(entry: Entry): { id: string; to: StateConfig } | null;
   /** Converts a state to the current format. It was stored in `format`, in the same record as `entry`. */
   upgradeState(stored: unknown, entry: Entry, format: number): State;
-  /** Converts an entry from format 1 to the current format. `state` is the state just before that entry. */
-  upgradeEntry(stored: unknown, state: State): Entry;
+  /** Converts an entry from `format` to the current format. `state` is the state just before that entry. */
+  upgradeEntry(stored: unknown, state: State, format: number): Entry;
 }
 
 /** The end of the journal, as one process last saw it. */

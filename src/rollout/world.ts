@@ -60,13 +60,20 @@ export function newReader(known: Pick<Reader, "world" | "state" | "signal" | "li
   return { ...known, unanswered: new Set(), outputs: new Map(), unsealed: new Map() };
 }
 
-/** A copy of the reader with these changes. Its `state` still follows the original's as records are added. */
-function changed<R extends Reader>(reader: R, changes: Partial<Omit<Reader, "state">>): R {
+/** A copy of the reader. Its `state` and its `limits` still follow the original's, since a record can change both. */
+function changed<R extends Reader>(
+  reader: R,
+  changes: Partial<Pick<Reader, "signal" | "unanswered">>,
+  adjust = (limits: Limits): Limits => limits,
+): R {
   return {
     ...reader,
     ...changes,
     get state() {
       return reader.state;
+    },
+    get limits() {
+      return adjust(reader.limits);
     },
   };
 }
@@ -75,21 +82,21 @@ export function withSignal<R extends Reader>(reader: R, signal: AbortSignal): R 
   return changed(reader, { signal });
 }
 
-export function withLimits<R extends Reader>(reader: R, limits: Partial<Limits>): R {
-  return changed(reader, { limits: { ...reader.limits, ...limits } });
+export function withLimits<R extends Reader>(reader: R, changes: Partial<Limits>): R {
+  return changed(reader, {}, (limits) => ({ ...limits, ...changes }));
 }
 
 /** For a question that has to be asked even if the way back has used up its time, such as whether a move has landed. */
 export function withGrace<R extends Reader>(reader: R): R {
-  const { world, limits } = reader;
-  return withLimits(reader, { hurry: limits.hurry && graceFrom(limits.hurry, world.clock.now()) });
+  const now = reader.world.clock.now();
+  return changed(reader, {}, (limits) => ({ ...limits, hurry: limits.hurry && graceFrom(limits.hurry, now) }));
 }
 
 /**
  * A reader for work in the background. Such work delays no step, so the deadline of the way back does not apply to it.
  */
 export function aside(reader: Reader, signal = reader.signal): Reader {
-  return changed(reader, { signal, limits: BRIEF_LIMITS, unanswered: new Set() });
+  return changed(reader, { signal, unanswered: new Set() }, () => BRIEF_LIMITS);
 }
 
 /** Tells the user what a step is waiting for. */

@@ -6,7 +6,7 @@ import type { Draft, Journal, Ledger, Position } from "../contracts/journal.js";
 import type { Store, WriteOptions } from "../contracts/store.js";
 import { StoreIncomplete, StoreMoved } from "./elsewhere.js";
 import { encodeHead, HEAD_KEY, readHead, type Arrival, type Head } from "./head.js";
-import { damaged, decodeRecord, encodeRecord, FIRST_FORMAT, recordKey, RECORDS_PREFIX, seqOfKey } from "./record.js";
+import { damaged, decodeRecord, encodeRecord, recordKey, RECORDS_PREFIX, seqOfKey } from "./record.js";
 import type { ReadRecord } from "./record.js";
 import { PULUMI_PREFIX } from "./stores/storage.js";
 import { writeOnce, writeSurely } from "./write.js";
@@ -46,7 +46,7 @@ export class StoredJournal<Entry, State> implements Journal<Entry, State> {
     const { ledger } = this;
     let state = ledger.upgradeState(first.state, first.entry, first.format);
     for (const { format, entry, seq, at } of rest)
-      state = ledger.fold(state, format === FIRST_FORMAT ? ledger.upgradeEntry(entry, state) : entry, { seq, at });
+      state = ledger.fold(state, ledger.upgradeEntry(entry, state, format), { seq, at });
     return { seq: last.seq, base: last.base, state };
   }
 

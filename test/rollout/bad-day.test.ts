@@ -424,3 +424,27 @@ test("a signal on the way back says that the failed green still has the address"
 
   expect(error.message).toContain("Going back is unfinished");
 });
+
+// Blue has two machines. The first fails once it has the address back, so the address must go on to the second.
+// The cloud refuses that move once (422, retry in 300 ms), and from then on does not say who has the address.
+test("a refused move to blue's second machine is tried again without waiting for a lookup that hangs", async () => {
+  const sim = new Simulation();
+  sim.count = 2;
+  await sim.deployed("v1");
+  const [first, second] = [...sim.cloud.machines.values()];
+  const deploy = sim.start("deploy", "fragile-2");
+  await sim.until(() => sim.log.includes("move fragile-2"));
+  first.ailment = "shy";
+  await sim.until(() => sim.cloud.holder === first.id);
+  await sim.until(
+    () => deploy.events.filter((e) => e.type === "step-started" && e.step === "switch-back").length === 2,
+  );
+  const startedAt = sim.scheduler.now;
+  sim.beginOutage({ services: ["holder"], manner: "hangs" });
+  sim.noise = { moveRefused: 1 };
+  await sim.until(() => sim.log.filter((line) => line === "move v1").length === 2);
+  sim.noise = {};
+  await sim.until(() => sim.cloud.holder === second.id || deploy.state !== "running");
+  expect(sim.cloud.holder).toBe(second.id);
+  expect(sim.scheduler.now - startedAt).toBeLessThan(5000);
+});

@@ -12,7 +12,7 @@ const sums = {
   fold: (sum, entry) => (sum ?? 0) + entry,
   isCheckpoint: () => false,
   upgradeState: (sum, _, format) => (format === 1 ? sum * 1000 : sum),
-  upgradeEntry: (entry) => entry * 10,
+  upgradeEntry: (entry, _, format) => (format === 1 ? entry * 10 : entry),
 };
 
 let root, store;

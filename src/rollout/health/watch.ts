@@ -28,7 +28,15 @@ export const SHARE_PASSED = fact("traffic-moved", "doubt");
 /** Blue has passed `checkBlueStep`. */
 export const BLUE_SERVES = fact("new-run");
 
-interface WatchArgs {
+/** What a watch puts up with before it fails the release. */
+export interface Tolerance {
+  /** How many rounds may fail. */
+  failureLimit: number;
+  /** For how long a balancer may go on answering as another release. */
+  lagLimitMs: number;
+}
+
+interface WatchArgs extends Tolerance {
   release: Release;
   lengthMs: number;
   /** Whether real requests and the config's queries are judged. */
@@ -62,11 +70,12 @@ export const watchStep = defineStep<WatchArgs, Watched>({
 
 /** Watches green at one share. With a null `share` the run is at a pause, and green is only checked. */
 export const watchShareStep = defineStep<
-  { release: Release; share: RolloutStep | null },
+  { release: Release; share: RolloutStep | null } & Tolerance,
   Watched | { kind: "blue-lost"; reason: string }
 >({
   name: "watch-share",
-  perform(context, { release, share }) {
+  perform(context, args) {
+    const { release, share } = args;
     const lengthMs = share?.forMs ?? 0;
     const what = `${label(release)} at ${context.state.traffic.seen[release.id] ?? 0}%`;
     const title = lengthMs > 0 ? `Watch ${what} for ${formatDuration(lengthMs)}` : `Check ${what}`;
@@ -74,7 +83,7 @@ export const watchShareStep = defineStep<
       const reason = share && (await lossOfBlue(context));
       if (reason) return [{ kind: "blue-lost", reason }];
       const isAnalysed = share !== null && share.forMs !== null;
-      return watchFor(context, { release, lengthMs, isAnalysed, inspects: true }, progress);
+      return watchFor(context, { ...args, lengthMs, isAnalysed, inspects: true }, progress);
     });
   },
   respond(found, { release, share }, known) {
@@ -88,7 +97,7 @@ export const watchShareStep = defineStep<
     const at = `at ${actual}%${weight === actual ? "" : `, the nearest share of machines to ${weight}%`}`;
     return forMs === null ? `Pause ${at}, until \`cutover promote\`` : `Watch it for ${formatDuration(forMs)} ${at}`;
   },
-  // A forecast goes on past a pause, as `promote` would.  The predicted record takes the place of a verdict.
+  // A forecast goes on past a pause, as `promote` would. The predicted record takes the place of a verdict.
   predict: ({ share }) => ({
     found: { kind: "no-verdict" },
     records: [share ? { type: "judged", passed: share.weight } : { type: "promoted", full: false }],
@@ -143,8 +152,8 @@ async function watchFor(context: StepContext, args: WatchArgs, progress: Progres
   const signal = AbortSignal.any([context.signal, ended.signal]);
   const within = withSignal(context, signal);
   const checking = inspects
-    ? whileInspecting(within, green, { inspectsAfter: true }, (inspected) => passRounds(inspected, green, leftMs, show))
-    : passRounds(within, green, leftMs, show);
+    ? whileInspecting(within, green, { inspectsAfter: true }, (inspected) => passRounds(inspected, args, leftMs, show))
+    : passRounds(within, args, leftMs, show);
   const first = await Promise.race([
     checking,
     ...(judge ? [judge.untilFailed(lengthMs, signal)] : []),
@@ -162,8 +171,9 @@ async function watchFor(context: StepContext, args: WatchArgs, progress: Progres
  * Makes rounds until the time is up, and returns the tally. It ends only on a passing round, so that success is the
  * last thing seen.
  */
-function passRounds(context: StepContext, green: Release, leftMs: () => number, progress: Progress): Promise<string> {
-  const { clock, config, router, emit } = context.world;
+function passRounds(context: StepContext, args: WatchArgs, leftMs: () => number, progress: Progress): Promise<string> {
+  const { release: green, failureLimit, lagLimitMs } = args;
+  const { clock, router, emit } = context.world;
   return context.monitor.watch(context, green, async (rounds) => {
     const { outage } = rounds;
     let lastCountedAt = clock.now();
@@ -180,7 +190,7 @@ function passRounds(context: StepContext, green: Release, leftMs: () => number, 
         });
       // These rounds are not counted, for up to `switchDeadline`: a balancer's traffic lags behind its weights, and an
       // outage that blue shares is not green's fault.
-      if (round.isEarlier && isBalancer(router) && clock.now() - lastCountedAt < config.switchDeadlineMs) {
+      if (round.isEarlier && isBalancer(router) && clock.now() - lastCountedAt < lagLimitMs) {
         progress(reason);
         continue;
       }
@@ -190,7 +200,7 @@ function passRounds(context: StepContext, green: Release, leftMs: () => number, 
       const tally = `${count - failures} of ${count} rounds passed`;
       if (kind === "passed" && leftMs() <= 0) return tally;
       progress(kind === "passed" ? tally : reason);
-      if (failures > config.failureLimit || (failuresInARow > 1 && rounds.leftMs() <= 0))
+      if (failures > failureLimit || (failuresInARow > 1 && rounds.leftMs() <= 0))
         throw trafficFailure(
           green,
           `failed ${failures} of ${count} rounds under traffic. Last failure: ${reason}`,

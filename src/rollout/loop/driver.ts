@@ -61,15 +61,18 @@ export class Driver {
     return { isBrief: false, hurry: this.hurry && graceFrom(this.hurry, this.sender.lastMoveEndedAt) };
   }
 
-  /** A reader with the limits that apply now. Its `state` follows the journal as records are added. */
+  /** Its `state` follows the journal, and so do its `limits`: a step's own record can be what begins a hurry. */
   reader(signal: AbortSignal, isBrief = false): Reader {
     const { session } = this;
+    const limitsNow = (): Limits => ({ ...this.limits, isBrief });
     return {
       ...this.base,
       signal,
-      limits: { ...this.limits, isBrief },
       get state() {
         return session.state;
+      },
+      get limits() {
+        return limitsNow();
       },
     };
   }

@@ -23,7 +23,7 @@ function upgradeRun({ handedOver, sent, moved, ...run }: NonNullable<OldState["r
 }
 
 /** `entry` is the one that the state was stored with. */
-export function upgradeState(stored: unknown, entry: Entry): State {
+export function stateFromFormat1(stored: unknown, entry: Entry): State {
   const { holder, isHolderInDoubt, moves, pins, switch: open, run, lastRun, ...rest } = stored as OldState;
   const report = entry.type === "finished" ? entry.report : null;
   const isDeploy = report?.command === "deploy" || report?.command === "promote";
@@ -56,7 +56,7 @@ export function upgradeState(stored: unknown, entry: Entry): State {
 /**
  * `state` is the state before the entry. Outcomes follow format 1's rules, even where today's decision would differ.
  */
-export function upgradeEntry(stored: unknown, state: State): Entry {
+export function entryFromFormat1(stored: unknown, state: State): Entry {
   const entry = stored as Entry | { type: "unpinned"; release: string };
   switch (entry.type) {
     case "switch-begun":

@@ -4,8 +4,8 @@ import type { Ledger, Stamp } from "../../contracts/journal.js";
 import type { Adoptee, Entry, StackEntry } from "./entries.js";
 import { foldRun } from "./fold-run.js";
 import { advanceReach, allowForWayBack, foldTraffic, setSeenSplit } from "./fold-traffic.js";
-import { upgradeEntry, upgradeState } from "./format-1.js";
-import { withPhase } from "./format-2.js";
+import { entryFromFormat1, stateFromFormat1 } from "./format-1.js";
+import { entryFromFormat2, stateFromFormat2 } from "./format-2.js";
 import { beginMigration, finishMigration } from "./migration.js";
 import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
 import { addAdoptee, replaceLive, setNote, setRole } from "./roles.js";
@@ -279,6 +279,8 @@ export const ledger: Ledger<Entry, State> = {
   },
   isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
   departureOf: (entry) => (entry.type === "departed" ? entry : null),
-  upgradeState: (stored, entry, format) => withPhase(format === 1 ? upgradeState(stored, entry) : (stored as State)),
-  upgradeEntry,
+  upgradeState: (stored, entry, format) =>
+    stateFromFormat2(format === 1 ? stateFromFormat1(stored, entry) : (stored as State)),
+  upgradeEntry: (stored, state, format) =>
+    entryFromFormat2(format === 1 ? entryFromFormat1(stored, state) : (stored as Entry)),
 };

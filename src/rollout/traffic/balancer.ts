@@ -45,13 +45,22 @@ export const attachStep = defineStep<{ release: Release; deadlineMs: number }, n
   predict: () => ({ found: null }),
 });
 
-/** `isFinal`: the whole environment is going, so nothing waits for the traffic to leave. */
-export const detachStep = defineStep<{ release: Release; isFinal: boolean; deadlineMs: number }, null>({
+interface DetachArgs {
+  release: Release;
+  /** The whole environment is going, so nothing waits for the traffic to leave. */
+  isFinal: boolean;
+  /** For how long the address may go on answering as the release, although it has no share. */
+  lagLimitMs: number;
+  /** How long its open requests are then waited for. */
+  deadlineMs: number;
+}
+
+export const detachStep = defineStep<DetachArgs, null>({
   name: "detach",
-  perform: (context, { release, isFinal, deadlineMs }) =>
+  perform: (context, { release, isFinal, deadlineMs, lagLimitMs }) =>
     context.show("detach", `Take ${label(release)} out of the balancer`, async (progress) => {
       const { world, state, signal } = context;
-      if (!isFinal && release.lostAddressAt !== null) await outlastTraffic(context, release, progress);
+      if (!isFinal && release.lostAddressAt !== null) await outlastTraffic(context, release, lagLimitMs, progress);
       const request = {
         environmentId: state.environmentId,
         address: addressOf(state),
@@ -143,10 +152,15 @@ async function repeat(
  * Waits until the address no longer answers as this release. A balancer's API reports a change before the traffic
  * follows it, so the `drain` time starts again whenever the release is seen to answer.
  */
-async function outlastTraffic(context: StepContext, release: Release, progress: Progress): Promise<void> {
+async function outlastTraffic(
+  context: StepContext,
+  release: Release,
+  lagLimitMs: number,
+  progress: Progress,
+): Promise<void> {
   const { world, signal } = context;
   const { clock, config } = world;
-  const leftMs = after(clock, config.switchDeadlineMs);
+  const leftMs = after(clock, lagLimitMs);
   for (let quiet = 0, quietAt = 0; quiet < config.passes || clock.now() < quietAt; quiet++) {
     if (await isAnsweredBy(context, release, PROBE_MS)) {
       if (leftMs() <= 0) throw new CutoverError("has-address", "It has no share, but the address still answers as it.");

@@ -1,4 +1,5 @@
 // Decides which check of a release is due next.
+import type { EnvironmentConfig } from "../../../contracts/config.js";
 import type { Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { hasReached, hasTraffic, holderOf, wasAborted, withRole } from "../../model/queries.js";
@@ -8,7 +9,7 @@ import type { Release, Run } from "../../model/state.js";
 import { CHECKED, checkStep, recheckStep, SEALED, sealStep } from "../check.js";
 import { CONFIRMED, confirmStep } from "../confirm.js";
 import { needsSealing, proofFor } from "../proof.js";
-import { WATCHED, watchStep } from "../watch.js";
+import { WATCHED, watchStep, type Tolerance } from "../watch.js";
 import { CAN_RETURN, checkNewStandbyStep, checkStandbyStep, findWayBackStep, STANDBY_CHECKED } from "../way-back.js";
 
 export function sealChecks({ state, seen, config }: View, run: Run, green: Release): Next {
@@ -63,7 +64,17 @@ export function confirm({ seen, config }: View, release: Release): Next {
 export function watch({ seen, config }: View, run: Run, green: Release): Next {
   if (config.watchMs === 0 || seen.has(WATCHED, green.id)) return null;
   const isNew = run.command !== "rollback";
-  return watchStep({ release: green, lengthMs: config.watchMs, isAnalysed: isNew, inspects: isNew });
+  return watchStep({
+    release: green,
+    lengthMs: config.watchMs,
+    isAnalysed: isNew,
+    inspects: isNew,
+    ...tolerance(config),
+  });
+}
+
+export function tolerance({ failureLimit, switchDeadlineMs }: EnvironmentConfig): Tolerance {
+  return { failureLimit, lagLimitMs: switchDeadlineMs };
 }
 
 /**

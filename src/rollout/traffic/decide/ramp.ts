@@ -1,4 +1,5 @@
 // Decides when green goes into a balancer, which shares it gets in turn, and when a release comes out.
+import { tolerance } from "../../health/decide/checks.js";
 import { BLUE_SERVES, checkBlueStep, SHARE_PASSED, watchShareStep } from "../../health/watch.js";
 import type { Conclusion, Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
@@ -34,7 +35,9 @@ export function ramp(view: View, run: Run, green: Release): Next {
   if (pause) {
     return (
       switchTo(view, green, "forward", pause.split) ??
-      (seen.has(SHARE_PASSED, green.id) ? null : watchShareStep({ release: green, share: null })) ?? {
+      (seen.has(SHARE_PASSED, green.id)
+        ? null
+        : watchShareStep({ release: green, share: null, ...tolerance(config) })) ?? {
         kind: "pause",
         conclusion: conclusionAt(state, pause, green),
       }
@@ -48,7 +51,7 @@ export function ramp(view: View, run: Run, green: Release): Next {
   // against green.
   if (!hasTraffic(state, green.id) && !seen.has(BLUE_SERVES)) return checkBlueStep({ release: blue });
   const split = splitAt(router.can, blue, green, share.weight);
-  return switchTo(view, green, "forward", split) ?? watchShareStep({ release: green, share });
+  return switchTo(view, green, "forward", split) ?? watchShareStep({ release: green, share, ...tolerance(config) });
 }
 
 function conclusionAt(state: State, { outcome, split }: Pause, green: Release): Conclusion {
@@ -69,5 +72,5 @@ export function detach({ state, seen, router, config }: View, release: Release):
   // If the clean-up was postponed before, the wait is only `drain`, so that an open WebSocket, say, does not hold up
   // every later command.
   const deadlineMs = Math.min(config.destroyTimeoutMs, release.note === null ? Infinity : config.drainMs);
-  return detachStep({ release, isFinal: isTearingDown(state), deadlineMs });
+  return detachStep({ release, isFinal: isTearingDown(state), lagLimitMs: config.switchDeadlineMs, deadlineMs });
 }
