@@ -1,6 +1,7 @@
 // Follows docs/tutorial.md block by block, outside the checkout, with the stand-ins' names in place of the page's.
+// It installs cutover from a git URL, on Node 24. test/e2e/package.install.ts installs the tarball, on Node 20.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { read, ROOT } from "../docs/pages.js";
@@ -17,11 +18,9 @@ const CONFIG = "orchestrator.config.ts";
 const TARBALL = "./cutover-0.1.0.tgz";
 const TIMEOUT_MS = 15 * 60_000;
 
-type Source = "the tarball" | "a git URL";
-
 /** A repository that has been pushed once, and a `gh` for it. */
-async function repositoryOn(bed: Bed, node: number): Promise<Project> {
-  const nodeFolder = dirname(node === 24 ? toolPath("node24", "node") : process.execPath);
+async function repositoryOn(bed: Bed): Promise<Project> {
+  const nodeFolder = dirname(toolPath("node24", "node"));
   // `npm run` has added the checkout's programs, and its own settings.
   const folders = bed.cloud.env.PATH.split(delimiter).filter((folder) => !folder.includes("node_modules"));
   const PATH = [nodeFolder, ...folders].join(delimiter);
@@ -52,7 +51,7 @@ async function repositoryOn(bed: Bed, node: number): Promise<Project> {
      git remote add origin "$STAND_IN_GITHUB/shop.git" && git push --quiet --set-upstream origin main
      node --version`,
   ]).finished;
-  expect(started).toMatchObject({ code: 0, stdout: expect.stringMatching(`^v${node}\\.`) });
+  expect(started).toMatchObject({ code: 0, stdout: expect.stringMatching(/^v24\./) });
   return project;
 }
 
@@ -89,15 +88,14 @@ function reader(project: Project, names: Record<string, string>) {
   return { follow, unread };
 }
 
-async function followTutorial(bed: Bed, minio, source: Source, node: number): Promise<void> {
+async function followTutorial(bed: Bed, minio): Promise<void> {
   const { cloud, domain, pebble, registry } = bed;
   const site = `https://${domain}`;
   for (const tag of ["1.0.0", "1.1.0"]) await registry.push(`ghcr.io/acme/shop:${tag}`);
-  const project = await repositoryOn(bed, node);
-  if (source === "the tarball") copyFileSync(process.env.TUTORIAL_TARBALL, project.path(TARBALL));
+  const project = await repositoryOn(bed);
   const commit = execFileSync("git", ["rev-parse", "HEAD"], { cwd: ROOT, encoding: "utf8" }).trim();
   const { follow, unread } = reader(project, {
-    [TARBALL]: source === "the tarball" ? TARBALL : `git+${pathToFileURL(ROOT).href}#${commit}`,
+    [TARBALL]: `git+${pathToFileURL(ROOT).href}#${commit}`,
     "shop.example.com": domain,
     "acme-deploys": minio.bucket,
     "https://nyc3.digitaloceanspaces.com": minio.endpoint,
@@ -139,15 +137,13 @@ async function followTutorial(bed: Bed, minio, source: Source, node: number): Pr
   expect(await cloud.inventory()).toEqual([]);
 }
 
-/** `usual` is the Node that is tried with this source without `--all`. */
-export function describeTutorial(source: Source, usual: 20 | 24): void {
-  const bed = useBed("digitalocean");
-  test.each(process.env.TUTORIAL_ALL === "true" ? [20, 24] : [usual])(
-    `the tutorial works from ${source}, on Node %i`,
-    async (node) => {
-      const minio = await startMinio();
-      await followTutorial(bed, minio, source, node).finally(minio.stop);
-    },
-    TIMEOUT_MS,
-  );
-}
+const bed = useBed("digitalocean");
+
+test(
+  "the tutorial works",
+  async () => {
+    const minio = await startMinio();
+    await followTutorial(bed, minio).finally(minio.stop);
+  },
+  TIMEOUT_MS,
+);

@@ -1,3 +1,0 @@
-import { describeTutorial } from "./follow.js";
-
-describeTutorial("a git URL", 20);

@@ -1,3 +1,0 @@
-import { describeTutorial } from "./follow.js";
-
-describeTutorial("the tarball", 24);
