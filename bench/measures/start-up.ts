@@ -1,5 +1,4 @@
 // How long `--help` and `status` take on an idle machine.
-import { mkdtempSync } from "node:fs";
 import { median, type Row } from "../support/report.js";
 import { newBucket, newSite } from "../support/rig.js";
 import { alternate, timeToExit } from "../support/timing.js";
@@ -28,16 +27,9 @@ export async function startUp(rounds: number): Promise<Row[]> {
     ...Object.fromEntries(Object.entries(sites).map(([name, site]) => [name, site.status])),
   };
   const times = await alternate(rounds * RUNS_A_ROUND, sides, { warmUps: 1 });
-  const { cold } = await alternate(rounds, {
-    cold: () => {
-      const empty = { XDG_CACHE_HOME: mkdtempSync(project.path("cache-")) };
-      return timeToExit(() => project.start(["status"], { json: false, env: empty }));
-    },
-  });
   return [
     row("Node with an empty script", times.node),
     row("`--help`", times.help, TARGET_MS),
     ...Object.keys(sites).map((name) => row(`\`status\`, ${name}`, times[name], TARGET_MS)),
-    row("`status`, local, with an empty cache", cold),
   ];
 }
