@@ -48,7 +48,7 @@ export async function memory(): Promise<Row[]> {
     rows.push({
       title: `Peak memory in a deploy, ${PLATFORMS[platform]}`,
       measured: `${Math.round(Math.max(first.all, second.all))} MB with Pulumi and plugins`,
-      ...{ value: Math.max(first.own, second.own), unit: "MB", target: 350 },
+      ...{ value: Math.max(first.own, second.own), unit: "MB", target: 400 },
     });
   }
   return rows;

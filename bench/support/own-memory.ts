@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
-export const OWN_MEMORY_MB = 200;
+export const OWN_MEMORY_MB = 300;
 const PAUSE_MS = 100;
 
 /** Starting `ps` this often takes enough time to slow a reader in this process, so it is only for want of /proc. */

@@ -127,8 +127,8 @@ export async function preflight(turn: Turn): Promise<void> {
   }
   const { secretsProvider } = turn.settings;
   if (secretsProvider?.includes("://")) {
-    const trial = new Stack(throwawayWorkspace(turn), "preflight");
-    const reply = await trial.call(["stack", "init", "--no-select", "--secrets-provider", secretsProvider]);
+    const throwaway = new Stack(throwawayWorkspace(turn), "preflight");
+    const reply = await throwaway.call(["stack", "init", "--no-select", "--secrets-provider", secretsProvider]);
     expectSuccess("use the secrets provider", reply);
   }
 }

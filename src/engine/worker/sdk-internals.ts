@@ -83,8 +83,8 @@ export async function startProgramServer(program: PulumiFn): Promise<ProgramServ
   return { address: `127.0.0.1:${port}`, close: () => server.forceShutdown() };
 }
 
-/** Each trial gives true if the internal of that name works. It may also throw. */
-const TRIALS: Record<string, () => boolean | Promise<boolean>> = {
+/** Each test gives true if the internal of that name works. It may also throw. */
+const TESTS: Record<string, () => boolean | Promise<boolean>> = {
   "runtime.waitForRPCs": () => engineHasAnswered() instanceof Promise,
   "Output.promise": async () => (await valueOf(pulumi.output("known"))) === "known",
   "Output.prototype.apply": () => {
@@ -100,9 +100,9 @@ const TRIALS: Record<string, () => boolean | Promise<boolean>> = {
 /** The names of the internals that do not work in the installed SDK, each with its error if it threw one. */
 export async function missingInternals(): Promise<string[]> {
   const missing: string[] = [];
-  for (const [name, trial] of Object.entries(TRIALS)) {
+  for (const [name, works] of Object.entries(TESTS)) {
     try {
-      if (!(await trial())) missing.push(name);
+      if (!(await works())) missing.push(name);
     } catch (error) {
       missing.push(`${name} (${messageOf(error).split("\n")[0] ?? ""})`);
     }
