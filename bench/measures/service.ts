@@ -39,7 +39,7 @@ await reportFromBed(async (rounds) => {
   const on = (root: "docker" | "bare") => alternate(rounds, { ours: () => ours(root), byHand: () => byHand(root) });
   const [withDocker, stock] = [await on("docker"), await on("bare")];
   return [
-    ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand, 1.3),
-    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand, 1.3),
+    ratio("`service` / a boot script, on a guest without Docker", stock.ours, stock.byHand),
+    ratio("`service` / a boot script, on a guest with Docker", withDocker.ours, withDocker.byHand),
   ];
 });
