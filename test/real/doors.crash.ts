@@ -1,15 +1,12 @@
 // The rarer cases of doors.real.ts: reboots, other images, boot scripts, and machines that an earlier cutover built.
-import { execFileSync } from "node:child_process";
-import { symlinkSync } from "node:fs";
-import { join } from "node:path";
 import { theirAlb } from "../support/clouds/their-balancers.js";
 import { iamClient, valueOf } from "../support/ec2/client.js";
 import type { startEc2 } from "../support/ec2/start.js";
 import { get } from "../support/load.js";
 import { code } from "../support/project.js";
-import { scratchFolder } from "../support/scratch.js";
 import { useBed } from "./bed/use-bed.js";
 import { expectNoPasswords, hidesMetadata, isOpen, LAX_IMAGE, loginsOffered } from "./doors.js";
+import { buildEarlier } from "./earlier.js";
 import { IMAGE, openShop } from "./shop.js";
 
 const ONLY_THE_APP = { migrate: undefined, workers: undefined };
@@ -17,17 +14,6 @@ const BOOT_SCRIPT = code(
   "({ version }) => `#!/bin/sh\\nchfn -f Root root || exit\\nmkdir /srv/www; echo ${version} >/srv/www/healthz; systemd-run python3 -m http.server -d /srv/www 80\\n`",
 );
 const READS_VERSION = [{ path: "/healthz", version: "body" }];
-
-/** The last release that closed no door, built from git. */
-function buildEarlier(): string {
-  const folder = scratchFolder();
-  execFileSync("tar", ["-x", "-C", folder], {
-    input: execFileSync("git", ["archive", "9de910f"], { maxBuffer: Infinity }),
-  });
-  symlinkSync(join(process.cwd(), "node_modules"), join(folder, "node_modules"));
-  execFileSync(process.execPath, ["scripts/bundle.js"], { cwd: folder });
-  return join(folder, "dist/cutover.js");
-}
 
 describe("on digitalocean", () => {
   const bed = useBed("digitalocean");
@@ -61,7 +47,7 @@ describe("on digitalocean", () => {
     expect(await bed.live().exec("getent shadow root")).toMatch(/^root:\$/);
   });
 
-  test("an upgrade leaves an open fleet as it is, says so, and a rollback rebuilds it closed", async () => {
+  test("an upgrade leaves an open fleet as it is, and says so; a rollback closes what it safely can, and a deploy the rest", async () => {
     bed.nextDisk.files = { ...LAX_IMAGE, "/etc/ssh/sshd_config.d/00-image.conf": "PasswordAuthentication yes\n" };
     const userData = code(
       `({ version }) => \`#!/bin/sh\\ndocker run -d -p 80:8080 -e REDIS_URL=${bed.database.url} ${IMAGE}:\${version}\``,
@@ -86,10 +72,18 @@ describe("on digitalocean", () => {
     ]);
     const { url } = await project.expectOutcome("restored", ["rollback", "v1"]);
 
+    // The token has never been seen to allow a firewall, so the rollback has not risked one.
+    const [rebuilt] = bed.guests();
+    await expectNoPasswords(rebuilt);
+    expect([await hidesMetadata(rebuilt), (await get(url)).status]).toEqual([true, 200]);
+    expect((await project.expectOutcome("ok", ["status"])).warnings).toEqual([
+      expect.stringMatching(/a door open: its own port.*`cutover deploy v1 --replace`/),
+    ]);
+
+    await project.expectOutcome("deployed", ["deploy", "v1", "--replace"]);
     const [closed] = bed.guests();
     expect([await isOpen(closed.hosts.public, 80, bed.stranger), (await get(url)).status]).toEqual([false, 200]);
-    await expectNoPasswords(closed);
-    expect([await hidesMetadata(closed), (await project.expectOutcome("ok", ["status"])).warnings]).toEqual([true, []]);
+    expect((await project.expectOutcome("ok", ["status"])).warnings).toEqual([]);
   });
 });
 

@@ -1,0 +1,36 @@
+// Today's scripts on a machine that the last release of cutover set up.
+import { withReleases } from "../compat/released.js";
+import { useBed } from "./bed/use-bed.js";
+import { buildEarlier } from "./earlier.js";
+import { buildAt, IMAGE, openShop, workersAreOn } from "./shop.js";
+
+const bed = useBed("digitalocean");
+
+withReleases(() =>
+  test("a service that the last release deployed is looked into, held, kept on standby and gone back to", async () => {
+    const shop = await openShop(bed, {}, { environment: { keepBlue: "1h" } });
+    const run = shop.project.expectOutcome.bind(shop.project);
+    await bed.registry.push(`${IMAGE}:v1`);
+    const { result } = await shop.project.spawn([process.execPath, buildEarlier(), "deploy", "v1", "--json"]).finished;
+    expect(result.outcome).toBe("deployed");
+    const earlier = result.live;
+
+    expect((await run("unchanged", ["deploy", "v1"])).live.id).toBe(earlier.id);
+    expect((await run("healthy", ["canary"])).warnings).toEqual([]);
+    await bed.request("/log/seen");
+    expect((await run("ok", ["logs"])).stdout).toContain("seen");
+    expect((await run("ok", ["exec", "--", "sh", "-c", "echo $CUTOVER_VERSION"])).stdout).toBe("v1\n");
+
+    const replaced = await shop.deploy("v2");
+    expect(replaced).toMatchObject({ warnings: [], heldMs: expect.any(Number), standby: { id: earlier.id } });
+    await workersAreOn(bed, replaced.live);
+
+    expect(await run("restored", ["rollback"])).toMatchObject({
+      warnings: [],
+      leftovers: [],
+      live: { id: earlier.id },
+    });
+    await workersAreOn(bed, earlier);
+    expect(await buildAt(bed)).toBe("v1");
+  }),
+);
