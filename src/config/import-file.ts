@@ -9,10 +9,11 @@ import { readText } from "../system/text-file.js";
 import { perhapsFromUnset } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
 import type { Fields } from "./fields.js";
+import { InFunctions } from "./in-functions.js";
 import { INVALID_ENV_FILE } from "./load-env.js";
 
 export interface EvaluatedConfig extends Evaluation {
-  source: string;
+  inFunctions: InFunctions;
   /** The file's default export. */
   exported: Fields;
 }
@@ -42,13 +43,14 @@ function lineIn(file: string, error: unknown): string {
 }
 
 /** `missingHint` is for an import that cannot be found. */
-function createLoader(file: string): { jiti: Jiti; missingHint: string | null } {
+function createLoader(file: string, inFunctions: InFunctions | null): { jiti: Jiti; missingHint: string | null } {
   const options = {
     // A config may spell out a secret, so its compiled form is never written to disk.
     fsCache: false,
     moduleCache: false,
     // "cutover" is the copy that is running, so a config also works where the package is installed elsewhere.
-    virtualModules: { cutover: authoring },
+    virtualModules: { cutover: authoring, ...inFunctions?.modules },
+    transformOptions: { babel: { plugins: inFunctions ? [inFunctions.plugin] : [] } },
   };
   try {
     // As for tsc, the config's tsconfig holds for all that it imports. With `true`, each file's own would be read.
@@ -73,13 +75,33 @@ function loadError(error: unknown, { file, calls }: Evaluation, missingHint: str
 }
 
 /** Evaluates the file anew on every call. Given `skippedLines`, a bad line of a .env file is added to it, and not thrown. */
-export async function importConfigFile(
+export async function importConfigFile(file: string, skippedLines?: string[]): Promise<EvaluatedConfig> {
+  const { source, ...first } = await evaluate(file, skippedLines, null);
+  const unset = [...first.calls];
+  const unfollowed = { ...first, inFunctions: new InFunctions(file, source, []) };
+  if (unset.length === 0) return unfollowed;
+  // Only now is it known which calls of `secret()` to follow. A config whose secrets are all set is compiled as it was written.
+  const inFunctions = new InFunctions(
+    file,
+    source,
+    unset.map(({ site }) => site),
+  );
+  // A config that cannot be run twice must still be able to roll back.
+  const second = await evaluate(file, skippedLines && [], inFunctions).catch(() => null);
+  if (!second) return unfollowed;
+  inFunctions.settle();
+  // A module that Node has cached keeps its placeholders from the first time.
+  for (const call of unset) if (![...second.calls].some(({ site }) => site === call.site)) second.calls.add(call);
+  return { ...second, skippedLines, inFunctions };
+}
+
+async function evaluate(
   file: string,
-  skippedLines?: string[],
-  needsText = false,
-): Promise<EvaluatedConfig> {
-  const evaluation: Evaluation = { file, skippedLines, needsText, calls: new Set(), skippedVariables: new Set() };
-  const { jiti, missingHint } = createLoader(file);
+  skippedLines: string[] | undefined,
+  inFunctions: InFunctions | null,
+): Promise<Evaluation & { source: string; exported: Fields }> {
+  const evaluation: Evaluation = { file, skippedLines, calls: new Set(), skippedVariables: new Set() };
+  const { jiti, missingHint } = createLoader(file, inFunctions);
   let source: string;
   let exported: unknown;
   try {
@@ -89,10 +111,7 @@ export async function importConfigFile(
       return (module as { default?: unknown } | null)?.default ?? module;
     });
   } catch (error) {
-    if (needsText || evaluation.calls.size === 0) throw loadError(error, evaluation, missingHint);
-    // An unset secret may have gone to a function that takes nothing but a string, such as `path.join`.
-    skippedLines?.splice(0);
-    return importConfigFile(file, skippedLines, true);
+    throw loadError(error, evaluation, missingHint);
   }
   if (typeof exported === "object" && exported !== null && ("app" in exported || "environments" in exported))
     return { ...evaluation, source, exported };

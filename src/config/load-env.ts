@@ -100,7 +100,7 @@ export function loadEnv(...given: unknown[]): void {
   // another store.
   for (const { name, line } of faults) {
     if (name === undefined || process.env[name] !== undefined) continue;
-    const unset = { site: `${file}:${line}`, textSites: [`${file}:${line}`] };
+    const unset = { site: `${file}:${line}` };
     skippedVariables?.add(unset);
     process.env[name] = placeholderOf(unset);
   }

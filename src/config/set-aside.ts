@@ -1,15 +1,15 @@
 // Takes out of an evaluated config all that needs an unset secret, and says what each was needed for.
 //
 // A key that holds one is replaced by a function that throws, or left out. Hooks, checks and lookups act by themselves, so
-// they are also taken out if they may have kept one as text. Inputs and Pulumi programs stay, since cutover searches what
+// they are also taken out if they may hold one. Inputs and Pulumi programs stay, since cutover searches what
 // they produce before it sends that anywhere.
 import type * as z from "zod";
 import type { SecretUse, UnsetSecret } from "../contracts/config.js";
-import { placeholderOf, unsetIn, unsetValues, type Unset } from "../system/placeholders.js";
+import { placeholderOf, unsetIn, type Unset } from "../system/placeholders.js";
 import { unsetSecretError } from "../system/unset-secrets.js";
 import { isFields, type Fields } from "./fields.js";
 import type { EvaluatedConfig } from "./import-file.js";
-import { unsetInFunctions, type InFunctions } from "./in-functions.js";
+import type { InFunctions } from "./in-functions.js";
 import { PLATFORM_KEYS } from "./schema.js";
 import { serviceKeys } from "./service.js";
 
@@ -29,11 +29,9 @@ const PROGRAM_KEYS = ["program", "release", "address"];
 /** What replaces an unset secret in those keys of a check that cannot be left out. */
 const BLANK_CHECK: Fields = { path: "/", version: "body", command: ["false"] };
 
-const isUnsetValue = (value: unknown): boolean => isFields(value) && unsetValues.has(value);
-
 /** What has the wrong shape is left for the schema to complain of, here and in `mapItems`. */
 function mapFields(fields: unknown, change: (value: unknown, name: string) => unknown): unknown {
-  if (!isFields(fields) || isUnsetValue(fields)) return fields;
+  if (!isFields(fields)) return fields;
   return Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, change(value, name)]));
 }
 
@@ -44,17 +42,16 @@ function mapItems(list: unknown, change: (item: unknown, index: number) => unkno
 /** Each unset secret in a value, as the innermost key that holds it and the site of its call. */
 function placesIn(value: unknown, key: string, ancestors: unknown[] = []): string[] {
   if (ancestors.includes(value)) return [];
-  const hasParts = typeof value === "object" && value !== null && !isUnsetValue(value);
+  const hasParts = typeof value === "object" && value !== null;
   if (!hasParts || unsetIn(Object.keys(value)).length > 0) return unsetIn(value).map(({ site }) => `${key} at ${site}`);
   return Object.entries(value).flatMap(([name, part]) =>
     placesIn(part, Array.isArray(value) ? `${key}[${name}]` : `${key}.${name}`, [...ancestors, value]),
   );
 }
 
-/** Whether it is a function, or a long form such as `{ run, timeout }`. */
-function hasFunction(value: unknown): boolean {
-  const parts = isFields(value) && !isUnsetValue(value) ? Object.values(value) : [value];
-  return parts.flat().some((part) => typeof part === "function");
+/** The value itself if it is a function, or the functions in a long form such as `{ run, timeout }`. */
+function functionsIn(value: unknown): unknown[] {
+  return (isFields(value) ? Object.values(value) : [value]).flat().filter((part) => typeof part === "function");
 }
 
 function refusing(where: string): () => never {
@@ -65,7 +62,7 @@ function refusing(where: string): () => never {
 
 /** A project keeps its folder and its outputs, which a destroy and a hook need. */
 function refusingInPlaceOf(value: unknown, name: string, where: string): unknown {
-  const isProject = PROGRAM_KEYS.includes(name) && isFields(value) && !isUnsetValue(value);
+  const isProject = PROGRAM_KEYS.includes(name) && isFields(value);
   if (!isProject || unsetIn({ ...value, config: null }).length > 0) return refusing(where);
   return { ...value, config: refusing(where) };
 }
@@ -98,9 +95,10 @@ class Needs {
   readonly unsetSecrets: UnsetSecret[] = [];
   readonly unsetChecks = new Map<number, string>();
 
-  /** `hashed` may have gone into anything that is built, in a form that no search would find. */
+  /** `anywhere` may be in any function. `hashed` may be in any input, in a form that no search would find. */
   constructor(
     private readonly inFunctions: InFunctions,
+    private readonly anywhere: Unset | undefined,
     private readonly hashed: Unset | undefined,
   ) {}
 
@@ -113,12 +111,21 @@ class Needs {
 
   /** Like `note`, for a key whose function acts by itself. */
   private noteActing(value: unknown, key: string, neededFor: SecretUse): string | undefined {
-    const { asText } = this.inFunctions;
     const found = this.note(value, key, neededFor);
-    if (found !== undefined || !asText || !hasFunction(value)) return found;
-    const where = `${key} may use text that was made outside it, and that text at ${asText.site}`;
+    const [suspected] = functionsIn(value).flatMap((one) => this.inFunctions.suspects.get(one) ?? this.anywhere ?? []);
+    if (found !== undefined || !suspected) return found;
+    const where = `${key} may use a value from outside its function, and the config at ${suspected.site}`;
     this.unsetSecrets.push({ where, neededFor });
     return where;
+  }
+
+  /** Like `note`. An input that is only suspected stops a deploy, but a rollback runs it and searches what it produces. */
+  private noteInput(value: unknown, key: string): string | undefined {
+    const found = this.note(value, key, "build");
+    const [suspected] = functionsIn(value).flatMap((one) => this.inFunctions.suspects.get(one) ?? []);
+    if (found === undefined && suspected)
+      this.unsetSecrets.push({ where: `${key} at ${suspected.site}`, neededFor: "build" });
+    return found;
   }
 
   private acting(value: unknown, key: string, neededFor: SecretUse): unknown {
@@ -133,21 +140,19 @@ class Needs {
   private input(value: unknown, key: string, name: string): unknown {
     // Going back needs a custom platform's address program, so it is not refused on suspicion.
     const suspicion = this.hashed && name !== "address" ? `The config at ${this.hashed.site}` : undefined;
-    const where = this.note(value, key, "build") ?? suspicion;
+    const where = this.noteInput(value, key) ?? suspicion;
     return where === undefined ? value : refusingInPlaceOf(value, name, where);
   }
 
   private check(check: unknown, key: string, index: number): unknown {
     const where = this.noteActing(check, key, "checks");
-    // A function would throw at a secret that it has kept, and going back would take that for a sick release.
-    const { any } = this.inFunctions;
-    const lacks = where ?? (any && hasFunction(check) ? `${key} at ${any.site}` : undefined);
-    if (lacks !== undefined) this.unsetChecks.set(index, lacks);
-    return where === undefined ? check : blankCheck(check, where);
+    if (where === undefined) return check;
+    this.unsetChecks.set(index, where);
+    return blankCheck(check, where);
   }
 
   private platform(platform: unknown, key: string): unknown {
-    if (!isFields(platform) || isUnsetValue(platform)) return platform;
+    if (!isFields(platform)) return platform;
     const schema = Object.entries(PLATFORM_KEYS).find(([kind]) => kind === platform.kind)?.[1];
     const options = mapFields(platform.options, (value, name) => {
       const optionKey = `${key}.${name}`;
@@ -183,7 +188,7 @@ class Needs {
   private service(service: unknown, key: string): unknown {
     return mapFields(service, (value, name) => {
       if (!takesFunction(serviceKeys, name)) return required(value, `${key}.${name}`);
-      const where = this.note(value, `${key}.${name}`, "build");
+      const where = this.noteInput(value, `${key}.${name}`);
       return where === undefined ? value : refusing(where);
     });
   }
@@ -216,30 +221,31 @@ class Needs {
 
 /** Throws if an unset secret is needed by every command. */
 export function setAside(evaluated: EvaluatedConfig, chosen: string): Remainder {
-  const { environments, ...top } = evaluated.exported;
+  const { exported, calls, skippedVariables, inFunctions } = evaluated;
+  const { environments, ...top } = exported;
   const { [chosen]: own, ...others } = environments as Fields;
   mapFields(top, required);
-  const inFunctions = unsetInFunctions(evaluated);
-  const needs = new Needs(inFunctions, evaluated.needsText ? inFunctions.inNoKey[0] : undefined);
+  const inKeys = unsetIn(exported);
+  const anywhere = [...calls, ...skippedVariables, ...inKeys].find((unset) => !inFunctions.wasFollowed(unset));
+  const reached = [...inKeys, ...inFunctions.suspects.values()];
+  const inNoKey = [...calls].filter((call) => !reached.some(({ site }) => site === call.site));
+  // A value that was followed into a key, and is not found there, has been changed beyond recognition.
+  const hashed = inNoKey.find((call) => inFunctions.wasFollowed(call));
+  const needs = new Needs(inFunctions, anywhere, hashed);
   const checked: Fields = { [chosen]: needs.environment(own, `environments.${chosen}`) };
 
   for (const [name, other] of Object.entries(others)) {
     const asWritten = mapFields(other, (value, key) => (key === "platform" && isFields(value) ? value.options : value));
     const isWhole = needs.note(asWritten, `environments.${name}`, "nothing") === undefined;
     // A placeholder may be what the schema would object to, so an environment that may hold one goes unchecked.
-    if (isWhole && inFunctions.inNoKey.length === 0) checked[name] = other;
+    if (isWhole && inNoKey.length === 0) checked[name] = other;
   }
 
-  // Text may have been hashed into any input. A secret that is still an object throws where it is used, so a deploy can
-  // go ahead if the function that has it may be another environment's.
-  const inNoKey = inFunctions.inNoKey.map(({ site, textSites }): UnsetSecret => {
-    const mayBeAnothers = textSites.length === 0 && Object.keys(others).length > 0;
-    return { where: `The config at ${site}`, neededFor: mayBeAnothers ? "nothing" : "build" };
-  });
+  const places = inNoKey.map(({ site }) => `The config at ${site}`);
   return {
     config: { ...top, environments: checked },
-    unsetSecrets: [...needs.unsetSecrets, ...inNoKey],
+    unsetSecrets: [...needs.unsetSecrets, ...places.map((where): UnsetSecret => ({ where, neededFor: "build" }))],
     unsetChecks: needs.unsetChecks,
-    inNoKey: inNoKey.map(({ where }) => where),
+    inNoKey: places,
   };
 }

@@ -5,8 +5,6 @@ import { AsyncLocalStorage } from "node:async_hooks";
 /** A secret that has no value. A site is a place in the user's code, as "file:line". */
 export interface Unset {
   site: string;
-  /** Where the config made text of it, as by joining or encoding it. */
-  textSites: string[];
 }
 
 export interface Evaluation {
@@ -20,14 +18,12 @@ export interface Evaluation {
   skippedVariables: Set<Unset>;
   /** Collects the calls of `secret()` that had no value. */
   calls: Set<Unset>;
-  /** If true, such a call returns the placeholder itself, and not the object from unset-value.ts. */
-  needsText: boolean;
 }
 
 interface Registry {
   /** All unset secrets. The number in a placeholder is its secret's index in this list. */
   all: Unset[];
-  values: WeakMap<object, Unset>;
+  holders: WeakMap<object, Unset>;
   running: Set<Evaluation>;
   current: AsyncLocalStorage<Evaluation>;
 }
@@ -36,13 +32,13 @@ interface Registry {
 const REGISTRY = Symbol.for("cutover.placeholders");
 const registry = ((globalThis as { [REGISTRY]?: Registry })[REGISTRY] ??= {
   all: [],
-  values: new WeakMap(),
+  holders: new WeakMap(),
   running: new Set(),
   current: new AsyncLocalStorage(),
 });
 
-/** The objects that `secret()` has returned in place of a value. */
-export const unsetValues = registry.values;
+/** The functions of a config that are known to use an unset secret. */
+export const holders = registry.holders;
 
 /** Letters and digits only, which the encodings of URLs, JSON and shells leave as they are. */
 export const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
@@ -50,6 +46,16 @@ export const PLACEHOLDER = /cutoverunset(\d+)secret/gi;
 export function placeholderOf(unset: Unset): string {
   if (!registry.all.includes(unset)) registry.all.push(unset);
   return `cutoverunset${registry.all.indexOf(unset)}secret`;
+}
+
+/** The placeholder for the call of `callee` that the user's code has just made. */
+export function newPlaceholder(evaluation: Evaluation, callee: (...args: never[]) => unknown): string {
+  const trace = { stack: "" };
+  Error.captureStackTrace(trace, callee);
+  const [, site = "an unknown line"] = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack) ?? [];
+  const unset = { site };
+  evaluation.calls.add(unset);
+  return placeholderOf(unset);
 }
 
 export async function duringEvaluation<T>(evaluation: Evaluation, evaluate: () => Promise<T>): Promise<T> {
@@ -85,17 +91,15 @@ function unsetInText(text: string): Unset[] {
   return [...readings.join("\n").matchAll(PLACEHOLDER)].flatMap(([, index]) => registry.all[Number(index)] ?? []);
 }
 
-/** The unset secrets in a text, or in the keys and values of lists and objects. It does not look into functions. */
+/** The unset secrets in a text, in the keys and values of lists and objects, and in the functions among `holders`. */
 export function unsetIn(data: unknown): Unset[] {
   if (registry.all.length === 0) return [];
   const found: Unset[] = [];
   const parts = new Set([data]);
   for (const part of parts) {
     if (typeof part === "string") found.push(...unsetInText(part));
-    if (typeof part !== "object" || part === null) continue;
-    const unset = unsetValues.get(part);
-    if (unset) found.push(unset);
-    else for (const inner of Object.entries(part).flat()) parts.add(inner);
+    if (typeof part === "function") found.push(...[holders.get(part)].filter((unset) => unset !== undefined));
+    if (typeof part === "object" && part !== null) for (const inner of Object.entries(part).flat()) parts.add(inner);
   }
   return [...new Set(found)];
 }

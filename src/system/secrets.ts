@@ -1,11 +1,10 @@
 import { invalid } from "../contracts/errors.js";
 import type { Span } from "./decoded-text.js";
 import { OutputFinder } from "./output-finder.js";
-import { currentEvaluation, unsetIn } from "./placeholders.js";
+import { currentEvaluation, newPlaceholder, unsetIn } from "./placeholders.js";
 import { literalSpellings, SecretFinder, type Match } from "./secret-finder.js";
 import { StringIndex } from "./string-index.js";
 import { ABOUT_ENV_FILES } from "./unset-secrets.js";
-import { newUnsetValue } from "./unset-value.js";
 
 const MASK = "[secret]";
 
@@ -28,7 +27,7 @@ export function registerSecret(value: string): void {
 export function secret(value: string | undefined): string {
   if (typeof value !== "string" || value.trim() === "") {
     const evaluation = currentEvaluation();
-    if (evaluation) return newUnsetValue(evaluation, secret);
+    if (evaluation) return newPlaceholder(evaluation, secret);
     throw invalid(
       "empty-secret",
       "secret() was given an empty value.",

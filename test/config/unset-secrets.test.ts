@@ -76,6 +76,22 @@ test.each([
   [`const url = new URL("http://db/?key=" + ${UNSET});`, "() => send(url.href)"],
   [`const login = btoa("me:" + ${UNSET});`, "{ run: () => send(login) }"],
   [`const digest = ${HASHED};`, "() => send(digest)"],
+  [`const token = ${UNSET};`, "() => send(new URLSearchParams({ token }))"],
+  [
+    `const ping = (text) => () => send(text); const token = ${UNSET}; export const used = token;`,
+    "ping(`key=${token}`)",
+  ],
+  [`const retry = (call) => () => call(); const hook = retry(() => send(token)); const token = ${UNSET};`, "hook"],
+  [`function tell() { return send(token); } const token = ${UNSET};`, "tell"],
+  [`const token = ${UNSET};`, "{ run() { return send(token); } }"],
+  [`const client = { token: ${UNSET}, tell() { return send(this.token); } };`, "client.tell.bind(client)"],
+  [`let kept; const keep = () => { kept = ${UNSET}; }; const nothing = keep();`, "() => send(kept)"],
+  [`const keys = []; keys.push(${UNSET});`, "() => send(keys[0])"],
+  [`const { a, b = ${UNSET} } = {};`, "() => send(b)"],
+  [`const { deep } = { deep: { key: ${UNSET} } };`, "() => send(deep.key)"],
+  [`const one = { key: ${UNSET} }, two = { ...one }, name = "key";`, "() => send(two[name])"],
+  [`const hide = secret, token = hide(process.env.UNSET);`, "() => send(token)"],
+  [`const token = ${UNSET};`, "(_, text = token) => send(text)"],
   ['import { token } from "./keys.js";', "() => send(token)"],
   ['import { login } from "./keys.js";', "() => send(login)"],
 ])("a hook that has kept one sends nothing, and a deploy is refused: %s %s", async (preamble, hook) => {
@@ -101,7 +117,7 @@ test("text in a variable is kept from functions, even where a key holds it too",
       hooks: { migrate: code("() => login"), onFailure: ["true"] },
     },
   });
-  expect(config.hooks.migrate.run).toThrow(/hooks\.migrate may use text .*ts:2 .*empty value/);
+  expect(config.hooks.migrate.run).toThrow(/hooks\.migrate at .*ts:2 .*empty value/);
   expect(config.hooks.onFailure.run).toEqual(["true"]);
   expect(config.checks[2]).toMatchObject({ name: "queue", unset: expect.stringContaining("checks[2]") });
   expect(config.checks[2].run).toThrow(/empty value/);
@@ -110,6 +126,7 @@ test("text in a variable is kept from functions, even where a key holds it too",
 test.each([
   ["in a variable", `const token = ${UNSET};`, "() => ({ KEY: token })"],
   ["joined in a key", `const token = ${UNSET};`, '{ KEY: "Bearer " + token }'],
+  ["given to a helper", `const make = (token) => () => ({ KEY: token });`, `make(${UNSET})`],
   ["written into a key", "", `{ KEY: "Bearer " + ${UNSET} }`],
 ])("a hook that does not use one still runs: %s", async (_title, preamble, env) => {
   const hooks = { onFailure: code('() => "ran"') };
@@ -119,11 +136,64 @@ test.each([
 });
 
 test.each([
-  [`const token = ${UNSET};`, "token", true],
-  ["", UNSET, false],
-])("no release is failed for a function check that may have kept one: %s", async (preamble, key, isLeftOut) => {
-  const config = await load({ preamble, local: { env: { KEY: code(key) } }, ...withCheck(code("() => true")) });
-  expect(config.checks[2].unset !== undefined).toBe(isLeftOut);
+  ["an object", `const keys = { unset: ${UNSET}, set: secret("yes") };`, "keys.unset", "keys.set"],
+  ["a line", `const unset = ${UNSET}, set = secret("yes");`, "unset", "set"],
+])(
+  "a function that uses a secret which is set still runs, beside an unset one in %s",
+  async (_title, preamble, unset, set) => {
+    const config = await load({
+      preamble,
+      local: { env: code(`() => ({ KEY: ${unset} })`) },
+      ...withCheck(code(`() => ${set}`)),
+    });
+    expect([needs(config), config.checks[2].run(), config.checks[2].unset]).toEqual([
+      ["build: test.platform.env"],
+      "yes",
+      undefined,
+    ]);
+  },
+);
+
+const HEAD = `import { defineConfig, local, secret } from "cutover"; ${SEND}
+  const one = { platform: local({ port: 1, command: ["x"] }), checks: [{ version: "body" }] };`;
+
+test("a check that shares a variable with a key sends nothing, also in a config that is built by a loop", async () => {
+  const config = await load({
+    config: `${HEAD}
+      export default defineConfig({ app: "shop", environments: Object.fromEntries(["test"].map((name) => {
+        const auth = \`Bearer \${${UNSET}}\`;
+        const platform = local({ port: 1, command: ["x"], env: { AUTH: auth } });
+        return [name, { platform, checks: [...one.checks, () => send(auth)] }];
+      })) });`,
+  });
+  expect(config.checks[1].unset).toMatch(/checks\[1\] at .*ts:4/);
+  expect(config.checks[1].run).toThrow(/empty value/);
+});
+
+test.each([
+  ["a variable", `const production = { ...one, hooks, notify: [{ webhook: "http://localhost/" + ${UNSET} }] };`],
+  [
+    "a helper",
+    `const make = (key) => ({ ...one, hooks, checks: [...one.checks, () => send(key)] }); const production = make(${UNSET});`,
+  ],
+])("another environment that %s holds stops nothing in this one", async (_title, production) => {
+  const source = `${HEAD} const hooks = { migrate: () => "ran" };
+    ${production}
+    const config = defineConfig({ app: "shop", environments: { test: { ...one, hooks }, production } });
+    export default config;`;
+  const config = await load({ config: source }, { environment: "test" });
+  expect(config.hooks.migrate.run()).toBe("ran");
+  expect(() => assertSecretsSet(config, "build", "checks", "hooks")).not.toThrow();
+});
+
+test("a config that cannot be run twice still loads, and no function is trusted", async () => {
+  const preamble = `if (process.env.RAN) throw new Error("Twice."); process.env.RAN = "yes";`;
+  const config = await load({
+    preamble,
+    local: { env: { KEY: code(UNSET) } },
+    environment: { hooks: { onFailure: code("() => 1") } },
+  });
+  expect(config.hooks.onFailure.run).toThrow(/empty value/);
 });
 
 test("a hook that needs one fails without running", async () => {
@@ -138,8 +208,8 @@ test("a hook that needs one fails without running", async () => {
 
 test.each([
   [{ local: { env: { KEY: code(UNSET) } } }, "test.platform.env.KEY"],
-  [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "The config"],
-  [{ preamble: `const key = "a" + ${UNSET};`, local: { env: code("() => ({ key })") } }, "The config"],
+  [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
+  [{ preamble: `const key = "a" + ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
   [{ local: { env: { KEY: code(HASHED) } } }, "The config"],
 ])("no machine is built with %j", async (parts, key) => {
   const config = await load(parts);
@@ -197,14 +267,14 @@ test.each([
   [{ platform: `custom({ release() {}, address() {}, identity: { account: ${UNSET} } })` }, /identity\.account at/],
   [{ platform: `ec2({ region: "eu-west-1", instanceType: "t", ami: "ami-1", profile: ${UNSET} })` }, /profile at/],
   [{ local: { port: code(`Number(${UNSET})`) } }, /empty value.*\n.*port must be a number/],
-  [{ preamble: `JSON.parse(${UNSET});` }, /ts:2 .*empty value.*\n.*\[unset\]/],
+  [{ preamble: `BigInt(${UNSET});` }, /ts:2 .*empty value.*\n.*\[unset\]/],
 ])("%j is refused at load", async (parts, message) => {
   await expect(load(parts)).rejects.toMatchObject({ ...REFUSAL, message: expect.stringMatching(message) });
 });
 
 test.each([
   [`endpoint: { protocol: ${UNSET} }`, "", "production.endpoint.protocol"],
-  [`platform: local({ port: 1, command: () => [key] })`, `const key = ${UNSET};`, "The config"],
+  [`platform: local({ port: 1, command: () => [key] })`, `const key = ${UNSET};`, "production.platform.command"],
   [`hooks: { migrate: ["x", "--key=" + ${UNSET}] }`, "", "production.hooks.migrate[1]"],
 ])("another environment's is needed for nothing: %s", async (keys, preamble, key) => {
   const config = await load(twoEnvironments(keys, preamble, 'hooks: { migrate: () => "ran" }'), {

@@ -17,6 +17,7 @@ const journal = new StoredJournal(store, clock, {
   fold: (count: number) => count + 1,
   isCheckpoint: () => true,
   upgradeState: (count: number) => count,
+  upgradeEntry: (entry: unknown) => entry,
 });
 
 writeSync(1, "ready\n");

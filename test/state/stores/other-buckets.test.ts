@@ -11,7 +11,12 @@ import { until } from "../../support/until.js";
 import { open } from "./open.js";
 
 /** The state is the sum of the entries, and 0 ends a run. */
-const sums = { fold: (sum, entry) => (sum ?? 0) + entry, isCheckpoint: (entry) => entry === 0 };
+const sums = {
+  fold: (sum, entry) => (sum ?? 0) + entry,
+  isCheckpoint: (entry) => entry === 0,
+  upgradeState: (sum) => sum,
+  upgradeEntry: (entry) => entry,
+};
 
 function acquire(store, command: string, options = {}) {
   const actor = { user: "ada", host: "runner", job: null };
