@@ -92,6 +92,20 @@ test.each([
   [`const one = { key: ${UNSET} }, two = { ...one }, name = "key";`, "() => send(two[name])"],
   [`const hide = secret, token = hide(process.env.UNSET);`, "() => send(token)"],
   [`const token = ${UNSET};`, "(_, text = token) => send(text)"],
+  [`const api = { key: ${UNSET}, get login() { return "Bearer " + this.key; } };`, "() => send(api.login)"],
+  [`class Hook { constructor(key) { this.run = () => send(key); } }`, `new Hook(${UNSET})`],
+  [`const headers = {}; const all = Object.assign(headers, { key: ${UNSET} });`, "() => send(headers.key)"],
+  [`let kept; const done = await Promise.resolve(${UNSET}).then((key) => { kept = key; });`, "() => send(kept)"],
+  [
+    `const need = (name) => secret(process.env[name]); const key = need("UNSET"), path = need("PATH");`,
+    "() => send(key)",
+  ],
+  [
+    `const options = { headers: {} }, headers = options.headers; headers.key = ${UNSET};`,
+    "() => send(options.headers.key)",
+  ],
+  [`const headers = {}, add = (to) => { to.key = ${UNSET}; }, nothing = add(headers);`, "() => send(headers.key)"],
+  [`const keys = new Map(), same = keys.set("a", ${UNSET});`, '() => send(keys.get("a"))'],
   ['import { token } from "./keys.js";', "() => send(token)"],
   ['import { login } from "./keys.js";', "() => send(login)"],
 ])("a hook that has kept one sends nothing, and a deploy is refused: %s %s", async (preamble, hook) => {
@@ -173,6 +187,14 @@ test("a check that shares a variable with a key sends nothing, also in a config 
 test.each([
   ["a variable", `const production = { ...one, hooks, notify: [{ webhook: "http://localhost/" + ${UNSET} }] };`],
   [
+    "a list",
+    `const { production } = Object.fromEntries([["production", "UNSET"]].map(([name, key]) => [name, { ...one, hooks, notify: [{ webhook: secret(process.env[key]) }] }]));`,
+  ],
+  [
+    "an assignment",
+    `let production; production = { ...one, notify: [{ webhook: ${UNSET} }] }; type Key = keyof typeof production;`,
+  ],
+  [
     "a helper",
     `const make = (key) => ({ ...one, hooks, checks: [...one.checks, () => send(key)] }); const production = make(${UNSET});`,
   ],
@@ -184,6 +206,49 @@ test.each([
   const config = await load({ config: source }, { environment: "test" });
   expect(config.hooks.migrate.run()).toBe("ran");
   expect(() => assertSecretsSet(config, "build", "checks", "hooks")).not.toThrow();
+});
+
+test("a function that makes each environment from its own secret stops only the one whose secret is unset", async () => {
+  const config = `${HEAD}
+    function make(name) {
+      const key = secret(process.env[name]);
+      return { ...one, hooks: { migrate: () => key.length > 0 } };
+    }
+    export default { app: "shop", environments: { production: make("UNSET"), test: make("PATH") } };`;
+
+  const [test, production] = [
+    await load({ config }, { environment: "test" }),
+    await load({ config }, { environment: "production" }),
+  ];
+
+  expect([test.hooks.migrate.run(), needs(test)]).toEqual([true, ["nothing: production.hooks.migrate"]]);
+  expect(production.hooks.migrate.run).toThrow(/empty value/);
+});
+
+test.each([
+  `const keys = { cloud: secret("set"), chat: ${UNSET} } as const; const cloud = keys.cloud, chat = keys.chat;`,
+  `const { cloud, chat } = { cloud: secret("set"), chat: ${UNSET} };`,
+  `const need = (value) => secret(value); const cloud = need("set"), chat = need(process.env.UNSET);`,
+])("a custom platform still moves when only another secret is unset: %s", async (preamble) => {
+  const config = await load({
+    preamble,
+    platform: "custom({ release: () => cloud, address: () => cloud })",
+    environment: { notify: [{ webhook: code("chat") }] },
+  });
+  expect([config.platform.options.address(), config.platform.options.release()]).toEqual(["set", "set"]);
+});
+
+test.each([
+  ["", "async address() { return token; }"],
+  ["function address() { return token; }", "address"],
+  [`if (!token) throw new Error("No token."); type Token = typeof token;`, "address: () => token"],
+  ["process.env.TOKEN = token;", "address: () => token"],
+])("a program that names one does not run: %s %s", async (more, address) => {
+  const config = await load({
+    preamble: `const token = ${UNSET}; ${more}`,
+    platform: `custom({ release() {}, ${address} })`,
+  });
+  expect(config.platform.options.address).toThrow(/empty value/);
 });
 
 test("a config that cannot be run twice still loads, and no function is trusted", async () => {
