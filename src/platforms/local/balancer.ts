@@ -106,8 +106,8 @@ export function haproxyRouter(site: Site): Router {
       signal.throwIfAborted();
       try {
         claimAddress(site, environmentId);
-        const stranger = [first, second].find((pool) => serversOf(site, recordOf(pool)).length === 0);
-        if (stranger) throw new CutoverError("machine-gone", `HAProxy has no machine of ${stranger.release}.`);
+        const missing = [first, second].find((pool) => serversOf(site, recordOf(pool)).length === 0);
+        if (missing) throw new CutoverError("machine-gone", `HAProxy has no machine of ${missing.release}.`);
         await ensureListener(site, "balancer", signal);
         const split = { first: first.name, percent: first.percent, second: second.name };
         addressRecords(site).write("split", { ...split, move: systemClock.randomId(8) });

@@ -1,5 +1,5 @@
 // Runs one machine's command, saves its output and records how it ended. It never restarts the command. It lives until
-// the machine is removed, so that the number of its process group cannot pass to a stranger.
+// the machine is removed, so that the number of its process group cannot pass to another process.
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import type { ResultPromise } from "execa";
