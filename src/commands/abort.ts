@@ -3,10 +3,11 @@ import { attention, CutoverError } from "../contracts/errors.js";
 import type { RunReport } from "../contracts/results.js";
 import { reasonInFull, type Conclusion, type Owner } from "../rollout/index.js";
 import { hasPassedNoReturn, label, nameOf, runOf, withRole } from "../rollout/model/queries.js";
+import { describeRun } from "../rollout/model/reports.js";
 import type { Run, State } from "../rollout/model/state.js";
 import { addToHistory, conclusionOf, type CommandContext } from "./command.js";
 import { finishedRuns } from "./history.js";
-import { describeRun, Stopper, stopRun } from "./runs.js";
+import { Stopper, stopRun } from "./runs.js";
 
 const RECENT_RUNS = 5;
 

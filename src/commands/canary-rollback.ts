@@ -1,13 +1,6 @@
 // `cutover canary --rollback`. Nobody is watching, so it acts only when it has seen that going back will help.
 import { CutoverError, toCutoverError } from "../contracts/errors.js";
-import {
-  assertWorthwhile,
-  chooseStandby,
-  refusal,
-  type Conclusion,
-  type Owner,
-  type Reader,
-} from "../rollout/index.js";
+import { assertWorthwhile, chooseStandby, type Conclusion, type Owner, type Reader } from "../rollout/index.js";
 import { label, unprovenGreen, withRole } from "../rollout/model/queries.js";
 import { hasMisplacedWorkers } from "../rollout/model/service.js";
 import type { Release, State } from "../rollout/model/state.js";
@@ -60,7 +53,8 @@ async function attempt(
 }
 
 function assertSameRun({ run }: State, seen: State): void {
-  if (!run || run.id !== seen.run?.id) throw refusal("Another command has dealt with the run meanwhile.");
+  if (!run || run.id !== seen.run?.id)
+    throw new CutoverError("no-automatic-rollback", "Another command has dealt with the run meanwhile.");
 }
 
 export function finishGoingBack(context: CommandContext, seen: State): Promise<Conclusion> {

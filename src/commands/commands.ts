@@ -1,25 +1,14 @@
 // Binds every command to a world, and turns whatever happens in a command into a result with secrets masked. The
 // library and the simulation differ only in the world that they supply.
-import { blankFields, NO_RELEASES, type Commands, type OwnFields } from "../contracts/blank-results.js";
+import { blankFields, type Commands, type OwnFields } from "../contracts/blank-results.js";
 import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
 import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
-import { reportRelease, withDeadlines, type Conclusion, type World } from "../rollout/index.js";
+import { describeEnvironment, withDeadlines, type Conclusion, type World } from "../rollout/index.js";
 import { highestOrder } from "../rollout/model/order.js";
-import {
-  greenOf,
-  hasTraffic,
-  isGoingBack,
-  isRamping,
-  label,
-  pauseOf,
-  releaseOf,
-  withRole,
-} from "../rollout/model/queries.js";
-import { leftoversOf, mendedBetween, publicUrlOf, urlOf } from "../rollout/model/reports.js";
-import { bySize } from "../rollout/model/split.js";
-import type { Release } from "../rollout/model/state.js";
+import { greenOf, hasTraffic, isGoingBack, isRamping, label } from "../rollout/model/queries.js";
+import { mendedBetween, waysToEnd } from "../rollout/model/reports.js";
 import { mask } from "../system/secrets.js";
 import { abort } from "./abort.js";
 import { adopt } from "./adopt.js";
@@ -37,7 +26,6 @@ import { prune } from "./prune.js";
 import { pulumi } from "./pulumi.js";
 import { resume } from "./resume.js";
 import { rollback } from "./rollback.js";
-import { waysToEnd } from "./runs.js";
 import { status } from "./status.js";
 
 /** Makes the world for one command. A read-only world writes nothing, not even a key. */
@@ -179,39 +167,4 @@ function interruption(context: CommandContext): Conclusion {
   return conclusionOf(
     new CutoverError("interrupted", `The command was interrupted.${news}`, { outcome: "interrupted", hint }),
   );
-}
-
-async function describeEnvironment(
-  context: CommandContext,
-  hasDrifted: boolean,
-): Promise<Pick<Result, keyof typeof NO_RELEASES | "leftovers">> {
-  const { state, world } = context;
-  if (!state) return { ...NO_RELEASES, leftovers: [] };
-  // The machines' present IPs are only nice to have, so their lookup must not hold up the result.
-  const reader = context.reader(state, { isBrief: true });
-  const report = async (release: Release | undefined): Promise<Result["live"]> =>
-    release ? reportRelease(reader, release) : null;
-  const [live = null, staged = null, standby = null] = await Promise.all(
-    [
-      withRole(state, "live"),
-      pauseOf(state.run) ? greenOf(state) : withRole(state, "staged"),
-      withRole(state, "standby"),
-    ].map(report),
-  );
-  const largestFirst = hasDrifted ? [] : bySize(state.traffic.seen);
-  // The stored state may lag behind the traffic, so the split can name a release that it does not have.
-  const known = largestFirst.filter(([id]) => state.releases.some((release) => release.id === id));
-  const traffic = known.map(([release, percent]) => ({ release, version: releaseOf(state, release).version, percent }));
-  const largest = traffic[0] && releaseOf(state, traffic[0].release);
-  const serving = [live, staged].find((one) => one && one.id === largest?.id) ?? (await report(largest));
-  return {
-    url: urlOf(world.config, state),
-    publicUrl: publicUrlOf(world.config, state),
-    live,
-    staged,
-    standby,
-    serving,
-    traffic,
-    leftovers: leftoversOf(state).map((one) => ({ ...one, reason: context.inFull(one.reason) })),
-  };
 }

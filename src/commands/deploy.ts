@@ -5,30 +5,24 @@ import { CutoverError, invalid } from "../contracts/errors.js";
 import type { OrderReport } from "../contracts/results.js";
 import {
   assertHonoured,
-  findDeath,
-  findLoss,
-  hasSameInputs,
-  tryInputs,
+  checkBeforeDeploy,
+  hasDied,
+  isSameDeploy,
   type Conclusion,
   type Owner,
-  type Reader,
   type World,
 } from "../rollout/index.js";
 import { highestOrder } from "../rollout/model/order.js";
-import { greenOf, hasReached, pauseOf, withRole } from "../rollout/model/queries.js";
+import { mayOvertake, withRole } from "../rollout/model/queries.js";
 import { idleWorkers } from "../rollout/model/service.js";
-import { isBalancer } from "../rollout/model/shares.js";
-import type { Run, RunOptions, State } from "../rollout/model/state.js";
-import { assertNoForeignMachines } from "../rollout/model/strays.js";
+import type { DeployFlags, State } from "../rollout/model/state.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
-import { carryOn, clearAway, startRun } from "./runs.js";
-
-type Flags = Omit<RunOptions, "automatic" | "currentConfig">;
+import { carryOn, clearAway } from "./runs.js";
 
 /** Fills in the flags' defaults. Throws if the flags or the config ask for something that cannot be done. */
-export function flagsOf(world: World, options: DeployOptions): Flags {
+export function flagsOf(world: World, options: DeployOptions): DeployFlags {
   const { config } = world;
   const {
     promote = config.autoPromote,
@@ -72,37 +66,12 @@ const WHY_IT_COUNTS: Record<OrderReport["because"], string> = {
  * Whether a release with a higher `--order` has been live, begun its migration, is staged, or has traffic. If so, it
  * warns.
  */
-export function isSuperseded({ emit }: World, state: State | null, { order }: Flags): boolean {
+export function isSuperseded({ emit }: World, state: State | null, { order }: DeployFlags): boolean {
   const later = state && highestOrder(state);
   if (!later || order === undefined || later.order <= order) return false;
   const message = `Nothing is deployed: --order ${order} is below ${later.order}, that of ${later.version ?? "a later release"}, which ${WHY_IT_COUNTS[later.because]}. To deploy it all the same, leave --order out.`;
   emit({ type: "warning", message });
   return true;
-}
-
-export async function isSameDeploy(reader: Reader, run: Run, version: string, flags: Flags): Promise<boolean> {
-  const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
-    (flag) => run.options[flag] === flags[flag],
-  );
-  // Repeating the deploy that staged a release must not undo a promote of that release which is paused at a share.
-  const isItsPromote = run.command === "promote" && pauseOf(run) !== undefined;
-  const isSameRun = isItsPromote || (run.command === "deploy" && hasSameFlags);
-  if (!isSameRun || run.version !== version || (flags.replace && !run.options.replace)) return false;
-  const green = greenOf(reader.state);
-  if (!green) return run.green === null;
-  return hasSameInputs(reader, green).catch((error: unknown) => {
-    if (error instanceof CutoverError && error.outcome === "invalid") return false;
-    throw error;
-  });
-}
-
-/**
- * Whether the open run's green may keep the traffic, if it has it all, until the new deploy replaces it. It may not
- * when the deploy is of blue's version, since that is a request to go back.
- */
-export function mayOvertake(state: State, run: Run, version: string): boolean {
-  const isBack = version !== run.version && version === withRole(state, "live")?.version;
-  return run.phase === "forward" && hasReached(run, "sent") && !isBack;
 }
 
 /**
@@ -112,7 +81,7 @@ export function mayOvertake(state: State, run: Run, version: string): boolean {
 async function hasLeftNothingAlive(owner: Owner, { outcome, error }: Conclusion): Promise<boolean> {
   const live = withRole(owner.state, "live");
   if (outcome !== "attention" || error?.code === "drift") return false;
-  return live !== undefined && (await (isBalancer(owner.world.router) ? findLoss : findDeath)(owner, live)) !== null;
+  return live !== undefined && (await hasDied(owner, live));
 }
 
 /** A superseded deploy changes nothing, except that it starts workers which an interrupted run has left stopped. */
@@ -131,11 +100,7 @@ export async function deploy(context: CommandContext, version: string, options: 
   // The open run is ignored here, since its green may yet fail. That case is decided under the lock.
   const isAtRest = before !== null && idleWorkers(before) === null;
   if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };
-  await tryInputs(world, before, version);
-  // Refuse another store's machines before taking the lock, so that this store stays empty for `state move`. If the
-  // lookup fails, the preflight asks again.
-  if (!before)
-    assertNoForeignMachines((await world.compute.findMachines?.(context.signal).catch(() => [])) ?? [], null);
+  await checkBeforeDeploy(context, before, version);
 
   return context.locked(`deploy ${version}`, async (owner) => {
     if (isSuperseded(world, owner.state, flags)) return standAside(owner);
@@ -158,6 +123,6 @@ export async function deploy(context: CommandContext, version: string, options: 
       // Ask again, because the stopped run's green keeps the address if it is irreversible.
       if (isSuperseded(world, owner.state, flags)) return standAside(owner);
     }
-    return startRun(owner, { command: "deploy", version, options: flags });
+    return owner.startRun({ command: "deploy", version, options: flags });
   });
 }

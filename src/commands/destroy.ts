@@ -2,12 +2,11 @@
 import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
-import { observeRouting, type Conclusion } from "../rollout/index.js";
+import { assertDestroyable, type Conclusion } from "../rollout/index.js";
 import { label } from "../rollout/model/queries.js";
-import { driftError } from "../rollout/model/routing.js";
 import type { State } from "../rollout/model/state.js";
 import { assertNotFrozen, conclusionOf, type CommandContext } from "./command.js";
-import { carryOn, startRun, stopRun } from "./runs.js";
+import { carryOn, stopRun } from "./runs.js";
 
 function ownedBy({ releases, shared, strays, address }: State): string[] {
   return [
@@ -40,14 +39,9 @@ export async function destroy(
     assertNotFrozen(owner.state);
     await world.keyring.passphrase();
     if (owner.state.run?.command === "destroy") return carryOn(owner);
-    // Only a passing fault stops the destroy. An address that is gone, perhaps deleted by hand, must not block the
-    // rest.
-    const routing = await observeRouting(owner);
-    if (routing.kind === "unknown" && routing.error.transient) throw routing.error;
-    const drift = driftError(owner.state, routing, true);
-    if (drift) throw drift;
+    await assertDestroyable(owner);
     if (owner.state.run) await stopRun(owner, { command: "destroy", forced: false }, "settle");
-    return startRun(owner, { command: "destroy", version: null });
+    return owner.startRun({ command: "destroy", version: null });
   });
   return { ...conclusion, owned };
 }

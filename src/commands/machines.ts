@@ -3,9 +3,9 @@
 import type { ExecOptions, LogsOptions, SshCommandOptions } from "../contracts/environment.js";
 import { CutoverError, hasCode, invalid } from "../contracts/errors.js";
 import type { Machine } from "../contracts/platform.js";
-import type { Host, Terminal } from "../contracts/remote.js";
+import type { Terminal } from "../contracts/remote.js";
 import type { MachineResult } from "../contracts/results.js";
-import { blame, hostOf, learnSecrets, newestFailure, type Conclusion, type Reader } from "../rollout/index.js";
+import { asMachineError, learnSecrets, logIn, newestFailure, type Conclusion, type Reader } from "../rollout/index.js";
 import { holderOf, isNamed, label } from "../rollout/model/queries.js";
 import type { Release } from "../rollout/model/state.js";
 import { fullVersion } from "../rollout/model/versions.js";
@@ -62,20 +62,6 @@ function needs(key: "ssh" | "service", what: string, release: Release): CutoverE
     `${what} needs a release that was built with \`${key}\`, and ${label(release)} was not.`,
     hint,
   );
-}
-
-/** No release is being checked here, so a machine's fault gets the outcome "error" instead of "rejected". */
-function asError(release: Release): (error: unknown) => never {
-  return (error) => {
-    const blamed = blame(release, error);
-    if (!(blamed instanceof CutoverError) || blamed === error) throw error;
-    throw new CutoverError(blamed.code, blamed.message, { diagnostics: blamed.diagnostics });
-  };
-}
-
-async function open({ reader, release, machine }: Place): Promise<Host> {
-  await learnSecrets(reader, release);
-  return hostOf(reader, release, machine).catch(asError(release));
 }
 
 /** Shows what `body` prints, and keeps the end of it for the result. */
@@ -145,7 +131,7 @@ export async function logs(context: CommandContext, name: string | undefined, op
     await learnSecrets(reader, release);
     return print(context, release, await compute.logs(machine.id));
   }
-  const host = await open(place);
+  const host = await logIn(reader, release, machine);
   return show(context, release, false, (terminal) =>
     remote.logs(host, { lines: LINES, follow }, terminal).then(
       () => null,
@@ -170,12 +156,12 @@ export async function exec(context: CommandContext, command: string[], options: 
       `${label(release)} was never started.`,
       `Look at its machine with \`cutover ssh ${release.id}\`.`,
     );
-  const host = await open(place);
+  const host = await logIn(place.reader, release, place.machine);
   const onBytes = (bytes: Uint8Array): void =>
     context.world.emit({ type: "command-output", stream: "stdout", text: "", bytes });
   return show(context, release, options.attach, (terminal) =>
     context.world.remote.exec(host, command, { ...terminal, onBytes: options.raw ? onBytes : undefined }),
-  ).catch(asError(release));
+  ).catch(asMachineError(release));
 }
 
 export async function ssh(
@@ -185,6 +171,6 @@ export async function ssh(
 ): Promise<Answer> {
   const place = await findPlace(context, name, options.machine);
   if (!place.release.ssh) throw needs("ssh", "`ssh`", place.release);
-  const host = await open(place);
+  const host = await logIn(place.reader, place.release, place.machine);
   return show(context, place.release, options.attach, (terminal) => context.world.remote.shell(host, terminal));
 }

@@ -1,38 +1,28 @@
 // `cutover promote`: gives the traffic to the staged release, or takes a paused run past its pause.
 import type { PromoteOptions } from "../contracts/environment.js";
-import { CutoverError, invalid } from "../contracts/errors.js";
+import { CutoverError } from "../contracts/errors.js";
 import {
   assertHonoured,
   assertNoData,
+  assertSameInputs,
   assertServing,
-  hasSameInputs,
   type Conclusion,
   type Owner,
 } from "../rollout/index.js";
-import { hasListedStacks } from "../rollout/model/layout.js";
 import { greenOf, label, pauseOf, withRole } from "../rollout/model/queries.js";
+import { describeRun, waysToEnd } from "../rollout/model/reports.js";
 import type { Release, Run } from "../rollout/model/state.js";
 import { fullVersion } from "../rollout/model/versions.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { assertVersion } from "../system/versions.js";
 import { assertNotFrozen, type CommandContext } from "./command.js";
-import { carryOn, describeRun, startRun, waysToEnd } from "./runs.js";
+import { carryOn } from "./runs.js";
 
 function nothingToPromote(version: string | undefined, staged?: Release): CutoverError {
   const message = staged ? `What is staged is ${label(staged)}, not ${version ?? ""}.` : "No release is staged.";
   return new CutoverError("nothing-to-promote", message, {
     hint: `Stage one with \`cutover deploy ${version ?? "<version>"} --no-promote\`.`,
   });
-}
-
-async function assertSameInputs(owner: Owner, staged: Release): Promise<void> {
-  if (hasListedStacks(owner.world.config, staged) && (await hasSameInputs(owner, staged))) return;
-  const message = `The machine inputs or the release stacks have changed since ${label(staged)} was staged, so it is not what the config describes.`;
-  throw invalid(
-    "inputs-changed",
-    message,
-    `Put them back, or stage it again with \`cutover deploy ${staged.version ?? ""} --no-promote\`.`,
-  );
 }
 
 /**
@@ -80,7 +70,7 @@ export async function promote(
     if (staged && (version ?? staged.version) === staged.version) {
       await assertSameInputs(owner, staged);
       await assertNoData(owner, live);
-      return startRun(owner, {
+      return owner.startRun({
         command: "promote",
         version: staged.version,
         green: staged.id,

@@ -1,29 +1,10 @@
 // `cutover prune`: removes leftovers, kept releases and an expired standby.
 import type { DryRunOptions } from "../contracts/environment.js";
 import type { Leftover, PruneResult } from "../contracts/results.js";
-import { dueReleases, findStrays, type Conclusion, type Reader } from "../rollout/index.js";
-import { findRelease, hasTraffic } from "../rollout/model/queries.js";
+import { findPrunable, type Conclusion } from "../rollout/index.js";
+import { findRelease, isKeptOnPurpose } from "../rollout/model/queries.js";
 import { leftoverOf, leftoversOf } from "../rollout/model/reports.js";
-import type { Release } from "../rollout/model/state.js";
 import { addToHistory, type CommandContext } from "./command.js";
-
-/** A prune that leaves such a release in place has not failed. */
-function isKeptOnPurpose(release: Release | undefined): boolean {
-  return release?.role === "condemned" && release.keptFor !== undefined;
-}
-
-async function prunable(reader: Reader): Promise<{ planned: Leftover[]; leftAlone: Leftover[] }> {
-  const { world, state } = reader;
-  const condemned = state.releases.filter(({ id, role }) => role === "condemned" && !hasTraffic(state, id));
-  const releases = [...condemned, ...dueReleases(state, world.clock.date().getTime(), true)].filter(
-    ({ adopted }) => !adopted,
-  );
-  const reports = releases
-    .filter((release) => !isKeptOnPurpose(release))
-    .map((release) => leftoverOf(release, release.role === "standby" ? "The standby has expired." : undefined));
-  const { strays, leftAlone } = await findStrays(reader);
-  return { planned: [...reports, ...strays], leftAlone };
-}
 
 export async function prune(
   context: CommandContext,
@@ -32,13 +13,13 @@ export async function prune(
   const state = await context.readExisting();
   if (!state) return { outcome: "ok", pruned: [] };
   if (dryRun) {
-    const { planned, leftAlone } = await prunable(context.reader(state));
+    const { planned, leftAlone } = await findPrunable(context.reader(state));
     return { outcome: "ok", pruned: planned, strays: leftAlone };
   }
 
   return context.locked("prune", async (owner) => {
     const startedAt = context.world.clock.date();
-    const { planned } = await prunable(owner);
+    const { planned } = await findPrunable(owner);
     const kept = owner.state.releases.filter(isKeptOnPurpose).map((release) => leftoverOf(release));
     const conclusion = await owner.drive("prune");
     const left = leftoversOf(owner.state);

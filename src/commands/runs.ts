@@ -1,50 +1,12 @@
-// Starts a run, carries an interrupted one on, and stops one, whether it was interrupted or another process is working
-// on it.
+// Carries an interrupted run on, and stops a run, whether it was interrupted or another process is working on it.
 import { CutoverError, messageOf } from "../contracts/errors.js";
 import type { StopRequest } from "../contracts/lock.js";
 import type { LockOwner } from "../contracts/results.js";
-import { assertServing, strand, type Conclusion, type Owner, type World } from "../rollout/index.js";
-import type { Entry } from "../rollout/model/entries.js";
-import { hasPassedNoReturn, pauseOf, runOf, withRole } from "../rollout/model/queries.js";
-import { reportOpenRun, WAYS_ON } from "../rollout/model/reports.js";
-import type { Run, RunIntent, RunOptions, State } from "../rollout/model/state.js";
-import { settingsOf, type CommandContext } from "./command.js";
-
-const STANDARD_OPTIONS: RunOptions = {
-  promote: true,
-  replace: false,
-  keepFailed: false,
-  irreversible: false,
-  allowDelete: false,
-  automatic: false,
-};
-
-type Intent = Pick<RunIntent, "command" | "version"> &
-  Partial<Pick<RunIntent, "green" | "target">> & { options?: Partial<RunOptions> };
-
-export function describeRun({ command, version }: Pick<Run, "command" | "version">): string {
-  return version === null ? command : `${command} ${version}`;
-}
-
-/** The hint that says how to end a run that was interrupted, or is paused. */
-export function waysToEnd(state: State, run: Run): string {
-  if (pauseOf(run)) return WAYS_ON;
-  const canBeUndone = run.command !== "destroy" && run.phase === "forward" && !hasPassedNoReturn(state, run);
-  return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
-}
-
-export function startOfRun(world: World, state: State, intent: Intent, random: string): Entry {
-  const { command, version, green = null, target = null, options } = intent;
-  const id = `run${state.runCount + 1}-${random}`;
-  const run = { id, command, version, green, target, options: { ...STANDARD_OPTIONS, ...options }, by: world.actor };
-  return { type: "started", run, settings: settingsOf(world) };
-}
-
-export async function startRun(owner: Owner, intent: Intent): Promise<Conclusion> {
-  const { world, state } = owner;
-  await owner.record(startOfRun(world, state, intent, world.clock.randomId(6)));
-  return owner.drive("run");
-}
+import { assertServing, type Conclusion, type Owner } from "../rollout/index.js";
+import { pauseOf, runOf, withRole } from "../rollout/model/queries.js";
+import { describeRun, reportOpenRun } from "../rollout/model/reports.js";
+import type { State } from "../rollout/model/state.js";
+import type { CommandContext } from "./command.js";
 
 function announce(owner: Owner, verb: string): void {
   const run = runOf(owner.state);
@@ -100,8 +62,7 @@ export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">):
     await stopRun(owner, request, "settle");
   } catch (error) {
     if (!(error instanceof CutoverError) || error.code !== "way-back-blocked" || error.transient) throw error;
-    const { state, world } = owner;
-    await owner.record(strand({ state, config: world.config }, `Going back failed too. ${messageOf(error.cause)}`));
+    await owner.strandRun(`Going back failed too. ${messageOf(error.cause)}`);
     await owner.drive("settle");
   }
 }

@@ -84,3 +84,10 @@ export function codeOf(error: unknown): string | undefined {
 export function toCutoverError(error: unknown): CutoverError {
   return error instanceof CutoverError ? error : new CutoverError("unexpected", messageOf(error), { cause: error });
 }
+
+/**
+ * Whether the store has failed, or this process may no longer write to it. Such an error says nothing about a release.
+ */
+export function isStoreFault(error: CutoverError): boolean {
+  return /^(store|journal)-/.test(error.code) || hasCode(error, "lease-lost", "newer-format");
+}

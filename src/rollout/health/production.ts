@@ -8,7 +8,7 @@ import { driftError } from "../model/routing.js";
 import { holderIn } from "../model/split.js";
 import type { Proof, Release } from "../model/state.js";
 import { observeRouting } from "../traffic/routing.js";
-import type { Reader } from "../world.js";
+import { withLimits, type Reader } from "../world.js";
 import { workerTrouble } from "./inspection.js";
 import { loopTrouble } from "./loops.js";
 import { probeProven, probeTraffic } from "./probe-address.js";
@@ -85,9 +85,10 @@ export const checkHolderStep = defineStep<{ release: Release }, Proof | null>({
 
 /**
  * Throws unless the live release has the address and passes its checks there. If the cloud does not say who has the
- * address, the journal is believed.
+ * address, the journal is believed. `isBrief` cuts the lookups short.
  */
-export async function assertServing(reader: Reader): Promise<void> {
+export async function assertServing(given: Reader, { isBrief = false } = {}): Promise<void> {
+  const reader = isBrief ? withLimits(given, { isBrief }) : given;
   const { world, state } = reader;
   const live = withRole(state, "live");
   const routing = await observeRouting(reader);

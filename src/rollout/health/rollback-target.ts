@@ -1,9 +1,11 @@
 // Finds the release that a rollback goes back to, where that depends on how the releases answer now.
 import type { RollbackResult } from "../../contracts/results.js";
-import { chooseTarget, isInPlay, isSameAsLive, type RollbackRequest, type Target } from "../loop/decide/rollback.js";
+import { chooseTarget, isSameAsLive, remainingRequest } from "../loop/decide/rollback.js";
 import { ownInputsOf } from "../machines/inputs.js";
 import { label, nameOf, withRole } from "../model/queries.js";
-import type { Reader } from "../world.js";
+import { isInPlay, type RollbackRequest, type Target } from "../model/rollback.js";
+import type { State } from "../model/state.js";
+import { withLimits, type Reader } from "../world.js";
 import { workerTrouble } from "./inspection.js";
 import { probeStandby } from "./probe-machines.js";
 import { outageOf } from "./production.js";
@@ -48,4 +50,18 @@ export async function describeTarget(
     reader.world.emit({ type: "warning", message: `The standby ${label(past)} cannot serve: ${verdict.reason}.` });
   const own = request.currentConfig || past.version === null ? null : await ownInputsOf(reader, past);
   return { version: past.version, method: "rebuild", inputs: own ? "own" : "current" };
+}
+
+/**
+ * Where a rollback goes once no run is open. It is "restored" if stopping the runs in `stopped` has already done what
+ * was asked, and "unchanged" if there was nothing to do.
+ */
+export async function chooseRollback(
+  reader: Reader,
+  request: RollbackRequest,
+  stopped: State[],
+): Promise<Target | "restored" | "unchanged"> {
+  const remaining = remainingRequest(reader.state, request, stopped);
+  if (!remaining) return "restored";
+  return (await findTarget(withLimits(reader, { isBrief: true }), remaining)) ?? "unchanged";
 }

@@ -1,5 +1,5 @@
 // Performs the step that the decision chose, and carries out what follows from its observation or its failure.
-import { hasCode, toCutoverError, type CutoverError } from "../../contracts/errors.js";
+import { hasCode, isStoreFault, toCutoverError, type CutoverError } from "../../contracts/errors.js";
 import type { StopRequest } from "../../contracts/lock.js";
 import { explainFailure } from "../health/explain.js";
 import { lastOutput } from "../machines/ssh.js";
@@ -10,7 +10,6 @@ import { afterFailure, failureFrom, isFaultOf } from "./decide/failure.js";
 import { cutsShort, hurryAfter } from "./decide/urgency.js";
 import type { Driver } from "./driver.js";
 import { rememberAs } from "./seen.js";
-import { isStoreFault } from "./session.js";
 import type { Decision, Reaction, Step } from "./step.js";
 import { stoppable } from "./stop-requests.js";
 

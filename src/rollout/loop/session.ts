@@ -1,5 +1,5 @@
 // One process's time as the only writer of an environment. A session keeps the lease, and appends to the journal.
-import { hasCode, toCutoverError, type CutoverError } from "../../contracts/errors.js";
+import { hasCode, toCutoverError } from "../../contracts/errors.js";
 import type { Position } from "../../contracts/journal.js";
 import type { AcquireOptions, Lease } from "../../contracts/lock.js";
 import { after, isDoneWithin, persistently, type Deadline } from "../../system/deadline.js";
@@ -171,11 +171,4 @@ async function fence({ journal, clock, actor }: World, lease: Lease, signal: Abo
  */
 export function isTakeover(error: unknown): boolean {
   return hasCode(error, "lease-lost") && !toCutoverError(error).transient;
-}
-
-/**
- * Whether the store has failed, or this process may no longer write to it. Such an error says nothing about a release.
- */
-export function isStoreFault(error: CutoverError): boolean {
-  return /^(store|journal)-/.test(error.code) || hasCode(error, "lease-lost", "newer-format");
 }

@@ -1,10 +1,9 @@
 // The steps that bring up a release's stacks and the shared ones, and that compare an existing release with the config.
 import type { ProgramCall } from "../../contracts/engine.js";
-import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, toCutoverError } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { fact, remember } from "../loop/seen.js";
-import { isStoreFault } from "../loop/session.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { stackRecordFor, type Layer } from "../model/layout.js";
 import { label, nameOf, type Rebuild } from "../model/queries.js";

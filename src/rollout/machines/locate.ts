@@ -99,3 +99,8 @@ export class DeathWatch {
     await new Promise(() => undefined);
   }
 }
+
+/** Whether the release has lost the machines that it needs to serve. */
+export async function hasDied(reader: Reader, release: Release): Promise<boolean> {
+  return (await (isBalancer(reader.world.router) ? findLoss : findDeath)(reader, release)) !== null;
+}

@@ -142,7 +142,7 @@ export async function preflightForPlan(reader: Reader, stored: State | null, ver
 /**
  * Finds a bad machine input before anything is changed. It is skipped if the inputs may depend on a stack or a hook.
  */
-export async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
+async function tryInputs(world: World, state: State | null, version: string): Promise<void> {
   const { config, clock } = world;
   if (config.hooks.beforeCreate || layersBefore(config, MACHINE).length > 0) return;
   const { app, environment } = config;
@@ -154,4 +154,16 @@ export async function tryInputs(world: World, state: State | null, version: stri
 /** Throws an "invalid" error for a `dir` that holds no Pulumi project. Going back never calls this. */
 async function assertProjects({ config, engine }: World): Promise<void> {
   for (const project of projectsOf(config)) await engine.checkProject(project);
+}
+
+/** What a deploy checks before it takes the lock. `stored` is null for an environment that has never been written to. */
+export async function checkBeforeDeploy(
+  { world, signal }: Pick<Reader, "world" | "signal">,
+  stored: State | null,
+  version: string,
+): Promise<void> {
+  await tryInputs(world, stored, version);
+  // Refuse another store's machines before taking the lock, so that this store stays empty for `state move`. If the
+  // lookup fails, the preflight asks again.
+  if (!stored) assertNoForeignMachines((await world.compute.findMachines?.(signal).catch(() => [])) ?? [], null);
 }

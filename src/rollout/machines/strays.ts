@@ -1,11 +1,10 @@
 // Finds and removes strays: machines that carry our tags but that no stack knows. They come from a create that was cut
 // off, landed late, or made two machines.
-import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, toCutoverError } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
 import type { Leftover } from "../../contracts/results.js";
 import { ask } from "../loop/deadlines.js";
 import { fact, remember } from "../loop/seen.js";
-import { isStoreFault } from "../loop/session.js";
 import { defineStep, warn, type Reaction, type StepContext } from "../loop/step.js";
 import { findRelease, poolName } from "../model/queries.js";
 import type { State } from "../model/state.js";

@@ -209,3 +209,17 @@ export function hostAt(ip: string, release: Release, machine: Machine): Host {
     isFirstContact: !known?.isInUse,
   };
 }
+
+/** A prune that leaves such a release in place has not failed. */
+export function isKeptOnPurpose(release: Release | undefined): boolean {
+  return release?.role === "condemned" && release.keptFor !== undefined;
+}
+
+/**
+ * Whether the open run's green may keep the traffic, if it has it all, until the new deploy replaces it. It may not
+ * when the deploy is of blue's version, since that is a request to go back.
+ */
+export function mayOvertake(state: State, run: Run, version: string): boolean {
+  const isBack = version !== run.version && version === withRole(state, "live")?.version;
+  return run.phase === "forward" && hasReached(run, "sent") && !isBack;
+}

@@ -5,6 +5,7 @@ import { migrationOf } from "./migration.js";
 import {
   findRelease,
   greenOf,
+  hasPassedNoReturn,
   hasReached,
   hasTraffic,
   isRamping,
@@ -148,4 +149,15 @@ export function mendedBetween(before: State, after: State): string[] {
     now.service?.workers === "running" && then.service?.workers !== "running" && "started the workers",
     gone.length > 0 && `destroyed ${gone.map(label).join(" and ")}`,
   ].filter((phrase) => phrase !== false);
+}
+
+export function describeRun({ command, version }: Pick<Run, "command" | "version">): string {
+  return version === null ? command : `${command} ${version}`;
+}
+
+/** The hint that says how to end a run that was interrupted, or is paused. */
+export function waysToEnd(state: State, run: Run): string {
+  if (pauseOf(run)) return WAYS_ON;
+  const canBeUndone = run.command !== "destroy" && run.phase === "forward" && !hasPassedNoReturn(state, run);
+  return `Finish it with \`cutover resume\`${canBeUndone ? ", or undo it with `cutover abort`" : ""}.`;
 }

@@ -393,3 +393,6 @@ export interface State {
   /** The sequence number of the record that has the newest report in the history. */
   lastReport: number | null;
 }
+
+/** The options of a run that the person who deploys can set. */
+export type DeployFlags = Omit<RunOptions, "automatic" | "currentConfig">;

@@ -1,8 +1,7 @@
 // Gets a certificate for each domain that lacks one, once the release has the address.
-import { CutoverError, messageOf, toCutoverError } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, messageOf, toCutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { fact, remember } from "../loop/seen.js";
-import { isStoreFault } from "../loop/session.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { sealedService } from "../machines/inputs.js";
 import { BRIEFLY, changeOverSsh, overSsh, type Allowance } from "../machines/ssh.js";

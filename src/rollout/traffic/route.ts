@@ -1,12 +1,11 @@
 // One try at moving the traffic to the wanted split. If it has not arrived, the decision asks for another.
-import { CutoverError, toCutoverError } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, toCutoverError } from "../../contracts/errors.js";
 import type { MoveAnswer, Router } from "../../contracts/platform.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { CAN_RETURN } from "../health/way-back.js";
 import { CHECK_THE_CLOUD } from "../loop/deadlines.js";
 import { fact, forget, remember } from "../loop/seen.js";
-import { isStoreFault } from "../loop/session.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
 import { findLoss } from "../machines/locate.js";

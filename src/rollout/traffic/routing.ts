@@ -5,7 +5,7 @@ import { ask } from "../loop/deadlines.js";
 import { waitUpTo } from "../loop/limits.js";
 import { statusesOf } from "../machines/locate.js";
 import { findRelease, releaseWithMachine, withRole } from "../model/queries.js";
-import type { Routing } from "../model/routing.js";
+import { driftError, type Routing } from "../model/routing.js";
 import { membersFor, splitOfMembers } from "../model/shares.js";
 import { allOn, isSameSplit, isWithin, type Split } from "../model/split.js";
 import type { Reader } from "../world.js";
@@ -104,4 +104,15 @@ export async function requireRouting(reader: Reader): Promise<Exclude<Routing, {
   const routing = await observeRouting(reader);
   if (routing.kind === "unknown") throw routing.error;
   return routing;
+}
+
+/**
+ * Throws if the address has drifted, or a passing fault hides where it is. An address that is gone, perhaps deleted by
+ * hand, must not block a destroy.
+ */
+export async function assertDestroyable(reader: Reader): Promise<void> {
+  const routing = await observeRouting(reader);
+  if (routing.kind === "unknown" && routing.error.transient) throw routing.error;
+  const drift = driftError(reader.state, routing, true);
+  if (drift) throw drift;
 }

@@ -5,8 +5,6 @@ import {
   greenOf,
   hasPassedNoReturn,
   hasReached,
-  hasTraffic,
-  isGoingBack,
   isNamed,
   label,
   nameOf,
@@ -15,19 +13,14 @@ import {
   undecidedRun,
   withRole,
 } from "../../model/queries.js";
+import {
+  isInPlay,
+  isSameRollback,
+  nothingToRollBackTo,
+  type RollbackRequest,
+  type Target,
+} from "../../model/rollback.js";
 import type { PastRelease, Release, Run, State } from "../../model/state.js";
-
-export interface Target {
-  past: PastRelease;
-  /** Set if the release is still running, and so need not be rebuilt. */
-  standby: Release | null;
-}
-
-export function nothingToRollBackTo(message = "There is no earlier proven release to go back to."): CutoverError {
-  return new CutoverError("nothing-to-roll-back", message, {
-    hint: "Deploy the version that you want with `cutover deploy <version>`.",
-  });
-}
 
 function irreversible(
   barrier: Pick<Release, "id" | "version">,
@@ -39,16 +32,6 @@ function irreversible(
     message,
     `If the earlier version can cope with what it changed, run \`cutover rollback ${nameOf(target)}\`.`,
   );
-}
-
-/** What the operator asked for. */
-export interface RollbackRequest {
-  version?: string | undefined;
-  from?: string | undefined;
-  /** Build anew, even where the release is on standby. */
-  currentConfig?: boolean | undefined;
-  /** The standby is known not to serve. */
-  withoutStandby?: boolean;
 }
 
 /** Whether rebuilding the past release would only make the live release again. */
@@ -96,26 +79,6 @@ export function chooseTarget(state: State, request: RollbackRequest): Target | n
   const barrier = since.find((past) => past.irreversible) ?? since.find((past) => past.barrier)?.barrier;
   if (barrier) throw irreversible(barrier, target.past);
   return target;
-}
-
-function isSameRollback(run: Run, { version, from }: RollbackRequest): boolean {
-  if (run.command !== "rollback" || run.stop !== null) return false;
-  return version === undefined ? from === undefined || !isNamed(run.target, from) : isNamed(run.target, version);
-}
-
-/**
- * Whether the rollback has anything to act on. With `--from`, that version must be live, have traffic, or be the target
- * of a move that was sent.
- */
-export function isInPlay(state: State, request: RollbackRequest): boolean {
-  const { from } = request;
-  const { run } = state;
-  // An earlier try of this same rollback may have been killed during its clean-up, which is then still to do.
-  if (from === undefined || (run?.phase === "clean-up" && isSameRollback(run, request))) return true;
-  const green = undecidedRun(state) && hasReached(run, "sent") ? greenOf(state) : undefined;
-  return [withRole(state, "live"), ...state.releases.filter(({ id }) => hasTraffic(state, id)), green].some((release) =>
-    isNamed(release, from),
-  );
 }
 
 function assertReversible(state: State, run: Run, { version }: RollbackRequest): void {
@@ -211,17 +174,4 @@ export function chooseStandby(state: State, failing: Release): Target & { standb
   if (!target) throw refusal("A rollback has already been tried since the last deploy.");
   if (!target.standby) throw refusal("There is no standby: set keepBlue to have one.");
   return { past: target.past, standby: target.standby };
-}
-
-/**
- * Whether the open run was already going back: from a green that failed, as a rollback that had begun to switch, or as
- * a canary's rollback in an environment that is not frozen.
- */
-export function isOnWayBack(state: State): boolean {
-  const { run, freeze } = state;
-  if (run?.command !== "rollback" || run.failure)
-    return isGoingBack(state) || (run?.options.automatic === true && !freeze);
-  return run.options.automatic
-    ? !freeze
-    : hasReached(run, "prepared") && run.phase === "forward" && !hasTraffic(state, run.green);
 }

@@ -1,0 +1,89 @@
+// One invocation of a command: the newest state that it has seen, its readers, and the lease.
+import type { AcquireOptions } from "../../contracts/lock.js";
+import { ownsAnything } from "../model/queries.js";
+import type { State } from "../model/state.js";
+import { assertNoForeignMachines } from "../model/strays.js";
+import { Holds } from "../traffic/hold/holds.js";
+import { newReader, type Reader, type World } from "../world.js";
+import { withLease, type Owner } from "./owner.js";
+import { assertSameSettings } from "./settings.js";
+
+export class Invocation {
+  /** Set once the command has the lease. Its state is then newer than `snapshot`, which was read without the lease. */
+  private owner: Owner | null = null;
+  private snapshot: State | null = null;
+  /** The command has seen that the address is not where the journal says. */
+  hasDrifted = false;
+  /** The state at the time when the command got the lease. */
+  stateAtLock: State | null = null;
+  readonly holds: Holds;
+
+  constructor(
+    readonly world: World,
+    readonly signal: AbortSignal,
+  ) {
+    this.holds = new Holds(world.clock);
+  }
+
+  /** Whether the command has got the lease since it last read the state without it. */
+  protected get hasLeased(): boolean {
+    return this.owner !== null;
+  }
+
+  get state(): State | null {
+    return this.owner?.standing ?? this.snapshot;
+  }
+
+  /** `isBrief` cuts lookups short, for a command that can do without their answers. */
+  reader(state: State, { isBrief = false } = {}): Reader {
+    const { world, signal, holds } = this;
+    return newReader({ world, state, signal, holds, limits: { isBrief, hurry: null } });
+  }
+
+  /** Puts back the quotes that were left out of a text in the journal, if this command still has them. */
+  inFull(text: string): string {
+    return this.owner?.inFull(text) ?? text;
+  }
+
+  /** Reads the state without the lock. Null for an environment that has never been written to. */
+  async read(): Promise<State | null> {
+    this.owner = null;
+    this.snapshot = (await this.world.journal.read())?.state ?? null;
+    return this.snapshot;
+  }
+
+  /** Like `read`, but throws if the config's platform or backend has changed. Use it before talking to the platform. */
+  async readCompatible(): Promise<State | null> {
+    const state = await this.read();
+    if (state) assertSameSettings(this.world, state);
+    return state;
+  }
+
+  /**
+   * Like `readCompatible`, but if the journal is missing or empty, throws if the cloud has the environment's machines.
+   */
+  async readExisting(): Promise<State | null> {
+    const state = await this.readCompatible();
+    if (!state || !ownsAnything(state))
+      assertNoForeignMachines((await this.world.compute.findMachines?.(this.signal)) ?? [], state);
+    return state;
+  }
+
+  /**
+   * Whether a run has begun or moved traffic since that state was read. A command that holds no lock asks this before
+   * it reports drift or an outage, which may only be that run's work.
+   */
+  async hasRunAdvanced(since: State): Promise<boolean> {
+    const progress = (state: State | null): string =>
+      JSON.stringify([state?.runCount, state?.traffic.epoch, state?.traffic.sends]);
+    return progress(await this.read()) !== progress(since);
+  }
+
+  protected withLease<T>(options: AcquireOptions, body: (owner: Owner) => Promise<T>): Promise<T> {
+    return withLease(this.world, this.holds, options, (owner) => {
+      [this.owner, this.stateAtLock] = [owner, owner.state];
+      assertSameSettings(this.world, owner.state);
+      return body(owner);
+    });
+  }
+}
