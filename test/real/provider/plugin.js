@@ -1,8 +1,9 @@
 // Serves Terraform's AWS provider, which Pulumi's own wraps, to the real engine. It takes every change for an update in
-// place. TERRAFORM_PROVIDER is the binary, and TERRAFORM_SCHEMAS a file to keep its schemas in.
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+// place. TERRAFORM_PROVIDER is the binary, and TERRAFORM_SCHEMAS the file that `writeSchemas` wrote.
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
+import { FUNCTIONS, RESOURCES } from "./schemas.js";
 import { startTerraformProvider } from "./terraform.js";
 import { asSecret, reveal, toPulumi, toTerraform } from "./values.js";
 
@@ -14,35 +15,12 @@ const { PluginInfo } = fromSdk("./proto/plugin_pb.js");
 const { Struct } = fromSdk("google-protobuf/google/protobuf/struct_pb.js");
 const { Empty } = fromSdk("google-protobuf/google/protobuf/empty_pb.js");
 
-const RESOURCES = {
-  "aws:ec2/eip:Eip": "aws_eip",
-  "aws:ec2/instance:Instance": "aws_instance",
-  "aws:ec2/securityGroup:SecurityGroup": "aws_security_group",
-  "aws:lb/listener:Listener": "aws_lb_listener",
-  "aws:lb/loadBalancer:LoadBalancer": "aws_lb",
-};
-const FUNCTIONS = {
-  "aws:ec2/getElasticIp:getElasticIp": "aws_eip",
-  "aws:ec2/getInstanceTypeOfferings:getInstanceTypeOfferings": "aws_ec2_instance_type_offerings",
-  "aws:ec2/getSubnet:getSubnet": "aws_subnet",
-  "aws:ec2/getSubnets:getSubnets": "aws_subnets",
-  "aws:lb/getLoadBalancer:getLoadBalancer": "aws_lb",
-  "aws:ssm/getParameter:getParameter": "aws_ssm_parameter",
-};
-
 const terraform = startTerraformProvider(process.env.TERRAFORM_PROVIDER);
 process.on("exit", terraform.stop);
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
 process.stdin.resume().on("end", () => process.exit(0));
 
-let schemas;
-
-/** The provider takes some ten seconds to list them. */
-async function loadSchemas(file) {
-  if (!existsSync(file))
-    writeFileSync(file, JSON.stringify(await terraform.schemas(Object.values(RESOURCES), Object.values(FUNCTIONS))));
-  return JSON.parse(readFileSync(file, "utf8"));
-}
+const schemas = JSON.parse(readFileSync(process.env.TERRAFORM_SCHEMAS, "utf8"));
 
 const plain = (struct) => reveal(struct?.toJavaScript() ?? {});
 const typeOf = (request) => RESOURCES[request.getUrn().split("::")[2].split("$").pop()];
@@ -67,7 +45,6 @@ const methods = {
   cancel: () => new Empty(),
 
   async configure(request) {
-    schemas = await loadSchemas(process.env.TERRAFORM_SCHEMAS);
     const given = Object.entries(plain(request.getArgs())).filter(([key]) => key !== "version");
     const config = Object.fromEntries(given.map(([key, value]) => [key, parsed(value)]));
     await terraform.configure(toTerraform(schemas.provider, config));
