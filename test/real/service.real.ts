@@ -1,16 +1,13 @@
-// From `init --image` to production, as a new user would go.
-import { readFileSync } from "node:fs";
+// From `init --image` to production, as a new user would go on EC2. The tutorial's test does it on DigitalOcean.
 import { executablePath } from "../../src/system/paths.js";
-import { shellWord } from "../../src/system/printable.js";
-import { createProject, filesUnder, type Project } from "../support/project.js";
+import { createProject, type Project } from "../support/project.js";
 import { until } from "../support/until.js";
 import type { Bed } from "./bed/bed.js";
 import { useBed } from "./bed/use-bed.js";
+import { expectSecretsHidden } from "./secrets.js";
 import { buildAt, workersAreOn } from "./shop.js";
 
 const GREETING = `it's "two"\nlines $HOME \`id\` \\ ☃ {env.HOME}\n`;
-
-// These two parts of the story are the same on both clouds, so each runs on one.
 
 async function expectBrokenImageRejected(bed: Bed, project: Project, image: string) {
   await bed.registry.push(`${image}:v3`, { fault: "exits" });
@@ -48,23 +45,21 @@ async function expectLogsExecAndShell(bed: Bed, project: Project, env: Record<st
   await until("the follower ends", async () => (await bed.live().attempt("pgrep -f '^docker logs'")).code === 1);
 }
 
-describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
-  const bed = useBed(kind);
+describe("on ec2", () => {
+  const bed = useBed("ec2");
 
   test("an app goes from init through v1, v2 and a rollback, over HTTPS and with no shell", async () => {
     const { registry, database, pebble, domain, cloud } = bed;
-    const image = `${kind === "ec2" ? registry.ecr : registry.private}/shop`;
+    const image = `${registry.ecr}/shop`;
     const site = `https://${domain}`;
     const [digest] = [await registry.push(`${image}:v1`), await registry.push(`${image}:v2`)];
-    const variables = { REDIS_URL: database.url, REGISTRY_PASSWORD: registry.login.password };
-    const project = await createProject({ config: null, env: { ...cloud.env, ...variables } });
+    const project = await createProject({ config: null, env: { ...cloud.env, REDIS_URL: database.url } });
     const run = project.expectOutcome.bind(project);
 
-    await run("ok", ["init", "--platform", kind, "--image", image, "--domain", domain]);
-    const login = `registry: () => ({ username: "${registry.login.username}", password: secret(process.env.REGISTRY_PASSWORD) }),`;
+    await run("ok", ["init", "--platform", "ec2", "--image", image, "--domain", domain]);
     const service = `port: 8080, migrate: ["app", "migrate"], workers: { jobs: ["app", "worker"] },
       env: () => ({ REDIS_URL: secret(process.env.REDIS_URL), GREETING: ${JSON.stringify(GREETING)} }),
-      acme: ${JSON.stringify(pebble.acme)}, ${kind === "ec2" ? "" : login}`;
+      acme: ${JSON.stringify(pebble.acme)},`;
     const pace = `endpoint: { ca: ${JSON.stringify(pebble.root)} }, interval: "250ms", passes: 2, watch: "0s", drain: "0s",`;
     const config = project
       .read("orchestrator.config.ts")
@@ -74,10 +69,8 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
       .replace("checks:", `${pace} checks:`);
     project.write("orchestrator.config.ts", config);
 
-    // The first machine has no Docker, and DNS knows nothing yet.
-    bed.nextDisk.root = kind === "ec2" ? "docker" : "bare";
+    // DNS knows nothing yet.
     const first = await run("deployed", ["deploy", "v1"]);
-    bed.nextDisk.root = "docker";
     expect(first.warnings).toContainEqual(expect.stringContaining(`"${domain}. A ${bed.address()}"`));
     bed.dns.point(domain, bed.address());
     await run("unchanged", ["deploy", "v1"]);
@@ -92,33 +85,26 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     const second = await run("deployed", ["deploy", "v2"]);
     await workersAreOn(bed, second.live);
 
-    if (kind === "digitalocean") await expectBrokenImageRejected(bed, project, image);
+    await expectBrokenImageRejected(bed, project, image);
 
     // The tag has moved, and this runner has none of the app's secrets.
     await registry.push(`${image}:v1`, { build: "other code" });
-    const env = { REDIS_URL: undefined, REGISTRY_PASSWORD: undefined };
+    const env = { REDIS_URL: undefined };
     const { live, leftovers } = await run("restored", ["rollback", "--from", "v2"], { env });
     await workersAreOn(bed, live);
     expect([await buildAt(bed, site), leftovers]).toEqual(["v1", []]);
     expect(await bed.live().exec("docker inspect --format '{{.Config.Image}}' cutover-app")).toContain(digest);
     expect(await bed.request(`${site}/note`)).toMatchObject({ body: "milk", serial });
     const migrated = (await database.runs("migration")).map(({ build }) => build).sort();
-    expect(migrated).toEqual(kind === "digitalocean" ? ["v1", "v2", "v3"] : ["v1", "v2"]);
+    expect(migrated).toEqual(["v1", "v2", "v3"]);
     expect([pebble.issued(), await database.overlaps()]).toEqual([1, []]);
 
     const guest = bed.live();
-    const secrets = [database.password, registry.login.password];
-    const stored = filesUnder(project.root).map((file) =>
-      /node_modules$/.test(file) ? "" : readFileSync(file, "latin1"),
-    );
-    const seenByAnyone =
-      await guest.exec(`cat /proc/[0-9]*/cmdline 2>/dev/null; cat /var/lib/cloud/instance/user-data.txt
-      setpriv --reuid 65534 --regid 65534 --clear-groups grep -rsaF -e ${secrets.map(shellWord).join(" -e ")} /etc /var /run /tmp /home || true`);
-    for (const secret of secrets) expect([...stored, seenByAnyone].filter((text) => text.includes(secret))).toEqual([]);
+    await expectSecretsHidden(project, guest, [database.password]);
     const listening = await guest.exec("ss -Hltn | awk '{ print $4 }' | grep -v '^127' | sed 's/.*://' | sort -un");
     expect(listening.split("\n").filter(Boolean)).toEqual(["22", "80", "443"]);
 
-    if (kind === "ec2") await expectLogsExecAndShell(bed, project, env);
+    await expectLogsExecAndShell(bed, project, env);
 
     await run("destroyed", ["destroy", "--yes"]);
     expect(await cloud.inventory()).toEqual([]);

@@ -6,6 +6,10 @@ import type { Bed } from "./bed/bed.js";
 
 export const IMAGE = "registry.example.com/shop";
 
+/** A rollout with one step, and enough visitors for the proxies' counts to judge it. */
+export const IN_STEPS = { steps: [{ weight: 50, for: "4s" }], minRequests: 10, maxErrorRate: "5%", watch: "0s" };
+export const SMALL_CROWD = { "keep-alive": 3, slow: 2, post: 2, "new-connection": 1 };
+
 /** `service` is laid over the app's own keys. The database's URL is a secret, from the command's environment. */
 export async function openShop(bed: Bed, service = {}, { environment, ...parts }: CloudConfigParts = {}) {
   const keys = {

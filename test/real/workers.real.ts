@@ -1,14 +1,39 @@
 // Workers, certificates and SSH sessions, through reboots, dead machines and an sshd that does not answer.
+import type { Project } from "../support/project.js";
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
 import { buildAt, IMAGE, openSecureShop, openShop, workersAreOn } from "./shop.js";
 
 const bed = useBed("digitalocean");
 
-test("workers follow the traffic through reboots, and a rollback does not wait for a hung sshd", async () => {
-  const shop = await openShop(bed, { stopTimeout: "1s" }, { environment: { keepBlue: "1h" } });
+const WHILE_PAUSED = ["sh", "-c", "for _ in $(seq 600); do [ ! -s pause ] || sleep 0.1; done"];
+
+/** Deploys v2, and meanwhile ends the shell that waits on blue for the next script. Green's must not outlast cutover. */
+async function replaceAndEndBluesShell(project: Project) {
+  await bed.registry.push(`${IMAGE}:v2`);
+  project.write("pause", "yes");
+  const deploying = project.start(["deploy", "v2"]);
+  await deploying.waitFor(/afterCreate/);
+  const blue = bed.live();
+  await until("a shell waits on blue", async () => (await blue.attempt("pkill -KILL -fx 'sh -s'")).code === 0);
+  await until("its session has ended", async () => (await blue.attempt("pgrep -x sudo")).code === 1);
+  project.write("pause", "");
+
+  const { result } = await deploying.finished;
+  expect(result).toMatchObject({ outcome: "deployed", leftovers: [] });
+  expect(deploying.output.stderr).not.toMatch(/FAILED|Stop the .*SSH to/);
+  await until(
+    "green has no session",
+    async () => (await bed.live().attempt("pgrep -x sudo || pgrep -u cutover")).code === 1,
+  );
+  return result;
+}
+
+test("workers follow the traffic through an ended shell and reboots, and a rollback does not wait for a hung sshd", async () => {
+  const environment = { keepBlue: "1h", hooks: { afterCreate: WHILE_PAUSED } };
+  const shop = await openShop(bed, { stopTimeout: "1s" }, { environment });
   const blue = (await shop.deploy("v1")).live;
-  const green = (await shop.deploy("v2")).live;
+  const green = (await replaceAndEndBluesShell(shop.project)).live;
 
   await Promise.all(bed.guests().map((guest) => guest.reboot()));
   await until("the app is back", async () => (await buildAt(bed).catch(() => null)) === "v2");
@@ -31,27 +56,6 @@ test("workers follow the traffic through reboots, and a rollback does not wait f
   expect(await bed.database.overlaps()).toEqual([]);
   const rotation = "docker inspect --format '{{.HostConfig.LogConfig.Config}}' $(docker ps -aq) | sort -u";
   expect(await bed.live().exec(rotation)).toBe("map[max-file:3 max-size:10m]\n");
-});
-
-test("the shell that waits for the next script may be ended on the machine, and does not outlast cutover", async () => {
-  const wait = ["sh", "-c", "for _ in $(seq 600); do [ ! -s pause ] || sleep 0.1; done"];
-  const shop = await openShop(bed, { migrate: undefined }, { environment: { hooks: { afterCreate: wait } } });
-  await shop.deploy("v1");
-  await bed.registry.push(`${IMAGE}:v2`);
-  shop.project.write("pause", "yes");
-  const deploying = shop.project.start(["deploy", "v2"]);
-  await deploying.waitFor(/afterCreate/);
-  const blue = bed.live();
-  await until("a shell waits on blue", async () => (await blue.attempt("pkill -KILL -fx 'sh -s'")).code === 0);
-  await until("its session has ended", async () => (await blue.attempt("pgrep -x sudo")).code === 1);
-  shop.project.write("pause", "");
-
-  expect((await deploying.finished).result).toMatchObject({ outcome: "deployed", leftovers: [] });
-  expect(deploying.output.stderr).not.toMatch(/FAILED|Stop the .*SSH to/);
-  await until(
-    "green has no session",
-    async () => (await bed.live().attempt("pgrep -x sudo || pgrep -u cutover")).code === 1,
-  );
 });
 
 test("a machine whose Docker has stopped, or whose sudo refuses, says so, and holds no workers up", async () => {
