@@ -74,14 +74,19 @@ function addGlobalOptions(command: Command): void {
     .helpOption("-h, --help", "show this help");
 }
 
+const PROMOTE = ["--promote", "switch even if the config has autoPromote: false"] as const;
+const NO_PROMOTE = ["--no-promote", "stop with the new release checked and staged"] as const;
+const FULL = ["--full", "leave out the config's steps"] as const;
+const KEEP_FAILED = ["--keep-failed", "leave a failed release running, for debugging"] as const;
+
 function addDeployOptions(command: Command): Command {
   return command
     .argument("<version>", "1 to 128 of A-Z a-z 0-9 . _ + : @ / -")
-    .option("--promote", "switch even if the config has autoPromote: false")
-    .option("--no-promote", "stop with the new release checked and staged")
-    .option("--full", "leave out the config's steps")
+    .option(...PROMOTE)
+    .option(...NO_PROMOTE)
+    .option(...FULL)
     .option("--replace", "replace the machine even if nothing changed")
-    .option("--keep-failed", "leave a failed release running, for debugging")
+    .option(...KEEP_FAILED)
     .option("--irreversible", "forbid automatic rollback past this release")
     .option("--allow-delete", "let shared stacks lose or replace resources")
     .option("--order <n>", "do nothing if a higher number has gone live or been staged", order);
@@ -134,6 +139,24 @@ export function createProgram(): Command {
     ),
   );
   add(
+    "prepare",
+    "Boot a spare machine for the next release",
+    "It needs no version, so it can run while the image builds. It gives way to any other command.",
+    "prepare",
+    "prepare -e production --lock-wait 10m",
+  );
+  add(
+    "restart",
+    "Run the live image with today's config and variables",
+    "It is a deploy to a new machine, with the same checks and no migration.",
+    "restart",
+    "restart -e production --promote",
+  )
+    .option(...PROMOTE)
+    .option(...NO_PROMOTE)
+    .option(...FULL)
+    .option(...KEEP_FAILED);
+  add(
     "promote",
     "Switch to the staged release, or go on from a pause",
     "It is checked again first.",
@@ -185,7 +208,7 @@ export function createProgram(): Command {
     "how many runs (default: 20)",
     count,
   );
-  const release = "live (the default), staged, standby, a release's id or its version";
+  const release = "live (the default), staged, standby, spare, a release's id or its version";
   const machine = ["--machine <id>", "which of the release's machines (default: the first)"] as const;
   add(
     "logs",
@@ -235,7 +258,7 @@ export function createProgram(): Command {
   add(
     "prune",
     "Remove what should be gone",
-    "That is leftovers, strays, kept failures and expired standbys.",
+    "That is leftovers, strays, kept failures, and an expired standby or spare.",
     "prune --dry-run",
     "prune",
   ).option("--dry-run", "only list it");

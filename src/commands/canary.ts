@@ -14,6 +14,7 @@ import {
 import { hasReached, hasTraffic, pauseOf, withRole } from "../rollout/model/queries.js";
 import { reportOpenRun } from "../rollout/model/reports.js";
 import { isOnWayBack } from "../rollout/model/rollback.js";
+import { PREPARE } from "../rollout/model/spare.js";
 import type { State } from "../rollout/model/state.js";
 import { assertSecretsSet } from "../system/unset-secrets.js";
 import { finishGoingBack, rollBackAutomatically, tendWorkers, undoLateMove } from "./canary-rollback.js";
@@ -56,8 +57,10 @@ export async function canary(context: CommandContext, options: CanaryOptions): P
 
   const isBusy = async (): Promise<boolean> => {
     const owner = await lock.liveOwner(context.signal);
-    if (owner) emit({ type: "info", message: `${owner.user}@${owner.host} is running \`${owner.command}\`.` });
-    return owner !== null;
+    // Making a spare never touches production, and gives way if the canary has to act.
+    if (!owner || owner.command === PREPARE) return false;
+    emit({ type: "info", message: `${owner.user}@${owner.host} is running \`${owner.command}\`.` });
+    return true;
   };
   for (let tries = 1; ; tries++) {
     const wasBusy = await isBusy();

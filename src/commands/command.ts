@@ -4,6 +4,7 @@ import { CutoverError, invalid, toCutoverError } from "../contracts/errors.js";
 import type { AcquireOptions } from "../contracts/lock.js";
 import type { LockOwner, Outcome } from "../contracts/results.js";
 import { Invocation, type Conclusion, type Owner, type World } from "../rollout/index.js";
+import { PREPARE } from "../rollout/model/spare.js";
 import type { State } from "../rollout/model/state.js";
 import { journalText } from "../rollout/model/text.js";
 import { persistently } from "../system/deadline.js";
@@ -48,6 +49,8 @@ export class CommandContext extends Invocation {
       whileQueued: (first) => sayOnce("promised to", first),
       async whileHeld(other) {
         sayOnce("held by", other);
+        // A process that is making a spare gives way to whoever waits, so waiting for it needs no --lock-wait.
+        if (other.command === PREPARE) return true;
         return (await whileHeld?.(other)) ?? false;
       },
     };

@@ -1,10 +1,10 @@
 // Binds every command to a world, and turns whatever happens in a command into a result with secrets masked. The
 // library and the simulation differ only in the world that they supply.
 import { blankFields, type Commands, type OwnFields } from "../contracts/blank-results.js";
-import type { CommandOptions } from "../contracts/environment.js";
+import type { CanaryOptions, CommandOptions, DryRunOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { CutoverEvent } from "../contracts/events.js";
-import type { ErrorReport, Leftover, Result } from "../contracts/results.js";
+import type { ErrorReport, Leftover, Outcome, Result } from "../contracts/results.js";
 import { describeEnvironment, withDeadlines, type Conclusion, type World } from "../rollout/index.js";
 import { highestOrder } from "../rollout/model/order.js";
 import { greenOf, hasTraffic, isGoingBack, isRamping, label } from "../rollout/model/queries.js";
@@ -21,9 +21,11 @@ import { lock } from "./lock.js";
 import { exec, logs, ssh } from "./machines.js";
 import { moveState } from "./move-state.js";
 import { plan } from "./plan.js";
+import { keepSpare, prepare } from "./prepare.js";
 import { promote } from "./promote.js";
 import { prune } from "./prune.js";
 import { pulumi } from "./pulumi.js";
+import { restart } from "./restart.js";
 import { resume } from "./resume.js";
 import { rollback } from "./rollback.js";
 import { status } from "./status.js";
@@ -31,28 +33,62 @@ import { status } from "./status.js";
 /** Makes the world for one command. A read-only world writes nothing, not even a key. */
 export type WorldSource = (options: { readOnly: boolean }) => Promise<World>;
 
-export function bindCommands(newWorld: WorldSource): Commands {
+export interface Call {
+  command: keyof Commands;
+  /** The version that the user named, for a command that takes one. */
+  version: string | null;
+  options: CommandOptions & DryRunOptions & CanaryOptions;
+}
+
+const SETTLED: Outcome[] = ["deployed", "restored", "staged", "unchanged", "rejected", "rolled-back", "healthy", "ok"];
+
+/** Whether the command may go on to see to the spare: it is one that changes things, and production is in order. */
+function keepsSpare({ command, options }: Call, { outcome }: Result): boolean {
+  const changes = ["deploy", "restart", "promote", "rollback", "resume", "prune"].includes(command) && !options.dryRun;
+  return (changes || (command === "canary" && options.rollback === true)) && SETTLED.includes(outcome);
+}
+
+/** `announce` gets each result before the next spare is made, so that no alert waits for a machine to boot. */
+export function bindCommands(
+  newWorld: WorldSource,
+  announce: (call: Call, result: Result) => Promise<void> = () => Promise.resolve(),
+): Commands {
   const run = async <Name extends keyof Commands>(
     name: Name,
     options: CommandOptions,
     command: Command<OwnFields<Name>>,
+    version: string | null = null,
   ): Promise<Result & OwnFields<Name>> => {
     const world = await newWorld({ readOnly: name === "plan" });
-    const blank = blankFields(name) as OwnFields<Name>;
-    return runToResult(world, options, blank, command).finally(() =>
-      Promise.all([world.engine.close(), world.remote.close()]),
-    );
+    const call = { command: name, version, options };
+    const warnings: string[] = [];
+    const context = contextFor(world, options, warnings);
+    try {
+      const result = await runToResult(context, options, blankFields(name) as OwnFields<Name>, command, warnings);
+      await announce(call, result);
+      const hasChanged = keepsSpare(call, result) && (await keepSpare(context, result));
+      return hasChanged ? await withSpareAsItIs(context, result) : result;
+    } finally {
+      await Promise.all([world.engine.close(), world.remote.close()]);
+    }
   };
   return {
     plan: (version, options = {}) => run("plan", options, (context) => plan(context, version, options)),
-    deploy: (version, options = {}) => run("deploy", options, (context) => deploy(context, version, options)),
-    promote: (version, options = {}) => run("promote", options, (context) => promote(context, version, options)),
+    deploy: (version, options = {}) => run("deploy", options, (context) => deploy(context, version, options), version),
+    prepare: (options = {}) => run("prepare", options, (context) => prepare(context, options)),
+    restart: (options = {}) => run("restart", options, (context) => restart(context, options)),
+    promote: (version, options = {}) =>
+      run("promote", options, (context) => promote(context, version, options), version),
     abort: (options = {}) => run("abort", options, (context) => context.outlastingStore(() => abort(context))),
     rollback: (version, options = {}) =>
-      run("rollback", options, (context) =>
-        options.dryRun
-          ? rollback(context, version, options)
-          : context.outlastingStore(() => rollback(context, version, options)),
+      run(
+        "rollback",
+        options,
+        (context) =>
+          options.dryRun
+            ? rollback(context, version, options)
+            : context.outlastingStore(() => rollback(context, version, options)),
+        version,
       ),
     canary: (options = {}) => run("canary", options, (context) => canary(context, options)),
     status: (options = {}) => run("status", options, status),
@@ -79,24 +115,38 @@ interface Findings extends Conclusion {
 
 type Command<Fields> = (context: CommandContext) => Promise<Findings & Partial<Fields>>;
 
+/** Its events have their secrets masked. Each warning is given once, and is added to `warnings`. */
+function contextFor(outer: World, options: CommandOptions, warnings: string[]): CommandContext {
+  const emit = (event: CutoverEvent): void => {
+    const masked = maskEvent(event);
+    if (masked.type === "warning" && warnings.includes(masked.message)) return;
+    if (masked.type === "warning") warnings.push(masked.message);
+    outer.emit(masked);
+  };
+  const signal = options.signal ?? new AbortController().signal;
+  return new CommandContext({ ...outer, emit, ...withDeadlines(outer) }, signal, options);
+}
+
+function withLeftovers(known: Leftover[], more: Leftover[]): Leftover[] {
+  return [...known, ...more.filter(({ id }) => !known.some((one) => one.id === id))];
+}
+
+/** Only the spare is brought up to date. The rest of the result says how the command itself left the environment. */
+async function withSpareAsItIs<R extends Result>(context: CommandContext, result: R): Promise<R> {
+  if (!(await context.read().catch(() => null))) return result;
+  const { spare, leftovers } = await describeEnvironment(context, false);
+  const ofSpares = leftovers.filter(({ kind, version }) => kind === "release" && version === null);
+  return { ...result, spare, leftovers: withLeftovers(result.leftovers, ofSpares) };
+}
+
 async function runToResult<Fields extends object>(
-  outer: World,
+  context: CommandContext,
   options: CommandOptions,
   blank: Fields,
   command: Command<Fields>,
+  warnings: string[],
 ): Promise<Result & Fields> {
-  const warnings = new Set<string>();
-  const emit = (event: CutoverEvent): void => {
-    const masked = maskEvent(event);
-    if (masked.type === "warning" && warnings.has(masked.message)) return;
-    if (masked.type === "warning") warnings.add(masked.message);
-    outer.emit(masked);
-  };
-  const context = new CommandContext(
-    { ...outer, emit, ...withDeadlines(outer) },
-    options.signal ?? new AbortController().signal,
-    options,
-  );
+  const { config } = context.world;
   const run = async (): Promise<Findings> => {
     lockWaitMs(options);
     context.signal.throwIfAborted();
@@ -117,14 +167,11 @@ async function runToResult<Fields extends object>(
   const order = state && highestOrder(state);
   return {
     outcome,
-    app: outer.config.app,
-    environment: outer.config.environment,
+    app: config.app,
+    environment: config.environment,
     ...standing,
-    leftovers: [
-      ...standing.leftovers,
-      ...strays.filter(({ id }) => !standing.leftovers.some((known) => known.id === id)),
-    ],
-    warnings: [...warnings],
+    leftovers: withLeftovers(standing.leftovers, strays),
+    warnings,
     error: error ? maskError({ ...error, message: context.inFull(error.message) }) : null,
     ...context.holds.report,
     ...(mended.length > 0 && { mended }),

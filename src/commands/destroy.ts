@@ -4,13 +4,18 @@ import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
 import { assertDestroyable, type Conclusion } from "../rollout/index.js";
 import { label } from "../rollout/model/queries.js";
-import type { State } from "../rollout/model/state.js";
+import { isUnusedSpare } from "../rollout/model/spare.js";
+import type { Release, State } from "../rollout/model/state.js";
 import { assertNotFrozen, conclusionOf, type CommandContext } from "./command.js";
 import { carryOn, stopRun } from "./runs.js";
 
+function phraseFor(release: Release): string {
+  return isUnusedSpare(release) ? label(release) : `the ${release.role} release ${label(release)}`;
+}
+
 function ownedBy({ releases, shared, strays, address }: State): string[] {
   return [
-    ...releases.filter(({ adopted }) => !adopted).map((release) => `the ${release.role} release ${label(release)}`),
+    ...releases.filter(({ adopted }) => !adopted).map(phraseFor),
     ...strays.filter(({ kind }) => kind === "machine").map(({ id }) => `the stray machine ${id}`),
     ...shared.toReversed().map(({ name }) => `the shared stack ${name}`),
     ...(address?.stack ? [`the address stack, with ${address.address.host} unless that existed before`] : []),

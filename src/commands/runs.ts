@@ -68,7 +68,7 @@ export async function clearAway(owner: Owner, request: Omit<StopRequest, "by">):
 }
 
 /** The commands whose process may be about to start or resume a run, although none is open yet. */
-const RUNS_SOON = /^(deploy|promote|resume)\b/;
+const RUNS_SOON = /^(deploy|restart|promote|resume)\b/;
 
 /**
  * Asks the process that has the lease to stop its run. It only ever stops the first command that it meets, and never a

@@ -19,7 +19,7 @@ export async function lockFields(context: CommandContext): Promise<LockFields> {
   // The state is read after the lease, so that a run which has just finished is not mistaken for an interrupted one.
   const state = await context.read();
   const open = state && reportOpenRun(state);
-  const isRunning = held?.isBeating === true && !/^(prune|lock|pulumi|state)\b/.test(held.owner.command);
+  const isRunning = held?.isBeating === true && !/^(prepare|prune|lock|pulumi|state)\b/.test(held.owner.command);
   const lock = held ? { kind: "run" as const, ...held.owner } : freezeReport(state);
   const idle = isRunning ? null : open;
   const isPaused = pauseOf(state?.run ?? null) !== undefined;

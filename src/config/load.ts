@@ -125,6 +125,7 @@ export async function loadConfig(options: LoadOptions = {}, skippedLines?: strin
     ...{ file, directory, app, environment, pulumi, platform, autoPromote, hooks, notify, stacks },
     ...{ steps, maxErrorRate, analysis, minRequests, whenInconclusive },
     ...timingOf(parsed),
+    spare: parsed.spare,
     unsetSecrets,
     state: resolveState(state, directory),
     ...resolveService(parsed, checks, directory, `environments.${environment}`),

@@ -1,6 +1,7 @@
 // The config file's schema: from what users write to what contracts/config.ts describes.
 import * as z from "zod";
 import { HOOK_NAMES } from "../contracts/config.js";
+import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Hook, HookFunction, HookName, PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
 import { EXIT_CODES, type Outcome } from "../contracts/results.js";
 import { checksSchema } from "./checks.js";
@@ -78,6 +79,14 @@ const webhook = either<string | undefined>((value) =>
 
 const notification = keys({ webhook, on: z.array(z.enum(Object.keys(EXIT_CODES) as Outcome[])).optional() });
 
+export const spareKeys = keys({ maxAge: period.refine((ms) => ms > 0, "must be longer than zero").prefault("24h") });
+
+const spare = either<EnvironmentConfig["spare"]>((value) =>
+  z
+    .preprocess((given) => (typeof given === "boolean" ? {} : given), spareKeys)
+    .transform(({ maxAge }) => ({ isKept: value !== false, maxAgeMs: maxAge })),
+);
+
 export const environmentKeys = keys({
   platform,
   service: serviceKeys.optional(),
@@ -94,6 +103,7 @@ export const environmentKeys = keys({
   failureLimit: z.int().min(0).default(2),
   drain: duration.optional(),
   keepBlue: period.prefault("0s"),
+  spare: spare.prefault(false),
   autoPromote: z.boolean().default(true),
   versionProof: z.boolean().default(true),
   lease: duration.refine((ms) => ms >= 500, "must be at least 500ms").prefault("30s"),
@@ -107,7 +117,10 @@ export const environmentKeys = keys({
 export type ParsedEnvironment = z.output<typeof environmentKeys>;
 
 /** Complains of keys that do not go with `service` or `ssh`. */
-function checkService({ platform, service, ssh, endpoint, maxHold }: ParsedEnvironment, complain: Complain): void {
+function checkService(parsed: ParsedEnvironment, complain: Complain): void {
+  const { platform, service, ssh, endpoint, maxHold } = parsed;
+  if (parsed.spare.isKept && !service)
+    complain("spare", "needs `service`: without it a machine gets its app as it boots, so it depends on the version");
   if ((service ?? ssh) && platform.kind !== "digitalocean" && platform.kind !== "ec2")
     complain(service ? "service" : "ssh", "needs the platform digitalocean({…}) or ec2({…})");
   if (maxHold && !service && !ssh)

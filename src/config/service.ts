@@ -205,6 +205,9 @@ export function serviceConfig(
       };
     },
     variables: async (context) => (await resolveInputs({ env: specFields.env }, parsed, context, "service")).env ?? {},
+    proxyImage: async (context) =>
+      (await resolveInputs({ proxyImage: specFields.proxyImage }, parsed, context, "service")).proxyImage ??
+      DEFAULT_PROXY_IMAGE,
     async login(context) {
       const { image, registry } = await resolveInputs(loginFields, parsed, context, "service");
       if (!registry) return null;

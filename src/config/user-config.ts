@@ -166,6 +166,8 @@ export interface EnvironmentOptions {
   whenInconclusive?: "pause" | "continue" | "fail";
   /** How long blue stays on standby. Default: "0s". */
   keepBlue?: Duration;
+  /** Keeps a machine ready for the next release at all times, and replaces it after `maxAge` ("24h"). Default: false. */
+  spare?: boolean | { maxAge?: Duration };
   /** false stages every deploy. */
   autoPromote?: boolean;
   /** Some check must carry `version`, unless this is false or there is a `service`. */

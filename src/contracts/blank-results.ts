@@ -35,6 +35,7 @@ export const NO_RELEASES = {
   live: null,
   staged: null,
   standby: null,
+  spare: null,
   serving: null,
   traffic: [],
 };

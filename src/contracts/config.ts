@@ -216,6 +216,8 @@ export interface ServiceConfig {
   spec(context: MachineContext): Promise<ServiceSpec>;
   /** Returns `env` as the config lists it, including the variables that have no value. */
   variables(context: MachineContext): Promise<Record<string, string | undefined>>;
+  /** The proxy's image alone, which a spare can pull without the app's variables. */
+  proxyImage(context: MachineContext): Promise<string>;
   /** The registry login is not a machine input: a new password replaces nothing, and a rollback uses today's. */
   login(context: MachineContext): Promise<RegistryLogin | null>;
 }
@@ -312,6 +314,8 @@ export interface EnvironmentConfig extends Timing, Judging {
   endpoint: Endpoint;
   checks: Check[];
   autoPromote: boolean;
+  /** With `isKept`, a new spare is made whenever the last one has been taken. */
+  spare: { isKept: boolean; maxAgeMs: number };
   hooks: Partial<Record<HookName, Hook>>;
   notify: Notification[];
   stacks: StackConfig[];

@@ -50,6 +50,8 @@ export interface DeployOptions extends PromoteOptions {
   order?: number | undefined;
 }
 
+export type RestartOptions = PromoteOptions & Pick<DeployOptions, "promote" | "keepFailed">;
+
 export interface DryRunOptions extends CommandOptions {
   /** Only reports what the command would do. */
   dryRun?: boolean | undefined;
@@ -131,6 +133,8 @@ export interface Environment {
   readonly name: string;
   plan(version: string, options?: DeployOptions): Promise<PlanResult>;
   deploy(version: string, options?: DeployOptions): Promise<Result>;
+  prepare(options?: CommandOptions): Promise<Result>;
+  restart(options?: RestartOptions): Promise<Result>;
   promote(version?: string, options?: PromoteOptions): Promise<Result>;
   abort(options?: CommandOptions): Promise<Result>;
   rollback(version?: string, options?: RollbackOptions): Promise<RollbackResult>;

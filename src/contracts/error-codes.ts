@@ -43,6 +43,7 @@ type RefusalCode =
   | "needs-service"
   | "needs-ssh"
   | "no-failed-release"
+  | "no-spare" // The config needs the version before a machine is created.
   | "not-started"
   | "nothing-live"
   | "nothing-to-adopt"

@@ -65,6 +65,12 @@ export function attention(code: ErrorCode, message: string, hint: string): Cutov
   return new CutoverError(code, message, { outcome: "attention", hint });
 }
 
+/** `reason` says in whole sentences why the config can have no spare. */
+export function noSpare(reason: string): CutoverError {
+  const hint = "Deploys work without one: each builds its own machine.";
+  return invalid("no-spare", `This environment can have no spare. ${reason}`, hint);
+}
+
 export function messageOf(error: unknown): string {
   const hasMessage = typeof error === "object" && error !== null && "message" in error;
   return hasMessage && typeof error.message === "string" && error.message !== "" ? error.message : String(error);

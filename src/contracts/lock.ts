@@ -50,6 +50,8 @@ export interface Lock {
    * known to be dead.
    */
   glance(signal: AbortSignal): Promise<{ owner: LockOwner; isBeating: boolean } | null>;
+  /** The processes that are queueing for the lease. It never throws: a queue that cannot be read counts as empty. */
+  waiters(): Promise<LockOwner[]>;
 }
 
 export interface StopRequest {

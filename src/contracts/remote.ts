@@ -74,6 +74,13 @@ export interface PullOrder {
   onProgress: (line: string) => void;
 }
 
+/** What a spare pulls, so that the next release has little left to pull. */
+export interface StockOrder extends Pick<PullOrder, "login" | "onProgress"> {
+  proxyImage: string | null;
+  /** The live release's image, whose layers the next one is likely to share. */
+  live: { image: string; digest: string } | null;
+}
+
 export interface Launch {
   spec: ServiceSpec;
   images: PinnedImages;
@@ -186,6 +193,8 @@ export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
 export interface Changes {
   /** Installs Docker where it is missing, and pulls the images. */
   install(host: Host, order: PullOrder, signal: AbortSignal): Promise<PinnedImages>;
+  /** Like `install`, for a spare. A pull that fails only costs the next release time, so this returns why, as phrases. */
+  stock(host: Host, order: StockOrder, signal: AbortSignal): Promise<string[]>;
   /** Starts the migration, unless it has been started on this machine before. It does not wait for the end. */
   beginMigration(host: Host, launch: Launch, signal: AbortSignal): Promise<void>;
   /** Starts the app, and the proxy with the stored certificates. `covered` are the domains that have one. */

@@ -65,7 +65,7 @@ export interface MachineReport {
 
 export interface ReleaseReport {
   id: string;
-  /** Null for an adopted machine whose version is unknown. */
+  /** Null for a spare, and for an adopted machine whose version is unknown. */
   version: string | null;
   stacks: string[];
   machines: MachineReport[];
@@ -77,8 +77,13 @@ export interface ReleaseReport {
   adopted: boolean;
   /** True if the release was deployed with `--irreversible`. */
   irreversible: boolean;
-  /** When a standby expires. */
+  /** When a standby or a spare expires. */
   expiresAt: string | null;
+}
+
+export interface SpareReport extends ReleaseReport {
+  /** False while it is half made. The run that takes it then finishes it. */
+  ready: boolean;
 }
 
 /** Something that should be gone and is not yet. */
@@ -124,6 +129,8 @@ export interface Result extends Aftermath {
   live: ReleaseReport | null;
   staged: ReleaseReport | null;
   standby: ReleaseReport | null;
+  /** The machines that wait for the next release. Its `version` is null. */
+  spare: SpareReport | null;
   /**
    * The release that had the largest share of the traffic when cutover last looked. It can differ from `live` in the
    * middle of a run. Null after drift, which is when somebody else has moved the traffic.

@@ -1,9 +1,8 @@
 // The library's entry point: the commands on the real world, and what follows a command once it has its result.
 import { resolve } from "node:path";
-import { bindCommands } from "../commands/commands.js";
+import { bindCommands, type Call } from "../commands/commands.js";
 import { loadConfig, loadDespiteEnvFile } from "../config/load.js";
-import type { Commands } from "../contracts/blank-results.js";
-import type { CanaryOptions, DryRunOptions, Environment, OpenOptions } from "../contracts/environment.js";
+import type { Environment, OpenOptions } from "../contracts/environment.js";
 import { messageOf } from "../contracts/errors.js";
 import type { EventListener } from "../contracts/events.js";
 import type { CanaryResult, Result } from "../contracts/results.js";
@@ -17,10 +16,19 @@ import { realWorld } from "./real-world.js";
 
 export { listEnvironments } from "../config/load.js";
 
-type Command = (...args: unknown[]) => Promise<Result>;
-
 /** The commands that webhooks are told of. */
-const ANNOUNCED = ["deploy", "promote", "rollback", "prune", "abort", "resume", "adopt", "destroy", "canary"];
+const ANNOUNCED = [
+  "deploy",
+  "restart",
+  "promote",
+  "rollback",
+  "prune",
+  "abort",
+  "resume",
+  "adopt",
+  "destroy",
+  "canary",
+];
 
 /** Rejects with a CutoverError if the config is bad. It touches nothing. */
 export async function openEnvironment(options: OpenOptions = {}): Promise<Environment> {
@@ -31,14 +39,15 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
   // A listener that throws must not break the command.
   const emit: EventListener = (event) => ifPossible(() => options.onEvent?.(event));
 
-  async function followUp(command: string, args: unknown[], result: Result): Promise<void> {
+  async function followUp({ command, version, options: given }: Call, result: Result): Promise<void> {
     const warn = (warning: string): void => {
       result.warnings.push(mask(warning));
       emit({ type: "warning", message: mask(warning) });
     };
-    const { dryRun, metricsFile } = (args.at(-1) ?? {}) as DryRunOptions & CanaryOptions;
+    const { dryRun, metricsFile } = given;
     for (const line of skippedLines) warn(`${line} This command went on without that line.`);
-    for (const { where } of config.unsetSecrets) warn(describeUnset(where));
+    // A spare needs none of the app's secrets, so it is normal for `prepare` to run without them.
+    for (const { where } of command === "prepare" ? [] : config.unsetSecrets) warn(describeUnset(where));
     if (command === "canary" && metricsFile !== undefined) {
       const path = resolve(options.cwd ?? ".", metricsFile);
       await writeMetrics(path, result as CanaryResult).catch((error: unknown) => warn(messageOf(error)));
@@ -46,18 +55,9 @@ export async function openEnvironment(options: OpenOptions = {}): Promise<Enviro
     const isDryRun = dryRun && (command === "rollback" || command === "prune");
     if (config.notify.length === 0 || isDryRun || !ANNOUNCED.includes(command)) return;
     const { notify } = await import("../hooks/notify.js");
-    const version = typeof args[0] === "string" ? args[0] : null;
     (await notify(config.notify, { command, version, by: currentActor(), result })).forEach(warn);
   }
 
-  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly, options.cwd));
-  const followed = Object.entries(commands as Record<string, Command>).map(([name, command]) => [
-    name,
-    async (...args: unknown[]) => {
-      const result = await command(...args);
-      await followUp(name, args, result);
-      return result;
-    },
-  ]);
-  return { ...(Object.fromEntries(followed) as Commands), app: config.app, name: config.environment };
+  const commands = bindCommands(({ readOnly }) => realWorld(config, store, emit, readOnly, options.cwd), followUp);
+  return { ...commands, app: config.app, name: config.environment };
 }

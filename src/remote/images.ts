@@ -1,12 +1,12 @@
 // Getting Docker and a release's images onto a machine.
 import pRetry from "p-retry";
 import * as z from "zod";
-import { hasCode, OutsideFault } from "../contracts/errors.js";
-import type { Launch, PinnedImages, RegistryLogin, Remote } from "../contracts/remote.js";
+import { hasCode, messageOf, OutsideFault } from "../contracts/errors.js";
+import type { Host, Launch, PinnedImages, PullOrder, RegistryLogin, Remote } from "../contracts/remote.js";
 import { parseJson } from "../system/attempts.js";
 import { sha256 } from "../system/sha256.js";
 import { installFailure } from "./install-failures.js";
-import { LOCAL_PROXY, localProxy, mirroredProxy, shownName, withTestedProxy } from "./proxy-image.js";
+import { LOCAL_PROXY, localProxy, mirroredProxy, shownName, withTestedProxy, type Images } from "./proxy-image.js";
 import { pullFailure, wrongArchitecture } from "./pull-failures.js";
 import { scriptFailure, type Runner } from "./runner.js";
 import { escaped, lines, linesAfter, script } from "./script.js";
@@ -79,10 +79,17 @@ function pullImages(pulls: Pull[], attempt: number): string {
   return script(PULL_IMAGES, { local_name: LOCAL_PROXY, ...limits }, lines(values));
 }
 
-/** Throws unless the image was pulled, and is built for the machine's processor. */
-function digestOfPull({ key, name, mirrored }: Pull, { stdout, stderr }: Reply): string {
+/** Docker's version as JSON. Throws if Docker could not be installed. */
+function engineOf({ stdout, stderr }: Reply): string {
   const [engine] = linesAfter("engine", stdout);
   if (engine === undefined) throw installFailure(stderr);
+  return engine;
+}
+
+/** Throws unless the image was pulled, and is built for the machine's processor. */
+function digestOfPull({ key, name, mirrored }: Pull, reply: Reply): string {
+  const { stdout, stderr } = reply;
+  const engine = engineOf(reply);
   const [digest = "", builtFor] = linesAfter(`pulled ${key}`, stdout)[0]?.split(" ") ?? [];
   if (!DIGEST.test(digest)) {
     const [stage, ...words] = linesAfter(`failed ${key}`, stdout)[0]?.split(" ") ?? [];
@@ -100,31 +107,68 @@ function digestOfPull({ key, name, mirrored }: Pull, { stdout, stderr }: Reply):
 const mayPass = ({ error }: { error: Error }): boolean =>
   error instanceof OutsideFault && hasCode(error, "pull-failed");
 
-export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote, "install" | "digestOf"> {
+export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote, "install" | "stock" | "digestOf"> {
   async function loginFor(image: string, given: RegistryLogin | null, signal: AbortSignal): Promise<Login | null> {
     const registry = registryOf(image);
     if (given && registryOf(given.image) === registry) return given;
     return registry === undefined ? null : cloudLogin(registry, signal);
   }
 
+  /** `purpose` goes into each key, so that a pull for one purpose never counts as done for another. */
+  function pullsFor(
+    purpose: string,
+    { spec, images, login }: Pick<PullOrder, "images" | "login"> & { spec: Images },
+    signal: AbortSignal,
+  ): Promise<Pull[]> {
+    return Promise.all(
+      [...new Set([spec.image, spec.proxyImage])].filter(Boolean).map(async (image): Promise<Pull> => {
+        const name = pinned(image, withTestedProxy(spec, images));
+        const mirrored = image === spec.proxyImage ? mirroredProxy(spec, name) : null;
+        const key = sha256(`${purpose} ${name}`);
+        return { image, name, mirrored, key, login: await loginFor(image, login, signal) };
+      }),
+    );
+  }
+
+  function installAndPull(
+    host: Host,
+    pulls: Pull[],
+    { attempt, onProgress }: Pick<PullOrder, "onProgress"> & { attempt: number },
+    signal: AbortSignal,
+  ): Promise<Reply> {
+    const onOutput = (text: string): void =>
+      text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
+    return runner.attemptChange(host, script(INSTALL_DOCKER) + pullImages(pulls, attempt), { signal, onOutput });
+  }
+
   return {
-    async install(host, { spec, images, login, onProgress }, signal) {
-      const pulls = await Promise.all(
-        [...new Set([spec.image, spec.proxyImage])].map(async (image): Promise<Pull> => {
-          const name = pinned(image, withTestedProxy(spec, images));
-          const mirrored = image === spec.proxyImage ? mirroredProxy(spec, name) : null;
-          const key = sha256(`${host.release} ${name}`);
-          return { image, name, mirrored, key, login: await loginFor(image, login, signal) };
-        }),
-      );
-      const onOutput = (text: string): void =>
-        text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
+    async install(host, order, signal) {
+      const pulls = await pullsFor(host.release, order, signal);
       const tryAll = async (attempt: number): Promise<PinnedImages> => {
-        const text = script(INSTALL_DOCKER) + pullImages(pulls, attempt);
-        const reply = await runner.attemptChange(host, text, { signal, onOutput });
+        const reply = await installAndPull(host, pulls, { ...order, attempt }, signal);
         return Object.fromEntries(pulls.map((pull) => [pull.image, digestOfPull(pull, reply)]));
       };
       return pRetry(tryAll, { ...RETRIES, signal, shouldRetry: mayPass });
+    },
+
+    async stock(host, { proxyImage, live, login, onProgress }, signal) {
+      const spec = { image: live?.image ?? "", proxyImage: proxyImage ?? "" };
+      const images = live ? { [live.image]: live.digest } : {};
+      const failures: string[] = [];
+      const pulls = await pullsFor("spare", { spec, images, login }, signal).catch((error: unknown) => {
+        failures.push(messageOf(error));
+        return [];
+      });
+      const reply = await installAndPull(host, pulls, { onProgress, attempt: 1 }, signal);
+      engineOf(reply);
+      for (const pull of pulls) {
+        try {
+          digestOfPull(pull, reply);
+        } catch (error) {
+          failures.push(messageOf(error));
+        }
+      }
+      return failures;
     },
 
     // The machine asks the registry, because the runner may have no way to reach it.

@@ -19,7 +19,7 @@ const OFFICIAL = /^(?:(?:index\.)?docker\.io\/)?(?:library\/)?caddy(?=[:@]|$)/;
 /** A machine tags the official image with this name and its digest, because machines may get it from different registries. */
 export const LOCAL_PROXY = "cutover.invalid/proxy";
 
-type Images = Pick<ServiceSpec, "image" | "proxyImage">;
+export type Images = Pick<ServiceSpec, "image" | "proxyImage">;
 
 /** An image that is also the app's is pulled as the app's. */
 function isOfficial({ image, proxyImage }: Images): boolean {

@@ -23,5 +23,6 @@ export { assertSameInputs, isSameDeploy } from "./machines/sameness.js";
 export { learnSecrets } from "./machines/ssh.js";
 export { assertNoData } from "./service/data.js";
 export { warnOfAdopted } from "./service/warnings.js";
+export { assertSparePossible } from "./spare/shape.js";
 export { assertDestroyable } from "./traffic/routing.js";
 export type { Reader, World } from "./world.js";

@@ -17,7 +17,7 @@ const GLANCE_HEARTBEATS = 3;
  */
 const URGENT_WAIT_MS = 4 * SLOWEST_POLL_MS;
 const WAIT_HINT = "Wait for it, or queue behind it with `--lock-wait 30m`.";
-const CAN_BE_ABORTED = /^(deploy|promote|rollback|resume|canary)\b/;
+const CAN_BE_ABORTED = /^(deploy|restart|promote|rollback|resume|canary)\b/;
 
 export interface LockSettings {
   store: Store;
@@ -86,6 +86,11 @@ export class StoredLock implements Lock {
     }
   }
 
+  async waiters(): Promise<LockOwner[]> {
+    const { tickets = [] } = (await readQueue(this.settings.store)) ?? {};
+    return tickets.filter((ticket) => this.stateOf(ticket) !== "dead").map(({ owner }) => owner);
+  }
+
   private async contend(options: AcquireOptions, token: string, place: Place): Promise<Lease> {
     const { command, waitMs, urgent = false, signal, whileHeld, whileQueued } = options;
     const { store, clock, leaseMs } = this.settings;
@@ -143,7 +148,7 @@ export class StoredLock implements Lock {
     return { token, owner, process: self, leaseMs };
   }
 
-  private stateOf(claim: Claim): "alive" | "dead" | "unknown" {
+  private stateOf(claim: Pick<Claim, "process">): "alive" | "dead" | "unknown" {
     return claim.process ? this.settings.processState(claim.process) : "unknown";
   }
 

@@ -31,6 +31,8 @@ function quietSuccess(result: CommandResult, { command, args, flags }: CommandLi
       return `plan for ${args[0] ?? ""}; nothing was changed`;
     case "status":
       return live === undefined ? "nothing is live" : `${live} is live`;
+    case "prepare":
+      return result.outcome === "ok" ? "a spare is ready" : "nothing to do, a spare is ready";
     case "history":
       return result.runs?.length ? "runs, newest first" : "no runs yet";
     case "lock":
@@ -68,7 +70,7 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
     case "unchanged":
       return quietSuccess(result, commandLine);
     case "deployed":
-      return `deployed ${live}`;
+      return `${command === "restart" ? "restarted" : "deployed"} ${live}`;
     case "superseded":
       return `${asked} is superseded by a later deploy; nothing was changed`;
     case "staged":
@@ -80,7 +82,7 @@ function verdict(result: CommandResult, commandLine: CommandLine): string {
     case "restored":
       return `restored ${live}`;
     case "busy":
-      return "busy with another run";
+      return command === "prepare" ? "gave way to another command" : "busy with another run";
     case "rejected":
       return `${asked} was rejected; traffic never moved${result.migration ? `, but its migration ${result.migration === "ran" ? "has run" : "is unfinished"}` : ""}`;
     case "rolled-back":

@@ -1,7 +1,14 @@
 // The rows of a report: the releases as they are after a command, and the sections that belong to one command.
 import type { Counts, StepAnalysis } from "../../contracts/analysis.js";
 import type { Actor, CheckResult, Leftover, LockReport, OpenRunReport, Outcome } from "../../contracts/results.js";
-import type { Aftermath, OrderReport, ReleaseReport, RunReport, StackPreview } from "../../contracts/results.js";
+import type {
+  Aftermath,
+  OrderReport,
+  ReleaseReport,
+  RunReport,
+  SpareReport,
+  StackPreview,
+} from "../../contracts/results.js";
 import { formatDuration } from "../../system/durations.js";
 import { shortVersion } from "../../system/versions.js";
 import type { CommandResult } from "../result.js";
@@ -58,10 +65,20 @@ function releasePhrase(release: ReleaseReport, role: "live" | "staged" | "standb
     releaseName(release) + (urls.length > 0 ? ` at ${urls.join(", ")}` : ""),
     ...marks,
     withSince && `since ${moment(release.since)}`,
-    expiresAt !== null && `${Date.parse(expiresAt) < Date.now() ? "expired" : "expires"} ${moment(expiresAt)}`,
+    expiryPhrase(expiresAt),
   ]
     .filter(Boolean)
     .join(", ");
+}
+
+function expiryPhrase(expiresAt: string | null): string | null {
+  return expiresAt && `${Date.parse(expiresAt) < Date.now() ? "expired" : "expires"} ${moment(expiresAt)}`;
+}
+
+function sparePhrase({ id, machines, ready, expiresAt }: SpareReport): string {
+  const down = machines.flatMap((machine) => (machine.down ? `machine ${machine.id} ${machine.down}` : []));
+  const condition = down.length > 0 ? down : [ready ? "ready" : "not finished"];
+  return [id, ...condition, expiryPhrase(expiresAt)].join(", ");
 }
 
 function row(label: string, text: string | null | undefined, tone?: Tone): Row[] {
@@ -105,7 +122,7 @@ function orderPhrase({ order, version, because }: OrderReport): string {
 
 /** The releases as they are after a command. `inFull` adds since when each has had its role, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
-  const { url, publicUrl, live, staged, standby, serving, leftovers, error } = result;
+  const { url, publicUrl, live, staged, standby, spare, serving, leftovers, error } = result;
   const none = inFull ? "none" : null;
   // An error has its own "Serving now" row.
   const showsLive = inFull || error === null;
@@ -117,6 +134,7 @@ export function stateRows(result: CommandResult, inFull: boolean): Row[] {
     ...row("Serving", error === null ? (splitPhrase(result) ?? other) : null, "notice"),
     ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
     ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
+    ...row("Spare", spare && sparePhrase(spare)),
     ...row("Held", holdPhrase(result)),
     ...aftermathRows(result),
     ...row("Order", inFull && result.order ? orderPhrase(result.order) : null),

@@ -2,7 +2,7 @@
 // functions of the release.
 import * as z from "zod";
 import type { MachineContext } from "../../contracts/config.js";
-import { hasCode, invalid, messageOf } from "../../contracts/errors.js";
+import { hasCode, invalid, messageOf, noSpare } from "../../contracts/errors.js";
 import type { Json, JsonObject } from "../../contracts/json.js";
 import { ABOUT_ENV_FILES, assertNoPlaceholder } from "../../system/unset-secrets.js";
 import { callable, either, isJson, keys, parseConfig, port, refuse } from "../fields.js";
@@ -37,6 +37,7 @@ export async function resolveInputs<Shape extends z.ZodRawShape>(
       values[key] = typeof input === "function" ? await (input as (context: unknown) => unknown)(context) : input;
     } catch (error) {
       if (hasCode(error, "config-unloadable")) throw error;
+      if (hasCode(error, "no-spare")) throw noSpare(`${[...path, key].join(".")} ${messageOf(error)}`);
       const message = `${[...path, key].join(".")} threw: ${messageOf(error)}`;
       throw invalid(
         "invalid-input",

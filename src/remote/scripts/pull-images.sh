@@ -51,6 +51,13 @@ pull() (
     exit 1
   }
 
+  # A spare may have the image already. Only a digest proves that it is the one that is asked for.
+  from_disk() {
+    [ -n "$digest" ] || return
+    if [ -n "$mirrored" ]; then local_image=$local_name:${digest#*:}; else local_image=$name; fi
+    docker_api "images/$local_image/json" >/dev/null 2>&1 && name=$local_image mirrored=
+  }
+
   from_first() {
     if [ -n "$username" ]; then
       export DOCKER_CONFIG="$folder"
@@ -78,11 +85,12 @@ pull() (
 
   if [ ! -s "$receipt" ]; then
     mkdir -p "$folder"
-    from_first || from_second || fail
     case $name in
       *@*) digest=${name#*@} ;;
-      *) digest=$(sed -n 's/^Digest: //p' "$log") ;;
+      *) digest= ;;
     esac
+    from_disk || from_first || from_second || fail
+    [ -n "$digest" ] || digest=$(sed -n 's/^Digest: //p' "$log")
     architecture=$(docker image inspect --format '{{.Architecture}}' "$name" 2>>"$log") || fail
     [ -n "$digest" ] || fail
     [ -z "$mirrored" ] || docker tag "$name" "$local_name:${digest#*:}" 2>>"$log" || fail

@@ -9,6 +9,7 @@ import { label, pauseOf } from "../model/queries.js";
 import { describeRun, leftoversOf, waysToEnd } from "../model/reports.js";
 import type { Release, State } from "../model/state.js";
 import { saveCertificates } from "../service/certificates.js";
+import { warnOfSpare } from "../spare/warnings.js";
 import type { Reader } from "../world.js";
 import { troubleInside, type Findings } from "./canary.js";
 import { explainFailure, withExplanation } from "./explain.js";
@@ -70,6 +71,8 @@ export async function followUp(
     invocation.reader(invocation.state ?? state, { isBrief: acted !== null }),
     found,
   );
+  // A canary that may act sees to the spare once it has its result.
+  if (!trouble && !remedies) await warnOfSpare(reader);
   const conclusion: Conclusion =
     acted ?? (worst ? { outcome: worst.outcome, error: worst.report() } : { outcome: "healthy" });
   const why = await explaining;

@@ -7,6 +7,7 @@ import { greenOf, isGoingBack, label, ownsAnything, pauseOf, withRole } from "..
 import { addressTrouble, machinesOutsideBalancer, type Routing } from "../model/routing.js";
 import { idleWorkers } from "../model/service.js";
 import type { Release, State } from "../model/state.js";
+import { warnOfSpare } from "../spare/warnings.js";
 import { requireRouting } from "../traffic/routing.js";
 import type { World } from "../world.js";
 import { outageOf } from "./production.js";
@@ -86,5 +87,6 @@ export async function diagnose(invocation: Invocation, isRunning: boolean): Prom
     return null;
   });
   if (invocation.state) warnOfRisks(invocation.world, invocation.state);
+  if (invocation.state && !trouble) await warnOfSpare(invocation.reader(invocation.state, { isBrief: true }));
   return trouble;
 }

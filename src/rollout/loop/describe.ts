@@ -1,7 +1,7 @@
 // Describes an environment for the result of a command.
 import { NO_RELEASES } from "../../contracts/blank-results.js";
 import type { Result } from "../../contracts/results.js";
-import { reportRelease } from "../machines/report.js";
+import { reportRelease, reportSpare } from "../machines/report.js";
 import { greenOf, pauseOf, releaseOf, withRole } from "../model/queries.js";
 import { leftoversOf, publicUrlOf, urlOf } from "../model/reports.js";
 import { bySize } from "../model/split.js";
@@ -19,6 +19,7 @@ export async function describeEnvironment(
   const reader = invocation.reader(state, { isBrief: true });
   const report = async (release: Release | undefined): Promise<Result["live"]> =>
     release ? reportRelease(reader, release) : null;
+  const reportingSpare = reportSpare(reader);
   const [live = null, staged = null, standby = null] = await Promise.all(
     [
       withRole(state, "live"),
@@ -38,6 +39,7 @@ export async function describeEnvironment(
     live,
     staged,
     standby,
+    spare: await reportingSpare,
     serving,
     traffic,
     leftovers: leftoversOf(state).map((one) => ({ ...one, reason: invocation.inFull(one.reason) })),

@@ -8,6 +8,7 @@ import type { Subject } from "../machines/stack-context.js";
 import { layersBefore, type Layer } from "../model/layout.js";
 import { findRelease } from "../model/queries.js";
 import type { StackRecord } from "../model/state.js";
+import { takeStep } from "../spare/take.js";
 import { addressCall, addressStep } from "../traffic/address.js";
 import { upOperation, type Reader } from "../world.js";
 import type { Foreseen } from "./forecast.js";
@@ -20,14 +21,17 @@ export async function previewStacks(
 ): Promise<{ told: Foreseen[]; stacks: StackPreview[] }> {
   // A forecast brings up a shared stack once for each release that might be kept. Only the last release's stacks are
   // shown.
-  const last = all.flatMap(({ action }) => createStep.argsOf(action)?.release ?? []).at(-1);
+  const last = all
+    .flatMap(({ action }) => (createStep.argsOf(action) ?? takeStep.argsOf(action))?.release ?? [])
+    .at(-1);
   const told = all.filter(({ action }) => (createStep.argsOf(action)?.release ?? last)?.id === last?.id);
   const stacks: StackPreview[] = [];
   for (const { action } of told) {
     if (addressStep.argsOf(action)) stacks.push(await previewAddress(reader));
     const { layer, release } = createStep.argsOf(action) ?? {};
     if (!layer || !release) continue;
-    const subject = findRelease(reader.state, release.id) ?? { ...release, stacks: [], machines: [] };
+    const stored = findRelease(reader.state, release.id) ?? { ...release, stacks: [], machines: [] };
+    const subject = { ...stored, version: release.version };
     const preview = await previewLayer(reader, subject, layer);
     if (!allowDelete && preview.changes.some(({ operation }) => operation === "delete" || operation === "replace")) {
       const message = `The shared stack "${layer.name}" would lose resources, so the deploy needs --allow-delete.`;

@@ -85,7 +85,7 @@ export interface StepContext extends Reader {
  * Why an action is taken. The purpose decides what a failure means, and whether a request to stop cuts the action
  * short.
  */
-export type Purpose = Phase | "repair";
+export type Purpose = Phase | "repair" | "spare";
 
 export interface StepFailure {
   error: CutoverError;

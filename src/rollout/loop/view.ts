@@ -15,7 +15,11 @@ export type Goal =
   /** Only bring the workers to the release that has the traffic. */
   | "workers"
   /** Also remove kept failures and an expired standby. */
-  | "prune";
+  | "prune"
+  /** Only see to it that there is a spare which fits, leaving any open run as it is. */
+  | "prepare"
+  /** Only remove a spare that no run could take. */
+  | "drop-spare";
 
 export interface View {
   goal: Goal;

@@ -92,9 +92,9 @@ export async function holderToAdopt(reader: Reader): Promise<string | Adoptee | 
   if (routing.kind === "foreign") return adopted(routing.machineId);
   const release = findRelease(state, holderIn(routing.split));
   if (!release || release.role === "live") return null;
-  // A condemned release cannot become live again, so its machine is adopted as a new release. That also keeps the
-  // machine from being destroyed.
-  return release.role === "condemned"
+  // A condemned release cannot become live again, and a spare has no version. So the machine is adopted as a new
+  // release, which also keeps it from being destroyed.
+  return release.role === "condemned" || release.role === "spare"
     ? adopted(routing.machines[0] ?? certain(release.machines[0], "machine").id)
     : release.id;
 }

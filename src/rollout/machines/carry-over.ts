@@ -12,7 +12,7 @@ import type { Sealed } from "./sealed.js";
 /** Shorter outputs are not replaced, since a text such as a port number may appear in the inputs by chance. */
 const SHORTEST_TRACED_OUTPUT = 8;
 
-type Origin = Pick<MachineContext, "release" | "outputs">;
+type Owned = Pick<MachineContext, "release" | "outputs">;
 
 function textsIn(value: unknown, path: string): [path: string, text: string][] {
   if (typeof value === "string" || typeof value === "number") return [[path, String(value)]];
@@ -21,7 +21,7 @@ function textsIn(value: unknown, path: string): [path: string, text: string][] {
 }
 
 /** The values that belong to one release alone, by their path: its id, and the outputs of its stacks. */
-function releaseValues({ release, outputs }: Origin): Map<string, string> {
+function releaseValues({ release, outputs }: Owned): Map<string, string> {
   return new Map([["release", release], ...textsIn(outputs, "outputs")]);
 }
 
@@ -38,7 +38,7 @@ function replaceIn(inputs: JsonObject, replacements: Map<string, string>): JsonO
 /**
  * The inputs as text, without secrets and the release's own values. Two releases that are built alike have the same.
  */
-export function blueprintOf(inputs: JsonObject, origin: Origin): string {
+export function blueprintOf(inputs: JsonObject, origin: Owned): string {
   const places = new Map([...releaseValues(origin)].map(([path, text]) => [text, `<${path}>`]));
   return withoutCredentials(canonicalJson(replaceIn(inputs, places)));
 }
@@ -47,7 +47,7 @@ export function blueprintOf(inputs: JsonObject, origin: Origin): string {
  * Adapts an earlier release's inputs for its rebuild. That release and its stacks are gone, so their id and outputs are
  * replaced by the new ones.
  */
-export function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Origin): JsonObject {
+export function carryOver({ world }: Reader, target: PastRelease, own: Sealed["inputs"], to: Owned): JsonObject {
   const now = releaseValues(to);
   const replacements = new Map<string, string>();
   const text = JSON.stringify(own.inputs);

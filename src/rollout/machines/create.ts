@@ -5,16 +5,16 @@ import type { Machine } from "../../contracts/platform.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
+import type { BuiltFrom } from "../model/entries.js";
 import { stackRecordFor, type Layer } from "../model/layout.js";
-import { label, nameOf, type Rebuild } from "../model/queries.js";
+import { label, nameOf } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
 import { ALL_AT_ONCE, upOperation, type Reader } from "../world.js";
-import { planLayer, planMachine } from "./inputs.js";
+import { planLayer, planMachine, sealInputs, type Origin } from "./inputs.js";
 import { findDeath } from "./locate.js";
 import { assertNoVariableLost } from "./lost-variables.js";
 import { journalledOutputs, machinesIn } from "./outputs.js";
-import { sealOrFail, sealOrWarn } from "./sealed.js";
 
 /** The stack is as the config would make it. Noted for each `stackKey`. */
 export const SAME_STACK = fact("new-run");
@@ -35,9 +35,7 @@ export function ownerOf({ release, layer }: StackArgs): string | null {
   return layer.scope === "shared" ? null : release.id;
 }
 
-interface CreateArgs extends StackArgs {
-  /** Set if the release is a rebuild of an earlier one. */
-  rebuild: Rebuild | null;
+interface CreateArgs extends StackArgs, Required<Origin> {
   /**
    * How long to wait for the cloud to confirm that the machines are as planned, before going on without. Null: no
    * limit.
@@ -64,10 +62,10 @@ export const createStep = defineStep<CreateArgs, null>({
     return `${titleOfStack(layer)}${"ready" in layer && layer.ready ? ", and wait until it is ready" : ""}`;
   },
   async predict(args, { state, config, machineCount }, reader) {
-    const { release, layer, rebuild } = args;
+    const { release, layer } = args;
     const imagined = Array.from({ length: machineCount }, (_, index) => ({ id: `${release.id}/${index}`, host: null }));
     const machines = layer.scope === "machine" ? imagined : undefined;
-    const planning = machines && config.ssh && planMachine(reader, { ...release, stacks: [] }, rebuild);
+    const planning = machines && config.ssh && planMachine(reader, { ...release, stacks: [] }, args);
     // Planning fails for inputs that depend on a stack or a hook, since those have not run yet.
     const { builtFrom } = (await planning?.catch(() => null)) ?? {};
     const stack = stackRecordFor(config, state, release.id, layer);
@@ -85,22 +83,33 @@ function titleOfStack({ scope, name }: Layer): string {
   return `${scope === "shared" ? "Bring up the shared" : "Create the"} stack ${name}`;
 }
 
-/** Brings the stack up. Returns the machines if it is the machine stack. */
+export function sayIfOwnInputs({ world }: Reader, { rebuild }: Origin, builtFrom: BuiltFrom | undefined): void {
+  if (!rebuild || !builtFrom?.hasOwnInputs) return;
+  const message = `${label(rebuild.target)} is rebuilt from the machine inputs that it ran on, which differ from today's config.`;
+  world.emit({ type: "info", message });
+}
+
 async function create(context: StepContext, args: CreateArgs): Promise<Machine[] | undefined> {
-  const { world, state } = context;
   const { release, layer, rebuild } = args;
+  const { call, builtFrom, sealed } = await planLayer(context, release, layer, args);
+  sayIfOwnInputs(context, args, builtFrom);
+  if (layer.scope === "machine" && !rebuild) await assertNoVariableLost(context, release);
+  if (sealed) await sealInputs(context, release, sealed, args);
+  return bringStackUp(context, args, call, builtFrom);
+}
+
+/** Journals the intent with `builtFrom`, and brings the stack up. Returns the machines if it is the machine stack. */
+export async function bringStackUp(
+  context: StepContext,
+  args: Omit<CreateArgs, keyof Origin>,
+  call: ProgramCall,
+  builtFrom?: Partial<BuiltFrom> & { shape?: string },
+): Promise<Machine[] | undefined> {
+  const { world, state } = context;
+  const { release, layer } = args;
   const { name } = layer;
   const isShared = layer.scope === "shared";
   const stack = stackRecordFor(world.config, state, release.id, layer);
-  const { call, builtFrom, sealed } = await planLayer(context, release, layer, rebuild);
-  if (rebuild && builtFrom?.hasOwnInputs) {
-    const message = `${label(rebuild.target)} is rebuilt from the machine inputs that it ran on, which differ from today's config.`;
-    world.emit({ type: "info", message });
-  }
-  if (layer.scope === "machine" && !rebuild) await assertNoVariableLost(context, release);
-  // A new version is built only if its inputs could be sealed for a later rollback. A rollback itself goes on
-  // regardless.
-  if (sealed) await (rebuild ? sealOrWarn : sealOrFail)(context, release, "inputs", sealed);
   await context.record({ type: "stack-intended", release: ownerOf(args), record: stack, ...builtFrom });
   const options = {
     ...upOperation(context, stack.timeoutMs),

@@ -3,18 +3,19 @@ import type { MachineContext } from "../../contracts/config.js";
 import type { ProgramCall } from "../../contracts/engine.js";
 import { CutoverError } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
+import type { ReleaseRequest } from "../../contracts/platform.js";
 import type { Access, ServiceSpec } from "../../contracts/remote.js";
 import { isDoneWithin } from "../../system/deadline.js";
 import { withoutCredentials } from "../../system/secrets.js";
 import { sha256 } from "../../system/sha256.js";
 import type { BuiltFrom } from "../model/entries.js";
 import { canonicalJson, layersBefore, programKey, type Layer } from "../model/layout.js";
-import { certain, label, rebuildIn, runOf, type Rebuild } from "../model/queries.js";
-import { MACHINE, type PastRelease, type Release, type ServiceRecord } from "../model/state.js";
+import { certain, label, rebuildIn, restartedIn, runOf, type Rebuild } from "../model/queries.js";
+import { MACHINE, type PastRelease, type Release, type Run, type ServiceRecord, type State } from "../model/state.js";
 import type { Reader, World } from "../world.js";
 import { blueprintOf, carryOver } from "./carry-over.js";
 import { doorsToClose } from "./doors.js";
-import { unseal, type Sealed } from "./sealed.js";
+import { sealOrFail, sealOrWarn, unseal, type Sealed } from "./sealed.js";
 import { machineContext, projectOf, stackContext, type Subject } from "./stack-context.js";
 
 /** The key of those inputs that cutover uses itself, and does not pass to the platform. */
@@ -79,9 +80,51 @@ async function inputsToRestore(
 }
 
 export interface MachinePlan {
+  request: ReleaseRequest;
   call: ProgramCall;
   builtFrom: BuiltFrom;
   sealed: Sealed["inputs"];
+}
+
+/** What a run's green is built from, where that is not today's config alone. */
+export interface Origin {
+  rebuild?: Rebuild | null;
+  /** The release whose image a restart runs again. */
+  imageOf?: PastRelease | null;
+}
+
+export function originIn(state: State, run: Run): Required<Origin> {
+  return { rebuild: rebuildIn(run), imageOf: restartedIn(state, run) };
+}
+
+async function withImageOf(reader: Reader, source: PastRelease | null, inputs: Inputs): Promise<Inputs> {
+  const own = inputs[ON_MACHINE];
+  const image = source && (await sealedService(reader, source))?.image;
+  return image && own?.service ? { ...inputs, [ON_MACHINE]: { ...own, service: { ...own.service, image } } } : inputs;
+}
+
+/** What the platform is asked to build: the inputs, with a way in for cutover and with the doors closed. */
+export async function requestFor(
+  reader: Reader,
+  release: Subject,
+  { context, inputs, ssh }: { context: MachineContext; inputs: JsonObject; ssh: Access | undefined },
+  isRebuild: boolean,
+): Promise<ReleaseRequest> {
+  const { world, signal } = reader;
+  const { compute, remote } = world;
+  const hasSsh = ssh !== undefined;
+  for (const message of compute.doubts?.(inputs) ?? []) world.emit({ type: "warning", message });
+  const closed = doorsToClose(reader, release, { inputs, hasSsh }, isRebuild);
+  const deferred = closed?.includes("groups") ? await compute.deferToOwnGroups?.(inputs, signal) : undefined;
+  const all = { ...inputs, ...deferred?.inputs };
+  if (deferred?.left.length && !release.fingerprint) {
+    const message = `Your own security groups decide who reaches port ${deferred.left.join(" and ")}, so they must admit this runner's checks.`;
+    world.emit({ type: "info", message });
+  }
+  if (ssh)
+    all.userData = await remote.userData(release.id, { ...ssh, closed }, all.userData as string | undefined, signal);
+  const { environmentId, address } = reader.state;
+  return { environmentId, context, inputs: all, closed, hasSsh, address: address?.address };
 }
 
 /**
@@ -91,45 +134,24 @@ export interface MachinePlan {
 export async function planMachine(
   reader: Reader,
   release: Subject,
-  rebuild: Rebuild | null = null,
+  { rebuild = null, imageOf = null }: Origin = {},
 ): Promise<MachinePlan> {
-  const { world, signal } = reader;
-  const { compute, keyring, config, remote } = world;
+  const { world } = reader;
+  const { compute, keyring, config } = world;
   const context = await machineContext(reader, release, layersBefore(config, MACHINE));
   const restores = rebuild?.currentConfig ? undefined : rebuild?.target;
   const { inputs, hasOwnInputs } = restores
     ? await inputsToRestore(reader, restores, context)
-    : { inputs: await machineInputs(world, context) };
+    : { inputs: await withImageOf(reader, imageOf, await machineInputs(world, context)) };
   const { [ON_MACHINE]: { ssh, service } = {}, ...forPlatform } = inputs;
-  for (const message of compute.doubts?.(forPlatform) ?? []) world.emit({ type: "warning", message });
-  const closed = doorsToClose(reader, release, { inputs: forPlatform, hasSsh: ssh !== undefined }, rebuild !== null);
-  const deferred = closed?.includes("groups") ? await compute.deferToOwnGroups?.(forPlatform, signal) : undefined;
-  Object.assign(forPlatform, deferred?.inputs);
-  if (deferred?.left.length && !release.fingerprint) {
-    const message = `Your own security groups decide who reaches port ${deferred.left.join(" and ")}, so they must admit this runner's checks.`;
-    world.emit({ type: "info", message });
-  }
-  if (ssh)
-    forPlatform.userData = await remote.userData(
-      release.id,
-      { ...ssh, closed },
-      forPlatform.userData as string | undefined,
-      signal,
-    );
-  const { environmentId, address } = reader.state;
+  const request = await requestFor(reader, release, { context, inputs: forPlatform, ssh }, rebuild !== null);
   return {
-    call: compute.releaseProgram({
-      environmentId,
-      context,
-      inputs: forPlatform,
-      closed,
-      hasSsh: ssh !== undefined,
-      address: address?.address,
-    }),
+    request,
+    call: compute.releaseProgram(request),
     builtFrom: {
       ssh: ssh && { user: ssh.user, hostKeys: {} },
       service: service && recordOf(service),
-      closedDoors: closed,
+      closedDoors: request.closed,
       fingerprint: await keyring.digest(canonicalJson(inputs)),
       blueprint: (await keyring.digest(blueprintOf(inputs, context))).slice(0, 16),
       hasOwnInputs,
@@ -142,13 +164,18 @@ export async function planLayer(
   reader: Reader,
   release: Subject,
   layer: Layer,
-  rebuild: Rebuild | null = null,
+  origin: Origin = {},
 ): Promise<Pick<MachinePlan, "call"> & Partial<MachinePlan>> {
-  if (layer.scope === "machine") return planMachine(reader, release, rebuild);
+  if (layer.scope === "machine") return planMachine(reader, release, origin);
   const context = await stackContext(reader, release, layersBefore(reader.world.config, layer.name));
   const call = { program: "user", args: { name: layer.name, context: { ...context } } };
   const project = projectOf(layer);
   return { call: project ? { ...call, project: () => project.run(programKey(layer.name), call.args.context) } : call };
+}
+
+/** A new version is built only if its inputs could be sealed for a later rollback. A rollback itself goes on regardless. */
+export function sealInputs(reader: Reader, release: Release, sealed: Sealed["inputs"], origin: Origin): Promise<void> {
+  return (origin.rebuild ? sealOrWarn : sealOrFail)(reader, release, "inputs", sealed);
 }
 
 /**
@@ -177,10 +204,9 @@ export async function ownInputsOf(reader: Reader, target: PastRelease): Promise<
  * Whether today's config gives the release the machine inputs that it was built with. Throws if the config cannot give
  * any.
  */
-export async function hasSameInputs(reader: Reader, release: Release): Promise<boolean> {
-  return (
-    release.fingerprint === null || (await planMachine(reader, release)).builtFrom.fingerprint === release.fingerprint
-  );
+export async function hasSameInputs(reader: Reader, release: Release, origin: Origin = {}): Promise<boolean> {
+  const { fingerprint } = release;
+  return fingerprint === null || (await planMachine(reader, release, origin)).builtFrom.fingerprint === fingerprint;
 }
 
 /**
@@ -190,9 +216,12 @@ export async function hasSameInputs(reader: Reader, release: Release): Promise<b
 export async function serviceOf(reader: Reader, green: Release): Promise<ServiceSpec> {
   let sealed = await unseal(reader, green.id, "inputs");
   if (sealed instanceof CutoverError) {
-    const plan = sealed.transient ? null : await planMachine(reader, green, rebuildIn(runOf(reader.state)));
+    const origin = originIn(reader.state, runOf(reader.state));
+    const plan = sealed.transient ? null : await planMachine(reader, green, origin);
     if (plan?.builtFrom.fingerprint !== green.fingerprint) throw sealed;
     ({ sealed } = plan);
+    // A spare's inputs are sealed after the record that takes it, so the run may have been killed in between.
+    if (green.spare) await sealInputs(reader, green, sealed, origin);
   }
   return certain((sealed.inputs as Inputs)[ON_MACHINE]?.service, `service for ${green.id}`);
 }

@@ -1,7 +1,8 @@
 // Describes a release for users, with where its machines are now.
 import type { Machine, MachineStatus } from "../../contracts/platform.js";
-import type { MachineReport, ReleaseReport } from "../../contracts/results.js";
+import type { MachineReport, ReleaseReport, SpareReport } from "../../contracts/results.js";
 import { originOf } from "../model/reports.js";
+import { expiryOf, spareIn } from "../model/spare.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
 import { statusesOf } from "./locate.js";
@@ -38,4 +39,11 @@ export async function reportRelease(reader: Reader, release: Release): Promise<R
     irreversible,
     expiresAt,
   };
+}
+
+export async function reportSpare(reader: Reader): Promise<SpareReport | null> {
+  const spare = spareIn(reader.state);
+  if (!spare) return null;
+  const expiresAt = new Date(expiryOf(spare, reader.world.config)).toISOString();
+  return { ...(await reportRelease(reader, spare)), expiresAt, ready: spare.spare.isStocked };
 }

@@ -4,10 +4,10 @@ import { hasListedStacks } from "../model/layout.js";
 import { greenOf, label, pauseOf } from "../model/queries.js";
 import type { DeployFlags, Release, Run } from "../model/state.js";
 import type { Reader } from "../world.js";
-import { hasSameInputs } from "./inputs.js";
+import { hasSameInputs, originIn } from "./inputs.js";
 
 export async function isSameDeploy(reader: Reader, run: Run, version: string, flags: DeployFlags): Promise<boolean> {
-  const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete"] as const).every(
+  const hasSameFlags = (["promote", "keepFailed", "irreversible", "allowDelete", "restarts"] as const).every(
     (flag) => run.options[flag] === flags[flag],
   );
   // Repeating the deploy that staged a release must not undo a promote of that release which is paused at a share.
@@ -16,7 +16,7 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
   if (!isSameRun || run.version !== version || (flags.replace && !run.options.replace)) return false;
   const green = greenOf(reader.state);
   if (!green) return run.green === null;
-  return hasSameInputs(reader, green).catch((error: unknown) => {
+  return hasSameInputs(reader, green, originIn(reader.state, run)).catch((error: unknown) => {
     if (error instanceof CutoverError && error.outcome === "invalid") return false;
     throw error;
   });

@@ -72,13 +72,15 @@ export type BuiltFrom = Pick<Release, "fingerprint" | "blueprint" | "hasOwnInput
 
 /** `release` is null for a shared stack. */
 export type StackEntry =
-  | ({ type: "stack-intended"; release: string | null; record: StackRecord } & Partial<BuiltFrom>)
+  | ({ type: "stack-intended"; release: string | null; record: StackRecord; shape?: string } & Partial<BuiltFrom>)
   | { type: "stack-created"; release: string | null; name: string; outputs: JsonObject | null; machines?: Machine[] }
   | { type: "stack-ready"; release: string | null; name: string; onBehalfOf: string }
   | { type: "stack-removing"; release: string | null; name: string }
   | { type: "stack-removed"; release: string | null; name: string };
 
 type ReleaseEntry =
+  | { type: "spare-intended"; release: string; settings: Settings }
+  | { type: "spare-stocked"; release: string }
   | { type: "condemned"; release: string }
   | { type: "postponed"; release: string; reason: string; keptFor?: Release["keptFor"] }
   | { type: "forgotten"; release: string }
@@ -121,6 +123,8 @@ export type RunEntry =
   | { type: "started"; run: RunIntent; settings: Settings }
   | { type: "green-intended"; release: string }
   | { type: "green-reused"; release: string }
+  /** The spare becomes the run's green, and gets its version. */
+  | ({ type: "spare-taken"; release: string } & Omit<BuiltFrom, "ssh" | "closedDoors">)
   /** The run lets go of its green, which was tainted or is a standby that cannot serve. It will build another. */
   | { type: "green-dropped"; condemn: boolean }
   | { type: "failed"; failure: Failure }

@@ -47,8 +47,19 @@ function setOutcome(run: Run, outcome: Outcome): void {
   run.phase = "clean-up";
 }
 
-function supersedeStaged(state: State, run: Run, at: string): void {
-  if (run.command === "deploy") setRole(withRole(state, "staged"), "condemned", at);
+/** A restart brings no newer version, so it leaves the staged release alone unless it is to be staged itself. */
+function supersedeStaged(state: State, { command, options }: Run, at: string): void {
+  if (command === "deploy" && !(options.restarts && options.promote))
+    setRole(withRole(state, "staged"), "condemned", at);
+}
+
+function takeSpare(state: State, run: Run, entry: EntryOf<"spare-taken">, at: string): void {
+  const { fingerprint, blueprint, hasOwnInputs, service } = entry;
+  const green = releaseOf(state, entry.release);
+  Object.assign(green, { version: run.version, fingerprint, blueprint, service }, hasOwnInputs && { hasOwnInputs });
+  setRole(green, "green", at);
+  state.releases = [...state.releases.filter((release) => release !== green), green];
+  run.green = green.id;
 }
 
 function recordStop(run: Run, { request, wasAbandoned }: EntryOf<"stop-requested">): void {
@@ -191,6 +202,10 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       supersedeStaged(state, run, at);
       run.green = addRelease(state, at, { id: entry.release, version: run.version }).id;
       return markIrreversible(state, run, run.green);
+    case "spare-taken":
+      supersedeStaged(state, run, at);
+      takeSpare(state, run, entry, at);
+      return markIrreversible(state, run, entry.release);
     case "green-reused":
       run.green = releaseOf(state, entry.release).id;
       return markIrreversible(state, run, run.green);

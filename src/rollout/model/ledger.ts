@@ -8,7 +8,7 @@ import { entryFromFormat1, stateFromFormat1 } from "./format-1.js";
 import { entryFromFormat2, stateFromFormat2 } from "./format-2.js";
 import { beginMigration, finishMigration } from "./migration.js";
 import { allStacks, certain, findRelease, isSwitchingTo, releaseOf, stacksOf, withRole } from "./queries.js";
-import { addAdoptee, replaceLive, setNote, setRole } from "./roles.js";
+import { addAdoptee, addSpare, replaceLive, setNote, setRole } from "./roles.js";
 import { allOn } from "./split.js";
 import { MACHINE, type State } from "./state.js";
 
@@ -77,6 +77,7 @@ function foldStack(state: State, entry: StackEntry): void {
       if (release && entry.ssh) release.ssh = entry.ssh;
       if (release && entry.service) release.service = entry.service;
       if (release && entry.closedDoors) release.closedDoors = entry.closedDoors;
+      if (release?.spare && entry.shape) release.spare.shape = entry.shape;
       return;
     case "stack-created":
       Object.assign(certain(stacks[index], `stack ${name}`), { status: "created", outputs: entry.outputs });
@@ -195,6 +196,12 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "noted":
       state.lastReport = seq;
       return;
+    case "spare-intended":
+      state.settings = entry.settings;
+      return addSpare(state, at, entry.release);
+    case "spare-stocked":
+      certain(releaseOf(state, entry.release).spare, `spare ${entry.release}`).isStocked = true;
+      return;
     case "condemned":
       return setRole(releaseOf(state, entry.release), "condemned", at);
     case "postponed":
@@ -239,6 +246,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "started":
     case "green-intended":
     case "green-reused":
+    case "spare-taken":
     case "green-dropped":
     case "failed":
     case "loops-found":
@@ -278,7 +286,7 @@ export const ledger: Ledger<Entry, State> = {
     if (!state.switch) Object.assign(state.traffic, { wanted: allOn(withRole(state, "live")?.id), tries: 0 });
     return state;
   },
-  isCheckpoint: (entry) => entry.type === "finished" || entry.type === "noted",
+  isCheckpoint: ({ type }) => type === "finished" || type === "noted" || type === "spare-stocked",
   departureOf: (entry) => (entry.type === "departed" ? entry : null),
   upgradeState: (stored, entry, format) =>
     stateFromFormat2(format === 1 ? stateFromFormat1(stored, entry) : (stored as State)),

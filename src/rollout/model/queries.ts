@@ -53,6 +53,16 @@ export function rebuildIn({ target, options }: Run): Rebuild | null {
   return target && { target, currentConfig: options.currentConfig === true };
 }
 
+/** The release whose image a restart runs again. Null for any other run. */
+export function restartedIn({ past }: State, { options }: Run): PastRelease | null {
+  return past.find(({ id }) => id === options.restarts) ?? null;
+}
+
+/** The command as the user typed it. */
+export function commandOf({ command, options }: Pick<Run, "command" | "options">): string {
+  return options.restarts ? "restart" : command;
+}
+
 export function addressOf(state: State): Address {
   return certain(state.address, "address").address;
 }
@@ -185,8 +195,8 @@ export function nameOf(release: Pick<Release, "id" | "version"> | undefined): st
 }
 
 /** For messages: "1.4.2 (r7-1f3a9c)". */
-export function label(release: Pick<Release, "id" | "version">): string {
-  return `${shortVersion(release.version ?? "the adopted server")} (${release.id})`;
+export function label({ id, version, spare }: Pick<Release, "id" | "version" | "spare">): string {
+  return `${shortVersion(version ?? (spare ? "the spare" : "the adopted server"))} (${id})`;
 }
 
 /** For messages: "on 1.4.2 (r7-1f3a9c)", or "unassigned". */

@@ -3,6 +3,7 @@ import type { EnvironmentConfig } from "../../contracts/config.js";
 import type { Aftermath, Leftover, OpenRunReport, RunReport } from "../../contracts/results.js";
 import { migrationOf } from "./migration.js";
 import {
+  commandOf,
   findRelease,
   greenOf,
   hasPassedNoReturn,
@@ -109,7 +110,8 @@ export function reportOpenRun(state: State): OpenRunReport | null {
   const { id, command, version, by, startedAt } = state.run;
   const { toStop, toStart } = misplacedWorkers(state);
   const idle = toStart && toStop.length === 0 && command !== "destroy" ? ", while no workers run" : "";
-  return { id, command, version, by, startedAt, phase: describeActivity(state, state.run) + idle };
+  const phase = describeActivity(state, state.run) + idle;
+  return { id, command: commandOf(state.run), version, by, startedAt, phase };
 }
 
 export function aftermathOf(state: State, run: Run): Aftermath {
@@ -119,10 +121,10 @@ export function aftermathOf(state: State, run: Run): Aftermath {
 
 /** The report of a run that has not finished yet. */
 export function reportRun(state: State, run: Run): RunReport {
-  const { id, command, version, green, by, startedAt, failure, steps, ramp } = run;
+  const { id, version, green, by, startedAt, failure, steps, ramp } = run;
   return {
     id,
-    command,
+    command: commandOf(run),
     version,
     release: green,
     by,
@@ -151,7 +153,8 @@ export function mendedBetween(before: State, after: State): string[] {
   ].filter((phrase) => phrase !== false);
 }
 
-export function describeRun({ command, version }: Pick<Run, "command" | "version">): string {
+export function describeRun({ command, version, options }: Pick<Run, "command" | "version"> & Partial<Run>): string {
+  if (options?.restarts) return "restart";
   return version === null ? command : `${command} ${version}`;
 }
 

@@ -32,9 +32,15 @@ export function addRelease(
   return release;
 }
 
+export function addSpare(state: State, at: string, id: string): void {
+  addRelease(state, at, { id, version: null, role: "spare", spare: { preparedAt: at, shape: null, isStocked: false } });
+}
+
 export function addAdoptee(state: State, at: string, { id, version, machine, others = [], proof }: Adoptee): Release {
   const machines = [machine, ...others];
   state.adoptedMachines = [...new Set([...state.adoptedMachines, ...machines.map((one) => one.id)])];
+  const spare = withRole(state, "spare");
+  if (spare?.machines.some((one) => state.adoptedMachines.includes(one.id))) setRole(spare, "condemned", at);
   return addRelease(state, at, { id, version, proof, machines, adopted: true });
 }
 

@@ -93,7 +93,16 @@ export interface Hold {
   ms: number;
 }
 
-export type Role = "green" | "staged" | "live" | "standby" | "kept" | "condemned";
+/** A spare is a release that has no version yet. It keeps this record after a run has taken it. */
+export interface SpareRecord {
+  preparedAt: string;
+  /** The keyed hash of the program that made its machines. It fits a release whose own would have the same. */
+  shape: string | null;
+  /** Its machines have booted, and have Docker. */
+  isStocked: boolean;
+}
+
+export type Role = "spare" | "green" | "staged" | "live" | "standby" | "kept" | "condemned";
 
 export interface Release {
   id: string;
@@ -120,6 +129,7 @@ export interface Release {
   /** The doors that were closed when the release was built. Missing if an older cutover built it, which closed none. */
   closedDoors?: Door[] | undefined;
   hold?: Hold | undefined;
+  spare?: SpareRecord;
   /** The `--order` that the release was staged with. */
   order?: number;
   proof: Proof | null;
@@ -165,6 +175,8 @@ export interface RunOptions {
   full?: boolean;
   /** `--order`. */
   order?: number;
+  /** The run is `cutover restart`, which is a deploy of this release's own image with no migration. */
+  restarts?: string;
 }
 
 export interface Failure extends ErrorReport {

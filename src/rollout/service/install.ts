@@ -2,14 +2,10 @@
 import { CutoverError, hasCode } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Launch, PinnedImages, PullOrder, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
-import { persistently } from "../../system/deadline.js";
-import { formatDuration } from "../../system/durations.js";
-import { faultError } from "../health/inspection.js";
 import { defineStep, type StepContext } from "../loop/step.js";
-import { BootDeadline, FIRST_BOOT_FACTOR } from "../machines/boot-deadline.js";
-import { sealedService, ifAtHand, serviceOf } from "../machines/inputs.js";
+import { sealedService, ifAtHand, serviceOf, type Origin } from "../machines/inputs.js";
 import { sealOrWarn, unseal } from "../machines/sealed.js";
-import { blamed, blaming, changeOverSsh, onEach, overSsh } from "../machines/ssh.js";
+import { blaming, onEach, overSsh } from "../machines/ssh.js";
 import { machineContext } from "../machines/stack-context.js";
 import { dataAmong, dataOnMachine } from "../model/data.js";
 import type { Entry } from "../model/entries.js";
@@ -18,13 +14,10 @@ import { certain, label, withRole, type Rebuild } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
 import type { Progress, Reader } from "../world.js";
+import { awaitBoot, installOn, type SetUpArgs } from "./set-up.js";
 
-const LONGEST_PAUSE_MS = 500;
-
-export interface ServiceArgs {
+export interface ServiceArgs extends SetUpArgs {
   release: ServiceRelease;
-  /** The time limit for each call to a machine. */
-  deadlineMs: number;
 }
 
 export interface PullArgs extends ServiceArgs {
@@ -32,12 +25,16 @@ export interface PullArgs extends ServiceArgs {
   rebuild: Rebuild | null;
 }
 
+interface InstallArgs extends PullArgs, Required<Origin> {
+  /** An image that declares a VOLUME fails the release. */
+  refusesVolumes: boolean;
+}
+
 export function serviceChange({ id }: Release, changes: Partial<ServiceRecord>): Entry {
   return { type: "service-changed", release: id, changes };
 }
 
-/** With `refusesVolumes`, an image that declares a VOLUME fails the release. */
-export const installStep = defineStep<PullArgs & { refusesVolumes: boolean }, null>({
+export const installStep = defineStep<InstallArgs, null>({
   name: "install",
   perform: (context, args) =>
     context.show("install", `Pull the image of ${label(args.release)}`, async (progress) => {
@@ -54,22 +51,23 @@ export const installStep = defineStep<PullArgs & { refusesVolumes: boolean }, nu
 });
 
 /**
- * Pulls on all machines at once. A rebuild pulls the recorded digests. Otherwise the first machine decides which digest
+ * Pulls on all machines at once. A rebuild and a restart pull the recorded digests. Otherwise the first machine decides which digest
  * a tag means, and any machine that got another pulls again.
  */
 async function pullOnEach(
   context: StepContext,
-  args: PullArgs,
+  args: InstallArgs,
   spec: ServiceSpec,
   progress: Progress,
 ): Promise<PinnedImages> {
-  const { release: green, rebuild } = args;
+  const { release: green, rebuild, imageOf } = args;
   const order = { spec, login: await loginFor(context, args), onProgress: progress };
   const pull = async (machine: Machine, images: PinnedImages): Promise<PinnedImages> => {
-    await awaitBoot(context, args, machine, progress);
+    if (!green.spare?.isStocked) await awaitBoot(context, args, machine, progress);
     return pullOn(context, args, machine, { ...order, images });
   };
-  const pulled = await pullWith(context, rebuild, spec, await restoredPins(context, rebuild, spec), (pins) =>
+  const known = imageOf ? pinsFor(spec, { image: imageOf.digests?.image }) : await restoredPins(context, rebuild, spec);
+  const pulled = await pullWith(context, rebuild, spec, known, (pins) =>
     onEach(green, (machine) => pull(machine, pins)),
   );
   const images = certain(pulled[0], "machine");
@@ -78,21 +76,10 @@ async function pullOnEach(
   return images;
 }
 
-function pullOn(
-  context: StepContext,
-  { release, deadlineMs }: ServiceArgs,
-  machine: Machine,
-  order: PullOrder,
-): Promise<PinnedImages> {
-  const { clock, remote } = context.world;
-  const pull = (): Promise<PinnedImages> =>
-    changeOverSsh(context, release, machine, { limitMs: deadlineMs, progress: order.onProgress }, (host, signal) =>
-      remote.install(host, order, signal),
-    );
-  // A machine's own first upgrade may hold the package manager's lock for longer than one deadline.
-  const isWaiting = ({ code, transient }: CutoverError): boolean => code === "docker-failed" && transient;
-  const lastTryAtMs = (FIRST_BOOT_FACTOR - 0.5) * deadlineMs;
-  return persistently(clock, lastTryAtMs, context.signal, pull, isWaiting).catch(blaming(release));
+function pullOn(context: StepContext, args: ServiceArgs, machine: Machine, order: PullOrder): Promise<PinnedImages> {
+  return installOn(context, args, { machine, progress: order.onProgress }, (host, signal) =>
+    context.world.remote.install(host, order, signal),
+  );
 }
 
 /** Pulls the proxy's image if its digest is missing. That happens only in a run that was journalled in format 2. */
@@ -105,38 +92,6 @@ export async function withProxyPulled(
   if (images[spec.proxyImage]) return images;
   const order = { spec, images, login: await loginFor(context, args), onProgress };
   return pullOn(context, args, certain(args.release.machines[0], "machine"), order);
-}
-
-/** Waits for the user's boot script, which may set up what Docker needs, and may hold the package manager's lock. */
-async function awaitBoot(
-  context: StepContext,
-  { release: green, deadlineMs }: ServiceArgs,
-  machine: Machine,
-  progress: Progress,
-): Promise<void> {
-  const { clock, remote } = context.world;
-  const deadline = new BootDeadline(clock, deadlineMs);
-  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
-    const { isBooted, waitsForVendor, doing, fault } = await overSsh(
-      context,
-      green,
-      machine,
-      { limitMs: deadlineMs, progress },
-      (host, signal) => remote.inspect(host, signal),
-    ).catch(blaming(green));
-    if (fault) throw faultError(green, fault);
-    if (isBooted) return;
-    const news = doing ?? "still booting";
-    progress(news);
-    const late = deadline.count(waitsForVendor);
-    if (late === "vendor") throw blamed(green, deadline.vendorFault());
-    if (late) {
-      const message = `${label(green)} did not finish booting within ${formatDuration(deadlineMs)}: ${news}.`;
-      const hint = "Let the boot script end, or raise healthyDeadline.";
-      throw new CutoverError("boot-failed", message, { outcome: "rejected", hint, quotes: [news] });
-    }
-    await clock.sleep(pauseMs, context.signal);
-  }
 }
 
 /**

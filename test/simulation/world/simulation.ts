@@ -62,6 +62,7 @@ const CONFIG = {
     failureLimit: 1,
     drainMs: 300,
     keepBlueMs: 0,
+    spare: { isKept: false, maxAgeMs: 24 * 60 * 60_000 },
     leaseMs: 2000,
     upTimeoutMs: 60_000,
     destroyTimeoutMs: 60_000,

@@ -6,6 +6,7 @@ import { withRole } from "../../model/queries.js";
 import type { Run } from "../../model/state.js";
 import { alignWorkers, certify } from "../../service/decide/containers.js";
 import { lookInsideNewLive } from "../../service/decide/data.js";
+import { discardIfSpent } from "../../spare/decide/take.js";
 import { outlastHolds } from "../../traffic/decide/hold.js";
 import { lookForAddresses } from "../../traffic/decide/switch.js";
 import { firstOf, record, type Next } from "../step.js";
@@ -24,6 +25,7 @@ export function cleanUp(view: View, run: Run | null): Next {
   const isUnseen = expires && standby?.adopted && !seen.has(LOCATED, standby.id);
   return (
     (due ? record({ type: "condemned", release: due.id }) : null) ??
+    (expires ? discardIfSpent(view) : null) ??
     (isUnseen ? lookForAdoptedStep({ release: standby }) : null) ??
     checkNewStandby(view, run) ??
     firstOf(condemned(view), (release) => retire(view, release)) ??

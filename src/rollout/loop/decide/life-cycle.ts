@@ -21,6 +21,8 @@ import { allOn, isUnassigned, isWithin } from "../../model/split.js";
 import type { Release, Run } from "../../model/state.js";
 import { alignWorkers, certify, install, startService, stopBluesWorkers } from "../../service/decide/containers.js";
 import { guardData } from "../../service/decide/data.js";
+import { tendSpare } from "../../spare/decide/prepare.js";
+import { takeSpare } from "../../spare/decide/take.js";
 import { attach, ramp } from "../../traffic/decide/ramp.js";
 import { isTrafficUnknown, outlastUnseenMove, reconcile, setUpAddress, switchTo } from "../../traffic/decide/switch.js";
 import { record, withPurpose, type Decision, type Next } from "../step.js";
@@ -32,6 +34,7 @@ import { discard, prove, restore, stage } from "./outcome.js";
 import { finish, lookAtProduction, withWorkersAtPause } from "./result.js";
 
 export function decide(view: View): Decision {
+  if (view.goal === "prepare" || view.goal === "drop-spare") return tendSpare(view);
   const run = runInHand(view.state, view.goal);
   const decision =
     run?.command === "destroy"
@@ -89,9 +92,9 @@ function deploy(view: View, run: Run): Next {
 
 /** Only a deploy that replaces the live release looks for data on it. One that changes nothing can lose none. */
 function chooseGreen(view: View, run: Run): Next {
-  const next = reuse(view, run) ?? intendGreen(view);
-  const replaces = next?.kind === "record" && next.entry.type !== "unchanged";
-  return (replaces ? guardData(view) : null) ?? next;
+  const reused = reuse(view, run);
+  const replaces = reused === null || (reused.kind === "record" && reused.entry.type !== "unchanged");
+  return (replaces ? guardData(view) : null) ?? reused ?? takeSpare(view, run) ?? intendGreen(view);
 }
 
 /**
@@ -111,7 +114,7 @@ function makeWay(view: View, run: Run): Next {
 /** The steps of a rollback. Its green is the standby, or else a rebuild of the target that rollback.ts chose. */
 function rollback(view: View, run: Run): Next {
   const green = greenOf(view.state);
-  if (!green) return preflight(view, run) ?? intendGreen(view);
+  if (!green) return preflight(view, run) ?? takeSpare(view, run) ?? intendGreen(view);
   const isRebuilt = green.role !== "standby";
   return (
     (isRebuilt

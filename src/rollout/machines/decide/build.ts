@@ -5,12 +5,14 @@ import { BRIEF_MS } from "../../loop/limits.js";
 import { firstOf, record, withPurpose, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../../model/layout.js";
-import { hasReached, holderOf, rebuildIn, withRole } from "../../model/queries.js";
+import { hasReached, holderOf, withRole } from "../../model/queries.js";
+import { isConnected } from "../../model/spare.js";
 import type { Release, Run } from "../../model/state.js";
 import { outlastMigrations, runMigration } from "../../service/decide/containers.js";
 import { connectStep } from "../connect.js";
 import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "../create.js";
 import { gateStep } from "../gate.js";
+import { originIn } from "../inputs.js";
 import { PREFLIGHT_PASSED, preflightStep } from "../preflight.js";
 import { makeRoom } from "./retire.js";
 
@@ -70,36 +72,47 @@ export function build(view: View, run: Run, green: Release): Next {
 }
 
 function migrateFirst(view: View, run: Run, green: Release): Next {
-  const isDue = run.command === "deploy" && view.config.hooks.migrate?.when === "before-create";
+  const isDue =
+    run.command === "deploy" && !run.options.restarts && view.config.hooks.migrate?.when === "before-create";
   const next = isDue ? hook(view, "migrate", green) : null;
   return next && (outlastMigrations(view, green) ?? next);
 }
 
 export function migrate(view: View, run: Run, green: Release): Next {
-  const next = isBeingBuilt(run, green) ? (hook(view, "migrate", green) ?? runMigration(view, green)) : null;
+  const isDue = isBeingBuilt(run, green) && !run.options.restarts;
+  const next = isDue ? (hook(view, "migrate", green) ?? runMigration(view, green)) : null;
   return next && (outlastMigrations(view, green) ?? next);
 }
 
 /** A rollback waits for SSH only for a service, which cannot start without it. */
-function connect({ config }: View, run: Run, green: Release): Next {
-  const { ssh, service, machines } = green;
-  if (!ssh || (run.command === "rollback" && !service)) return null;
-  const isConnected = machines.every(({ id }) => ssh.hostKeys[id]?.isInUse);
-  return isConnected ? null : connectStep({ release: green, deadlineMs: config.healthyDeadlineMs });
+function connect(view: View, run: Run, green: Release): Next {
+  return green.ssh && (run.command !== "rollback" || green.service) ? connectTo(view, green) : null;
+}
+
+/** A machine that has had all its time to boot gets this long to answer. */
+const BOOTED_ANSWER_MS = 20_000;
+
+/** A spare's time to boot counts from when it was prepared, which may have been long ago. */
+export function connectTo({ config, wallTime }: View, release: Release): Next {
+  if (isConnected(release)) return null;
+  const { healthyDeadlineMs } = config;
+  const ageMs = release.spare && release.role !== "spare" ? wallTime - Date.parse(release.spare.preparedAt) : 0;
+  const deadlineMs = Math.min(healthyDeadlineMs, Math.max(BOOTED_ANSWER_MS, healthyDeadlineMs - ageMs));
+  return connectStep({ release, deadlineMs });
 }
 
 /** This is longer than any platform waits for its list of machines to catch up. */
 const VERIFY_MS = 20_000;
 
-function bringUp({ seen }: View, run: Run, release: Release, layer: Layer): Next {
+export function bringUp({ state, seen }: View, run: Run, release: Release, layer: Layer): Next {
   if (layer.scope === "ref") return null;
   const args = { release, layer };
-  const rebuild = rebuildIn(run);
+  const origin = originIn(state, run);
   // A rollback goes ahead if the cloud is slow to confirm what it has built, or cannot.
   const create = createStep({
     ...args,
-    rebuild,
-    verifyLimitMs: rebuild && VERIFY_MS,
+    ...origin,
+    verifyLimitMs: origin.rebuild && VERIFY_MS,
     allowDelete: run.options.allowDelete,
   });
   if (layer.scope === "shared") {

@@ -14,6 +14,7 @@ import {
   undecidedRun,
   withRole,
 } from "../../model/queries.js";
+import { isUnusedSpare } from "../../model/spare.js";
 import { MACHINE, type Release, type Run, type StackRecord, type State } from "../../model/state.js";
 import { journalText } from "../../model/text.js";
 import { INSIDE } from "../../service/data.js";
@@ -26,7 +27,7 @@ import { destroyStep, listDeletionsStep, WOULD_DELETE } from "../destroy.js";
 import { sweepStep, SWEPT } from "../strays.js";
 
 /** With more releases than this, a deploy waits for a condemned one to drain before it builds another. */
-const FEW_RELEASES = 4;
+export const FEW_RELEASES = 4;
 
 /**
  * Retires condemned releases before a build, so that deploys which keep being interrupted cannot pile up machines. A
@@ -35,12 +36,14 @@ const FEW_RELEASES = 4;
 export function makeRoom(view: View, run: Run): Next {
   // A rollback waits only for the releases that its own earlier tries have left behind.
   const isRollback = run.command === "rollback";
-  const untried = condemned(view).filter(
-    ({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)),
-  );
+  const isCrowded = view.state.releases.length > FEW_RELEASES;
+  const untried = condemned(view)
+    .filter(({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)))
+    // A spare that was of no use has cost the run time already, so it waits until after the switch.
+    .filter(({ spare, proven }) => !spare || proven || isCrowded);
   const next = firstOf(untried, (release) => retire(view, release));
   const isWait = [drainStep, awaitLateMoveStep].some((wait) => wait.argsOf(next));
-  if (isWait && untried.length === 1 && view.state.releases.length <= FEW_RELEASES) return null;
+  if (isWait && untried.length === 1 && !isCrowded) return null;
   return next ?? (isRollback ? null : sweep(view, "before"));
 }
 
@@ -124,10 +127,11 @@ export function destroyStack(view: View, release: Release | null, stack: StackRe
   const wasSilent = seen.get(INSIDE, release?.id)?.wasAnswered === false;
   const destroy = destroyStep({ release, stack, routingReadAt, wasSilent, isFinal: isTearingDown(state) });
   if (!release) return destroy;
-  // A release with no machine has nothing for the hook to act on.
+  // The hook has nothing to act on in a release with no machine, or in a spare, for which no hook has run.
+  const hasHook = release.machines.length > 0 && !isUnusedSpare(release);
   return (
     detach(view, release) ??
-    (release.machines.length > 0 ? hook(view, "beforeDestroy", release) : null) ??
+    (hasHook ? hook(view, "beforeDestroy", release) : null) ??
     (stack.name === MACHINE ? shutDown(view, release) : null) ??
     destroy
   );

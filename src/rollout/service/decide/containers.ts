@@ -1,6 +1,7 @@
 // Decides what is due next on a service's machines: its images, migration, containers, certificates or workers.
 import { firstOf, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
+import { originIn } from "../../machines/inputs.js";
 import { hasTraffic, holderOf, isRollbackUnderWay, rebuildIn, withRole } from "../../model/queries.js";
 import {
   hasService,
@@ -25,11 +26,12 @@ import {
 } from "../workers.js";
 import { isKeptWhileOff } from "./data.js";
 
-export function install({ config }: View, run: Run, green: Release): Next {
+export function install({ state, config }: View, run: Run, green: Release): Next {
   if (!hasService(green) || green.service.stage !== "created") return null;
-  const rebuild = rebuildIn(run);
+  const origin = originIn(state, run);
   // An image's VOLUME can stop a deploy, but never a rollback.
-  return installStep({ release: green, rebuild, refusesVolumes: !rebuild, deadlineMs: config.healthyDeadlineMs });
+  const refusesVolumes = !origin.rebuild;
+  return installStep({ release: green, ...origin, refusesVolumes, deadlineMs: config.healthyDeadlineMs });
 }
 
 /** Waits for any migration that a failed or stopped release may have left running. */
