@@ -42,6 +42,7 @@ export function service(more = {}) {
     domains,
     scratch: ["/tmp"],
     login: async () => null,
+    proxyImage: async () => "caddy:2",
     variables: async (context) => (await config.spec(context)).env,
     spec: async ({ version }) => ({
       ...{ image: `shop:${version}`, proxyImage: "caddy:2", port: 3000, publicPort: 80, stopTimeoutMs: 1000, acme: {} },
@@ -81,6 +82,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
   async function call<T>(name: string, host: Host, signal: AbortSignal, act: (machine: CloudMachine) => T): Promise<T> {
     if (outages.of("ssh")) await outages.meet("ssh", process, signal);
     if (failing.has(`hang ssh ${cloud.machines.get(host.machine)?.version}`)) await process.sleep(600_000, signal);
+    if (cloud.machines.get(host.machine)?.inside.isSilent) await process.sleep(600_000, signal);
     await process.sleep(1, signal);
     const land = () => {
       const machine = cloud.machines.get(host.ip === ADDRESS ? cloud.holder : host.ip);
@@ -119,6 +121,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         throw lost("claimed by another run");
       }
       claim.last = number;
+      (machine.inside.changes ??= []).push(name);
       simulation.trace(`${process.pid} ssh ${name} on ${machine.id}`);
       return act(machine);
     });
@@ -246,6 +249,15 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         const digest =
           services.tags.get(spec.image) ?? `sha256:${simulation.chance("tagMoves") ? scheduler.now : spec.image}`;
         return { [spec.image]: digest, [spec.proxyImage]: "sha256:caddy", ...images };
+      }),
+
+    stock: (host, { proxyImage, live, login }, signal) =>
+      change("stock", host, signal, (machine) => {
+        if (scheduler.now < endOf(machine, "upgrade", "aptIsLocked")) throw installFailure("E: Could not get lock");
+        if (simulation.chance("diskFills") || failing.has(`disk ${machine.version}`))
+          throw scriptFailure("installing Docker", "no space left on device");
+        machine.inside.stock = { proxyImage, live, login };
+        return simulation.chance("registryIsDown") || failing.has("registry") ? ["the registry did not answer"] : [];
       }),
 
     beginMigration: (host, _launch, signal) =>
