@@ -109,3 +109,20 @@ export function parseConfig<T>(schema: z.ZodType<T>, value: unknown, path: Path 
   const hint = `Correct the config, and run the command again.${mayBeUnset ? ` ${ABOUT_ENV_FILES}` : ""}`;
   throw invalid("invalid-config", lines.join("\n"), hint);
 }
+
+/** Applies `change` to all that is no object. Lists and plain objects are copied. An instance cannot be, and is changed. */
+export function mapLeaves(value: unknown, change: (leaf: unknown, keys: string[]) => unknown): unknown {
+  const visit = (part: unknown, keys: string[], ancestors: unknown[]): unknown => {
+    if (typeof part !== "object" || part === null) return change(part, keys);
+    if (ancestors.includes(part) || ArrayBuffer.isView(part)) return part;
+    const own = !isPlain(part) ? part : Array.isArray(part) ? [...(part as unknown[])] : { ...part };
+    // A hook or a check may be an instance, whose method `run` is made its own, so that a search finds it.
+    for (const key of new Set([...Object.keys(own), ...("run" in own ? ["run"] : [])])) {
+      const inner: unknown = Reflect.get(own, key);
+      const changed = visit(inner, [...keys, key], [...ancestors, part]);
+      if (changed !== inner || !Object.hasOwn(own, key)) Reflect.set(own, key, changed);
+    }
+    return own;
+  };
+  return visit(value, [], []);
+}

@@ -3,13 +3,15 @@ import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { createJiti, type Jiti } from "jiti";
 import { codeOf, CutoverError, invalid, messageOf } from "../contracts/errors.js";
+import { ifPossible } from "../system/attempts.js";
+import { guardExits, guardSyncCommands } from "../system/exits.js";
 import { CONFIG_FILE_NAMES } from "../system/paths.js";
 import { duringEvaluation, unsetIn, type Evaluation, type Unset } from "../system/placeholders.js";
 import { readText } from "../system/text-file.js";
 import { perhapsFromUnset } from "../system/unset-secrets.js";
 import * as authoring from "./authoring.js";
 import type { Fields } from "./fields.js";
-import { InFunctions } from "./in-functions.js";
+import { InFunctions, type Doubts } from "./in-functions.js";
 import { listVariables, NOTES_MODULE } from "./list-variables.js";
 import { INVALID_ENV_FILE } from "./load-env.js";
 
@@ -18,6 +20,8 @@ export interface EvaluatedConfig extends Evaluation {
   areFunctionsKnown: boolean;
   /** The calls of `secret()` whose placeholder is in no key, nor in a function that is known to hold it. */
   notFound: Unset[];
+  /** By each function, the secrets that it cannot be shown to be free of. */
+  doubts: Map<unknown, Doubts>;
   /** The file's default export. */
   exported: Fields;
 }
@@ -80,24 +84,28 @@ function loadError(error: unknown, { file, calls }: Evaluation, missingHint: str
 
 /** Evaluates the file anew on every call. Given `skippedLines`, a bad line of a .env file is added to it, and not thrown. */
 export async function importConfigFile(file: string, skippedLines?: string[]): Promise<EvaluatedConfig> {
-  const first: Evaluation = { file, skippedLines, calls: new Set(), skippedVariables: new Set() };
+  guardSyncCommands();
+  const fresh = (): Evaluation => ({ file, calls: new Set(), skippedVariables: new Set(), onUnset: guardExits });
+  const first = { ...fresh(), skippedLines };
   const exported = await evaluate(first, null);
   const inKeys = unsetIn(exported);
   const notInKeys = [...first.calls].filter((call) => !inKeys.includes(call));
-  const unsearched = { ...first, exported, areFunctionsKnown: false, notFound: notInKeys };
+  const unsearched = { ...first, exported, areFunctionsKnown: false, notFound: notInKeys, doubts: new Map() };
   if (first.calls.size + first.skippedVariables.size + inKeys.length === 0) return unsearched;
 
   // The second evaluation only shows which functions hold a placeholder. The functions that run are those of the first.
-  const second: Evaluation = { file, skippedLines: skippedLines && [], calls: new Set(), skippedVariables: new Set() };
+  const second = { ...fresh(), skippedLines: skippedLines && [], inCapitals: true };
   const inFunctions = new InFunctions(second);
   // A config that cannot be run twice must still be able to roll back.
   const twin = await evaluate(second, inFunctions).catch(() => null);
-  if (!twin || !inFunctions.markHolders(exported, twin)) return unsearched;
   // A module that Node has cached is not run again, and keeps its placeholders from the first time.
   const cached = [...first.calls].filter((call) => ![...second.calls].some(({ site }) => site === call.site));
+  const outside = [...cached, ...inKeys.filter((unset) => !first.calls.has(unset))];
+  const marked = twin && ifPossible(() => inFunctions.mark(exported, twin, outside) as Fields);
+  if (!marked) return unsearched;
   const found = inFunctions.unsetIn(twin);
   const notFound = [...second.calls, ...cached].filter((call) => !found.includes(call));
-  return { ...first, exported, areFunctionsKnown: true, notFound };
+  return { ...first, exported: marked, areFunctionsKnown: true, notFound, doubts: inFunctions.doubts };
 }
 
 /** Returns the file's default export. */

@@ -1,11 +1,62 @@
 // A Babel plugin that has each function of a config report the outer variables that it names. `() => send(keys.chat)`
 // becomes `notes.names(() => send(keys.chat), [[() => send], [() => keys, () => "chat"]])`. in-functions.ts takes the reports.
+import { isBuiltin } from "node:module";
+import { parse } from "node:path";
 import type * as Babel from "@babel/core";
 
 /** The module from which the compiled files import what takes the reports. */
 export const NOTES_MODULE = "cutover:notes";
 
+/** Where `eval` and an `import()` of one of the user's files may get to. */
+export const ANYWHERE = "*";
+
 type Expression = Babel.types.Expression;
+
+/** As they are before a config has added to them. */
+const GLOBALS = new Set(Object.getOwnPropertyNames(globalThis));
+
+/** The argument of `import(…)` or `require(…)`: its text, or "." if it is computed. Null for all other code. */
+function moduleLoadedBy(node: Babel.Node | null | undefined): string | null {
+  if (node?.type !== "CallExpression") return null;
+  const [{ callee }, [name]] = [node, node.arguments];
+  if (callee.type !== "Import" && !(callee.type === "Identifier" && callee.name === "require")) return null;
+  return name?.type === "StringLiteral" ? name.value : ".";
+}
+
+/** Node's modules and cutover keep nothing that they are given for another caller. */
+const keepsNothing = (module: string | null): boolean => module !== null && (module === "cutover" || isBuiltin(module));
+
+function moduleOf({ node, parent }: Babel.NodePath): string | null {
+  if (parent.type === "ImportDeclaration") return parent.source.value;
+  return node.type === "VariableDeclarator" ? moduleLoadedBy(node.init) : null;
+}
+
+/** The module that a variable is imported from, if any. */
+function sourceOf(variable: Babel.NodePath): string[] {
+  const binding = variable.isIdentifier() ? variable.scope.getBinding(variable.node.name) : undefined;
+  return [binding && moduleOf(binding.path)].filter((module) => typeof module === "string");
+}
+
+/** The same for each file that imports the module, and for all the modules of a package. */
+const nameOf = (module: string): string =>
+  module.startsWith(".") ? parse(module).name : module.split("/", module.startsWith("@") ? 2 : 1).join("/");
+
+/** Where the code gets without naming a variable: to a package, to the global object, or `ANYWHERE`. */
+function unnamedReach(code: Babel.NodePath): string[] {
+  const found: string[] = [];
+  code.traverse({
+    CallExpression({ node }) {
+      const module = moduleLoadedBy(node);
+      if (module !== null && !keepsNothing(module)) found.push(/^[./#]/.test(module) ? ANYWHERE : nameOf(module));
+    },
+    Identifier(name) {
+      if (!(name as Babel.NodePath).isReferencedIdentifier() || name.scope.getBinding(name.node.name)) return;
+      if (["eval", "Function"].includes(name.node.name) && isCalled(name)) found.push(ANYWHERE);
+      if (["globalThis", "global"].includes(name.node.name)) found.push("globalThis");
+    },
+  });
+  return found;
+}
 
 const isMember = (
   path: Babel.NodePath | null,
@@ -22,9 +73,9 @@ function isCalled(path: Babel.NodePath): boolean {
 function isFromOutside(variable: Babel.NodePath<Babel.types.Identifier>, code: Babel.NodePath): boolean {
   const { name } = variable.node;
   const binding = variable.scope.getBinding(name);
-  if (binding) return code.isDescendant(binding.scope.path);
+  if (binding) return code.isDescendant(binding.scope.path) && !keepsNothing(moduleOf(binding.path));
   if (name === "globalThis") return isMember(variable.parentPath) && !isCalled(variable.parentPath);
-  return !(name in globalThis) && !isCalled(variable);
+  return !GLOBALS.has(name) && !isCalled(variable);
 }
 
 /** The variables, and `this`, that the code takes from outside itself. */
@@ -83,10 +134,14 @@ function handsOn(path: Babel.NodePath): boolean {
 }
 
 /** The variable `a` in `a.b.c`. */
-function receiverOf(member: Babel.Node): Babel.Node[] {
-  if (member.type !== "MemberExpression") return [];
-  return member.object.type === "Identifier" ? [member.object] : receiverOf(member.object);
+function rootOf(node: Babel.Node): Babel.types.Identifier | null {
+  if (node.type === "MemberExpression") return rootOf(node.object);
+  return node.type === "Identifier" ? node : null;
 }
+
+/** Whether it can be read once more with no effect, unlike `a[i++]`. */
+const isPlainChain = (node: Babel.Node): boolean =>
+  node.type === "MemberExpression" ? !node.computed && isPlainChain(node.object) : true;
 
 export function listVariables({ types }: typeof Babel): Babel.PluginObj {
   const notes = (method: string, ...values: Expression[]): Expression =>
@@ -98,12 +153,42 @@ export function listVariables({ types }: typeof Babel): Babel.PluginObj {
   const reader = (part: Babel.Node | string): Expression =>
     types.arrowFunctionExpression([], typeof part === "string" ? types.stringLiteral(part) : copy(part));
 
-  const variablesOf = (code: Babel.NodePath): Expression =>
-    types.arrayExpression(
-      outerVariables(code).flatMap((variable) =>
-        partsRead(variable, code).map((keys) => types.arrayExpression([variable.node, ...keys].map(reader))),
-      ),
+  const mark = (method: string, place: string): Expression =>
+    types.arrayExpression([reader(notes(method, types.stringLiteral(place)))]);
+
+  /** With `part`, only the variables in that part of the code. */
+  const variablesOf = (code: Babel.NodePath, part = code): Expression =>
+    types.arrayExpression([
+      ...outerVariables(code)
+        .filter((variable) => variable === part || variable.isDescendant(part))
+        .flatMap((variable) => [
+          ...partsRead(variable, code).map((keys) => types.arrayExpression([variable.node, ...keys].map(reader))),
+          ...sourceOf(variable).map((module) => mark("source", nameOf(module))),
+        ]),
+      ...unnamedReach(part).map((place) => mark("reach", place)),
+    ]);
+
+  /** Who is given the values of a call or an assignment. It is a `Taker` of in-functions.ts. */
+  function takerOf(path: Babel.NodePath): Expression {
+    const key = ["callee", "tag", "left"].find((one) => one in path.node);
+    if (key === undefined) return types.objectExpression([]);
+    const target = path.get(key) as Babel.NodePath;
+    const root = rootOf(target.node);
+    const binding = root && path.scope.getBinding(root.name);
+    // A package can read what is assigned to a global, or to an object that it exports.
+    const shared =
+      key === "left" && root && (binding ? moduleOf(binding.path) : GLOBALS.has(root.name) && "globalThis");
+    const fields = {
+      variables: shared ? types.arrayExpression([mark("reach", nameOf(shared))]) : variablesOf(path, target),
+      ...(root &&
+        key !== "left" &&
+        isPlainChain(target.node) && { callee: types.arrayExpression([reader(target.node)]) }),
+      ...(root && key !== "tag" && root !== target.node && { receiver: copy(root) }),
+    };
+    return types.objectExpression(
+      Object.entries(fields).map(([name, value]) => types.objectProperty(types.identifier(name), value)),
     );
+  }
 
   /** Returns the change that makes the code at `path` report, if it is code that can keep a value out of sight. */
   function changeFor(path: Babel.NodePath): (() => unknown) | null {
@@ -126,11 +211,8 @@ export function listVariables({ types }: typeof Babel): Babel.PluginObj {
       return () => (path.isFunction() ? statement.getSibling(0).insertBefore(report) : statement.insertAfter(report));
     }
     if (handsOn(path)) {
-      const { node } = path;
-      const target = "callee" in node ? node.callee : types.isAssignmentExpression(node) ? node.left : node;
-      const receiver = receiverOf(target).map(copy);
-      const variables = variablesOf(path);
-      return () => path.replaceWith(notes("made", notes("count"), path.node as Expression, variables, ...receiver));
+      const [variables, taker] = [variablesOf(path), takerOf(path)];
+      return () => path.replaceWith(notes("made", notes("count"), path.node as Expression, variables, taker));
     }
     return null;
   }

@@ -2,12 +2,15 @@
 //
 // A key that holds one, in its text or in its function, is replaced by a function that throws, or left out. Where a secret
 // could not be found at all, hooks, checks and lookups that are functions are taken out too, since they act by themselves.
+// So is a hook that cannot be shown to be free of one. The functions that remain run under the guard of exits.ts.
 import type * as z from "zod";
 import type { SecretUse, UnsetSecret } from "../contracts/config.js";
+import { guarded } from "../system/exits.js";
 import { placeholderOf, unsetIn, type Unset } from "../system/placeholders.js";
 import { unsetSecretError } from "../system/unset-secrets.js";
-import { isFields, type Fields } from "./fields.js";
+import { isFields, mapLeaves, type Fields } from "./fields.js";
 import type { EvaluatedConfig } from "./import-file.js";
+import type { Doubts } from "./in-functions.js";
 import { PLATFORM_KEYS } from "./schema.js";
 import { serviceKeys } from "./service.js";
 
@@ -47,9 +50,9 @@ function placesIn(value: unknown, key: string, ancestors: unknown[] = []): strin
   );
 }
 
-/** Whether the value is a function, or a long form with one, such as `{ run, timeout }`. */
-function hasFunction(value: unknown): boolean {
-  return (isFields(value) ? Object.values(value) : [value]).flat().some((part) => typeof part === "function");
+/** The value if it is a function, or those of a long form, such as `{ run, timeout }`. */
+function functionsIn(value: unknown): unknown[] {
+  return (isFields(value) ? Object.values(value) : [value]).flat().filter((part) => typeof part === "function");
 }
 
 function refusing(where: string): () => never {
@@ -93,10 +96,14 @@ class Needs {
   readonly unsetSecrets: UnsetSecret[] = [];
   readonly unsetChecks = new Map<number, string>();
 
-  /** `anywhere` may be in any function. `hashed` may be in any input, in a form that no search would find. */
+  /**
+   * `anywhere` may be in any function. `hashed` may be in any input, in a form that no search would find. `doubtOf`
+   * gives a secret that a function cannot be shown to be free of.
+   */
   constructor(
     private readonly anywhere: Unset | undefined,
     private readonly hashed: Unset | undefined,
+    private readonly doubtOf: (code: unknown, kind: keyof Doubts) => Unset | undefined,
   ) {}
 
   /** Notes the unset secrets in a value, and returns where the first is. */
@@ -109,8 +116,14 @@ class Needs {
   /** Like `note`, for a key whose function acts by itself. */
   private noteActing(value: unknown, key: string, neededFor: SecretUse): string | undefined {
     const found = this.note(value, key, neededFor);
-    if (found !== undefined || !this.anywhere || !hasFunction(value)) return found;
-    const where = `${key} may use a value from outside its function, and the config at ${this.anywhere.site}`;
+    if (found !== undefined) return found;
+    const functions = functionsIn(value);
+    // Going back loses nothing with a hook. It is safer with a check, unless the guard would make that check fail. A
+    // lookup may fail, so it is always tried.
+    const kind = neededFor === "hooks" ? "possible" : neededFor === "checks" && "likely";
+    const suspect = this.anywhere ?? functions.map((code) => kind && this.doubtOf(code, kind)).find(Boolean);
+    if (!suspect || functions.length === 0) return undefined;
+    const where = `${key} may use a value from outside its function, and the config at ${suspect.site}`;
     this.unsetSecrets.push({ where, neededFor });
     return where;
   }
@@ -208,14 +221,18 @@ class Needs {
 
 /** Throws if an unset secret is needed by every command. */
 export function setAside(evaluated: EvaluatedConfig, chosen: string): Remainder {
-  const { file, exported, calls, skippedVariables, areFunctionsKnown, notFound } = evaluated;
+  const { file, exported, calls, skippedVariables, areFunctionsKnown, notFound, doubts } = evaluated;
   const { environments, ...top } = exported;
   const { [chosen]: own, ...others } = environments as Fields;
   mapFields(top, required);
   const [anywhere] = [...(areFunctionsKnown ? notFound : [...calls, ...unsetIn(exported)]), ...skippedVariables];
   // Another file may export secrets that this config does not use. The config's own was changed beyond recognition.
   const hashed = notFound.find(({ site }) => areFunctionsKnown && site.startsWith(`${file}:`));
-  const needs = new Needs(anywhere, hashed);
+  // A doubt about another environment's secret would refuse a deploy of this one.
+  const ownSites = unsetIn(own).map(({ site }) => site);
+  const needs = new Needs(anywhere, hashed, (code, kind) =>
+    doubts.get(code)?.[kind].find(({ site }) => ownSites.includes(site)),
+  );
   const checked: Fields = { [chosen]: needs.environment(own, `environments.${chosen}`) };
 
   for (const [name, other] of Object.entries(others)) {
@@ -227,7 +244,9 @@ export function setAside(evaluated: EvaluatedConfig, chosen: string): Remainder 
 
   const places = notFound.map(({ site }) => `The config at ${site}`);
   return {
-    config: { ...top, environments: checked },
+    config: mapLeaves({ ...top, environments: checked }, (leaf) =>
+      typeof leaf === "function" ? guarded(leaf as () => unknown) : leaf,
+    ) as Fields,
     unsetSecrets: [...needs.unsetSecrets, ...places.map((where): UnsetSecret => ({ where, neededFor: "build" }))],
     unsetChecks: needs.unsetChecks,
     inNoKey: places,

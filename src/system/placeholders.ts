@@ -18,6 +18,10 @@ export interface Evaluation {
   skippedVariables: Set<Unset>;
   /** Collects the calls of `secret()` that had no value. */
   calls: Set<Unset>;
+  /** Is called before a placeholder is handed out. */
+  onUnset: () => void;
+  /** Gives placeholders in capitals, so that no piece of one is the same as in another evaluation. */
+  inCapitals?: boolean;
 }
 
 interface Registry {
@@ -25,7 +29,8 @@ interface Registry {
   all: Unset[];
   holders: WeakMap<object, Unset>;
   running: Set<Evaluation>;
-  current: AsyncLocalStorage<Evaluation>;
+  /** Has a value in all that a config's code starts. It is null in a function that runs after the evaluation. */
+  current: AsyncLocalStorage<Evaluation | null>;
 }
 
 // On the global object, because a config file may import another copy of this module than the one that loads it.
@@ -55,7 +60,8 @@ export function newPlaceholder(evaluation: Evaluation, callee: (...args: never[]
   const [, site = "an unknown line"] = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack) ?? [];
   const unset = { site };
   evaluation.calls.add(unset);
-  return placeholderOf(unset);
+  evaluation.onUnset();
+  return evaluation.inCapitals ? placeholderOf(unset).toUpperCase() : placeholderOf(unset);
 }
 
 export async function duringEvaluation<T>(evaluation: Evaluation, evaluate: () => Promise<T>): Promise<T> {
@@ -69,7 +75,7 @@ export async function duringEvaluation<T>(evaluation: Evaluation, evaluate: () =
       if (unsetIn(value).length > 0) Reflect.deleteProperty(process.env, name);
     }
     // An enabled AsyncLocalStorage slows every promise in the process.
-    if (registry.running.size === 0) registry.current.disable();
+    if (registry.running.size + registry.all.length === 0) registry.current.disable();
   }
 }
 
@@ -78,6 +84,11 @@ export function currentEvaluation(): Evaluation | null {
   const evaluation = registry.current.getStore();
   return evaluation && registry.running.has(evaluation) ? evaluation : null;
 }
+
+export const asConfigCode = <T>(work: () => T): T => registry.current.run(null, work);
+
+/** Whether a config started the code that is running, in a process that has handed out a placeholder. */
+export const mayHavePlaceholder = (): boolean => registry.all.length > 0 && registry.current.getStore() !== undefined;
 
 /** Finds a placeholder as it is, in hex, or in base64 at any alignment and line width. */
 function unsetInText(text: string): Unset[] {

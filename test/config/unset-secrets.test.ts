@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
+import http2 from "node:http2";
 import { loadConfig } from "../../src/config/load.js";
 import { createHookRunner } from "../../src/hooks/runner.js";
 import { openPlatform } from "../../src/platforms/registry.js";
 import { assertSecretsSet } from "../../src/system/unset-secrets.js";
-import { serve } from "../support/loopback.js";
+import { listen, serve } from "../support/loopback.js";
 import { CHECKS, code, createProject } from "../support/project.js";
 import { release } from "../hooks/release.js";
 
@@ -311,6 +313,119 @@ test.each([
   expect(config.platform.options.address()).toBe("moved");
 });
 
+const CLIENT = `let key; exports.use = (given) => { key = given; }; exports.key = () => key ?? exports.settings.key; exports.settings = {};`;
+const UNSEEN = {
+  "node_modules/mail/index.js": CLIENT,
+  "node_modules/dns-api/index.js": `exports.ask = () => "answered";`,
+  "client.cjs": CLIENT,
+  "keys.ts": KEYS,
+};
+/** A webhook holds the secret too, so that it does not count as lost. */
+const loadShared = (preamble: string, { environment = {}, ...parts }) =>
+  load({
+    preamble: `${SEND} const token = ${UNSET}; ${preamble}`,
+    files: UNSEEN,
+    environment: { notify: [{ webhook: code('"http://localhost/" + token') }], ...environment },
+    ...parts,
+  });
+
+test.each([
+  ["", 'async () => (await import("./keys.js")).token'],
+  ["", '() => eval("token")'],
+  ['import { use, key } from "mail"; use(token);', "() => key()"],
+  ['import { use } from "mail"; use(token);', 'async () => (await import("mail")).key()'],
+  ['import { use, key } from "./client.cjs"; use(token);', "() => key()"],
+  ['const { use, key } = require("mail"); const setUp = () => use(() => token); setUp();', "() => key()()"],
+  ['import { settings, key } from "mail"; settings.key = token;', "() => key()"],
+  ["class Tell { run() { return token; } }", "new Tell()"],
+  ["global.shared = { token };", '() => Reflect.get(globalThis, "shared")'],
+  ["globalThis.bare = token;", "() => bare"],
+  ['const digest = createHash("sha256").update(token).digest("hex");', "() => digest"],
+])("a function that may get one out of sight is left out, and no other: %s %s", async (preamble, suspect) => {
+  const config = await loadShared(`import { ask } from "dns-api"; ${preamble}`, {
+    platform: "custom({ release() {}, address: () => ask() })",
+    environment: {
+      hooks: { afterSwitch: code(suspect), onFailure: code('() => "ran"') },
+      checks: [...CHECKS, code(suspect), code("() => ask()")],
+    },
+  });
+  expect(needs(config).sort()).toEqual([
+    expect.stringMatching(/^checks: test.checks\[2\]/),
+    expect.stringMatching(/^hooks: test.hooks.afterSwitch/),
+    "nothing: test.notify[0].webhook",
+  ]);
+  expect(config.hooks.afterSwitch.run).toThrow(/empty value/);
+  const others = [config.hooks.onFailure.run, config.checks[3].run, config.platform.options.address];
+  expect(others.map((run) => run())).toEqual(["ran", "answered", "answered"]);
+});
+
+test("a hook that uses a package is left out only once a package has been given one", async () => {
+  const imports = 'import { ask } from "dns-api"; import { use } from "mail";';
+  const parts = { environment: { hooks: { afterSwitch: code("() => ask()") } } };
+  expect((await loadShared(`${imports} btoa(token);`, parts)).hooks.afterSwitch.run()).toBe("answered");
+  expect((await loadShared(`${imports} use(token);`, parts)).hooks.afterSwitch.run).toThrow(/empty value/);
+});
+
+test("a check keeps its source, by which a release's proof knows it", async () => {
+  const config = await loadShared("", withCheck(code('() => "own source"')));
+  expect(String(config.checks[2].run)).toContain("own source");
+});
+
+test.each(['createHash("md5").update(token).digest("hex")', "token.slice(0, 4)"])(
+  "a key that was computed from one is left out, and one that changes by itself is not: %s",
+  async (text) => {
+    const checks = [text, "String(Math.random())"].map((one) => ({ headers: { a: code(one) } }));
+    const config = await loadShared("", { environment: { checks: [...CHECKS, ...checks] } });
+    expect(needs(config).sort()).toEqual(["checks: test.checks[2].headers.a", "nothing: test.notify[0].webhook"]);
+  },
+);
+
+const SENDERS = `import { use, key } from "mail"; use(token);
+  import http from "node:http"; import http2 from "node:http2"; import { once } from "node:events";
+  import { execFile } from "node:child_process"; import { promisify } from "node:util";
+  const { execFileSync } = require("node:child_process");
+  const overHttp2 = async (url, text) => {
+    const session = http2.connect(url);
+    try { await once(session.request({ ":method": "POST" }).end(text), "response"); } finally { session.destroy(); }
+  };`;
+
+test.each([
+  '(text, { url }) => fetch(url, { headers: { authorization: "Basic " + btoa("me:" + text) } })',
+  '(text, { url }) => once(http.request(url, { method: "POST" }).end(Buffer.from(text)), "response")',
+  "(text, { url2 }) => overHttp2(url2, text)",
+  '(text, { file }) => promisify(execFile)("sh", ["-c", `echo ${text} > ${file}`])',
+  '(text, { file }) => execFileSync("tee", [file], { input: text })',
+])("a function that going back needs sends anything but a placeholder: %s", async (sender) => {
+  const server = await serve((_request, response) => response.end());
+  const bodies: string[] = [];
+  const second = http2.createServer((request, response) =>
+    request.on("data", (body) => bodies.push(String(body)) && response.end()),
+  );
+  const config = await loadShared(`${SENDERS} const sender = ${sender};`, {
+    platform: "custom({ release() {}, address: async (text, to) => sender(text ?? key(), to) })",
+  });
+  const to = { url: server.url, url2: (await listen(second)).url, file: `${config.directory}/sent` };
+  const count = () => server.requests.length + bodies.length + Number(existsSync(to.file));
+
+  const error = await config.platform.options.address(null, to).catch((thrown) => thrown.cause ?? thrown);
+  expect([error?.message, count()]).toEqual([expect.stringMatching(/empty value/), 0]);
+  await config.platform.options.address("plain", to);
+  expect(count()).toBe(1);
+});
+
+test("code at the top of the config sends none, and the command still works", async () => {
+  const server = await serve((_request, response) => response.end());
+  const project = await createProject({
+    preamble: `import { execSync } from "node:child_process"; import http from "node:http";
+      const token = (process.env.INHERITED = ${UNSET});
+      await fetch("${server.url}/?key=" + token);
+      await fetch("${server.url}/inherited/" + execSync("echo $INHERITED"));
+      setTimeout(() => http.get("${server.url}/late/" + token).on("error", () => {}));`,
+  });
+  await project.expectOutcome("unchanged", ["abort"]);
+  expect([...new Set(server.requests.map(({ url }) => url))]).toEqual(["/inherited/"]);
+});
+
 test("a config that cannot be run twice still loads, and no function is trusted", async () => {
   const preamble = `if (process.env.RAN) throw new Error("Twice."); process.env.RAN = "yes";`;
   const config = await load({
@@ -335,7 +450,7 @@ test.each([
   [{ local: { env: { KEY: code(UNSET) } } }, "test.platform.env.KEY"],
   [{ preamble: `const key = ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
   [{ preamble: `const key = "a" + ${UNSET};`, local: { env: code("() => ({ key })") } }, "test.platform.env"],
-  [{ local: { env: { KEY: code(HASHED) } } }, "The config"],
+  [{ local: { env: { KEY: code(HASHED) } } }, "test.platform.env.KEY"],
 ])("no machine is built with %j", async (parts, key) => {
   const config = await load(parts);
   expect(needs(config)).toEqual([`build: ${key}`]);
