@@ -33,10 +33,9 @@ export async function findFaults(site: Site, result, roles: Roles): Promise<stri
 }
 
 function owned(result): string[] {
-  return ROLES.flatMap((role) => result[role] ?? []).flatMap(({ machines, stacks }) => [
-    ...machines.map(({ id }) => id),
-    ...stacks,
-  ]);
+  return [...ROLES, "spare"]
+    .flatMap((role) => result[role] ?? [])
+    .flatMap(({ machines, stacks }) => [...machines.map(({ id }) => id), ...stacks]);
 }
 
 /** All that exists and should not. */

@@ -1,52 +1,17 @@
 // Real kills in the steps of a service. Each is followed by the same command, which the next kill may cut short in turn.
-import { appendFileSync } from "node:fs";
-import { findLeaks } from "../crash/audit.js";
-import { runAndKill, VICTIMS, when } from "../crash/kill.js";
-import { storeOf } from "../crash/store.js";
 import { until } from "../support/until.js";
 import { useBed } from "./bed/use-bed.js";
-import { buildAt, IMAGE, openShop, workersAreOn } from "./shop.js";
+import { drillsOn } from "./drills.js";
+import { IMAGE, openShop } from "./shop.js";
 
-const { CRASH_SEED = "1", CRASH_REPORT } = process.env;
 const bed = useBed("digitalocean");
-
-/** A kill comes that long after the first record whose text has a match. */
-type Aim = [name: string, record: RegExp, afterMs?: number, afterKill?: () => Promise<unknown>];
 
 const workersOf = (release: string, state: string) => new RegExp(`"${release}-\\w+","changes":\\{"workers":"${state}"`);
 
 test("a service's deploys and rollbacks are killed in each step, and never overlap workers or migrations", async () => {
   const environment = { keepBlue: "1h", switchDeadline: "5s" };
   const { project, deploy } = await openShop(bed, { migrate: ["app", "migrate", "--seconds", "3"] }, { environment });
-  const store = storeOf(project);
-  let kills = 0;
-
-  async function strike(args: string[], [aim, record, afterMs = 0, afterKill]: Aim) {
-    const before = store.lastSeq();
-    let dueAt = Infinity;
-    const trigger = when(() => {
-      if (dueAt === Infinity && store.entriesAfter(before).some((entry) => record.test(JSON.stringify(entry))))
-        dueAt = performance.now() + afterMs;
-      return performance.now() >= dueAt;
-    });
-    const victim = VICTIMS[(Number(CRASH_SEED) + kills++) % VICTIMS.length];
-    const { killed, stderr } = await runAndKill(project, args, trigger, victim);
-    if (!killed) throw new Error(`\`${args.join(" ")}\` ended before it could be killed ${aim}:\n${stderr}`);
-    await afterKill?.();
-    return { platform: "guests", kind: args[0], victim, aim, landed: aim };
-  }
-
-  async function drill(args: string[], aims: Aim[], outcome: string, build: string) {
-    const rows = [];
-    for (const aim of aims) rows.push(await strike(args, aim));
-    const result = await project.expectOutcome(outcome, args);
-    await workersAreOn(bed, result.live);
-    const site = { project, machines: () => bed.guests().map(({ id }) => id), addresses: () => [bed.address()] };
-    const leaks = await findLeaks({ ...site, attachments: bed.cloud.otherResources }, result);
-    expect([await buildAt(bed), result.leftovers, leaks, await bed.database.overlaps()]).toEqual([build, [], [], []]);
-    const clean = { faults: [], leaks, byHand: [], requests: 0, failed: [], cut: 0 };
-    if (CRASH_REPORT) for (const row of rows) appendFileSync(CRASH_REPORT, `${JSON.stringify({ ...row, ...clean })}\n`);
-  }
+  const drill = drillsOn(bed, project);
 
   await deploy("v1");
   for (const version of ["v2", "v4", "v5"]) await bed.registry.push(`${IMAGE}:${version}`);

@@ -16,7 +16,8 @@ describe("on DigitalOcean", () => {
     bed.nextDisk.root = "bare";
     const first = await run("ok", ["prepare"], { env });
     bed.nextDisk.root = "docker";
-    expect(first).toMatchObject({ spare: { version: null, ready: true }, live: null, warnings: [] });
+    expect(first).toMatchObject({ spare: { version: null, ready: true }, live: null });
+    expect(first.warnings).toEqual([expect.stringContaining("The state is on this machine alone")]);
     expect((await run("unchanged", ["prepare"], { env })).spare.id).toBe(first.spare.id);
     expect(await deploy("v1")).toMatchObject({ live: { id: first.spare.id, version: "v1" }, spare: null });
 
