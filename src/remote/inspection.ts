@@ -19,8 +19,6 @@ const container = z.object({
   Labels: z.record(z.string(), z.string()).nullable(),
 });
 
-const image = z.object({ Config: z.object({ ExposedPorts: z.record(z.string(), z.unknown()).nullish() }) });
-
 const bootResult = z.object({ v1: z.object({ errors: z.array(z.string()) }) });
 
 const bootStatus = z.object({
@@ -71,8 +69,6 @@ export interface Inspection {
   containers: Container[];
   /** The sockets on which the app listens, inside its container. */
   appSockets: Socket[];
-  /** What the app's image names in EXPOSE, such as "8080/tcp". */
-  exposedPorts: string[];
   /** How many workers were made on this machine. */
   workerCount: number;
   /** Of all the service's containers, oldest first. Null if Docker did not answer. */
@@ -125,7 +121,6 @@ export function parseInspection(output: string): Inspection {
       uptimeMs: nowMs - Date.parse(one.State.StartedAt),
     })),
     appSockets: lines("app-listens").map(socketIn),
-    exposedPorts: Object.keys(parsed("app-image", image)[0]?.Config.ExposedPorts ?? {}),
     workerCount: Number(lines("worker-count")[0] ?? 0),
     workerExits: says("docker-answers") ? exitsAmong(parsed("worker-exit", workerEvent)).map(withKill) : null,
   };

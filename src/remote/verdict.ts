@@ -13,8 +13,6 @@ import { findWorkerProblem, restartsOnPurpose } from "./worker-health.js";
 const MOST_RESTARTS = 2;
 /** A container that has run for this long has got over its restarts. */
 const SETTLED_MS = 30_000;
-/** How long an app is given to open service.port, although its image names only other ports. */
-const OTHER_PORT_GRACE_MS = 20_000;
 const FULL_DISK_KIB = 4096;
 
 const MEND = "Mend the release and deploy again. `cutover logs failed` shows more of its output.";
@@ -62,32 +60,30 @@ function containerFault(container: Container, inspection: Inspection): Fault | n
   return { code: "container-failed", message, hint, isOutside, log: { kind: "container", name } };
 }
 
-/** Why the proxy cannot reach an app that runs. There is no fault while waiting may still help. */
-function portTrouble(inspection: Inspection): Partial<Pick<Verdict, "doing" | "fault" | "suspicion">> {
-  const { containers, appSockets, exposedPorts } = inspection;
+/**
+ * Why the proxy cannot reach an app that runs. None of it is a fault, since nothing shows that no other socket will follow:
+ * an app may open a port for its metrics long before its own, or serve only itself while it sets up.
+ */
+function portTrouble({ containers, appSockets }: Inspection): Partial<Pick<Verdict, "doing" | "suspicion">> {
   const app = containers.find(({ Name, State }) => Name === "cutover-app" && State.Status === "running");
   if (!app) return {};
   const port = Number(app.Labels?.["cutover.port"]);
   const open = [...new Set(appSockets.flatMap((socket) => (socket.isLoopback ? [] : socket.port)))];
   if (open.includes(port)) return {};
-  const fault = (message: string, hint: string): Fault => ({
-    code: "wrong-port",
-    message,
-    hint,
-    log: { kind: "container", name: app.Name },
-  });
-  if (appSockets.some((socket) => socket.port === port)) {
-    const doing = `the app listens on port ${port} of its container's loopback, where the proxy cannot reach it`;
-    return { doing, fault: fault(doing, "Have it listen on 0.0.0.0.") };
-  }
+  const suspect = (message: string, remedy: string): Pick<Verdict, "doing" | "suspicion"> => {
+    const hint = `${remedy} If the app needs longer, raise healthyDeadline.`;
+    return {
+      doing: message,
+      suspicion: { code: "wrong-port", message, hint, log: { kind: "container", name: app.Name } },
+    };
+  };
+  if (appSockets.some((socket) => socket.port === port))
+    return suspect(
+      `the app listens on port ${port} of its container's loopback, where the proxy cannot reach it`,
+      "Have it listen on 0.0.0.0.",
+    );
   if (open.length === 0) return { doing: `the app does not listen on port ${port} yet` };
-  const doing = `the app listens on port ${open.join(" and ")}, but service.port is ${port}`;
-  // An app may open a port for its metrics long before its own. Only its image can show that no other port will follow.
-  const isAllOpen = exposedPorts.length > 0 && exposedPorts.every((one) => open.includes(Number.parseInt(one)));
-  if (!isAllOpen || app.uptimeMs < OTHER_PORT_GRACE_MS)
-    return { doing, suspicion: fault(doing, "Correct service.port. If the app needs longer, raise healthyDeadline.") };
-  const hint = `Correct service.port. If the app opens port ${port} later, name that in the image's EXPOSE.`;
-  return { doing, fault: fault(doing, hint) };
+  return suspect(`the app listens on port ${open.join(" and ")}, but service.port is ${port}`, "Correct service.port.");
 }
 
 function memorySuspicion(container: Container, inspection: Inspection): Fault | null {
@@ -112,16 +108,16 @@ export function verdictOn(inspection: Inspection): Verdict {
   const containers = inspection.containers.filter(({ Labels }) => hasBootScript || Labels?.["cutover.role"]);
   const suspects = containers.filter((one) => !restartsOnPurpose(one, inspection, SETTLED_MS));
   const port = portTrouble(inspection);
-  const faults = [
-    bootFault(inspection),
-    isDockerDown ? DOCKER_DOWN : null,
-    ...units.map(unitFault),
-    ...suspects.map((one) => containerFault(one, inspection)),
-    port.fault,
-  ];
+  const failures = [...units.map(unitFault), ...suspects.map((one) => containerFault(one, inspection))];
+  // A boot script that still runs may mend what has failed, such as a package's unit that started before it had its config.
+  const faults = [bootFault(inspection), isDockerDown ? DOCKER_DOWN : null, ...(isBooted(inspection) ? failures : [])];
   const fault = faults.find(Boolean) ?? null;
   const isDiskFull = freeKibibytes.some((free) => free < FULL_DISK_KIB);
-  const suspicions = [...containers.map((one) => memorySuspicion(one, inspection)), port.suspicion];
+  const suspicions = [
+    ...(isBooted(inspection) ? [] : failures),
+    ...containers.map((one) => memorySuspicion(one, inspection)),
+    port.suspicion,
+  ];
   return {
     isBooted: isBooted(inspection),
     waitsForVendor: waitsForVendor(inspection),

@@ -31,7 +31,10 @@ test("each way in which an image cannot start is named, and production is untouc
   note("missing", await shop.project.expectOutcome("rejected", ["deploy", "1.401.0"]));
   await fail("arm", { architecture: "arm64" });
   await fail("migration", { fault: "bad-migration", labels });
+  // Another port may always follow, so only the deadline ends this one.
+  shop.change({}, { healthyDeadline: "15s" });
   await fail("port", { fault: "other-port", exposes: [9090] });
+  shop.change({});
   bed.nextDisk.freeMiB = 20;
   await fail("full", {}, "error");
   bed.nextDisk.freeMiB = 2048;

@@ -19,8 +19,6 @@ test.each([
   ["boot-failed", "boot-failed", "the boot script failed", undefined],
   ["restarting", "container-failed", "the app exited with code 3, and keeps restarting", "cutover-app"],
   ["worker-crashed", "container-failed", "the worker jobs exited, and keeps restarting", "cutover-worker-jobs"],
-  ["other-port", "wrong-port", "the app listens on port 9090, but service.port is 8080", "cutover-app"],
-  ["loopback", "wrong-port", expect.stringContaining("port 8080 of its container's loopback"), "cutover-app"],
 ])("the fault in %s is named, with the log that says more", (name, code, message, container) => {
   const log = container ? { kind: "container", name: container } : { kind: "boot" };
 
@@ -127,6 +125,17 @@ describe("what a boot script has set up", () => {
 
     expect(faultOf(own)).toBe(message);
   });
+
+  test("is only suspected while the script runs, which may yet mend it", () => {
+    const State = { Status: "exited", ExitCode: 1 };
+    const container = withContainer(captured("serving"), "cutover-proxy", { Name: "mine", Labels: null, State });
+    const unit = { ...captured("serving"), units: [{ name: "app.service", properties: { ActiveState: "failed" } }] };
+
+    expect([container, unit].map((one) => verdictOn({ ...one, bootErrors: null }))).toMatchObject([
+      { fault: null, suspicion: { code: "container-failed" } },
+      { fault: null, suspicion: { code: "unit-failed" } },
+    ]);
+  });
 });
 
 describe("the app", () => {
@@ -146,18 +155,14 @@ describe("the app", () => {
     });
   });
 
-  test("one on another port is only suspected while it is young, or unless its image exposes just what is open", () => {
-    const young = withContainer(captured("other-port"), "cutover-app", { uptimeMs: 2000 });
-    const exposed = captured("other-port", (text) => text.replace('"9090/tcp"', '"8080/tcp"'));
-
-    const unsaid = { ...captured("other-port"), exposedPorts: [] };
-    const more = { ...captured("other-port"), exposedPorts: ["9090/tcp", "3000/tcp"] };
-
-    for (const inspection of [young, ...[exposed, unsaid, more].map(aged)])
-      expect(verdictOn(inspection)).toMatchObject({
-        ...{ doing: expect.stringContaining("port 9090"), fault: null },
-        suspicion: { code: "wrong-port", message: "the app listens on port 9090, but service.port is 8080" },
-      });
+  test.each([
+    ["other-port", "the app listens on port 9090, but service.port is 8080"],
+    ["loopback", expect.stringContaining("port 8080 of its container's loopback")],
+  ])("one that listens as in %s is only suspected, however long it has run", (name, message) => {
+    expect(verdictOn(withContainer(captured(name), "cutover-app", { uptimeMs: 3_600_000 }))).toMatchObject({
+      ...{ doing: message, fault: null },
+      suspicion: { code: "wrong-port", message },
+    });
   });
 
   test.each([
@@ -167,7 +172,7 @@ describe("the app", () => {
   ])("one that listens on %s is judged by whether the proxy can reach that", (_, hex, code) => {
     const inspection = captured("serving", (text) => text.replace("00000000:1F90", `${hex}:1F90`));
 
-    expect(verdictOn(inspection).fault?.code).toBe(code);
+    expect(verdictOn(inspection).suspicion?.code).toBe(code);
   });
 });
 

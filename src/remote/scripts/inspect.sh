@@ -59,19 +59,18 @@ report_system() {
   done
 }
 
-# report_app PID IMAGE. 0A is the state of a socket that listens.
+# report_app PID. 0A is the state of a socket that listens.
 report_app() {
   cat "/proc/$1/net/tcp" "/proc/$1/net/tcp6" 2>/dev/null | awk '$4 == "0A" { print "app-listens", $2 }'
-  printf 'app-image %s\n' "$(docker_api "images/$2/json")"
 }
 
 report_containers() {
   # These are only the fields that are needed: the whole would include the app's secrets.
   fields='{"Id":{{json .Id}},"Name":{{json .Name}},"RestartCount":{{.RestartCount}},"State":{{json .State}},"Labels":{{json .Config.Labels}}}'
-  list_container_names | xargs -r docker inspect --format "{{.Name}} {{.State.Pid}} {{.Image}} $fields" |
-    while read -r name pid image json; do
+  list_container_names | xargs -r docker inspect --format "{{.Name}} {{.State.Pid}} $fields" |
+    while read -r name pid json; do
       printf 'container %s\n' "$json"
-      if [ "$name" = /cutover-app ]; then report_app "$pid" "$image"; fi
+      if [ "$name" = /cutover-app ]; then report_app "$pid"; fi
     done
 }
 
