@@ -192,7 +192,8 @@ export interface RouteRequest {
     isWayBack: boolean;
     /**
      * Runs one round through the address. Returns whether the release that is gaining traffic answered, as far as the
-     * checks can tell. If they cannot tell it from the other release, its machines must pass `check`.
+     * checks can tell. If they cannot tell it from the other release, its machines must see a request arrive, or,
+     * where they cannot, pass `check`.
      */
     isAnswering: (signal: AbortSignal, check?: BalancerCheck) => Promise<boolean>;
   };

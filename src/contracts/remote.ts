@@ -252,6 +252,8 @@ export interface Remote extends Changes {
   ): Promise<string | null>;
   /** The real requests that the proxy has seen. */
   count(host: Host, query: RequestQuery, signal: AbortSignal): Promise<Requests>;
+  /** Whether this text arrives from the network, unencrypted, within `ms`. Null if the machine has no way to tell. */
+  seesMarker(host: Host, order: { marker: string; ms: number }, signal: AbortSignal): Promise<boolean | null>;
   /** Returns the migration's status. If it is running, this first waits a few seconds for it to end. */
   migration(host: Host, signal: AbortSignal): Promise<Migration>;
   /** Seals the machine's certificates in the store, where they are newer. Returns the domains that it has valid ones for. */

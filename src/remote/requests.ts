@@ -5,6 +5,7 @@ import { KEPT_REQUESTS, summarize, summarizeTotals, type EndedRequest } from "..
 import { STATUS_LOG, UPSTREAMS } from "./proxy-config.js";
 import type { Runner } from "./runner.js";
 import { linesAfter, script } from "./script.js";
+import AWAIT_MARKER from "./scripts/await-marker.sh" with { type: "text" };
 import LIST_REQUESTS from "./scripts/list-requests.sh" with { type: "text" };
 
 export function listRequests({ lastMs, cursor }: RequestQuery): string {
@@ -37,10 +38,16 @@ export function requestsIn(output: string, query: RequestQuery): Requests {
   return { ...totals, slices: summarize(booted, [], nowMs, query).slices };
 }
 
-export function requestCalls(runner: Runner): Pick<Remote, "count"> {
+export function requestCalls(runner: Runner): Pick<Remote, "count" | "seesMarker"> {
   return {
     async count(host, query, signal) {
       return requestsIn(await runner.output(host, "counting requests", listRequests(query), { signal }), query);
+    },
+
+    async seesMarker(host, { marker, ms }, signal) {
+      const text = script(AWAIT_MARKER, { marker, ms });
+      const [answer] = linesAfter("seen", await runner.output(host, "waiting for a request", text, { signal }));
+      return answer === undefined ? null : answer === "yes";
     },
   };
 }

@@ -11,6 +11,7 @@ import INSTALLED from "./scripts/lib/installed.sh" with { type: "text" };
 import LOCK from "./scripts/lib/lock.sh" with { type: "text" };
 import PYTHON from "./scripts/lib/python.sh" with { type: "text" };
 import TAILS from "./scripts/lib/tails.sh" with { type: "text" };
+import AWAIT_MARKER from "./scripts/python/await_marker.py" with { type: "text" };
 import CREATE_CONTAINERS from "./scripts/python/create_containers.py" with { type: "text" };
 import DATABASE_FILES from "./scripts/python/database_files.py" with { type: "text" };
 import DOCKER_API from "./scripts/python/docker_api.py" with { type: "text" };
@@ -32,6 +33,7 @@ const LIBRARIES: Record<string, string> = {
 };
 
 const MODULES: Record<string, string> = {
+  await_marker: AWAIT_MARKER,
   create_containers: CREATE_CONTAINERS,
   database_files: DATABASE_FILES,
   docker_api: DOCKER_API,

@@ -71,6 +71,25 @@ describeDigitalOcean("droplets", () => {
     expect([(await load.stop()).failures, cloud.balancers()[0].droplet_ids]).toEqual([[], [Number(theirs)]]);
   });
 
+  matrixTest(
+    "with no SSH and replies that look alike, a droplet that never joins is soon replaced by the old one",
+    async () => {
+      const { project, deploy } = await projectOn(cloud, {
+        options: { balancer: true },
+        environment: { maxOutage: "5m" },
+      });
+      const { live } = await deploy("v1");
+      cloud.settings.admitsDroplets = false;
+
+      const { error } = await project.expectOutcome("rolled-back", ["deploy", "v1", "--replace"]);
+
+      expect([error.code, cloud.balancers()[0].droplet_ids]).toEqual([
+        "switch-not-seen",
+        [Number(live.machines[0].id)],
+      ]);
+    },
+  );
+
   for (const operation of ["firewall", "create", "delete"] as const) {
     matrixTest(`after a kill during the "${operation}" call, only the live release has a firewall`, async () => {
       const { project, deploy, versions } = await projectOn(cloud, { options });

@@ -61,6 +61,28 @@ test("a machine that the cloud never starts is the cloud's fault", async () => {
   expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "error", error: { code: "machine-timeout" } });
 });
 
+test("a machine that the cloud reports as stopped only after its app has exited is the cloud's fault", async () => {
+  const sim = Object.assign(await withLive(), { platform: { outlivesApp: true } });
+  sim.failing.add("shutdown sick");
+
+  expect(await sim.run("deploy", "sick")).toMatchObject({ outcome: "error", error: { code: "machine-died" } });
+});
+
+test.each([
+  ["passes its own checks is not to blame", undefined, "error", "not-healthy"],
+  ["has lost its machine is not to blame", "dead", "error", "machine-died"],
+  ["now fails its own checks is rejected", "sick", "rejected", "checks-failed"],
+] as const)("a release that the balancer finds unhealthy, and that %s", async (_, ailment, outcome, code) => {
+  const sim = await new Simulation({ balancer: "percent" }).deployed("v1");
+  sim.platform = { outlivesApp: true };
+  sim.failing.add("attach");
+  const deploying = sim.start("deploy", "v2");
+  await sim.until(() => sim.cloud.balancer.pools.size === 2);
+  sim.machine("v2").ailment = ailment ?? sim.machine("v2").ailment;
+
+  expect(await sim.finish(deploying)).toMatchObject({ outcome, error: { code }, live: { version: "v1" } });
+});
+
 test("a machine that goes silent during its checks is not the release's fault", async () => {
   const sim = await withLive();
   const deploying = sim.start("deploy", "v2");

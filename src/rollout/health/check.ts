@@ -12,7 +12,7 @@ import { blamed } from "../machines/ssh.js";
 import { label, nameOf, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { withGrace, type Progress, type Reader } from "../world.js";
-import { cloudFault, whyChecksFail } from "./explain.js";
+import { cloudFault, unlessMachineDied, whyChecksFail } from "./explain.js";
 import { whileInspecting, type Activity } from "./inspection.js";
 import { probeMachines } from "./probe-machines.js";
 import { lastingSuite, needsSealing, proofFor, sealedForm, suiteFor, type CheckSuite } from "./proof.js";
@@ -71,7 +71,7 @@ export const checkStep = defineStep<CheckArgs, { slowestMs: number }>({
     return context.show("check", `Check ${label(release)} at its own address`, (progress) =>
       whileInspecting(context, release, { inspectsAfter }, (inspected, activity) =>
         checkUntilPassed(inspected, args, suite, progress, activity),
-      ),
+      ).catch(unlessMachineDied(context, release)),
     );
   },
   respond: ({ slowestMs }, { release }, { seen }) => [
@@ -140,7 +140,7 @@ export const recheckStep = defineStep<{ release: Release; deadlineMs: number }, 
       for (let reader = context; ; reader = withGrace(context)) {
         const verdict = await firstPass(reader, () => probeMachines(reader, green, suite));
         if (verdict.kind === "passed") return [null];
-        if (verdict.kind !== "unknown") throw failedAtLast(context, green, verdict);
+        if (verdict.kind !== "unknown") return unlessMachineDied(context, green)(failedAtLast(context, green, verdict));
         if (leftMs() <= 0) throw couldNotCheck(green, verdict);
         progress(verdict.reason);
         await clock.sleep(config.intervalMs, context.signal);

@@ -19,8 +19,11 @@ import { fleetTrouble } from "./hidden-faults.js";
 import { workerTrouble } from "./inspection.js";
 import { trafficFailure, type Rounds } from "./monitor.js";
 import { probeAddress } from "./probe-address.js";
+import { probeKnownMachines } from "./probe-machines.js";
 import { previewed } from "./proof.js";
-import { firstPass } from "./round.js";
+import { firstPass, type Verdict } from "./round.js";
+
+const OWN_PROBE_MS = 1000;
 
 /** The release has passed its checks through the address. */
 export const CONFIRMED = fact("traffic-moved", "new-run", "doubt");
@@ -37,6 +40,11 @@ interface ConfirmArgs {
   passes: number;
   /** For how long the address may go on answering as another release. */
   deadlineMs: number;
+  /**
+   * Set if the live release has just left a balancer that does not say whether this one has joined. For this long, a reply
+   * that could be from either proves nothing.
+   */
+  handoverMs?: number | undefined;
 }
 
 interface Confirmation {
@@ -65,21 +73,29 @@ export const confirmStep = defineStep<ConfirmArgs, Confirmation>({
 
 async function untilConfirmed(
   context: StepContext,
-  { release, passes, deadlineMs }: ConfirmArgs,
+  { release, passes, deadlineMs, handoverMs }: ConfirmArgs,
   rounds: Rounds,
   progress: Progress,
 ): Promise<Finding<Confirmation>> {
-  const leftMs = after(context.world.clock, deadlineMs);
-  for (let streak = 0; ;) {
+  const { clock, config } = context.world;
+  const leftMs = after(clock, deadlineMs);
+  const handoverLeftMs = after(clock, handoverMs ?? 0);
+  for (let streak = 0, failures = 0; ;) {
+    const mayBeBlues = handoverLeftMs() > 0;
     const round = await rounds.next();
     const { kind, reason, isEarlier, isToldApart } = round;
     streak = kind === "passed" ? streak + 1 : 0;
-    const tally = `${streak}/${passes} rounds passed`;
-    if (streak >= passes) {
+    failures = kind === "passed" || isEarlier ? 0 : failures + 1;
+    const tally = `${Math.min(streak, passes)}/${passes} rounds passed`;
+    if (streak >= passes && !(mayBeBlues && looksLikeBlue(context, release, round))) {
       warnIfAlike(context, release, isToldApart);
       return [{ isToldApart, isPartlyChecked: Boolean(rounds.suite.missing?.length) }, tally];
     }
     progress(kind === "passed" ? tally : reason);
+    if (handoverMs !== undefined && failures > config.failureLimit && (await hasNotJoined(context, release, rounds))) {
+      const what = `passes its checks at its own address, but the balancer does not seem to send it requests: ${reason}`;
+      throw trafficFailure(release, what, round, "switch-not-seen");
+    }
     if (isEarlier && leftMs() <= 0) {
       const what = `has the address, which still answered as another release after ${formatDuration(deadlineMs)}: ${reason}`;
       throw trafficFailure(release, what, round, "switch-not-seen");
@@ -92,6 +108,18 @@ async function untilConfirmed(
       );
     await rounds.pause();
   }
+}
+
+function looksLikeBlue({ state }: Reader, release: Release, { releases, results }: Verdict): boolean {
+  const blue = withRole(state, "live");
+  if (!blue || releases.includes(release.id)) return false;
+  return [null, release.version].includes(blue.version) || results.every(({ version }) => version === null);
+}
+
+/** For a release that fails through the balancer. If no reply ever showed that it joined, waiting only prolongs the outage. */
+async function hasNotJoined(reader: Reader, release: Release, { suite }: Rounds): Promise<boolean> {
+  const own = await probeKnownMachines(reader, release, suite, [], OWN_PROBE_MS);
+  return own.kind === "passed" && looksLikeBlue(reader, release, own);
 }
 
 function warnIfAlike({ world, state }: StepContext, release: Release, isToldApart: boolean): void {

@@ -1,5 +1,5 @@
 // Checks only show that a release does not serve. These look at its machines for the reason, and for whose fault it is.
-import { OutsideFault, type CutoverError } from "../../contracts/errors.js";
+import { CutoverError, OutsideFault } from "../../contracts/errors.js";
 import type { ErrorReport } from "../../contracts/results.js";
 import { findDeath } from "../machines/locate.js";
 import { AFTER_A_DEATH, blamed, BRIEFLY } from "../machines/ssh.js";
@@ -15,6 +15,18 @@ export function cloudFault({ world }: Reader, release: Release, verdict: Verdict
     return null;
   const code = kind === "dead" ? "machine-died" : "machine-timeout";
   return blamed(release, new OutsideFault(code, reason, { hint: AFTER_A_DEATH }));
+}
+
+/**
+ * A handler for `.catch` that takes a rejection back if the cloud has lost a machine. One that is being stopped fails its
+ * checks, and its containers exit, before the cloud says so.
+ */
+export function unlessMachineDied(reader: Reader, release: Release): (error: unknown) => Promise<never> {
+  return async (error) => {
+    const isRejection = error instanceof CutoverError && error.outcome === "rejected";
+    const death = isRejection && reader.world.compute.outlivesApp && (await findDeath(aside(reader), release));
+    throw death ? blamed(release, new OutsideFault("machine-died", death, { hint: AFTER_A_DEATH })) : error;
+  };
 }
 
 /** For a new release whose time to pass its checks is up. Null if its machines show no reason. */

@@ -1,11 +1,14 @@
 // Putting a release into a balancer with no share, and taking one out that has none left.
 import type { HttpCheck } from "../../contracts/config.js";
-import { CutoverError } from "../../contracts/errors.js";
+import { CutoverError, OutsideFault } from "../../contracts/errors.js";
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { containsSecret } from "../../system/secrets.js";
+import { failedAtLast } from "../health/check.js";
 import { isAnsweredBy } from "../health/probe-address.js";
+import { probeMachines } from "../health/probe-machines.js";
 import { suiteFor, type CheckSuite } from "../health/proof.js";
+import { firstPass, wasNotAsked } from "../health/round.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { addressOf, certain, label } from "../model/queries.js";
@@ -36,9 +39,11 @@ export const attachStep = defineStep<{ release: Release; deadlineMs: number }, n
       const call = certain(world.router.attach, "way to attach");
       const waiting = await repeat(context, deadlineMs, progress, () => call(request, signal));
       if (waiting === null) return [null];
+      const own = await firstPass(context, () => probeMachines(context, green, suite));
+      if (own.kind !== "passed" && !wasNotAsked(own)) throw failedAtLast(context, green, own);
       const message = `${label(green)} passes its checks, but the balancer did not find it healthy within ${formatDuration(deadlineMs)}: ${waiting}.`;
       const hint = "See that the balancer can reach the machines' port, and that their zones are among its own.";
-      throw new CutoverError("not-healthy", message, { outcome: "rejected", hint });
+      throw new OutsideFault("not-healthy", message, { hint });
     }),
   respond: (_, { release }) => [remember(ATTACHED, release.id)],
   describe: () => "Put it into the balancer with no share, and wait until that finds it healthy",

@@ -7,6 +7,7 @@ import type { Verdict } from "../health/round.js";
 import { hasTraffic } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
+import { getsRequests } from "./marked-requests.js";
 
 const PROBE_MS = 2000;
 
@@ -23,7 +24,8 @@ function suiteOf({ protocol, port, path, statusBelow }: BalancerCheck, { endpoin
 
 /**
  * A reply at the address that names no release may be the old one's. It is not the new one's if that names its release
- * or its version. If neither release does, the new one must at least pass the balancer's own health check.
+ * or its version. If neither release does, its machines must see a request arrive. Where they cannot, they must pass the
+ * balancer's own health check, and the proof is left to the confirmation.
  */
 async function mayBeFrom(
   reader: Reader,
@@ -35,6 +37,8 @@ async function mayBeFrom(
   const own = await probeKnownMachines(reader, to, suite, [], PROBE_MS);
   if (own.kind !== "passed" || own.releases.includes(to.id)) return false;
   if (versionsIn(own).length > 0 && versionsIn(reply).length === 0) return false;
+  const isSeen = await getsRequests(reader, to, suite, check?.path ?? "/");
+  if (isSeen !== null) return isSeen;
   return !check || (await probeKnownMachines(reader, to, suiteOf(check, suite), [], PROBE_MS)).kind === "passed";
 }
 

@@ -48,6 +48,13 @@ export class Balancer {
   readonly errorRates: Record<string, number> = {};
   /** What the router declares. */
   countLagMs = 0;
+  /** While this is false, a machine that is added for the first time is listed, and never gets a request. */
+  admits = true;
+  /** If set, the traffic follows every change this late. */
+  lagMs?: number;
+  /** Each marked request that has arrived, as "<marker> <machine>". */
+  readonly markers = new Set<string>();
+  private readonly neverJoined = new Set<string>();
   readonly inFlight: Weights[] = [];
   private before = { weights: {}, readUntil: -Infinity, trafficUntil: -Infinity };
   private countedUntil = 0;
@@ -75,7 +82,9 @@ export class Balancer {
   set(weights: Weights): void {
     const { scheduler, cloud } = this.simulation;
     this.countVisitors();
-    const trafficUntil = scheduler.now + (this.simulation.chance("trafficLags") ? TRAFFIC_LAG_MS : 0);
+    const trafficUntil = scheduler.now + (this.lagMs ?? (this.simulation.chance("trafficLags") ? TRAFFIC_LAG_MS : 0));
+    for (const id of this.admits ? [] : this.machinesIn(weights))
+      if (cloud.machines.get(id).heldSince === null) this.neverJoined.add(id);
     this.before = { weights: this.weights, readUntil: scheduler.now + READ_LAG_MS, trafficUntil };
     this.weights = weights;
     this.simulation.trace(`the weights are ${JSON.stringify(weights)}`);
@@ -138,7 +147,7 @@ export class Balancer {
       this.kind === "percent" ? Object.entries(weights).map(([name, weight]) => ({ [name]: weight })) : [weights];
     const weightOf = (group: Weights) => Object.values(group).reduce((sum, weight) => sum + weight, 0);
     return groups.flatMap((group) => {
-      const all = this.machinesIn(group);
+      const all = this.machinesIn(group).filter((id) => !this.neverJoined.has(id));
       const alive = all.filter((id) => this.simulation.cloud.machines.get(id).ailment !== "dead");
       const serving = alive.length > 0 ? alive : all;
       return serving.map((id) => [id, weightOf(group) / weightOf(weights) / serving.length] as [string, number]);
@@ -264,7 +273,7 @@ export function connectBalancer(simulation: Simulation, process: Process, floati
       await ask("move", signal);
       if (balancer.pools.has(name)) {
         const dead = machines.find(({ id }) => !cloud.machines.has(id) || cloud.machines.get(id).ailment === "dead");
-        return dead ? `${dead.id} is unhealthy` : null;
+        return dead ? `${dead.id} is unhealthy` : simulation.failing.has("attach") ? "it is unhealthy" : null;
       }
       await rewrite("attach", () => balancer.pools.set(name, { machines: machines.map(({ id }) => id), marks: [] }));
       return "it has just been added";

@@ -1,6 +1,7 @@
 import type { Prober } from "../../../src/contracts/checks.js";
 import { CutoverError } from "../../../src/contracts/errors.js";
 import type { HookRunner } from "../../../src/contracts/hooks.js";
+import { MARKER_HEADER } from "../../../src/rollout/traffic/marked-requests.js";
 import { APP_OUTPUT } from "./cloud.js";
 import type { Process } from "./process.js";
 import { TUNNEL_PORT } from "./remote.js";
@@ -26,6 +27,8 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
       if (isShutOut) await process.sleep(Math.max(0, endsAt - simulation.scheduler.now), signal);
       const isHeld = isShutOut || cloud.isHeld(machine);
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
+      const marker = checks[0]?.headers?.[MARKER_HEADER];
+      if (picked && marker) cloud.balancer.markers.add(`${marker} ${picked}`);
       if (picked) cloud.balancer.countRequests(picked, checks.length, answer === null ? 1 : 0);
       const { domains, covered } = machine?.inside ?? {};
       const lacksCertificate = domains?.includes(target.host) && !covered.includes(target.host);

@@ -146,6 +146,11 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
   return {
     preflight: async () => {},
     count: (host, query, signal) => call("count", host, signal, (machine) => requestsAt(simulation, machine, query)),
+    async seesMarker(host, { marker, ms }, signal) {
+      const machine = await call("listen", host, signal, (one) => one);
+      await process.sleep(ms, signal);
+      return failing.has("listening") ? null : cloud.balancer.markers.has(`${marker} ${machine.id}`);
+    },
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
     tunnel: (host, _port, signal) => call("tunnel", host, signal, ({ id }) => ({ host: id, port: TUNNEL_PORT })),
     makeHostKey: (host, signal) =>
@@ -197,9 +202,12 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
     inspect: (host, signal) =>
       call("inspect", host, signal, (machine) => {
         const { version, inside } = machine;
-        const isCrashing = failing.has(`app ${version}`)
-          ? inside.isServing
-          : failing.has(`worker ${version}`) && inside.workers;
+        const isShuttingDown = failing.has(`shutdown ${version}`);
+        if (isShuttingDown && inside.isServing) machine.ailment = "dead";
+        const isCrashing =
+          isShuttingDown || failing.has(`app ${version}`)
+            ? inside.isServing
+            : failing.has(`worker ${version}`) && inside.workers;
         const crash = {
           code: "container-failed",
           message: "a container exited",

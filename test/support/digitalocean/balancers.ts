@@ -105,9 +105,9 @@ export class Balancers {
 
   private async admit(id: string, machine: Machine) {
     const { json, joinedAt } = this.byId.get(id);
+    const mayJoin = this.settings.admitsDroplets || (joinedAt.get(machine.id) ?? Infinity) < Infinity;
     joinedAt.set(machine.id, Infinity);
-    if (this.settings.admitsDroplets && (await canJoin(json, machine, this.network)))
-      joinedAt.set(machine.id, performance.now());
+    if (mayJoin && (await canJoin(json, machine, this.network))) joinedAt.set(machine.id, performance.now());
   }
 
   private membersOf({ tag, droplet_ids: ids }): Machine[] {

@@ -52,9 +52,17 @@ export function findWayBack({ state, seen }: View, release: Release): Next {
   return findWayBackStep({ release, mustPass });
 }
 
-export function confirm({ seen, config }: View, release: Release): Next {
+export function confirm({ seen, config, state, router }: View, release: Release): Next {
   if (seen.has(CONFIRMED, release.id)) return null;
-  return confirmStep({ release, passes: config.passes, deadlineMs: config.switchDeadlineMs });
+  const { run } = state;
+  const isHandover =
+    router.can.weights === "machines" &&
+    run?.phase === "forward" &&
+    run.command !== "rollback" &&
+    run.green === release.id;
+  // The watch that follows covers part of the time for which the old machines may still answer.
+  const handoverMs = isHandover ? Math.max(config.drainMs, router.readLagMs) - config.watchMs : undefined;
+  return confirmStep({ release, passes: config.passes, deadlineMs: config.switchDeadlineMs, handoverMs });
 }
 
 /**
