@@ -10,6 +10,9 @@ import { BLIND, CUSTOM, hooks, NOISES, Simulation, stack } from "./world/simulat
 /** Past the lease, but short enough that a move sent on waking still lands within `switchDeadline` of the takeover. */
 const LONGEST_PAUSE_MS = 6000;
 
+/** Far more than the hosts' clocks differ by, and less than a standby is kept for. */
+const SPARE_AGE_MS = 30 * 60_000;
+
 const PLATFORMS = { "built-in": {}, custom: CUSTOM, blind: BLIND };
 
 const ON_MACHINES = {
@@ -218,8 +221,8 @@ function must(holds: unknown, what: string): void {
 }
 
 /** What was adopted, or built from another copy of the store, is reported, and is for a person to delete. */
-async function removeWhatIsLeftAlone(sim: Simulation, { live, standby, leftovers }): Promise<boolean> {
-  const inUse = [live, standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
+async function removeWhatIsLeftAlone(sim: Simulation, { live, standby, spare, leftovers }): Promise<boolean> {
+  const inUse = [live, standby, spare].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
   const spared = [...sim.cloud.machines.values()].filter(
     ({ id, release }) => release !== null && (sim.promises.wasAdopted(id) || !sim.promises.wasIntended(release)),
   );
@@ -306,7 +309,11 @@ async function converge(sim: Simulation): Promise<void> {
   const working = [...new Set(sim.services.working())].join();
   const { workers = "none" } = sim.promises.state.releases.find(({ role }) => role === "live").service ?? {};
   must(working === (workers === "none" ? "" : "final") || sim.wasRestored, `workers run on ${working}`);
-  const listed = [result.live, result.standby].flatMap((release) => release?.machines.map(({ id }) => id) ?? []);
+  const isSpareDue = sim.config.spare.isKept && !sim.config.hooks.beforeCreate;
+  must(isSpareDue ? result.spare?.ready : !result.spare, `the spare is ${JSON.stringify(result.spare)}`);
+  const listed = [result.live, result.standby, result.spare].flatMap(
+    (release) => release?.machines.map(({ id }) => id) ?? [],
+  );
   const leaked = [...sim.cloud.machines.values()].filter(({ id, release }) => release !== null && !listed.includes(id));
   must(leaked.length === 0, `leaked ${leaked.map(({ id }) => id)}`);
   const pools = [...(sim.cloud.balancer?.pools ?? [])].filter(
@@ -360,18 +367,22 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
     turns,
     balancer,
     judging,
+    spares,
   } = {
     ...plan,
     ...fixed,
   };
-  const stacks = [stack("db", "shared"), stack("queue", "release"), stack("dns", "release", { afterMachine: true })];
+  // A config can have no spare if it has a hook or a stack for each version before the machine.
+  const early = spares ? [] : [stack("queue", "release")];
+  const stacks = [stack("db", "shared"), ...early, stack("dns", "release", { afterMachine: true })];
   // Only the built-in clouds take a service.
   const onMachines = ON_MACHINES[platform === "built-in" ? (fixed.onMachines ?? plan.onMachines) : "nothing"];
   const config = {
     ...onMachines,
     keepBlueMs: keepsBlue ? 3_600_000 : 0,
-    hooks: hasHooks ? hooks(...HOOK_NAMES) : {},
+    hooks: hasHooks ? hooks(...HOOK_NAMES.filter((name) => !spares || name !== "beforeCreate")) : {},
     stacks: hasStacks ? stacks : [],
+    ...(spares && { spare: { isKept: spares === "kept", maxAgeMs: SPARE_AGE_MS } }),
   };
   const sim = Object.assign(new Simulation({ seed, balancer, config: { ...config, ...judging, leaseMs } }), {
     count,

@@ -1,7 +1,7 @@
 // What happens to production, the config or the store between two commands.
 import { secret } from "../../src/system/secrets.js";
 import { READ_LAG_MS } from "./world/cloud.js";
-import { BLIND, httpCheck, type Simulation } from "./world/simulation.js";
+import { BLIND, hooks, httpCheck, type Simulation } from "./world/simulation.js";
 
 const withRole = (sim: Simulation, role: string) =>
   sim.promises.state?.releases.find((release) => release.role === role && !release.adopted);
@@ -123,6 +123,33 @@ const FLEET_EFFECTS: Record<string, (sim: Simulation) => void> = {
   },
 };
 
+/** It strikes at some moment of the commands that follow. */
+const soon = (manner: Parameters<Simulation["spares"]["strike"]>[0]) => (sim: Simulation) =>
+  sim.scheduler.after(sim.scheduler.between(-400, 600), () => sim.spares.strike(manner));
+
+const age = (share: number) => (sim: Simulation) => isAtRest(sim) && sim.pass(share * sim.config.spare.maxAgeMs);
+
+/** They need a service. */
+const SPARE_EFFECTS: Record<string, (sim: Simulation) => unknown> = {
+  "the spare dies": soon("dies"),
+  "the spare vanishes": soon("vanishes"),
+  "the spare falls silent": soon("falls silent"),
+  "the spare grows old": age(0.95),
+  "the spare expires": age(1.5),
+  "the live tag moves"(sim) {
+    sim.services.tags.set(`shop:${withRole(sim, "live")?.version}`, `sha256:pushed-at-${sim.scheduler.now}`);
+  },
+  "a hook before the machine comes or goes"(sim) {
+    const { beforeCreate, ...others } = sim.config.hooks;
+    sim.config = { ...sim.config, hooks: { ...others, ...(!beforeCreate && hooks("beforeCreate")) } };
+  },
+};
+
+export const SPARE_MISHAPS = [
+  ...Object.keys(SPARE_EFFECTS),
+  ...["inputs change", "inputs change", "the store is backed up", "the other copy of the store is used"],
+];
+
 export const FLEET_MISHAPS = [
   ...Object.keys(FLEET_EFFECTS),
   ...["a person edits the weights", "inputs change", "checks change", "standby vanishes"],
@@ -142,6 +169,7 @@ export const MISHAPS = [...Object.keys(EFFECTS), ...COMMON, "holder sickens", "t
 export async function befall(sim: Simulation, mishap: string | null): Promise<void> {
   if (mishap === null) return;
   sim.trace(mishap);
+  if (mishap in SPARE_EFFECTS) return void (await SPARE_EFFECTS[mishap](sim));
   (EFFECTS[mishap] ?? FLEET_EFFECTS[mishap])(sim);
   // Until a read of the holder shows where the address is, nothing can protect a machine of ours that has just got it.
   if (/newest machine|other copy|a person/.test(mishap)) await sim.pass(READ_LAG_MS);

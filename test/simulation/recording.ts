@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { fleetHistory, history, runHistory } from "./history.js";
+import { withSpares } from "./spare-histories.js";
 import type { Simulation } from "./world/simulation.js";
 
 const CONTEXT_LINES = 12;
@@ -20,7 +21,7 @@ function linesOf({ traced, hookCalls, processes }: Simulation): string[] {
 
 async function playAll({ histories, seed, fleets }): Promise<string[][]> {
   const played = [];
-  for (const plan of fc.sample(fleets ? fleetHistory : history, { numRuns: histories, seed }))
+  for (const plan of fc.sample(withSpares(fleets ? fleetHistory : history), { numRuns: histories, seed }))
     played.push(await runHistory(plan).then(linesOf, (error) => error.message.split("\n")));
   return played;
 }

@@ -1,4 +1,4 @@
-// node test/simulation/soak.js [--fleets] [--histories N] [--seed S] [--path P]
+// node test/simulation/soak.js [--fleets] [--spares] [--histories N] [--seed S] [--path P]
 //   [--plant "<bug>" [--unfocused]] [--record F | --compare F]
 // Prints one JSON document, and exits 1 if a promise was broken. It runs outside Jest, whose sandbox is several times slower.
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -18,6 +18,7 @@ const options = {
   record: text,
   compare: text,
   fleets: { type: "boolean" },
+  spares: { type: "boolean" },
   unfocused: { type: "boolean" },
 };
 const { values } = parseArgs({ options });
@@ -67,6 +68,7 @@ if (values.record) {
     path: values.path,
     focus,
     fleets: values.fleets || Boolean(focus?.balancer),
+    spares: values.spares || Boolean(focus?.spares),
   });
   console.log(JSON.stringify({ ...report, seconds: Math.round((performance.now() - startedAt) / 1000) }, null, 2));
   if (report.failure) {

@@ -5,6 +5,13 @@ import type { Scheduler } from "./scheduler.js";
 /** A version's name says how it behaves: "dead-3" exits at boot. Any other is good. */
 export type Ailment = "dead" | "sick" | "shy" | "stale" | "fragile";
 
+export function ailmentOf(version: string): Ailment | null {
+  return (/^(dead|sick|shy|stale|fragile)/.exec(version)?.[1] as Ailment) ?? null;
+}
+
+/** In place of the version of a machine that no run has taken. */
+export const SPARE = "spare";
+
 export interface CloudMachine {
   id: string;
   environmentId: string | null;
@@ -16,6 +23,8 @@ export interface CloudMachine {
   inputs?: { size: string; token: string; key?: string };
   /** When it fell sick, having been well. */
   sickSince?: number;
+  /** When it was created, if that was as a spare. */
+  preparedAt?: number;
   hasOwnAddress: boolean;
   /** Only the balancer and SSH lead to its own port. */
   isPortClosed?: boolean;
@@ -27,6 +36,12 @@ export interface CloudMachine {
     /** When the vendor's script ends, and the machine's own first upgrade. */
     vendorEndsAt?: number;
     upgradeEndsAt?: number;
+    /** It accepts connections, and answers none. */
+    isSilent?: boolean;
+    /** The names of the calls that have changed it. */
+    changes?: string[];
+    /** What it was told to pull as a spare. */
+    stock?: object;
     hostKey?: "made" | "in use";
     claim?: { pid: number; last: number } | null;
     migration?: { endsAt: number; exitCode: number; wasCutShort?: boolean };
@@ -70,10 +85,10 @@ export class Cloud {
     fields: Pick<CloudMachine, "environmentId" | "release" | "version" | "inputs">,
     isServing = true,
   ): CloudMachine {
-    const ailment = (/^(dead|sick|shy|stale|fragile)/.exec(fields.version)?.[1] as Ailment) ?? null;
     const machine = {
       id: `m${++this.created}`,
-      ailment,
+      ailment: ailmentOf(fields.version),
+      ...(fields.version === SPARE && { preparedAt: this.scheduler.now }),
       hasOwnAddress: true,
       heldSince: null,
       inside: { isServing },

@@ -1,7 +1,7 @@
 // Pulumi as it behaves when killed: the cloud finishes a create that the stack never hears of.
 import type { Engine } from "../../../src/contracts/engine.js";
 import { CutoverError } from "../../../src/contracts/errors.js";
-import { ADDRESS } from "./cloud.js";
+import { ADDRESS, SPARE } from "./cloud.js";
 import { LATEST_EFFECT_MS } from "./platform.js";
 import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
@@ -13,11 +13,12 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
 
   async function createMachine(
     stack: string,
-    { environmentId, release, version, inputs, isPortClosed },
+    { environmentId, release, version: given, inputs, isPortClosed },
     signal: AbortSignal,
   ) {
+    const version = given || SPARE;
     const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
-    const hasService = process.folded.releases.some(({ id, service }) => id === release && service);
+    const hasService = process.folded.releases.some(({ id, service, spare }) => id === release && (service ?? spare));
     let machines;
     await process.effect("create", () => {
       promises.onCreate(process, release, inputs);
@@ -30,8 +31,9 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
         if (simulation.chance("createMakesTwo")) create();
       });
     });
-    await process.sleep(simulation.failing.has("hang create") ? 600_000 : takesMs + 1, signal).catch((reason) => {
-      if (simulation.failing.has("hang create")) simulation.log.push("engine stopped");
+    const hangs = simulation.failing.has("hang create") || simulation.failing.has(`hang create ${version}`);
+    await process.sleep(hangs ? 600_000 : takesMs + 1, signal).catch((reason) => {
+      if (hangs) simulation.log.push("engine stopped");
       throw reason;
     });
     if (simulation.chance("createFails")) throw failure("create the machine");

@@ -22,7 +22,9 @@ export class Process {
   /** What it was started with. */
   config;
   options;
+  inputs;
   mayDriveRuns = false;
+  hasResult = false;
   /** Set if it ended a run with no way back. */
   stranded;
   readonly events = [];
@@ -68,8 +70,12 @@ export class Process {
     };
   }
 
+  isAwake(): boolean {
+    return this.state === "running" && this.scheduler.now > this.pausedUntil;
+  }
+
   isAtWork(): boolean {
-    return this.state === "running" && this.scheduler.now > this.pausedUntil && !this.interruption.signal.aborted;
+    return this.isAwake() && !this.interruption.signal.aborted;
   }
 
   isWaitingToRetryMove(): boolean {

@@ -72,6 +72,7 @@ export class Promises {
   onTime(): void {
     const breach = this.simulation.wayBack.breach();
     this.must(breach === null, breach);
+    this.simulation.spares.onTime();
   }
 
   must(holds: unknown, promise: string): void {
@@ -91,7 +92,8 @@ export class Promises {
     this.must(!body.includes(APP_OUTPUT), "10: an app's or a hook's output reached the journal");
     const before = this.state;
     this.state = process.states.get(seq);
-    if (entry.type === "green-intended") this.intended.add(entry.release);
+    if (entry.type === "green-intended" || entry.type === "spare-intended") this.intended.add(entry.release);
+    this.simulation.spares.onRecord(process, entry, before, this.state);
     if (!["fence", "opened", "frozen", "thawed", "noted"].includes(entry.type) && process.mayDriveRuns)
       process.drivesRuns = true;
     for (const { id, role, machines, adopted } of this.state.releases) {
@@ -130,8 +132,8 @@ export class Promises {
     }
   }
 
-  onCreate(process: Process, release: string, { size, ...others }): void {
-    this.must(!JSON.stringify(others).includes('"TOKEN"'), "10: a service's variables reached the cloud");
+  /** The open run's green gets machines of that size: new ones, or a spare's. */
+  onBuilt(process: Process, release: string, size: string): void {
     const { target, options } = process.folded.run ?? {};
     const own = options?.currentConfig ? size : (this.sizes.get(target?.id) ?? size);
     const hasSaid = process.events.some(
@@ -139,6 +141,11 @@ export class Promises {
     );
     this.must(size === own || hasSaid, `3: ${target?.id} was rebuilt as ${size}, but ran as ${own}`);
     this.sizes.set(release, size);
+  }
+
+  onCreate(process: Process, release: string, { size, ...others }): void {
+    this.must(!JSON.stringify(others).includes('"TOKEN"'), "10: a service's variables reached the cloud");
+    if (process.folded.run?.green === release) this.onBuilt(process, release, size);
     const intended = this.state.releases
       .find(({ id }) => id === release)
       ?.stacks.some(({ name }) => name === "machine");
@@ -219,6 +226,7 @@ export class Promises {
     // A process that was paused may wake to a hook that its successor has finished. No store can prevent that.
     this.must(!this.finishedHookKeys.has(key) || this.writer !== process, `the finished hook ${key} ran again`);
     this.must(hook !== "migrate" || reason === "deploy", "a rollback migrated");
+    this.must(hook !== "migrate" || !process.folded.run?.options.restarts, "restart: it ran the hook `migrate`");
     this.lastHookKey.set(process, key);
   }
 
@@ -241,7 +249,7 @@ export class Promises {
     const { cloud, noise, config } = this.simulation;
     const { command, outcome, reason } = this.lastReport ?? {};
     const hasUndoneItself =
-      command === "deploy" &&
+      ["deploy", "restart"].includes(command) &&
       (["rejected", "rolled-back"].includes(outcome) || /not its own/.test(reason)) &&
       !/stopped by/.test(reason);
     const live = this.state.releases.find(({ role }) => role === "live");

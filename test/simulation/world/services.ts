@@ -5,7 +5,18 @@ import type { Process } from "./process.js";
 import type { Simulation } from "./simulation.js";
 
 /** The commands that act on production, or say how it stands. */
-const ANSWERABLE = ["deploy", "promote", "rollback", "abort", "resume", "prune", "adopt", "canary", "status"];
+const ANSWERABLE = [
+  "deploy",
+  "restart",
+  "promote",
+  "rollback",
+  "abort",
+  "resume",
+  "prune",
+  "adopt",
+  "canary",
+  "status",
+];
 
 const OUTSIDE_FAULTS = ["docker-failed", "disk-full", "pull-failed"];
 
@@ -50,6 +61,7 @@ export class Services {
     this.must(!isRepeat, `13: ${release} was migrated twice`);
     const { run } = process.folded;
     this.must(run?.green !== release || run.command !== "rollback", "13: a rollback migrated");
+    this.must(run?.green !== release || !run.options.restarts, "restart: it migrated");
     process.migrated.add(release);
     const { order } = (run?.green === release && run.options) || {};
     this.must(!(order < this.migratedOrder), `13: order ${order} migrated on top of order ${this.migratedOrder}`);
@@ -125,7 +137,12 @@ export class Services {
   }
 
   onStart(process: Process, { id, release, inside }: CloudMachine, digest: string | undefined): void {
-    const { run } = process.folded;
+    const { run, releases } = process.folded;
+    if (run?.green === release && run.options.restarts) {
+      const live = releases.find(({ role }) => role === "live");
+      const [ran, runs] = [this.digests.get(live.id), digest].map((images) => images?.split(" behind ")[0]);
+      this.must(!ran || runs === ran, `restart: it runs ${runs}, and ${live.id} ran ${ran}`);
+    }
     this.must(!inside.migration?.wasCutShort, `3: ${release} was started, although its migration had not ended`);
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
     this.must(digest && digest === (own ?? digest), `13: ${release} was started from ${digest}, and not from ${own}`);

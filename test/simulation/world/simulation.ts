@@ -25,6 +25,7 @@ import { Promises } from "./promises.js";
 import { connectRemote } from "./remote.js";
 import { Scheduler } from "./scheduler.js";
 import { Services } from "./services.js";
+import { Spares } from "./spares.js";
 import { connectStore } from "./store.js";
 import { WayBack } from "./way-back.js";
 
@@ -84,6 +85,7 @@ export class Simulation {
   readonly outages: Outages;
   readonly promises = new Promises(this);
   readonly services = new Services(this);
+  readonly spares = new Spares(this);
   readonly wayBack = new WayBack(this);
   readonly objects = new Map<string, Stored>();
   readonly processes: Process[] = [];
@@ -186,8 +188,8 @@ export class Simulation {
       other.wasAlone = process.wasAlone = false;
     process.startedAt = this.scheduler.now;
     this.processes.push(process);
-    const mayDriveRuns = ["deploy", "promote", "rollback", "abort", "resume", "canary"].includes(command);
-    Object.assign(process, { config: this.config, options, mayDriveRuns });
+    const mayDriveRuns = ["deploy", "restart", "promote", "rollback", "abort", "resume", "canary"].includes(command);
+    Object.assign(process, { config: this.config, inputs: this.inputs, options, mayDriveRuns });
     if (outage) {
       const { at, afterMs = 0, ...rest } = outage;
       const begin = () => this.beginOutage(rest);
@@ -196,7 +198,11 @@ export class Simulation {
     this.trace(
       `${process.pid} starts ${title} ${JSON.stringify({ ...options, fault: fault && { ...fault, at: String(fault.at) } })}`,
     );
-    const commands = bindCommands(async () => this.worldOf(process));
+    const commands = bindCommands(
+      async () => this.worldOf(process),
+      // From its result on, a command only sees to the spare.
+      async () => void (process.hasResult = true),
+    );
     const takesArgument = ["deploy", "plan", "promote", "rollback", "lock", "pulumi", "logs", "ssh"].includes(command);
     const args = [...(takesArgument ? [argument] : []), ...(command === "pulumi" ? [["stack", "output"]] : [])];
     void commands[command](...args, { ...options, signal: process.interruption.signal }).then((result) => {
@@ -204,6 +210,7 @@ export class Simulation {
       Object.assign(process, { result, state: "exited" });
       this.promises.onExit(process, command, argument);
       this.services.onExit(process, command);
+      this.spares.onExit(process);
     });
     return process;
   }
@@ -264,9 +271,17 @@ export class Simulation {
     this.scheduler.now = other.scheduler.now;
   }
 
+  private watched(service: EnvironmentConfig["service"], process: Process): EnvironmentConfig["service"] {
+    const watch = (name: "spec" | "variables") => (context) => {
+      this.spares.onSecretsRead(process);
+      return service[name](context);
+    };
+    return { ...service, spec: watch("spec"), variables: watch("variables") };
+  }
+
   worldOf(process: Process): World {
     const { clock, pid, host } = process;
-    const { config } = this;
+    const config = { ...this.config, service: this.config.service && this.watched(this.config.service, process) };
     const store = connectStore(this, process);
     const archive = new StoredArchive(store, clock);
     const actor = { user: "runner", host: `host${host}`, job: null };

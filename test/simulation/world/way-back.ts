@@ -21,7 +21,8 @@ export class WayBack {
   private ownerOnDuty() {
     const { cloud, promises, outages, noise, scheduler } = this.simulation;
     const owner = promises.writer;
-    if (!owner?.isAtWork() || !owner.drivesRuns || scheduler.now >= this.leases.get(owner.pid)) return null;
+    if (!owner?.isAtWork() || !owner.drivesRuns || owner.hasResult) return null;
+    if (scheduler.now >= this.leases.get(owner.pid)) return null;
     const { run, releases } = owner.folded ?? promises.state;
     if (run?.outcome !== null || !hasReached(run, "sent") || cloud.serving() !== null || cloud.wasMovedByHand)
       return null;
