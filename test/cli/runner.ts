@@ -10,7 +10,10 @@ function evaluate(expression: string, contexts) {
   const code = expression.replace(/'[^']*'|\b[a-z]+(?:\.[\w-]+)+/g, (word) =>
     word.startsWith("'") ? word : JSON.stringify(word.split(".").reduce((value, key) => value?.[key], contexts) ?? ""),
   );
-  const functions = { fromJSON: JSON.parse, contains: (list, item) => list.includes(item), cancelled: () => false };
+  const functions = {
+    ...{ fromJSON: JSON.parse, contains: (list, item) => list.includes(item) },
+    ...{ always: () => true, cancelled: () => contexts.job.status === "cancelled" },
+  };
   return new Function(...Object.keys(functions), `return ${code}`)(...Object.values(functions));
 }
 
@@ -40,8 +43,18 @@ function useCache(action: string, inputs, { home, cache, fault, folder }) {
   return { status: fault ? 1 : 0, outputs };
 }
 
-/** Runs a parsed workflow's job in `workspace`, with a fresh home folder. `only` names the one step to run. */
-export function runJob(workflow, { workspace, folder, env, only, cache = new Map(), fault = false, ...given }) {
+/** After a failure or a cancellation, only a step whose condition asks about the job's status may run. */
+function isDue({ if: condition = "true" }, contexts): boolean {
+  if (contexts.job.status !== "success" && !/\b(always|cancelled)\(\)/.test(condition)) return false;
+  return evaluate(condition.replace(EXPRESSION, "$1"), contexts);
+}
+
+/**
+ * Runs a parsed workflow's job in `workspace`, with a fresh home folder. `only` names the one step to run, and
+ * `cancelAfter` a step after which the job is cancelled.
+ */
+export function runJob(workflow, options) {
+  const { workspace, folder, env, only, cancelAfter, cache = new Map(), fault = false, ...given } = options;
   const [job] = Object.values(workflow.jobs);
   const declared = Object.entries(workflow.on.workflow_dispatch?.inputs ?? {});
   const defaults = declared.map(([name, input]) => [name, input.default ?? (input.type === "boolean" ? false : "")]);
@@ -51,6 +64,7 @@ export function runJob(workflow, { workspace, folder, env, only, cache = new Map
     inputs: { ...Object.fromEntries(defaults), ...given.inputs },
     matrix: { environment: job.strategy?.matrix.environment[0] },
     runner: { os: "Linux", arch: "X64" },
+    job: { status: "success" },
     steps: {},
   };
   const expandAll = (values = {}) =>
@@ -58,6 +72,8 @@ export function runJob(workflow, { workspace, folder, env, only, cache = new Map
   const home = folder();
   const files = Object.fromEntries(["OUTPUT", "ENV", "PATH"].map((name) => [`GITHUB_${name}`, join(home, name)]));
   for (const path of Object.values(files)) writeFileSync(path, "");
+  const RUNNER_TEMP = join(home, "temp");
+  mkdirSync(RUNNER_TEMP);
   const cwd = join(workspace, expand(job.defaults.run["working-directory"]));
   mkdirSync(cwd, { recursive: true });
 
@@ -69,7 +85,7 @@ export function runJob(workflow, { workspace, folder, env, only, cache = new Map
       encoding: "utf8",
       stdio: ["ignore", "pipe", "pipe"],
       env: {
-        ...{ ...env, ...files, HOME: home, PATH: [...added, env.PATH].join(":") },
+        ...{ ...env, ...files, HOME: home, RUNNER_TEMP, PATH: [...added, env.PATH].join(":") },
         ...{ ...expandAll(job.env), ...pairsIn(files.GITHUB_ENV), ...expandAll(step.env) },
       },
     });
@@ -78,14 +94,18 @@ export function runJob(workflow, { workspace, folder, env, only, cache = new Map
 
   const result = { status: 0, log: "", pid: 0, home, environment: expand(job.environment.name, contexts), ran: [] };
   for (const step of job.steps) {
-    if (only ? step.name !== only : step.if && !evaluate(step.if.replace(EXPRESSION, "$1"), contexts)) continue;
+    if (only ? step.name !== only : !isDue(step, contexts)) continue;
     if (step.uses && !step.uses.startsWith("actions/cache/")) continue;
     const done = step.run ? runShell(step) : useCache(step.uses, expandAll(step.with), { home, cache, fault, folder });
     contexts.steps[step.id] = { outputs: done.outputs, outcome: done.status === 0 ? "success" : "failure" };
     result.ran.push(step.name);
     result.log += `${done.stdout ?? ""}${done.stderr ?? ""}`;
     result.pid = done.pid;
-    if (done.status !== 0 && !step["continue-on-error"]) return { ...result, status: done.status };
+    if (done.status !== 0 && !step["continue-on-error"]) {
+      result.status ||= done.status ?? 1;
+      contexts.job.status = "failure";
+    }
+    if (cancelAfter && step.name === cancelAfter) contexts.job.status = "cancelled";
   }
   return result;
 }

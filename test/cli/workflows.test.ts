@@ -27,10 +27,35 @@ echo "call-$$" >> "$HOME/calls"`;
 /** Asked for its version, a damaged copy fails. A deploy fetches a provider, unless it has no need of one. */
 const CUTOVER = `${RECORD}
 test "$1" != --version || exit "\${DAMAGED:-0}"
+if [ "$1" = prepare ]; then . "$STAND_INS/prepare"; fi
 if [ "$OUTCOME" = deployed ]; then mkdir -p "$PULUMI_HOME/plugins/aws"; fi
-printf 'outcome=%s\\nstandby-version=v1\\n' "$OUTCOME" >> "$GITHUB_OUTPUT"
+printf 'outcome=%s\\n' "$OUTCOME" >> "$GITHUB_OUTPUT"
 printf '%s' "$STATUS"
 exit "\${EXIT:-0}"`;
+
+/** Waits up to 20 s for a file in the job's home. */
+const awaiting = (file) => `for _ in $(seq 1000); do test ! -e "$HOME/${file}" || break; /bin/sleep 0.02; done`;
+
+/** It outlasts the build. After that it ends as PREPARE says. */
+const PREPARE = `trap 'echo "prepare was stopped"; exit 130' TERM
+touch "$HOME/preparing"
+${awaiting("built")}
+case "$PREPARE" in fails) echo "prepare failed"; exit 1 ;; hangs) ${awaiting("never")} ;; esac
+/bin/sleep 0.3
+echo "prepare ended\${GITHUB_OUTPUT:+ with outputs}"
+exit 0`;
+
+/** With PREPARE set, the build is a long one: it outlasts every sleep. Otherwise a sleep outlasts the way to Deploy. */
+const SLEEP = `#!/bin/sh
+test -n "$PREPARE" || { ${awaiting("temp/too-late-to-prepare")}; }`;
+
+const DOCKER = `${RECORD}
+case "$1" in
+  login) cat > "$HOME/password" ;;
+  manifest) test -n "$PUSHED" ;;
+  build) if [ -n "$PREPARE" ]; then ${awaiting("preparing")}; fi; ls -A "$4" > "$HOME/built" ;;
+  push) test -z "$DENIED" ;;
+esac`;
 
 const INSTALL = `test "$1" != config || exit 0
 ${RECORD}
@@ -41,7 +66,7 @@ test -n "$WITHOUT_CUTOVER" || cp "$STAND_INS/installed/cutover" "\${BIN_IN:-.}/n
 const standIns = write(folder(), {
   "installed/cutover": CUTOVER,
   ...{ npm: INSTALL, pnpm: INSTALL, yarn: INSTALL, aws: `${RECORD}\nprintf ecr-password` },
-  docker: `${RECORD}\ncase "$1" in login) cat > "$HOME/password" ;; manifest) test -n "$PUSHED" ;; push) test -z "$DENIED" ;; esac`,
+  ...{ docker: DOCKER, prepare: PREPARE, sleep: SLEEP },
 });
 
 const WITH_CUTOVER = { devDependencies: { cutover: "file:cutover.tgz" } };
@@ -135,7 +160,17 @@ test.each(AWKWARD)("the input %j stays one value", (text) => {
 test("every operation on offer runs its command, and passes on the exit code", () => {
   const { options } = shop.operate.on.workflow_dispatch.inputs.operation;
   expect(options).toEqual(
-    expect.arrayContaining(["promote", "rollback", "abort", "prune", "adopt", "lock release", "history", "logs"]),
+    expect.arrayContaining([
+      "promote",
+      "rollback",
+      "restart",
+      "abort",
+      "prune",
+      "adopt",
+      "lock release",
+      "history",
+      "logs",
+    ]),
   );
   for (const operation of options) {
     const [command, ...args] = operation.split(" ");
@@ -151,15 +186,22 @@ test.each([
   ],
   [{ operation: "prune", "dry-run": true }, { dryRun: true }],
   [{ operation: "promote", full: true }, { full: true }],
+  [
+    { operation: "restart", stage: true, full: true, "keep-failed": true },
+    { ...WAITS, promote: false, full: true, keepFailed: true },
+  ],
   [{ operation: "history", limit: "5" }, { limit: 5 }],
 ])("the inputs %j become flags", (inputs, flags) => {
   expect(runStep("Operate", inputs)).toEqual(exactly(inputs.operation, [], flags));
 });
 
-test.each(["promote", "abort", "resume", "adopt", "lock release"])("a dry run of %s is refused", (operation) => {
-  const { last } = run(shop, "operate", { only: "Operate", inputs: { operation, "dry-run": true } });
-  expect(parse(last.argv).answer.error.message).toContain("Unknown option '--dry-run'");
-});
+test.each(["promote", "restart", "abort", "resume", "adopt", "lock release"])(
+  "a dry run of %s is refused",
+  (operation) => {
+    const { last } = run(shop, "operate", { only: "Operate", inputs: { operation, "dry-run": true } });
+    expect(parse(last.argv).answer.error.message).toContain("Unknown option '--dry-run'");
+  },
+);
 
 test("a release can be staged or only planned, takes deploy's flags, and the canary runs", () => {
   const inputs = {
@@ -192,6 +234,7 @@ test.each([
 });
 
 const EXPIRED = { standby: { expiresAt: "2020-01-01T00:00:00Z" } };
+const OLD_SPARE = { standby: null, spare: EXPIRED.standby };
 
 test.each([
   ["healthy", EXPIRED, "prune"],
@@ -199,9 +242,15 @@ test.each([
   ["healthy", { ...EXPIRED, lock: { kind: "freeze" } }, "status"],
   ["healthy", { ...EXPIRED, interrupted: {} }, "status"],
   ["busy", EXPIRED, "canary"],
+  ["healthy", OLD_SPARE, "prune"],
+  ["healthy", { spare: { expiresAt: "2999-01-01T00:00:00Z" } }, "status"],
+  ["healthy", { standby: null, spare: null }, "status"],
+  ["attention", { ...OLD_SPARE, live: null }, "prune"],
+  ["attention", { ...OLD_SPARE, ...EXPIRED }, "status"],
 ])("a canary that is %s, with the status %j, ends with %s", (OUTCOME, status, command) => {
-  const job = run(shop, "canary", { env: { OUTCOME, STATUS: JSON.stringify(status) } });
-  expect([job.status, parse(job.last.argv).command]).toEqual([0, command]);
+  const EXIT = OUTCOME === "attention" ? "6" : "0";
+  const job = run(shop, "canary", { env: { OUTCOME, EXIT, STATUS: JSON.stringify(status) } });
+  expect([job.status, parse(job.last.argv).command]).toEqual([Number(EXIT), command]);
 });
 
 describe("the caches", () => {
@@ -429,7 +478,7 @@ describe("an image", () => {
     ["ghcr.io/acme/shop", "ghcr.io --username=ada", "job-token\n"],
     ["acme/shop", "docker.io --username=bob", "bob's\n"],
     [`${ECR}/shop`, `${ECR} --username AWS`, "ecr-password"],
-  ])("%s is built and pushed under the commit, before the install", async (image, login, password) => {
+  ])("%s is built and pushed under the commit, without what the install adds", async (image, login, password) => {
     const app = await withImage(`${image}:1.0`);
     const own = image === "acme/shop" && {
       vars: { AWS_ROLE_ARN: "arn", REGISTRY_USERNAME: "bob" },
@@ -439,11 +488,13 @@ describe("an image", () => {
     expect(docker(job).slice(0, 4)).toEqual([
       `login ${login} --password-stdin`,
       `manifest inspect ${image}:c0ffee1`,
-      `build --tag ${image}:c0ffee1 .`,
+      `build --tag ${image}:c0ffee1 ${job.home}/temp/image`,
       `push ${image}:c0ffee1`,
     ]);
     expect(readFileSync(join(job.home, "password"), "utf8")).toBe(password);
-    expect(job.ran.indexOf("Build the image")).toBeLessThan(job.ran.indexOf("Install"));
+    const source = readFileSync(join(job.home, "built"), "utf8").split("\n");
+    expect(source).toEqual(expect.arrayContaining(["Dockerfile", ".dockerignore"]));
+    expect(source).not.toContain("node_modules");
     expect([job.status, job.last.argv.at(-1)]).toEqual([0, "c0ffee1"]);
   });
 
@@ -498,6 +549,57 @@ describe("an image", () => {
   });
 });
 
+describe("the spare", () => {
+  let app;
+  beforeAll(async () => {
+    app = await addApp(repository({ ...NPM, Dockerfile: "" }), ".", { image: "ghcr.io/acme/shop" });
+  });
+  const commands = ({ calls }) => calls.filter(({ program }) => program === "cutover").map(({ argv }) => argv[0]);
+  const preparing = ({ calls }) => calls.find(({ argv }) => argv[0] === "prepare");
+
+  test.each([
+    ["hangs", "prepare was stopped"],
+    ["fails", "prepare failed"],
+  ])("a prepare that %s runs beside the build, and the release goes on and passes", (PREPARE, printed) => {
+    const job = run(app, "release", { env: { PREPARE } });
+    expect([job.status, commands(job)]).toEqual([0, ["prepare", "deploy"]]);
+    expect(job.log).toContain(printed);
+    expect(parse(preparing(job).argv)).toEqual({ command: "prepare", args: [], flags: {} });
+    expect(preparing(job)).toMatchObject({ cwd: app.root, seen: "hush" });
+  });
+
+  test("after a failed build it is finished, and the job still fails", () => {
+    const job = run(app, "release", { env: { PREPARE: "ends", DENIED: "1" } });
+    expect([job.status, commands(job)]).toEqual([1, ["prepare"]]);
+    expect(job.log).toMatch(/^prepare ended$/m);
+  });
+
+  test("a cancelled job stops it, so that it can give up the lock", () => {
+    const job = run(app, "release", { env: { PREPARE: "hangs" }, cancelAfter: "Build the image" });
+    expect(commands(job)).toEqual(["prepare"]);
+    expect(job.log).toContain("prepare was stopped");
+  });
+
+  test("none is made for a dry run, or once the deploy has begun", () => {
+    expect(commands(run(app, "release", { env: { PREPARE: "ends" }, inputs: { "dry-run": true } }))).toEqual(["plan"]);
+    // This deploy takes long enough for the prepare's sleep to end.
+    const slow = structuredClone(app);
+    const deploy = stepsOf(slow.release).find(({ name }) => name === "Deploy");
+    deploy.run = deploy.run.replace("exec cutover", 'flock "$RUNNER_TEMP/prepare.log" true; $&');
+    expect(commands(run(slow, "release", { env: { PUSHED: "1" } }))).toEqual(["deploy"]);
+  });
+
+  test.each([
+    [true, 'ec2({}), service: { image: "nginx@sha256:abc" }'],
+    [true, "{ platform: ec2({}), service }"],
+    [true, 'ec2({})\n  "service": shared,'],
+    [false, 'ec2({ userData: "systemctl start app.service, then" })\n// service: {}'],
+  ])("it is %s that a release prepares one for the config %j", async (isPrepared, config) => {
+    const { release } = await addApp(repository({ ...NPM, "orchestrator.config.ts": config }));
+    expect(JSON.stringify(release).includes("prepare")).toBe(isPrepared);
+  });
+});
+
 const ODD_FOLDER = 'my "app\'s" ${{ github.token }} $(touch oops) $& #1';
 const ODD_FILE = "it's ${{ secrets.A }}.ts";
 
@@ -539,8 +641,8 @@ describe("a monorepo", () => {
 
   test("names with spaces, quotes and expressions stay text", async () => {
     const root = repository();
-    const app = await addApp(root, ODD_FOLDER, { config: ODD_FILE });
-    const { status, last } = run(app, "release");
+    const app = await addApp(root, ODD_FOLDER, { config: ODD_FILE, image: "nginx" });
+    const { status, last } = run(app, "release", { inputs: { version: "1.0" } });
     expect([status, last.cwd, last.argv[0]]).toEqual([0, join(root, ODD_FOLDER), `--config=${ODD_FILE}`]);
     for (const step of stepsOf(app.release)) expect(expand(step.run ?? "")).toBe(step.run ?? "");
     expect((await addApp(root, ODD_FOLDER, { config: ODD_FILE })).paths).toEqual(app.paths);

@@ -33,6 +33,13 @@ test("the recipes and the GitLab pipeline run as they are written", async () => 
   expect(await job("rollback", 2, "bbb222")).toBe("aaa111");
   expect(await job("abort", 2, "bbb222")).toBe("aaa111");
   expect(await job("canary", 3, "bbb222")).toBe("aaa111");
+  expect(await job("prune", 3, "bbb222")).toBe("aaa111");
+  const [before] = project.machines();
+  expect(await job("restart", 2, "bbb222")).toBe("aaa111");
+  expect(project.machines().filter(({ id }) => id !== before.id)).toHaveLength(1);
+  // The local platform has no spare. The deploy neither waits for that job, nor fails with it.
+  await expect(job("prepare", 4, "ccc333")).rejects.toThrow(/exited 2:.*spare/s);
+  expect([pipeline.prepare.allow_failure, pipeline.stage.needs]).toEqual([true, ["build"]]);
 
   project.configure({ environment: { keepBlue: "1ms" } });
   expect(await shell("sh rotate.sh", { API_KEY: "the second key" })).not.toContain("the second key");

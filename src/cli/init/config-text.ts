@@ -16,6 +16,11 @@ export function environmentIn(source: string): string {
   return /\benvironments\s*:\s*\{\s*["']?([\w.-]+)/.exec(code)?.[1] ?? "production";
 }
 
+/** Whether an object has the key `service`, with a value or as a shorthand. */
+export function hasServiceIn(source: string): boolean {
+  return /(^|[{,])\s*["']?service["']?\s*[:,}]/m.test(withoutComments(source));
+}
+
 /** The image whose tag is the version. */
 export function imageIn(source: string): string | null {
   const name = /\bimage:[^`\n]*=>\s*`([^`]+):\$\{version\}`/.exec(withoutComments(source))?.[1];

@@ -6,7 +6,7 @@ import { ifPossible } from "../../system/attempts.js";
 import { CONFIG_FILE_NAMES, ownManifest } from "../../system/paths.js";
 import { sha256 } from "../../system/sha256.js";
 import type { InitPlatform } from "../program.js";
-import { imageIn, secretsIn } from "./config-text.js";
+import { hasServiceIn, imageIn, secretsIn } from "./config-text.js";
 import { findInstaller, type Installer } from "./installer.js";
 import { registryOf } from "./registry.js";
 import {
@@ -121,6 +121,7 @@ export function planWorkflows({ app, platform, environment, config, source }: Pr
     label: chooseLabel(folder, app, place),
     installer: findInstaller(root, directory),
     image: image === null ? null : { name: image, isBuilt: existsSync(join(directory, "Dockerfile")) },
+    hasService: hasServiceIn(source),
     secrets: secretsIn(source),
   };
   const prefix = settings.label === null ? "cutover" : `cutover-${settings.label}`;

@@ -8,14 +8,16 @@ import { render } from "./render.js";
 import canary from "./templates/canary.yml.mustache" with { type: "text" };
 import operate from "./templates/operate.yml.mustache" with { type: "text" };
 import checkout from "./templates/parts/checkout.yml.mustache" with { type: "text" };
+import endPrepare from "./templates/parts/end-prepare.yml.mustache" with { type: "text" };
 import install from "./templates/parts/install.yml.mustache" with { type: "text" };
 import job from "./templates/parts/job.yml.mustache" with { type: "text" };
 import permissions from "./templates/parts/permissions.yml.mustache" with { type: "text" };
 import saveInstall from "./templates/parts/save-install.yml.mustache" with { type: "text" };
+import startPrepare from "./templates/parts/start-prepare.yml.mustache" with { type: "text" };
 import release from "./templates/release.yml.mustache" with { type: "text" };
 
 const TEMPLATES = { release, operate, canary };
-const PARTS = { permissions, job, checkout, install, saveInstall };
+const PARTS = { permissions, job, checkout, install, saveInstall, startPrepare, endPrepare };
 
 export const WORKFLOWS = ["release", "operate", "canary"] as const;
 
@@ -32,6 +34,8 @@ export interface WorkflowSettings {
   installer: Installer | null;
   /** The image that the version is a tag of, and whether a Dockerfile beside the config builds it. */
   image: { name: string; isBuilt: boolean } | null;
+  /** Only a config with a `service` can have a spare. */
+  hasService: boolean;
   /** The variables that the config takes as secrets. */
   secrets: string[];
 }
@@ -98,7 +102,7 @@ function imageBuild(image: string): { image: string; registry: string; ecrRegion
 }
 
 export function renderWorkflow(workflow: (typeof WORKFLOWS)[number], settings: WorkflowSettings): string {
-  const { platform, environment, label, directory, installer, image } = settings;
+  const { platform, environment, label, directory, installer, image, hasService } = settings;
   const isRelease = workflow === "release";
   const build = isRelease && image?.isBuilt ? imageBuild(image.name) : null;
   const isOnGithub = image !== null && registryOf(image.name).kind === "github";
@@ -115,6 +119,7 @@ export function renderWorkflow(workflow: (typeof WORKFLOWS)[number], settings: W
     secrets: secrets.map(({ name }) => name).join(" "),
     assumesRole: platform === "ec2",
     build,
+    hasService,
     needsTag: image !== null && !image.isBuilt,
     isOnGithub,
     installsWithNpm: installer === null || installer.manager === "npm",
