@@ -1,9 +1,12 @@
 // The environment's SSH keys, which all follow from one sealed secret.
-import { createHmac, randomBytes } from "node:crypto";
+import { createHmac, createPrivateKey, createPublicKey, randomBytes } from "node:crypto";
+import { formatPublicKey, PrivateExport } from "micro-key-producer/ssh.js";
 import type { Archive, Keyring } from "../contracts/store.js";
 import { registerSecret } from "../system/secrets.js";
 
 const NAME = "ssh";
+/** What comes before the seed in an Ed25519 private key (RFC 8410). */
+const PKCS8_ED25519 = Buffer.from("302e020100300506032b657004220420", "hex");
 
 export interface Vault {
   archive: Archive;
@@ -14,6 +17,17 @@ export interface KeyPair {
   /** "ssh-ed25519 AAAA…" */
   publicKey: string;
   privateKey: string;
+}
+
+/** Node works out the public key, for which the library's `getKeys` would first spend 60 ms on its tables. */
+function pairFrom(seed: Buffer): KeyPair {
+  const key = createPrivateKey({ key: Buffer.concat([PKCS8_ED25519, seed]), format: "der", type: "pkcs8" });
+  const pubKey = Buffer.from(createPublicKey(key).export({ format: "jwk" }).x ?? "", "base64url");
+  // The key is part of the user data, so its check bytes must not be random.
+  const check = new Uint8Array(4);
+  const privKey = { check1: check, check2: check, pubKey, privKey: Buffer.concat([seed, pubKey]), comment: "" };
+  const privateKey = PrivateExport.encode({ keys: [{ pubKey: { pubKey }, privKey }] });
+  return { publicKey: formatPublicKey(pubKey).trim(), privateKey };
 }
 
 export class Keys {
@@ -59,10 +73,7 @@ export class Keys {
     if (known) return known;
     const secret = await this.find(signal);
     if (secret === null) return null;
-    const { getKeys } = await import("micro-key-producer/ssh.js");
-    const seed = createHmac("sha256", secret).update(purpose).digest();
-    const { publicKey, privateKey } = getKeys(new Uint8Array(seed), "", new Uint8Array(4));
-    const pair = { publicKey: publicKey.trim(), privateKey };
+    const pair = pairFrom(createHmac("sha256", secret).update(purpose).digest());
     this.derived.set(purpose, pair);
     return pair;
   }
