@@ -14,7 +14,10 @@ const LONGEST_REASON = 240;
 
 const RELEASE_ID = /\br\d+-[0-9a-f]{6}\b/g;
 
-type Finding = Omit<CheckResult, "name" | "passed"> & { releases?: string[] };
+/** What a proxy answers while its app does not listen yet, and an app while it warms up. */
+const NOT_READY = [502, 503, 504];
+
+type Finding = Omit<CheckResult, "name" | "passed"> & { releases?: string[]; isReady?: boolean };
 
 async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSignal): Promise<Finding> {
   const reply = await exchange(check, target, signal);
@@ -26,6 +29,7 @@ async function runHttp(check: HttpCheck, target: CheckTarget, signal: AbortSigna
     // If the status was wrong and the body then timed out, the check failed for its status and not for the timeout.
     ...(reply.timedOut && verdict.reason === reply.fault && { timedOut: true }),
     releases,
+    isReady: reply.status !== null && !NOT_READY.includes(reply.status),
     latencyMs,
     certExpiresAt: certExpiresAt?.toISOString() ?? null,
   };
@@ -57,17 +61,21 @@ async function runCheck(check: Check, target: CheckTarget, signal: AbortSignal):
 export const prober: Prober = {
   async round(target, checks, signal) {
     const named = new Set<string>();
+    const failedWhenReady = new Set<Check>();
     const results = await Promise.all(
       checks.map(async (check): Promise<CheckResult> => {
-        const { reason, releases = [], ...finding } = await runCheck(check, target, signal);
+        const { reason, releases = [], isReady, ...finding } = await runCheck(check, target, signal);
         for (const id of releases) named.add(id);
+        if (isReady && reason !== null) failedWhenReady.add(check);
         const name = excerpt(check.name, LONGEST_REASON);
         return { name, passed: reason === null, reason: reason && excerpt(reason, LONGEST_REASON), ...finding };
       }),
     );
     signal.throwIfAborted();
+    const hasFailed = results.some(({ passed }) => !passed);
     return {
-      passed: results.length > 0 && results.every(({ passed }) => passed),
+      passed: results.length > 0 && !hasFailed,
+      ...(hasFailed && failedWhenReady.size === 0 && { mayBeStarting: true }),
       results,
       ...(named.size > 0 && { releases: [...named] }),
     };

@@ -78,10 +78,13 @@ class RunningCommand {
     this.#known = { ...this.#known, app: environment.app, environment: environment.name };
     this.#presenter.configLoaded();
     if (signal.aborted) return this.cutShort();
-    return dispatch(environment, command, this.commandLine, {
+    // The library counts from the call, and a person from the launch of the process.
+    const startUpMs = Math.round(performance.now());
+    const result = await dispatch(environment, command, this.commandLine, {
       signal,
       confirm: this.#presenter.confirmer(environment, signal),
     });
+    return result.liveAfterMs === undefined ? result : { ...result, liveAfterMs: startUpMs + result.liveAfterMs };
   }
 
   private warn(message: string): void {

@@ -8,6 +8,8 @@ export interface Round {
   results: CheckResult[];
   /** Anything in the replies' headers and bodies that looks like a release's id. */
   releases?: string[];
+  /** The round failed only in ways in which it fails while an app starts. */
+  mayBeStarting?: boolean;
 }
 
 export interface Prober {

@@ -141,6 +141,11 @@ export interface Result extends Aftermath {
   leftovers: Leftover[];
   warnings: string[];
   error: ErrorReport | null;
+  /**
+   * How long after its launch the command saw the address serve the release that it moved all the traffic to. Set only
+   * if it saw that, and the outcome is "deployed" or "restored".
+   */
+  liveAfterMs?: number;
   /** For how long in all new connections were made to wait during switches. Set only if connections were held. */
   heldMs?: number;
   /**

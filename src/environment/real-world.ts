@@ -58,6 +58,7 @@ export async function realWorld(
   cwd = ".",
 ): Promise<World> {
   const { app, environment, directory, endpoint, upTimeoutMs, leaseMs, ssh, service } = config;
+  const startedAt = clock.now();
   const actor = currentActor();
   const keyring = createKeyring({ store, config, readOnly, wrapper: (): KeyWrapper => engine });
   const engine = createEngine({
@@ -85,6 +86,7 @@ export async function realWorld(
     config,
     actor,
     clock,
+    startedAt,
     keyring,
     engine,
     prober,

@@ -39,11 +39,13 @@ export class SharedConnection {
   shell(login: Login): ResultPromise {
     const waiting = this.nextShell;
     this.nextShell = undefined;
-    setImmediate(() => {
-      if (!this.isRetired) this.nextShell ??= this.openShell(login);
-    });
+    setImmediate(() => this.prepareShell(login));
     const isAlive = waiting?.pid !== undefined && waiting.exitCode === null && waiting.signalCode === null;
     return isAlive ? waiting : this.openShell(login);
+  }
+
+  prepareShell(login: Login): void {
+    if (!this.isRetired) this.nextShell ??= this.openShell(login);
   }
 
   /** The connection ends once the scripts that are using it have. */

@@ -46,6 +46,14 @@ export class Ssh {
 
   constructor(private readonly keys: Keys) {}
 
+  /** Logs in and opens a shell, so that the next script starts at once. */
+  async connect(host: Host, signal: AbortSignal): Promise<void> {
+    const login = await this.prepare(host, signal);
+    const connection = this.connectionTo(host, login);
+    await this.awaitLogin(host, connection, signal);
+    connection.prepareShell(login);
+  }
+
   /**
    * Runs a script as root. The script travels on standard input, so a secret in it shows on no command line, as long as
    * it is only passed to the shell's built-in commands. With `endsWithUs`, the script is ended when the connection is.
@@ -55,7 +63,7 @@ export class Ssh {
     const connection = this.connectionTo(host, login);
     const main = call.endsWithUs ? "main </dev/null & cat >/dev/null; kill 0" : "main </dev/null";
     try {
-      await isDoneWithin(systemClock, Infinity, this.failedLogins.explain(host, connection.ready), call.signal);
+      await this.awaitLogin(host, connection, call.signal);
       const shell = connection.shell(login);
       shell.stdin?.write(`${PRELUDE}main() {\n${script}\n}\n${main}\n`);
       if (!call.endsWithUs) shell.stdin?.end();
@@ -132,6 +140,10 @@ export class Ssh {
     this.connections.push(connection);
     void Promise.allSettled([connection.ready]).then(() => earlier?.retire());
     return earlier ?? connection;
+  }
+
+  private async awaitLogin(host: Host, { ready }: SharedConnection, signal: AbortSignal): Promise<void> {
+    await isDoneWithin(systemClock, Infinity, this.failedLogins.explain(host, ready), signal);
   }
 
   private async prepare(host: Host, signal: AbortSignal): Promise<Login> {

@@ -22,6 +22,8 @@ export interface World extends PlatformParts {
   config: EnvironmentConfig;
   actor: Actor;
   clock: Clock;
+  /** When the command was called, on that clock. */
+  startedAt: number;
   journal: Journal<Entry, State>;
   lock: Lock;
   mailbox: Mailbox;
@@ -50,6 +52,8 @@ export interface Reader {
   readonly limits: Limits;
   /** The lookups that the cloud did not answer the last time. They get less time until it does. */
   readonly unanswered: Set<Lookup>;
+  /** The machines that have just answered over SSH, by their ids. `epoch` is that of the traffic at the time. */
+  readonly answered: Map<string, { ip: string; at: number; epoch: number }>;
   readonly holds: Holds;
   /** Caches of stacks' outputs and of unsealed values. They may contain secrets, so they live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
@@ -57,7 +61,7 @@ export interface Reader {
 }
 
 export function newReader(known: Pick<Reader, "world" | "state" | "signal" | "limits" | "holds">): Reader {
-  return { ...known, unanswered: new Set(), outputs: new Map(), unsealed: new Map() };
+  return { ...known, unanswered: new Set(), answered: new Map(), outputs: new Map(), unsealed: new Map() };
 }
 
 /** A copy of the reader. Its `state` and its `limits` still follow the original's, since a record can change both. */

@@ -122,7 +122,7 @@ function orderPhrase({ order, version, because }: OrderReport): string {
 
 /** The releases as they are after a command. `inFull` adds since when each has had its role, and the roles that are empty. */
 export function stateRows(result: CommandResult, inFull: boolean): Row[] {
-  const { url, publicUrl, live, staged, standby, spare, serving, leftovers, error } = result;
+  const { url, publicUrl, live, staged, standby, spare, serving, leftovers, error, liveAfterMs } = result;
   const none = inFull ? "none" : null;
   // An error has its own "Serving now" row.
   const showsLive = inFull || error === null;
@@ -135,6 +135,7 @@ export function stateRows(result: CommandResult, inFull: boolean): Row[] {
     ...row("Staged", staged ? releasePhrase(staged, "staged", inFull) : none),
     ...row("Standby", standby ? releasePhrase(standby, "standby", inFull) : none),
     ...row("Spare", spare && sparePhrase(spare)),
+    ...row("Visitors", liveAfterMs === undefined ? null : `had it after ${formatDuration(liveAfterMs)}`),
     ...row("Held", holdPhrase(result)),
     ...aftermathRows(result),
     ...row("Order", inFull && result.order ? orderPhrase(result.order) : null),

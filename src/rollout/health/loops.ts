@@ -60,7 +60,7 @@ export async function loopTrouble(reader: Reader, live: Release): Promise<Cutove
   return null;
 }
 
-const noteLoopsStep = defineStep<{ release: Release }, null>({
+export const noteLoopsStep = defineStep<{ release: Release }, null>({
   name: "note-loops",
   async perform(context, { release }) {
     const urls = (await findLoops(context, release)).map(({ url }) => url);

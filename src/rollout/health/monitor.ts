@@ -86,6 +86,8 @@ export interface Rounds {
 }
 
 export class Monitor {
+  /** When the address was first seen to answer as each release, with no other release sharing the traffic. */
+  readonly firstServedAt = new Map<string, number>();
   private alarmed = new AbortController();
   /** The outage of the green that is being guarded, or was guarded last. */
   private greenOutage: Outage | null = null;
@@ -242,10 +244,25 @@ export class Monitor {
     const firstMs = Math.max(reader.world.config.maxOutageMs, SHORTEST_FIRST_ROUND_MS, 4 * slowestMs);
     const limitMs = outage.ms > 0 ? Math.max(SHORTEST_ROUND_MS, this.leftMs(outage)) : firstMs;
     const blue = sharesTrafficWith(reader, release);
-    if (!blue) return this.counted(release, suite.checks.length, probeTraffic(reader, release, suite, limitMs));
+    if (!blue) return this.counted(release, suite.checks.length, this.roundAlone(reader, release, suite, limitMs));
     return attribution.sharedRound(reader, blue, suite, limitMs, (requests, round) =>
       this.counted(release, requests, round),
     );
+  }
+
+  private async roundAlone(
+    reader: Reader,
+    release: Release,
+    suite: CheckSuite,
+    limitMs: number,
+  ): Promise<TrafficRound> {
+    const { router, clock } = reader.world;
+    // Where the replies do not say whose they are, the cloud's word counts for a floating IP, which has only one holder.
+    const isHolder = router.read !== undefined && !isBalancer(router) && holderOf(reader.state) === release.id;
+    const round = await probeTraffic(reader, release, suite, limitMs);
+    if (round.kind === "passed" && (round.isToldApart || isHolder) && !this.firstServedAt.has(release.id))
+      this.firstServedAt.set(release.id, clock.now());
+    return round;
   }
 
   private async counted<V extends Verdict>(release: Release, requests: number, round: Promise<V>): Promise<V> {

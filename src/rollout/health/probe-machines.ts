@@ -131,8 +131,13 @@ async function probeEach(
 const WORST_FIRST: Verdict["kind"][] = ["dead", "fatal", "failed", "unreachable", "unknown", "passed"];
 
 /** Returns the worst verdict, so the release passes only if every machine does. */
-export function probeMachines(reader: Reader, release: Release, suite: CheckSuite): Promise<Verdict> {
-  return probeEach(reader, release, suite, WORST_FIRST);
+export function probeMachines(
+  reader: Reader,
+  release: Release,
+  suite: CheckSuite,
+  statuses?: Promise<MachineStatus>[],
+): Promise<Verdict> {
+  return probeEach(reader, release, suite, WORST_FIRST, statuses);
 }
 
 /**

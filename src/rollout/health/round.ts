@@ -23,6 +23,8 @@ export interface Verdict {
   releases: string[];
   /** The round only timed out, at a time when new connections may have been held. That says nothing about a release. */
   wasHeld?: boolean;
+  /** The round failed only in ways in which it fails while a machine boots or an app starts. */
+  mayBeStarting?: boolean | undefined;
   /** Set if no check was made because SSH did not work. */
   sshFault?: CutoverError | undefined;
 }
@@ -69,7 +71,7 @@ export function targetAt(
   return { protocol, port, host, ca, ip: place.host, url: originOf(protocol, place.host, port), ...expectation };
 }
 
-export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
+export function verdictOf({ passed, results, releases = [], mayBeStarting }: Round): Verdict {
   const failed = results.filter((result) => !result.passed);
   const reason = failed.map(({ name, reason: why }) => `${name}: ${why ?? "failed"}`).join("; ");
   if (passed) return { kind: "passed", reason: "", results, releases };
@@ -78,6 +80,7 @@ export function verdictOf({ passed, results, releases = [] }: Round): Verdict {
     reason: reason || "there are no checks",
     results,
     releases,
+    mayBeStarting,
   };
 }
 

@@ -21,6 +21,8 @@ export interface Owner extends Reader {
   readonly standing: State;
   /** Whether the last `drive` ended by looking at production. */
   readonly hasLookedAtProduction: boolean;
+  /** When the address was first seen to answer as each release. */
+  readonly firstServedAt: ReadonlyMap<string, number>;
   readonly record: (entry: Entry) => Promise<void>;
   /** Runs the loop until the goal is reached. */
   readonly drive: (goal: Goal) => Promise<Conclusion>;
@@ -61,6 +63,7 @@ export function withLease<T>(
       get hasLookedAtProduction() {
         return driver.seen.has(PRODUCTION_TROUBLE);
       },
+      firstServedAt: driver.monitor.firstServedAt,
       record: driver.record,
       drive: (goal) => drive(driver, goal),
       async startRun(intent) {

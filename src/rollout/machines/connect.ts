@@ -1,17 +1,17 @@
 // Makes the first SSH connection to a release's machines, and replaces the host key from the user data with one that
 // never leaves the machine.
 import { persistently } from "../../system/deadline.js";
+import { BOOT } from "../loop/expected-faults.js";
 import { defineStep, type StepContext } from "../loop/step.js";
-import { label, releaseOf, withRole } from "../model/queries.js";
+import { label, releaseOf } from "../model/queries.js";
 import type { Release } from "../model/state.js";
-import { aside } from "../world.js";
-import { blaming, BRIEFLY, onEach, overSsh, type Allowance } from "./ssh.js";
+import { blaming, onEach, overSsh, type Allowance } from "./ssh.js";
 
 export const connectStep = defineStep<{ release: Release; deadlineMs: number }, null>({
   name: "connect",
   perform: (context, { release: green, deadlineMs }) =>
     context.show("connect", `Connect to ${label(green)}`, async (progress) => {
-      await replaceHostKeys(context, green, { limitMs: deadlineMs, progress });
+      await replaceHostKeys(context, green, { limitMs: deadlineMs, progress, wait: BOOT });
       return [null];
     }),
   respond: () => [],
@@ -34,7 +34,6 @@ export const connectStep = defineStep<{ release: Release; deadlineMs: number }, 
  */
 async function replaceHostKeys(context: StepContext, green: Release, within: Allowance): Promise<void> {
   const { remote, clock, router } = context.world;
-  claimMeanwhile(context, withRole(context.state, "live"));
   const now = (): Release => releaseOf(context.state, green.id);
   const keys = await onEach(green, async (machine) => {
     const makeKey = (): Promise<string> =>
@@ -54,14 +53,4 @@ async function replaceHostKeys(context: StepContext, green: Release, within: All
     overSsh(context, now(), machine, within, (host, own) => remote.useHostKey(host, own)),
   ).catch(blaming(green));
   for (const entry of keys) await context.record({ ...entry, isInUse: true });
-}
-
-/**
- * Claims blue's machine in the background while green boots. That saves time around the switch, when blue is needed.
- */
-function claimMeanwhile(context: StepContext, blue: Release | undefined): void {
-  const [machine] = blue?.ssh ? blue.machines : [];
-  if (!blue || !machine) return;
-  const { remote } = context.world;
-  overSsh(aside(context), blue, machine, BRIEFLY, (host, signal) => remote.claim(host, signal)).catch(() => undefined);
 }

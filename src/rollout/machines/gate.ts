@@ -6,6 +6,7 @@ import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { plainCheck } from "../health/proof.js";
 import { quotesOf, targetAt, verdictOf } from "../health/round.js";
+import { expectFaults, START } from "../loop/expected-faults.js";
 import { defineStep } from "../loop/step.js";
 import type { Entry } from "../model/entries.js";
 import { layersBefore } from "../model/layout.js";
@@ -45,12 +46,13 @@ async function untilReady(
   const { world, signal } = reader;
   const { clock, config, prober } = world;
   const known = await stackContext(reader, release, [...layersBefore(config, layer.name), layer]);
+  const wordsFor = expectFaults(clock, START, ready.deadlineMs);
   for (const leftMs = after(clock, ready.deadlineMs); ;) {
     const { target, checks } = checksOf(ready, known, leftMs());
     const verdict = verdictOf(await prober.round(target, checks, signal));
     const { kind, reason } = verdict;
     if (kind === "passed") return;
-    progress(reason);
+    progress(verdict.mayBeStarting ? wordsFor(reason) : reason);
     if (kind === "fatal" || leftMs() <= config.intervalMs) {
       const message = `The stack "${layer.name}" was not ready within ${formatDuration(ready.deadlineMs)}. Last failure: ${reason}.`;
       throw new CutoverError("not-ready", message, {

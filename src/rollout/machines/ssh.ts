@@ -4,6 +4,7 @@ import type { Machine } from "../../contracts/platform.js";
 import type { Host } from "../../contracts/remote.js";
 import { after, byDeadline, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
+import { expectFaults, LOGIN, type Wait } from "../loop/expected-faults.js";
 import { addressOf, hasTraffic, hostAt, label } from "../model/queries.js";
 import { isBalancer } from "../model/shares.js";
 import type { Release } from "../model/state.js";
@@ -18,6 +19,8 @@ export interface Allowance {
   retryMs?: number;
   /** Called with the reason for each failed try. */
   progress?: Progress;
+  /** For how long the progress takes it as usual that the machine does not answer. */
+  wait?: Wait;
 }
 
 /** The allowance for a call that a run can do without. */
@@ -48,12 +51,38 @@ export async function hostOf(reader: Reader, release: Release, machine: Machine)
   return hostAt(ip, release, machine);
 }
 
-/** Calls a machine, with retries. It is looked up again for each try, since a move may change its IP. */
+/** For this long, a machine's own answer says as much about where it is as the cloud could. */
+const JUST_ANSWERED_MS = 2000;
+
+/** The IP at which the machine has just answered, unless a move may have changed it since. */
+function provenIp({ world, state: { traffic }, answered }: Reader, { id }: Machine): string | null {
+  const last = answered.get(id);
+  if (!last || world.clock.now() - last.at >= JUST_ANSWERED_MS) return null;
+  const hasMoved = last.epoch !== traffic.epoch || traffic.sends.length > 0;
+  return hasMoved ? null : last.ip;
+}
+
+async function callOnce<T>(
+  reader: Reader,
+  release: Release,
+  machine: Machine,
+  call: (host: Host, signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const { world, state, answered, signal } = reader;
+  const ip = provenIp(reader, machine);
+  answered.delete(machine.id);
+  const host = ip === null ? await hostOf(reader, release, machine) : hostAt(ip, release, machine);
+  const result = await call(host, signal);
+  answered.set(machine.id, { ip: host.ip, at: world.clock.now(), epoch: state.traffic.epoch });
+  return result;
+}
+
+/** Calls a machine, with retries. Unless it has just answered it is looked up for each try, since a move may change its IP. */
 export function overSsh<T>(
   reader: Reader,
   release: Release,
   machine: Machine,
-  { limitMs, retryMs = limitMs, progress }: Allowance,
+  { limitMs, retryMs = limitMs, progress, wait = LOGIN }: Allowance,
   call: (host: Host, signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const { clock } = reader.world;
@@ -63,9 +92,11 @@ export function overSsh<T>(
     new CutoverError("machine-timeout", `Machine ${machine.id} did not finish within ${formatDuration(limitMs)}.`, {
       hint: "If it needs longer, see the time limits in docs/deploy-an-app.md.",
     });
+  const wordsFor = expectFaults(clock, wait, limitMs);
   const isWorthRetrying = (error: CutoverError): boolean => {
     if (!error.transient || error.code === "lease-lost") return false;
-    progress?.((lastFault = error).message.replace(/\.$/, ""));
+    const fault = (lastFault = error).message.replace(/\.$/, "");
+    progress?.(error.code === "ssh-unreachable" ? wordsFor(fault) : fault);
     return true;
   };
   return byDeadline(clock, { leftMs: after(clock, limitMs), overdue, signal: reader.signal }, (signal) =>
@@ -73,7 +104,7 @@ export function overSsh<T>(
       clock,
       retryMs,
       signal,
-      async () => call(await hostOf(withSignal(reader, signal), release, machine), signal),
+      () => callOnce(withSignal(reader, signal), release, machine, call),
       isWorthRetrying,
     ),
   );
