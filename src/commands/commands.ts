@@ -150,7 +150,7 @@ async function runToResult<Fields extends object>(
   const run = async (): Promise<Findings> => {
     lockWaitMs(options);
     context.signal.throwIfAborted();
-    return command(context);
+    return command(context).finally(() => context.end());
   };
   const {
     outcome,
@@ -165,6 +165,7 @@ async function runToResult<Fields extends object>(
   const { state, stateAtLock } = seenIn;
   const mended = outcome === "unchanged" && state && stateAtLock ? mendedBetween(stateAtLock, state) : [];
   const order = state && highestOrder(state);
+  const liveAfterMs = outcome === "deployed" || outcome === "restored" ? context.liveAfterMs : undefined;
   return {
     outcome,
     app: config.app,
@@ -174,6 +175,7 @@ async function runToResult<Fields extends object>(
     warnings,
     error: error ? maskError({ ...error, message: context.inFull(error.message) }) : null,
     ...context.holds.report,
+    ...(liveAfterMs !== undefined && { liveAfterMs }),
     ...(mended.length > 0 && { mended }),
     ...(order && { order }),
     ...blank,

@@ -100,6 +100,7 @@ export async function deploy(context: CommandContext, version: string, options: 
   // The open run is ignored here, since its green may yet fail. That case is decided under the lock.
   const isAtRest = before !== null && idleWorkers(before) === null;
   if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };
+  context.connectAhead("live", "spare");
   await checkBeforeDeploy(context, before, version);
 
   return context.locked(`deploy ${version}`, async (owner) => {

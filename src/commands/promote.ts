@@ -60,6 +60,7 @@ export async function promote(
   if (given !== undefined) assertVersion(given);
   assertSecretsSet(context.world.config, "checks", "hooks");
   if (!(await context.readExisting())) throw nothingToPromote(given);
+  context.connectAhead("live", "staged");
 
   return context.locked(describeRun({ command: "promote", version: given ?? null }), async (owner) => {
     const version = given === undefined ? undefined : fullVersion(owner.state, given);

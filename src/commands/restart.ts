@@ -33,6 +33,7 @@ export async function restart(context: CommandContext, options: RestartOptions):
   const flags = flagsOf(world, { promote, full, keepFailed, replace: true });
   assertSecretsSet(world.config, "checks", "hooks", "build");
   releaseToRestart(await context.readExisting());
+  context.connectAhead("live", "spare");
 
   return context.locked("restart", async (owner) => {
     assertNotFrozen(owner.state);

@@ -12,7 +12,7 @@ import {
   type Opening,
   type Owner,
 } from "../rollout/index.js";
-import { runOf } from "../rollout/model/queries.js";
+import { runOf, withRole } from "../rollout/model/queries.js";
 import { describeRun } from "../rollout/model/reports.js";
 import {
   expandVersions,
@@ -46,6 +46,7 @@ export async function rollback(
     return { outcome: "ok", rollback: await forecastRollback(context, before, request, stop) };
   if (!before || !isInPlay(before, request)) return notInPlay(context, request);
 
+  context.connectAhead("live", withRole(before, "standby") ? "standby" : "spare");
   const stopper = new Stopper(context, stop, (state) => openingFor(state, request).kind === "stop");
   const underLease = async (owner: Owner): Promise<Conclusion> => {
     const opening = openingFor(owner.state, request, stopper.stopped);

@@ -220,6 +220,8 @@ export interface Remote extends Changes {
     own: string | undefined,
     signal: AbortSignal,
   ): Promise<string>;
+  /** Logs in, so that a later call need not wait for that. It changes nothing. */
+  connect(host: Host, signal: AbortSignal): Promise<void>;
   /** An address on this runner that leads to a port on the machine. Each call waits for a fresh answer from the machine. */
   tunnel(host: Host, port: number, signal: AbortSignal): Promise<{ host: string; port: number }>;
   /** Has the machine make a host key of its own, unless it already has one, and returns the public half. */

@@ -3,15 +3,18 @@ import { CutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { CHECK_THE_CLOUD } from "../loop/deadlines.js";
+import { BOOT_AND_START, expectFaults, START } from "../loop/expected-faults.js";
 import { fact, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, type Reaction, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
 import { BootDeadline } from "../machines/boot-deadline.js";
+import { locate } from "../machines/locate.js";
 import { sealOrWarn, unseal } from "../machines/sealed.js";
 import { blamed } from "../machines/ssh.js";
 import { label, nameOf, withRole } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { withGrace, type Progress, type Reader } from "../world.js";
+import { EarlyPass } from "./early-pass.js";
 import { cloudFault, unlessMachineDied, whyChecksFail } from "./explain.js";
 import { whileInspecting, type Activity } from "./inspection.js";
 import { probeMachines } from "./probe-machines.js";
@@ -92,13 +95,18 @@ async function checkUntilPassed(
   progress: Progress,
   activity: () => Activity,
 ): Promise<Finding<{ slowestMs: number }>> {
-  const { clock, config, router } = context.world;
-  const { intervalMs } = config;
+  const { clock, router } = context.world;
   const startedAt = clock.now();
   const deadline = new BootDeadline(clock, deadlineMs);
+  const earlyPass = new EarlyPass(context, suite);
+  // Without SSH, nothing shows when the machine has booted.
+  const wait = context.world.compute.outlivesApp && !green.ssh ? BOOT_AND_START : START;
+  let wordsFor = expectFaults(clock, wait, deadlineMs);
   let lastFailure: Verdict | undefined;
+  let hasPassed = false;
   for (let streak = 0, slowestMs = 0; ;) {
-    const verdict = await probeMachines(context, green, suite);
+    const statuses = locate(context, green.machines);
+    const verdict = await probeMachines(context, green, suite, statuses);
     const { kind, reason } = verdict;
     const elapsedMs = clock.now() - startedAt;
     if (kind === "passed") slowestMs = Math.max(slowestMs, ...verdict.results.map(({ latencyMs }) => latencyMs));
@@ -106,7 +114,11 @@ async function checkUntilPassed(
     if (streak >= passes) return [{ slowestMs }, `${streak}/${passes} rounds passed`];
     if (kind !== "passed") lastFailure = verdict;
     const { doing: news, waitsForVendor } = activity();
-    progress(kind === "passed" ? `${streak}/${passes} rounds passed` : (news ?? reason));
+    if (news) wordsFor = expectFaults(clock, wait, deadlineMs);
+    hasPassed ||= kind === "passed";
+    const isExpected = !hasPassed && (verdict.mayBeStarting === true || verdict.sshFault !== undefined);
+    const trouble = news ?? (isExpected ? wordsFor(reason) : reason);
+    progress(kind === "passed" ? `${streak}/${passes} rounds passed` : trouble);
     // A cloud may not yet list a machine that it has just created, so "dead" counts only once its reads have caught up.
     if (kind === "fatal" || (kind === "dead" && elapsedMs >= router.readLagMs))
       throw (
@@ -125,7 +137,7 @@ async function checkUntilPassed(
       if (news) error.quotes.push(news);
       throw error;
     }
-    await clock.sleep(intervalMs, context.signal);
+    await earlyPass.pauseAfter(verdict, (failing) => probeMachines(context, green, failing, statuses));
   }
 }
 

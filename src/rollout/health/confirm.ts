@@ -1,6 +1,7 @@
 // The steps that confirm that the address answers as the release which should have it.
 import { after, persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
+import { expectFaults, MOVE } from "../loop/expected-faults.js";
 import { fact, forget, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, record, type Reaction, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
@@ -80,6 +81,7 @@ async function untilConfirmed(
   const { clock, config } = context.world;
   const leftMs = after(clock, deadlineMs);
   const handoverLeftMs = after(clock, handoverMs ?? 0);
+  const wordsFor = expectFaults(clock, MOVE, deadlineMs);
   for (let streak = 0, failures = 0; ;) {
     const mayBeBlues = handoverLeftMs() > 0;
     const round = await rounds.next();
@@ -91,7 +93,7 @@ async function untilConfirmed(
       warnIfAlike(context, release, isToldApart);
       return [{ isToldApart, isPartlyChecked: Boolean(rounds.suite.missing?.length) }, tally];
     }
-    progress(kind === "passed" ? tally : reason);
+    progress(kind === "passed" ? tally : isEarlier ? wordsFor(reason) : reason);
     if (handoverMs !== undefined && failures > config.failureLimit && (await hasNotJoined(context, release, rounds))) {
       const what = `passes its checks at its own address, but the balancer does not seem to send it requests: ${reason}`;
       throw trafficFailure(release, what, round, "switch-not-seen");

@@ -1,7 +1,8 @@
 // One invocation of a command: the newest state that it has seen, its readers, and the lease.
 import type { AcquireOptions } from "../../contracts/lock.js";
-import { ownsAnything } from "../model/queries.js";
-import type { State } from "../model/state.js";
+import { EarlyLogins } from "../machines/early-logins.js";
+import { holderOf, ownsAnything } from "../model/queries.js";
+import type { Role, State } from "../model/state.js";
 import { assertNoForeignMachines } from "../model/strays.js";
 import { Holds } from "../traffic/hold/holds.js";
 import { newReader, type Reader, type World } from "../world.js";
@@ -17,6 +18,7 @@ export class Invocation {
   /** The state at the time when the command got the lease. */
   stateAtLock: State | null = null;
   readonly holds: Holds;
+  private readonly logins = new EarlyLogins();
 
   constructor(
     readonly world: World,
@@ -32,6 +34,24 @@ export class Invocation {
 
   get state(): State | null {
     return this.owner?.standing ?? this.snapshot;
+  }
+
+  /** How long after its start the command saw the address serve a release that it had moved the traffic to. */
+  get liveAfterMs(): number | undefined {
+    const { owner, stateAtLock, world } = this;
+    const holder = owner && holderOf(owner.standing);
+    const at = holder && stateAtLock && holder !== holderOf(stateAtLock) ? owner.firstServedAt.get(holder) : undefined;
+    return at === undefined ? undefined : Math.round(at - world.startedAt);
+  }
+
+  /** Begins to log in to the machines of these releases, as the state that was last read has them. */
+  connectAhead(...roles: Role[]): void {
+    if (this.snapshot) this.logins.begin(this.reader(this.snapshot), roles);
+  }
+
+  /** Stops what the command has begun in the background. */
+  end(): void {
+    this.logins.end();
   }
 
   /** `isBrief` cuts lookups short, for a command that can do without their answers. */
@@ -83,6 +103,7 @@ export class Invocation {
     return withLease(this.world, this.holds, options, (owner) => {
       [this.owner, this.stateAtLock] = [owner, owner.state];
       assertSameSettings(this.world, owner.state);
+      this.logins.onLeased(owner.signal);
       return body(owner);
     });
   }

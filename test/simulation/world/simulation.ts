@@ -294,6 +294,7 @@ export class Simulation {
     };
     const parts = connectPlatform(this, process);
     return {
+      startedAt: clock.now(),
       ...{ config, actor, clock, emit: (event) => void process.events.push(event), prepareStore: async () => {} },
       journal: new StoredJournal(store, clock, {
         ...ledger,
