@@ -10,7 +10,13 @@ import { routeStep } from "../traffic/route.js";
 import { observeRouting } from "../traffic/routing.js";
 import { finishRun, withStateOfProduction } from "./conclusion.js";
 import { decide } from "./decide/life-cycle.js";
-import { briefLookups, cutsShort, isGreenBlamedInDoubt, needsRouting } from "./decide/urgency.js";
+import {
+  briefLookups,
+  cutsShort,
+  isGreenBlamedInDoubt,
+  leavesProductionAlone,
+  needsRouting,
+} from "./decide/urgency.js";
 import type { Driver } from "./driver.js";
 import { BRIEF_MS, waitUpTo } from "./limits.js";
 import { failRun, takeStep } from "./perform.js";
@@ -44,6 +50,8 @@ class Loop {
   private readonly addressCall: string;
   /** The last read of the router, while it can be used again. That is so after a quick record, which moves nothing. */
   private knownRouting: Routing | null = null;
+  /** The last read of the router, while every action since has left production alone. It serves more such actions. */
+  private earlierRouting: Routing | null = null;
   private routingReadAt = -Infinity;
   /** Whether the steps that follow from the last read of the router get little time for their lookups. */
   private isBrief = false;
@@ -83,9 +91,10 @@ class Loop {
     const looked = await this.look();
     monitor.alarm.throwIfAborted();
     if (!looked) return undefined;
-    const { view, request } = looked;
+    const { view, request, isByEarlierRead } = looked;
     const action = request ? record({ type: "stop-requested", request }) : decide(view);
     this.knownRouting = null;
+    this.earlierRouting = leavesProductionAlone(action) ? view.routing : null;
     switch (action.kind) {
       case "finish":
         return finishRun(driver, view, action.conclusion);
@@ -97,7 +106,7 @@ class Loop {
         const [signal, startedAt] = [session.signal, world.clock.now()];
         await driver.record(action.entry);
         const wasQuick = signal === session.signal && world.clock.now() - startedAt < BRIEF_MS;
-        if (wasQuick) this.knownRouting = view.routing;
+        if (wasQuick && !isByEarlierRead) this.knownRouting = view.routing;
         return undefined;
       }
       case "step": {
@@ -117,7 +126,7 @@ class Loop {
   private async recover(error: unknown): Promise<undefined> {
     const { session, monitor } = this.driver;
     const isAlarm = (thrown: unknown): boolean => monitor.alarm.aborted && thrown === monitor.alarm.reason;
-    this.knownRouting = null;
+    this.knownRouting = this.earlierRouting = null;
     session.lifetime.throwIfAborted();
     if (isAlarm(error)) return undefined;
     await session.recoverLease(error, monitor.alarm).catch((next: unknown) => {
@@ -127,7 +136,7 @@ class Loop {
   }
 
   /** Gathers what the decision needs. Returns undefined if a request to stop cut that short. */
-  private look(): Promise<{ view: View; request: StopRequest | null } | undefined> {
+  private look(): Promise<{ view: View; request: StopRequest | null; isByEarlierRead: boolean } | undefined> {
     const { driver, goal, addressCall } = this;
     const { world, seen, sender, session } = driver;
     const { clock, config, router, compute } = world;
@@ -136,11 +145,7 @@ class Loop {
     const isCutShortBy = (request: StopRequest): boolean => cutsShort(run?.phase ?? "clean-up", null, request);
     return stoppable(driver, isCutShortBy, async (signal) => {
       const now = clock.now();
-      const routing = this.knownRouting ?? (await this.readRouter(run, signal));
-      // The mailbox is read after the router, so that almost no time passes between this read and a record that commits
-      // the run.
-      const request = run && (await newStopRequest(driver.reader(signal)));
-      const view: View = {
+      const viewWith = (routing: Routing): View => ({
         ...{ goal, state, config, router, routing, seen, now, leasedAt, addressCall },
         machineCount: compute.count ?? 1,
         routingReadAt: this.routingReadAt,
@@ -148,8 +153,17 @@ class Loop {
         moveTookMs: sender.tookMs(state),
         wallTime: clock.date().getTime(),
         random: clock.randomId(6),
-      };
-      return { view, request };
+      });
+      const earlier = !this.knownRouting && now - this.routingReadAt < BRIEF_MS ? this.earlierRouting : null;
+      const earlierView = earlier && viewWith(earlier);
+      const isByEarlierRead = earlierView !== null && leavesProductionAlone(decide(earlierView));
+      const routing = isByEarlierRead
+        ? earlierView.routing
+        : (this.knownRouting ?? (await this.readRouter(run, signal)));
+      // The mailbox is read after the router, so that almost no time passes between this read and a record that commits
+      // the run.
+      const request = run && (await newStopRequest(driver.reader(signal)));
+      return { view: isByEarlierRead ? earlierView : viewWith(routing), request, isByEarlierRead };
     });
   }
 

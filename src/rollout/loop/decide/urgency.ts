@@ -1,8 +1,12 @@
 // When a run cannot afford to wait, and what may cut a step short.
 import type { StopRequest } from "../../../contracts/lock.js";
 import type { Compute } from "../../../contracts/platform.js";
+import { checkStep, sealStep } from "../../health/check.js";
+import { noteLoopsStep } from "../../health/loops.js";
 import { findWayBackStep } from "../../health/way-back.js";
+import { connectStep } from "../../machines/connect.js";
 import { createStep } from "../../machines/create.js";
+import { preflightStep } from "../../machines/preflight.js";
 import {
   greenOf,
   hasReached,
@@ -14,6 +18,10 @@ import {
   withRole,
 } from "../../model/queries.js";
 import type { Run, State } from "../../model/state.js";
+import { guardDataStep } from "../../service/data.js";
+import { installStep } from "../../service/install.js";
+import { startStep } from "../../service/start.js";
+import { takeStep } from "../../spare/take.js";
 import { addressStep } from "../../traffic/address.js";
 import { routeStep } from "../../traffic/route.js";
 import { hookStep } from "../hook.js";
@@ -76,6 +84,18 @@ export function hurryAfter(step: Step & Decision, hasFailed: boolean, { run }: S
   const leadsToMove = findWayBackStep.argsOf(step) !== undefined || hookStep.argsOf(step)?.mayBeOvertaken === true;
   const mayTryAgain = step.purpose === "forward" ? move && run?.phase === "forward" : run?.failure !== null;
   return mayTryAgain && !leadsToMove ? "extended" : "same";
+}
+
+/**
+ * Whether the action only looks, or gets a green ready that has no traffic. It then goes by a read of the router that is
+ * a few seconds old, and the read that would find drift comes before the next action of any other kind.
+ */
+export function leavesProductionAlone(action: Action): boolean {
+  if (action.kind === "record") return action.entry.type === "green-intended";
+  const looking = [preflightStep, guardDataStep, noteLoopsStep, checkStep];
+  return [...looking, takeStep, connectStep, installStep, startStep, sealStep].some(
+    (step) => step.argsOf(action) !== undefined,
+  );
 }
 
 /** Whether to read the router. A destroy reads it only once, since any later change to the routing is its own doing. */
