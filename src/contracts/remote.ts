@@ -106,6 +106,8 @@ export interface Condition {
   waitsForVendor?: boolean | undefined;
   /** What a machine that is not ready yet is doing. It may quote the machine's own output. */
   doing: string | null;
+  /** A service, or its migration, has been started on it. */
+  hasContainers?: boolean | undefined;
   /** Why the machine will never serve. */
   fault: MachineFault | null;
   /** What would explain failing checks, but is no reason to give up by itself. Its `lastLines` are empty. */

@@ -221,6 +221,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         const outside = failing.has(`docker ${version}`) && inside.isServing && DOCKER_DOWN;
         return {
           ...{ isBooted, waitsForVendor, doing: isBooted ? null : `still booting: ${APP_OUTPUT}` },
+          hasContainers: Boolean(inside.migration ?? inside.domains),
           fault: outside || (isCrashing ? crash : null),
           suspicion: Object.entries(SUSPICIONS).find(([name]) => failing.has(`${name} ${version}`))?.[1] ?? null,
           ailment: isAiling ? { message: "the worker jobs is not running", lastLines: APP_OUTPUT } : null,
