@@ -140,7 +140,7 @@ export function verdictCalls(runner: Runner): Pick<Remote, "inspect"> {
       const endOf = async (log: Log | null): Promise<string> => (log ? endOfLog(runner, host, log, signal) : "");
       return {
         ...progress,
-        hasContainers: inspection.containers.length > 0,
+        hasContainers: inspection.containers.some(({ Labels }) => Labels?.["cutover.role"] !== undefined),
         fault: fault && { ...fault, lastLines: await endOf(fault.log) },
         suspicion: suspicion && { ...suspicion, lastLines: "" },
         ailment: problem && { message: problem.message, lastLines: await endOf(problem.log) },
