@@ -4,7 +4,6 @@ import { dirname, join, resolve } from "node:path";
 import { createJiti, type Jiti } from "jiti";
 import { codeOf, CutoverError, invalid, messageOf } from "../contracts/errors.js";
 import { ifPossible } from "../system/attempts.js";
-import { guardExits, guardSyncCommands } from "../system/exits.js";
 import { CONFIG_FILE_NAMES } from "../system/paths.js";
 import { duringEvaluation, unsetIn, type Evaluation, type Unset } from "../system/placeholders.js";
 import { readText } from "../system/text-file.js";
@@ -84,8 +83,7 @@ function loadError(error: unknown, { file, calls }: Evaluation, missingHint: str
 
 /** Evaluates the file anew on every call. Given `skippedLines`, a bad line of a .env file is added to it, and not thrown. */
 export async function importConfigFile(file: string, skippedLines?: string[]): Promise<EvaluatedConfig> {
-  guardSyncCommands();
-  const fresh = (): Evaluation => ({ file, calls: new Set(), skippedVariables: new Set(), onUnset: guardExits });
+  const fresh = (): Evaluation => ({ file, calls: new Set(), skippedVariables: new Set() });
   const first = { ...fresh(), skippedLines };
   const exported = await evaluate(first, null);
   const inKeys = unsetIn(exported);

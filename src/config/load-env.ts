@@ -77,7 +77,7 @@ export function loadEnv(): void;
 export function loadEnv(...given: unknown[]): void {
   if (given.length > 0)
     throw invalid("invalid-config", "loadEnv() takes no argument.", "It reads the .env beside the file that calls it.");
-  const { file: config, skippedLines, skippedVariables, onUnset } = currentEvaluation() ?? {};
+  const { file: config, skippedLines, skippedVariables } = currentEvaluation() ?? {};
   const file = findEnvFile(config);
   if (file === undefined) return;
   const contents = read(file);
@@ -102,7 +102,6 @@ export function loadEnv(...given: unknown[]): void {
     if (name === undefined || process.env[name] !== undefined) continue;
     const unset = { site: `${file}:${line}` };
     skippedVariables?.add(unset);
-    onUnset?.();
     process.env[name] = placeholderOf(unset);
   }
 }

@@ -2,13 +2,12 @@
 //
 // A key that holds one, in its text or in its function, is replaced by a function that throws, or left out. Where a secret
 // could not be found at all, hooks, checks and lookups that are functions are taken out too, since they act by themselves.
-// So is a hook that cannot be shown to be free of one. The functions that remain run under the guard of exits.ts.
+// So is a hook that cannot be shown to be free of one.
 import type * as z from "zod";
 import type { SecretUse, UnsetSecret } from "../contracts/config.js";
-import { guarded } from "../system/exits.js";
 import { placeholderOf, unsetIn, type Unset } from "../system/placeholders.js";
 import { unsetSecretError } from "../system/unset-secrets.js";
-import { isFields, mapLeaves, type Fields } from "./fields.js";
+import { isFields, type Fields } from "./fields.js";
 import type { EvaluatedConfig } from "./import-file.js";
 import type { Doubts } from "./in-functions.js";
 import { PLATFORM_KEYS } from "./schema.js";
@@ -118,8 +117,8 @@ class Needs {
     const found = this.note(value, key, neededFor);
     if (found !== undefined) return found;
     const functions = functionsIn(value);
-    // Going back loses nothing with a hook. It is safer with a check, unless the guard would make that check fail. A
-    // lookup may fail, so it is always tried.
+    // Going back loses nothing with a hook. It is safer with a check, unless that is likely to fail for the lack of a
+    // secret. A lookup may fail, so it is always tried.
     const kind = neededFor === "hooks" ? "possible" : neededFor === "checks" && "likely";
     const suspect = this.anywhere ?? functions.map((code) => kind && this.doubtOf(code, kind)).find(Boolean);
     if (!suspect || functions.length === 0) return undefined;
@@ -244,9 +243,7 @@ export function setAside(evaluated: EvaluatedConfig, chosen: string): Remainder 
 
   const places = notFound.map(({ site }) => `The config at ${site}`);
   return {
-    config: mapLeaves({ ...top, environments: checked }, (leaf) =>
-      typeof leaf === "function" ? guarded(leaf as () => unknown) : leaf,
-    ) as Fields,
+    config: { ...top, environments: checked },
     unsetSecrets: [...needs.unsetSecrets, ...places.map((where): UnsetSecret => ({ where, neededFor: "build" }))],
     unsetChecks: needs.unsetChecks,
     inNoKey: places,

@@ -18,8 +18,6 @@ export interface Evaluation {
   skippedVariables: Set<Unset>;
   /** Collects the calls of `secret()` that had no value. */
   calls: Set<Unset>;
-  /** Is called before a placeholder is handed out. */
-  onUnset: () => void;
   /** Gives placeholders in capitals, so that no piece of one is the same as in another evaluation. */
   inCapitals?: boolean;
 }
@@ -29,8 +27,7 @@ interface Registry {
   all: Unset[];
   holders: WeakMap<object, Unset>;
   running: Set<Evaluation>;
-  /** Has a value in all that a config's code starts. It is null in a function that runs after the evaluation. */
-  current: AsyncLocalStorage<Evaluation | null>;
+  current: AsyncLocalStorage<Evaluation>;
 }
 
 // On the global object, because a config file may import another copy of this module than the one that loads it.
@@ -60,7 +57,6 @@ export function newPlaceholder(evaluation: Evaluation, callee: (...args: never[]
   const [, site = "an unknown line"] = /^\s+at (?:[^(\n]*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/m.exec(trace.stack) ?? [];
   const unset = { site };
   evaluation.calls.add(unset);
-  evaluation.onUnset();
   return evaluation.inCapitals ? placeholderOf(unset).toUpperCase() : placeholderOf(unset);
 }
 
@@ -75,7 +71,7 @@ export async function duringEvaluation<T>(evaluation: Evaluation, evaluate: () =
       if (unsetIn(value).length > 0) Reflect.deleteProperty(process.env, name);
     }
     // An enabled AsyncLocalStorage slows every promise in the process.
-    if (registry.running.size + registry.all.length === 0) registry.current.disable();
+    if (registry.running.size === 0) registry.current.disable();
   }
 }
 
@@ -84,11 +80,6 @@ export function currentEvaluation(): Evaluation | null {
   const evaluation = registry.current.getStore();
   return evaluation && registry.running.has(evaluation) ? evaluation : null;
 }
-
-export const asConfigCode = <T>(work: () => T): T => registry.current.run(null, work);
-
-/** Whether a config started the code that is running, in a process that has handed out a placeholder. */
-export const mayHavePlaceholder = (): boolean => registry.all.length > 0 && registry.current.getStore() !== undefined;
 
 /** Finds a placeholder as it is, in hex, or in base64 at any alignment and line width. */
 function unsetInText(text: string): Unset[] {

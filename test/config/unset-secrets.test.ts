@@ -1,10 +1,8 @@
-import { existsSync } from "node:fs";
-import http2 from "node:http2";
 import { loadConfig } from "../../src/config/load.js";
 import { createHookRunner } from "../../src/hooks/runner.js";
 import { openPlatform } from "../../src/platforms/registry.js";
 import { assertSecretsSet } from "../../src/system/unset-secrets.js";
-import { listen, serve } from "../support/loopback.js";
+import { serve } from "../support/loopback.js";
 import { CHECKS, code, createProject } from "../support/project.js";
 import { release } from "../hooks/release.js";
 
@@ -366,11 +364,6 @@ test("a hook that uses a package is left out only once a package has been given 
   expect((await loadShared(`${imports} use(token);`, parts)).hooks.afterSwitch.run).toThrow(/empty value/);
 });
 
-test("a check keeps its source, by which a release's proof knows it", async () => {
-  const config = await loadShared("", withCheck(code('() => "own source"')));
-  expect(String(config.checks[2].run)).toContain("own source");
-});
-
 test.each(['createHash("md5").update(token).digest("hex")', "token.slice(0, 4)"])(
   "a key that was computed from one is left out, and one that changes by itself is not: %s",
   async (text) => {
@@ -379,52 +372,6 @@ test.each(['createHash("md5").update(token).digest("hex")', "token.slice(0, 4)"]
     expect(needs(config).sort()).toEqual(["checks: test.checks[2].headers.a", "nothing: test.notify[0].webhook"]);
   },
 );
-
-const SENDERS = `import { use, key } from "mail"; use(token);
-  import http from "node:http"; import http2 from "node:http2"; import { once } from "node:events";
-  import { execFile } from "node:child_process"; import { promisify } from "node:util";
-  const { execFileSync } = require("node:child_process");
-  const overHttp2 = async (url, text) => {
-    const session = http2.connect(url);
-    try { await once(session.request({ ":method": "POST" }).end(text), "response"); } finally { session.destroy(); }
-  };`;
-
-test.each([
-  '(text, { url }) => fetch(url, { headers: { authorization: "Basic " + btoa("me:" + text) } })',
-  '(text, { url }) => once(http.request(url, { method: "POST" }).end(Buffer.from(text)), "response")',
-  "(text, { url2 }) => overHttp2(url2, text)",
-  '(text, { file }) => promisify(execFile)("sh", ["-c", `echo ${text} > ${file}`])',
-  '(text, { file }) => execFileSync("tee", [file], { input: text })',
-])("a function that going back needs sends anything but a placeholder: %s", async (sender) => {
-  const server = await serve((_request, response) => response.end());
-  const bodies: string[] = [];
-  const second = http2.createServer((request, response) =>
-    request.on("data", (body) => bodies.push(String(body)) && response.end()),
-  );
-  const config = await loadShared(`${SENDERS} const sender = ${sender};`, {
-    platform: "custom({ release() {}, address: async (text, to) => sender(text ?? key(), to) })",
-  });
-  const to = { url: server.url, url2: (await listen(second)).url, file: `${config.directory}/sent` };
-  const count = () => server.requests.length + bodies.length + Number(existsSync(to.file));
-
-  const error = await config.platform.options.address(null, to).catch((thrown) => thrown.cause ?? thrown);
-  expect([error?.message, count()]).toEqual([expect.stringMatching(/empty value/), 0]);
-  await config.platform.options.address("plain", to);
-  expect(count()).toBe(1);
-});
-
-test("code at the top of the config sends none, and the command still works", async () => {
-  const server = await serve((_request, response) => response.end());
-  const project = await createProject({
-    preamble: `import { execSync } from "node:child_process"; import http from "node:http";
-      const token = (process.env.INHERITED = ${UNSET});
-      await fetch("${server.url}/?key=" + token);
-      await fetch("${server.url}/inherited/" + execSync("echo $INHERITED"));
-      setTimeout(() => http.get("${server.url}/late/" + token).on("error", () => {}));`,
-  });
-  await project.expectOutcome("unchanged", ["abort"]);
-  expect([...new Set(server.requests.map(({ url }) => url))]).toEqual(["/inherited/"]);
-});
 
 test("a config that cannot be run twice still loads, and no function is trusted", async () => {
   const preamble = `if (process.env.RAN) throw new Error("Twice."); process.env.RAN = "yes";`;
