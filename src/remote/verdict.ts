@@ -60,30 +60,30 @@ function containerFault(container: Container, inspection: Inspection): Fault | n
   return { code: "container-failed", message, hint, isOutside, log: { kind: "container", name } };
 }
 
-/**
- * Why the proxy cannot reach an app that runs. None of it is a fault, since nothing shows that no other socket will follow:
- * an app may open a port for its metrics long before its own, or serve only itself while it sets up.
- */
-function portTrouble({ containers, appSockets }: Inspection): Partial<Pick<Verdict, "doing" | "suspicion">> {
+/** Why the proxy cannot reach an app that runs. There is no fault while waiting may still help. */
+function portTrouble({ containers, appSockets }: Inspection): Partial<Pick<Verdict, "doing" | "fault" | "suspicion">> {
   const app = containers.find(({ Name, State }) => Name === "cutover-app" && State.Status === "running");
   if (!app) return {};
   const port = Number(app.Labels?.["cutover.port"]);
   const open = [...new Set(appSockets.flatMap((socket) => (socket.isLoopback ? [] : socket.port)))];
   if (open.includes(port)) return {};
-  const suspect = (message: string, remedy: string): Pick<Verdict, "doing" | "suspicion"> => {
-    const hint = `${remedy} If the app needs longer, raise healthyDeadline.`;
-    return {
-      doing: message,
-      suspicion: { code: "wrong-port", message, hint, log: { kind: "container", name: app.Name } },
-    };
-  };
-  if (appSockets.some((socket) => socket.port === port))
-    return suspect(
-      `the app listens on port ${port} of its container's loopback, where the proxy cannot reach it`,
-      "Have it listen on 0.0.0.0.",
-    );
+  const wrongPort = (message: string, hint: string): Fault => ({
+    code: "wrong-port",
+    message,
+    hint,
+    log: { kind: "container", name: app.Name },
+  });
+  if (appSockets.some((socket) => socket.port === port)) {
+    const doing = `the app listens on port ${port} of its container's loopback, where the proxy cannot reach it`;
+    return { doing, fault: wrongPort(doing, "Have it listen on 0.0.0.0.") };
+  }
   if (open.length === 0) return { doing: `the app does not listen on port ${port} yet` };
-  return suspect(`the app listens on port ${open.join(" and ")}, but service.port is ${port}`, "Correct service.port.");
+  // An app may open a port for its metrics long before its own, and nothing shows that no other port will follow.
+  const doing = `the app listens on port ${open.join(" and ")}, but service.port is ${port}`;
+  return {
+    doing,
+    suspicion: wrongPort(doing, "Correct service.port. If the app needs longer, raise healthyDeadline."),
+  };
 }
 
 function memorySuspicion(container: Container, inspection: Inspection): Fault | null {
@@ -110,7 +110,12 @@ export function verdictOn(inspection: Inspection): Verdict {
   const port = portTrouble(inspection);
   const failures = [...units.map(unitFault), ...suspects.map((one) => containerFault(one, inspection))];
   // A boot script that still runs may mend what has failed, such as a package's unit that started before it had its config.
-  const faults = [bootFault(inspection), isDockerDown ? DOCKER_DOWN : null, ...(isBooted(inspection) ? failures : [])];
+  const faults = [
+    bootFault(inspection),
+    isDockerDown ? DOCKER_DOWN : null,
+    ...(isBooted(inspection) ? failures : []),
+    port.fault,
+  ];
   const fault = faults.find(Boolean) ?? null;
   const isDiskFull = freeKibibytes.some((free) => free < FULL_DISK_KIB);
   const suspicions = [

@@ -19,6 +19,7 @@ test.each([
   ["boot-failed", "boot-failed", "the boot script failed", undefined],
   ["restarting", "container-failed", "the app exited with code 3, and keeps restarting", "cutover-app"],
   ["worker-crashed", "container-failed", "the worker jobs exited, and keeps restarting", "cutover-worker-jobs"],
+  ["loopback", "wrong-port", expect.stringContaining("port 8080 of its container's loopback"), "cutover-app"],
 ])("the fault in %s is named, with the log that says more", (name, code, message, container) => {
   const log = container ? { kind: "container", name: container } : { kind: "boot" };
 
@@ -155,11 +156,10 @@ describe("the app", () => {
     });
   });
 
-  test.each([
-    ["other-port", "the app listens on port 9090, but service.port is 8080"],
-    ["loopback", expect.stringContaining("port 8080 of its container's loopback")],
-  ])("one that listens as in %s is only suspected, however long it has run", (name, message) => {
-    expect(verdictOn(withContainer(captured(name), "cutover-app", { uptimeMs: 3_600_000 }))).toMatchObject({
+  test("one on another port is only suspected, however long it has run", () => {
+    const message = "the app listens on port 9090, but service.port is 8080";
+
+    expect(verdictOn(withContainer(captured("other-port"), "cutover-app", { uptimeMs: 3_600_000 }))).toMatchObject({
       ...{ doing: message, fault: null },
       suspicion: { code: "wrong-port", message },
     });
@@ -172,7 +172,7 @@ describe("the app", () => {
   ])("one that listens on %s is judged by whether the proxy can reach that", (_, hex, code) => {
     const inspection = captured("serving", (text) => text.replace("00000000:1F90", `${hex}:1F90`));
 
-    expect(verdictOn(inspection).suspicion?.code).toBe(code);
+    expect(verdictOn(inspection).fault?.code).toBe(code);
   });
 });
 
