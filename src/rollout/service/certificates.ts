@@ -1,11 +1,15 @@
 // Saves a service's certificates in the store.
 import { messageOf } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
+import { fact } from "../loop/seen.js";
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
 import { certain, label } from "../model/queries.js";
 import { hasService, type ServiceRelease } from "../model/service.js";
 import type { Release } from "../model/state.js";
 import { aside, type Reader } from "../world.js";
+
+/** The live release has been asked for its certificates, beside green's pull. */
+export const CERTIFICATES_SAVED = fact("new-run");
 
 export function firstMachineOf({ machines }: Release): Machine {
   return certain(machines[0], "machine");

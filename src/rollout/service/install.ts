@@ -2,6 +2,8 @@
 import { CutoverError, hasCode } from "../../contracts/errors.js";
 import type { Machine } from "../../contracts/platform.js";
 import type { Launch, PinnedImages, PullOrder, RegistryLogin, ServiceSpec } from "../../contracts/remote.js";
+import { together } from "../../system/deadline.js";
+import { remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { sealedService, ifAtHand, serviceOf, type Origin } from "../machines/inputs.js";
 import { sealOrWarn, unseal } from "../machines/sealed.js";
@@ -14,6 +16,7 @@ import { certain, label, withRole, type Rebuild } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import { MACHINE, type Release, type ServiceRecord } from "../model/state.js";
 import type { Progress, Reader } from "../world.js";
+import { CERTIFICATES_SAVED, saveCertificates } from "./certificates.js";
 import { awaitBoot, installOn, type SetUpArgs } from "./set-up.js";
 
 export interface ServiceArgs extends SetUpArgs {
@@ -21,6 +24,8 @@ export interface ServiceArgs extends SetUpArgs {
 }
 
 export interface PullArgs extends ServiceArgs {
+  /** A release that may have renewed a certificate, which the new one should start with. */
+  certificatesFrom: Release | undefined;
   /** Set if the release is a rebuild of an earlier one. It then runs the images that ran before. */
   rebuild: Rebuild | null;
 }
@@ -40,12 +45,15 @@ export const installStep = defineStep<InstallArgs, null>({
     context.show("install", `Pull the image of ${label(args.release)}`, async (progress) => {
       const { release: green, refusesVolumes } = args;
       const spec = await serviceOf(context, green);
-      const images = await pullOnEach(context, args, spec, progress);
+      const [images] = await together([
+        pullOnEach(context, args, spec, progress),
+        saveCertificates(context, args.certificatesFrom),
+      ]);
       if (refusesVolumes) await assertNoVolumes(context, args, { spec, images });
       await context.record(serviceChange(green, { stage: "installed", digests: digestsOf(spec, images) }));
       return [null, images[spec.image]];
     }),
-  respond: () => [],
+  respond: () => [remember(CERTIFICATES_SAVED)],
   describe: () => "Pull its image, over SSH",
   predict: ({ release }) => ({ found: null, records: [serviceChange(release, { stage: "installed" })] }),
 });

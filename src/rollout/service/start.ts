@@ -5,7 +5,6 @@ import { serviceOf } from "../machines/inputs.js";
 import { blaming, changeOverSsh, onEach } from "../machines/ssh.js";
 import { certain, label, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
-import type { Release } from "../model/state.js";
 import { saveCertificates } from "./certificates.js";
 import { digestsOf, pinsFor, serviceChange, withProxyPulled, type PullArgs } from "./install.js";
 
@@ -15,8 +14,7 @@ export async function launchOf(context: StepContext, green: ServiceRelease): Pro
   return { spec, images: pinsFor(spec, digests), version: certain(green.version, "version"), issuer };
 }
 
-/** `certificatesFrom` is a release that may have renewed a certificate, which the new one should start with. */
-export const startStep = defineStep<PullArgs & { certificatesFrom: Release | undefined }, null>({
+export const startStep = defineStep<PullArgs, null>({
   name: "start",
   perform: (context, args) =>
     context.show("start", `Start ${label(args.release)}`, async (progress) => {

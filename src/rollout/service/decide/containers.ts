@@ -12,6 +12,7 @@ import {
   wouldCutOff,
 } from "../../model/service.js";
 import type { Release, Run } from "../../model/state.js";
+import { CERTIFICATES_SAVED } from "../certificates.js";
 import { CERTIFIED, certifyStep } from "../certify.js";
 import { installStep } from "../install.js";
 import { awaitMigrationStep, migrateStep } from "../migrate.js";
@@ -26,12 +27,19 @@ import {
 } from "../workers.js";
 import { isKeptWhileOff } from "./data.js";
 
-export function install({ state, config }: View, run: Run, green: Release): Next {
+/** A rollback does not wait to fetch certificates from the machine that it is leaving. */
+function certificateSource({ state, seen }: View, run: Run): Release | undefined {
+  return rebuildIn(run) || seen.has(CERTIFICATES_SAVED) ? undefined : withRole(state, "live");
+}
+
+export function install(view: View, run: Run, green: Release): Next {
+  const { state, config } = view;
   if (!hasService(green) || green.service.stage !== "created") return null;
   const origin = originIn(state, run);
   // An image's VOLUME can stop a deploy, but never a rollback.
   const refusesVolumes = !origin.rebuild;
-  return installStep({ release: green, ...origin, refusesVolumes, deadlineMs: config.healthyDeadlineMs });
+  const [certificatesFrom, deadlineMs] = [certificateSource(view, run), config.healthyDeadlineMs];
+  return installStep({ release: green, ...origin, refusesVolumes, certificatesFrom, deadlineMs });
 }
 
 /** Waits for any migration that a failed or stopped release may have left running. */
@@ -49,12 +57,10 @@ export function runMigration({ config }: View, green: Release): Next {
   return migrateStep({ release: green, deadlineMs: config.healthyDeadlineMs, limitMs: config.upTimeoutMs });
 }
 
-export function startService({ state, config }: View, run: Run, green: Release): Next {
+export function startService(view: View, run: Run, green: Release): Next {
   if (!hasService(green) || green.service.stage === "started") return null;
-  const rebuild = rebuildIn(run);
-  // A rollback does not wait to fetch certificates from the machine that it is leaving.
-  const certificatesFrom = rebuild ? undefined : withRole(state, "live");
-  return startStep({ release: green, rebuild, certificatesFrom, deadlineMs: config.healthyDeadlineMs });
+  const [certificatesFrom, deadlineMs] = [certificateSource(view, run), view.config.healthyDeadlineMs];
+  return startStep({ release: green, rebuild: rebuildIn(run), certificatesFrom, deadlineMs });
 }
 
 const ISSUER_WAIT_MS = { shortest: 15_000, longest: 120_000 };
