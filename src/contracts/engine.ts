@@ -115,8 +115,11 @@ export interface Engine {
    * and starts no process itself.
    */
   claim(fence: number): Promise<void>;
-  /** Finds or installs the CLI, and makes sure that the backend and the secrets provider can be used. */
-  preflight(signal: AbortSignal): Promise<void>;
+  /**
+   * Finds or installs the CLI, and makes sure that its version and the SDK's will do. Unless `onlyVersions`, it also tries the
+   * SDK, the backend and the secrets provider, which starts the worker.
+   */
+  preflight(signal: AbortSignal, options?: { onlyVersions: boolean }): Promise<void>;
   /** Throws "invalid" unless the folder holds a Pulumi project. Starts no process. */
   checkProject(project: ProjectPlace): Promise<void>;
   /** Creates the stack if need be. */

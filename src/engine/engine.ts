@@ -121,7 +121,8 @@ export function createEngine(settings: EngineSettings): Engine & KeyWrapper {
       removeAbandonedScratch();
       workers.fence = fence;
     },
-    preflight: (signal) => enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, preflight),
+    preflight: (signal, options) =>
+      enqueue("its first checks", { signal, timeoutMs: PREFLIGHT_TIMEOUT_MS }, (turn) => preflight(turn, options)),
     async checkProject(project) {
       await readProjectFile(project, configDirectory({ settings }));
     },

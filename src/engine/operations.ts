@@ -117,10 +117,11 @@ export async function destroy(stack: Stack, { unprotect, parallel }: DestroyOpti
 }
 
 /** A backend inside the store, and a passphrase, have been checked by now. Only other backends and providers are tried here. */
-export async function preflight(turn: Turn): Promise<void> {
-  await assertSdkIsUsable(turn);
+export async function preflight(turn: Turn, { onlyVersions = false } = {}): Promise<void> {
+  await assertSdkIsUsable(onlyVersions ? null : turn);
   const { launch, files, backend } = await ownWorkspace(turn);
   assertCanWrite(turn.cli, backend?.url ?? "");
+  if (onlyVersions) return;
   if (files === null) {
     const reply = await turn.ask({ kind: "cli", launch, args: ["whoami", "--non-interactive"], echo: [] });
     expectSuccess("reach its backend", reply);

@@ -21,12 +21,12 @@ function unsupported(message: string): CutoverError {
   return new CutoverError("pulumi-unsupported", message, { hint });
 }
 
-/** Throws unless the SDK is in the peer range, and has the internals that worker/sdk-internals.ts uses. */
-export async function assertSdkIsUsable(worker: { ask: (request: Request) => Promise<Reply> }): Promise<void> {
+/** Throws unless the SDK is in the peer range. A worker also looks for the internals that worker/sdk-internals.ts uses. */
+export async function assertSdkIsUsable(worker: { ask: (request: Request) => Promise<Reply> } | null): Promise<void> {
   const version = sdkVersion() ?? "none";
   const minor = Number(/^3\.(\d+)\./.exec(version)?.[1] ?? 0);
   if (minor < OLDEST_MINOR)
     throw unsupported(`cutover needs ${SDK} 3.${OLDEST_MINOR} or a later 3.x, but ${version} is installed.`);
-  const { failure } = await worker.ask({ kind: "try-sdk" });
+  const failure = (await worker?.ask({ kind: "try-sdk" }))?.failure;
   if (failure) throw unsupported(`cutover cannot use ${SDK} ${version}: ${failure.message}`);
 }

@@ -54,6 +54,8 @@ export interface Reader {
   readonly unanswered: Set<Lookup>;
   /** The machines that have just answered over SSH, by their ids. `epoch` is that of the traffic at the time. */
   readonly answered: Map<string, { ip: string; at: number; epoch: number }>;
+  /** The looks that were begun ahead of the step that needs them, by their functions. */
+  readonly begun: Map<object, { release: string; at: number; answer: Promise<unknown> }>;
   readonly holds: Holds;
   /** Caches of stacks' outputs and of unsealed values. They may contain secrets, so they live only in memory. */
   readonly outputs: Map<string, StackOutputs>;
@@ -61,7 +63,14 @@ export interface Reader {
 }
 
 export function newReader(known: Pick<Reader, "world" | "state" | "signal" | "limits" | "holds">): Reader {
-  return { ...known, unanswered: new Set(), answered: new Map(), outputs: new Map(), unsealed: new Map() };
+  return {
+    ...known,
+    unanswered: new Set(),
+    answered: new Map(),
+    begun: new Map(),
+    outputs: new Map(),
+    unsealed: new Map(),
+  };
 }
 
 /** A copy of the reader. Its `state` and its `limits` still follow the original's, since a record can change both. */

@@ -19,6 +19,24 @@ describe("the status", () => {
     expect(await probeReply(reply(status, body), check)).toMatchObject({ passed: !reason, reason, fatal: false });
   });
 
+  test("that an app gives while it starts is told from any other", async () => {
+    const { port } = await serve((request, response) => response.writeHead(Number(request.url.slice(1))).end());
+    const mayBeStarting = async (...statuses: number[]) =>
+      (
+        await round(
+          { port },
+          statuses.map((status) => ({ path: `/${status}` })),
+        )
+      ).mayBeStarting ?? false;
+
+    expect([await mayBeStarting(502), await mayBeStarting(200, 503)]).toEqual([true, true]);
+    expect([await mayBeStarting(200), await mayBeStarting(500), await mayBeStarting(502, 404)]).toEqual([
+      false,
+      false,
+      false,
+    ]);
+  });
+
   test("is fatal if the check says so, even if it is also expected or the body is too large", async () => {
     const fatal = { passed: false, fatal: true, reason: "saw the fatal status 500" };
     expect(await probeReply(reply(500), { status: 500, fatalStatus: 500 })).toMatchObject(fatal);

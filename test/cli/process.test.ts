@@ -15,6 +15,15 @@ describe("the result", () => {
     expect([ran.code, JSON.parse(ran.stdout)]).toEqual([code, result(outcome)]);
   });
 
+  test("counts the time until visitors had the release from the launch, and not from the library's call", async () => {
+    const slowToOpen = `await new Promise((done) => setTimeout(done, 300));`;
+    const library = slowToOpen + deploying(`return { ...result("deployed"), liveAfterMs: 1000 }`);
+    const [json, plain] = await Promise.all([run(DEPLOY, library), run(["deploy", "v2"], library)]);
+
+    expect(JSON.parse(json.stdout).liveAfterMs).toBeGreaterThan(1300);
+    expect(plain.stdout).toMatch(/^ +Visitors +had it after [\d.]+s$/m);
+  });
+
   test("a usage error exits 2 with a suggestion, and with --json has every field of a result", async () => {
     const [plain, json] = await Promise.all([run(["deplyo", "v1"]), run(["history", "--limit", "x", "--json"])]);
     expect(plain).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("Did you mean deploy?") });

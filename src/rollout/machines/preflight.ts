@@ -1,25 +1,32 @@
 // Checks what must be in order before anything is created.
 import { CutoverError, hasCode, invalid, messageOf } from "../../contracts/errors.js";
 import type { TaggedMachine } from "../../contracts/platform.js";
-import { isDoneWithin } from "../../system/deadline.js";
+import { isDoneWithin, together } from "../../system/deadline.js";
 import { defaultStore, urlOfStore } from "../../system/store-names.js";
 import { tryQueries } from "../health/requests/judge.js";
 import { isCounted } from "../health/requests/meter.js";
+import { beginLook } from "../loop/read-ahead.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, warn, type Reaction } from "../loop/step.js";
 import type { Known } from "../loop/view.js";
 import { layersBefore, projectsOf, releaseId } from "../model/layout.js";
 import { withRole } from "../model/queries.js";
+import type { ServiceRelease } from "../model/service.js";
 import { isBalancer } from "../model/shares.js";
+import type { Spare } from "../model/spare.js";
 import { MACHINE, type State } from "../model/state.js";
 import { assertNoForeignMachines, straysAmong } from "../model/strays.js";
+import { askMachines } from "../service/data.js";
 import { assertDomainExists } from "../service/domains.js";
 import { warnOfAdopted } from "../service/warnings.js";
+import { whyFaulty } from "../spare/examine.js";
 import type { Reader, World } from "../world.js";
 import { machineInputs } from "./inputs.js";
 import { SWEPT } from "./strays.js";
 
 export const PREFLIGHT_PASSED = fact("new-run");
+/** The preflight has tried Pulumi too. */
+export const PULUMI_TRIED = fact("new-run");
 
 interface PreflightArgs {
   /**
@@ -33,28 +40,32 @@ interface PreflightArgs {
    */
   cloudLimitMs: number | null;
   allowDelete: boolean;
+  /** No stack is brought up before the switch, so Pulumi's versions are checked and it is not started. */
+  needsNoStack?: boolean;
+  /** The next steps ask this release for its data, and this spare for its faults. Both are asked meanwhile. */
+  ahead?: { live: ServiceRelease | undefined; spare: Spare | undefined };
 }
 
 export const preflightStep = defineStep<PreflightArgs, { mayHaveStrays: boolean }>({
   name: "preflight",
-  perform: (context, { newVersion, cloudLimitMs }) =>
+  perform: (context, { newVersion, cloudLimitMs, needsNoStack = false, ahead }) =>
     context.show("preflight", "Preflight", async () => {
       const { world, state, signal } = context;
       await world.keyring.passphrase();
-      if (newVersion !== null) {
-        await assertProjects(world);
-        await assertDomainExists(context);
-        await warnOfAdopted(context, newVersion);
-        await tryQueries(context, releaseId(state, "000000"), newVersion);
-      }
-      const machines =
-        cloudLimitMs === null
-          ? await checkPlatform(world, state, signal)
-          : await checkPlatformWithin(context, cloudLimitMs);
+      if (newVersion !== null) await assertProjects(world);
+      if (ahead?.live) beginLook(context, askMachines, ahead.live);
+      if (ahead?.spare) beginLook(context, whyFaulty, ahead.spare);
+      // The engine's result comes last, because the other errors are more helpful.
+      const [, machines] = await together([
+        newVersion === null ? null : checkForVersion(context, newVersion),
+        cloudLimitMs === null ? checkPlatform(world, state, signal) : checkPlatformWithin(context, cloudLimitMs),
+        world.engine.preflight(signal, { onlyVersions: needsNoStack }),
+      ]);
       return [{ mayHaveStrays: !machines || straysAmong(machines, state).strays.length > 0 }];
     }),
-  respond: ({ mayHaveStrays }, { allowDelete }, known) => [
+  respond: ({ mayHaveStrays }, { allowDelete, needsNoStack }, known) => [
     remember(PREFLIGHT_PASSED),
+    ...(needsNoStack ? [] : [remember(PULUMI_TRIED)]),
     ...(mayHaveStrays ? [] : [remember(SWEPT, "before")]),
     ...warnOfLocalState(known),
     ...(allowDelete ? [] : warnOfUnlistedStacks(known)),
@@ -79,19 +90,27 @@ export function assertHonoured(world: World): void {
   }
 }
 
-/** Checks the platform, SSH and Pulumi, and creates nothing. Returns the environment's machines. */
+async function checkForVersion(reader: Reader, version: string): Promise<void> {
+  await assertDomainExists(reader);
+  await warnOfAdopted(reader, version);
+  await tryQueries(reader, releaseId(reader.state, "000000"), version);
+}
+
+/** Checks the platform and SSH, and creates nothing. Returns the environment's machines. */
 async function checkPlatform(world: World, state: State | null, signal: AbortSignal): Promise<TaggedMachine[]> {
-  const { compute, router, engine, emit } = world;
-  const engineIsReady = engine.preflight(signal);
-  // The engine's result is awaited last, because the platform's errors are more helpful.
-  engineIsReady.catch(() => undefined);
-  const machines = (await compute.findMachines?.(signal)) ?? [];
-  assertNoForeignMachines(machines, state);
-  await compute.preflight?.(signal);
-  if (world.config.ssh) await world.remote.preflight(signal);
-  for (const message of await router.preflight(state?.address?.address ?? null, signal))
-    emit({ type: "warning", message });
-  await engineIsReady;
+  const { compute, router, remote, config, emit } = world;
+  const findOwnMachines = async (): Promise<TaggedMachine[]> => {
+    const machines = (await compute.findMachines?.(signal)) ?? [];
+    assertNoForeignMachines(machines, state);
+    return machines;
+  };
+  const [machines, , , warnings] = await together([
+    findOwnMachines(),
+    compute.preflight?.(signal),
+    config.ssh && remote.preflight(signal),
+    router.preflight(state?.address?.address ?? null, signal),
+  ]);
+  for (const message of warnings) emit({ type: "warning", message });
   return machines;
 }
 
@@ -101,7 +120,6 @@ async function checkPlatformWithin({ world, state, signal }: Reader, limitMs: nu
     if (hasCode(error, "balancer-unusable")) return world.emit({ type: "warning", message: messageOf(error) });
     if (!(error instanceof CutoverError) || error.outcome !== "error" || signal.aborted) throw error;
   });
-  await world.engine.preflight(signal);
   return null;
 }
 
@@ -135,7 +153,7 @@ export async function preflightForPlan(reader: Reader, stored: State | null, ver
   const { world, state, signal } = reader;
   await assertProjects(world);
   await world.keyring.passphrase();
-  await checkPlatform(world, stored, signal);
+  await together([checkPlatform(world, stored, signal), world.engine.preflight(signal)]);
   await tryQueries(reader, releaseId(state, "000000"), version);
 }
 

@@ -1,6 +1,7 @@
 // Asks a release's machines what data would be lost with them.
 import { hasCode } from "../../contracts/errors.js";
 import type { Holdings } from "../../contracts/remote.js";
+import { finishLook } from "../loop/read-ahead.js";
 import { fact, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, warn, type Reaction, type StepContext } from "../loop/step.js";
 import { BRIEFLY, learnSecrets, onEach, overSsh } from "../machines/ssh.js";
@@ -69,7 +70,7 @@ function answerFor(error: unknown): Answer {
  * A release's machines are alike, so those that answer speak for any that are off. Data that was found earlier is still
  * reported until every machine answers.
  */
-async function askMachines(reader: Reader, release: ServiceRelease): Promise<Inside & { data: string[] }> {
+export async function askMachines(reader: Reader, release: ServiceRelease): Promise<Inside & { data: string[] }> {
   const { remote, config } = reader.world;
   await learnSecrets(reader, release).catch(() => undefined);
   const answers = await onEach(release, (machine) =>
@@ -102,7 +103,7 @@ export async function assertNoData(reader: Reader, live: Release | undefined): P
 }
 
 async function askAndRecord(context: StepContext, release: ServiceRelease): ReturnType<typeof askMachines> {
-  const found = await askMachines(context, release);
+  const found = await finishLook(context, askMachines, release);
   const { wasAnswered, commands, data } = found;
   const isCleared = release.role === "condemned" && wasAnswered && data.length + commands === 0;
   const { data: known, isCleared: wasCleared = false } = release.service;
