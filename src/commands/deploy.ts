@@ -95,8 +95,9 @@ export async function deploy(context: CommandContext, version: string, options: 
   const flags = flagsOf(world, options);
   assertVersion(version);
   assertSecretsSet(world.config, "checks", "hooks", "build");
-  world.engine.warm();
   const before = await context.readCompatible();
+  // A deploy that takes the spare needs Pulumi only after the switch, and leaves the processor to what comes before.
+  if (!before || !withRole(before, "spare")) world.engine.warm();
   // The open run is ignored here, since its green may yet fail. That case is decided under the lock.
   const isAtRest = before !== null && idleWorkers(before) === null;
   if (isAtRest && isSuperseded(world, { ...before, run: null }, flags)) return { outcome: "superseded" };

@@ -195,3 +195,39 @@ describe("how long it took until visitors had the release", () => {
     expect(results.filter((result) => "liveAfterMs" in result)).toEqual([]);
   });
 });
+
+describe("a deploy with a spare", () => {
+  async function withSpare() {
+    const sim = await new Simulation({ config: { ...service(), leaseMs: 60_000 } }).deployed("v1");
+    await sim.run("prepare");
+    const calls = noteCalls(sim, "remote", ["holdings", "inspect", "install"]);
+    changeWorld(sim, ({ engine, clock }) => ({
+      engine: {
+        ...engine,
+        warm: () => void calls.push("start Pulumi"),
+        async preflight(signal, options) {
+          await clock.sleep(1000, signal);
+          calls.push(options.onlyVersions ? "check versions" : "try Pulumi");
+        },
+        up: (...args) => (calls.push("up"), engine.up(...args)),
+      },
+    }));
+    return { sim, untilPull: () => calls.slice(0, calls.indexOf("install")) };
+  }
+
+  test("asks both machines during the preflight, and does not start Pulumi", async () => {
+    const { sim, untilPull } = await withSpare();
+
+    expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
+    expect(untilPull().slice(0, 2).sort()).toEqual(["holdings", "inspect"]);
+    expect(untilPull().slice(2)).toEqual(["check versions"]);
+  });
+
+  test("that does not fit tries Pulumi before it builds", async () => {
+    const { sim, untilPull } = await withSpare();
+    sim.inputs.size = "large";
+
+    expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
+    expect(untilPull().filter((call) => call === "try Pulumi" || call === "up")).toEqual(["try Pulumi", "up"]);
+  });
+});

@@ -1,4 +1,5 @@
 // The step by which a run makes the spare its green, in place of building a machine.
+import { finishLook } from "../loop/read-ahead.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
@@ -55,7 +56,7 @@ function takingEntry({ id }: Spare, { builtFrom }: MachinePlan): Entry {
 async function take(context: StepContext, args: TakeArgs): Promise<Finding<Verdict>> {
   const { release: spare, version, rebuild } = args;
   const green = { ...spare, version };
-  const examining = whyFaulty(context, spare);
+  const examining = finishLook(context, whyFaulty, spare);
   // It is awaited only if the spare fits.
   examining.catch(() => undefined);
   const plan = await planIfFits(context, args);

@@ -6,19 +6,38 @@ import { firstOf, record, withPurpose, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { hasListedStacks, isPerRelease, layersOf, releaseId, type Layer } from "../../model/layout.js";
 import { hasReached, holderOf, withRole } from "../../model/queries.js";
-import { isConnected } from "../../model/spare.js";
+import { isConnected, spareIn } from "../../model/spare.js";
 import type { Release, Run } from "../../model/state.js";
+import { guardDataStep } from "../../service/data.js";
 import { outlastMigrations, runMigration } from "../../service/decide/containers.js";
+import { guardData } from "../../service/decide/data.js";
+import { PASSED_OVER } from "../../spare/take.js";
+import { setUpAddress } from "../../traffic/decide/switch.js";
 import { connectStep } from "../connect.js";
 import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "../create.js";
 import { gateStep } from "../gate.js";
 import { originIn } from "../inputs.js";
-import { PREFLIGHT_PASSED, preflightStep } from "../preflight.js";
+import { PREFLIGHT_PASSED, preflightStep, PULUMI_TRIED } from "../preflight.js";
 import { makeRoom } from "./retire.js";
 
-export function preflight({ seen }: View, { command, version, options }: Run): Next {
-  if (seen.has(PREFLIGHT_PASSED)) return null;
+/** Whether the run is set to take the spare, and has no other stack to bring up. */
+function needsNoStack(view: View): boolean {
+  return (
+    spareIn(view.state) !== undefined &&
+    !view.seen.has(PASSED_OVER) &&
+    view.config.stacks.length === 0 &&
+    !setUpAddress(view)
+  );
+}
+
+/** A run that finds that it has to build after all goes through the preflight again, now with Pulumi. */
+export function preflight(view: View, { command, version, options }: Run): Next {
+  if (view.seen.has(needsNoStack(view) ? PREFLIGHT_PASSED : PULUMI_TRIED)) return null;
+  const unguarded = command === "deploy" ? guardDataStep.argsOf(guardData(view))?.release : undefined;
+  const live = unguarded?.version !== version || options.replace ? unguarded : undefined;
   return preflightStep({
+    needsNoStack: needsNoStack(view),
+    ahead: { live, spare: needsNoStack(view) ? spareIn(view.state) : undefined },
     newVersion: command === "deploy" ? version : null,
     cloudLimitMs: command === "rollback" ? BRIEF_MS : null,
     allowDelete: options.allowDelete,
