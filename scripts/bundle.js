@@ -18,6 +18,7 @@ const INLINED = [
   "dotenv",
   "execa",
   "fastest-levenshtein",
+  "micro-key-producer",
   "mustache",
   "p-retry",
   "picocolors",

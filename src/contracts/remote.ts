@@ -222,6 +222,8 @@ export interface Remote extends Changes {
     own: string | undefined,
     signal: AbortSignal,
   ): Promise<string>;
+  /** Unseals the client key and gives it to the agent, so that the first login need not wait for that. */
+  loadKey(signal: AbortSignal): Promise<void>;
   /** Logs in, so that a later call need not wait for that. It changes nothing. */
   connect(host: Host, signal: AbortSignal): Promise<void>;
   /** An address on this runner that leads to a port on the machine. Each call waits for a fresh answer from the machine. */

@@ -46,6 +46,20 @@ export class Ssh {
 
   constructor(private readonly keys: Keys) {}
 
+  /** Starts the agent, unless it runs already. */
+  async agentWithKey(signal: AbortSignal): Promise<Agent> {
+    const client = await this.keys.client(signal);
+    if (!client) {
+      const hint =
+        "Restore sealed/ssh.json from a backup. Otherwise `cutover deploy <version> --replace` makes a machine with a new key.";
+      throw new CutoverError("ssh-key-missing", "The store has no SSH key for this environment.", { hint });
+    }
+    signal.throwIfAborted();
+    const agent = (this.agent ??= startAgent(client));
+    await agent.ready;
+    return agent;
+  }
+
   /** Logs in and opens a shell, so that the next script starts at once. */
   async connect(host: Host, signal: AbortSignal): Promise<void> {
     const login = await this.prepare(host, signal);
@@ -147,19 +161,10 @@ export class Ssh {
   }
 
   private async prepare(host: Host, signal: AbortSignal): Promise<Login> {
-    const [client, first] = [await this.keys.client(signal), await this.keys.firstContact(host.release, signal)];
-    if (!client || !first) {
-      const hint =
-        "Restore sealed/ssh.json from a backup. Otherwise `cutover deploy <version> --replace` makes a machine with a new key.";
-      throw new CutoverError("ssh-key-missing", "The store has no SSH key for this environment.", { hint });
-    }
+    const { options } = await this.agentWithKey(signal);
+    const first = host.isFirstContact ? await this.keys.firstContact(host.release, signal) : null;
     signal.throwIfAborted();
-    const { options, ready } = (this.agent ??= startAgent(client));
-    await ready;
-    signal.throwIfAborted();
-    const known = [host.ownKey, host.isFirstContact && first.publicKey]
-      .flatMap((key) => (key ? `machine ${key}\n` : []))
-      .join("");
+    const known = [host.ownKey, first?.publicKey].flatMap((key) => (key ? `machine ${key}\n` : [])).join("");
     const file = `known-${sha256(known).slice(0, 16)}`;
     if (!existsSync(join(options.cwd, file))) writeFileSync(join(options.cwd, file), known);
     const settings = [...OPTIONS, `UserKnownHostsFile=${file}`].flatMap((option) => ["-o", option]);

@@ -18,6 +18,7 @@ export class DataKeys {
    */
   readonly currentId: string;
   private readonly known = new Map<string, Buffer>();
+  private lastFind: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly store: Store,
@@ -48,7 +49,14 @@ export class DataKeys {
     throw this.unusable(id, "is missing");
   }
 
-  private async find(id: string, signal: AbortSignal): Promise<Buffer | null> {
+  /** Unwrapping a key takes a run of Pulumi, so a call waits for those before it, which may find the same key. */
+  private find(id: string, signal: AbortSignal): Promise<Buffer | null> {
+    const found = this.lastFind.then(() => this.load(id, signal));
+    this.lastFind = found.catch(() => undefined);
+    return found;
+  }
+
+  private async load(id: string, signal: AbortSignal): Promise<Buffer | null> {
     const known = this.known.get(id);
     if (known) return known;
     const stored = await this.store.read(FOLDER + id);

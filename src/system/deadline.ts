@@ -133,6 +133,6 @@ export async function persistently<T>(
 /** Like Promise.all, but the first failure in the list's order is thrown, once everything before it has succeeded. */
 export async function together<T extends unknown[]>(work: [...T]): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
   void Promise.allSettled(work);
-  for (const one of work) await one;
+  for (const one of work) await Promise.resolve(one);
   return Promise.all(work);
 }

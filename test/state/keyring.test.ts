@@ -207,7 +207,8 @@ describe("sealing", () => {
     setPassphrase("only on this runner");
     provider.calls = 0;
     const other = keyring({ pulumi: KMS });
-    expect([await other.unseal(sealed[0]), await other.unseal(sealed[1]), provider.calls]).toEqual([TEXT, TEXT, 1]);
+    const opened = await Promise.all(sealed.map((one) => other.unseal(one)));
+    expect([...opened, provider.calls]).toEqual([TEXT, TEXT, 1]);
 
     const bodies = await Promise.all((await store.list("")).map(async (key) => (await store.read(key)).body));
     const keys = bodies.join().match(/[0-9a-f]{64}/g);

@@ -26,13 +26,22 @@ export class EarlyLogins {
     this.hasBegun = true;
     const reader = aside(outer, AbortSignal.any([outer.signal, this.ended.signal]));
     const { remote, config } = reader.world;
-    for (const release of reader.state.releases.filter((one) => roles.includes(one.role) && isWorthIt(reader, one)))
-      for (const machine of release.machines.filter(({ id }) => release.ssh?.hostKeys[id]?.isInUse))
-        overSsh(reader, release, machine, { ...BRIEFLY, retryMs: 0 }, async (host, signal) => {
-          await remote.connect(host, signal);
-          if (config.service && release.role !== "standby")
-            await remote.claim(host, AbortSignal.any([signal, await this.leased]));
-        }).catch(() => undefined);
+    const wanted = reader.state.releases
+      .filter((release) => roles.includes(release.role) && isWorthIt(reader, release))
+      .flatMap((release) => release.machines.map((machine) => ({ release, machine })))
+      .filter(({ release, machine }) => release.ssh?.hostKeys[machine.id]?.isInUse);
+    if (wanted.length === 0) return;
+    // The key is loaded while the cloud says where the machines are.
+    const loading = remote.loadKey(reader.signal);
+    const logins = wanted.map(({ release, machine }) =>
+      overSsh(reader, release, machine, { ...BRIEFLY, retryMs: 0 }, async (host, signal) => {
+        await loading;
+        await remote.connect(host, signal);
+        if (config.service && release.role !== "standby")
+          await remote.claim(host, AbortSignal.any([signal, await this.leased]));
+      }),
+    );
+    void Promise.allSettled([loading, ...logins]);
   }
 
   end(): void {

@@ -152,6 +152,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       return failing.has("listening") ? null : cloud.balancer.markers.has(`${marker} ${machine.id}`);
     },
     userData: async (_release, { from }, own) => [`${own ?? ""} and a way in`, ...from].join(" from "),
+    loadKey: async () => void (await archive.read("sealed", "ssh")),
     connect: (host, signal) => call("connect", host, signal, () => undefined),
     tunnel: (host, _port, signal) => call("tunnel", host, signal, ({ id }) => ({ host: id, port: TUNNEL_PORT })),
     makeHostKey: (host, signal) =>
