@@ -6,6 +6,7 @@ import { noteLoopsStep } from "../../health/loops.js";
 import { findWayBackStep } from "../../health/way-back.js";
 import { connectStep } from "../../machines/connect.js";
 import { createStep } from "../../machines/create.js";
+import { gateStep } from "../../machines/gate.js";
 import { preflightStep } from "../../machines/preflight.js";
 import {
   greenOf,
@@ -92,7 +93,7 @@ export function hurryAfter(step: Step & Decision, hasFailed: boolean, { run }: S
  */
 export function leavesProductionAlone(action: Action): boolean {
   if (action.kind === "record") return action.entry.type === "green-intended";
-  const looking = [preflightStep, guardDataStep, noteLoopsStep, checkStep];
+  const looking = [preflightStep, guardDataStep, gateStep, noteLoopsStep, checkStep];
   return [...looking, takeStep, connectStep, installStep, startStep, sealStep].some(
     (step) => step.argsOf(action) !== undefined,
   );
