@@ -1,8 +1,10 @@
 // What clients that never retry lose when the address moves, over real TCP, with the hold off and on.
+import { availableParallelism } from "node:os";
+import { Worker } from "node:worker_threads";
 import { startBed, type Bed } from "../../test/real/bed/bed.js";
 import { IMAGE, openSecureShop, OWN_SERVER } from "../../test/real/shop.js";
 import { CHECKS, code } from "../../test/support/project.js";
-import { startVisitors, type VisitorOptions, type Visits } from "../../test/support/visitors.js";
+import { CROWD, SLOW_CROWD, startVisitors, type VisitorOptions, type Visits } from "../../test/support/visitors.js";
 import { reportFromBed } from "../support/on-guests.js";
 import type { Row } from "../support/report.js";
 import { atEnd } from "../support/rig.js";
@@ -10,13 +12,21 @@ import { atEnd } from "../support/rig.js";
 const MOVES_MS = [1000, 4000];
 /** For each length of move, in pairs of a deploy and a rollback. */
 const SWITCHES = { off: 2, on: 10 };
+/** With no `drain`, a switch waits for no quiet moment. That is the harder case: the hold has to wait for long requests. */
 const NO_WAITS = { passes: 1, watch: "0s", drain: "0s", lease: undefined };
+/** A long request delays the move by 5 s, and a client that has been held for over 7 s tries again after 11. */
+const slowestSeconds = (moveMs: number) => (5 + moveMs / 1000 < 7 ? 7 : 11) + 2;
 
 const CLOSE_KEEP_ALIVES = code(`async ({ from, url, signal }) => {
   if (!from) return;
   await fetch(new URL("/closing", url), { method: "POST", signal });
   await new Promise((resolve) => setTimeout(resolve, 2000));
 }`);
+
+async function onBusyCores<T>(work: () => Promise<T>): Promise<T> {
+  const spinners = Array.from({ length: availableParallelism() }, () => new Worker("for (;;);", { eval: true }));
+  return work().finally(() => Promise.all(spinners.map((spinner) => spinner.terminate())));
+}
 
 async function visited(options: VisitorOptions, work: () => Promise<unknown>): Promise<Visits> {
   const stop = await startVisitors(options);
@@ -40,7 +50,14 @@ function failed(title: string, all: Visits[], limits: Pick<Row, "target" | "leas
 async function withService(bed: Bed): Promise<Row[]> {
   const shop = await openSecureShop(bed, { ...NO_WAITS, keepBlue: "1h" });
   atEnd(() => shop.project.cleanUp());
-  const site = { url: `https://${bed.domain}`, ca: bed.pebble.root };
+  const site = {
+    url: `https://${bed.domain}`,
+    ca: bed.pebble.root,
+    crowd: { ...CROWD, ...SLOW_CROWD },
+    limitMs: 30_000,
+  };
+  const switched = (outcome: string, ...command: string[]) =>
+    onBusyCores(() => visited(site, () => shop.project.expectOutcome(outcome, command)));
   const [rows, orders]: [Row[], string[]] = [[], []];
   let version = 0;
   await shop.deploy("v0");
@@ -50,9 +67,10 @@ async function withService(bed: Bed): Promise<Row[]> {
       shop.change({}, { maxHold: side === "off" ? "0s" : undefined });
       const all: Visits[] = [];
       while (all.length < switches) {
-        await shop.deploy(`v${++version}`, "staged", {}, "--no-promote");
-        all.push(await visited(site, () => shop.project.expectOutcome("deployed", ["promote"])));
-        all.push(await visited(site, () => shop.project.expectOutcome("restored", ["rollback"])));
+        await bed.registry.push(`${IMAGE}:v${++version}`);
+        const prepared = await shop.project.run(["prepare"]);
+        if (prepared.code !== 0) throw new Error(`No spare was made:\n${prepared.stderr}${prepared.stdout}`);
+        all.push(await switched("deployed", "deploy", `v${version}`), await switched("restored", "rollback"));
       }
       orders.push(...all.flatMap((one) => one.orders));
       const title = `a move of ${moveMs / 1000} s, hold ${side}`;
@@ -64,7 +82,7 @@ async function withService(bed: Bed): Promise<Row[]> {
           measured: "",
           value: slowestMs / 1000,
           unit: "s",
-          target: moveMs / 1000 + 2,
+          target: slowestSeconds(moveMs),
         });
     }
   }

@@ -3,6 +3,7 @@
 import type { ErrorCode } from "./error-codes.js";
 import type { RequestQuery, Requests } from "./analysis.js";
 import type { Door } from "./doors.js";
+import type { HoldOrder, WindDownOrder } from "./hold.js";
 
 /** Who may log in, and from where. */
 export type Access = {
@@ -172,23 +173,16 @@ export interface Terminal {
   onBytes?: ((bytes: Uint8Array) => void) | undefined;
 }
 
-export interface WindDownOrder {
-  ports: number[];
-  /** The longest wait for the connections that are open when the call begins. */
-  noticeMs: number;
-  /** The first call shows that the machine has answered. `open` is the number of connections that are being waited for. */
-  onProgress: (open: number | null) => void;
-}
-
-export interface HoldOrder extends Pick<WindDownOrder, "ports" | "noticeMs"> {
-  /** The hold's id, which must be higher than that of any earlier hold. */
-  id: number;
-  /** The hold ends this long after the call began, however late the call reaches the machine. */
-  ms: number;
-  /** Requests that are under way get this long to finish, and are then cut off. */
-  boundMs: number;
-  /** The first call shows that new connections have begun to wait. */
-  onProgress: WindDownOrder["onProgress"];
+/** The calls around a move. None needs a `claim`, because whatever they change ends by the machine's own clock. */
+export interface HoldCalls {
+  /** Has cutover's proxy close each connection after its reply for the next `ms`. With 0, keep-alive is on again at once. */
+  suspendKeepAlive(host: Host, ms: number, signal: AbortSignal): Promise<void>;
+  /** Suspends keep-alive, and waits for a good moment to hold. Throws "no-hold" for a machine that cannot hold. */
+  windDown(host: Host, order: WindDownOrder, signal: AbortSignal): Promise<void>;
+  /** Call `windDown` first. Makes new connections wait, and empties the machine of the others. Returns how many it had to end. */
+  hold(host: Host, order: HoldOrder, signal: AbortSignal): Promise<number>;
+  /** Ends that hold and any earlier one, even a hold that has not reached the machine yet. */
+  lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 }
 
 /** The calls that change a machine. Each needs a `claim` first. */
@@ -212,7 +206,7 @@ export interface Changes {
   shutDown(host: Host, signal: AbortSignal): Promise<CutShort[]>;
 }
 
-export interface Remote extends Changes {
+export interface Remote extends Changes, HoldCalls {
   /** Throws "ssh-missing" unless this runner has OpenSSH's client. */
   preflight(signal: AbortSignal): Promise<void>;
   /** Adds to the user's own user data what lets cutover in, and what closes the doors in `closed`. */
@@ -234,13 +228,6 @@ export interface Remote extends Changes {
   useHostKey(host: Host, signal: AbortSignal): Promise<void>;
   /** From now on the machine refuses any change that another process sent, or that a later one of ours has overtaken. */
   claim(host: Host, signal: AbortSignal): Promise<void>;
-
-  /** Turns keep-alive off for a while, if the machine runs cutover's proxy. Throws "no-hold" for a machine that cannot hold. */
-  windDown(host: Host, order: WindDownOrder, signal: AbortSignal): Promise<void>;
-  /** Call `windDown` first. Makes new connections wait, and empties the machine of the others. Returns how many it had to end. */
-  hold(host: Host, order: HoldOrder, signal: AbortSignal): Promise<number>;
-  /** Ends that hold and any earlier one, even a hold that has not reached the machine yet. */
-  lift(host: Host, id: number, signal: AbortSignal): Promise<void>;
 
   inspect(host: Host, signal: AbortSignal): Promise<Condition>;
   /** Finds what would be lost with the machine, and changes nothing. */

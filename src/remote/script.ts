@@ -6,26 +6,28 @@
 import { CutoverError, invalid } from "../contracts/errors.js";
 import { shellWord } from "../system/printable.js";
 import DOCKER from "./scripts/lib/docker.sh" with { type: "text" };
-import HOLD from "./scripts/lib/hold.sh" with { type: "text" };
 import INSTALLED from "./scripts/lib/installed.sh" with { type: "text" };
 import LOCK from "./scripts/lib/lock.sh" with { type: "text" };
 import PYTHON from "./scripts/lib/python.sh" with { type: "text" };
 import TAILS from "./scripts/lib/tails.sh" with { type: "text" };
 import AWAIT_MARKER from "./scripts/python/await_marker.py" with { type: "text" };
+import CONNECTIONS from "./scripts/python/connections.py" with { type: "text" };
 import CREATE_CONTAINERS from "./scripts/python/create_containers.py" with { type: "text" };
 import DATABASE_FILES from "./scripts/python/database_files.py" with { type: "text" };
 import DOCKER_API from "./scripts/python/docker_api.py" with { type: "text" };
 import ENDED_REQUESTS from "./scripts/python/ended_requests.py" with { type: "text" };
 import FIND_DATA from "./scripts/python/find_data.py" with { type: "text" };
+import HOLD from "./scripts/python/hold.py" with { type: "text" };
 import OWN_INIT from "./scripts/python/own_init.py" with { type: "text" };
 import PROCESSES from "./scripts/python/processes.py" with { type: "text" };
+import PROXY from "./scripts/python/proxy.py" with { type: "text" };
 import REGISTRY_DIGEST from "./scripts/python/registry_digest.py" with { type: "text" };
 import STOP_CONTAINERS from "./scripts/python/stop_containers.py" with { type: "text" };
+import WIND_DOWN from "./scripts/python/wind_down.py" with { type: "text" };
 import WRITE_FILES from "./scripts/write-files.sh" with { type: "text" };
 
 const LIBRARIES: Record<string, string> = {
   docker: DOCKER,
-  hold: HOLD,
   installed: INSTALLED,
   lock: LOCK,
   python: PYTHON,
@@ -34,15 +36,19 @@ const LIBRARIES: Record<string, string> = {
 
 const MODULES: Record<string, string> = {
   await_marker: AWAIT_MARKER,
+  connections: CONNECTIONS,
   create_containers: CREATE_CONTAINERS,
   database_files: DATABASE_FILES,
   docker_api: DOCKER_API,
   ended_requests: ENDED_REQUESTS,
   find_data: FIND_DATA,
+  hold: HOLD,
   own_init: OWN_INIT,
   processes: PROCESSES,
+  proxy: PROXY,
   registry_digest: REGISTRY_DIGEST,
   stop_containers: STOP_CONTAINERS,
+  wind_down: WIND_DOWN,
 };
 
 type Value = string | number | boolean;

@@ -1,11 +1,12 @@
 // The hold, over real TCP, with the address moved by routing.
 import { once } from "node:events";
 import { get } from "node:https";
+import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import { CHECKS, code } from "../support/project.js";
 import { until } from "../support/until.js";
-import { startVisitors } from "../support/visitors.js";
+import { SLOW_CROWD, startVisitors } from "../support/visitors.js";
 import type { Guest } from "./bed/guest.js";
 import { useBed } from "./bed/use-bed.js";
 import { buildAt, IMAGE, openSecureShop, openShop, OWN_SERVER } from "./shop.js";
@@ -58,6 +59,37 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
 
 describe("on digitalocean", () => {
   const bed = useBed("digitalocean");
+
+  test("a long request, an upload and a slow login cost no request, and a scanner costs no time", async () => {
+    const environment = { keepBlue: "1h", drain: "30s" };
+    const shop = await openShop(bed, { migrate: undefined, workers: undefined }, { environment });
+    const { project } = shop;
+    await shop.deploy("v1");
+    await shop.deploy("v2", "staged", {}, "--no-promote");
+    const [host, blue] = [bed.address(), bed.live()];
+    const url = `http://${host}`;
+
+    // One connection never finishes its handshake, and another never sends a request.
+    await blue.exec(`nft 'table inet scanner { chain c {
+      type filter hook input priority 0; tcp sport 20001 tcp flags != syn drop; }; }'`);
+    const scanners = [20001, 20002].map((localPort) => connect({ host, port: 80, localPort }).on("error", () => {}));
+    await until("one is half open", () => blue.exec("ss -Htn state syn-recv"));
+    const long = bed.request("/?ms=6000").then(({ status }) => status, String);
+    const promoted = await project.expectOutcome("deployed", ["promote"]);
+    for (const scanner of scanners) scanner.destroy();
+    expect([await long, promoted.closedConnections]).toEqual([200, 0]);
+    expect(promoted.heldMs).toBeLessThan(2000);
+
+    // These two clients leave no quiet moment, so the hold has to wait for them.
+    await bed.live().exec("echo 'sleep 2.2' >/etc/ssh/sshrc");
+    bed.cloud.delay("move", 500);
+    shop.change({}, { drain: "0s" });
+    const crowd = { "keep-alive": 6, "new-connection": 6, ...SLOW_CROWD };
+    const stop = await startVisitors({ url, crowd, limitMs: 30_000 });
+    const restored = await project.expectOutcome("restored", ["rollback"]);
+    expect((await stop()).failures).toEqual([]);
+    expect(restored).toMatchObject({ ...UNTROUBLED, closedConnections: 0 });
+  });
 
   test("the address answers again with no command run: after a kill, a move that hangs, and one that is refused", async () => {
     const shop = await openShop(

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PREVIEW_HOST } from "../../src/contracts/remote.js";
-import { configFor, PROXY_FOLDER } from "../../src/remote/proxy-config.js";
+import { configFor, PROXY_CONFIG, PROXY_FOLDER, STATUS_LOG } from "../../src/remote/proxy-config.js";
 import { packageRoot } from "../../src/system/paths.js";
 import { scratchFolder } from "../support/scratch.js";
 import { describeWith, toolPath } from "../support/tools.js";
@@ -76,9 +76,10 @@ test("the preview has a certificate of the machine's own", () => {
 test("the hold's scripts look for the proxy's socket and its closing folder where the config puts them", () => {
   const { admin, apps } = configOf();
   const closing = apps.http.servers.app.routes.find(({ match }) => match?.[0].file).match[0].file.root;
-  const library = readFileSync(join(packageRoot(), "src/remote/scripts/lib/hold.sh"), "utf8");
+  const library = readFileSync(join(packageRoot(), "src/remote/scripts/python/proxy.py"), "utf8");
 
-  expect(new Set(library.match(/\/var\/lib\/\S+/g))).toEqual(new Set([admin.listen.replace("unix/", ""), closing]));
+  const paths = [admin.listen.replace("unix/", ""), closing, PROXY_CONFIG, STATUS_LOG];
+  expect(new Set(library.match(/\/var\/lib\/[^"]+/g))).toEqual(new Set(paths));
 });
 
 describeWith("caddy", "Caddy itself", () => {

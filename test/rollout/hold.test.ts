@@ -55,19 +55,88 @@ describe("connections are held", () => {
     ]);
   });
 
-  test("for no more than a short bound for a long request, which the result counts", async () => {
-    const sim = await holding().deployed("v1");
-    sim.failing.add("long request");
+  test.each([
+    ["is waited for with nobody held", 30_000, 20_000, [0, 200], 0],
+    ["that outlasts `drain` gets what `maxHold` has left", 1000, 7000, [3000, 6000], 0],
+    ["that outlasts both is cut in time for the move, and counted", 1000, 600_000, [8000, 9700], 1],
+  ])("as briefly as can be: a long request %s", async (_, drainMs, lastsMs, [least, most], closed) => {
+    const sim = await holding({ drainMs, maxHoldMs: 10_000 }).deployed("v1");
+    await sim.run("deploy", "v2", { promote: false });
+    sim.machine("v1").inside.requestEndsAt = sim.scheduler.now + lastsMs;
 
-    const { heldMs, closedConnections } = await sim.run("deploy", "v2");
+    const { heldMs, closedConnections, warnings } = await sim.run("promote");
 
-    expect([heldMs > 2000 && heldMs < 2200, closedConnections]).toEqual([true, 1]);
+    expect([closedConnections, warnings]).toEqual([closed, []]);
+    expect(heldMs).toBeGreaterThan(least);
+    expect(heldMs).toBeLessThan(most);
   });
 
   test("as the plan says", async () => {
     const { plan } = await (await holding().deployed("v1")).run("plan", "v2");
 
     expect(plan.steps).toContain("Empty v1 of connections, and hold new ones for up to 5s");
+  });
+});
+
+describe("old clients close while green is made ready", () => {
+  const isClosing = (sim: Simulation, version: string) =>
+    sim.machine(version).inside.closing?.until > sim.scheduler.now;
+
+  test.each([5, 30])("so none is waited for after %d passes, and green is not checked again", async (passes) => {
+    const sim = await holding({
+      ...service({ workers: {} }),
+      passes,
+      intervalMs: 2000,
+      healthyDeadlineMs: 120_000,
+    }).deployed("v1");
+    sim.failing.add("idle clients");
+    const deploying = sim.start("deploy", "v2");
+    await sim.finish(deploying);
+
+    const [off, asked, held] = [/ turns keep-alive off /, / gives notice /, / holds /].map((one) => timeOf(sim, one));
+    expect([held - asked < 300, held - off < 9000]).toEqual([true, true]);
+    expect(deploying.events.filter(({ type, step }) => type === "step-started" && step === "check")).toHaveLength(1);
+  });
+
+  test("in a rollback, before the standby has been checked", async () => {
+    const sim = await holding(STANDBY).deployed("v1", "v2");
+    const startedAt = sim.scheduler.now;
+
+    await sim.run("rollback");
+
+    expect(timeOf(sim, / turns keep-alive off /)).toBeGreaterThan(startedAt);
+    expect(timeOf(sim, / turns keep-alive off /)).toBeLessThan(timeOf(sim, / gives notice /));
+  });
+
+  test("but not for a release that is only staged", async () => {
+    const sim = await holding().deployed("v1");
+
+    await sim.run("deploy", "v2", { promote: false });
+
+    expect(sim.machine("v1").inside.closing).toBeUndefined();
+  });
+
+  test("and keep-alive is back at once when green is rejected", async () => {
+    const sim = await holding().deployed("v1");
+    sim.failing.add("app v2");
+
+    const { outcome } = await sim.run("deploy", "v2");
+
+    expect([outcome, timeOf(sim, / turns keep-alive off /) > 0, isClosing(sim, "v1")]).toEqual([
+      "rejected",
+      true,
+      false,
+    ]);
+  });
+
+  test("and keep-alive comes back by itself after a kill", async () => {
+    const sim = await holding().deployed("v1");
+    await sim.kill(/^after ssh keep-alive/, "deploy", "v2");
+    const wasClosing = isClosing(sim, "v1");
+
+    await sim.pass(20_000);
+
+    expect([wasClosing, isClosing(sim, "v1")]).toEqual([true, false]);
   });
 });
 
@@ -147,9 +216,10 @@ describe("no hold is taken", () => {
 
 describe("going back", () => {
   test.each([
-    ["ssh v2", 300],
-    ["hang ssh v2", 2300],
-  ])("from a release that serves goes without a hold (%s)", async (fault, limitMs) => {
+    ["ssh v2", 5800],
+    ["hang ssh v2", 10_300],
+    ["hang in wind-down", 10_300],
+  ])("from a release that serves goes without a hold once SSH has had its time (%s)", async (fault, limitMs) => {
     const sim = await holding(STANDBY).deployed("v1", "v2");
     sim.failing.add(fault);
 
@@ -157,6 +227,37 @@ describe("going back", () => {
 
     expect([result.outcome, result.heldMs]).toEqual(["restored", undefined]);
     expect(movedAfterMs).toBeLessThan(limitMs);
+  });
+
+  test("from a release that serves is held, however slow SSH is to answer and its clients are to leave", async () => {
+    const sim = await holding(STANDBY).deployed("v1", "v2");
+    sim.failing.add("slow ssh").add("idle clients");
+
+    const { result, events } = await watched(sim, "rollback");
+
+    expect([result.outcome, result.warnings, events]).toEqual(["restored", [], ["holds", "lands", "lifts"]]);
+  });
+
+  test("from a release that serves is held although its checks are slow", async () => {
+    const sim = await holding({ ...STANDBY, checks: [{ ...httpCheck("version"), timeoutMs: 5000 }] }).deployed(
+      "v1",
+      "v2",
+    );
+    // A connection that waits makes a check slow, and not fail.
+    sim.machine("v2").inside.hold = { until: sim.scheduler.now + 3000, turn: 0 };
+
+    const { result, events } = await watched(sim, "rollback");
+
+    expect([result.warnings, events]).toEqual([[], ["holds", "lands", "lifts"]]);
+  });
+
+  test("does not wait out a long `drain` for a request that never ends", async () => {
+    const sim = await holding({ ...STANDBY, drainMs: 60_000 }).deployed("v1", "v2");
+    sim.machine("v2").inside.requestEndsAt = Infinity;
+
+    const { result, movedAfterMs } = await watched(sim, "rollback");
+
+    expect([result.closedConnections, movedAfterMs < 10_000 + HOLD.maxHoldMs]).toEqual([1, true]);
   });
 
   test("to a machine whose hold cannot be lifted does not take it for dead", async () => {

@@ -5,6 +5,8 @@ import { join } from "node:path";
 import { packageRoot } from "../../src/system/paths.js";
 
 export const CROWD = { "keep-alive": 14, idle: 8, slow: 8, post: 6, "new-connection": 6, http2: 4 };
+/** These are not in the usual crowd. Each of their requests takes 5 s: one waits for its reply, and one sends its body. */
+export const SLOW_CROWD = { long: 1, upload: 1 };
 
 export interface VisitorOptions {
   /** HTTP/2 is spoken only to an https URL. */
@@ -13,11 +15,13 @@ export interface VisitorOptions {
   /** The IPv4 address to connect to, whatever DNS says of the URL's host. */
   address?: string;
   /** How many of each kind. */
-  crowd?: Partial<typeof CROWD>;
+  crowd?: Partial<typeof CROWD & typeof SLOW_CROWD>;
   /** Between an idle client's requests. Default: 6 s. */
   idleMs?: number;
   /** It answers after 300 ms. Default: the test app's. */
   slowPath?: string;
+  /** A request that takes longer has failed. Default: 10 s. */
+  limitMs?: number;
 }
 
 export interface Visits {
@@ -27,6 +31,7 @@ export interface Visits {
   /** How many clients had a failure, and how many there were. */
   unlucky: number;
   clients: number;
+  /** It leaves out the 5 s that a long request or an upload takes anyway. */
   slowestMs: number;
   /** The id of each POST that succeeded. */
   orders: string[];
@@ -34,7 +39,7 @@ export interface Visits {
 
 /** Resolves once each has had an answer. The function that it returns has each make a last request, and reports. */
 export async function startVisitors(options: VisitorOptions): Promise<() => Promise<Visits>> {
-  const settings = { crowd: CROWD, idleMs: 6000, slowPath: "/?ms=300", ...options };
+  const settings = { crowd: CROWD, idleMs: 6000, slowPath: "/?ms=300", limitMs: 10_000, ...options };
   const child = fork(join(packageRoot(), "test/support/visitors-process.js"), [JSON.stringify(settings)], {
     execArgv: [],
   });

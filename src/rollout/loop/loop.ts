@@ -5,7 +5,9 @@ import { isTrafficInPlay, undecidedRun, unprovenGreen } from "../model/queries.j
 import type { Routing } from "../model/routing.js";
 import type { Release, Run } from "../model/state.js";
 import { addressCallHash } from "../traffic/address.js";
+import { planNotice } from "../traffic/decide/hold.js";
 import { liftIdleHolds } from "../traffic/hold/hold.js";
+import { Notice } from "../traffic/hold/notice.js";
 import { routeStep } from "../traffic/route.js";
 import { observeRouting } from "../traffic/routing.js";
 import { finishRun, withStateOfProduction } from "./conclusion.js";
@@ -48,6 +50,7 @@ export async function drive(driver: Driver, goal: Goal): Promise<Conclusion> {
 /** One call of `drive`. */
 class Loop {
   private readonly addressCall: string;
+  private readonly notice: Notice;
   /** The last read of the router, while it can be used again. That is so after a quick record, which moves nothing. */
   private knownRouting: Routing | null = null;
   /** The last read of the router, while every action since has left production alone. It serves more such actions. */
@@ -62,6 +65,7 @@ class Loop {
     private readonly hasRun: boolean,
   ) {
     this.addressCall = addressCallHash({ world: driver.world, state: driver.session.state });
+    this.notice = new Notice(driver.reader(driver.session.lifetime));
   }
 
   async run(): Promise<Conclusion> {
@@ -95,6 +99,7 @@ class Loop {
     const action = request ? record({ type: "stop-requested", request }) : decide(view);
     this.knownRouting = null;
     this.earlierRouting = leavesProductionAlone(action) ? view.routing : null;
+    this.notice.follow(planNotice(view, action));
     switch (action.kind) {
       case "finish":
         return finishRun(driver, view, action.conclusion);

@@ -56,6 +56,10 @@ export interface CloudMachine {
     covered?: string[];
     /** New connections wait until then. `turn` is that of the last hold or lifting. */
     hold?: { until: number; turn: number };
+    /** When keep-alive is off. */
+    closing?: { since: number; until: number };
+    /** When a visitor's long request ends. */
+    requestEndsAt?: number;
   };
 }
 

@@ -6,6 +6,7 @@ import type { Archive } from "../../../src/contracts/store.js";
 import { installFailure } from "../../../src/remote/install-failures.js";
 import { scriptFailure } from "../../../src/remote/runner.js";
 import { ADDRESS, APP_OUTPUT, type CloudMachine } from "./cloud.js";
+import { holdCalls } from "./hold.js";
 import { nameCalls } from "./names.js";
 import { LATEST_EFFECT_MS } from "./platform.js";
 import type { Process } from "./process.js";
@@ -173,33 +174,7 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
       claimed.add(host.machine);
     },
 
-    async windDown(host, { noticeMs, onProgress }, signal) {
-      await call("wind down", host, signal, ({ id }) => simulation.trace(`${process.pid} gives notice on ${id}`));
-      if (failing.has("nft")) throw new CutoverError("no-hold", "It has no `nft`.");
-      onProgress(1);
-      await process.sleep(failing.has("idle clients") ? noticeMs : 50, signal);
-    },
-
-    async hold(host, { id, ms, boundMs, onProgress }, signal) {
-      const until = scheduler.now + ms;
-      services.onHold(process, host.machine, ms);
-      await call("hold", host, signal, ({ id: machine, inside }) => {
-        if (inside.hold?.turn > 2 * id) return;
-        inside.hold = { until, turn: 2 * id };
-        simulation.trace(`${process.pid} holds ${machine}`);
-      });
-      onProgress(1);
-      await process.sleep(failing.has("long request") ? boundMs : 30, signal);
-      if (failing.has("hang in hold")) await process.sleep(600_000, signal);
-      return Number(failing.has("long request"));
-    },
-
-    lift: (host, id, signal) =>
-      call("lift", host, signal, ({ id: machine, inside }) => {
-        if (inside.hold?.turn > 2 * id + 1) return;
-        inside.hold = { until: 0, turn: 2 * id + 1 };
-        simulation.trace(`${process.pid} lifts the hold on ${machine}`);
-      }),
+    ...holdCalls(simulation, process, call),
 
     inspect: (host, signal) =>
       call("inspect", host, signal, (machine) => {

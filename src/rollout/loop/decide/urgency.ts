@@ -24,6 +24,7 @@ import { installStep } from "../../service/install.js";
 import { startStep } from "../../service/start.js";
 import { takeStep } from "../../spare/take.js";
 import { addressStep } from "../../traffic/address.js";
+import { windDownStep } from "../../traffic/hold/wind-down.js";
 import { routeStep } from "../../traffic/route.js";
 import { hookStep } from "../hook.js";
 import type { Action, Decision, Purpose, Step } from "../step.js";
@@ -81,6 +82,8 @@ export function hurryAfter(step: Step & Decision, hasFailed: boolean, { run }: S
   const move = routeStep.argsOf(step);
   // Hurrying has not helped, so what follows gets the time to find out why.
   if (hasFailed && (step.purpose === "repair" || move?.isWayBack)) return "lifted";
+  // Waiting for the clients of a release that serves is no outage, and must not use up the time for the move's lookups.
+  if (windDownStep.argsOf(step)) return "extended";
   // Each new try at a move needs a little time for its lookups. The steps that lead up to one try share one deadline.
   const leadsToMove = findWayBackStep.argsOf(step) !== undefined || hookStep.argsOf(step)?.mayBeOvertaken === true;
   const mayTryAgain = step.purpose === "forward" ? move && run?.phase === "forward" : run?.failure !== null;

@@ -1,8 +1,8 @@
 // The hold around a move: new connections to the old machine are made to wait, and their own retries reach the new
 // machine once the address has moved.
 import { CutoverError, messageOf } from "../../../contracts/errors.js";
+import type { HoldProgress } from "../../../contracts/hold.js";
 import type { MoveAnswer } from "../../../contracts/platform.js";
-import type { WindDownOrder } from "../../../contracts/remote.js";
 import { persistently } from "../../../system/deadline.js";
 import { formatDuration } from "../../../system/durations.js";
 import { defineStep, type StepContext } from "../../loop/step.js";
@@ -10,14 +10,17 @@ import { overSsh } from "../../machines/ssh.js";
 import { certain, hasTraffic, releaseOf } from "../../model/queries.js";
 import type { Hold, Release } from "../../model/state.js";
 import { aside, withSignal, type Progress, type Reader } from "../../world.js";
-import { callHolder, paceOf, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
+import { ANSWER_MS, callHolder, NOTICE_MS, portsOf, stillOpen, warnOfNoHold, type HoldPlan } from "./holder.js";
 
 /**
  * The time limit for one try at lifting a hold. It is short, because the move may cut the SSH connection that the try
  * uses.
  */
 const LIFT_MS = 3000;
-const POLL_MS = 100;
+/** The time that the machine gets to cut the last requests and reply. */
+const REPLY_MS = 1000;
+/** However long the hold took to arrange, requests get this long, provided that the move still fits. */
+export const SHORTEST_BOUND_MS = 500;
 
 /**
  * Ends the hold, given how the move went. Only the first call counts. "unsent" means that no answer to a move is coming
@@ -42,19 +45,23 @@ export async function takeHold(
   holds.endsBy(hold, endsAt);
   let heldSince: number | undefined;
   let hasFailed = false;
-  const tell: WindDownOrder["onProgress"] = (open) => {
+  const lastMoveAt = endsAt - plan.moveMs;
+  const cutAt = Math.max(endsAt - config.maxHoldMs + plan.boundMs, clock.now() + SHORTEST_BOUND_MS);
+  const hear = ({ open }: HoldProgress): number => {
     heldSince ??= clock.now();
     progress(`holding new connections${open ? `; ${stillOpen(open)}` : ""}`);
+    return Math.max(0, cutAt - clock.now()) + REPLY_MS;
   };
-  const closed = await callHolder(context, plan, plan.boundMs, tell, (host, onProgress, signal) => {
-    const ms = holds.leftMs(hold);
-    const boundMs = Math.floor(Math.min(plan.boundMs, ms - plan.moveMs));
-    if (boundMs <= 0) throw new CutoverError("no-hold", "Too much of maxHold had passed before the hold could begin.");
-    return remote.hold(
-      host,
-      { id: hold.id, ports: portsOf(context, release), ms, boundMs, noticeMs: paceOf(plan).noticeMs, onProgress },
-      signal,
-    );
+  const closed = await callHolder(context, plan, {
+    answerMs: Math.min(ANSWER_MS, Math.max(REPLY_MS, lastMoveAt - clock.now())),
+    hear,
+    call(host, onProgress, signal) {
+      if (clock.now() >= lastMoveAt)
+        throw new CutoverError("no-hold", "Too much of maxHold had passed before the hold could begin.");
+      const [ms, boundMs] = [holds.leftMs(hold), Math.max(0, Math.min(cutAt, lastMoveAt) - clock.now())];
+      const order = { id: hold.id, ports: portsOf(context, release), ms, boundMs, noticeMs: NOTICE_MS, onProgress };
+      return remote.hold(host, order, signal);
+    },
   }).catch((error: unknown) => {
     hasFailed = true;
     if (!context.signal.aborted) warnOfNoHold(context, release, messageOf(error));
@@ -136,8 +143,7 @@ export function liftIdleHolds(reader: Reader): void {
 export const awaitLiftStep = defineStep<{ release: Release }, null>({
   name: "await-lift",
   async perform(context, { release: { id, hold } }) {
-    const { world, holds, signal } = context;
-    while (holds.leftMs(hold) > 0) await world.clock.sleep(Math.min(POLL_MS, holds.leftMs(hold)), signal);
+    await context.holds.outlast(hold, context.signal);
     await context.record({ type: "hold-ended", release: id });
     return null;
   },

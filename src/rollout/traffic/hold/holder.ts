@@ -1,7 +1,8 @@
 // Calls to the machine that has the address, for the hold around a move. Nothing about the hold can fail a run: without one,
 // the move goes ahead as it would anyway.
 import { CutoverError } from "../../../contracts/errors.js";
-import type { Host, WindDownOrder } from "../../../contracts/remote.js";
+import type { HoldProgress } from "../../../contracts/hold.js";
+import type { Host } from "../../../contracts/remote.js";
 import { after, byDeadline } from "../../../system/deadline.js";
 import { overSsh } from "../../machines/ssh.js";
 import { certain, label } from "../../model/queries.js";
@@ -13,26 +14,20 @@ export interface HoldPlan {
   release: Release;
   /** How long the move is expected to take. */
   moveMs: number;
-  /** For how long open requests may still run before the move. */
+  /** For how long open requests may still run once new connections wait. */
   boundMs: number;
   /** Whether the move, and enough time for open requests, fit in `maxHold`. */
   fits: boolean;
-  /** Traffic is on its way back, so SSH gets little time. */
-  isUrgent: boolean;
+  isWayBack: boolean;
 }
 
-/** How long SSH and the checks may take to answer, and how long clients have to close their connections. */
-const PACE = {
-  urgent: { answerMs: 2000, checkMs: 1000, noticeMs: 2000 },
-  calm: { answerMs: 10_000, checkMs: 2000, noticeMs: 8000 },
-};
-
-/** The time that a script gets to finish and reply, after its own wait. */
-const REPLY_MS = 1000;
-
-export function paceOf({ isUrgent }: HoldPlan): typeof PACE.calm {
-  return isUrgent ? PACE.urgent : PACE.calm;
-}
+/**
+ * Closing a connection loses a request that its client sends at that very moment. So a client gets this long to send
+ * its next request, whose reply closes the connection safely.
+ */
+export const NOTICE_MS = 8000;
+/** How long a busy machine may take to answer over SSH. It is the same on the way back, while the holder still serves. */
+export const ANSWER_MS = 10_000;
 
 export function portsOf({ world }: Reader, { proof }: Release): number[] {
   const { protocol, port } = proof?.endpoint ?? world.config.endpoint;
@@ -50,30 +45,35 @@ export function warnOfNoHold({ world }: Reader, release: Release, why: string): 
   });
 }
 
-/**
- * Makes one call to the holder over SSH. The machine has `answerMs` to report its first progress, and `workMs` from
- * then on.
- */
+interface HolderCall<T> {
+  /** The time limit for the machine's first progress. */
+  answerMs: number;
+  /** Is called with each progress, and returns the time limit for the next one. */
+  hear: (progress: HoldProgress) => number;
+  call: (host: Host, onProgress: (progress: HoldProgress) => void, signal: AbortSignal) => Promise<T>;
+}
+
+/** Makes one call to the holder over SSH. */
 export function callHolder<T>(
   reader: Reader,
-  plan: HoldPlan,
-  workMs: number,
-  onProgress: WindDownOrder["onProgress"],
-  call: (host: Host, onProgress: WindDownOrder["onProgress"], signal: AbortSignal) => Promise<T>,
+  { release }: HoldPlan,
+  { answerMs, hear, call }: HolderCall<T>,
 ): Promise<T> {
-  const { clock } = reader.world;
-  const { answerMs } = paceOf(plan);
-  const machine = certain(plan.release.machines[0], "machine");
-  const answerLeftMs = after(clock, answerMs);
-  let workLeftMs: (() => number) | undefined;
-  const hear: WindDownOrder["onProgress"] = (open) => {
-    workLeftMs ??= after(clock, workMs + REPLY_MS);
-    onProgress(open);
-  };
+  const { clock, config } = reader.world;
+  const machine = certain(release.machines[0], "machine");
+  let leftMs = after(clock, answerMs);
+  const onProgress = (progress: HoldProgress): void => void (leftMs = after(clock, hear(progress)));
   const overdue = (): Error =>
     new CutoverError("ssh-unreachable", `Machine ${machine.id} did not answer over SSH in time.`);
-  const allowance = { limitMs: answerMs + workMs + REPLY_MS, retryMs: plan.isUrgent ? 0 : answerMs / 2 };
-  return byDeadline(clock, { leftMs: () => (workLeftMs ?? answerLeftMs)(), overdue, signal: reader.signal }, (signal) =>
-    overSsh(aside(reader, signal), plan.release, machine, allowance, (host, own) => call(host, hear, own)),
+  const limitMs = 2 * ANSWER_MS + Math.max(NOTICE_MS, config.drainMs, config.maxHoldMs);
+  return byDeadline(clock, { leftMs: changing(() => leftMs()), overdue, signal: reader.signal }, (signal) =>
+    overSsh(aside(reader, signal), release, machine, { limitMs, retryMs: answerMs / 2 }, (host, own) =>
+      call(host, onProgress, own),
+    ),
   );
+}
+
+/** For a deadline that can come closer. `byDeadline` would sleep through that. */
+export function changing(leftMs: () => number): () => number {
+  return () => Math.min(leftMs(), 100);
 }

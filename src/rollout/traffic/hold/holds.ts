@@ -1,6 +1,7 @@
 // Tracks until when each hold in the journal may make connections wait, on this command's own clock.
 import type { Clock } from "../../../contracts/clock.js";
 import type { Result } from "../../../contracts/results.js";
+import { isDoneWithin } from "../../../system/deadline.js";
 import { SKEW_MARGIN_MS } from "../../loop/limits.js";
 import type { Hold, State } from "../../model/state.js";
 
@@ -11,6 +12,7 @@ export class Holds {
   spreadBy = -Infinity;
   private readonly ends = new Map<number, number>();
   private readonly lifted = new Set<number>();
+  private onEnd = (): void => undefined;
 
   constructor(private readonly clock: Clock) {}
 
@@ -31,6 +33,13 @@ export class Holds {
 
   endsBy(hold: Hold, time: number): void {
     this.ends.set(hold.id, Math.min(this.endOf(hold), time));
+    this.onEnd();
+  }
+
+  /** Waits until the hold has been lifted or has run out. */
+  async outlast(hold: Hold | undefined, signal: AbortSignal): Promise<void> {
+    while (this.leftMs(hold) > 0)
+      await isDoneWithin(this.clock, this.leftMs(hold), new Promise<void>((resolve) => (this.onEnd = resolve)), signal);
   }
 
   /** True only the first time, so that a hold is lifted once. */
