@@ -135,8 +135,9 @@ function withLeftovers(known: Leftover[], more: Leftover[]): Leftover[] {
 async function withSpareAsItIs<R extends Result>(context: CommandContext, result: R): Promise<R> {
   if (!(await context.read().catch(() => null))) return result;
   const { spare, leftovers } = await describeEnvironment(context, false);
-  const ofSpares = leftovers.filter(({ kind, version }) => kind === "release" && version === null);
-  return { ...result, spare, leftovers: withLeftovers(result.leftovers, ofSpares) };
+  const isSpare = ({ kind, version }: Leftover): boolean => kind === "release" && version === null;
+  const others = result.leftovers.filter((one) => !isSpare(one));
+  return { ...result, spare, leftovers: [...others, ...leftovers.filter(isSpare)] };
 }
 
 async function runToResult<Fields extends object>(

@@ -90,6 +90,27 @@ async function standAside(owner: Owner): Promise<Conclusion> {
   return tended?.error ? tended : { outcome: "superseded" };
 }
 
+/** Carries the open run on if it is the same deploy. Returns null once there is none in the way of a new one. */
+export async function resumeOrClear(owner: Owner, version: string, flags: DeployFlags): Promise<Conclusion | null> {
+  const { run } = owner.state;
+  if (!run) return null;
+  if (!(await isSameDeploy(owner, run, version, flags))) {
+    if (mayOvertake(owner.state, run, version)) await owner.drive("settle");
+    if (owner.state.run) await clearAway(owner, { command: "deploy", forced: false });
+    return null;
+  }
+  const { order = -1 } = flags;
+  if (order > (run.options.order ?? -1)) await owner.record({ type: "reordered", order });
+  try {
+    const conclusion = await carryOn(owner, flags.full && flags.promote ? { full: true } : undefined);
+    return (await hasLeftNothingAlive(owner, conclusion)) ? null : conclusion;
+  } catch (error) {
+    // "not-serving": the run's green was proven, but has died since. A new run replaces it.
+    if (error instanceof CutoverError && error.code === "not-serving") return null;
+    throw error;
+  }
+}
+
 export async function deploy(context: CommandContext, version: string, options: DeployOptions): Promise<Conclusion> {
   const { world } = context;
   const flags = flagsOf(world, options);
@@ -108,23 +129,10 @@ export async function deploy(context: CommandContext, version: string, options: 
     if (isSuperseded(world, owner.state, flags)) return standAside(owner);
     assertNotFrozen(owner.state);
     await world.keyring.passphrase();
-    const { run } = owner.state;
-    if (run && (await isSameDeploy(owner, run, version, flags))) {
-      const { order = -1 } = flags;
-      if (order > (run.options.order ?? -1)) await owner.record({ type: "reordered", order });
-      try {
-        const conclusion = await carryOn(owner, flags.full && flags.promote ? { full: true } : undefined);
-        if (!(await hasLeftNothingAlive(owner, conclusion))) return conclusion;
-      } catch (error) {
-        // "not-serving": the run's green was proven, but has died since. A new run replaces it.
-        if (!(error instanceof CutoverError && error.code === "not-serving")) throw error;
-      }
-    } else if (run) {
-      if (mayOvertake(owner.state, run, version)) await owner.drive("settle");
-      if (owner.state.run) await clearAway(owner, { command: "deploy", forced: false });
-      // Ask again, because the stopped run's green keeps the address if it is irreversible.
-      if (isSuperseded(world, owner.state, flags)) return standAside(owner);
-    }
+    const resumed = await resumeOrClear(owner, version, flags);
+    if (resumed) return resumed;
+    // Ask again, because a stopped run's green keeps the address if it is irreversible.
+    if (isSuperseded(world, owner.state, flags)) return standAside(owner);
     return owner.startRun({ command: "deploy", version, options: flags });
   });
 }

@@ -3,7 +3,7 @@ import type { CommandOptions } from "../contracts/environment.js";
 import { CutoverError } from "../contracts/errors.js";
 import type { LockOwner, Result } from "../contracts/results.js";
 import { assertSparePossible, type Conclusion, type Owner } from "../rollout/index.js";
-import { isTearingDown, label } from "../rollout/model/queries.js";
+import { isTearingDown, isTrafficInPlay, label } from "../rollout/model/queries.js";
 import { isDueForRenewal, PREPARE, spareIn, whySpent } from "../rollout/model/spare.js";
 import type { State } from "../rollout/model/state.js";
 import { addToHistory, assertNotFrozen, CommandContext, conclusionOf } from "./command.js";
@@ -16,12 +16,14 @@ const CREATE_LIMIT_MS = 90_000;
 
 /**
  * A create that is cut off is lost, and a deploy would have to begin its own. So it is quicker for a deploy to let the
- * create end. Nothing else is worth a wait, because the deploy can finish the spare from any other point.
+ * create end. Nothing else is worth a wait, because the deploy can finish the spare from any other point. One that finds a
+ * switch unfinished does not wait, since it may have to take the traffic from a failing release.
  */
 function isWorthWaitingFor(state: State, { command }: LockOwner, leasedForMs: number): boolean {
-  const isCreating = spareIn(state)?.stacks.some(({ status }) => status === "creating") === true;
-  const isCreatingAddress = state.addressAttempt !== null && state.address === null;
-  return TAKERS.test(command) && (isCreatingAddress || (isCreating && leasedForMs < CREATE_LIMIT_MS));
+  const spare = spareIn(state);
+  if (!spare || !TAKERS.test(command) || isTrafficInPlay(state)) return false;
+  const isCreatingBalancer = spare.stacks.length === 0 && state.addressAttempt !== null && state.address === null;
+  return isCreatingBalancer || (spare.stacks[0]?.status === "creating" && leasedForMs < CREATE_LIMIT_MS);
 }
 
 /** Resolves with the first waiter that the lease should go to now. */
@@ -94,7 +96,7 @@ function goalAfter({ world, state }: CommandContext, result: Result): "prepare" 
   const { config, clock } = world;
   if (!state || isTearingDown(state)) return null;
   const [spare, now] = [spareIn(state), clock.date().getTime()];
-  if (!config.spare.isKept || !(result.live ?? result.staged))
+  if (!config.spare.isKept || state.freeze || !(result.live ?? result.staged))
     return spare && whySpent(spare, config, now) ? "drop-spare" : null;
   const isDown = result.spare?.machines.some(({ down }) => down);
   return !spare?.spare.isStocked || isDown || isDueForRenewal(spare, config, now) ? "prepare" : null;
@@ -110,11 +112,13 @@ export async function keepSpare(context: CommandContext, result: Result): Promis
   if (!goal) return false;
   const keep = async (): Promise<Conclusion> => {
     if (goal === "prepare") assertSparePossible(world);
-    if (await world.lock.glance(signal)) return { outcome: "busy" };
-    return givingWay(context, {}, (owner) =>
-      // Another command may have destroyed the environment since this one gave the lease up.
-      owner.state.runCount === context.state?.runCount ? owner.drive(goal) : Promise.resolve({ outcome: "busy" }),
-    );
+    if ((await world.lock.glance(signal))?.isBeating) return { outcome: "busy" };
+    return givingWay(context, {}, async (owner) => {
+      // Another command may have destroyed or frozen the environment since this one gave the lease up.
+      const { runCount, freeze } = owner.state;
+      const isOvertaken = runCount !== context.state?.runCount || (goal === "prepare" && freeze !== null);
+      return isOvertaken ? { outcome: "busy" } : owner.drive(goal);
+    });
   };
   const { outcome, error } = await keep().catch(conclusionOf);
   if (error && outcome !== "locked" && !signal.aborted) {

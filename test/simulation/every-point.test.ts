@@ -13,6 +13,8 @@ const EVERYTHING = {
 const stage = (sim) => sim.run("deploy", "v2", { promote: false });
 const sicken = (sim) => void (sim.machine("v2").ailment = "sick");
 const keepFailed = (sim) => sim.run("deploy", "sick", { keepFailed: true });
+const makeSpare = (sim) => sim.run("prepare");
+const killSpare = (sim) => makeSpare(sim).then(() => sim.spares.strike("dies"));
 const drift = (sim) => sim.cloud.moveByHand();
 
 /** `ends` has the usual outcome, and what a repeat may say once the killed run had already finished. */
@@ -43,6 +45,32 @@ const CASES = [
       left: ["v1"],
     },
   ].map((one) => ({ ...one, config: { ...service({ domains: [DOMAIN] }), ...HOLD } })),
+  ...[
+    { title: "a prepare", run: ["prepare"], ends: ["ok", "unchanged"], left: ["v1", "spare"] },
+    {
+      title: "a prepare that replaces a dead spare",
+      prepare: killSpare,
+      run: ["prepare"],
+      ends: ["ok", "unchanged"],
+      left: ["v1", "spare"],
+    },
+    {
+      title: "a deploy that takes the spare and makes the next",
+      spare: { isKept: true, maxAgeMs: 3_600_000 },
+      run: ["deploy", "v2"],
+      ends: ["deployed", "unchanged"],
+      left: ["v2", "spare"],
+    },
+    {
+      title: "a rollback that takes the spare",
+      before: ["v1", "v2"],
+      prepare: makeSpare,
+      run: ["rollback"],
+      ends: ["restored", "unchanged"],
+      left: ["v1"],
+    },
+    { title: "a restart", prepare: makeSpare, run: ["restart"], ends: ["deployed"], left: ["v1"] },
+  ].map(({ spare, ...one }) => ({ ...one, config: { ...service(), ...(spare && { spare }) } })),
   { title: "a deploy of a broken green", run: ["deploy", "sick"], ends: ["rejected"], left: ["v1"] },
   { title: "a deploy that fails under traffic", run: ["deploy", "fragile"], ends: ["rolled-back"], left: ["v1"] },
   { title: "staging", run: ["deploy", "v2", { promote: false }], ends: ["staged"], left: ["v1", "v2"] },
@@ -113,7 +141,7 @@ test.each(CASES)("$title, killed at any point, is finished by the same command",
 
     const seen = { at, isExpected: ends.includes(result.outcome) || result, serving: sim.cloud.serving() };
     expect(seen).toEqual({ at, isExpected: true, serving: serves });
-    expect({ at, working: sim.services.working() }).toEqual({ at, working: config.service ? left : [] });
+    expect({ at, working: sim.services.working() }).toEqual({ at, working: config.service ? [serves] : [] });
     await sim.scheduler.advance(LATEST_EFFECT_MS);
     expect({ at, left: sim.versions(), leftovers: result.leftovers }).toEqual({ at, left, leftovers: [] });
     expect({

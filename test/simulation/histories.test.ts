@@ -19,6 +19,7 @@ test(`${HISTORIES} random histories keep every promise, and converge once faults
   expect(report.kills).toBeGreaterThan(HISTORIES / 4);
   expect(report.outages).toBeGreaterThan(HISTORIES / 4);
   expect(report.otherStores).toBeGreaterThan(HISTORIES / 40);
+  expect(report.sparesTaken).toBeGreaterThan(HISTORIES / 20);
   for (const outcome of [
     "deployed",
     "staged",

@@ -33,7 +33,103 @@ const A_FLEET = {
   turns: [run("deploy", "v2")],
 };
 
+/** These turns begin a history in which v2 is live, and has a spare if `spares` is "kept". */
+const withSpare = (spares, ...turns) => ({ ...ON_A_SERVICE, start: "replaced", keepsBlue: false, spares, turns });
+
+const SPARE_BUGS = {
+  "a spare is given the address": {
+    breaks: /promise (spare: .* has traffic|2: a move to)/,
+    focus: withSpare("prepared", run("prepare")),
+    file: "src/rollout/spare/decide/prepare.ts",
+    from: "import { reconcile }",
+    to: `import { switchTo, reconcile as real } from "../../traffic/decide/switch.js";
+      const reconcile = (view) => real(view, null) ?? (spareIn(view.state)?.spare.isStocked ? switchTo(view, spareIn(view.state), "repair") : null);
+      import {}`,
+  },
+  "a spare is made from the app's variables": {
+    breaks: /promise spare: .* asked for the app's secrets/,
+    focus: withSpare("prepared", run("prepare")),
+    file: "src/rollout/spare/make.ts",
+    from: "service.proxyImage(context)",
+    to: "service.spec(context).then((spec) => spec.proxyImage)",
+  },
+  "a spare gets its secrets before the record that takes it": {
+    breaks: /promise spare: .* has the app's secrets/,
+    focus: withSpare("kept", run("deploy", "v3")),
+    file: "src/rollout/spare/take.ts",
+    from: "sayIfOwnInputs(context, args, plan.builtFrom);",
+    to: "await sealInputs(context, green, plan.sealed, args);",
+  },
+  "a spare starts its workers": {
+    breaks: /promise (spare: .* "start workers"|13: the workers)/,
+    focus: { ...withSpare("prepared", run("prepare")), onMachines: "workerless" },
+    file: "src/rollout/spare/make.ts",
+    from: "world.remote.stock(host, order, signal)",
+    to: "world.remote.setWorkers(host, true, signal)",
+  },
+  "a spare that has expired is never removed": {
+    breaks: /promise spare: prune leaked|the spare is/,
+    focus: withSpare("prepared", run("prepare"), run("prune", undefined, { mishap: "the spare expires" })),
+    file: "src/rollout/model/spare.ts",
+    from: "expiryOf(spare, config) <= wallTime",
+    to: "false",
+  },
+  "a spare that is of no use is forgotten with its machine": {
+    breaks: /leaked|stale stacks/,
+    focus: withSpare("prepared", run("prepare"), run("deploy", "v3", { mishap: "inputs change" })),
+    file: "src/rollout/spare/examine.ts",
+    from: 'type: "condemned"',
+    to: 'type: "forgotten"',
+  },
+  "a spare with other settings is taken": {
+    breaks: /promise spare: .* has other settings/,
+    focus: withSpare("kept", run("deploy", "v3", { mishap: "inputs change" })),
+    file: "src/rollout/spare/take.ts",
+    from: "=== release.spare.shape",
+    to: "",
+  },
+  "a spare that fails takes its run with it": {
+    breaks: /promise spare: a run failed because of its spare/,
+    focus: withSpare("kept", run("deploy", "v3", { mishap: "the spare dies" })),
+    file: "src/rollout/spare/decide/failure.ts",
+    from: "if (isFaultOfSpare(known, green, error))",
+    to: "if (false)",
+  },
+  "a spare that has run a release is taken again": {
+    breaks: /promise spare: .* has run another release/,
+    focus: withSpare("kept", run("deploy", "v3", {}, { promote: false }), run("deploy", "v1", { mishap: OTHER_STORE })),
+    file: "src/rollout/spare/examine.ts",
+    from: "=> hasContainers)",
+    to: "=> false)",
+  },
+  "a rollback waits for a spare to be created": {
+    breaks: /promise spare: going back has waited/,
+    focus: {
+      ...withSpare("prepared", run("prepare", undefined, { overlapMs: 150 }), run("rollback")),
+      noises: ["createIsLate"],
+    },
+    file: "src/commands/prepare.ts",
+    from: "/^(deploy|restart)",
+    to: "/^(deploy|restart|rollback)",
+  },
+  "a restart pulls by tag": {
+    breaks: /promise restart: it runs/,
+    focus: withSpare("prepared", run("restart", undefined, { mishap: "the live tag moves" })),
+    file: "src/rollout/service/install.ts",
+    from: "imageOf.digests?.image",
+    to: "undefined",
+  },
+  "a restart migrates": {
+    breaks: /promise restart: it (migrated|ran the hook)/,
+    focus: withSpare("prepared", run("restart")),
+    file: "src/rollout/machines/decide/build.ts",
+    from: "isBeingBuilt(run, green) && !run.options.restarts",
+    to: "isBeingBuilt(run, green)",
+  },
+};
+
 export const PLANTED_BUGS = {
+  ...SPARE_BUGS,
   "a rollback destroys a machine that holds data": {
     breaks: /promise 14: /,
     focus: {

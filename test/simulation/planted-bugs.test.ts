@@ -13,6 +13,7 @@ const SEARCHED = [
   ["a release that fails is held"],
   ["a rollback rebuilds from today's inputs"],
   ["strays are never swept"],
+  ["a restart migrates"],
   ["a fleet is destroyed before it has drained", "--fleets"],
   ["a share rises without a fresh round of checks", "--fleets"],
 ].map(([name, ...flags]) => ({ name, flags }));

@@ -23,11 +23,16 @@ export async function isSameDeploy(reader: Reader, run: Run, version: string, fl
 }
 
 export async function assertSameInputs(reader: Reader, staged: Release): Promise<void> {
-  if (hasListedStacks(reader.world.config, staged) && (await hasSameInputs(reader, staged))) return;
+  const imageOf = reader.state.past.find(({ id }) => id === (staged.restarts ?? reader.state.run?.options.restarts));
+  if (
+    hasListedStacks(reader.world.config, staged) &&
+    (await hasSameInputs(reader, staged, { imageOf: imageOf ?? null }))
+  )
+    return;
   const message = `The machine inputs or the release stacks have changed since ${label(staged)} was staged, so it is not what the config describes.`;
   throw invalid(
     "inputs-changed",
     message,
-    `Put them back, or stage it again with \`cutover deploy ${staged.version ?? ""} --no-promote\`.`,
+    `Put them back, or stage it again with \`cutover ${imageOf ? "restart" : `deploy ${staged.version ?? ""}`} --no-promote\`.`,
   );
 }

@@ -197,6 +197,7 @@ export function foldRun(state: State, entry: RunEntry, stamp: Stamp): void {
 }
 
 function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "started" }>, { at, seq }: Stamp): void {
+  const { restarts } = run.options;
   switch (entry.type) {
     case "green-intended":
       supersedeStaged(state, run, at);
@@ -235,7 +236,7 @@ function advance(state: State, run: Run, entry: Exclude<RunEntry, { type: "start
       setOutcome(run, "unchanged");
       return markIrreversible(state, run, withRole(state, "live")?.id);
     case "staged":
-      certain(greenOf(state), "green release").proof = entry.proof;
+      Object.assign(certain(greenOf(state), "green release"), { proof: entry.proof }, restarts && { restarts });
       setOutcome(run, "staged");
       return setRole(greenOf(state), "staged", at);
     case "proven":

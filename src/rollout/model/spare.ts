@@ -2,7 +2,7 @@
 import type { EnvironmentConfig } from "../../contracts/config.js";
 import { formatDuration } from "../../system/durations.js";
 import { layersBefore } from "./layout.js";
-import { withRole } from "./queries.js";
+import { label, withRole } from "./queries.js";
 import { MACHINE, type Release, type SpareRecord, type State } from "./state.js";
 
 /** The lock shows this command while a spare is being made, whichever command the user typed. */
@@ -11,13 +11,23 @@ export const PREPARE = "prepare";
 export type Spare = Release & { spare: SpareRecord };
 
 /** Whether the release is the spare, or began as one. */
-export function wasPrepared(release: Release | undefined): release is Spare {
+function wasPrepared(release: Release | undefined): release is Spare {
   return release?.spare !== undefined;
 }
 
 /** Whether the release is the spare, or was condemned without ever being taken. */
 export function isUnusedSpare(release: Release): boolean {
   return wasPrepared(release) && release.version === null;
+}
+
+/** Whether the release began as a spare, and was condemned before it had any traffic. */
+export function isWastedSpare({ spare, role, proven, lostAddressAt }: Release): boolean {
+  return spare !== undefined && role === "condemned" && !proven && lostAddressAt === null;
+}
+
+/** For messages: "The spare (r7-1f3a9c) is older than 24h." */
+export function sentenceOn(spare: Spare, reason: string): string {
+  return `${label(spare).replace(/^t/, "T")} ${reason}.`;
 }
 
 export function spareIn(state: State): Spare | undefined {

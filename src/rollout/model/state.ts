@@ -132,6 +132,8 @@ export interface Release {
   spare?: SpareRecord;
   /** The `--order` that the release was staged with. */
   order?: number;
+  /** The release was staged by a restart of this one, whose image it runs. */
+  restarts?: string;
   proof: Proof | null;
   /** In order of creation. */
   stacks: StackRecord[];

@@ -1,7 +1,7 @@
 // The steps that make a spare. None of them has a version or a variable of the app, and none starts a container.
 import { CutoverError } from "../../contracts/errors.js";
 import type { RegistryLogin, StockOrder } from "../../contracts/remote.js";
-import { fact, remember } from "../loop/seen.js";
+import { fact, remember, rememberAs } from "../loop/seen.js";
 import { settingsOf } from "../loop/settings.js";
 import { defineStep } from "../loop/step.js";
 import { bringStackUp } from "../machines/create.js";
@@ -15,7 +15,7 @@ import type { Spare } from "../model/spare.js";
 import { MACHINE, type Release } from "../model/state.js";
 import { awaitBoot, installOn } from "../service/set-up.js";
 import type { Reader } from "../world.js";
-import { SPARE_FITS } from "./examine.js";
+import { OBJECTION } from "./examine.js";
 import { contextWithoutVersion, planSpare, spareInputs } from "./shape.js";
 
 /** This command has finished a spare. */
@@ -29,7 +29,7 @@ export const intendSpareStep = defineStep<{ id: string }, null>({
     await context.record({ type: "spare-intended", release: id, settings: settingsOf(context.world) });
     return null;
   },
-  respond: (_, { id }) => [remember(SPARE_FITS, id)],
+  respond: (_, { id }) => [rememberAs(OBJECTION, null, id)],
   describe: () => null,
   predict: () => ({ found: null }),
 });

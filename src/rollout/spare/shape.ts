@@ -1,7 +1,7 @@
 // Works out what a spare is built from, and whether it is the machine that a release would get.
 import type { MachineContext } from "../../contracts/config.js";
 import type { ProgramCall } from "../../contracts/engine.js";
-import { CutoverError, noSpare } from "../../contracts/errors.js";
+import { invalid, noSpare } from "../../contracts/errors.js";
 import type { JsonObject } from "../../contracts/json.js";
 import type { ReleaseRequest } from "../../contracts/platform.js";
 import { requestFor } from "../machines/inputs.js";
@@ -32,7 +32,7 @@ export async function contextWithoutVersion(reader: Reader, spare: Subject): Pro
     ...{ app: config.app, environment: config.environment, release: spare.id, outputs },
     get version(): never {
       const advice = "Let only `service` depend on it: a spare is made before the version is known.";
-      throw new CutoverError("no-spare", `reads the version. ${advice}`);
+      throw invalid("no-spare", `reads the version. ${advice}`);
     },
   };
 }

@@ -1,6 +1,6 @@
 // The step by which a run makes the spare its green, in place of building a machine.
 import { finishLook } from "../loop/read-ahead.js";
-import { fact, remember } from "../loop/seen.js";
+import { rememberAs } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
 import { sayIfOwnInputs } from "../machines/create.js";
@@ -10,34 +10,27 @@ import type { Entry } from "../model/entries.js";
 import { label } from "../model/queries.js";
 import type { Spare } from "../model/spare.js";
 import type { Reader } from "../world.js";
-import { condemn, MISFIT, whyFaulty } from "./examine.js";
+import { MISFIT, OBJECTION, whyFaulty } from "./examine.js";
 import { shapeOf } from "./shape.js";
-
-/** The spare does not fit this run's green, and is left for a later run. */
-export const PASSED_OVER = fact("new-run");
 
 interface TakeArgs extends Required<Origin> {
   release: Spare;
   version: string | null;
-  /** A spare that does not fit is left as it is, since it may still fit today's config. */
-  keepsMisfit: boolean;
 }
 
-type Verdict = "taken" | "misfit" | "faulty";
-
-export const takeStep = defineStep<TakeArgs, Verdict>({
+/** It observes why the spare was not taken, or null if it was. */
+export const takeStep = defineStep<TakeArgs, string | null>({
   name: "take-spare",
   perform: (context, args) => context.show("take-spare", `Take ${label(args.release)}`, () => take(context, args)),
-  respond(verdict, { release, keepsMisfit }) {
-    if (verdict === "taken") return [];
-    return [verdict === "misfit" && keepsMisfit ? remember(PASSED_OVER) : condemn(release)];
-  },
-  describe: ({ release, version }) => `Take ${label(release)} for ${version ?? "the release"}, if it fits and answers`,
+  respond: (objection, { release }) => [rememberAs(OBJECTION, objection, release.id)],
+  describe: ({ release, version }, { seen }) =>
+    seen.get(OBJECTION, release.id) ? null : `Take ${label(release)} for ${version ?? "the release"}, if it answers`,
   async predict(args, _, reader) {
-    const plan = await planIfFits(reader, args);
-    if (!plan) return { found: "misfit" };
+    // Planning fails for inputs that depend on a stack which does not exist yet.
+    const plan = await planIfFits(reader, args).catch(() => null);
+    if (!plan) return { found: MISFIT };
     if (!args.rebuild) await assertNoVariableLost(reader, { ...args.release, version: args.version });
-    return { found: "taken", records: [takingEntry(args.release, plan)] };
+    return { found: null, records: [takingEntry(args.release, plan)] };
   },
 });
 
@@ -53,21 +46,21 @@ function takingEntry({ id }: Spare, { builtFrom }: MachinePlan): Entry {
   return { type: "spare-taken", release: id, fingerprint, blueprint, hasOwnInputs, service };
 }
 
-async function take(context: StepContext, args: TakeArgs): Promise<Finding<Verdict>> {
+async function take(context: StepContext, args: TakeArgs): Promise<Finding<string | null>> {
   const { release: spare, version, rebuild } = args;
   const green = { ...spare, version };
   const examining = finishLook(context, whyFaulty, spare);
   // It is awaited only if the spare fits.
   examining.catch(() => undefined);
   const plan = await planIfFits(context, args);
-  if (!plan) return ["misfit", `no: it ${MISFIT}`];
+  if (!plan) return [MISFIT, `no: it ${MISFIT}`];
   if (!rebuild) await assertNoVariableLost(context, green);
   const fault = await examining;
-  if (fault) return ["faulty", `no: it ${fault}`];
+  if (fault) return [fault, `no: it ${fault}`];
   sayIfOwnInputs(context, args, plan.builtFrom);
   await context.record(takingEntry(spare, plan));
   // Only the run whose record came first gets here. If the inputs were sealed before the record, a late write of a run
   // that lost its lease could replace them with those of another version.
   await sealInputs(context, green, plan.sealed, args);
-  return ["taken", spare.machines.map(({ id }) => `machine ${id}`).join(", ")];
+  return [null, spare.machines.map(({ id }) => `machine ${id}`).join(", ")];
 }

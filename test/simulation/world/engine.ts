@@ -17,7 +17,13 @@ export function connectEngine(simulation: Simulation, process: Process): Engine 
     signal: AbortSignal,
   ) {
     const version = given || SPARE;
-    const takesMs = scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
+    if (cloud.machines.size + simulation.count > simulation.quota) {
+      simulation.log.push(`refuse ${version}`);
+      throw failure("create the machine: the account has too many");
+    }
+    const takesMs = simulation.failing.has(`slow create ${version}`)
+      ? LATEST_EFFECT_MS
+      : scheduler.between(50, simulation.chance("createIsLate") ? LATEST_EFFECT_MS : 200);
     const hasService = process.folded.releases.some(({ id, service, spare }) => id === release && (service ?? spare));
     let machines;
     await process.effect("create", () => {

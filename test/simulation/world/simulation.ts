@@ -104,6 +104,8 @@ export class Simulation {
   outputsOf: (stack: string) => object = () => ({});
   /** Machines in a release. */
   count = 1;
+  /** How many machines the account may have. */
+  quota = Infinity;
   /** false: like EC2, where the address that a machine was created with may be a stranger's by now. */
   keepsOwnAddress = true;
   /** The app's replies have its release's id in them. */

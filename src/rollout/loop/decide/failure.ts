@@ -8,7 +8,7 @@ import { greenOf, releaseOf } from "../../model/queries.js";
 import type { Failure, Release } from "../../model/state.js";
 import { stray, straysEntry } from "../../model/strays.js";
 import { journalText, withoutQuotes } from "../../model/text.js";
-import { abandonSpare, dropFaultySpare } from "../../spare/decide/failure.js";
+import { abandonSpare, retryWithoutSpare } from "../../spare/decide/failure.js";
 import { fact, remember } from "../seen.js";
 import { record, warn, type Decision, type Reaction, type Step } from "../step.js";
 import type { Known, View } from "../view.js";
@@ -31,7 +31,7 @@ export function afterFailure(
   if (own) return own;
   switch (purpose) {
     case "forward":
-      return dropFaultySpare(known, args.release, error) ?? [{ kind: "fail-run", error }];
+      return retryWithoutSpare(known, args.release, error) ?? [{ kind: "fail-run", error }];
     case "spare":
       return abandonSpare(known, args.release, error);
     case "back":

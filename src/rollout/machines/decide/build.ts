@@ -11,7 +11,7 @@ import type { Release, Run } from "../../model/state.js";
 import { guardDataStep } from "../../service/data.js";
 import { outlastMigrations, runMigration } from "../../service/decide/containers.js";
 import { guardData } from "../../service/decide/data.js";
-import { PASSED_OVER } from "../../spare/take.js";
+import { OBJECTION } from "../../spare/examine.js";
 import { setUpAddress } from "../../traffic/decide/switch.js";
 import { connectStep } from "../connect.js";
 import { compareStep, createStep, DIFFERS, SAME_STACK, stackKey } from "../create.js";
@@ -22,11 +22,9 @@ import { makeRoom } from "./retire.js";
 
 /** Whether the run is set to take the spare, and has no other stack to bring up. */
 function needsNoStack(view: View): boolean {
+  const spare = spareIn(view.state);
   return (
-    spareIn(view.state) !== undefined &&
-    !view.seen.has(PASSED_OVER) &&
-    view.config.stacks.length === 0 &&
-    !setUpAddress(view)
+    spare !== undefined && !view.seen.get(OBJECTION, spare.id) && view.config.stacks.length === 0 && !setUpAddress(view)
   );
 }
 
@@ -49,7 +47,7 @@ export function reuse(view: View, run: Run): Next {
   const { state, seen, config } = view;
   const isCandidate = (release: Release | undefined): boolean =>
     release?.version === run.version &&
-    (release.role === "staged" || (release.proven && holderOf(state) === release.id)) &&
+    ((release.role === "staged" && !release.restarts) || (release.proven && holderOf(state) === release.id)) &&
     hasListedStacks(config, release) &&
     !seen.has(DIFFERS, release.id);
   const release = [withRole(state, "staged"), withRole(state, "live")].find(isCandidate);

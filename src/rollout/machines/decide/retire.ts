@@ -14,12 +14,13 @@ import {
   undecidedRun,
   withRole,
 } from "../../model/queries.js";
-import { isUnusedSpare } from "../../model/spare.js";
+import { isUnusedSpare, isWastedSpare } from "../../model/spare.js";
 import { MACHINE, type Release, type Run, type StackRecord, type State } from "../../model/state.js";
 import { journalText } from "../../model/text.js";
 import { INSIDE } from "../../service/data.js";
 import { shutDown } from "../../service/decide/containers.js";
 import { lookInside, reasonToKeep } from "../../service/decide/data.js";
+import { NEEDS_ROOM } from "../../spare/decide/failure.js";
 import { detach } from "../../traffic/decide/ramp.js";
 import { awaitLateMove, drain, isTrafficUnknown } from "../../traffic/decide/switch.js";
 import { awaitLateMoveStep, drainStep } from "../../traffic/waits.js";
@@ -37,10 +38,12 @@ export function makeRoom(view: View, run: Run): Next {
   // A rollback waits only for the releases that its own earlier tries have left behind.
   const isRollback = run.command === "rollback";
   const isCrowded = view.state.releases.length > FEW_RELEASES;
-  const untried = condemned(view)
-    .filter(({ note, version, proven }) => note === null && (!isRollback || (version === run.version && !proven)))
-    // A spare that was of no use has cost the run time already, so it waits until after the switch.
-    .filter(({ spare, proven }) => !spare || proven || isCrowded);
+  const isDue = (release: Release): boolean => {
+    const isOwed = !isRollback || (release.version === run.version && !release.proven);
+    // A spare that was of no use has cost the run time already, so it waits until after the switch if it can.
+    return isWastedSpare(release) ? view.seen.has(NEEDS_ROOM) || (isOwed && isCrowded) : isOwed;
+  };
+  const untried = condemned(view).filter((release) => release.note === null && isDue(release));
   const next = firstOf(untried, (release) => retire(view, release));
   const isWait = [drainStep, awaitLateMoveStep].some((wait) => wait.argsOf(next));
   if (isWait && untried.length === 1 && !isCrowded) return null;

@@ -1,16 +1,18 @@
 // Decides the steps of `cutover prepare`. It is no run: it leaves nothing open, and any later command can use, finish or
 // remove what it has made so far.
+import { CutoverError } from "../../../contracts/errors.js";
 import { firstOf, withPurpose, type Action, type Decision, type Next } from "../../loop/step.js";
 import type { View } from "../../loop/view.js";
 import { connectTo } from "../../machines/decide/build.js";
 import { condemned, retire, sweep } from "../../machines/decide/retire.js";
 import { PREFLIGHT_PASSED, preflightStep } from "../../machines/preflight.js";
 import { releaseId } from "../../model/layout.js";
+import { isKeptOnPurpose } from "../../model/queries.js";
 import { isBalancer } from "../../model/shares.js";
 import { isDueForRenewal, isUnusedSpare, spareIn, whySpent, type Spare } from "../../model/spare.js";
 import { addressStep } from "../../traffic/address.js";
 import { reconcile } from "../../traffic/decide/switch.js";
-import { discardStep, examineStep, SPARE_FITS } from "../examine.js";
+import { discardStep, examineStep, OBJECTION } from "../examine.js";
 import { createSpareStep, intendSpareStep, SPARE_MADE, stockStep } from "../make.js";
 import { SPARE_FAILED } from "./failure.js";
 import { discardIfSpent } from "./take.js";
@@ -32,7 +34,7 @@ export function tendSpare(view: View): Decision {
     (unused.length > 1 ? removal : null) ??
     withPurpose("spare", error ? null : goal === "prepare" ? prepare(view) : discardIfSpent(view)) ??
     removal ??
-    withPurpose("clean-up", sweep(view, "before")) ?? { ...end, purpose: "spare" }
+    withPurpose("clean-up", sweep(view, "after")) ?? { ...end, purpose: "spare" }
   );
 }
 
@@ -40,8 +42,8 @@ function prepare(view: View): Next {
   const { state, seen, config, random } = view;
   const spare = spareIn(state);
   if (!seen.has(PREFLIGHT_PASSED)) return preflightStep({ newVersion: null, cloudLimitMs: null, allowDelete: true });
-  if (!spare) return intendSpareStep({ id: releaseId(state, random) });
-  if (!seen.has(SPARE_FITS, spare.id)) return examine(view, spare);
+  if (!spare) return refuseToPileUp(view) ?? intendSpareStep({ id: releaseId(state, random) });
+  if (seen.get(OBJECTION, spare.id) !== null) return examine(view, spare);
   if (spare.stacks.length === 0) return setUpBalancer(view) ?? createSpareStep({ release: spare });
   return (
     connectTo(view, spare) ??
@@ -49,9 +51,19 @@ function prepare(view: View): Next {
   );
 }
 
-function examine({ config, wallTime }: View, spare: Spare): Next {
+/** A canary asks for a spare every few minutes. If each one failed and could not be destroyed, they would never end. */
+function refuseToPileUp({ state }: View): Next {
+  const stuck = state.releases.filter((release) => isUnusedSpare(release) && !isKeptOnPurpose(release));
+  if (stuck.length < 2) return null;
+  const message = `The earlier spares ${stuck.map(({ id }) => id).join(" and ")} could not be removed.`;
+  const hint = "Mend the cause given under leftovers, and run `cutover prune`.";
+  return { kind: "give-up", error: new CutoverError("prune-incomplete", message, { hint }) };
+}
+
+function examine({ seen, config, wallTime }: View, spare: Spare): Next {
   const isDue = isDueForRenewal(spare, config, wallTime);
-  const reason = whySpent(spare, config, wallTime) ?? (isDue ? "is about to expire" : null);
+  const reason =
+    seen.get(OBJECTION, spare.id) ?? whySpent(spare, config, wallTime) ?? (isDue ? "is about to expire" : null);
   return reason ? discardStep({ release: spare, reason }) : examineStep({ release: spare });
 }
 

@@ -7,8 +7,9 @@ import { originIn } from "../../machines/inputs.js";
 import { layersBefore } from "../../model/layout.js";
 import { spareIn, whyNoSpare, whySpent } from "../../model/spare.js";
 import { MACHINE, type Run } from "../../model/state.js";
-import { discardStep } from "../examine.js";
-import { PASSED_OVER, takeStep } from "../take.js";
+import { discardStep, MISFIT, OBJECTION } from "../examine.js";
+import { takeStep } from "../take.js";
+import { NEEDS_ROOM } from "./failure.js";
 
 export function discardIfSpent({ state, config, wallTime }: View): Next {
   const spare = spareIn(state);
@@ -20,14 +21,17 @@ export function discardIfSpent({ state, config, wallTime }: View): Next {
 export function takeSpare(view: View, run: Run): Next {
   const { state, seen, config } = view;
   const spare = spareIn(state);
-  if (!spare || seen.has(PASSED_OVER)) return null;
-  if (whyNoSpare(config)) return discardStep({ release: spare, reason: "no longer goes with the config" });
+  if (!spare) return null;
+  const reason = whyNoSpare(config) ? "no longer goes with the config" : seen.get(OBJECTION, spare.id);
+  // A spare that does not fit an earlier release may still fit the next deploy.
+  if (reason === MISFIT && run.command === "rollback" && !seen.has(NEEDS_ROOM)) return null;
+  if (reason) return discardStep({ release: spare, reason });
   const { version } = run;
   return (
     discardIfSpent(view) ??
     (state.releases.length > FEW_RELEASES ? withPurpose("clean-up", makeRoom(view, run)) : null) ??
     // The machine's inputs may come from the outputs of shared stacks.
     firstOf(layersBefore(config, MACHINE), (layer) => bringUp(view, run, { ...spare, version }, layer)) ??
-    takeStep({ release: spare, version, ...originIn(state, run), keepsMisfit: run.command === "rollback" })
+    takeStep({ release: spare, version, ...originIn(state, run) })
   );
 }
