@@ -68,7 +68,7 @@ const SPARE_BUGS = {
     to: "world.remote.setWorkers(host, true, signal)",
   },
   "a spare that has expired is never removed": {
-    breaks: /promise spare: prune leaked|the spare is/,
+    breaks: /promise spare: prune leaked/,
     focus: withSpare("prepared", run("prepare"), run("prune", undefined, { mishap: "the spare expires" })),
     file: "src/rollout/model/spare.ts",
     from: "expiryOf(spare, config) <= wallTime",

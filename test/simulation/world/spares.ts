@@ -123,13 +123,15 @@ export class Spares {
       const isStocked = ({ id }) => cloud.machines.get(id)?.inside.stock || this.faulty.has(spare.id);
       this.must(spare?.ready && spare.machines.every(isStocked), `prepare said ${outcome}, and none is ready`);
     }
-    const isCalm = wasAlone && neverHadOutage && Object.keys(noise).length === 0;
-    if (title !== "prune" || outcome !== "ok" || options.dryRun || !isCalm) return;
+    if (title !== "prune" || outcome !== "ok" || options.dryRun || !wasAlone) return;
+    // A machine that the journal does not list is found only if the cloud answers.
+    const isCalm = neverHadOutage && Object.keys(noise).length === 0;
     const isReported = ({ id, release }) => leftovers.some((one) => [id, release].includes(one.id));
     const expired = this.machines().filter(
       (machine) =>
         startedAt - machine.preparedAt > config.spare.maxAgeMs + SKEW_MS &&
         machine.environmentId === promises.state?.environmentId &&
+        (isCalm || machine.release === spare?.id) &&
         !isReported(machine),
     );
     this.must(expired.length === 0, `prune leaked ${expired.map(({ id }) => id)}, which has expired`);
