@@ -13,6 +13,7 @@ import { replacement } from "./measures/replacement.js";
 import { secrets } from "./measures/secrets.js";
 import { standby } from "./measures/standby.js";
 import { startUp } from "./measures/start-up.js";
+import { PEER_OPTIONS, PEER_USAGE, readChoices } from "./peer/choices.js";
 import { onGuests } from "./support/on-guests.js";
 import { cleanUp } from "./support/rig.js";
 import { hardware, holds, table, type Row } from "./support/report.js";
@@ -35,18 +36,24 @@ const MEASURES: Record<string, (rounds: number) => Promise<Row[]>> = {
   analysis,
   judging,
   lossless: onGuests("lossless"),
+  peer: onGuests("peer"),
 };
 
 function readArguments(): { names: string[]; rounds: number } {
   try {
-    const options = { rounds: { type: "string", default: "3" } } as const;
+    const options = { rounds: { type: "string", default: "3" }, ...PEER_OPTIONS } as const;
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     const unknown = positionals.find((name) => !Object.hasOwn(MEASURES, name));
     if (unknown !== undefined) throw new Error(`There is no measure "${unknown}".`);
     if (!/^[1-9]\d*$/.test(values.rounds)) throw new Error("--rounds must be a whole number, 1 or more.");
+    readChoices(process.argv.slice(2));
+    const forPeer = Object.keys(PEER_OPTIONS).find((option) => option in values);
+    if (forPeer && positionals.join() !== "peer") throw new Error(`--${forPeer} is for the measure peer alone.`);
     return { names: positionals.length > 0 ? positionals : Object.keys(MEASURES), rounds: Number(values.rounds) };
   } catch (error) {
-    console.error(`${messageOf(error)}\nUsage: npm run bench -- [${Object.keys(MEASURES).join("] [")}] [--rounds N]`);
+    console.error(
+      `${messageOf(error)}\nUsage: npm run bench -- [${Object.keys(MEASURES).join("] [")}] [--rounds N]\n${PEER_USAGE}`,
+    );
     process.exit(2);
   }
 }

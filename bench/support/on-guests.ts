@@ -8,7 +8,7 @@ import { atEnd, cleanUp } from "./rig.js";
 
 type Measure = (rounds: number) => Promise<Row[]>;
 
-/** The file of that name in measures/ is started as a program, and calls `reportFromBed`. */
+/** The file of that name in measures/ is started as a program, and calls `reportFromBed`. It gets our arguments too. */
 export function onGuests(name: string): Measure {
   return async (rounds) => {
     if (process.platform !== "linux" || process.getuid() !== 0) throw new Error("It needs root on Linux.");
@@ -16,13 +16,14 @@ export function onGuests(name: string): Measure {
     const folder = mkdtempSync(join(tmpdir(), "cutover-bench-"));
     atEnd(() => rmSync(folder, { recursive: true }));
     const file = join(folder, "rows.json");
-    const code = await runOnBed(["node_modules/.bin/jiti", `bench/measures/${name}.ts`, String(rounds), file]);
+    const program = ["node_modules/.bin/jiti", `bench/measures/${name}.ts`];
+    const code = await runOnBed([...program, String(rounds), file, ...process.argv.slice(2)]);
     if (code !== 0) throw new Error("The deploys on guests failed, for the reason above.");
     return JSON.parse(readFileSync(file, "utf8"));
   };
 }
 
-export async function reportFromBed(measure: Measure): Promise<void> {
-  const [rounds, file] = process.argv.slice(2);
-  writeFileSync(file, JSON.stringify(await measure(Number(rounds)).finally(cleanUp)));
+export async function reportFromBed(measure: (rounds: number, args: string[]) => Promise<Row[]>): Promise<void> {
+  const [rounds, file, ...args] = process.argv.slice(2);
+  writeFileSync(file, JSON.stringify(await measure(Number(rounds), args).finally(cleanUp)));
 }
