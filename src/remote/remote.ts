@@ -41,7 +41,7 @@ export function createRemote(settings: RemoteSettings): Remote {
     ...execCalls(runner, ssh),
 
     preflight: assertInstalled,
-    loadKey: async (signal) => void (await ssh.agentWithKey(signal)),
+    loadKey: (signal) => ssh.agentWithKey(signal).then(() => undefined),
     connect: (host, signal) => ssh.connect(host, signal),
     tunnel: (host, port, signal) => ssh.tunnel(host, port, signal),
     close: () => ssh.close(),
