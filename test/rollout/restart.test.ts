@@ -33,6 +33,14 @@ test("it keeps the image when the config names another, and when it is run twice
   expect(imageOf(sim, await sim.run("restart"))).toBe("sha256:shop:v1");
 });
 
+test("it replaces a live machine that is gone", async () => {
+  const sim = await running();
+  sim.cloud.delete(sim.cloud.holder);
+
+  expect(await sim.run("restart")).toMatchObject({ outcome: "deployed", leftovers: [] });
+  expect([sim.cloud.serving(), sim.services.working()]).toEqual(["v1", ["v1"]]);
+});
+
 test("it needs no service", async () => {
   const migrate = { ...hooks("migrate").migrate, when: "before-create" };
   const sim = await new Simulation({ config: { hooks: { migrate } } }).deployed("v1");

@@ -252,6 +252,18 @@ describe("a run that needs a machine", () => {
     },
   );
 
+  test("builds anew if the boot of a half-made one never ends", async () => {
+    const sim = await running();
+    await sim.kill(/^after ssh use key/, "prepare");
+    sim.failing.add("boot v2");
+
+    const deploying = sim.start("deploy", "v2");
+    await sim.until(() => sim.log.includes("create v2") || deploying.result);
+    sim.failing.clear();
+
+    expect(await sim.finish(deploying)).toMatchObject({ outcome: "deployed", warnings: [saying(/spare has failed/)] });
+  });
+
   test("is resumed although it was killed as it took the spare, and the variables have changed since", async () => {
     const sim = await prepared();
     await sim.kill(/^after record spare-taken/, "deploy", "v2");
@@ -472,6 +484,18 @@ describe("the other commands", () => {
     for (const [key, stored] of places.objects("/mnt/other")) sim.objects.set(key, stored);
     expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed" });
     expect(machinesLog(sim)).toEqual(["take v2", "destroy v1"]);
+  });
+
+  test("a fleet that has gone live since the store was backed up is no spare once it is adopted", async () => {
+    const sim = await new Simulation({ config: service({ workers: {} }), balancer: "percent" }).deployed("v1");
+    await sim.run("prepare");
+    const backup = sim.copyStore({ stacks: false });
+    await sim.deployed("v2");
+    sim.useStore(backup);
+    await sim.pass(LATEST_EFFECT_MS);
+
+    expect(await sim.run("adopt")).toMatchObject({ outcome: "ok", live: { version: "v2" }, spare: null });
+    expect(await sim.run("deploy", "v3")).toMatchObject({ outcome: "deployed" });
   });
 
   test("a spare that a person gave the address to is neither taken nor destroyed, also once it is adopted", async () => {

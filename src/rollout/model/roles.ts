@@ -1,6 +1,6 @@
 // Adding releases and changing their roles. These functions change the state in place, so only the fold may call them.
 import type { Adoptee } from "./entries.js";
-import { isTrusted, withRole } from "./queries.js";
+import { isTrusted, poolName, withRole } from "./queries.js";
 import type { Release, Role, State } from "./state.js";
 
 /** How many earlier releases `rollback` can name. */
@@ -40,7 +40,8 @@ export function addAdoptee(state: State, at: string, { id, version, machine, oth
   const machines = [machine, ...others];
   state.adoptedMachines = [...new Set([...state.adoptedMachines, ...machines.map((one) => one.id)])];
   const spare = withRole(state, "spare");
-  if (spare?.machines.some((one) => state.adoptedMachines.includes(one.id))) setRole(spare, "condemned", at);
+  const names = spare ? [poolName(state, spare), ...spare.machines.map((one) => one.id)] : [];
+  if (names.some((name) => state.adoptedMachines.includes(name))) setRole(spare, "condemned", at);
   return addRelease(state, at, { id, version, proof, machines, adopted: true });
 }
 

@@ -42,8 +42,11 @@ export function retryWithoutSpare(
 /** It is never so once a migration has begun on it, since that would run a second time unasked. */
 function isFaultOfSpare({ state }: Known, green: Release, error: CutoverError): boolean {
   if (!green.spare || (green.service?.hasMigration && state.migration?.id === green.id)) return false;
-  // "not-sealed": the run was killed as it took the spare, and the config no longer gives what it took it for.
-  return error instanceof OutsideFault || hasCode(error, "ssh-unreachable", "machine-timeout", "not-sealed");
+  if (error instanceof OutsideFault || hasCode(error, "ssh-unreachable", "machine-timeout")) return true;
+  // Before the pull, whatever fails on the machine is from its boot. "not-sealed" means that the run was killed as it
+  // took the spare, and that the config has changed since.
+  const isEmpty = green.service?.stage === "created";
+  return isEmpty && hasCode(error, "boot-failed", "unit-failed", "container-failed", "not-sealed");
 }
 
 /** Clouds have many ways to say that an account's limit is reached, so any failed create counts, once. */
