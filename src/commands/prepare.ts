@@ -29,11 +29,12 @@ function isWorthWaitingFor(state: State, { command }: LockOwner, leasedForMs: nu
 /** Resolves with the first waiter that the lease should go to now. */
 async function firstToGiveWayTo(owner: Owner, signal: AbortSignal): Promise<LockOwner> {
   const { lock, clock } = owner.world;
-  for (const leasedAt = clock.now(); ; await clock.sleep(QUEUE_POLL_MS, signal)) {
+  for (const leasedAt = clock.now(); ;) {
     const waiter = (await lock.waiters()).find(
       (one) => one.command !== PREPARE && !isWorthWaitingFor(owner.state, one, clock.now() - leasedAt),
     );
     if (waiter) return waiter;
+    await clock.sleep(QUEUE_POLL_MS, signal);
   }
 }
 

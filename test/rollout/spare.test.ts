@@ -486,17 +486,22 @@ describe("the other commands", () => {
     expect(machinesLog(sim)).toEqual(["take v2", "destroy v1"]);
   });
 
-  test("a fleet that has gone live since the store was backed up is no spare once it is adopted", async () => {
-    const sim = await new Simulation({ config: service({ workers: {} }), balancer: "percent" }).deployed("v1");
-    await sim.run("prepare");
-    const backup = sim.copyStore({ stacks: false });
-    await sim.deployed("v2");
-    sim.useStore(backup);
-    await sim.pass(LATEST_EFFECT_MS);
+  test.each([undefined, "percent"] as const)(
+    "one that went live after a backup can be adopted: %s",
+    async (balancer) => {
+      const sim = await new Simulation({ config: service(), balancer }).deployed("v1");
+      await sim.run("prepare");
+      const backup = sim.copyStore({ stacks: false });
+      await sim.deployed("v2");
+      sim.useStore(backup);
+      await sim.pass(LATEST_EFFECT_MS);
 
-    expect(await sim.run("adopt")).toMatchObject({ outcome: "ok", live: { version: "v2" }, spare: null });
-    expect(await sim.run("deploy", "v3")).toMatchObject({ outcome: "deployed" });
-  });
+      expect(await sim.run("adopt")).toMatchObject({ outcome: "ok", live: { version: "v2" }, spare: null });
+      await sim.run("deploy", "v3");
+      // This store cannot stop the workers that the other has started, so v3's wait.
+      expect([sim.cloud.serving(), sim.services.working()]).toEqual(["v3", ["v2"]]);
+    },
+  );
 
   test("a spare that a person gave the address to is neither taken nor destroyed, also once it is adopted", async () => {
     const sim = await prepared();

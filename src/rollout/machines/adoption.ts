@@ -1,10 +1,13 @@
 // For `cutover adopt`: makes the journal agree with where the address is.
+import type { Machine } from "../../contracts/platform.js";
 import type { Invocation } from "../loop/invocation.js";
 import type { Owner } from "../loop/owner.js";
 import { settingsOf } from "../loop/settings.js";
-import { holderOf, isGoingBack } from "../model/queries.js";
+import type { Adoptee } from "../model/entries.js";
+import { holderOf, isGoingBack, releaseWithMachine } from "../model/queries.js";
 import { driftError, isAllOn } from "../model/routing.js";
-import type { AddressRecord, Run } from "../model/state.js";
+import { isUnusedSpare } from "../model/spare.js";
+import type { AddressRecord, Run, State } from "../model/state.js";
 import { foreignAmong, straysAmong } from "../model/strays.js";
 import { requireRouting } from "../traffic/routing.js";
 import { holderToAdopt } from "./adopted.js";
@@ -26,6 +29,12 @@ export async function giveUpForAdoption(owner: Owner, run: Run): Promise<boolean
   return run.command !== "destroy" && (run.phase === "clean-up" || driftError(state, routing, true) !== null);
 }
 
+/** The spare's machines, if they turn out to serve a version. A run that this store does not know of has taken them then. */
+function takenElsewhere(state: State, holder: string | Adoptee | null): Machine[] {
+  const release = typeof holder === "object" && holder?.version ? releaseWithMachine(state, holder.machine.id) : null;
+  return release && isUnusedSpare(release) ? release.machines : [];
+}
+
 /** Records the address's holder as live, and the machines that another store built. False if there are neither. */
 export async function adoptHolder(invocation: Invocation, owner: Owner): Promise<boolean> {
   const { world, signal } = invocation;
@@ -37,7 +46,7 @@ export async function adoptHolder(invocation: Invocation, owner: Owner): Promise
   if (holder === null && foreign.length === 0) return false;
   // These machines were built from another store, or from a copy of this one, so their workers cannot be stopped from
   // here.
-  const others = [...foreign, ...straysAmong(tagged, state).leftAlone]
+  const others = [...foreign, ...straysAmong(tagged, state).leftAlone, ...takenElsewhere(state, holder)]
     .map(({ id }) => id)
     .filter((id) => !state.adoptedMachines.includes(id));
   if (others.length > 0) {
