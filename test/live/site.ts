@@ -23,17 +23,19 @@ const UNSET = /^(DEPLOY_STATE|CUTOVER_ENV$|GITHUB_(ACTIONS|OUTPUT|STEP_SUMMARY)$
 /** Keys of the environment. Those of `platform`, `service` and `endpoint` are laid over the ones that are there. */
 type Keys = Record<string, unknown> & Partial<Record<"platform" | "service" | "endpoint", object>>;
 
-const configWith = (name: string, keys: Keys) => `import { writeFileSync } from "node:fs";
+const configWith = (name: string, keys: Keys) => `import { existsSync, writeFileSync } from "node:fs";
 import written from "./${WRITTEN_CONFIG}";
 
 const { platform, service, ...keys } = ${JSON.stringify(keys, null, 2)};
 const base = written.environments.${name};
+const addressFile = ${JSON.stringify(ADDRESS_FILE)};
 const environment = {
   ...base,
   ...keys,
   platform: { ...base.platform, options: { ...base.platform.options, ...platform } },
   service: base.service && { ...base.service, ...service },
-  hooks: { beforeCreate: ({ address }) => writeFileSync(${JSON.stringify(ADDRESS_FILE)}, address + "\\n") },
+  // Only until the address is known, because a config with this hook can have no spare.
+  hooks: existsSync(addressFile) ? {} : { beforeCreate: ({ address }) => writeFileSync(addressFile, address + "\\n") },
 };
 export default { ...written, state: ".cutover", environments: { ${name}: environment } };
 `;

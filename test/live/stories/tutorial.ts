@@ -1,4 +1,4 @@
-// docs/tutorial.md: an image, HTTPS, a replacement and a rollback, with visitors who must not notice the last two.
+// docs/tutorial.md: an image, HTTPS, a replacement through a spare and a rollback. Visitors must not notice the last two.
 import { poll } from "../../../src/platforms/common.js";
 import { hostOf } from "../dns.js";
 import { seconds } from "../report.js";
@@ -86,7 +86,11 @@ async function reachStandby({ site, signal }: Stage): Promise<string> {
 
 /** Only a measure: it shows what the hold saves on this cloud. */
 async function measureWithoutHold(stage: Stage, site: Site) {
-  await stage.site.cutover("staged", ["deploy", "v3", "--no-promote"]);
+  const { live, staged } = await stage.site.cutover("staged", ["restart", "--no-promote"]);
+  await stage.check("restart", () => {
+    must(staged.version === live.version, `It staged ${staged.version}, and ${live.version} is live.`);
+    must(machineOf(staged) !== machineOf(live), "It has no machine of its own.");
+  });
   for (const [command, outcome] of Object.entries({ promote: "deployed", rollback: "restored" })) {
     const { summary } = await underLoad(site, () => stage.site.cutover(outcome, [command]));
     stage.note(`${command} without the hold: ${summary.replaceAll("\n", " ")}`);
@@ -109,12 +113,14 @@ export const tutorial: Story = {
     holder: "The cloud names the machine that has the floating IP.",
     ...MACHINE_ASSUMPTIONS,
     ...HTTPS_ASSUMPTIONS,
+    spare: "`cutover prepare` boots a machine ahead of time, and the next deploy uses it.",
     replacement: "A second machine takes the floating IP, and nothing is killed.",
     "replacement-load": "No request fails during the replacement.",
     hold: "Connections are held for each move, and the cloud moves the IP within maxHold.",
     standby: "The machine that gave up the floating IP can be reached at an address of its own.",
     rollback: "A rollback moves the IP back to the first machine, and nothing is killed.",
     "rollback-load": "No request fails during the rollback.",
+    restart: "`cutover restart` starts the live version on a new machine.",
     "without-hold": "A promotion and a rollback also work without the hold.",
     destroy: "`cutover destroy` leaves nothing.",
   },
@@ -154,8 +160,15 @@ export const tutorial: Story = {
       }
     }
 
+    let spare;
+    await stage.phase("Prepare a spare", () =>
+      stage.check("spare", async () => void ({ spare } = await project.cutover("ok", ["prepare"]))),
+    );
+
     await stage.phase("Replacement under load", async (steps) => {
-      await switchUnderLoad(stage, steps, site, "replacement", "deployed", ["deploy", "v2"]);
+      const { live } = await switchUnderLoad(stage, steps, site, "replacement", "deployed", ["deploy", "v2"]);
+      if (spare)
+        await stage.check("spare", () => must(machineOf(live) === machineOf(spare), "The deploy built another."));
       await stage.check("standby", () => reachStandby(stage));
     });
 
