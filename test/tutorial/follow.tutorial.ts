@@ -121,7 +121,9 @@ async function followTutorial(bed: Bed, minio): Promise<void> {
   expect(bed.guests().map(({ id }) => id)).toEqual([first.id]);
   rmSync(project.path(".cutover"), { recursive: true });
 
-  await follow("Release from a pipeline");
+  const release = await follow("Release from a pipeline");
+  const [, spare] = /Create the spare \((r[\w-]+)\)/.exec(release) ?? [];
+  expect(release).toMatch(new RegExp(`Live +1\\.1\\.0 \\(${spare}\\)`));
   expect([await buildAt(bed, site), bed.guests().length]).toEqual(["1.1.0", 2]);
   const pushed = execFileSync("git", ["ls-files"], { cwd: project.directory, encoding: "utf8" });
   expect(pushed).not.toMatch(/^(\.env|\.cutover|node_modules)/m);

@@ -16,6 +16,15 @@ const { values, positionals } = parseArgs({
 });
 const [command, action, file] = positionals;
 
+/** The tutorial builds no image. This stands for a build that ends while the spare is still being made. */
+function addBuild({ steps }): void {
+  const index = steps.findIndex(({ id }) => id === "prepare");
+  if (index === -1) return;
+  steps[index].run = steps[index].run.replace(/sleep \d+/, "");
+  const run = `timeout 60 sh -c 'until grep -q "Create the spare" "$RUNNER_TEMP/prepare.log"; do sleep 0.1; done'`;
+  steps.splice(index + 1, 0, { name: "Build", run });
+}
+
 if (command === "api" && values.method === "PUT") {
   const [, name] = /^repos\/\{owner\}\/\{repo\}\/environments\/(.+)$/.exec(action);
   settings.environments[name] ??= { variable: {}, secret: {} };
@@ -30,6 +39,7 @@ if (command === "api" && values.method === "PUT") {
   const workflow = parse(readFileSync(join(workspace, ".github/workflows", file), "utf8"));
   const inputs = Object.fromEntries(values.field.map((field) => field.split("=")));
   const [job] = Object.values(workflow.jobs);
+  addBuild(job);
   const { variable: vars, secret: secrets } = settings.environments[expand(job.environment.name, { inputs })];
   const cache = new Map(Object.entries(settings.cache));
   const given = { workspace, folder, inputs, vars, secrets, cache, github: { run_id: ++settings.runs } };
