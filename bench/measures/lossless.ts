@@ -14,8 +14,8 @@ const MOVES_MS = [1000, 4000];
 const SWITCHES = { off: 2, on: 10 };
 /** With no `drain`, a switch waits for no quiet moment. That is the harder case: the hold has to wait for long requests. */
 const NO_WAITS = { passes: 1, watch: "0s", drain: "0s", lease: undefined };
-/** A long request delays the move by 5 s, and a client that has been held for over 7 s tries again after 11. */
-const slowestSeconds = (moveMs: number) => (5 + moveMs / 1000 < 7 ? 7 : 11) + 2;
+/** A hold may last for all of `maxHold`. A client then tries again after 11 s, on busy cores and beside all the others. */
+const SLOWEST_S = 14;
 
 const CLOSE_KEEP_ALIVES = code(`async ({ from, url, signal }) => {
   if (!from) return;
@@ -82,7 +82,7 @@ async function withService(bed: Bed): Promise<Row[]> {
           measured: "",
           value: slowestMs / 1000,
           unit: "s",
-          target: slowestSeconds(moveMs),
+          target: SLOWEST_S,
         });
     }
   }
