@@ -44,12 +44,13 @@ export class LiveProgress implements Progress {
     if (this.#step) this.#step.detail = oneLine(detail);
   }
 
-  finish({ title, ok, durationMs, detail }: FinishedStep): void {
+  finish({ title, ok, durationMs, detail, stopped }: FinishedStep): void {
     const { green, red, dim } = this.terminal.colors;
     this.stop();
     const text = `${oneLine(title)}${detail ? dim(` · ${oneLine(detail)}`) : ""}`;
     const time = dim(formatDuration(durationMs).padStart(TIME_WIDTH));
-    this.terminal.write(hang(` ${ok ? green("✔") : red("✖")} ${time} `, text, this.terminal.width));
+    const mark = ok ? green("✔") : stopped ? dim("–") : red("✖");
+    this.terminal.write(hang(` ${mark} ${time} `, text, this.terminal.width));
   }
 
   note(label: string, text: string): void {
@@ -114,9 +115,9 @@ export class PlainProgress implements Progress {
     this.tick();
   }
 
-  finish({ title, ok, durationMs, detail }: FinishedStep): void {
+  finish({ title, ok, durationMs, detail, stopped }: FinishedStep): void {
     this.stop();
-    const verdict = `${ok ? "done in" : "FAILED after"} ${formatDuration(durationMs)}`;
+    const verdict = `${ok ? "done in" : stopped ? "stopped after" : "FAILED after"} ${formatDuration(durationMs)}`;
     this.note("", `${oneLine(title)}: ${verdict}${detail ? ` (${oneLine(detail)})` : ""}`);
   }
 

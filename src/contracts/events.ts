@@ -7,7 +7,16 @@ export type CutoverEvent =
   | { type: "step-started"; step: string; title: string }
   /** The running step's progress, such as "3/5 rounds passed". It replaces the previous one. */
   | { type: "step-progress"; step: string; detail: string }
-  | { type: "step-finished"; step: string; title: string; ok: boolean; durationMs: number; detail: string | null }
+  /** `stopped` is set if the step did not fail, but ended because the command was interrupted or gave way. */
+  | {
+      type: "step-finished";
+      step: string;
+      title: string;
+      ok: boolean;
+      durationMs: number;
+      detail: string | null;
+      stopped?: true;
+    }
   | { type: "info"; message: string }
   /** Warnings are also collected in the result's `warnings`. */
   | { type: "warning"; message: string }

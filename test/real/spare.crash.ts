@@ -104,7 +104,9 @@ describe("on EC2", () => {
     );
     const { live, spare } = await project.expectOutcome("deployed", ["deploy", "v1"]);
 
-    expect(await preparing.finished).toMatchObject({ code: 0, stdout: expect.stringContaining('"busy"') });
+    const { code, stdout, stderr } = await preparing.finished;
+    expect([code, JSON.parse(stdout).outcome]).toEqual([0, "busy"]);
+    expect(stderr).not.toContain("FAILED");
     expect([live.id.split("-")[0], spare.machines.length, bed.guests().length]).toEqual(["r1", 2, 4]);
     await workersAreOn(bed, live, live);
     await expectBareSpare(bed, spare);

@@ -304,6 +304,7 @@ describe("beside a running prepare", () => {
 
     expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed" });
     expect([preparing.result.outcome, machinesLog(sim)]).toEqual(["busy", ["create spare", "take v2", "destroy v1"]]);
+    expect(preparing.events.filter(({ ok }) => ok === false)).toEqual([expect.objectContaining({ stopped: true })]);
   });
 
   test("a deploy does not wait for ever for a create that hangs", async () => {

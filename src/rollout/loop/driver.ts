@@ -39,7 +39,7 @@ export class Driver {
     this.base = newReader({ world, state, signal, holds, limits: FULL_LIMITS });
     this.seen = new Seen(state, leasedAt);
     this.diagnostics = new Diagnostics(world);
-    this.timeline = new Timeline(world);
+    this.timeline = new Timeline(world, session.lifetime);
     // A request to stop never cuts a move short. The monitor's alarm does, unless the move is an `up`, which would be
     // left half done.
     this.sender = new Sender(world, () =>

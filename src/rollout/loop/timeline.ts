@@ -10,7 +10,10 @@ export class Timeline {
   /** The timings that no record has yet. */
   unrecorded: StepTiming[] = [];
 
-  constructor(private readonly world: World) {}
+  constructor(
+    private readonly world: World,
+    private readonly lifetime: AbortSignal,
+  ) {}
 
   /** `step` is the name in events and in the history, and `title` the line for people. */
   readonly show = async <Found>(
@@ -23,7 +26,8 @@ export class Timeline {
     const finish = (ok: boolean, detail: string | null): void => {
       const durationMs = Math.round(clock.now() - startedAt);
       this.unrecorded.push({ name: step, durationMs });
-      emit({ type: "step-finished", step, title, ok, durationMs, detail });
+      const stopped = !ok && this.lifetime.aborted;
+      emit({ type: "step-finished", step, title, ok, durationMs, detail, ...(stopped && { stopped }) });
     };
     emit({ type: "step-started", step, title });
     try {
