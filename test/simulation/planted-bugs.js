@@ -230,7 +230,7 @@ export const PLANTED_BUGS = {
       noises: ["sshDrops"],
       turns: [
         run("deploy", "v2", {
-          outage: { services: ["ssh"], manner: "fails", lastsMs: 18_000, at: /^before ssh inspect/, afterMs: 700 },
+          outage: { services: ["ssh"], manner: "fails", lastsMs: 27_000, at: /^after ssh start$/ },
         }),
       ],
     },
