@@ -79,7 +79,7 @@ const webhook = either<string | undefined>((value) =>
 
 const notification = keys({ webhook, on: z.array(z.enum(Object.keys(EXIT_CODES) as Outcome[])).optional() });
 
-export const spareKeys = keys({ maxAge: period.refine((ms) => ms > 0, "must be longer than zero").prefault("24h") });
+const spareKeys = keys({ maxAge: period.refine((ms) => ms > 0, "must be longer than zero").prefault("24h") });
 
 const spare = either<EnvironmentConfig["spare"]>((value) =>
   z
