@@ -4,14 +4,14 @@ import { CutoverError } from "../../contracts/errors.js";
 import { persistently } from "../../system/deadline.js";
 import { isAnsweredBy } from "../health/probe-address.js";
 import { leaveStack } from "../loop/decide/failure.js";
-import { fact, rememberAs } from "../loop/seen.js";
+import { fact, forget, rememberAs } from "../loop/seen.js";
 import { defineStep, record, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
 import { holderOf, label, poolName, releaseWithMachine, undecidedRun, withRole } from "../model/queries.js";
 import { mayRunWorkers } from "../model/service.js";
 import { allOn, isSameSplit, isWithin } from "../model/split.js";
 import { MACHINE, type Release, type StackRecord } from "../model/state.js";
-import { recordCutShort } from "../service/workers.js";
+import { FOREIGN_WORKERS_OFF, recordCutShort } from "../service/workers.js";
 import { observeRouting } from "../traffic/routing.js";
 import { ALL_AT_ONCE, destroyOperation, type Reader } from "../world.js";
 import { locate } from "./locate.js";
@@ -97,10 +97,12 @@ export const destroyStep = defineStep<DestroyArgs, Destruction>({
     const title = `Destroy the ${release ? "" : "shared "}stack ${stack.name}`;
     return context.show(`destroy ${stack.name}`, title, () => removeStack(context, args));
   },
-  respond: (found, { release }, { state }) =>
-    found === "address-lost" && release
-      ? [record({ type: "address-lost", release: release.id, split: allOn(withRole(state, "live")?.id) })]
-      : [],
+  respond(found, { release }, { state }) {
+    if (found === "address-lost" && release)
+      return [record({ type: "address-lost", release: release.id, split: allOn(withRole(state, "live")?.id) })];
+    // The live release's workers may have been waiting for those on a spare that another store had taken.
+    return release?.machines.some(({ id }) => state.foreignWorkers?.includes(id)) ? [forget(FOREIGN_WORKERS_OFF)] : [];
+  },
   ifFailed: ({ error }, { release, stack }, known) =>
     release ? null : leaveStack(known, stack.name, [stack.stack], error),
   describe({ release, stack }) {

@@ -70,7 +70,9 @@ export class Spares {
       const isFromToday = !run.target || run.options.currentConfig;
       this.must(!isFromToday || inputs.size === process.inputs.size, `${id} was taken, and has other settings`);
       promises.onBuilt(process, release, inputs.size);
-      Object.assign(machine, { version: run.version, ailment: machine.ailment ?? ailmentOf(run.version) });
+      // Any other ailment is that of a version which another copy of the store took it for, and never started.
+      const ailment = machine.ailment === "dead" ? "dead" : ailmentOf(run.version);
+      Object.assign(machine, { version: run.version, ailment });
     }
   }
 
