@@ -78,8 +78,8 @@ export interface PullOrder {
 /** What a spare pulls, so that the next release has little left to pull. */
 export interface StockOrder extends Pick<PullOrder, "login" | "onProgress"> {
   proxyImage: string | null;
-  /** The live release's image, whose layers the next one is likely to share. */
-  live: { image: string; digest: string } | null;
+  /** The live release's image, whose layers the next one is likely to share, and the one that a rollback would run. */
+  images: { image: string; digest: string }[];
 }
 
 export interface Launch {

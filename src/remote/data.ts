@@ -16,7 +16,7 @@ const volumes = z
 const foundData = z.object({ volumes, databases: z.array(z.string()), commands: z.number() });
 
 /** Newer versions of Docker leave the key out if there are no volumes. */
-const imageConfig = z.object({ Volumes: volumes.prefault(null) });
+const image = z.object({ Config: z.object({ Volumes: volumes.prefault(null) }) });
 
 export function dataCalls(runner: Runner): Pick<Remote, "holdings" | "volumesOf"> {
   return {
@@ -26,7 +26,7 @@ export function dataCalls(runner: Runner): Pick<Remote, "holdings" | "volumesOf"
 
     async volumesOf(host, { spec, images }, signal) {
       const text = script(DESCRIBE_IMAGE, { image: pinned(spec.image, images) });
-      return imageConfig.parse(JSON.parse(await runner.output(host, "reading the image", text, { signal }))).Volumes;
+      return image.parse(JSON.parse(await runner.output(host, "reading the image", text, { signal }))).Config.Volumes;
     },
   };
 }

@@ -9,7 +9,7 @@ import { installFailure } from "./install-failures.js";
 import { LOCAL_PROXY, localProxy, mirroredProxy, shownName, withTestedProxy, type Images } from "./proxy-image.js";
 import { pullFailure, wrongArchitecture } from "./pull-failures.js";
 import { scriptFailure, type Runner } from "./runner.js";
-import { escaped, lines, linesAfter, script } from "./script.js";
+import { escaped, lines, linesAfter, script, writeFiles } from "./script.js";
 import INSTALL_DOCKER from "./scripts/install-docker.sh" with { type: "text" };
 import PULL_IMAGES from "./scripts/pull-images.sh" with { type: "text" };
 import REGISTRY_DIGEST from "./scripts/registry-digest.sh" with { type: "text" };
@@ -35,6 +35,9 @@ interface Pull {
 
 const DIGEST = /^sha256:[\da-f]{64}$/m;
 
+/** Lists the app's images that a spare has pulled. start-service.sh removes those that the release does not run. */
+const STOCKED = "/etc/cutover/stocked";
+
 /** Three tries, 1 and 2 seconds apart. */
 const RETRIES = { retries: 2, minTimeout: 1000 };
 
@@ -42,6 +45,7 @@ const RETRIES = { retries: 2, minTimeout: 1000 };
 const ANSWER_SECONDS = 5;
 const STALL_SECONDS = 30;
 
+const imageDescription = z.object({ Architecture: z.string() });
 const engineVersion = z.object({ Arch: z.string() });
 
 /** Undefined for Docker Hub. */
@@ -90,7 +94,7 @@ function engineOf({ stdout, stderr }: Reply): string {
 function digestOfPull({ key, name, mirrored }: Pull, reply: Reply): string {
   const { stdout, stderr } = reply;
   const engine = engineOf(reply);
-  const [digest = "", builtFor] = linesAfter(`pulled ${key}`, stdout)[0]?.split(" ") ?? [];
+  const [digest = ""] = linesAfter(`pulled ${key}`, stdout);
   if (!DIGEST.test(digest)) {
     const [stage, ...words] = linesAfter(`failed ${key}`, stdout)[0]?.split(" ") ?? [];
     if (stage === undefined) throw scriptFailure(`pulling ${name}`, stderr);
@@ -99,7 +103,8 @@ function digestOfPull({ key, name, mirrored }: Pull, reply: Reply): string {
     throw pullFailure({ name: shownName(name), ...registries, isLogin: stage === "login", said }, stderr);
   }
   const machine = engineVersion.parse(parseJson(engine)).Arch;
-  // The record of an earlier cutover's pull has no architecture. That cutover had checked it.
+  // A proxy that an earlier cutover pulled has another name, and is not described. That cutover had checked it.
+  const builtFor = imageDescription.safeParse(parseJson(linesAfter(`image ${key}`, stdout)[0] ?? "")).data?.Architecture;
   if (builtFor !== undefined && builtFor !== machine) throw wrongArchitecture(name, builtFor, machine);
   return digest;
 }
@@ -133,12 +138,12 @@ export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote,
   function installAndPull(
     host: Host,
     pulls: Pull[],
-    { attempt, onProgress }: Pick<PullOrder, "onProgress"> & { attempt: number },
+    { attempt, onProgress, before = "" }: Pick<PullOrder, "onProgress"> & { attempt: number; before?: string },
     signal: AbortSignal,
   ): Promise<Reply> {
     const onOutput = (text: string): void =>
       text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-    return runner.attemptChange(host, script(INSTALL_DOCKER) + pullImages(pulls, attempt), { signal, onOutput });
+    return runner.attemptChange(host, before + script(INSTALL_DOCKER) + pullImages(pulls, attempt), { signal, onOutput });
   }
 
   return {
@@ -151,21 +156,26 @@ export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote,
       return pRetry(tryAll, { ...RETRIES, signal, shouldRetry: mayPass });
     },
 
-    async stock(host, { proxyImage, live, login, onProgress }, signal) {
-      const spec = { image: live?.image ?? "", proxyImage: proxyImage ?? "" };
-      const images = live ? { [live.image]: live.digest } : {};
+    // The releases' images are pulled one after another, since they share layers.
+    async stock(host, { proxyImage, images, login, onProgress }, signal) {
+      const names = images.map(({ image, digest }) => pinned(image, { [image]: digest }));
+      const before = writeFiles({ [STOCKED]: lines(names) });
       const failures: string[] = [];
-      const pulls = await pullsFor("spare", { spec, images, login }, signal).catch((error: unknown) => {
+      const note = (error: unknown): never[] => {
         failures.push(messageOf(error));
         return [];
-      });
-      const reply = await installAndPull(host, pulls, { onProgress, attempt: 1 }, signal);
-      engineOf(reply);
-      for (const pull of pulls) {
-        try {
-          digestOfPull(pull, reply);
-        } catch (error) {
-          failures.push(messageOf(error));
+      };
+      for (const [index, image] of (names.length > 0 ? names : [""]).entries()) {
+        const spec = { image, proxyImage: (index === 0 && proxyImage) || "" };
+        const pulls = await pullsFor("spare", { spec, images: {}, login }, signal).catch(note);
+        const reply = await installAndPull(host, pulls, { onProgress, attempt: 1, before }, signal);
+        engineOf(reply);
+        for (const pull of pulls) {
+          try {
+            digestOfPull(pull, reply);
+          } catch (error) {
+            note(error);
+          }
         }
       }
       return failures;

@@ -14,6 +14,7 @@ import AWAIT_MARKER from "./scripts/python/await_marker.py" with { type: "text" 
 import CONNECTIONS from "./scripts/python/connections.py" with { type: "text" };
 import CREATE_CONTAINERS from "./scripts/python/create_containers.py" with { type: "text" };
 import DATABASE_FILES from "./scripts/python/database_files.py" with { type: "text" };
+import DESCRIBE_CONTAINERS from "./scripts/python/describe_containers.py" with { type: "text" };
 import DOCKER_API from "./scripts/python/docker_api.py" with { type: "text" };
 import ENDED_REQUESTS from "./scripts/python/ended_requests.py" with { type: "text" };
 import FIND_DATA from "./scripts/python/find_data.py" with { type: "text" };
@@ -39,6 +40,7 @@ const MODULES: Record<string, string> = {
   connections: CONNECTIONS,
   create_containers: CREATE_CONTAINERS,
   database_files: DATABASE_FILES,
+  describe_containers: DESCRIBE_CONTAINERS,
   docker_api: DOCKER_API,
   ended_requests: ENDED_REQUESTS,
   find_data: FIND_DATA,

@@ -35,6 +35,7 @@ function startService(launch: Launch, release: string, covered: string[]): strin
     [ACME_ROOT]: acme.ca ?? "",
   };
   const values = {
+    image_digest: launch.images[launch.spec.image] ?? "",
     worker_count: Object.keys(workers).length,
     public_ports: domains.length > 0 ? `${publicPort} 80` : publicPort,
     preview_root: hasPreview ? `${storageOf(launch.issuer)}/pki/authorities/local/root.crt` : "",

@@ -10,7 +10,7 @@ const MIRROR = "public.ecr.aws/docker/library/caddy";
 const ENGINE = 'engine {"Components":[{"Name":"Engine","Details":{"Arch":"amd64"}}],"Os":"linux","Arch":"amd64"}';
 const keyOf = (name: string) => sha256(`r1 ${name}`);
 const [app, proxy] = [IMAGE, `caddy@${TESTED_PROXY.digest}`].map(keyOf);
-const PROXY_PULLED = `pulled ${proxy} ${TESTED_PROXY.digest} amd64`;
+const PROXY_PULLED = `pulled ${proxy} ${TESTED_PROXY.digest}`;
 
 /** The machine prints the next of `replies` at each try, and the last from then on. */
 function install(replies: string[], { image = IMAGE, proxyImage = "caddy:2", images = {}, stderr = "" } = {}) {
@@ -32,7 +32,7 @@ test("a pull gives each image's digest, also where an earlier cutover pulled the
 });
 
 test("an image for another processor is refused", async () => {
-  await expect(install([`${PROXY_PULLED}\npulled ${app} ${DIGEST} arm64`]).done).rejects.toMatchObject({
+  await expect(install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}\nimage ${app} {"Architecture":"arm64"}`]).done).rejects.toMatchObject({
     code: "wrong-architecture",
     message: `${IMAGE} is built for arm64, and the machine is amd64`,
   });

@@ -1,7 +1,8 @@
 #!/bin/sh
-# Prints the config of an image that has been pulled, as JSON.
+# Prints what Docker knows of an image that has been pulled, as JSON.
 set -eu
+. ./lib/docker.sh
 
 IFS= read -r image
 
-docker image inspect --format '{{json .Config}}' "$image"
+docker_api "images/$image/json"

@@ -4,6 +4,7 @@
 set -eu
 . ./lib/docker.sh
 . ./lib/installed.sh
+. ./lib/python.sh
 . ./lib/tails.sh
 
 instance=/var/lib/cloud/instance
@@ -59,19 +60,8 @@ report_system() {
   done
 }
 
-# report_app PID. 0A is the state of a socket that listens.
-report_app() {
-  cat "/proc/$1/net/tcp" "/proc/$1/net/tcp6" 2>/dev/null | awk '$4 == "0A" { print "app-listens", $2 }'
-}
-
 report_containers() {
-  # These are only the fields that are needed: the whole would include the app's secrets.
-  fields='{"Id":{{json .Id}},"Name":{{json .Name}},"RestartCount":{{.RestartCount}},"State":{{json .State}},"Labels":{{json .Config.Labels}}}'
-  list_container_names | xargs -r docker inspect --format "{{.Name}} {{.State.Pid}} $fields" |
-    while read -r name pid json; do
-      printf 'container %s\n' "$json"
-      if [ "$name" = /cutover-app ]; then report_app "$pid"; fi
-    done
+  if systemctl -q is-active docker; then run_python "$(cat ./python/describe_containers.py)" || true; fi
 }
 
 # Docker counts a container's restarts, but forgets its exit code as soon as it runs again. Its last 256 events have the codes.

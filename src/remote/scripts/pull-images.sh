@@ -2,7 +2,7 @@
 # Pulls images, all at once, with one try for each registry. After the values below, standard input has six lines for each
 # image: a key that is unique to the release and the image, the image's name, its registry, its name in a second registry,
 # and a user name and a password in the form of printf's %b. The last four may be empty.
-# Prints "engine <Docker's version as JSON>", and for each image "pulled <key> <digest> <architecture>" or
+# Prints "engine <Docker's version as JSON>", and for each image either "pulled <key> <digest>" and "image <key> <JSON>", or
 # "failed <key> <login or pull> <what Docker said of the first registry>".
 set -eu
 . ./lib/docker.sh
@@ -43,7 +43,7 @@ pull() (
   # /run is in memory, so the login never reaches the disk.
   folder=/run/cutover-pull/$key
   log=$folder/log
-  stage=login
+  stage=pull
 
   fail() {
     echo "failed $key $stage $(tail -n 4 "$folder/log" | tr '\n' ' ')"
@@ -51,23 +51,39 @@ pull() (
     exit 1
   }
 
+  # The name by which the machine has the image once it is pulled.
+  own_name() {
+    if [ -n "$mirrored" ]; then echo "$local_name:${digest#*:}"; else echo "$name"; fi
+  }
+
   # A spare may have the image already. Only a digest proves that it is the one that is asked for.
-  from_disk() {
-    [ -n "$digest" ] || return
-    if [ -n "$mirrored" ]; then local_image=$local_name:${digest#*:}; else local_image=$name; fi
-    docker_api "images/$local_image/json" >/dev/null 2>&1 && name=$local_image mirrored=
+  is_here() {
+    [ -n "$digest" ] && docker_api "images/$(own_name)/json" >/dev/null 2>&1
+  }
+
+  # `docker login` would write the same file, after a request of its own to the registry.
+  use_login() {
+    export DOCKER_CONFIG="$folder"
+    pair=$(printf '%b:%b' "$username" "$password" | base64 -w 0)
+    printf '{"auths":{"%s":{"auth":"%s"}}}' "${registry:-https://index.docker.io/v1/}" "$pair" >"$folder/config.json"
+  }
+
+  # A pull's error does not say whether the login is wrong or the image is missing.
+  try_login() {
+    printf %b "$password" |
+      docker login --username "$(printf %b "$username")" --password-stdin ${registry:+"$registry"} >"$log-login" 2>&1 && return
+    stage=login
+    mv "$log-login" "$log"
   }
 
   from_first() {
-    if [ -n "$username" ]; then
-      export DOCKER_CONFIG="$folder"
-      printf %b "$password" |
-        docker login --username "$(printf %b "$username")" --password-stdin ${registry:+"$registry"} >"$log" 2>&1 || return
-    fi
-    stage=pull
+    [ -z "$username" ] || use_login
     echo "Pulling $name"
     : >"$log"
-    if [ -n "$mirrored" ]; then pull_watched "$name" "$log"; else docker pull "$name" >"$log" 2>&1; fi
+    if [ -n "$mirrored" ]; then pull_watched "$name" "$log"; else docker pull "$name" >"$log" 2>&1; fi && return
+    [ -z "$username" ] || try_login
+    rm -f "$log-login"
+    return 1
   }
 
   from_second() {
@@ -83,20 +99,25 @@ pull() (
   # A signal, such as from a connection that has ended, would skip the trap above.
   trap 'exit 1' HUP PIPE TERM
 
-  if [ ! -s "$receipt" ]; then
+  case $name in
+    *@*) digest=${name#*@} ;;
+    *) digest= ;;
+  esac
+  if [ -s "$receipt" ]; then
+    read -r digest _ <"$receipt"
+  elif ! is_here; then
     mkdir -p "$folder"
-    case $name in
-      *@*) digest=${name#*@} ;;
-      *) digest= ;;
-    esac
-    from_disk || from_first || from_second || fail
+    from_first || from_second || fail
     [ -n "$digest" ] || digest=$(sed -n 's/^Digest: //p' "$log")
-    architecture=$(docker image inspect --format '{{.Architecture}}' "$name" 2>>"$log") || fail
     [ -n "$digest" ] || fail
-    [ -z "$mirrored" ] || docker tag "$name" "$local_name:${digest#*:}" 2>>"$log" || fail
-    echo "$digest $architecture" >&8
+    [ -z "$mirrored" ] || docker tag "$name" "$(own_name)" 2>>"$log" || fail
+    echo "$digest" >&8
   fi
-  echo "pulled $key $(cat "$receipt")"
+  description=$(docker_api "images/$(own_name)/json" 2>/dev/null) || true
+  # A long line could be cut by another image's.
+  exec 7>/run/cutover-pull.lock
+  flock 7
+  printf 'pulled %s %s\nimage %s %s\n' "$key" "$digest" "$key" "$description"
 )
 
 engine=$(docker_api version)

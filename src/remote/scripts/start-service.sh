@@ -8,6 +8,7 @@ set -eu
 IFS= read -r worker_count
 IFS= read -r public_ports
 IFS= read -r preview_root
+IFS= read -r image_digest
 
 remove_service() {
   # Docker takes any of several names, but would ask for all of several labels.
@@ -23,6 +24,13 @@ open_ports() {
   fi
 }
 
+# A spare has the images of earlier releases, which would only fill the disk now. They go once the app has had time to start.
+remove_other_images() {
+  others=$(grep -svF "@$image_digest" /etc/cutover/stocked) || return 0
+  # shellcheck disable=SC2086 # It is a list of names.
+  systemd-run -q --collect --no-block --on-active=1m docker image rm $others >/dev/null 2>&1 || true
+}
+
 print_preview_root() {
   for _ in $(seq 100); do
     if [ -s "$preview_root" ]; then break; fi
@@ -34,7 +42,7 @@ print_preview_root() {
 remove_service
 # By this count, a later script notices that a worker's container has been removed.
 echo "$worker_count" >/etc/cutover/workers
-open_ports &
+{ remove_other_images && open_ports; } &
 code=0
 run_python "$(cat ./python/create_containers.py)" || code=$?
 wait $! || code=$?

@@ -5,8 +5,12 @@ import type { Release, Role } from "../model/state.js";
 import { aside, type Reader } from "../world.js";
 import { BRIEFLY, overSsh } from "./ssh.js";
 
-/** Without `service`, a run needs the live release only for the hold, and a balancer has none. */
+/**
+ * Without `service`, a run needs the live release only for the hold, and a balancer has none. It needs a standby only to
+ * start its workers.
+ */
 function isWorthIt({ world }: Reader, release: Release): boolean {
+  if (release.role === "standby") return hasService(release) && release.service.workers !== "none";
   return release.role !== "live" || hasService(release) || !isBalancer(world.router);
 }
 

@@ -78,10 +78,18 @@ async function imagesFor(reader: Reader, spare: Spare): Promise<Omit<StockOrder,
   const context = await contextWithoutVersion(reader, spare);
   const proxyImage = service ? await ifAtHand(reader, service.proxyImage(context)) : null;
   const live = withRole(reader.state, "live");
-  const digest = live?.service?.digests.image;
-  const image = live && digest ? (await sealedService(reader, live))?.image : undefined;
-  if (!live || !digest || !image) return { proxyImage, live: null, login: null };
-  return { proxyImage, live: { image, digest }, login: await loginFor(reader, live) };
+  const { past } = reader.state;
+  const releases = [
+    past.find(({ id }) => id === live?.id),
+    past.findLast(({ id, avoid }) => id !== live?.id && !avoid),
+  ];
+  const images: StockOrder["images"] = [];
+  for (const release of releases) {
+    const digest = release?.digests?.image;
+    const image = release && digest ? (await sealedService(reader, release))?.image : undefined;
+    if (digest && image && !images.some((one) => one.digest === digest)) images.push({ image, digest });
+  }
+  return { proxyImage, images, login: live?.service && images.length > 0 ? await loginFor(reader, live) : null };
 }
 
 /** Today's login, if this runner has it. Otherwise the one that the live release was pulled with. */
