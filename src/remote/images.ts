@@ -104,7 +104,8 @@ function digestOfPull({ key, name, mirrored }: Pull, reply: Reply): string {
   }
   const machine = engineVersion.parse(parseJson(engine)).Arch;
   // A proxy that an earlier cutover pulled has another name, and is not described. That cutover had checked it.
-  const builtFor = imageDescription.safeParse(parseJson(linesAfter(`image ${key}`, stdout)[0] ?? "")).data?.Architecture;
+  const builtFor = imageDescription.safeParse(parseJson(linesAfter(`image ${key}`, stdout)[0] ?? "")).data
+    ?.Architecture;
   if (builtFor !== undefined && builtFor !== machine) throw wrongArchitecture(name, builtFor, machine);
   return digest;
 }
@@ -143,7 +144,10 @@ export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote,
   ): Promise<Reply> {
     const onOutput = (text: string): void =>
       text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-    return runner.attemptChange(host, before + script(INSTALL_DOCKER) + pullImages(pulls, attempt), { signal, onOutput });
+    return runner.attemptChange(host, before + script(INSTALL_DOCKER) + pullImages(pulls, attempt), {
+      signal,
+      onOutput,
+    });
   }
 
   return {

@@ -24,15 +24,17 @@ function install(replies: string[], { image = IMAGE, proxyImage = "caddy:2", ima
   return { scripts, done: calls.install({ release: "r1" }, order, new AbortController().signal) };
 }
 
-test("a pull gives each image's digest, also where an earlier cutover pulled the image and noted no architecture", async () => {
-  for (const architecture of [" amd64", ""]) {
-    const { done } = install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}${architecture}`]);
+test("a pull gives each image's digest, also where an earlier cutover pulled the image under another name", async () => {
+  for (const description of ['{"Architecture":"amd64"}', ""]) {
+    const { done } = install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}\nimage ${app} ${description}`]);
     expect(await done).toEqual({ [IMAGE]: DIGEST, "caddy:2": TESTED_PROXY.digest });
   }
 });
 
 test("an image for another processor is refused", async () => {
-  await expect(install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}\nimage ${app} {"Architecture":"arm64"}`]).done).rejects.toMatchObject({
+  await expect(
+    install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}\nimage ${app} {"Architecture":"arm64"}`]).done,
+  ).rejects.toMatchObject({
     code: "wrong-architecture",
     message: `${IMAGE} is built for arm64, and the machine is amd64`,
   });

@@ -39,9 +39,16 @@ describe("prepare", () => {
     expect([sim.versions(), sim.log, sim.hookCalls]).toEqual([["v1", "spare"], [], []]);
     expect(sim.machine("spare").inside).toMatchObject({
       changes: ["stock"],
-      stock: { proxyImage: "caddy:2", live: { image: "shop:v1", digest: "sha256:shop:v1" } },
+      stock: { proxyImage: "caddy:2", images: [{ image: "shop:v1", digest: "sha256:shop:v1" }] },
     });
     expect((await sim.run("history")).runs[0]).toMatchObject({ command: "prepare", outcome: "ok" });
+  });
+
+  test("also pulls the image that a rollback would run", async () => {
+    const sim = await running({}, ["v1", "v2", "v3"]);
+    await sim.run("prepare");
+
+    expect(sim.machine("spare").inside.stock.images.map(({ image }) => image)).toEqual(["shop:v3", "shop:v2"]);
   });
 
   test.each([

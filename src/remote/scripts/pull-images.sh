@@ -113,15 +113,14 @@ pull() (
     [ -z "$mirrored" ] || docker tag "$name" "$(own_name)" 2>>"$log" || fail
     echo "$digest" >&8
   fi
-  description=$(docker_api "images/$(own_name)/json" 2>/dev/null) || true
-  # A long line could be cut by another image's.
-  exec 7>/run/cutover-pull.lock
-  flock 7
-  printf 'pulled %s %s\nimage %s %s\n' "$key" "$digest" "$key" "$description"
+  echo "pulled $key $digest"
+  printf 'image %s %s\n' "$key" "$(docker_api "images/$(own_name)/json" 2>/dev/null)" >"$descriptions/$key"
 )
 
 engine=$(docker_api version)
 printf 'engine %s\n' "$engine"
+# The descriptions are printed last, because two pulls that each printed a long line could cut each other's.
+descriptions=$(mktemp -d /run/cutover-images.XXXXXX)
 while IFS= read -r key; do
   IFS= read -r name
   IFS= read -r registry
@@ -131,3 +130,5 @@ while IFS= read -r key; do
   pull "$key" "$name" "$registry" "$mirrored" "$username" "$password" &
 done
 wait
+find "$descriptions" -type f -exec cat {} +
+rm -r "$descriptions"

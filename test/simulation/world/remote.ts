@@ -237,12 +237,12 @@ export function connectRemote(simulation: Simulation, process: Process, archive:
         return { [spec.image]: digest, [spec.proxyImage]: "sha256:caddy", ...images };
       }),
 
-    stock: (host, { proxyImage, live, login }, signal) =>
+    stock: (host, { proxyImage, images, login }, signal) =>
       change("stock", host, signal, (machine) => {
         if (scheduler.now < endOf(machine, "upgrade", "aptIsLocked")) throw installFailure("E: Could not get lock");
         if (simulation.chance("diskFills") || failing.has(`disk ${machine.version}`))
           throw scriptFailure("installing Docker", "no space left on device");
-        machine.inside.stock = { proxyImage, live, login };
+        machine.inside.stock = { proxyImage, images, login };
         return simulation.chance("registryIsDown") || failing.has("registry") ? ["the registry did not answer"] : [];
       }),
 
