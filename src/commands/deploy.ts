@@ -116,6 +116,7 @@ export async function deploy(context: CommandContext, version: string, options: 
   const flags = flagsOf(world, options);
   assertVersion(version);
   assertSecretsSet(world.config, "checks", "hooks", "build");
+  world.keyring.warm();
   const before = await context.readCompatible();
   // A deploy that takes the spare needs Pulumi only after the switch, and leaves the processor to what comes before.
   if (!before || !withRole(before, "spare")) world.engine.warm();

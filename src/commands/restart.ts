@@ -39,6 +39,7 @@ export async function restart(context: CommandContext, options: RestartOptions):
   const { promote, full, keepFailed } = options;
   const flags = flagsOf(world, { promote, full, keepFailed, replace: true });
   assertSecretsSet(world.config, "checks", "hooks", "build");
+  world.keyring.warm();
   const before = await context.readExisting();
   if (before && !withRole(before, "spare")) world.engine.warm();
   context.connectAhead("live", "spare");

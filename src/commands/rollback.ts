@@ -37,6 +37,8 @@ export async function rollback(
   const { currentConfig, keepFailed = false } = options;
   for (const name of [given, options.from]) if (name !== undefined) assertVersion(name);
   if (currentConfig) assertSecretsSet(context.world.config, "build");
+  // The SSH key is sealed, and the hold needs it.
+  if (context.world.config.ssh) context.world.keyring.warm();
   const before = await context.readExisting();
   const { version, from } = expandVersions(before, { version: given, from: options.from });
   const request = { version, from, currentConfig };

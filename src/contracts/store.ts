@@ -92,6 +92,8 @@ export interface Backend {
 
 /** The environment's passphrase and what is derived from it. Each method throws if the passphrase is missing or wrong. */
 export interface Keyring {
+  /** Begins to derive the keys in the background, which takes a tenth of a second. It writes nothing, and never throws. */
+  warm(): void;
   /** The passphrase for Pulumi's secrets provider. Null if the config names another provider. */
   passphrase(): Promise<string | null>;
   /** A keyed hash in hex, the same on every runner, which reveals nothing about secrets in `text`. */

@@ -194,6 +194,12 @@ export function createKeyring(options: KeyringOptions): Keyring {
   }
 
   return {
+    warm() {
+      // `keys` would write the keyring's record where there is none. A fault is met again by the first real use.
+      readRecord(store)
+        .then((record) => record && keys())
+        .catch(() => undefined);
+    },
     async passphrase() {
       const { passphrase } = await keys();
       return hasOtherProvider(config.pulumi) ? null : passphrase;

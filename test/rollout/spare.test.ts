@@ -289,6 +289,19 @@ describe("a run that needs a machine", () => {
     expect(sim.log).toEqual(expect.arrayContaining(["create v3", "migration v3"]));
   });
 
+  test("keeps such a spare if that release has made data on it", async () => {
+    const sim = await prepared();
+    const backup = sim.copyStore({ stacks: false });
+    await sim.run("deploy", "v2", { promote: false });
+    sim.machine("v2").inside.databases = ["/app/shop.db"];
+    sim.useStore(backup);
+
+    const { leftovers } = await sim.run("deploy", "v3");
+
+    expect(leftovers).toMatchObject([{ reason: expect.stringContaining("holds data at /app/shop.db") }]);
+    expect(sim.versions()).toEqual(["v2", "v3"]);
+  });
+
   test("brings shared stacks up first, and takes the spare only if their outputs are as they were", async () => {
     const sim = await prepared({ stacks: [stack("db", "shared"), stack("dns", "release", { afterMachine: true })] });
     const built = () => sim.log.splice(0).filter((line) => /^(up|take|create) /.test(line));

@@ -50,6 +50,18 @@ export const lookInsideStep = defineStep<{ release: ServiceRelease }, Inside & {
   predict: () => ({ found: { wasAnswered: true, isOff: false, commands: 0, data: [] } }),
 });
 
+/** The paths of the data on a spare that this journal never used. */
+export const DATA_ON_SPARE = fact<string[]>("new-run");
+
+/** A store that was restored from a backup does not know of a release that has run on its spare since. */
+export const lookInsideSpareStep = defineStep<{ release: Release }, string[]>({
+  name: "look-inside-spare",
+  perform: async (context, { release }) => (await askMachines(context, release)).data,
+  respond: (data, { release }) => [rememberAs(DATA_ON_SPARE, data, release.id)],
+  describe: () => null,
+  predict: () => ({ found: [] }),
+});
+
 function warnOfData(release: Release, data: string[]): Reaction[] {
   const places = data.join(", ");
   const warnings: Partial<Record<Role, string>> = {
@@ -70,7 +82,7 @@ function answerFor(error: unknown): Answer {
  * A release's machines are alike, so those that answer speak for any that are off. Data that was found earlier is still
  * reported until every machine answers.
  */
-export async function askMachines(reader: Reader, release: ServiceRelease): Promise<Inside & { data: string[] }> {
+export async function askMachines(reader: Reader, release: Release): Promise<Inside & { data: string[] }> {
   const { remote, config } = reader.world;
   await learnSecrets(reader, release).catch(() => undefined);
   const answers = await onEach(release, (machine) =>
@@ -83,7 +95,7 @@ export async function askMachines(reader: Reader, release: ServiceRelease): Prom
   const wasAnswered = !answers.includes("silent") && (holdings.length > 0 || !answers.includes("off"));
   const isWhole = wasAnswered && !answers.includes("off");
   const isOff = answers.every((answer) => answer === "off" || answer === "gone");
-  const earlier = { volumes: [], databases: isWhole ? [] : (release.service.data ?? []) };
+  const earlier = { volumes: [], databases: isWhole ? [] : (release.service?.data ?? []) };
   const commands = holdings.reduce((sum, one) => sum + one.commands, 0);
   return { wasAnswered, isOff, commands, data: dataAmong([...holdings, earlier], config.service?.scratch) };
 }

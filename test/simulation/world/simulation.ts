@@ -310,6 +310,7 @@ export class Simulation {
       remote: connectRemote(this, process, archive),
       mailbox: new StoredMailbox(store, clock),
       keyring: {
+        warm() {},
         passphrase: async () => null,
         digest: async (text) => createHash("sha256").update(text).digest("hex"),
         seal: async (text) => unlocked(Buffer.from(text).reverse().toString("hex")),

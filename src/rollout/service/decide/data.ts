@@ -4,8 +4,9 @@ import type { View } from "../../loop/view.js";
 import { outsideScratch, scratchLine } from "../../model/data.js";
 import { isRollbackUnderWay, withRole } from "../../model/queries.js";
 import { hasService, mayRunWorkers, type ServiceRelease } from "../../model/service.js";
+import { isConnected, isUnusedSpare } from "../../model/spare.js";
 import { MACHINE, type Release, type Run } from "../../model/state.js";
-import { DATA_GUARDED, guardDataStep, INSIDE, lookInsideStep } from "../data.js";
+import { DATA_GUARDED, DATA_ON_SPARE, guardDataStep, INSIDE, lookInsideSpareStep, lookInsideStep } from "../data.js";
 
 const THEN_PRUNE = "and run `cutover prune`.";
 
@@ -26,6 +27,8 @@ function hasRun(release: Release | undefined): release is ServiceRelease {
 /** Asks a release for its data, except in a rollback that has yet to switch, which must not wait for SSH. */
 export function lookInside({ state, seen }: View, release: Release | undefined): Next {
   const isHurried = isRollbackUnderWay(state);
+  if (release && isUnusedSpare(release) && release.machines.length > 0 && isConnected(release))
+    return isHurried || seen.has(DATA_ON_SPARE, release.id) ? null : lookInsideSpareStep({ release });
   return hasRun(release) && !isHurried && !seen.has(INSIDE, release.id) ? lookInsideStep({ release }) : null;
 }
 
@@ -39,19 +42,24 @@ export function lookInsideNewLive(view: View, run: Run | null): Next {
   return isNew ? (lookInside(view, withRole(view.state, "live")) ?? lookInside(view, standby)) : null;
 }
 
+function keptForData({ id }: Release, data: string[]): string {
+  return `Kept, because its machine holds data at ${data.join(", ")}. Copy what you need with \`cutover ssh ${id}\`. Then delete the machine, or add ${scratchLine(data)} to \`service\`, ${THEN_PRUNE}`;
+}
+
 /**
  * Why a condemned release's machines must stay, going by `lookInside`, or null. Files on a release that never had a
  * visitor do not count as data.
  */
 export function reasonToKeep({ seen, config }: View, release: Release): string | null {
+  const onSpare = seen.get(DATA_ON_SPARE, release.id) ?? [];
+  if (onSpare.length > 0) return keptForData(release, onSpare);
   if (!hasRun(release)) return null;
   const { id, service, proven, lostAddressAt } = release;
   const { wasAnswered = false, commands = 0 } = seen.get(INSIDE, id) ?? {};
   const scratch = config.service?.scratch ?? [];
   const mayHoldData = (proven || lostAddressAt !== null) && !scratch.includes("/");
   const data = mayHoldData ? outsideScratch(service.data ?? [], scratch) : [];
-  if (data.length > 0)
-    return `Kept, because its machine holds data at ${data.join(", ")}. Copy what you need with \`cutover ssh ${id}\`. Then delete the machine, or add ${scratchLine(data)} to \`service\`, ${THEN_PRUNE}`;
+  if (data.length > 0) return keptForData(release, data);
   if (commands > 0)
     return `Kept, because a command of \`cutover exec\` still runs on it. Wait for that to end, ${THEN_PRUNE}`;
   if (wasAnswered || !mayHoldData || service.isCleared) return null;
