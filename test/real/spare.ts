@@ -7,7 +7,9 @@ export async function expectBareSpare(bed: Bed, spare: { machines: { id: string 
   const secrets = [bed.database.password, bed.registry.login.password].map(shellWord).join(" -e ");
   const guests = spare.machines.map(({ id }) => bed.guests().find((guest) => guest.id === id));
   for (const guest of guests) {
-    const found = await guest.exec(`docker ps -aq; grep -rlsaF -e ${secrets} /etc /run /root /home /var/lib/cloud || true`);
+    const found = await guest.exec(
+      `docker ps -aq; grep -rlsaF -e ${secrets} /etc /run /root /home /var/lib/cloud || true`,
+    );
     expect(found).toBe("");
   }
   return guests[0].exec("docker image ls --format '{{.Repository}}'");
