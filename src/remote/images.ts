@@ -14,6 +14,7 @@ import INSTALL_DOCKER from "./scripts/install-docker.sh" with { type: "text" };
 import PULL_IMAGES from "./scripts/pull-images.sh" with { type: "text" };
 import REGISTRY_DIGEST from "./scripts/registry-digest.sh" with { type: "text" };
 import TAG_IMAGE from "./scripts/tag-image.sh" with { type: "text" };
+import UNLOCK from "./scripts/unlock.sh" with { type: "text" };
 import type { Reply } from "./ssh-process.js";
 
 type Login = Omit<RegistryLogin, "image">;
@@ -116,7 +117,9 @@ const mayPass = ({ error }: { error: Error }): boolean =>
 export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote, "install" | "stock" | "digestOf"> {
   async function loginFor(image: string, given: RegistryLogin | null, signal: AbortSignal): Promise<Login | null> {
     const registry = registryOf(image);
-    if (given && registryOf(given.image) === registry) return given;
+    // A password that was read from a file or a command often has a line end, which `docker login` drops too.
+    if (given && registryOf(given.image) === registry)
+      return { username: given.username, password: given.password.replace(/\r?\n?$/, "") };
     return registry === undefined ? null : cloudLogin(registry, signal);
   }
 
@@ -144,7 +147,7 @@ export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote,
   ): Promise<Reply> {
     const onOutput = (text: string): void =>
       text.match(/^(Installing|Pulling|Waiting) .*/gm)?.forEach((line) => onProgress(line));
-    return runner.attemptChange(host, before + script(INSTALL_DOCKER) + pullImages(pulls, attempt), {
+    return runner.attemptChange(host, script(INSTALL_DOCKER) + before + pullImages(pulls, attempt), {
       signal,
       onOutput,
     });
@@ -163,7 +166,8 @@ export function imageCalls(runner: Runner, cloudLogin: CloudLogin): Pick<Remote,
     // The releases' images are pulled one after another, since they share layers.
     async stock(host, { proxyImage, images, login, onProgress }, signal) {
       const names = images.map(({ image, digest }) => pinned(image, { [image]: digest }));
-      const before = writeFiles({ [STOCKED]: lines(names) });
+      // These pulls go on after a `prepare` has given way. The run that takes the spare must not have to wait for them.
+      const before = writeFiles({ [STOCKED]: lines(names) }) + script(UNLOCK);
       const failures: string[] = [];
       const note = (error: unknown): never[] => {
         failures.push(messageOf(error));

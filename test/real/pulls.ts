@@ -2,8 +2,11 @@
 import type { Host, PullOrder } from "../../src/contracts/remote.js";
 import { imageCalls, nameProxy, proxyOnMachine } from "../../src/remote/images.js";
 import { TESTED_PROXY } from "../../src/remote/proxy-image.js";
+import { Runner } from "../../src/remote/runner.js";
+import { until } from "../support/until.js";
 import type { Bed } from "./bed/bed.js";
 import { HUB_LIMIT, startFaultyRegistry, type Fault } from "./bed/faulty-registry.js";
+import type { Guest } from "./bed/guest.js";
 import { IMAGE } from "./shop.js";
 
 const FAULTS: Record<string, Fault> = {
@@ -17,6 +20,31 @@ const FAULTS: Record<string, Fault> = {
 
 const DOWN = /^error pull-failed after 3: .* could not be pulled from /;
 const LIMITED = /^error pull-failed after 3: .* its limit on pulls has been reached/;
+
+/** A `prepare` that has given way leaves its pull running on the machine. */
+async function expectNoWaitForStock(guest: Guest, hangingRegistry: string): Promise<void> {
+  const [host, { signal }] = [{ release: "spare", machine: guest.id } as Host, new AbortController()];
+  const [prepare, rollback] = [0, 1].map(() => new Runner({ run: (_, text) => guest.attempt(text) }));
+  const images = [{ image: `${hangingRegistry}/unpulled:v1`, digest: `sha256:${"1".repeat(64)}` }];
+  const isPulling = async () => (await guest.attempt("ls /run/cutover-pull/*/log")).code === 0;
+  await prepare.claim(host, signal);
+  imageCalls(prepare, async () => null)
+    .stock(host, { proxyImage: null, images, login: null, onProgress() {} }, signal)
+    .catch(() => undefined);
+  await until("the spare pulls", isPulling);
+
+  const order = { spec: { image: `${IMAGE}:v1`, proxyImage: `${IMAGE}:v1` }, images: {}, login: null, onProgress() {} };
+  let isPulled = false;
+  rollback
+    .claim(host, signal)
+    .then(() => imageCalls(rollback, async () => null).install(host, order as PullOrder, signal))
+    .then(
+      () => (isPulled = true),
+      () => undefined,
+    );
+  await until("the release's own image is pulled", () => isPulled, 30_000);
+  expect(await isPulling()).toBe(true);
+}
 
 export async function expectPullsToBeJudged(bed: Bed, system: "current" | "debian-12"): Promise<void> {
   const fronts: Awaited<ReturnType<typeof startFaultyRegistry>>[] = [];
@@ -77,6 +105,9 @@ export async function expectPullsToBeJudged(bed: Bed, system: "current" | "debia
     await Promise.all([inTurn(), ...Object.entries(cases).map(async ([name, done]) => (seen[name] = await done))]);
     seen.otherPlatform = await pull(`${IMAGE}:arm`);
     seen.passing = await pull(`${passing.name}/shop:v1`, { afterTry: () => void (passing.fault = null) });
+    const { username, password } = registry.login;
+    seen.lineEnd = await pull(`${registry.private}/shop:v1`, { login: { username, password: `${password}\r\n` } });
+    seen.tidiedLogin = await pull(`${registry.private}/shop:v1`, { login: { username: `${username} `, password } });
 
     expect(seen).toEqual({
       ...Object.fromEntries(
@@ -92,6 +123,8 @@ export async function expectPullsToBeJudged(bed: Bed, system: "current" | "debia
       noPlatform: expect.stringMatching(/^rejected wrong-architecture after 1/),
       otherPlatform: expect.stringMatching(/^rejected wrong-architecture after 1/),
       passing: expect.stringMatching(/^pulled after 2: sha256:/),
+      lineEnd: expect.stringMatching(/^pulled after 1: sha256:/),
+      tidiedLogin: expect.stringMatching(/^pulled after 1: sha256:/),
     });
 
     const launch = {
@@ -122,6 +155,8 @@ export async function expectPullsToBeJudged(bed: Bed, system: "current" | "debia
     const local = proxyOnMachine({ ...launch, images: earlier });
     await guest.exec(`docker rmi ${local} && docker pull caddy:2`);
     await guest.exec(`${nameProxy({ ...launch, images: earlier })}docker image inspect ${local}`);
+
+    await expectNoWaitForStock(guest, (await failing({ with: "hang" })).name);
   } finally {
     for (const front of fronts) front.stop();
   }

@@ -13,13 +13,16 @@ const [app, proxy] = [IMAGE, `caddy@${TESTED_PROXY.digest}`].map(keyOf);
 const PROXY_PULLED = `pulled ${proxy} ${TESTED_PROXY.digest}`;
 
 /** The machine prints the next of `replies` at each try, and the last from then on. */
-function install(replies: string[], { image = IMAGE, proxyImage = "caddy:2", images = {}, stderr = "" } = {}) {
+function install(
+  replies: string[],
+  { image = IMAGE, proxyImage = "caddy:2", images = {}, stderr = "", login = null } = {},
+) {
   const scripts: string[] = [];
   async function attemptChange(_, text: string) {
     const reply = replies[scripts.push(text) - 1] ?? replies.at(-1);
     return { code: 0, stdout: `${ENGINE}\n${reply}\n`, stderr };
   }
-  const order = { spec: { image, proxyImage }, images, login: null, onProgress() {} };
+  const order = { spec: { image, proxyImage }, images, login, onProgress() {} };
   const calls = imageCalls({ attemptChange }, async () => null);
   return { scripts, done: calls.install({ release: "r1" }, order, new AbortController().signal) };
 }
@@ -29,6 +32,13 @@ test("a pull gives each image's digest, also where an earlier cutover pulled the
     const { done } = install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}\nimage ${app} ${description}`]);
     expect(await done).toEqual({ [IMAGE]: DIGEST, "caddy:2": TESTED_PROXY.digest });
   }
+});
+
+test.each(["", "\n", "\r\n"])("a password is sent without the line end %j, as `docker login` would", async (end) => {
+  const login = { image: IMAGE, username: "_json_key", password: `{\n "key": "a\\nb" }${end}` };
+  const { scripts, done } = install([`${PROXY_PULLED}\npulled ${app} ${DIGEST}`], { login });
+  await done;
+  expect(scripts[0]).toContain('\n_json_key\n{\\n "key": "a\\\\nb" }\n');
 });
 
 test("an image for another processor is refused", async () => {

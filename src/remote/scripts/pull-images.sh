@@ -68,22 +68,28 @@ pull() (
     printf '{"auths":{"%s":{"auth":"%s"}}}' "${registry:-https://index.docker.io/v1/}" "$pair" >"$folder/config.json"
   }
 
-  # A pull's error does not say whether the login is wrong or the image is missing.
+  # A pull's error does not say whether the login is wrong or the image is missing. This fails if it is the login.
   try_login() {
     printf %b "$password" |
       docker login --username "$(printf %b "$username")" --password-stdin ${registry:+"$registry"} >"$log-login" 2>&1 && return
     stage=login
     mv "$log-login" "$log"
+    return 1
+  }
+
+  ask_first() {
+    : >"$log"
+    if [ -n "$mirrored" ]; then pull_watched "$name" "$log"; else docker pull "$name" >"$log" 2>&1; fi
   }
 
   from_first() {
     [ -z "$username" ] || use_login
     echo "Pulling $name"
-    : >"$log"
-    if [ -n "$mirrored" ]; then pull_watched "$name" "$log"; else docker pull "$name" >"$log" 2>&1; fi && return
-    [ -z "$username" ] || try_login
+    ask_first && return
+    [ -n "$username" ] && try_login || return 1
     rm -f "$log-login"
-    return 1
+    # `docker login` may have trimmed the login, or exchanged it for a token. The pattern is on no command line.
+    ! printf '"%s"\n' "$pair" | grep -qFf - "$folder/config.json" && ask_first
   }
 
   from_second() {
