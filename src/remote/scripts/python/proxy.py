@@ -19,6 +19,10 @@ def keep_alive_off_for(ms):
     now = int(time.time())
     # A lift may be emptying the folder, but never removes it.
     os.makedirs(CLOSING, exist_ok=True)
+    if not os.path.exists("%s/%d" % (CLOSING, now)):
+        # Keep-alive has been on for part of this second, and keep_alive_off_ms must see that break.
+        with contextlib.suppress(FileNotFoundError):
+            os.remove("%s/%d" % (CLOSING, now - 1))
     for second in range(now, now + int(ms) // 1000 + 2):
         open("%s/%d" % (CLOSING, second), "a").close()
 
@@ -33,7 +37,7 @@ def keep_alive_on():
 def keep_alive_off_ms():
     """For how long keep-alive has been off without a break. The first second may have been only partly so."""
     now = time.time()
-    first = int(now)
+    first = int(now) + 1
     while os.path.exists("%s/%d" % (CLOSING, first - 1)):
         first -= 1
     return max(0, now - first - 1) * 1000
