@@ -44,7 +44,8 @@ async function findPlace(
     releases.findLast((one) => state && name && isNamed(one, fullVersion(state, name)));
   if (!state || !release) {
     const names = releases.map(({ id, role }) => `${id} (${role})`);
-    const hint = names.length > 0 ? `Choose from: ${names.join(", ")}.` : "Run `cutover deploy <version>`.";
+    const choice = names.length > 0 ? `Choose from: ${names.join(", ")}.` : "Run `cutover deploy <version>`.";
+    const hint = name === "spare" ? "Run `cutover prepare` to make one." : choice;
     throw invalid("unknown-release", `There is no release "${name ?? "live"}" with a machine.`, hint);
   }
   const machine = release.machines.find(({ id }) => id === (machineId ?? id));

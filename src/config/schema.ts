@@ -5,7 +5,7 @@ import type { EnvironmentConfig } from "../contracts/config.js";
 import type { Hook, HookFunction, HookName, PlatformDefinition, PlatformKind, Timing } from "../contracts/config.js";
 import { EXIT_CODES, type Outcome } from "../contracts/results.js";
 import { checksSchema } from "./checks.js";
-import { callable, complainer, duration, either, hasKey, httpUrl, keys, period, port } from "./fields.js";
+import { callable, complainer, duration, either, hasKey, httpUrl, isFields, keys, period, port } from "./fields.js";
 import { positiveDuration, refuse, text, type Complain } from "./fields.js";
 import { judgingFields } from "./judging.js";
 import { balancerOf } from "./platforms/fleet.js";
@@ -82,9 +82,11 @@ const notification = keys({ webhook, on: z.array(z.enum(Object.keys(EXIT_CODES) 
 const spareKeys = keys({ maxAge: period.refine((ms) => ms > 0, "must be longer than zero").prefault("24h") });
 
 const spare = either<EnvironmentConfig["spare"]>((value) =>
-  z
-    .preprocess((given) => (typeof given === "boolean" ? {} : given), spareKeys)
-    .transform(({ maxAge }) => ({ isKept: value !== false, maxAgeMs: maxAge })),
+  typeof value !== "boolean" && !isFields(value)
+    ? refuse('must be true, false or an object such as { maxAge: "6h" }')
+    : z
+        .preprocess((given) => (typeof given === "boolean" ? {} : given), spareKeys)
+        .transform(({ maxAge }) => ({ isKept: value !== false, maxAgeMs: maxAge })),
 );
 
 export const environmentKeys = keys({

@@ -80,6 +80,14 @@ test.each([
 });
 
 test.each([
+  [
+    { environment: { spare: "yes" } },
+    'environments.test.spare must be true, false or an object such as { maxAge: "6h" }',
+  ],
+  [
+    { environment: { spare: null } },
+    'environments.test.spare must be true, false or an object such as { maxAge: "6h" }',
+  ],
   [{ environment: { keepblue: "1h" } }, 'environments.test.keepblue is not a known key. Did you mean "keepBlue"?'],
   [{ top: { sate: "x" } }, 'sate is not a known key. Did you mean "state"?'],
   [{ local: { comand: ["x"] } }, 'environments.test.platform.comand is not a known key. Did you mean "command"?'],

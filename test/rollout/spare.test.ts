@@ -452,6 +452,10 @@ describe("the other commands", () => {
     expect(await sim.run("status")).toMatchObject({ outcome: "ok", warnings: [saying(/older than.*cutover prune/)] });
   });
 
+  test("logs says how to get a spare if there is none", async () => {
+    expect((await (await running()).run("logs", "spare")).error.hint).toContain("cutover prepare");
+  });
+
   test("plan says whether the spare would be taken, and leaves it as it is", async () => {
     const sim = await prepared();
     const plan = async () => (await sim.run("plan", "v2")).plan.steps.join("\n");
