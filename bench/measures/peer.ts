@@ -107,7 +107,7 @@ await reportFromBed(async (rounds, args) => {
   const sides = sidesOn(stage, () => (kamal ? openKamal(stage, kamal.proxyImage, deploy) : openInPlace(stage)));
   const names = ORDER.filter((name) => choices.rows.some((row) => name === row || name === ROWS[row].against));
   const opened = await Promise.all(names.map(async (name) => [name, await sides[name]()] as const));
-  const times = await takeTurns(rounds, Object.fromEntries(opened), choices.timeline);
+  const times = await takeTurns(rounds, Object.fromEntries(opened), choices);
 
   const variants = [...choices.variants, ...(choices.machines > 1 ? [`${choices.machines} machines`] : [])];
   return choices.rows.map((name): Row => {

@@ -9,6 +9,7 @@ const VARIANTS = [
   "migration",
   "workers",
   "library",
+  "kept-alive",
   "standing-spare",
   "default-waits",
   "redeploy",
