@@ -1,9 +1,12 @@
 // The steps that look after the visitors who wait at a release which will not serve them, before the address leaves it.
+import { probeAddress } from "../health/probe-address.js";
+import { plainCheck } from "../health/proof.js";
 import { fact, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, warn } from "../loop/step.js";
-import { changeOverSsh, hostOf, overSsh } from "../machines/ssh.js";
+import { BRIEFLY, changeOverSsh, hostOf, overSsh, type Allowance } from "../machines/ssh.js";
 import { certain, label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
+import type { Reader } from "../world.js";
 import { unhurried } from "./task.js";
 
 /**
@@ -17,16 +20,42 @@ export const TURNED_AWAY = fact("new-switch");
 const ANSWER = { limitMs: 2000, retryMs: 0 };
 const RELAY = { limitMs: 15_000, retryMs: 10_000 };
 
+/** The proxy answers 502 for an app that is stopped. */
+const ANY_REPLY = plainCheck(
+  "any reply",
+  "/",
+  Array.from({ length: 400 }, (_, index) => 200 + index),
+);
+
+/** Whether the release's gate is known to be shut, and its proxy answers. Its visitors can then afford to wait. */
+async function isQueueing(reader: Reader, { volume }: Release): Promise<boolean> {
+  if (!volume || !["waiting", "mounting", "mounted"].includes(volume.stage)) return false;
+  const suite = { endpoint: reader.world.config.endpoint, checks: [ANY_REPLY] };
+  return (await probeAddress(reader, null, suite, { limitMs: ANSWER.limitMs })).kind === "passed";
+}
+
 export const lookAtQueueStep = defineStep<{ release: Release }, boolean>({
   name: "look-at-queue",
-  perform: (context, { release }) =>
-    overSsh(
-      unhurried(context),
-      release,
-      certain(release.machines[0], "machine"),
-      ANSWER,
-      async (host, signal) => (await context.world.remote.whyNotReady(host, signal)) === null,
-    ),
+  async perform(context, { release }) {
+    const reader = unhurried(context);
+    const ask = async (allowance: Allowance): Promise<boolean> => {
+      const obstacle = await overSsh(
+        reader,
+        release,
+        certain(release.machines[0], "machine"),
+        allowance,
+        (host, signal) => context.world.remote.whyNotReady(host, signal),
+      );
+      return obstacle === null;
+    };
+    const [atOnce, canWait] = [ask(ANSWER), isQueueing(reader, release)];
+    await Promise.allSettled([atOnce, canWait]);
+    // A busy machine can take much longer to log us in than to answer a request.
+    return atOnce.catch(async (error: unknown) => {
+      if (await canWait) return ask(BRIEFLY);
+      throw error;
+    });
+  },
   respond: (isAlive, { release }) => [rememberAs(QUEUE, isAlive ? "waiting" : "lost", release.id)],
   // Nor could a silent machine be told to turn them away, so going back does not wait for it twice.
   ifFailed: (_, { release }) => [rememberAs(QUEUE, "lost", release.id), remember(TURNED_AWAY, release.id)],

@@ -26,6 +26,10 @@ export function connectProber(simulation: Simulation, process: Process): Prober 
         (target.port === TUNNEL_PORT ? simulation.outages.of("ssh")?.manner === "hangs" : machine?.isPortClosed);
       if (isShutOut) await process.sleep(Math.max(0, endsAt - simulation.scheduler.now), signal);
       const isHeld = isShutOut || cloud.isHeld(machine);
+      if (checks.length > 0 && checks.every(({ status }) => status?.includes(502))) {
+        const hasProxy = machine?.inside?.domains && !simulation.failing.has(`proxy ${machine.version}`);
+        return { passed: Boolean(hasProxy) && machine.ailment !== "dead" && !isHeld, results: [] };
+      }
       const answer = target.via === "stack" ? target.version : cloud.answer(machine, target.via);
       const marker = checks[0]?.headers?.[MARKER_HEADER];
       if (picked && marker) cloud.balancer.markers.add(`${marker} ${picked}`);
