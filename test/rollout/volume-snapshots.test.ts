@@ -94,6 +94,21 @@ test("a runner whose clock is ahead waits too, and lets no older snapshot stand 
   expect(await sim.run("deploy", "v3", { host: 2 })).toMatchObject({ snapshot: "snap3", warnings: [] });
 });
 
+test("after a kill, only a snapshot that was taken for the run stands in for one that the cloud refuses", async () => {
+  const results = [];
+  for (const at of [/^after take snapshot/, /^before take snapshot/]) {
+    const sim = await running(["v1", "v2"]);
+    sim.disks.snapshotGapMs = 40_000;
+    await sim.run("deploy", "v3", { host: 2, fault: { kind: "kill", at } });
+    results.push(await sim.run("deploy", "v3"));
+  }
+
+  expect(results).toMatchObject([
+    { outcome: "deployed", snapshot: "snap3" },
+    { error: { code: "snapshot-failed" }, live: { version: "v2" } },
+  ]);
+});
+
 describe("a restore", () => {
   test("asks first", async () => {
     const sim = await running(["v1", "v2"]);

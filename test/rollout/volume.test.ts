@@ -79,6 +79,21 @@ describe("the handover", () => {
     expectServing(sim, "v1");
   });
 
+  test("they are served too if that release's machine takes seconds to log in to", async () => {
+    const sim = await running();
+    const process = sim.start("deploy", "picky");
+    const fire = () => sim.outages.begin({ services: ["ssh"], manner: "slow", delayMs: 3000 });
+    process.triggers.push({ at: /^after record failed/, fire });
+
+    expect(await sim.finish(process)).toMatchObject({ outcome: "rolled-back" });
+    expect(logged(sim, /admit|relay|turn away|move/)).toEqual([
+      "move picky",
+      "admit v1",
+      "relay from picky",
+      "move v1",
+    ]);
+  });
+
   test("a live machine that was shut down for the volume is started again, and serves those who wait", async () => {
     const sim = await running();
     sim.machine("v1").inside.refusesSsh = true;
@@ -122,6 +137,16 @@ describe("the handover", () => {
     expect([error.code, snapshot, migration]).toEqual(["migration-failed", "snap2", expect.any(String)]);
     expect(`${error.message} ${error.hint}`).toContain("cutover snapshot restore snap2");
     expectServing(sim, "v1");
+  });
+
+  test("a machine that fell silent in its migration is shut down, and only then does the next migration run", async () => {
+    const sim = new Simulation({ config: withVolume(service()) });
+    const process = sim.start("deploy", "v1", { keepFailed: true });
+    process.triggers.push({ at: /^after ssh migrate/, fire: () => STRIKES["the volume's machine loses SSH"](sim) });
+    await sim.finish(process);
+
+    expect((await sim.run("deploy", "v2")).outcome).toBe("deployed");
+    expect(logged(sim, /shut-down|migration v2/)).toEqual(["shut-down v1", "migration v2"]);
   });
 
   test("a staged release waits without the data, and gets it when it is promoted", async () => {
@@ -502,8 +527,12 @@ describe("a change to the config", () => {
     edit(sim, {});
     STRIKES["the live machine vanishes"](sim);
 
-    await sim.deployed("v2");
+    const { outcome, warnings } = await sim.run("deploy", "v2");
 
+    expect([outcome, warnings]).toEqual([
+      "deployed",
+      expect.arrayContaining([expect.stringContaining("starts without what it had at /data")]),
+    ]);
     expect([...sim.disks.snapshots.values()].filter(({ folders }) => !folders)).toEqual([]);
   });
 

@@ -110,6 +110,9 @@ export function foldVolume(state: State, entry: VolumeEntry, at: string): void {
       return endSend(volume, entry);
     case "volume-use":
       return changeUse(state, volume, entry, at);
+    case "snapshot-awaited":
+      runOf(state).olderSnapshot = entry.older;
+      return;
     case "snapshot-taken":
       runOf(state).snapshot = entry.snapshot;
       return;

@@ -249,6 +249,7 @@ function apply(state: State, entry: Entry, stamp: Stamp): void {
     case "volume-sent":
     case "volume-send-ended":
     case "volume-use":
+    case "snapshot-awaited":
     case "snapshot-taken":
     case "restore-ended":
     case "volume-deleted":

@@ -264,6 +264,8 @@ export interface Run extends RunIntent {
   cutShort?: string[];
   /** The id of the snapshot from before green got the volume. Null if the run went on without one. */
   snapshot?: string | null;
+  /** The id of the newest snapshot from before the handover, or null. It lacks writes, so it cannot be the run's own. */
+  olderSnapshot?: string | null;
   /** The URLs that redirected in a loop before green had any traffic. */
   earlierLoops?: string[];
   failure: Failure | null;

@@ -90,6 +90,8 @@ export type VolumeEntry =
   /** One send has landed or was refused, or so much time has passed that none of them still can land. */
   | ({ type: "volume-send-ended"; how: "landed" | "refused" | "expired" } & Target)
   | { type: "volume-use"; release: string; changes: Partial<VolumeUse> }
+  /** The open run waits until the cloud allows a snapshot after `older`. */
+  | { type: "snapshot-awaited"; older: string | null }
   /** The open run has its snapshot or, with null, goes on without one. */
   | { type: "snapshot-taken"; snapshot: string | null }
   | { type: "restore-ended"; isSwapped: boolean }

@@ -48,17 +48,24 @@ export const migrateStep = defineStep<ServiceArgs & { limitMs: number }, null>({
   predict: ({ release }) => ({ found: null, records: [serviceChange(release, { stage: "migrated" })] }),
 });
 
+interface AwaitArgs {
+  release: ServiceRelease;
+  limitMs: number;
+  /** If its machine is silent, that is shut down before the next migration begins. */
+  willBeStopped: boolean;
+}
+
 /** Waits for the migration that an earlier release may have left running, so that no two run at once. */
-export const awaitMigrationStep = defineStep<{ release: ServiceRelease; limitMs: number }, null>({
+export const awaitMigrationStep = defineStep<AwaitArgs, null>({
   name: "await-migration",
-  perform: (context, { release: earlier, limitMs }) =>
+  perform: (context, { release: earlier, limitMs, willBeStopped }) =>
     context.show("await-migration", `Wait for the migration of ${label(earlier)}`, async (progress) => {
       await learnSecrets(context, earlier);
       const mayRun = await awaitEnd(context, earlier, limitMs, progress).then(
         ({ isRunning }) => isRunning,
         (error: unknown) => {
           if (hasCode(error, "machine-gone", "machine-died")) return false;
-          if (/^(machine|ssh)-/.test(toCutoverError(error).code)) return true;
+          if (/^(machine|ssh)-/.test(toCutoverError(error).code)) return !willBeStopped;
           throw error;
         },
       );

@@ -4,7 +4,7 @@ import type { CloudSnapshot, SnapshotLabel } from "../../contracts/volume.js";
 import { persistently } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { CHECK_THE_CLOUD, withinLimit } from "../loop/deadlines.js";
-import { fact, remember, rememberAs } from "../loop/seen.js";
+import { fact, remember } from "../loop/seen.js";
 import { defineStep, warn, type StepContext } from "../loop/step.js";
 import type { Finding } from "../loop/timeline.js";
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
@@ -13,12 +13,7 @@ import { volumeOf } from "../model/volume.js";
 import type { Reader } from "../world.js";
 import { lookUp, volumesOf, type Task } from "./task.js";
 
-interface Gap {
-  /** The id of the newest snapshot from before this run. */
-  older?: string | undefined;
-}
-
-export const SNAPSHOT_GAP = fact<Gap>("new-run");
+export const SNAPSHOT_GAP = fact("new-run");
 export const SNAPSHOTS_PRUNED = fact("new-run");
 
 /** The cloud may count from a moment after the one that it names. */
@@ -53,28 +48,29 @@ export async function snapshotWhileServing(reader: Reader): Promise<CloudSnapsho
 }
 
 /** A cloud may refuse a snapshot soon after another. That time is waited out here, while the app still serves. */
-export const awaitSnapshotGapStep = defineStep<Task, Gap>({
+export const awaitSnapshotGapStep = defineStep<Task, null>({
   name: "await-snapshot-gap",
   async perform(context, { deadlineMs }) {
     const { world, signal } = context;
     const gapMs = volumesOf(world).snapshotGapMs * (1 + GAP_MARGIN);
-    const newest = gapMs > 0 ? await newestSnapshot(context, deadlineMs) : undefined;
-    const older = newest?.id;
+    if (gapMs === 0) return null;
+    const newest = await newestSnapshot(context, deadlineMs);
+    await context.record({ type: "snapshot-awaited", older: newest?.id ?? null });
     const ageMs = newest ? world.clock.date().getTime() - Date.parse(newest.createdAt) : Infinity;
     const leftMs = gapMs - Math.max(0, ageMs);
-    if (leftMs <= 0) return { older };
+    if (leftMs <= 0) return null;
     const title = `Wait ${formatDuration(leftMs)}, until the cloud allows another snapshot. Visitors notice nothing`;
     return context.show("await-snapshot-gap", title, async () => {
       await world.clock.sleep(leftMs, signal);
-      return [{ older }];
+      return [null];
     });
   },
-  respond: (gap) => [rememberAs(SNAPSHOT_GAP, gap)],
+  respond: () => [remember(SNAPSHOT_GAP)],
   describe: () => null,
-  predict: () => ({ found: {} }),
+  predict: () => ({ found: null }),
 });
 
-interface SnapshotArgs extends Gap {
+interface SnapshotArgs {
   /** If false, the run goes on without a snapshot that the cloud does not give in time. */
   isRequired: boolean;
   limitMs: number;
@@ -88,7 +84,7 @@ export const snapshotStep = defineStep<SnapshotArgs, null>({
   predict: () => ({ found: null, records: [{ type: "snapshot-taken", snapshot: null }] }),
 });
 
-async function snapshot(context: StepContext, { isRequired, limitMs, older }: SnapshotArgs): Promise<Finding<null>> {
+async function snapshot(context: StepContext, { isRequired, limitMs }: SnapshotArgs): Promise<Finding<null>> {
   const { world, signal } = context;
   const { clock, emit } = world;
   // A runner whose clock is ahead has not waited for long enough. A short gap can still be outlasted.
@@ -98,8 +94,9 @@ async function snapshot(context: StepContext, { isRequired, limitMs, older }: Sn
     signal.throwIfAborted();
     const error = toCutoverError(thrown);
     // The snapshot that is in the way will do if it was taken for this very run.
-    const newest =
-      isRequired && hasCode(error, "snapshot-too-soon") ? await newestSnapshot(context, limitMs) : undefined;
+    const older = context.state.run?.olderSnapshot;
+    const mayBeOwn = isRequired && older !== undefined && hasCode(error, "snapshot-too-soon");
+    const newest = mayBeOwn ? await newestSnapshot(context, limitMs) : undefined;
     const recent = newest?.id === older || newest?.status === "failed" ? undefined : newest;
     if (isStoreFault(error)) throw error;
     if (isRequired && !recent) {

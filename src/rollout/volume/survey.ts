@@ -102,7 +102,10 @@ async function assertSourceAnswers(context: StepContext, green: Release): Promis
     context.world.remote.connect(host, signal),
   ).catch((cause: unknown) => {
     context.signal.throwIfAborted();
-    if (hasCode(cause, "machine-gone")) return;
+    if (hasCode(cause, "machine-gone")) {
+      const loss = `The machine of ${label(from)} is gone, so ${label(green)} starts without what it had at ${paths.join(", ")}.`;
+      return context.world.emit({ type: "warning", message: loss });
+    }
     const message = `${label(from)} does not answer over SSH, so its data at ${paths.join(", ")} cannot be copied to the volume.`;
     const hint = "Make its machine answer, and deploy again. To start without that data, delete the machine first.";
     throw new CutoverError("data-on-machine", message, { hint, cause });

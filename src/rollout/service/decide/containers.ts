@@ -43,11 +43,18 @@ export function install(view: View, run: Run, green: Release): Next {
   return installStep({ release: green, ...origin, refusesVolumes, certificatesFrom, deadlineMs });
 }
 
-/** Waits for any migration that a failed or stopped release may have left running. */
-export function outlastMigrations({ state, config }: View, green: Release): Next {
+/**
+ * Waits for any migration that a failed or stopped release may have left running. `takesVolume` says that green gets the
+ * volume before its own begins.
+ */
+export function outlastMigrations({ state, config }: View, green: Release, { takesVolume = false } = {}): Next {
   return firstOf(state.releases, (release) =>
     release !== green && hasService(release) && release.service.stage === "migrating"
-      ? awaitMigrationStep({ release, limitMs: config.upTimeoutMs })
+      ? awaitMigrationStep({
+          release,
+          limitMs: config.upTimeoutMs,
+          willBeStopped: takesVolume && Boolean(release.volume?.paths.length),
+        })
       : null,
   );
 }

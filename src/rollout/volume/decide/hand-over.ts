@@ -105,7 +105,7 @@ export function beginHandover(view: View, run: Run, green: Release): Next {
   const isNew = bringsNewCode(run, green);
   const awaitsGap = isNew && isSnapshotDue(view, run, green) && !seen.has(SNAPSHOT_GAP);
   return (
-    (isNew && runMigration(view, green) ? outlastMigrations(view, green) : null) ??
+    (isNew && runMigration(view, green) ? outlastMigrations(view, green, { takesVolume: true }) : null) ??
     (first ? null : surveyStep(task)) ??
     (awaitsGap ? awaitSnapshotGapStep(task) : null) ??
     (first === "volume" ? handOver(view, green, "forward") : null)
@@ -121,7 +121,7 @@ function snapshot(view: View, run: Run, green: Release): Next {
   if (!isSnapshotDue(view, run, green)) return null;
   const isRequired = bringsNewCode(run, green);
   const limitMs = SNAPSHOT_MS[isRequired ? "required" : run.command === "rollback" ? "rollback" : "restart"];
-  return snapshotStep({ isRequired, limitMs, older: view.seen.get(SNAPSHOT_GAP)?.older });
+  return snapshotStep({ isRequired, limitMs });
 }
 
 function mount(view: View, task: MachineTask, run: Run | null): Next {
