@@ -351,6 +351,11 @@ async function converge(sim: Simulation): Promise<void> {
   }
   sim.config = nameScratch(sim);
   if (result.error?.code === "data-on-machine") result = await deployWhole(sim, "final");
+  // The hook would run before the silent machine is shut down for its volume.
+  if (sim.hasVolumes && sim.config.hooks.migrate && result.error?.code === "migration-running") {
+    await sim.run("prune");
+    result = await deployWhole(sim, "final");
+  }
   if (sim.hasVolumes && clearTheWay(sim, result)) result = await deployWhole(sim, "final");
   const isRaw =
     sim.wasRestored && /has no file system/.test(result.error?.message) && sim.data.pathsOnVolume().length === 0;

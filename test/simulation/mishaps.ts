@@ -51,8 +51,11 @@ const EFFECTS: Record<string, (sim: Simulation) => void> = {
     if (sim.platform !== BLIND) sim.cloud.assign(null);
   },
   "standby vanishes"(sim) {
-    const id = withRole(sim, "standby")?.machines[0].id;
-    if (id) sim.cloud.delete(id);
+    const machine = sim.cloud.machines.get(withRole(sim, "standby")?.machines[0].id);
+    if (!machine) return;
+    machine.isLost = true;
+    sim.data.onChange();
+    sim.cloud.delete(machine.id);
   },
   "a machine without the address dies"(sim) {
     const { cloud, count } = sim;

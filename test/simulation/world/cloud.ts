@@ -94,6 +94,8 @@ export class Cloud {
   readonly machines = new Map<string, CloudMachine>();
   /** What Pulumi's state knows: each stack's machine ids. */
   readonly stacks = new Map<string, { machines: string[]; program: string; outputs: object }>();
+  /** The machines that a mishap has taken and that are gone, as they last were. */
+  readonly vanished = new Map<string, CloudMachine>();
   readonly volumes = new Map<string, Disk>();
   readonly movesInFlight: string[] = [];
   addressStack: string | null = null;
@@ -129,6 +131,7 @@ export class Cloud {
   }
 
   delete(id: string): void {
+    if (this.machines.get(id)?.isLost) this.vanished.set(id, this.machines.get(id));
     this.machines.delete(id);
     for (const volume of this.volumes.values()) if (volume.machine === id) volume.machine = null;
     if (this.holder === id) this.assign(null);

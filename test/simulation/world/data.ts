@@ -125,8 +125,9 @@ export class Data {
     }
     if (volume) return volume.mounted !== null && (workers || (isServing && volume.visitors === "admitted"));
     if (this.isBeyondReach(machine) || this.simulation.promises.wasClaimed(machine.release)) return false;
-    // A person has been told that the workers of a lost machine go on. They have never had the volume.
-    const isWorking = workers && !machine.isLost;
+    // A person has been told that the workers of a lost machine go on, and a backup of the store cannot know which have
+    // been started since. They have never had the volume.
+    const isWorking = workers && !machine.isLost && !this.simulation.wasRestored;
     return this.kept().length === 0
       ? hasAddress && isServing
       : isWorking || (hasAddress && isServing && !wasMovedByHand);
@@ -325,7 +326,8 @@ export class Data {
   /** A command that has stopped the app, or sent its visitors to a gate, says so if it leaves them there. */
   private onOutageLeft({ title, result: { outcome, error }, wasAlone, startedAt, mayDriveRuns }: Process): void {
     const { cloud, promises } = this.simulation;
-    const handsOver = mayDriveRuns || title.startsWith("snapshot restore");
+    const handsOver =
+      (mayDriveRuns || title.startsWith("snapshot restore")) && promises.state?.run?.command !== "destroy";
     if (!wasAlone || !handsOver || !(this.waitingSince > startedAt) || cloud.wasMovedByHand) return;
     const hasSaid = outcome === "attention" || /Production is down|may be failing/.test(error?.message);
     promises.must(hasSaid, `15: ${title} said ${outcome}, and not that it has left the app stopped`);

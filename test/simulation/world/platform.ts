@@ -42,11 +42,6 @@ function cloudCalls(simulation: Simulation, process: Process) {
     return read();
   }
 
-  function land(id: string): void {
-    promises.onLanding(id);
-    if (cloud.machines.has(id) && cloud.addressStack !== null) cloud.assign(id);
-  }
-
   function send(id: string) {
     promises.onMove(process, id);
     simulation.log.push(`move ${cloud.machines.get(id)?.version}`);
@@ -55,15 +50,20 @@ function cloudCalls(simulation: Simulation, process: Process) {
       return { outcome: "refused", reason: "403", retryAfterMs: null };
     if (simulation.chance("moveRefused")) return { outcome: "refused", reason: "422 pending event", retryAfterMs: 300 };
     if (simulation.chance("moveVanishes")) return { outcome: "unknown", reason: "timed out" };
+    const onLanding = promises.onAccepted(id);
+    const land = () => {
+      onLanding();
+      if (cloud.machines.has(id) && cloud.addressStack !== null) cloud.assign(id);
+    };
     if (simulation.chance("moveIsLate")) {
       cloud.movesInFlight.push(id);
       scheduler.after(scheduler.between(1, LATEST_EFFECT_MS), () => {
         cloud.movesInFlight.splice(cloud.movesInFlight.indexOf(id), 1);
-        land(id);
+        land();
       });
       return { outcome: "unknown", reason: "still in progress" };
     }
-    land(id);
+    land();
     return simulation.chance("moveLosesReply")
       ? { outcome: "unknown", reason: "connection reset" }
       : { outcome: "done" };

@@ -22,6 +22,8 @@ export class Promises {
   private readonly sizes = new Map<string, string>();
   /** The checks that each release was proven with. */
   private readonly proofs = new Map<string, string[]>();
+  /** The version of each release that the journal has had, by its id. */
+  private readonly versions = new Map<string, string | null>();
   private lastReport = null;
   private readonly lastHookKey = new Map<Process, string>();
   private readonly finishedHookKeys = new Set<string>();
@@ -104,7 +106,8 @@ export class Promises {
     this.simulation.spares.onRecord(process, entry, before, this.state);
     if (!["fence", "opened", "frozen", "thawed", "noted"].includes(entry.type) && process.mayDriveRuns)
       process.drivesRuns = true;
-    for (const { id, role, machines, adopted } of this.state.releases) {
+    for (const { id, role, machines, adopted, version } of this.state.releases) {
+      this.versions.set(id, version);
       const members = ({ id }) => [id, ...(this.simulation.cloud.balancer?.pools.get(id)?.machines ?? [])];
       if (adopted) for (const machine of machines.flatMap(members)) this.adopted.add(machine);
       this.must(role === "condemned" || !this.condemned.has(id), `4: ${id} was condemned, and is now ${role}`);
@@ -167,7 +170,8 @@ export class Promises {
 
   onMove(process: Process, id: string): void {
     this.simulation.trace(`${process.pid} sends a move to ${id}`);
-    const machine = this.simulation.cloud.machines.get(id);
+    const { machines, vanished } = this.simulation.cloud;
+    const machine = machines.get(id) ?? vanished.get(id);
     this.simulation.data.onMove(process, machine);
     const hasPassed = machine?.inside?.volume
       ? this.simulation.data.mayGetAddress(machine) || process.passedWithData.has(id)
@@ -196,14 +200,15 @@ export class Promises {
     this.must(!awaited.includes(id), `1: a move to ${id} was in flight, and it was ${what}`);
   }
 
-  onLanding(id: string): void {
+  /** Returns what to call when the move lands. What befalls the machine in between, nobody could have known. */
+  onAccepted(id: string): () => void {
     const { cloud } = this.simulation;
-    this.simulation.trace(`a move lands on ${id}`);
     const ailment = cloud.machines.get(id)?.ailment;
-    this.must(
-      this.beenLive.has(id) || cloud.isShut(cloud.machines.get(id)) || !["dead", "sick", "stale"].includes(ailment),
-      `2: the address went to the ${ailment} ${id}`,
-    );
+    const isFit = cloud.isShut(cloud.machines.get(id)) || !["dead", "sick", "stale"].includes(ailment);
+    return () => {
+      this.simulation.trace(`a move lands on ${id}`);
+      this.must(this.beenLive.has(id) || isFit, `2: the address went to the ${ailment} ${id}`);
+    };
   }
 
   onDelete(process: Process, id: string): void {
@@ -340,7 +345,8 @@ export class Promises {
       (outcome === "unchanged" && ["deploy", "promote", "rollback"].includes(command) && !process.options.from);
     // A snapshot can be restored for the next deploy.
     if (!claimsService || (command === "snapshot" && (!live || this.simulation.cloud.holder === null))) return;
-    const wanted = version === undefined || command === "snapshot" || version === live.id ? live.version : version;
+    const named = this.versions.has(version) ? this.versions.get(version) : version;
+    const wanted = version === undefined || command === "snapshot" || version === live.id ? live.version : named;
     this.must(
       live.version === wanted && (wanted === null || process.sawServing.has(wanted)),
       `3: ${process.title} said ${outcome} without seeing ${wanted} served`,
