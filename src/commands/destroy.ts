@@ -3,7 +3,7 @@
 import type { DestroyOptions } from "../contracts/environment.js";
 import { invalid } from "../contracts/errors.js";
 import type { DestroyResult } from "../contracts/results.js";
-import { assertDestroyable, deleteData, type Conclusion, type Owner } from "../rollout/index.js";
+import { assertDataIsOnVolume, assertDestroyable, deleteData, type Conclusion, type Owner } from "../rollout/index.js";
 import { label } from "../rollout/model/queries.js";
 import { isUnusedSpare } from "../rollout/model/spare.js";
 import type { Release, State } from "../rollout/model/state.js";
@@ -23,8 +23,9 @@ function ownedBy({ releases, shared, strays, address }: State): string[] {
   ];
 }
 
-async function tearDown(owner: Owner): Promise<Conclusion> {
+async function tearDown(owner: Owner, deletesData: boolean): Promise<Conclusion> {
   if (owner.state.run?.command === "destroy") return carryOn(owner);
+  if (!deletesData) assertDataIsOnVolume(owner.world, owner.state);
   await assertDestroyable(owner);
   if (owner.state.run) await stopRun(owner, { command: "destroy", forced: false }, "settle");
   return owner.startRun({ command: "destroy", version: null });
@@ -59,11 +60,12 @@ export async function destroy(
   const conclusion = await context.locked("destroy", async (owner) => {
     assertNotFrozen(owner.state);
     await world.keyring.passphrase();
-    const ended = await tearDown(owner);
+    const ended = await tearDown(owner, deletesData);
     if (deletesData && ended.outcome === "destroyed") await deleteData(owner);
     const kept = owner.state.volume;
     if (kept) {
-      const message = `The volume ${kept.id ?? kept.name} and its snapshots are kept, and the cloud goes on charging for them. The next deploy uses them. \`cutover destroy --delete-data\` deletes them.`;
+      const use = kept.paths.length > 0 ? "The next deploy uses them." : "No release has served from them.";
+      const message = `The volume ${kept.id ?? kept.name} and its snapshots are kept, and the cloud goes on charging for them. ${use} \`cutover destroy --delete-data\` deletes them.`;
       world.emit({ type: "warning", message });
     }
     return ended;

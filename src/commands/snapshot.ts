@@ -1,12 +1,12 @@
 // `cutover snapshot`: lists the volume's snapshots, takes one, or puts one's data in the place of today's.
 import type { RestoreOptions } from "../contracts/environment.js";
-import { invalid, type CutoverError } from "../contracts/errors.js";
+import { invalid, messageOf, type CutoverError } from "../contracts/errors.js";
 import type { SnapshotReport, SnapshotResult } from "../contracts/results.js";
 import { beginRestore, reportSnapshots, takeSnapshotNow, type Conclusion, type Owner } from "../rollout/index.js";
-import { label, withRole } from "../rollout/model/queries.js";
+import { isGoingBack, label, withRole } from "../rollout/model/queries.js";
 import { describeRun, waysToEnd } from "../rollout/model/reports.js";
 import type { State } from "../rollout/model/state.js";
-import { volumeOf } from "../rollout/model/volume.js";
+import { isVolumeAtFault, volumeOf } from "../rollout/model/volume.js";
 import { addToHistory, assertNotFrozen, conclusionOf, type CommandContext } from "./command.js";
 
 type Answer = Conclusion & Pick<SnapshotResult, "snapshots">;
@@ -51,9 +51,17 @@ async function create(context: CommandContext): Promise<Answer> {
   });
 }
 
-function assertRestorable(state: State | null): asserts state is State {
-  assertHasData(state);
-  assertNotFrozen(state);
+/** A way back that the volume itself blocks could never be finished, so it is ended where it stands. */
+async function finishGoingBack(owner: Owner): Promise<void> {
+  if (!isGoingBack(owner.state)) return;
+  await owner.drive("settle").catch(async (error: unknown) => {
+    if (!isVolumeAtFault(error) || !isGoingBack(owner.state)) throw error;
+    await owner.strandRun(`Going back failed too. ${messageOf((error as Error).cause)}`);
+    await owner.drive("settle");
+  });
+}
+
+function assertRestorable(state: State): void {
   const [{ run }, live] = [state, withRole(state, "live")];
   if (run) throw invalid("run-interrupted", `\`${describeRun(run)}\` is unfinished.`, waysToEnd(state, run));
   if (live?.adopted && live.volume) {
@@ -99,7 +107,11 @@ async function swapData(owner: Owner, id: string): Promise<Conclusion> {
   if (volumeOf(owner.state).id === replaced) return swapped;
   const { outcome, error, failing } = await owner.drive("tidy");
   const kept = (await reportSnapshots(owner, replaced).catch(() => [])).find(({ reason }) => reason === "restore");
-  const news = `The snapshot ${id} is restored. The data that it replaced is ${kept ? `in the snapshot ${kept.id}` : `on the volume ${replaced}, until a snapshot of it can be taken`}.`;
+  const isLeft = volumeOf(owner.state).spent.some((one) => one.id === replaced);
+  const place = kept
+    ? `in the snapshot ${kept.id}`
+    : isLeft && `on the volume ${replaced}, until a snapshot of it can be taken`;
+  const news = `The snapshot ${id} is restored.${place ? ` The data that it replaced is ${place}.` : ""}`;
   owner.world.emit({ type: "info", message: news });
   return {
     ...{
@@ -124,9 +136,12 @@ async function restore(context: CommandContext, given: string, { yes, confirm }:
   }
   const conclusion = await context.locked("snapshot restore", async (owner) => {
     const startedAt = owner.world.clock.date();
-    assertRestorable(owner.state);
+    assertHasData(owner.state);
+    assertNotFrozen(owner.state);
     // A wrong passphrase must show before the app is stopped.
     await owner.world.keyring.passphrase();
+    await finishGoingBack(owner);
+    assertRestorable(owner.state);
     const ended = await swapData(owner, id);
     const reason = ended.error?.message ?? `Restored the snapshot ${id}.`;
     await addToHistory(owner, "snapshot restore", startedAt, ended.outcome, reason);

@@ -26,7 +26,7 @@ export { warnOfAdopted } from "./service/warnings.js";
 export { assertSparePossible } from "./spare/shape.js";
 export { assertDestroyable } from "./traffic/routing.js";
 export { adoptVolume } from "./volume/adoption.js";
-export { assertVolumeFits } from "./volume/refusals.js";
+export { assertDataIsOnVolume, assertVolumeFits } from "./volume/refusals.js";
 export { deleteData } from "./volume/delete-data.js";
 export { beginRestore, reportSnapshots, takeSnapshotNow } from "./volume/on-demand.js";
 export type { Reader, World } from "./world.js";

@@ -22,3 +22,18 @@ test("a machine without a public IP gives up its data and gets it back, and no r
   expect(blue.consoleOutput()).not.toMatch(/poweroff|powering off/i);
   expect([failures, await ledgerFaults(bed, orders)]).toEqual([[], []]);
 }, 480_000);
+
+test("with `ssh.from` it keeps the address until the new machine serves its visitors, and no request fails", async () => {
+  bed.cloud.settings.grantsPublicIps = false;
+  const { deploy } = await openLedger(bed, {}, { environment: { ssh: { from: [bed.runnerNetwork] } } });
+  await deploy("v1");
+  const [blue, stopWriters] = [bed.live(), await startWriters(bed)];
+
+  await deploy("v2", "rejected", "bad-migration");
+  const { heldMs } = await deploy("v3");
+  const { failures, orders } = await stopWriters();
+
+  expect([await buildAt(bed), heldMs]).toEqual(["v3", expect.any(Number)]);
+  expect(blue.consoleOutput()).not.toMatch(/poweroff|powering off/i);
+  expect([failures, await ledgerFaults(bed, orders)]).toEqual([[], []]);
+}, 480_000);

@@ -2,10 +2,7 @@
 import { STRIKES } from "../simulation/mishaps.js";
 import { service, withVolume } from "../simulation/world/remote.js";
 import { Simulation } from "../simulation/world/simulation.js";
-
-function running(versions = ["v1"], volume = {}) {
-  return new Simulation({ config: withVolume(service(), volume) }).deployed(...versions);
-}
+import { expectServing, running } from "./with-volume.js";
 
 const kept = ({ disks }: Simulation) => [...disks.snapshots.keys()];
 const restore = (sim: Simulation, id: string, options = {}) =>
@@ -50,6 +47,14 @@ test("the one from before the first failed deploy is spared until a deploy succe
   await sim.deployed("v2");
 
   expect([before, kept(sim)]).toEqual([["snap2", "snap4"], ["snap5"]]);
+});
+
+test("nor do failed deploys push out the snapshots from before them, which a damaged volume may need", async () => {
+  const sim = await running(["v1", "v2", "v3"], { keepSnapshots: 1 });
+
+  for (const version of ["picky-1", "picky-2", "picky-3"]) await sim.run("deploy", version);
+
+  expect(kept(sim)).toEqual(["snap3", "snap4", "snap6"]);
 });
 
 test("a new version gets no data without a snapshot, while a restart and a rollback go on with a warning", async () => {
@@ -120,6 +125,29 @@ describe("a restore", () => {
     expect([unasked.error, declined.error]).toEqual([expect.anything(), expect.anything()]);
     expect(effects.join("\n")).toContain("snap2");
     expect(sim.log).toEqual([]);
+  });
+
+  test.each(["damaged", "gone"])("gets past a way back that is blocked because the volume is %s", async (fate) => {
+    const sim = await running(["v1", "v2"]);
+    await sim.run("deploy", "v3", { fault: { kind: "kill", at: /^after send detach/ } });
+    if (fate === "gone") sim.cloud.volumes.clear();
+    else for (const version of ["v2", "v3"]) sim.failing.add(`mount ${version}`);
+    const blocked = await sim.run("resume");
+
+    const { error } = await restore(sim, "snap2");
+    sim.failing.clear();
+    await sim.run("rollback");
+
+    expect(blocked.error).toMatchObject({
+      code: "way-back-blocked",
+      hint: expect.stringContaining("snapshot restore"),
+    });
+    expect(error).toMatchObject({
+      message: expect.stringContaining("is restored"),
+      hint: expect.stringContaining("rollback"),
+    });
+    expect(error.message.includes("that it replaced")).toBe(fate === "damaged");
+    expectServing(sim, "v2");
   });
 
   test("stops nothing if the live machine does not answer", async () => {

@@ -1,23 +1,8 @@
 // A volume that follows the release. The simulation checks each write, and each "never", after every event.
 import { befall, STRIKES } from "../simulation/mishaps.js";
-import { PATHS } from "../simulation/world/data.js";
 import { HOLD, service, withVolume } from "../simulation/world/remote.js";
 import { Simulation } from "../simulation/world/simulation.js";
-
-function running(versions = ["v1"], volume = {}, config = {}) {
-  return new Simulation({ config: { ...withVolume(service(), volume), ...config } }).deployed(...versions);
-}
-
-const edit = (sim: Simulation, volume: object) => void (sim.config = withVolume(sim.config, volume));
-const logged = ({ log }: Simulation, pattern: RegExp) => log.filter((line) => pattern.test(line));
-
-/** Visitors get this version, and their writes go to the one volume, on top of all the earlier ones. */
-function expectServing(sim: Simulation, version: string, paths = ["/data"]) {
-  const disks = sim.disks.all();
-  expect([sim.cloud.serving(), sim.services.working()]).toEqual([version, [version]]);
-  expect(disks).toMatchObject([{ machine: sim.cloud.holder }]);
-  expect(PATHS.filter((path) => sim.data.acknowledged[path].volume === disks[0].id)).toEqual(paths);
-}
+import { edit, expectServing, logged, running } from "./with-volume.js";
 
 describe("the handover", () => {
   test("a first deploy makes the volume in its machine's zone, and formats it once", async () => {
@@ -46,6 +31,21 @@ describe("the handover", () => {
     expect(result).toMatchObject({ outcome: "deployed", snapshot: "snap2", leftovers: [], warnings: [] });
     expect(result.volume.release).toBe(result.live.id);
     expect(result.heldMs).toBeGreaterThanOrEqual(sim.data.longestWaitMs - 50);
+  });
+
+  test("a live machine that `ssh.from` would put out of reach keeps the address until green serves its visitors", async () => {
+    const sim = await running();
+    Object.assign(sim, {
+      keepsOwnAddress: false,
+      config: { ...sim.config, ssh: { user: "cutover", from: ["198.51.100.0/24"] } },
+    });
+
+    const [failed, deployed] = [await sim.run("deploy", "picky"), await sim.run("deploy", "v2")];
+
+    expect([failed.outcome, deployed.outcome]).toEqual(["rejected", "deployed"]);
+    expect(logged(sim, /admit|relay|turn away|move/)).toEqual(["admit v1", "admit v2", "relay from v1", "move v2"]);
+    expect(deployed.heldMs).toBeGreaterThan(500);
+    expectServing(sim, "v2");
   });
 
   test("a release that fails its rehearsal never stops the live one", async () => {
@@ -431,242 +431,5 @@ describe("a machine that cannot let go", () => {
 
     expect(logged(sim, /shut-down|power/)).toEqual(["shut-down v1", "power-on v1"]);
     expect([sim.cloud.serving(), sim.disks.all()[0].machine]).toEqual(["v1", sim.cloud.holder]);
-  });
-});
-
-describe("a change to the config", () => {
-  const without = () => new Simulation({ config: service() }).deployed("v1");
-
-  test("adding the volume to a live app carries over what it has at the paths", async () => {
-    const sim = await without();
-    sim.hasVolumes = true;
-    sim.machine("v1").inside.databases = ["/data/shop.db"];
-    edit(sim, {});
-
-    expect(await sim.run("deploy", "v2")).toMatchObject({ outcome: "deployed", leftovers: [] });
-    expect(logged(sim, /let go v1|carry|migration/)).toEqual(["let go v1", "carry over to v2", "migration v2"]);
-    expect(sim.versions()).toEqual(["v2"]);
-    expectServing(sim, "v2");
-  });
-
-  test("if that fails before any visitor, the app goes on with its own files, and the next deploy copies them again", async () => {
-    const sim = await without();
-    edit(sim, {});
-
-    await sim.run("deploy", "picky");
-    const meanwhile = [sim.cloud.serving(), sim.data.acknowledged["/data"].machine];
-    await sim.run("deploy", "v2");
-
-    expect(meanwhile).toEqual(["v1", "m1"]);
-    expect(logged(sim, /carry/)).toEqual(["carry over to picky", "carry over to v2"]);
-    expectServing(sim, "v2");
-  });
-
-  test("a copy that is refused names the release, and the result counts the wait", async () => {
-    const sim = await without();
-    edit(sim, {});
-    await sim.run("deploy", "picky");
-    sim.disks.all()[0].folders["/data"].isProvisional = false;
-
-    const { error, heldMs, live } = await sim.run("deploy", "v2");
-
-    expect(error).toMatchObject({
-      code: "volume-refused",
-      message: `The data of v1 (${live.id}) was not copied to the volume: the volume has other data at /data.`,
-    });
-    expect([heldMs > 0, sim.cloud.serving()]).toEqual([true, "v1"]);
-  });
-
-  test("until a release has served from the volume, no snapshot is offered for the app's data", async () => {
-    const sim = await without();
-    edit(sim, {});
-
-    const { error, snapshot } = await sim.run("deploy", "picky");
-    const tries = [
-      await sim.run("snapshot", "create"),
-      await sim.run("snapshot", `restore ${snapshot}`, { yes: true }),
-    ];
-
-    expect(error.message).not.toContain("snapshot");
-    expect(tries.map((result) => result.error.code)).toEqual(["no-volume", "no-volume"]);
-  });
-
-  test("nothing can be carried over from an adopted machine, which the deploy and its plan say", async () => {
-    const sim = await without();
-    sim.loseStore();
-    edit(sim, {});
-    await sim.run("adopt");
-
-    for (const { warnings } of [await sim.run("plan", "v2"), await sim.run("deploy", "v2")])
-      expect(warnings.join()).toMatch(/starts without what .* has at \/data/);
-    expect(sim.versions()).toEqual(["v1", "v2"]);
-  });
-
-  test("a volume that could not go back to the live release's zone is refused before the app is stopped", async () => {
-    const sim = await new Simulation({ config: { ...service(), keepBlueMs: 3_600_000 } }).deployed("v1", "v2");
-    edit(sim, {});
-    await sim.run("deploy", "sick");
-    await sim.run("rollback", "v1");
-
-    const { error } = await sim.run("deploy", "v3");
-    const stops = logged(sim, /let go v1/);
-    sim.cloud.volumes.clear();
-    await sim.run("adopt");
-    await sim.deployed("v3");
-
-    expect([error.code, error.message, stops]).toEqual([
-      "volume-refused",
-      expect.stringContaining("cutover adopt"),
-      [],
-    ]);
-    expectServing(sim, "v3");
-  });
-
-  test("if the machine to copy from is gone, no snapshot is taken of a volume that has no file system", async () => {
-    const sim = await without();
-    edit(sim, {});
-    STRIKES["the live machine vanishes"](sim);
-
-    const { outcome, warnings } = await sim.run("deploy", "v2");
-
-    expect([outcome, warnings]).toEqual([
-      "deployed",
-      expect.arrayContaining([expect.stringContaining("starts without what it had at /data")]),
-    ]);
-    expect([...sim.disks.snapshots.values()].filter(({ folders }) => !folders)).toEqual([]);
-  });
-
-  test("a file system that could not be grown is tried again after a handover", async () => {
-    const sim = await running();
-    edit(sim, { sizeGb: 20 });
-    sim.failing.add("grow file system v1");
-
-    const { warnings } = await sim.run("deploy", "v2");
-    await sim.run("deploy", "v2");
-
-    expect(warnings.join()).toContain("has not grown");
-    expect(logged(sim, /grow file/)).toEqual(["grow file system v1", "grow file system v2"]);
-  });
-
-  test("if that fails under traffic, the release from before the volume gets the volume", async () => {
-    const sim = await without();
-    edit(sim, {});
-
-    expect((await sim.run("deploy", "fragile")).outcome).toBe("rolled-back");
-    expectServing(sim, "v1");
-  });
-
-  test("a path that is added is carried over, and a rollback keeps it", async () => {
-    const sim = await running();
-    edit(sim, { paths: PATHS });
-
-    await sim.deployed("v2");
-
-    expect(await sim.run("rollback")).toMatchObject({ outcome: "restored", volume: { paths: PATHS } });
-    expectServing(sim, "v1", PATHS);
-  });
-
-  test("a path that is added is carried over from the standby, if no later release is left that has served", async () => {
-    const sim = await running();
-    await sim.kill(/^after send detach/, "deploy", "v2");
-    sim.failing.add("attach v1").add("attach v2");
-    await sim.kill(/^before ssh admit/, "deploy", "v3");
-    edit(sim, { paths: PATHS });
-
-    await sim.run("deploy", "v4");
-
-    expect(logged(sim, /carry/)).toEqual(["carry over to v4"]);
-    expectServing(sim, "v4", PATHS);
-  });
-
-  test("a larger size grows the volume and its file system, and replaces nothing", async () => {
-    const sim = await running();
-    edit(sim, { sizeGb: 20 });
-
-    expect(await sim.run("deploy", "v1")).toMatchObject({ outcome: "unchanged", volume: { sizeGb: 20 } });
-    expect(sim.log).toEqual(["grow volume", "grow file system v1"]);
-  });
-
-  test.each([
-    ["a smaller size", (sim) => edit(sim, { sizeGb: 5 }), /has 10GB.*shrink/],
-    ["a config without the key", (sim) => (sim.config = { ...sim.config, ...service() }), /no `service.volume`/],
-    ["a path that is gone", (sim) => edit(sim, { paths: ["/files"] }), /keeps \/data/],
-    ["a path inside an old one", (sim) => edit(sim, { paths: ["/data/db"] }), /\/data\/db in its place/],
-    ["another zone", (sim) => (sim.inputs = { ...sim.inputs, zone: "z" }), /asks for z/],
-  ])("%s is refused, by `plan` too, before anything is made", async (_, change, message) => {
-    const sim = await running();
-    change(sim);
-
-    const refusal = { outcome: "invalid", error: { code: "volume-refused", message: expect.stringMatching(message) } };
-    expect([await sim.run("plan", "v2"), await sim.run("deploy", "v2")]).toMatchObject([refusal, refusal]);
-    expect(sim.log).toEqual([]);
-  });
-});
-
-describe("the volume outlives", () => {
-  test("`destroy`, and the next deploy goes on with its data", async () => {
-    const sim = await running(["v1", "v2"]);
-
-    const result = await sim.run("destroy", undefined, { yes: true });
-    const left = [sim.versions(), sim.disks.snapshots.size];
-    await sim.deployed("v3");
-
-    expect(result).toMatchObject({ outcome: "destroyed", volume: { id: "vol1", release: null }, leftovers: [] });
-    expect(left).toEqual([[], 1]);
-    expect(sim.disks.all()[0].id).toBe("vol1");
-    expectServing(sim, "v3");
-  });
-
-  test("nothing but `destroy --delete-data`, which names it first and takes the snapshots too", async () => {
-    const sim = await running(["v1", "v2"]);
-    let owned;
-
-    const result = await sim.run("destroy", undefined, { deleteData: true, confirm: async (list) => (owned = list) });
-
-    expect(owned.join("\n")).toContain("vol1");
-    expect(result).toMatchObject({ outcome: "destroyed", volume: null });
-    expect([sim.disks.all(), sim.disks.snapshots.size]).toEqual([[], 0]);
-  });
-
-  test("a lost store: `adopt` finds it, and the next deploy shuts the old machine down to move it", async () => {
-    const sim = await running();
-    sim.loseStore();
-
-    const [refused, adopted] = [await sim.run("deploy", "v2"), await sim.run("adopt")];
-    const result = await sim.run("deploy", "v2");
-
-    expect(refused.error.code).toMatch(/^foreign-/);
-    expect(adopted).toMatchObject({ outcome: "ok", volume: { id: "vol1" } });
-    expect(result).toMatchObject({ live: { version: "v2" }, snapshot: "snap2" });
-    expect(logged(sim, /shut-down|format|create volume/)).toEqual(["shut-down v1"]);
-    expect([sim.cloud.serving(), sim.data.acknowledged["/data"].volume]).toEqual(["v2", "vol1"]);
-  });
-
-  test("a store that is lost before it was formatted: it stays raw, and `adopt` forgets it once it is deleted", async () => {
-    const sim = new Simulation({ config: withVolume(service()) });
-    await sim.run("deploy", "sick");
-    sim.loseStore();
-    await sim.run("adopt");
-
-    const { warnings } = await sim.run("deploy", "v1");
-    const formats = logged(sim, /format/);
-    sim.cloud.volumes.clear();
-    await sim.run("adopt");
-    await sim.deployed("v1");
-
-    expect([formats, warnings]).toEqual([[], [expect.stringContaining("If it has never had data, delete it")]]);
-    expectServing(sim, "v1");
-  });
-
-  test("a store that is lost after `destroy`, which is refused until `adopt`", async () => {
-    const sim = await running();
-    await sim.run("destroy", undefined, { yes: true });
-    sim.loseStore();
-
-    expect((await sim.run("deploy", "v2")).error.code).toBe("foreign-volume");
-    expect((await sim.run("destroy", undefined, { yes: true, deleteData: true })).error.code).toBe("foreign-volume");
-    expect((await sim.run("adopt")).outcome).toBe("ok");
-    await sim.deployed("v2");
-    expectServing(sim, "v2");
   });
 });

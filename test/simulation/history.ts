@@ -465,7 +465,7 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
   const stacks = [stack("db", "shared"), ...early, stack("dns", "release", { afterMachine: true })];
   // Only the built-in clouds take a service.
   const onMachines = ON_MACHINES[platform === "built-in" ? (fixed.onMachines ?? plan.onMachines) : "nothing"];
-  const { isThereFirst, snapshotGapMs = 0, ...settings } = volume ?? {};
+  const { isThereFirst, snapshotGapMs = 0, sshFrom = [], ...settings } = volume ?? {};
   const config = {
     ...(isThereFirst ? withVolume(onMachines, settings) : onMachines),
     keepBlueMs: keepsBlue ? 3_600_000 : 0,
@@ -481,6 +481,7 @@ export async function runHistory(plan, { noises: always = [], turns: first = [],
     sim.continueFrom(await prelude(start, config, count, balancer, Boolean(volume)));
     sim.disks.snapshotGapMs = snapshotGapMs;
     if (volume && !isThereFirst) sim.config = withVolume(sim.config, settings);
+    if (sshFrom.length > 0) sim.config = { ...sim.config, ssh: { ...sim.config.ssh, from: sshFrom } };
     sim.backup = sim.copyStore({ stacks: seed % 2 === 0 });
     sim.platform = PLATFORMS[platform];
     sim.noise = Object.fromEntries([...noises, ...plan.sshNoises, ...always].map((noise) => [noise, rateOf(noise)]));

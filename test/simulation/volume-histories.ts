@@ -36,6 +36,8 @@ const volumes = fc.record({
   /** Otherwise the first turn adds it to an app that has run without. */
   isThereFirst: orNot(1, true, true, true),
   rehearse: fc.constantFrom(true, true, true, false),
+  /** Where a machine loses its own IP with the address, this makes the volume move first. */
+  sshFrom: fc.constantFrom([], [], [], ["198.51.100.0/24"]),
   keepSnapshots: fc.constantFrom(1, 10),
   snapshotGapMs: fc.constantFrom(0, 0, 0, 0, 0, 6000, 6000, 30_000),
   noises: fc.subarray(VOLUME_NOISES, { maxLength: 4 }),

@@ -16,6 +16,7 @@ import {
   withRole,
 } from "../model/queries.js";
 import { aftermathOf, reportRun } from "../model/reports.js";
+import { isVolumeAtFault } from "../model/volume.js";
 import { withLimits } from "../world.js";
 import type { Driver } from "./driver.js";
 import { BRIEF_LIMITS, BRIEF_MS } from "./limits.js";
@@ -25,6 +26,8 @@ import { runInHand, type View } from "./view.js";
 
 const GO_BACK =
   "Mend the cause, and finish going back with `cutover resume`. `cutover abort`, `cutover rollback` and `cutover canary --rollback` each do that too. To deploy a fix instead, first accept where the address is with `cutover adopt`.";
+
+const RESTORE = "If the volume is damaged or gone, replace it with `cutover snapshot restore <id>`.";
 
 export async function finishRun(driver: Driver, view: View, bare: Conclusion): Promise<Conclusion> {
   const { world, diagnostics, session, timeline } = driver;
@@ -82,7 +85,7 @@ export async function withStateOfProduction(driver: Driver, error: CutoverError)
     outcome: isFailing || isBlocked ? "attention" : error.outcome,
     hint:
       isUnwinding && !isBack
-        ? GO_BACK
+        ? `${GO_BACK}${isVolumeAtFault(error) ? ` ${RESTORE}` : ""}`
         : [error.hint, "The run is still open: `cutover resume` finishes it."].filter(Boolean).join(" "),
     transient: error.transient,
     diagnostics: diagnostics.outputOf(run.id),

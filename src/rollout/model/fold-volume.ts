@@ -119,6 +119,7 @@ export function foldVolume(state: State, entry: VolumeEntry, at: string): void {
     case "restore-ended":
       return endRestore(state, volume, entry.isSwapped, at);
     case "volume-deleted":
+      if (volume.id !== null) state.hadVolume = true;
       delete state.volume;
       return;
   }

@@ -360,6 +360,8 @@ export interface State {
   removingAddress: boolean;
   /** It outlives a destroy. */
   volume?: VolumeRecord;
+  /** It has had a volume that was deleted. So snapshots without a volume are no sign of a lost store. */
+  hadVolume?: boolean;
   shared: StackRecord[];
   /**
    * How many shared and address stacks have been destroyed. It goes into new stacks' names, so that none is used twice.

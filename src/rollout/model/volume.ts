@@ -1,5 +1,5 @@
 // Questions about the volume, and about the releases that use it.
-import { attention, type CutoverError } from "../../contracts/errors.js";
+import { attention, hasCode, type CutoverError } from "../../contracts/errors.js";
 import type { VolumeChange } from "../../contracts/volume.js";
 import { isUnder } from "../../system/plain-path.js";
 import type { Entry } from "./entries.js";
@@ -101,9 +101,14 @@ export function stoppedApp(state: State): CutoverError | null {
   const canResume = state.run !== null || serving.volume.hasServed;
   return attention(
     "not-serving",
-    `Production is down: the app of ${label(serving)} has not been started on the volume. The data is kept.`,
+    `Production is down: the app of ${label(serving)} has not been started on the volume. cutover has deleted no data.`,
     canResume
       ? "Run `cutover resume`. If its machine is broken, `cutover deploy <version>` takes the volume to a new one."
       : "Run `cutover deploy <version>` or `cutover rollback`, which take the volume to another machine.",
   );
+}
+
+/** Whether the volume is damaged or gone, as far as this error or its causes show. */
+export function isVolumeAtFault(error: unknown): boolean {
+  return hasCode(error, "volume-failed", "volume-gone") || (error instanceof Error && isVolumeAtFault(error.cause));
 }

@@ -5,8 +5,9 @@ import type { Owner } from "../loop/owner.js";
 import { label, withRole } from "../model/queries.js";
 import { hasService } from "../model/service.js";
 import { useChange, volumeChange } from "../model/volume.js";
-import { recordOfVolume } from "./create.js";
+import { newVolumeName, recordOfVolume } from "./create.js";
 import { foreignVolumes } from "./refusals.js";
+import { findOrphanedSnapshot } from "./snapshots.js";
 import { listAsExpected } from "./task.js";
 
 /** An unfinished restore leaves two volumes. The one that is attached is the one that the app uses. */
@@ -30,6 +31,19 @@ async function forgetIfUnused(owner: Owner): Promise<boolean> {
   return true;
 }
 
+/** Only snapshots are left of a lost store's volume. Once the journal knows of that volume, one of them can be restored. */
+async function adoptGone(owner: Owner, paths: string[]): Promise<boolean> {
+  const { world } = owner;
+  const snapshot = await findOrphanedSnapshot(owner, world.config.switchDeadlineMs);
+  if (!snapshot) return false;
+  const { volume: id, zone, sizeGb } = snapshot;
+  const volume = { ...recordOfVolume(world, { name: newVolumeName(world), zone, sizeGb }), id, isBlank: false, paths };
+  await owner.record({ type: "volume-known", volume });
+  const message = `The volume ${id} is gone. Bring its data back with \`cutover snapshot list\` and \`cutover snapshot restore <id>\`.`;
+  world.emit({ type: "warning", message });
+  return true;
+}
+
 /** Journals the volume that the cloud has, and that the adopted server uses it. False if the journal knew all that. */
 export async function adoptVolume(owner: Owner): Promise<boolean> {
   const { world, state } = owner;
@@ -38,11 +52,11 @@ export async function adoptVolume(owner: Owner): Promise<boolean> {
   const volumes = await listAsExpected(owner, world.config.switchDeadlineMs, () => false);
   const foreign = foreignVolumes(volumes, state);
   const candidates = volumes.filter((one) => foreign.includes(one) || one.name === state.volume?.name);
-  if (candidates.length === 0) return forgetIfUnused(owner);
-  const chosen = chooseAmong(candidates);
   const live = withRole(state, "live");
   // A release of this journal that was built without the volume still has its data in its own containers.
   const paths = live?.service && !live.service.volume && !live.volume?.paths.length ? [] : (wanted?.paths ?? []);
+  if (candidates.length === 0) return (await forgetIfUnused(owner)) || adoptGone(owner, paths);
+  const chosen = chooseAmong(candidates);
   const known = state.volume ?? recordOfVolume(world, chosen);
   const at = world.clock.date().toISOString();
   const others = candidates.filter((one) => one !== chosen);
@@ -57,6 +71,10 @@ export async function adoptVolume(owner: Owner): Promise<boolean> {
   if (foreign.length > 0) {
     await owner.record({ type: "volume-known", volume: { ...known, ...kept, id, name, zone, sizeGb, machine, spent } });
     world.emit({ type: "info", message: `The next deploy goes on with the data on the volume ${id}.` });
+    if (live?.adopted && !isHolder) {
+      const message = `${label(live)} serves without that volume, and cutover cannot copy from it. If it has newer files at ${kept.paths.join(", ")}, copy them in with \`cutover exec\` after the next deploy, before you delete its machine.`;
+      world.emit({ type: "warning", message });
+    }
     // A restore has put it in the place of the journal's, and nothing says how far that restore got.
     if (id !== known.id && hasService(live) && live.volume?.paths.length)
       await owner.record(useChange(live, { stage: "leaving" }));

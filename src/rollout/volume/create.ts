@@ -1,5 +1,5 @@
 // The steps that compare the volume with the config, make it, and grow it.
-import { OutsideFault } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, OutsideFault } from "../../contracts/errors.js";
 import type { CloudVolume, VolumeOrder } from "../../contracts/volume.js";
 import { persistently } from "../../system/deadline.js";
 import { fact, remember } from "../loop/seen.js";
@@ -11,7 +11,8 @@ import { volumeChange, volumeOf } from "../model/volume.js";
 import type { VolumeRecord } from "../model/volume-records.js";
 import type { Reader, World } from "../world.js";
 import { changeMachine, type MachineTask } from "./mount.js";
-import { assertNoForeignVolumes, assertVolumeFits, foreignVolumes } from "./refusals.js";
+import { assertNoForeignVolumes, assertVolumeFits, foreignVolumes, onlySnapshotsLeft } from "./refusals.js";
+import { findOrphanedSnapshot } from "./snapshots.js";
 import { ifMachineFails, listAsExpected, lookUp, volumeGone, volumesOf, type Task } from "./task.js";
 
 export const VOLUME_CHECKED = fact("new-run");
@@ -51,6 +52,8 @@ async function check(reader: Reader, { deadlineMs }: Task): Promise<number | und
     (listed) => foreignVolumes(listed, state).length === 0 && (id === null || find(listed) !== undefined),
   );
   assertNoForeignVolumes(volumes, state);
+  const orphan = await findOrphanedSnapshot(reader, deadlineMs);
+  if (orphan) throw onlySnapshotsLeft(orphan);
   const volume = find(volumes);
   if (id !== null && !volume) throw volumeGone(reader);
   return volume && volume.sizeGb > sizeGb ? volume.sizeGb : undefined;
@@ -69,10 +72,30 @@ export const checkVolumeStep = defineStep<Task, null>({
   predict: (task, _, reader) => check(reader, task).then(() => ({ found: null })),
 });
 
-async function make(context: StepContext, order: VolumeOrder, deadlineMs: number): Promise<CloudVolume> {
-  const { world, signal } = context;
-  await context.assertOwner();
+function make({ world, signal }: Reader, order: VolumeOrder, deadlineMs: number): Promise<CloudVolume> {
   return persistently(world.clock, deadlineMs, signal, () => volumesOf(world).create(order, signal));
+}
+
+/**
+ * Makes the volume that the journal intends. If the cloud refuses for good, the intent is dropped, so that the next try
+ * has a new name and is bound by nothing.
+ */
+export async function makeIntended(
+  context: Reader & Pick<StepContext, "record">,
+  sizeGb: number,
+  deadlineMs: number,
+): Promise<CloudVolume> {
+  const { name, zone } = certain(context.state.volume, "volume");
+  try {
+    return await make(context, { name, zone, sizeGb }, deadlineMs);
+  } catch (error) {
+    context.signal.throwIfAborted();
+    if (!(error instanceof CutoverError) || error.transient || isStoreFault(error)) throw error;
+    const exists = (volumes: CloudVolume[]): boolean => volumes.some((one) => one.name === name);
+    if (!(await listAsExpected(context, 0, exists).then(exists, () => true)))
+      await context.record({ type: "volume-deleted" });
+    throw error;
+  }
 }
 
 interface CreateArgs extends Task {
@@ -94,10 +117,11 @@ export const createVolumeStep = defineStep<CreateArgs, "made" | "no-zone">({
       await context.record({ type: "volume-known", volume });
     }
     return context.show("create-volume", "Create the volume", async () => {
-      const { name, zone, sizeGb: ordered } = certain(context.state.volume, "volume");
-      const { id } = await make(context, { name, zone, sizeGb: ordered }, deadlineMs);
-      await context.record(volumeChange({ id }));
-      return ["made", `${id}, ${ordered}GB in ${zone}`];
+      await context.assertOwner();
+      // An earlier try may have made it, with the size that the config had then.
+      const { id, zone, sizeGb: madeGb } = await makeIntended(context, sizeGb, deadlineMs);
+      await context.record(volumeChange({ id, sizeGb: madeGb, fileSystemGb: madeGb }));
+      return ["made", `${id}, ${madeGb}GB in ${zone}`];
     });
   },
   respond: (found, { near }) => (found === "no-zone" ? [remember(HAS_NO_ZONE, near?.id)] : []),
@@ -159,6 +183,7 @@ export const createFromSnapshotStep = defineStep<Task, null>({
   perform: (context, { deadlineMs }) =>
     context.show("create-volume", "Create a volume from the snapshot", async () => {
       const [{ zone, sizeGb }, { name, snapshot }] = [volumeOf(context.state), restoreOf(context.state)];
+      await context.assertOwner();
       const { id, sizeGb: madeGb } = await make(context, { name, zone, sizeGb, snapshot }, deadlineMs);
       // DigitalOcean gives it the snapshot's size, whatever is asked for.
       if (madeGb < sizeGb) await grow(context, id, sizeGb, deadlineMs);

@@ -4,6 +4,7 @@ import { persistently } from "../../system/deadline.js";
 import type { Owner } from "../loop/owner.js";
 import { volumeChange } from "../model/volume.js";
 import { heldBy } from "./attachment.js";
+import { makeIntended } from "./create.js";
 import { assertNoForeignVolumes } from "./refusals.js";
 import { listSnapshots } from "./snapshots.js";
 import { listVolumes, volumesOf } from "./task.js";
@@ -22,7 +23,10 @@ export async function deleteData(owner: Owner): Promise<void> {
     persistently(clock, config.switchDeadlineMs, signal, call);
   await owner.show("delete-data", "Delete the volume and its snapshots", async () => {
     // A creation that was cut off may still land, so it is finished first.
-    if (known?.id === null && !known.isBeingDeleted) await retrying(() => cloud.create(known, signal));
+    if (known?.id === null && !known.isBeingDeleted)
+      await makeIntended(owner, known.sizeGb, config.switchDeadlineMs).catch((error: unknown) => {
+        if (owner.state.volume) throw error;
+      });
     await clock.sleep(cloud.readLagMs, signal);
     const [volumes, snapshots] = await Promise.all([
       listVolumes(owner, config.switchDeadlineMs),
@@ -32,10 +36,11 @@ export async function deleteData(owner: Owner): Promise<void> {
     const [holder] = volumes.flatMap(({ machine }) => machine ?? []);
     if (holder !== undefined) throw heldBy(holder);
     // The record fails if the lease was lost, so the lists cannot have what a later deploy has made.
-    await owner.record(known ? volumeChange({ isBeingDeleted: true }) : { type: "fence", by: world.actor });
+    const isKnown = owner.state.volume !== undefined;
+    await owner.record(isKnown ? volumeChange({ isBeingDeleted: true }) : { type: "fence", by: world.actor });
     for (const { id } of volumes) await retrying(() => cloud.remove(id, signal));
     for (const { id } of snapshots) await retrying(() => cloud.removeSnapshot(id, signal));
-    if (known) await owner.record({ type: "volume-deleted" });
+    if (isKnown) await owner.record({ type: "volume-deleted" });
     return [null, [...volumes, ...snapshots].map(({ id }) => id).join(", ") || "there were none"];
   });
 }

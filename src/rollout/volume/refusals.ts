@@ -1,8 +1,9 @@
-// Refuses a deploy that would lose the volume's data, or leave it behind. Going back never asks this.
+// Refuses a command that would lose the volume's data, or leave it behind. Going back never asks this.
 import { attention, invalid, type CutoverError } from "../../contracts/errors.js";
-import type { CloudVolume } from "../../contracts/volume.js";
+import type { CloudSnapshot, CloudVolume } from "../../contracts/volume.js";
+import { label } from "../model/queries.js";
 import type { State } from "../model/state.js";
-import { overlap } from "../model/volume.js";
+import { lastServing, overlap } from "../model/volume.js";
 import type { World } from "../world.js";
 import { volumesOf } from "./task.js";
 
@@ -30,7 +31,7 @@ export function assertVolumeFits(world: World, state: State | null): void {
       `The volume is in ${volume.place}, and cannot be attached to a machine in ${place}.`,
       `Put the platform's region back. ${TO_DISCARD}`,
     );
-  if (wanted.sizeGb < volume.sizeGb)
+  if (volume.id !== null && wanted.sizeGb < volume.sizeGb)
     throw refusal(
       `The volume has ${volume.sizeGb}GB, and no cloud can shrink it to ${wanted.sizeGb}GB.`,
       `Set service.volume.size to "${volume.sizeGb}GB" or more.`,
@@ -41,6 +42,17 @@ export function assertVolumeFits(world: World, state: State | null): void {
   throw refusal(
     `The volume keeps ${dropped}, and service.volume.paths ${rival ? `has ${rival} in its place` : "no longer has it"}. A release would not find that data where it was.`,
     `List ${dropped} as it was. Paths can be added beside it.`,
+  );
+}
+
+/** `destroy` keeps the data at the config's paths. It cannot do so for data that has yet to reach the volume. */
+export function assertDataIsOnVolume({ config }: World, state: State): void {
+  const from = lastServing(state);
+  const paths = config.service?.volume?.paths.filter((path) => !state.volume?.paths.includes(path)) ?? [];
+  if (from?.service?.stage !== "started" || from.machines.length === 0 || paths.length === 0) return;
+  throw refusal(
+    `${label(from)} has its data at ${paths.join(", ")} on its own machine, and not yet on the volume. It would be destroyed too.`,
+    "Deploy first, which moves it to the volume. To give it up, take it out of service.volume.paths, or add --delete-data.",
   );
 }
 
@@ -58,5 +70,13 @@ export function assertNoForeignVolumes(volumes: CloudVolume[], state: State | nu
     "foreign-volume",
     `This app and environment have a volume that the journal does not know: ${foreign.join(", ")}. It belongs to another store, or to one that was lost.`,
     "Point `state` at the store that made it. If that is lost, run `cutover adopt`, and cutover goes on with the volume's data.",
+  );
+}
+
+export function onlySnapshotsLeft({ volume, createdAt }: CloudSnapshot): CutoverError {
+  return attention(
+    "foreign-volume",
+    `This app and environment had the volume ${volume}, which the journal does not know and which is gone. Its last snapshot is from ${createdAt}. A release would start without that data.`,
+    `To bring it back, run \`cutover adopt\` and then \`cutover snapshot restore <id>\`. ${TO_DISCARD}`,
   );
 }

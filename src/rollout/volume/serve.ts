@@ -18,7 +18,7 @@ import { serviceChange } from "../service/install.js";
 import type { Progress, Reader } from "../world.js";
 import { readPower } from "./attachment.js";
 import { changeMachine, type MachineTask } from "./mount.js";
-import { ifMachineFails, unhurried } from "./task.js";
+import { ifMachineFails, losesSshWithAddress, unhurried } from "./task.js";
 
 /** The release's app has just been started on the volume, and visitors may be let through. */
 export const APP_STARTED = fact("next-step", "doubt", "new-run");
@@ -101,7 +101,8 @@ export const startAppStep = defineStep<StartArgs & { mayBeFull: boolean }, null>
 async function endPause(context: StepContext, { release, errand }: MachineTask): Promise<string | null> {
   const { world, state, holds } = context;
   // On the way back, visitors wait at the release that has failed.
-  const pausedAt = errand === "back" || hasTraffic(state, release.id) ? state.volume?.pausedAt : undefined;
+  const haveWaited = errand === "back" || hasTraffic(state, release.id) || losesSshWithAddress(world);
+  const pausedAt = haveWaited ? state.volume?.pausedAt : undefined;
   const waitedMs = pausedAt === undefined ? null : Math.max(0, world.clock.date().getTime() - Date.parse(pausedAt));
   if (waitedMs !== null) holds.count(waitedMs, 0);
   await context.record(useChange(release, { stage: "serving", wasShutDown: false }));

@@ -23,6 +23,12 @@ export function listSnapshots(reader: Pick<Reader, "world" | "signal">, deadline
   return lookUp(reader, deadlineMs, (volumes, signal) => volumes.snapshots(signal));
 }
 
+/** The newest snapshot that could bring data back, if the journal has never had a volume. It is then another store's. */
+export async function findOrphanedSnapshot(reader: Reader, deadlineMs: number): Promise<CloudSnapshot | undefined> {
+  if (reader.state.volume ?? reader.state.hadVolume) return undefined;
+  return (await listSnapshots(reader, deadlineMs)).find(({ status }) => status !== "failed");
+}
+
 async function newestSnapshot(reader: Reader, deadlineMs: number): Promise<CloudSnapshot | undefined> {
   const { id } = volumeOf(reader.state);
   return (await listSnapshots(reader, deadlineMs)).find(({ volume }) => volume === id);
@@ -125,14 +131,13 @@ export async function pruneSnapshots(reader: Reader, { newest }: Pruning): Promi
   const own = (await listSnapshots(reader)).filter(({ reason }) => reason !== "restore");
   const usable = own.filter(({ status }) => status !== "failed");
   const kept = [...new Set([newest ?? [], usable.map(({ id }) => id)].flat())].slice(0, keep);
-  const { sparedSnapshot, restore } = state.volume ?? {};
-  const isSuccess = state.run?.outcome === "deployed";
+  const { sparedSnapshot = state.run?.failure ? newest : undefined, restore } = state.volume ?? {};
+  const firstSpared = state.run?.outcome === "deployed" ? -1 : own.findIndex(({ id }) => id === sparedSnapshot);
+  // The data may have been damaged before the first deploy failed, so retries push out no earlier snapshot either.
+  const spared = firstSpared === -1 ? [] : own.slice(firstSpared).filter((one) => usable.includes(one));
   kept.push(
-    ...[
-      usable.find(({ status }) => status === "ready")?.id,
-      isSuccess ? undefined : sparedSnapshot,
-      restore?.snapshot,
-    ].flatMap((id) => id ?? []),
+    ...spared.slice(0, keep + 1).map(({ id }) => id),
+    ...[usable.find(({ status }) => status === "ready")?.id, restore?.snapshot].flatMap((id) => id ?? []),
   );
   for (const { id } of own) if (!kept.includes(id)) await volumesOf(world).removeSnapshot(id, signal);
 }

@@ -11,11 +11,12 @@ import { carryOverFor, isWaiting, lastServing, newPaths, volumeOf } from "../mod
 import type { Reader } from "../world.js";
 import { ATTACHMENT, heldBy, readHolder, readPower } from "./attachment.js";
 import type { MachineTask } from "./mount.js";
-import { ifMachineFails, lookUp, unhurried } from "./task.js";
+import { ifMachineFails, lookUp, losesSshWithAddress, unhurried } from "./task.js";
 
 /**
  * Which goes to green first. The address does if the handover stops the app that serves, so that its visitors wait at
- * green. Otherwise the volume does, and a release that fails with the data never gets the address.
+ * green. Otherwise the volume does, and a release that fails with the data never gets the address. So it does too if
+ * the live release could not be reached without the address. Its visitors then wait there, and are relayed.
  */
 export const FIRST_TO_MOVE = fact<"address" | "volume">("new-run");
 
@@ -44,7 +45,7 @@ export const surveyStep = defineStep<MachineTask, Survey>({
     warnIfNoSource(context, green);
     const machine = releaseToStop(context.state, green, holder)?.machines[0];
     const isServing = machine !== undefined && (await readPower(context, machine.id, deadlineMs)) === "on";
-    return { holder, first: isServing ? "address" : "volume" };
+    return { holder, first: isServing && !losesSshWithAddress(context.world) ? "address" : "volume" };
   },
   respond: ({ holder, first }, { release }) => [
     rememberAs(ATTACHMENT, { machine: holder }),
@@ -54,7 +55,12 @@ export const surveyStep = defineStep<MachineTask, Survey>({
   predict({ release }, { state }, { world }) {
     warnIfNoSource({ world, state }, release);
     const holder = volumeOf(state).machine;
-    return { found: { holder, first: releaseToStop(state, release, holder) ? "address" : "volume" } };
+    return {
+      found: {
+        holder,
+        first: releaseToStop(state, release, holder) && !losesSshWithAddress(world) ? "address" : "volume",
+      },
+    };
   },
 });
 

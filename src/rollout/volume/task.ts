@@ -61,6 +61,11 @@ export function unhurried<R extends Reader>(reader: R): R {
   return withLimits(reader, { hurry: null, isBrief: false });
 }
 
+/** The machine that loses the address would lose its public IP too, and `ssh.from` rules out a way in through another. */
+export function losesSshWithAddress({ compute, config }: World): boolean {
+  return !compute.keepsOwnAddress && Boolean(config.ssh?.from.length);
+}
+
 export function volumesOf({ volumes }: Pick<World, "volumes">): Volumes {
   if (!volumes) throw invalid("volume-refused", "This platform has no volumes.", "Use `digitalocean` or `ec2`.");
   return volumes;

@@ -46,6 +46,7 @@ export interface CloudMachine {
     isServing: boolean;
     /** Its app has been started, and takes until then to answer. */
     listensAt?: number;
+    bootedAt?: number;
     /** When the vendor's script ends, and the machine's own first upgrade. */
     vendorEndsAt?: number;
     upgradeEndsAt?: number;

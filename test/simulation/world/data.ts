@@ -95,9 +95,20 @@ export class Data {
       const machine = cloud.machines.get(id);
       const isForeign = cloud.wasMovedByHand || wasRestored;
       const isLost = machine?.isLost || promises.wasClaimed(machine?.release) || (!holder && !this.isLive(machine));
-      if (isLost || (machine && this.isBeyondReach(machine)) || (isForeign && machine !== holder))
+      if (
+        isLost ||
+        (machine && this.isBeyondReach(machine)) ||
+        (isForeign && (machine !== holder || this.isUnknownToHaveServed(machine)))
+      )
         delete this.acknowledged[path];
     }
+  }
+
+  /** The store in use is a backup from before the machine got the volume. */
+  private isUnknownToHaveServed(machine: CloudMachine | undefined): boolean {
+    const { promises, wasRestored } = this.simulation;
+    const release = promises.state?.releases.find(({ id }) => id === machine?.release);
+    return wasRestored && release?.volume?.hasServed === false;
   }
 
   private isLive(machine: CloudMachine | undefined): boolean {
@@ -231,7 +242,7 @@ export class Data {
     // A holder that cannot unmount has to be shut down, and its queue ends with it.
     const isNoisy = Object.keys(noise).some((name) => /^(ssh|reboots|read|moveIsLate|moveLoses|diskIsBusy)/.test(name));
     const isCalm = neverHadOutage && !isNoisy && failing.size === 0 && !wasRestored && !cloud.wasMovedByHand;
-    if (!isCalm || holder.isLost || target.isLost || !process.wasAlone) return;
+    if (!isCalm || this.isBeyondReach(holder) || holder.isLost || target.isLost || !process.wasAlone) return;
     const { visitors, relayedBy } = holder.inside.volume;
     this.must(
       visitors === "relayed" && relayedBy === process.pid,
@@ -324,11 +335,13 @@ export class Data {
   }
 
   /** A command that has stopped the app, or sent its visitors to a gate, says so if it leaves them there. */
-  private onOutageLeft({ title, result: { outcome, error }, wasAlone, startedAt, mayDriveRuns }: Process): void {
+  private onOutageLeft({ pid, title, result: { outcome, error }, wasAlone, startedAt, mayDriveRuns }: Process): void {
     const { cloud, promises } = this.simulation;
     const handsOver =
       (mayDriveRuns || title.startsWith("snapshot restore")) && promises.state?.run?.command !== "destroy";
     if (!wasAlone || !handsOver || !(this.waitingSince > startedAt) || cloud.wasMovedByHand) return;
+    // Without the store it cannot know of a move that an earlier command has sent.
+    if (promises.writer?.pid !== pid && error?.code.startsWith("store-")) return;
     const hasSaid = outcome === "attention" || /Production is down|may be failing/.test(error?.message);
     promises.must(hasSaid, `15: ${title} said ${outcome}, and not that it has left the app stopped`);
   }

@@ -256,7 +256,8 @@ export class Promises {
     this.must(!wayBack.isOnDuty(process.pid) || hadCause, `11: ${process.title} ended with a failing green serving`);
     if (this.writer !== process || !process.stranded || cloud.wasMovedByHand || this.simulation.wasRestored) return;
     const { before, hadWayBack } = process.stranded;
-    const isMadeWayFor = process.title === "adopt" || (before.run.stop && before.run.stop.command !== "abort");
+    const isMadeWayFor =
+      /^(adopt|snapshot restore)/.test(process.title) || (before.run.stop && before.run.stop.command !== "abort");
     this.must(!hadWayBack || isMadeWayFor, `11: ${process.title} gave up going back`);
   }
 

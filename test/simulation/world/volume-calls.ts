@@ -48,6 +48,7 @@ export function mountIfWanted({ disks }: Simulation, machine: CloudMachine): voi
 /** Without the volume, no container starts that has its paths. */
 export function boot(simulation: Simulation, machine: CloudMachine): void {
   const { inside } = machine;
+  inside.bootedAt = simulation.scheduler.now;
   if (inside.volume?.atBoot) {
     inside.volume.mounted = null;
     mountIfWanted(simulation, machine);
@@ -141,6 +142,11 @@ export function volumeCalls(
           (path) => !volume.paths.includes(path) && disk.folders[path]?.isProvisional === false,
         );
         if (lacking) throw failed(`its containers were made without ${lacking}, at which the volume has data`);
+        const unlisted = Object.keys(disk.folders).find(
+          (path) => !paths.includes(path) && !disk.folders[path].isProvisional,
+        );
+        if (unlisted)
+          throw new CutoverError("volume-refused", `the volume has data at ${unlisted}, which is not listed`);
         if (isFull(disk) && volume.paths.some((path) => !disk.folders[path]))
           throw new OutsideFault(VOLUME_FULL.code, VOLUME_FULL.message);
         for (const path of volume.paths) disk.folders[path] ??= { last: 0, isProvisional: true };

@@ -18,6 +18,9 @@ export const VOLUME_NOISES = [
 /** A frozen process sends its change on waking, and that change may then be late too. */
 const LATE_CHANGE_MS = 8000;
 
+/** A machine that boots waits this long for the volume's device. */
+const BOOT_WAIT_MS = 20_000;
+
 export interface Disk extends CloudVolume {
   /** Null until it is formatted. */
   folders: Folders | null;
@@ -132,7 +135,9 @@ export class Disks {
     this.willChange();
     if (change === "attach") {
       disk.machine = id;
-      if (machine.ailment !== "dead" && this.simulation.scheduler.random() < 0.5)
+      const { scheduler } = this.simulation;
+      const isAwaited = scheduler.now - machine.inside.bootedAt < BOOT_WAIT_MS;
+      if (machine.ailment !== "dead" && (scheduler.random() < 0.5 || isAwaited))
         mountIfWanted(this.simulation, machine);
     } else if (change === "detach") {
       if (disk.machine !== id) return;
