@@ -7,6 +7,7 @@ export default {
     "\\.ts$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }],
     "\\.(sh|py|txt|mustache)$": "<rootDir>/test/support/text-transform.js",
   },
+  testEnvironment: "<rootDir>/test/support/environment.js",
   globalSetup: "<rootDir>/test/support/global-set-up.js",
   setupFilesAfterEnv: ["<rootDir>/test/support/no-engine.ts", "<rootDir>/test/support/forget-placeholders.ts"],
   testSequencer: "<rootDir>/test/support/long-first.js",
