@@ -89,7 +89,7 @@ function declareTests() {
     const kubernetes = files.filter((file) => /examples\/kubernetes\/.*\.ts$/.test(file));
 
     const args = [
-      buildScript("test/compat/type-errors.script.ts"),
+      buildScript("test/support/type-errors.script.ts"),
       ...new Set([...typeScript, ...examples, ...kubernetes, ...whole]),
     ];
     const { stdout, stderr, status } = spawnSync(process.execPath, args, { cwd: packageRoot(), encoding: "utf8" });

@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { useFolders } from "../cli/harness.js";
+import { buildScript } from "../support/scratch.js";
 import { FENCED, filesIn, read, ROOT } from "./pages.js";
 
 const folder = useFolders();
@@ -41,25 +42,10 @@ test("every example of code type-checks against the real types", () => {
   expect(blocks.length).toBeGreaterThan(0);
 
   const files = [...filesIn(".", ".config.ts", false), ...filesIn("examples", ".ts")].map((path) => join(ROOT, path));
-  const compilerOptions = {
-    target: "ES2023",
-    module: "NodeNext",
-    types: ["node"],
-    strict: true,
-    skipLibCheck: true,
-    noEmit: true,
-    rootDirs: [project, ROOT],
-    paths: { cutover: [join(ROOT, "src/index.ts")] },
-  };
-  writeFileSync(
-    join(project, "tsconfig.json"),
-    JSON.stringify({ compilerOptions, files: [...blocks, ...files, join(ROOT, "src/text-files.d.ts")] }),
-  );
   symlinkSync(join(ROOT, "node_modules"), join(project, "node_modules"));
-  const tsc = spawnSync(process.execPath, [join(ROOT, "node_modules/typescript/bin/tsc")], {
-    cwd: project,
-    encoding: "utf8",
-  });
+  const args = ["--beside", project, ...blocks, ...files, join(ROOT, "src/text-files.d.ts")];
+  const script = buildScript("test/support/type-errors.script.ts");
+  const tsc = spawnSync(process.execPath, [script, ...args], { cwd: ROOT, encoding: "utf8" });
   expect([tsc.stdout + tsc.stderr, tsc.status]).toEqual(["", 0]);
 });
 
