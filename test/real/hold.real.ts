@@ -19,8 +19,9 @@ async function holdsOn(guest: Guest): Promise<number[]> {
   return [...stdout.matchAll(/"expires": (\d+)/g)].map(([, seconds]) => Number(seconds));
 }
 
-describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
-  const bed = useBed(kind);
+// On DigitalOcean, apps.real.ts has a deploy and a rollback under load over HTTPS.
+describe("on ec2", () => {
+  const bed = useBed("ec2");
 
   test("a deploy and a rollback lose no request, and a WebSocket and a download are ended and counted", async () => {
     // The machine's answers about its clock have this secret in them.
@@ -30,7 +31,7 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     await shop.deploy("v1");
     bed.cloud.delay("move", 1000);
     // An instance that loses its Elastic IP has no address for a while, so its hold cannot be lifted, and has to run out.
-    if ("grantsPublicIps" in bed.cloud.settings) bed.cloud.settings.grantsPublicIps = false;
+    Object.assign(bed.cloud.settings, { grantsPublicIps: false });
     // A client that sends just as its idle connection closes would fail, so these send again only at the end.
     const stop = await startVisitors({ url, ca, idleMs: 3_600_000 });
     const headers = { connection: "Upgrade", upgrade: "websocket" };
@@ -51,8 +52,7 @@ describe.each(["digitalocean", "ec2"] as const)("on %s", (kind) => {
     expect(restored).toMatchObject({ ...UNTROUBLED, closedConnections: 0 });
     expect(Math.min(deployed.heldMs, restored.heldMs)).toBeGreaterThan(1000);
     expect([failures, orders.length > 0, await bed.database.miscounted(orders)]).toEqual([[], true, []]);
-    const { headers: afterwards } = await bed.request(url, { headers: { connection: "keep-alive" } });
-    if (kind === "digitalocean") expect(afterwards).not.toHaveProperty("connection");
+    expect((await bed.request(url)).status).toBe(200);
     expect(await bed.live().exec("ss -Hlun 'sport = :443'")).toBe("");
   });
 });
@@ -89,6 +89,8 @@ describe("on digitalocean", () => {
     const restored = await project.expectOutcome("restored", ["rollback"]);
     expect((await stop()).failures).toEqual([]);
     expect(restored).toMatchObject({ ...UNTROUBLED, closedConnections: 0 });
+    const { headers: afterwards } = await bed.request("/", { headers: { connection: "keep-alive" } });
+    expect(afterwards).not.toHaveProperty("connection");
   });
 
   test("the address answers again with no command run: after a kill, a move that hangs, and one that is refused", async () => {
