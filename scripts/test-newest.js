@@ -7,7 +7,7 @@ import { installCommand, installTool } from "./tools.js";
 
 const NOT_COPIED = ["node_modules", "dist", ".tools", ".git", ".cutover"];
 
-/** What a newer Node or SDK could break. */
+/** What a newer Node or SDK could break. The tutorial's test installs the package on both, and deploys with it. */
 const SUITES = [
   // The SDK's internals on which the worker relies: inline programs, previews, secrets, imports and pending work.
   "test/engine/(operations|programs)",
@@ -44,5 +44,3 @@ runOrExit(
 );
 const chosen = process.argv.slice(2);
 runOrExit("npm", ["test", "--", ...(chosen.length > 0 ? chosen : SUITES)], copy);
-// The tarball must install into a project that is on this SDK, and deploy there.
-if (chosen.length === 0) runOrExit("npm", ["run", "test:package"], copy);

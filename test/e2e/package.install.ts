@@ -8,7 +8,7 @@ import { get } from "../support/load.js";
 import { createProject } from "../support/project.js";
 
 const INSTALL_TIMEOUT_MS = 15 * 60_000;
-/** The lowest version of the peer range, or under `npm run test:newest` the newest. */
+/** The lowest version of the peer range. */
 const SDK_VERSION = createRequire(import.meta.url)("@pulumi/pulumi/package.json").version;
 
 /** With the developer's own home folder, which has npm's settings and cache. */
