@@ -21,6 +21,8 @@ const PACKAGES = {
   "aws-provider": ["--no-deps", "terraform-provider-aws"],
 };
 
+export const TOOLS = Object.keys(PACKAGES);
+
 const prefixOf = (tool) => fileURLToPath(new URL(`../.tools/${tool}`, import.meta.url));
 const receiptOf = (tool) => join(prefixOf(tool), ".installed");
 

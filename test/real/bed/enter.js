@@ -53,11 +53,11 @@ function ownCgroup() {
   return join(mount, /^0::(.*)/m.exec(readFileSync("/proc/self/cgroup", "utf8"))[1]);
 }
 
-/** Installs what the bed needs. Exits, with the reason, where it cannot run. */
-export async function prepareBed() {
+/** Installs what the bed needs, or only what some `jobs` of install.js do. Exits, with the reason, where it cannot run. */
+export async function prepareBed(jobs) {
   if (process.platform !== "linux" || process.getuid() !== 0)
     refuse("needs root on Linux, because it boots Debian guests under systemd-nspawn");
-  await installBed().catch(() => refuse("could not be installed, for the reason above"));
+  await installBed(jobs).catch(() => refuse("could not be installed, for the reason above"));
 }
 
 /** Returns the command's exit code. */

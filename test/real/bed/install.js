@@ -188,11 +188,11 @@ const JOBS = {
 
 const self = fileURLToPath(import.meta.url);
 
-/** Also installs the npm dependencies, and bundles the CLI. Another run that is installing is waited for. */
-export async function installBed() {
+/** With every job, it also installs the npm dependencies and bundles the CLI. Another run that is installing is waited for. */
+export async function installBed(jobs = Object.keys(JOBS)) {
   mkdirSync(join(tools, "real"), { recursive: true });
   const start = (job) => spawn("flock", [bedPath(`${job}.lock`), process.execPath, self, job], { stdio: "inherit" });
-  const ends = await Promise.all(Object.keys(JOBS).map((job) => once(start(job), "exit")));
+  const ends = await Promise.all(jobs.map((job) => once(start(job), "exit")));
   if (ends.some(([code]) => code !== 0)) throw new Error("The test bed could not be installed.");
 }
 
