@@ -23,8 +23,8 @@ const KERNEL_FOLDERS = ["/proc", "/sys", "/dev"];
 const SYSTEM_FOLDER =
   /^\/(boot|etc|run|tmp|(usr\/(local\/)?)?(s?bin|lib(32|64)?)|usr(\/(local|share))?|var(\/(lib|run|tmp))?)?$/;
 
-/** Images usually keep the app's code here, so none of them is offered as a place for data. */
-const PROGRAM_FOLDER = /^\/(rails|code|workspace|((usr\/src|srv|opt|home\/[^/]+)\/)?app)$/;
+/** Only these are offered as a place for data. A database's folder may also hold code or migrations, as /rails/db does. */
+const DATA_FOLDER = /\/(data|storage)$/;
 
 const DATABASE_FILE = /\.(db|sqlite3?)$/i;
 
@@ -35,17 +35,23 @@ function faultOf(path: string): string | null {
     return `cannot be ${path}, which belongs to the image's system. Name the app's own folder, such as "/app/storage"`;
   if (!DATABASE_FILE.test(path)) return null;
   const parent = posix.dirname(path);
-  const isShared = PROGRAM_FOLDER.test(parent) || faultOf(parent) !== null;
-  const advice = isShared ? "Move it to a folder of its own, and name that" : `Name its folder, "${parent}"`;
+  const advice = DATA_FOLDER.test(parent)
+    ? `Name its folder, "${parent}"`
+    : 'Move it to a folder of its own, with no code or migrations, such as "/app/storage". Name that folder';
   return `looks like a database file. ${advice}, so that the journal files beside it are kept too`;
 }
 
-/** Docker's "source:/target:mode". As a folder's name it would be valid, and the app's data would not be in it. */
-const DOCKER_MOUNT = /^(?:[^:]*:(?=\/)|(?=[^:]*:r[ow]$))(\/[^:]*)/;
+/** Docker's "source:/target:mode" and "/target:mode". As a folder's name either would be valid, and the app's data would not be in it. */
+const DOCKER_MOUNT = /^(?:[^:]*:(?=\/))?(\/[^:]*)/;
+
+function colonFault(given: string): string {
+  const [, target] = DOCKER_MOUNT.exec(given) ?? [];
+  const guess = target ? ` Did you mean ${JSON.stringify(target)}?` : "";
+  return `must be only the folder in the container.${guess} With a colon, Docker's source or mode would become part of the folder's name, and the app's data would not be in it`;
+}
 
 function spellingFault(given: string): string | null {
-  const [, target] = DOCKER_MOUNT.exec(given) ?? [];
-  if (target) return `must be only the folder in the container. Did you mean ${JSON.stringify(target)}?`;
+  if (given.includes(":")) return colonFault(given);
   if (!given.startsWith("/")) return 'must be an absolute path in the container, such as "/app/storage"';
   if (/[*?]/.test(given)) return "must be a folder, not a pattern. A folder covers all that is in it";
   if (/\p{Cc}/u.test(given)) return "must have no line break or other control character";

@@ -102,6 +102,8 @@ export interface VolumeLaunch {
    * is not started, and visitors wait.
    */
   rehearses: boolean;
+  /** Those at which the volume has not served yet. One is refused if the image has its migrations or its schema there. */
+  newPaths?: string[];
 }
 
 export interface MountOrder {
@@ -109,6 +111,8 @@ export interface MountOrder {
   /** This journal made the volume, and has never seen it mounted. It is formatted only if the machine sees it empty too. */
   mayFormat: boolean;
   paths: string[];
+  /** Those at which the volume has not served yet. What another release has seeded at one is replaced. */
+  newPaths?: string[];
 }
 
 /**
@@ -126,7 +130,8 @@ export interface VolumeCalls {
   whyNotReady(host: Host, signal: AbortSignal): Promise<string | null>;
   /**
    * Mounts the volume now and after every reboot, and grows its file system to fill it. A path that the volume does not
-   * have yet is seeded from the app's image, and is provisional until visitors are admitted.
+   * have yet is seeded from the app's image, and is provisional until visitors are admitted. A release that has never
+   * admitted any throws "volume-refused" if the volume has data at a path that it was not given.
    */
   mountVolume(host: Host, order: MountOrder, signal: AbortSignal): Promise<void>;
   /** Grows the mounted file system, once the machine sees the device at this size. */

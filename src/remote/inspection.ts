@@ -25,7 +25,7 @@ const container = z.object({
  * not. One that was rehearsing has its "scratch-gone".
  */
 const volume = z.discriminatedUnion("state", [
-  z.object({ state: z.enum(["rehearsing", "scratch-gone", "let-go", "returning"]) }),
+  z.object({ state: z.enum(["rehearsing", "scratch-gone", "let-go", "returning", "read-only"]) }),
   z.object({ state: z.literal("mounted"), freeKibibytes: z.number() }),
   z.object({ state: z.literal("missing"), trouble: z.string() }),
 ]);

@@ -29,6 +29,7 @@ import PROCESSES from "./scripts/python/processes.py" with { type: "text" };
 import PROXY from "./scripts/python/proxy.py" with { type: "text" };
 import RECEIVE_FILES from "./scripts/python/receive_files.py" with { type: "text" };
 import REGISTRY_DIGEST from "./scripts/python/registry_digest.py" with { type: "text" };
+import SCHEMA_FILES from "./scripts/python/schema_files.py" with { type: "text" };
 import SEND_FILES from "./scripts/python/send_files.py" with { type: "text" };
 import STOP_CONTAINERS from "./scripts/python/stop_containers.py" with { type: "text" };
 import STOPPING from "./scripts/python/stopping.py" with { type: "text" };
@@ -69,6 +70,7 @@ const MODULES: Record<string, string> = {
   proxy: PROXY,
   receive_files: RECEIVE_FILES,
   registry_digest: REGISTRY_DIGEST,
+  schema_files: SCHEMA_FILES,
   send_files: SEND_FILES,
   stop_containers: STOP_CONTAINERS,
   stopping: STOPPING,

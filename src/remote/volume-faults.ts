@@ -14,7 +14,20 @@ export const VOLUME_FULL = {
 
 /** `Fault` in volume_state.py prints this as its last line. */
 const reported = z.object({
-  kind: z.enum(["volume", "busy", "data", "tools", "full", "image", "program", "carry", "conflict", "other-data"]),
+  kind: z.enum([
+    "volume",
+    "busy",
+    "data",
+    "tools",
+    "full",
+    "image",
+    "program",
+    "schema",
+    "unlisted",
+    "carry",
+    "conflict",
+    "other-data",
+  ]),
   message: z.string(),
 });
 
@@ -34,6 +47,16 @@ const KINDS: Record<z.output<typeof reported>["kind"], { code: ErrorCode; hint: 
   program: {
     code: "volume-refused",
     hint: "Keep the data in a folder of its own, and list that in service.volume.paths. If the image has only data there, declare it a VOLUME.",
+    blames: "image",
+  },
+  schema: {
+    code: "volume-refused",
+    hint: "Keep the database in a folder of its own, apart from its migrations and its schema, and list that in service.volume.paths.",
+    blames: "image",
+  },
+  unlisted: {
+    code: "volume-refused",
+    hint: "List that path in service.volume.paths, beside those that are there now, and deploy again.",
     blames: "image",
   },
   carry: {

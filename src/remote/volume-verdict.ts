@@ -23,6 +23,12 @@ export function volumeVerdict({ volume, containers }: Inspection, fullKibibytes:
       const isStopped = containers.some(({ Name, RestartPolicy }) => Name === log.name && RestartPolicy === "no");
       return isStopped ? { doing: "the app has not been started on the volume yet", excusesApp: true } : {};
     }
+    case "read-only": {
+      const message =
+        "the volume has become read-only, as it does after an error of the disk, so the app's writes fail";
+      const hint = "Run `cutover restart`, which checks the file system and mounts it again on a new machine.";
+      return { fault: { ...outside, message, hint, log: { kind: "container", name: "cutover-app" } } };
+    }
     case "let-go":
       return { doing: "the app is stopped, because its machine does not have the volume", excusesApp: true };
     case "returning":

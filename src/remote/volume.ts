@@ -72,7 +72,8 @@ export function volumeCalls(runner: Runner, ssh: Pick<Ssh, "relay">): VolumeCall
       await change(from, "relaying visitors", scriptFor("relay"), signal);
     },
 
-    mountVolume: (host, order, signal) => change(host, "mounting the volume", scriptFor("mount", { ...order }), signal),
+    mountVolume: (host, order, signal) =>
+      change(host, "mounting the volume", scriptFor("mount", { ...order, release: host.release }), signal),
     growFileSystem: (host, sizeGb, signal) =>
       change(host, "growing the volume", scriptFor("grow", { bytes: sizeGb * GIBIBYTE }), signal),
     startApp: (host, signal) => change(host, "starting the app", scriptFor("start-app"), signal),

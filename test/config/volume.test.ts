@@ -76,7 +76,21 @@ test.each([
   [{ paths: ["/etc/"] }, "paths[0] cannot be /etc, which"],
   [{ paths: ["/usr/local/bin"] }, "paths[0] cannot be /usr/local/bin, which"],
   [{ paths: ["/dev/shm"] }, "paths[0] is provided by the kernel"],
-  [{ paths: ["/app/db/shop.sqlite3"] }, 'paths[0] looks like a database file. Name its folder, "/app/db"'],
+  [{ paths: ["/app/storage/shop.sqlite3"] }, 'paths[0] looks like a database file. Name its folder, "/app/storage"'],
+  ...[
+    "/rails/db/production.sqlite3",
+    "/app/prisma/dev.db",
+    "/var/www/html/database/database.sqlite",
+    "/srv/shop/db.sqlite3",
+  ].map((path): [object, string] => [
+    { paths: [path] },
+    "paths[0] looks like a database file. Move it to a folder of its own, with no code or migrations",
+  ]),
+  ...["/data:z", "/data:cached", "/data:rw,z", "/data:"].map((path): [object, string] => [
+    { paths: [path] },
+    `paths[0] must be only the folder in the container. Did you mean "/data"? With a colon, Docker's`,
+  ]),
+  [{ paths: ["data:ro"] }, "paths[0] must be only the folder in the container. With a colon"],
   [{ paths: ["/shop.db"] }, "paths[0] looks like a database file. Move it to a folder of its own"],
   [{ paths: ["/app/shop.db"] }, "paths[0] looks like a database file. Move it to a folder of its own"],
   [

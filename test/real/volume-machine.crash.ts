@@ -10,6 +10,7 @@ const boot = useMachines(bed);
 const ODD = "/srv/a, b:'é$x\"";
 const SQLITE = "(printf 'SQLite format 3\\0'; head -c 4080 /dev/zero)";
 const onVolume = (...paths: string[]) => ({ paths, rehearses: false });
+const asNew = (...paths: string[]) => ({ ...onVolume(...paths), newPaths: paths });
 const failure = (code: string, words: string) => ({ code, message: expect.stringContaining(words) });
 const waits = (machine) => expect(machine.visit(700)).rejects.toThrow("aborted");
 
@@ -339,6 +340,96 @@ test("a path that would hide the image's program is refused, and one that is its
   await start({ workingDir: "/srv/empty" }, "/srv/empty");
   await start({ workingDir: "/srv/shop", volumes: ["/srv/shop"] }, "/srv/shop");
   await start({ command: ["app", "--config", "/srv/shop/lib/main"] }, "/srv/shop");
+});
+
+test("a new path that would hide the image's migrations is refused, and one that the volume has already is not", async () => {
+  const machine = await boot();
+  const files = "mkdir -p rails/db/migrate rails/storage; echo up >rails/db/migrate/1_users.rb";
+
+  await expect(machine.start({ files }, asNew("/rails/db"))).rejects.toMatchObject({
+    ...failure("volume-refused", "/rails/db/migrate/1_users.rb"),
+    outcome: "rejected",
+  });
+  await machine.start(null, { ...onVolume("/rails/db", "/rails/storage"), newPaths: ["/rails/storage"] });
+});
+
+describe("a volume that goes between two releases", () => {
+  async function pair() {
+    const [one, other, volume] = [await boot(), await boot(), bed.addVolume()];
+    volume.attach(one.guest);
+    const handOver = async (from, to) => {
+      await from.letGo();
+      volume.detach();
+      volume.attach(to.guest);
+      await to.mount(volume);
+    };
+    return { one, other, volume, handOver };
+  }
+
+  test("is seeded again after a failed deploy, but not for the same release or at a path that the journal keeps", async () => {
+    const { one: broken, other: mended, volume, handOver } = await pair();
+    const image = (word: string) => ({ files: `mkdir data kept; echo ${word} | tee data/a >kept/a` });
+    await broken.start(image("broken"), asNew("/data", "/kept"));
+    await broken.mount(volume, true);
+    await broken.exec("echo migrated >>/data/a");
+    await handOver(broken, broken);
+    expect(await broken.exec("cat /data/a")).toBe("broken\nmigrated\n");
+
+    await mended.start(image("mended"), { ...onVolume("/data", "/kept"), newPaths: ["/data"] });
+    await handOver(broken, mended);
+    expect(await mended.exec("cat /data/a /kept/a")).toBe("mended\nbroken\n");
+
+    await mended.admit();
+    await handOver(mended, broken);
+    expect(await broken.exec("cat /data/a")).toBe("mended\n");
+  });
+
+  test("is refused by a release that lacks a path with data, unless that release has served before", async () => {
+    const { one: blue, other: green, volume, handOver } = await pair();
+    await blue.start({}, onVolume("/app/my-data"));
+    await blue.mount(volume, true);
+    await blue.admit();
+    await green.start({}, onVolume("/uploads"));
+
+    await expect(handOver(blue, green)).rejects.toMatchObject({
+      ...failure("volume-refused", "data at /app/my-data"),
+      hint: expect.stringContaining("service.volume.paths"),
+    });
+    await green.start(null, onVolume("/app/my-data", "/uploads"));
+    await green.mount(volume);
+    await green.admit();
+    await handOver(green, blue);
+  });
+
+  test("needs room for only one copy when the files are carried over again", async () => {
+    const { one: green, other: blue, volume } = await pair();
+    await green.start({}, asNew("/data"));
+    await green.mount(volume, true);
+    await blue.start({ files: "mkdir data" });
+    await blue.inside("app", "head -c 10000000 /dev/urandom >/data/big");
+    await blue.letGo();
+    await green.carryFrom(blue, ["/data"]);
+    await green.guest.exec(`fallocate -l $(($(df --output=avail -k ${DISK} | tail -1) - 2000))k ${DISK}/filler
+      while fallocate -l 1M "$(mktemp -u ${DISK}/filler.XXXXXXXX)"; do :; done; rm ${DISK}/reserve`);
+
+    await blue.startApp();
+    await blue.inside("app", "echo later >/data/a");
+    await blue.letGo();
+    await green.carryFrom(blue, ["/data"]);
+    expect(await green.exec("cat /data/a; wc -c </data/big")).toBe("later\n10000000\n");
+  });
+});
+
+test("a volume that has become read-only is a fault, until it is mounted again", async () => {
+  const { machine, volume } = await holder();
+  await machine.serve();
+  await machine.guest.exec(`mount -o remount,ro ${DISK}`);
+  expect((await machine.condition()).fault).toMatchObject(failure("volume-failed", "read-only"));
+
+  await machine.mount(volume);
+  await machine.serve();
+  await machine.inside("app", "echo written >/data/a");
+  expect((await machine.condition()).fault).toBeNull();
 });
 
 test("a changed USER gets the files, and so does its rollback", async () => {

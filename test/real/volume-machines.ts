@@ -101,7 +101,13 @@ export function useMachines(bed: Bed) {
         await claimed(() => remote.start(host, launch, signal));
       },
       mount: ({ devices }: { devices: string[] }, mayFormat = false) =>
-        claimed(() => remote.mountVolume(host, { devices, mayFormat, paths: launch.volume.paths }, signal)),
+        claimed(() =>
+          remote.mountVolume(
+            host,
+            { devices, mayFormat, paths: launch.volume.paths, newPaths: launch.volume.newPaths },
+            signal,
+          ),
+        ),
       letGo: () => claimed(() => remote.letGo(host, signal)),
       startApp: () => claimed(() => remote.startApp(host, signal)),
       admit: () => claimed(() => remote.admitVisitors(host, signal)),

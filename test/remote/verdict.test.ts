@@ -26,6 +26,16 @@ test.each([
   expect(verdictOn(aged(captured(name))).fault).toMatchObject({ code, message, log });
 });
 
+test("a volume that takes no writes is a fault, though the app runs", () => {
+  const inspection = captured("serving", (text) => `volume {"state": "read-only"}\n${text}`);
+
+  expect(verdictOn(inspection).fault).toMatchObject({
+    code: "volume-failed",
+    message: expect.stringContaining("read-only"),
+    isOutside: true,
+  });
+});
+
 describe("the boot", () => {
   test("until cloud-init has finished, the machine says what it is doing", () => {
     expect(verdictOn(captured("docker-down", without("boot-result")))).toMatchObject({

@@ -3,7 +3,7 @@ import hashlib, json, os, signal
 
 from docker_api import containers_by_api, role_of, run, running_pid
 from image_files import unpack
-from volume_folders import fit_to_image, is_provisional, put_in_place, staging_on
+from volume_folders import about_folder, discard, fit_to_image, is_copy_from, is_provisional, put_in_place, staging_on
 from volume_state import LAYOUT, MOUNT_POINT, Fault, assert_mounted, folder_of, read_json
 
 # This holds the machine's lock, so it must not wait for ever for a runner that has gone.
@@ -44,7 +44,7 @@ def receive_path(header, chunks, layout):
     folder = folder_of(MOUNT_POINT, path)
     # A repeat must not undo the migration. The copy is out of date once the old containers have run again.
     stamp = {"from": header["origin"], "to": next(one["Id"] for one in containers_by_api() if role_of(one) == "app")}
-    if (read_json(folder + "/about.json") or {}).get("carried") == stamp:
+    if about_folder(folder).get("carried") == stamp:
         for _ in chunks:
             pass
     elif os.path.isdir(folder) and not is_provisional(folder):
@@ -52,10 +52,13 @@ def receive_path(header, chunks, layout):
     elif any(running_pid(one) for one in containers_by_api() if role_of(one) != "proxy"):
         raise Fault("volume", "its containers already run, so the files at %s cannot be replaced" % path)
     else:
+        # The volume may have no room for two copies.
+        if is_copy_from(folder, header["origin"]):
+            discard(MOUNT_POINT, folder)
         with staging_on(MOUNT_POINT) as staging:
             os.mkdir(staging + "/new/files")
             unpack(chunks, staging + "/new/files")
-            put_in_place(MOUNT_POINT, staging, folder, {"user": header["user"], "carried": stamp})
+            put_in_place(MOUNT_POINT, staging, path, {"user": header["user"], "carried": stamp})
     fit_to_image(MOUNT_POINT, kept, layout["image"])
 
 

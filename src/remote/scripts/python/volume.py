@@ -6,10 +6,11 @@ from gate import admit_visitors, await_passed_requests, make_visitors_wait, rela
 from image_files import reading_image
 from stopping import stop_all
 from volume_device import await_device, mount_device, mounted_number, number_of, release_device
-from volume_folders import fit_to_image, is_provisional, make_permanent, remove_tree, seed, sync_disk
+from volume_folders import data_beside, discard, fit_to_image, is_provisional, is_seed_of_another
+from volume_folders import make_permanent, remove_tree, seed, sync_disk
 from volume_set_up import assert_programs, disable_automount, install_boot_unit, lay_out
-from volume_state import HELD, IN_USE, LAYOUT, MOUNT_POINT, RELEASED, RETURNING, SCRATCH, TROUBLE, Fault
-from volume_state import assert_mounted, call, folder_of, is_in_use, put_in_use, read_json, remove_file
+from volume_state import HELD, IN_USE, LAYOUT, MOUNT_POINT, RELEASED, RETURNING, SCRATCH, SERVED, TROUBLE, Fault
+from volume_state import assert_mounted, call, folder_of, is_in_use, is_read_only, put_in_use, read_json, remove_file
 from volume_state import rename_durably, set_restart_policy, write_durably
 
 # An event stream never finishes. What is left after this still has the app's own graceful stop.
@@ -45,7 +46,7 @@ def prepare(order):
     disable_automount()
     let_go(order)
     install_boot_unit(order["bootProgram"])
-    lay_out(order["image"], order["paths"])
+    lay_out(order["image"], order["paths"], order.get("newPaths", []))
     put_in_use(SCRATCH)
     if order["rehearses"]:
         admit_visitors()
@@ -60,6 +61,13 @@ def assert_has_paths(layout, paths):
             raise Fault("volume", "its containers were made without %s, at which the volume has data" % path)
 
 
+def assert_leaves_no_data(layout):
+    """After a lost store, only the volume knows its paths. A release that has served may be the way back, so it is never refused."""
+    others = [] if os.path.exists(SERVED) else data_beside(MOUNT_POINT, [kept["path"] for kept in layout["paths"]])
+    if others:
+        raise Fault("unlisted", "the volume has data at %s, which the app would start without" % ", ".join(others))
+
+
 def mount(order):
     layout, devices = read_json(LAYOUT), order["devices"]
     if not layout:
@@ -67,8 +75,8 @@ def mount(order):
     device = await_device(devices, DEVICE_LIMIT_S)
     if not device:
         raise Fault("volume", "the volume's device did not show on its machine within %d s" % DEVICE_LIMIT_S, "\n".join(devices))
-    if mounted_number() != number_of(device):
-        # A rehearsal was not ended, or a volume was taken away while it was mounted.
+    if mounted_number() != number_of(device) or is_read_only():
+        # A rehearsal was not ended, or a volume was taken away or has had an error while it was mounted.
         if os.path.lexists(IN_USE) or mounted_number():
             let_go(order)
         write_durably(HELD if os.path.exists(HELD) else RELEASED, json.dumps(devices))
@@ -77,10 +85,15 @@ def mount(order):
     # The data can be served at its old size, so going back must not fail here. `grow` reports what is wrong.
     call("resize2fs", device, allow=None)
     assert_has_paths(layout, order["paths"])
+    assert_leaves_no_data(layout)
     for kept in layout["paths"]:
-        if not os.path.isdir(folder_of(MOUNT_POINT, kept["path"])):
+        folder = folder_of(MOUNT_POINT, kept["path"])
+        # The release's own seed stays, since its migration does not run twice.
+        if kept["path"] in order.get("newPaths", []) and is_seed_of_another(folder, order["release"]):
+            discard(MOUNT_POINT, folder)
+        if not os.path.isdir(folder):
             with reading_image(layout["image"]):
-                seed(MOUNT_POINT, kept, layout["user"])
+                seed(MOUNT_POINT, kept, layout["user"], order["release"])
         fit_to_image(MOUNT_POINT, kept, layout["image"])
     put_in_use(MOUNT_POINT)
     if not os.path.exists(HELD):
@@ -113,6 +126,7 @@ def admit(_):
         # Only this release's own paths: one that a later release has added may still be carried over again.
         for kept in layout["paths"]:
             make_permanent(folder_of(MOUNT_POINT, kept["path"]))
+        write_durably(SERVED, "")
     admit_visitors()
 
 

@@ -3,7 +3,7 @@
 A folder has the app's "files", "about.json", and the mark "provisional" until visitors have been admitted to it. It is put
 together under "staging", and gets its name only when it is whole and on the disk.
 """
-import contextlib, json, os, shutil
+import contextlib, glob, json, os, shutil
 
 from image_files import copy_from_image, reading_image
 from volume_state import SCRATCH, Fault, as_file_name, call, folder_of, minding_space, read_json
@@ -66,9 +66,38 @@ def make_permanent(folder):
     sync_folder(folder)
 
 
-def put_in_place(root, staging, folder, about):
+def about_folder(folder):
+    return read_json(folder + "/about.json") or {}
+
+
+def is_seed_of_another(folder, release):
+    """Such a folder has only another image's files, and what a release that no visitor reached has made of them."""
+    return is_provisional(folder) and about_folder(folder).get("seededFor") not in (None, release)
+
+
+def is_copy_from(folder, origin):
+    """Whether it is a provisional copy from these very containers, which therefore still have the data."""
+    sources = about_folder(folder).get("carried", {}).get("from", [])
+    return is_provisional(folder) and [one for one, _ in sources] == [one for one, _ in origin]
+
+
+def discard(root, folder):
+    """It is moved away first, since a folder that was half removed could have lost its mark, and look permanent."""
+    remove_tree(root + "/staging")
+    rename_durably(folder, root + "/staging")
+    remove_tree(root + "/staging")
+
+
+def data_beside(root, paths):
+    """The other paths at which visitors may have written. A folder that does not name its path is given by its own name."""
+    folders = set(glob.glob(root + "/paths/*")) - {folder_of(root, path) for path in paths}
+    return [about_folder(one).get("path") or os.path.relpath(one, root) for one in sorted(folders) if not is_provisional(one)]
+
+
+def put_in_place(root, staging, path, about):
     """Makes the staged files a path's provisional folder, in place of any provisional one."""
-    write_durably(staging + "/new/about.json", json.dumps(about))
+    folder = folder_of(root, path)
+    write_durably(staging + "/new/about.json", json.dumps(dict(about, path=path)))
     write_durably(staging + "/new/provisional", "")
     sync_disk(root)
     if is_provisional(folder):
@@ -84,7 +113,7 @@ def give_if_empty(folder, user):
                 os.lchown(path, *user)
 
 
-def seed(root, kept, image_user):
+def seed(root, kept, image_user, release=None):
     """Returns who writes to the folder. For an image that starts as root, and may drop its privileges, that is the folder's owner."""
     with staging_on(root) as staging:
         files = staging + "/new/files"
@@ -92,7 +121,7 @@ def seed(root, kept, image_user):
         user = image_user if image_user[0] or not owner_of(files)[0] else owner_of(files)
         for inner in [""] + kept["inner"]:
             give_if_empty(files + as_file_name(inner), user)
-        put_in_place(root, staging, folder_of(root, kept["path"]), {"user": user})
+        put_in_place(root, staging, kept["path"], {"user": user, "seededFor": release})
     return user
 
 

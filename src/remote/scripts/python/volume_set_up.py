@@ -3,6 +3,7 @@ import itertools, json, os, shutil, stat, sys
 
 from docker_api import get
 from image_files import declared_volumes, ids_of, reading_image, real_path_in_image, text_in_image
+from schema_files import find_schema_file
 from volume_folders import everything_in, is_real_folder, seed, seed_inner
 from volume_state import LAYOUT, SCRATCH, Fault, as_file_name, call, folder_of, remove_file, sync_folder, write_durably
 
@@ -103,7 +104,14 @@ def assert_hides_no_program(kept, places, declared):
                 raise Fault("program", "the image has its program at %s, so a volume at %s would hide every later version's" % (place, kept["path"]))
 
 
-def lay_out(image_name, paths):
+def assert_hides_no_schema(kept):
+    """Every later migration would find the first image's files there, and so do nothing. A VOLUME would not change that."""
+    found = find_schema_file(folder_of(SCRATCH, kept["path"]) + "/files", kept["path"])
+    if found:
+        raise Fault("schema", "a volume at %s would hide every later version's migrations or schema, since the image has %s" % (kept["path"], found))
+
+
+def lay_out(image_name, paths, new_paths):
     """Seeds the scratch folder, and notes where the containers get each path."""
     image = get("images/%s/json" % image_name)
     with reading_image(image["Id"]):
@@ -114,6 +122,9 @@ def lay_out(image_name, paths):
         for kept in placed:
             kept["user"] = seed(SCRATCH, kept, user)
             assert_hides_no_program(kept, programs, declared)
+            # A path that the volume has already cannot be taken back, and going back must not fail here.
+            if kept["path"] in new_paths:
+                assert_hides_no_schema(kept)
     for kept in placed:
         seed_inner(SCRATCH, kept, image["Id"])
     write_durably(LAYOUT, json.dumps({"image": image["Id"], "user": user, "paths": placed}))

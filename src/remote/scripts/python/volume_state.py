@@ -3,7 +3,7 @@
 Containers bind folders under IN_USE, which is a link to the mounted volume or to the rehearsal's scratch folder. The link is in
 /run, so a reboot removes it, and Docker refuses to start a container whose bind has no source.
 """
-import contextlib, errno, hashlib, json, os, re, subprocess
+import contextlib, errno, glob, hashlib, json, os, re, subprocess
 
 from docker_api import Failure, read, request
 
@@ -11,6 +11,8 @@ from docker_api import Failure, read, request
 LAYOUT = "/etc/cutover/volume.json"
 # The device's paths are in one of these two files. Only with the first does a reboot mount the volume.
 HELD, RELEASED = "/etc/cutover/volume-held", "/etc/cutover/volume-released"
+# It is there once this release has admitted visitors to the volume.
+SERVED = "/etc/cutover/volume-served"
 
 VOLUME_RUN = "/run/cutover-volume"
 MOUNT_POINT, IN_USE = VOLUME_RUN + "/disk", VOLUME_RUN + "/in-use"
@@ -99,6 +101,17 @@ def assert_mounted():
         raise Fault("volume", "the volume is not mounted on its machine")
 
 
+def is_read_only():
+    """After an error, newer kernels refuse writes without marking the mount. So this also opens a file for one, and writes nothing."""
+    try:
+        for path in glob.glob(MOUNT_POINT + "/paths/*/about.json"):
+            os.close(os.open(path, os.O_WRONLY))
+    except OSError as error:
+        if error.errno in (errno.EROFS, errno.EIO):
+            return True
+    return bool(os.statvfs(MOUNT_POINT).f_flag & os.ST_RDONLY)
+
+
 @contextlib.contextmanager
 def minding_space(root):
     """A lack of space under `root` is a full volume, unless that is the scratch folder."""
@@ -144,6 +157,8 @@ def describe_volume():
     if is_in_use(SCRATCH):
         return {"state": "rehearsing"}
     if is_in_use(MOUNT_POINT) and (trouble or not os.path.exists(RETURNING)):
+        if is_read_only():
+            return {"state": "read-only"}
         space = os.statvfs(MOUNT_POINT)
         return {"state": "mounted", "freeKibibytes": space.f_bavail * space.f_frsize // 1024}
     if not os.path.exists(HELD):
