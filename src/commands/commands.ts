@@ -223,7 +223,7 @@ function mayBeDown(state: State): Pick<CutoverError, "message" | "hint"> | null 
 function failure({ state, stateAtLock }: CommandContext, thrown: unknown): Conclusion {
   const conclusion = conclusionOf(thrown);
   const { outcome, error } = conclusion;
-  const stopped = outcome === "error" && stateAtLock && state && mayBeDown(state);
+  const stopped = (outcome === "error" || outcome === "invalid") && stateAtLock && state && mayBeDown(state);
   if (!stopped || !error) return conclusion;
   const hint = [error.hint, stopped.hint].filter(Boolean).join(" ");
   return { outcome: "attention", error: { ...error, message: `${error.message} ${stopped.message}`, hint } };

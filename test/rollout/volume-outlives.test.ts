@@ -1,7 +1,7 @@
 // The volume and its data are still there after `destroy` and after a lost store.
 import { service, withVolume } from "../simulation/world/remote.js";
 import { Simulation } from "../simulation/world/simulation.js";
-import { expectServing, logged, running } from "./with-volume.js";
+import { edit, expectServing, logged, running } from "./with-volume.js";
 
 describe("the volume outlives", () => {
   test("`destroy`, and the next deploy goes on with its data", async () => {
@@ -39,6 +39,20 @@ describe("the volume outlives", () => {
     expect(adopted).toMatchObject({ outcome: "ok", volume: { id: "vol1" } });
     expect(result).toMatchObject({ live: { version: "v2" }, snapshot: "snap2" });
     expect(logged(sim, /shut-down|format|create volume/)).toEqual(["shut-down v1"]);
+    expect([sim.cloud.serving(), sim.data.acknowledged["/data"].volume]).toEqual(["v2", "vol1"]);
+  });
+
+  test("a lost store and a config with another path: no release starts on an empty folder, and the right path is taken", async () => {
+    const sim = await running();
+    sim.loseStore();
+    edit(sim, { paths: ["/files"] });
+    await sim.run("adopt");
+
+    const { error } = await sim.run("deploy", "v2");
+    edit(sim, { paths: ["/data"] });
+    await sim.run("deploy", "v2");
+
+    expect(error.code).toBe("volume-refused");
     expect([sim.cloud.serving(), sim.data.acknowledged["/data"].volume]).toEqual(["v2", "vol1"]);
   });
 

@@ -48,6 +48,20 @@ describe("the handover", () => {
     expectServing(sim, "v2");
   });
 
+  test("if the address then cannot move, the relayed visitors wait again before green is stopped", async () => {
+    const sim = await running();
+    Object.assign(sim, {
+      keepsOwnAddress: false,
+      config: { ...sim.config, ssh: { user: "cutover", from: ["198.51.100.0/24"] } },
+    });
+    sim.failing.add("move v2");
+
+    await sim.run("deploy", "v2");
+
+    expect(logged(sim, /let go|relay/).slice(-3)).toEqual(["relay from v1", "let go v1", "let go v2"]);
+    expectServing(sim, "v1");
+  });
+
   test("a release that fails its rehearsal never stops the live one", async () => {
     const sim = await running();
 
@@ -234,14 +248,20 @@ describe("the handover", () => {
     expect(steps.join(" ")).toMatch(marked);
   });
 
-  test("a command that refuses a killed handover says that its move may have left the app stopped", async () => {
-    const sim = await running();
-    await sim.run("restart", undefined, { yes: true, fault: { kind: "kill", at: /^after move/ } });
+  test.each([
+    ["restart", undefined, "promote"],
+    ["deploy", "v2", "restart"],
+  ])(
+    "after a killed `%s`, a command that refuses says that its move may have left the app stopped",
+    async (killed, version, next) => {
+      const sim = await running();
+      await sim.run(killed, version, { yes: true, fault: { kind: "kill", at: /^after move/ } });
 
-    const { outcome, error } = await sim.run("promote");
+      const { outcome, error } = await sim.run(next, undefined, { yes: true });
 
-    expect([outcome, error.message]).toEqual(["attention", expect.stringContaining("production may be failing")]);
-  });
+      expect([outcome, error.message]).toEqual(["attention", expect.stringContaining("production may be failing")]);
+    },
+  );
 
   test("a deploy gets past an abort whose way back has lost its SSH for good", async () => {
     const sim = await running();

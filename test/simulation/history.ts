@@ -288,7 +288,8 @@ async function deployWhole(sim: Simulation, version: string) {
 /** A person does as told about a machine that cutover may not shut down, or cannot ask. */
 function clearTheWay({ cloud, disks, promises }: Simulation, { error }): boolean {
   const holder = cloud.machines.get(disks.all().find(({ machine }) => machine)?.machine);
-  const isStrangers = holder && !promises.wasIntended(holder.release) && !promises.wasAdopted(holder.id);
+  const isInJournal = promises.state?.releases.some(({ machines }) => machines.some(({ id }) => id === holder?.id));
+  const isStrangers = holder && !promises.wasIntended(holder.release) && !isInJournal;
   const source = [...cloud.machines.values()].find(({ release }) =>
     new RegExp(`${release}\\) (does not answer|may still be running)`).test(error?.message),
   );

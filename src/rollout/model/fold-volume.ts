@@ -32,6 +32,7 @@ function open(state: State, volume: VolumeRecord, release: Release, use: VolumeU
   const source = findRelease(state, use.carriedFrom)?.volume;
   if (source) source.carried = [...(source.carried ?? []), ...added];
   Object.assign(volume, { paths: [...volume.paths, ...added].sort(), lastServed: release.id });
+  if (use.paths.length > 0) delete volume.arePathsAssumed;
   use.hasServed = true;
 }
 

@@ -40,6 +40,8 @@ export interface VolumeRecord {
   isUntried?: boolean;
   /** The paths at which visitors have been served from it. Every release gets them from then on, even an earlier one. */
   paths: string[];
+  /** `adopt` took the paths from the config, so they follow it until a release has served. The machine checks them. */
+  arePathsAssumed?: boolean;
   /** The machine that it was last seen attached to. */
   machine: string | null;
   sends: VolumeSend[];

@@ -37,7 +37,8 @@ async function adoptGone(owner: Owner, paths: string[]): Promise<boolean> {
   const snapshot = await findOrphanedSnapshot(owner, world.config.switchDeadlineMs);
   if (!snapshot) return false;
   const { volume: id, zone, sizeGb } = snapshot;
-  const volume = { ...recordOfVolume(world, { name: newVolumeName(world), zone, sizeGb }), id, isBlank: false, paths };
+  const known = recordOfVolume(world, { name: newVolumeName(world), zone, sizeGb });
+  const volume = { ...known, id, isBlank: false, paths, arePathsAssumed: paths.length > 0 };
   await owner.record({ type: "volume-known", volume });
   const message = `The volume ${id} is gone. Bring its data back with \`cutover snapshot list\` and \`cutover snapshot restore <id>\`.`;
   world.emit({ type: "warning", message });
@@ -67,6 +68,7 @@ export async function adoptVolume(owner: Owner): Promise<boolean> {
     isBlank: false,
     isUntried: !isHolder && (known.isBlank || known.isUntried === true),
     paths: known.paths.length > 0 ? known.paths : paths,
+    ...(known.paths.length === 0 && paths.length > 0 && !hasService(live) && { arePathsAssumed: true }),
   };
   if (foreign.length > 0) {
     await owner.record({ type: "volume-known", volume: { ...known, ...kept, id, name, zone, sizeGb, machine, spent } });

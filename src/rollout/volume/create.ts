@@ -65,6 +65,9 @@ export const checkVolumeStep = defineStep<Task, null>({
     const sizeGb = await check(context, task);
     if (sizeGb !== undefined) await context.record(volumeChange({ sizeGb }));
     assertVolumeFits(context.world, context.state);
+    const [paths, { volume }] = [context.world.config.service?.volume?.paths, context.state];
+    if (paths && volume?.arePathsAssumed && paths.join() !== volume.paths.join())
+      await context.record(volumeChange({ paths }));
     return null;
   },
   respond: () => [remember(VOLUME_CHECKED)],

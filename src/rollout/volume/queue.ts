@@ -1,12 +1,13 @@
 // The steps that look after the visitors who wait at a release which will not serve them, before the address leaves it.
 import { probeAddress } from "../health/probe-address.js";
 import { plainCheck } from "../health/proof.js";
-import { fact, remember, rememberAs } from "../loop/seen.js";
+import { fact, forget, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, warn } from "../loop/step.js";
 import { BRIEFLY, changeOverSsh, hostOf, overSsh, type Allowance } from "../machines/ssh.js";
 import { certain, label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
+import { LET_GO } from "./let-go.js";
 import { unhurried } from "./task.js";
 
 /**
@@ -75,7 +76,8 @@ export const relayStep = defineStep<{ release: Release; to: Release }, null>({
       });
       return [null];
     }),
-  respond: (_, { release }) => [rememberAs(QUEUE, "relayed", release.id)],
+  // If it is to get the volume after all, it has to make its visitors wait again.
+  respond: (_, { release }) => [rememberAs(QUEUE, "relayed", release.id), forget(LET_GO, release.id)],
   ifFailed: ({ error }, { release }) => [
     rememberAs(QUEUE, "lost", release.id),
     warn(`The visitors who waited at ${label(release)} could not be served. ${error.message}`),

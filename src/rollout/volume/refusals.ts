@@ -37,7 +37,7 @@ export function assertVolumeFits(world: World, state: State | null): void {
       `Set service.volume.size to "${volume.sizeGb}GB" or more.`,
     );
   const dropped = volume.paths.find((path) => !wanted.paths.includes(path));
-  if (dropped === undefined) return;
+  if (dropped === undefined || volume.arePathsAssumed) return;
   const rival = wanted.paths.find((path) => overlap(path, dropped));
   throw refusal(
     `The volume keeps ${dropped}, and service.volume.paths ${rival ? `has ${rival} in its place` : "no longer has it"}. A release would not find that data where it was.`,

@@ -8,21 +8,28 @@ import { AFTER_A_DEATH, blamed, BRIEFLY, overSsh } from "../machines/ssh.js";
 import { certain, hasTraffic, label, releaseWithMachine, withRole } from "../model/queries.js";
 import type { Release, State } from "../model/state.js";
 import { carryOverFor, isWaiting, lastServing, newPaths, volumeOf } from "../model/volume.js";
-import type { Reader } from "../world.js";
+import type { Reader, World } from "../world.js";
 import { ATTACHMENT, heldBy, readHolder, readPower } from "./attachment.js";
 import type { MachineTask } from "./mount.js";
 import { ifMachineFails, lookUp, losesSshWithAddress, unhurried } from "./task.js";
 
 /**
- * Which goes to green first. The address does if the handover stops the app that serves, so that its visitors wait at
- * green. Otherwise the volume does, and a release that fails with the data never gets the address. So it does too if
- * the live release could not be reached without the address. Its visitors then wait there, and are relayed.
+ * Which goes to green first. The "address" does if the handover stops the app that serves, so that its visitors wait at
+ * green. With no such app the "volume" does, and a release that fails with the data never gets the address. If the live
+ * release could not be reached without the address, it is "volume-in-switch": its visitors wait there, and are relayed.
  */
-export const FIRST_TO_MOVE = fact<"address" | "volume">("new-run");
+type First = "address" | "volume" | "volume-in-switch";
+
+export const FIRST_TO_MOVE = fact<First>("new-run");
 
 interface Survey {
   holder: string | null;
-  first: "address" | "volume";
+  first: First;
+}
+
+function firstToMove(world: World, stopsApp: boolean): First {
+  if (!stopsApp) return "volume";
+  return losesSshWithAddress(world) ? "volume-in-switch" : "address";
 }
 
 /** The live release, if it serves and has to be stopped before green can. */
@@ -45,7 +52,7 @@ export const surveyStep = defineStep<MachineTask, Survey>({
     warnIfNoSource(context, green);
     const machine = releaseToStop(context.state, green, holder)?.machines[0];
     const isServing = machine !== undefined && (await readPower(context, machine.id, deadlineMs)) === "on";
-    return { holder, first: isServing && !losesSshWithAddress(context.world) ? "address" : "volume" };
+    return { holder, first: firstToMove(context.world, isServing) };
   },
   respond: ({ holder, first }, { release }) => [
     rememberAs(ATTACHMENT, { machine: holder }),
@@ -58,7 +65,7 @@ export const surveyStep = defineStep<MachineTask, Survey>({
     return {
       found: {
         holder,
-        first: releaseToStop(state, release, holder) && !losesSshWithAddress(world) ? "address" : "volume",
+        first: firstToMove(world, releaseToStop(state, release, holder) !== undefined),
       },
     };
   },

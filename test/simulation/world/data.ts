@@ -201,7 +201,12 @@ export class Data {
   onSetUp(machine: CloudMachine, launch: VolumeLaunch | undefined): void {
     const { id } = machine;
     const lacking = this.kept().filter(([path]) => !launch?.paths.includes(path));
-    this.must(lacking.length === 0, `the app was started on ${id} with an empty folder at ${lacking[0]?.[0]}`);
+    // Without its store the journal cannot know the paths. The machine then refuses the mount, before any visitor.
+    const isGuarded = this.simulation.wasRestored && launch !== undefined;
+    this.must(
+      lacking.length === 0 || isGuarded,
+      `the app was started on ${id} with an empty folder at ${lacking[0]?.[0]}`,
+    );
     // The machine refuses, which is the second guard. Only another copy of the store can have made that necessary.
     const isMisled = this.simulation.wasRestored || !launch?.rehearses;
     this.must(isMisled || !machine.inside.volume?.atBoot, `a rehearsal was to begin on ${id}, which has the volume`);

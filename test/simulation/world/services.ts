@@ -150,8 +150,9 @@ export class Services {
     this.must(!inside.migration?.wasCutShort, `3: ${release} was started, although its migration had not ended`);
     const own = this.digests.get(release) ?? (run?.green === release ? this.digests.get(run.target?.id) : undefined);
     this.must(digest && digest === (own ?? digest), `13: ${release} was started from ${digest}, and not from ${own}`);
+    const wasStoppedForVolume = this.simulation.hasVolumes && inside.domains && !inside.isServing;
     this.must(
-      !this.simulation.cloud.receivers().includes(id) || this.simulation.cloud.wasMovedByHand,
+      !this.simulation.cloud.receivers().includes(id) || this.simulation.cloud.wasMovedByHand || wasStoppedForVolume,
       `1: ${id} had the address, and was restarted`,
     );
     this.digests.set(release, digest);

@@ -143,9 +143,9 @@ export function volumeCalls(
         );
         if (lacking) throw failed(`its containers were made without ${lacking}, at which the volume has data`);
         const unlisted = Object.keys(disk.folders).find(
-          (path) => !paths.includes(path) && !disk.folders[path].isProvisional,
+          (path) => !paths.includes(path) && !volume.paths.includes(path) && !disk.folders[path].isProvisional,
         );
-        if (unlisted)
+        if (unlisted && volume.admittedAt === undefined)
           throw new CutoverError("volume-refused", `the volume has data at ${unlisted}, which is not listed`);
         if (isFull(disk) && volume.paths.some((path) => !disk.folders[path]))
           throw new OutsideFault(VOLUME_FULL.code, VOLUME_FULL.message);
@@ -197,7 +197,7 @@ export function volumeCalls(
       }),
 
     async relayVisitors(from, to, signal) {
-      await call("open relay", to, signal, (machine) => data.onRelay(machine));
+      await call("open relay", to, signal, (machine) => process.state === "running" && data.onRelay(machine));
       await logged(
         "relay from",
         from,

@@ -67,8 +67,10 @@ export function checkReady(view: View, release: Release, errand: Errand): Next {
  * needs no volume, so it is started now.
  */
 export function awaitVisitors(view: View, release: Release, errand: Errand): Next {
-  const { state } = view;
-  const ready = usesVolume(state, release) ? getReady(view, release, errand) : handOver(view, release, errand);
+  const { state, seen } = view;
+  const isVolumeFirst = errand === "forward" && seen.get(FIRST_TO_MOVE, release.id) === "volume-in-switch";
+  const queues = usesVolume(state, release) && !isVolumeFirst;
+  const ready = queues ? getReady(view, release, errand) : handOver(view, release, errand);
   const holder = findRelease(state, holderOf(state));
   const hasQueue = holder !== release && isWaiting(holder) && holder.volume.paths.length > 0 && holder.ssh;
   return ready ?? (hasQueue ? emptyQueue(view, holder, release, errand) : null);
