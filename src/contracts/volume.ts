@@ -103,7 +103,7 @@ export interface VolumeLaunch {
    */
   rehearses: boolean;
   /** Those at which the volume has not served yet. One is refused if the image has its migrations or its schema there. */
-  newPaths?: string[];
+  newPaths: string[];
 }
 
 export interface MountOrder {
@@ -112,7 +112,7 @@ export interface MountOrder {
   mayFormat: boolean;
   paths: string[];
   /** Those at which the volume has not served yet. What another release has seeded at one is replaced. */
-  newPaths?: string[];
+  newPaths: string[];
 }
 
 /**

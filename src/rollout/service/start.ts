@@ -7,7 +7,7 @@ import type { Entry } from "../model/entries.js";
 import { certain, label, withRole } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import type { ServiceRecord, State } from "../model/state.js";
-import { pathsFor, useChange, usesVolume } from "../model/volume.js";
+import { newPaths, pathsFor, useChange, usesVolume } from "../model/volume.js";
 import type { Progress } from "../world.js";
 import { saveCertificates } from "./certificates.js";
 import { digestsOf, pinsFor, serviceChange, withProxyPulled, type PullArgs } from "./install.js";
@@ -21,7 +21,7 @@ export async function launchOf(context: StepContext, green: ServiceRelease, rehe
   const spec = await serviceOf(context, green);
   const { digests, issuer } = green.service;
   const paths = pathsFor(context.state, green);
-  const volume = paths.length > 0 ? { paths, rehearses } : undefined;
+  const volume = paths.length > 0 ? { paths, rehearses, newPaths: newPaths(context.state, green) } : undefined;
   return { spec, images: pinsFor(spec, digests), version: certain(green.version, "version"), issuer, volume };
 }
 

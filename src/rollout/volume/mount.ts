@@ -7,7 +7,7 @@ import { blaming, changeOverSsh, hostOf } from "../machines/ssh.js";
 import { certain, label, nameOf } from "../model/queries.js";
 import type { ServiceRelease } from "../model/service.js";
 import type { Release } from "../model/state.js";
-import { pathsFor, useChange, volumeOf, type CarryOver } from "../model/volume.js";
+import { newPaths, pathsFor, useChange, volumeOf, type CarryOver } from "../model/volume.js";
 import { startContainers } from "../service/start.js";
 import type { Progress } from "../world.js";
 import { ifMachineFails, lookUp, unhurried, type Task } from "./task.js";
@@ -86,7 +86,12 @@ export const mountStep = defineStep<MountArgs, null>({
       const { remote, clock } = context.world;
       const volume = volumeOf(context.state);
       const devices = await lookUp(context, deadlineMs, (volumes, signal) => volumes.devices(volume, signal));
-      const order = { devices, mayFormat: volume.isBlank, paths: pathsFor(context.state, release) };
+      const order = {
+        devices,
+        mayFormat: volume.isBlank,
+        paths: pathsFor(context.state, release),
+        newPaths: newPaths(context.state, release),
+      };
       await context.record(useChange(release, { stage: "mounting" }));
       const mount = (): Promise<void> =>
         changeMachine(context, args, { limitMs, progress }, (host, signal) => remote.mountVolume(host, order, signal));
