@@ -40,10 +40,11 @@ async function firstToGiveWayTo(owner: Owner, signal: AbortSignal): Promise<Lock
 
 /** Runs `body` under the lease until it ends, or until another command wants the lease. The outcome is then "busy". */
 async function givingWay(
-  { world, signal }: CommandContext,
+  command: CommandContext,
   options: CommandOptions,
   body: (owner: Owner) => Promise<Conclusion>,
 ): Promise<Conclusion> {
+  const { world, signal } = command;
   const [wanted, ended] = [new AbortController(), new AbortController()];
   const context = new CommandContext(world, AbortSignal.any([signal, wanted.signal]), options);
   const giveWayTo = ({ user, host, command }: LockOwner): void => {
@@ -59,6 +60,8 @@ async function givingWay(
   } catch (error) {
     if (!wanted.signal.aborted || signal.aborted) throw error;
     return { outcome: "busy" };
+  } finally {
+    command.learnFrom(context);
   }
 }
 

@@ -32,6 +32,13 @@ async function whileCreating(sim: Simulation, launch = {}) {
 }
 
 describe("prepare", () => {
+  test("reports the spare that it has made, even if the store fails just afterwards", async () => {
+    const sim = await running();
+    const outage = { services: ["store"], manner: "fails", at: /^after record noted/ };
+
+    expect(await sim.run("prepare", undefined, { outage })).toMatchObject({ outcome: "ok", spare: { ready: true } });
+  });
+
   test("makes one spare, which has the proxy's image and the live one's, and nothing else", async () => {
     const sim = await prepared({ hooks: hooks("afterCreate", "migrate", "beforeDestroy") });
 

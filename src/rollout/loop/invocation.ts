@@ -65,6 +65,11 @@ export class Invocation {
     return this.owner?.inFull(text) ?? text;
   }
 
+  /** Takes the state that a part of this command has seen, under a lease of its own. */
+  learnFrom({ state }: Invocation): void {
+    if (state) [this.owner, this.snapshot] = [null, state];
+  }
+
   /** Reads the state without the lock. Null for an environment that has never been written to. */
   async read(): Promise<State | null> {
     this.owner = null;
