@@ -1,8 +1,14 @@
 // A volume that follows the release. The simulation checks each write, and each "never", after every event.
 import { befall, STRIKES } from "../simulation/mishaps.js";
 import { HOLD, service, withVolume } from "../simulation/world/remote.js";
-import { Simulation } from "../simulation/world/simulation.js";
+import { hooks, Simulation } from "../simulation/world/simulation.js";
 import { edit, expectServing, logged, running } from "./with-volume.js";
+
+/** As on EC2, where a machine loses its own IP with the address. */
+async function behindSshFrom(config = {}) {
+  const sim = await running(["v1"], {}, { ...config, ssh: { user: "cutover", from: ["198.51.100.0/24"] } });
+  return Object.assign(sim, { keepsOwnAddress: false });
+}
 
 describe("the handover", () => {
   test("a first deploy makes the volume in its machine's zone, and formats it once", async () => {
@@ -34,11 +40,7 @@ describe("the handover", () => {
   });
 
   test("a live machine that `ssh.from` would put out of reach keeps the address until green serves its visitors", async () => {
-    const sim = await running();
-    Object.assign(sim, {
-      keepsOwnAddress: false,
-      config: { ...sim.config, ssh: { user: "cutover", from: ["198.51.100.0/24"] } },
-    });
+    const sim = await behindSshFrom();
 
     const [failed, deployed] = [await sim.run("deploy", "picky"), await sim.run("deploy", "v2")];
 
@@ -48,12 +50,16 @@ describe("the handover", () => {
     expectServing(sim, "v2");
   });
 
+  test("if green then fails, the live release has the volume back before `onFailure` runs", async () => {
+    const sim = await behindSshFrom({ hooks: hooks("onFailure") });
+
+    await sim.run("deploy", "picky");
+
+    expect(logged(sim, /admit|onFailure/)).toEqual(["admit v1", "onFailure picky"]);
+  });
+
   test("if the address then cannot move, the relayed visitors wait again before green is stopped", async () => {
-    const sim = await running();
-    Object.assign(sim, {
-      keepsOwnAddress: false,
-      config: { ...sim.config, ssh: { user: "cutover", from: ["198.51.100.0/24"] } },
-    });
+    const sim = await behindSshFrom();
     sim.failing.add("move v2");
 
     await sim.run("deploy", "v2");

@@ -1,4 +1,5 @@
 // How the volume's entries change the state.
+import { advanceReach } from "./fold-traffic.js";
 import { certain, findRelease, releaseOf, releaseWithMachine, runOf } from "./queries.js";
 import type { Release, Run, State } from "./state.js";
 import { lastServing } from "./volume.js";
@@ -47,6 +48,9 @@ function changeUse(
   if (!release.volume) volume.lastServed = lastServing(state)?.id ?? volume.lastServed;
   const use = useOf(release);
   if (changes.stage === "leaving") leave(volume, use, at);
+  // Where the volume moves before the address, this is the switch's first act that has to be undone.
+  if (changes.stage === "leaving" && release.role === "live" && state.switch?.purpose === "forward")
+    advanceReach(state, "prepared", state.traffic.wanted);
   Object.assign(use, changes);
   if (changes.stage === "mounting") for (const other of state.releases) if (other !== release) loseVolume(other);
   if (changes.stage === "mounted" && volume.isBlank) volume.fileSystemGb = volume.sizeGb;
