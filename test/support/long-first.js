@@ -3,7 +3,13 @@
 import { statSync } from "node:fs";
 import { ENGINE_SUITES, isAmong, LONG_SUITES } from "./suites.js";
 
-const rank = ({ path }) => [ENGINE_SUITES, LONG_SUITES].findIndex((suites) => isAmong(suites, path));
+/** The longest of their steps. The size of a file, which orders the rest, does not show that. */
+const LONGEST = [
+  "/test/real/(apps|hold|live|provider|spare|verdict|volume|workers)\\.real\\.ts$",
+  "/test/(examples/kubernetes|platforms/cloud-balancers|simulation/every-point)\\.test\\.ts$",
+];
+
+const rank = ({ path }) => [ENGINE_SUITES, LONG_SUITES, LONGEST].findLastIndex((suites) => isAmong(suites, path));
 const size = ({ path }) => statSync(path).size;
 
 export default class LongFirst {

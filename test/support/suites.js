@@ -24,4 +24,7 @@ export const INTEGRATION_SUITES = [
 /** `npm run test:planted` runs it, and a bare `npm test` does not. */
 export const PLANTED_SUITE = "/test/simulation/planted-bugs\\.test\\.ts$";
 
+/** Suites on guests that race a clock: a hold or a handover under load, or a boot within a short deadline. */
+export const TIMED_GUEST_SUITES = ["/test/real/(apps|doors|fleet|hold|verdict|volume)\\.real\\.ts$"];
+
 export const isAmong = (suites, path) => suites.some((pattern) => new RegExp(pattern).test(path));
