@@ -56,6 +56,22 @@ describe("the volume outlives", () => {
     expect([sim.cloud.serving(), sim.data.acknowledged["/data"].volume]).toEqual(["v2", "vol1"]);
   });
 
+  test("a backup of the store from before it: no rollback goes to a release without the data", async () => {
+    const sim = await new Simulation({ config: { ...service(), keepBlueMs: 3_600_000 } }).deployed("v1", "v2");
+    const backup = sim.copyStore({ stacks: false });
+    sim.hasVolumes = true;
+    edit(sim, {});
+    await sim.run("deploy", "fragile");
+    sim.useStore(backup);
+
+    const refused = await sim.run("rollback", "v1");
+    await sim.run("adopt");
+    const restored = await sim.run("rollback", "v1");
+
+    expect([refused.error?.code, restored.outcome]).toEqual(["foreign-volume", "restored"]);
+    expectServing(sim, "v1");
+  });
+
   test("a store that is lost before it was formatted: it stays raw, and `adopt` forgets it once it is deleted", async () => {
     const sim = new Simulation({ config: withVolume(service()) });
     await sim.run("deploy", "sick");

@@ -55,7 +55,10 @@ export async function adoptVolume(owner: Owner): Promise<boolean> {
   const candidates = volumes.filter((one) => foreign.includes(one) || one.name === state.volume?.name);
   const live = withRole(state, "live");
   // A release of this journal that was built without the volume still has its data in its own containers.
-  const paths = live?.service && !live.service.volume && !live.volume?.paths.length ? [] : (wanted?.paths ?? []);
+  const seemsWithout = hasService(live) && !live.service.volume && !live.volume?.paths.length;
+  // Unless it has the volume, which it gets only when a store that is newer than this one has gone back to it.
+  const wasRefitted = seemsWithout && foreign.some(({ machine }) => live.machines.some(({ id }) => id === machine));
+  const paths = seemsWithout && !wasRefitted ? [] : (wanted?.paths ?? []);
   if (candidates.length === 0) return (await forgetIfUnused(owner)) || adoptGone(owner, paths);
   const chosen = chooseAmong(candidates);
   const known = state.volume ?? recordOfVolume(world, chosen);
@@ -77,6 +80,7 @@ export async function adoptVolume(owner: Owner): Promise<boolean> {
       const message = `${label(live)} serves without that volume, and cutover cannot copy from it. If it has newer files at ${kept.paths.join(", ")}, copy them in with \`cutover exec\` after the next deploy, before you delete its machine.`;
       world.emit({ type: "warning", message });
     }
+    if (wasRefitted) await owner.record(useChange(live, { stage: "leaving", paths: kept.paths }));
     // A restore has put it in the place of the journal's, and nothing says how far that restore got.
     if (id !== known.id && hasService(live) && live.volume?.paths.length)
       await owner.record(useChange(live, { stage: "leaving" }));

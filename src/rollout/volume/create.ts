@@ -2,6 +2,8 @@
 import { CutoverError, isStoreFault, OutsideFault } from "../../contracts/errors.js";
 import type { CloudVolume, VolumeOrder } from "../../contracts/volume.js";
 import { persistently } from "../../system/deadline.js";
+import { withinLimit } from "../loop/deadlines.js";
+import { BRIEF_MS } from "../loop/limits.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, warn, type StepContext } from "../loop/step.js";
 import { AFTER_A_DEATH } from "../machines/ssh.js";
@@ -16,6 +18,7 @@ import { findOrphanedSnapshot } from "./snapshots.js";
 import { ifMachineFails, listAsExpected, lookUp, volumeGone, volumesOf, type Task } from "./task.js";
 
 export const VOLUME_CHECKED = fact("new-run");
+export const NO_FOREIGN_VOLUME = fact("new-run");
 /** The release's machine is gone, so it has no zone for the volume. */
 export const HAS_NO_ZONE = fact("new-run");
 export const FILE_SYSTEM_TRIED = fact("new-run");
@@ -73,6 +76,24 @@ export const checkVolumeStep = defineStep<Task, null>({
   respond: () => [remember(VOLUME_CHECKED)],
   describe: () => null,
   predict: (task, _, reader) => check(reader, task).then(() => ({ found: null })),
+});
+
+/** Going back does not depend on the cloud's answer. But a store that is older than the volume would leave its data behind. */
+export const lookForForeignVolumeStep = defineStep<object, null>({
+  name: "look-for-foreign-volume",
+  async perform(context) {
+    const { world, state, signal } = context;
+    const list = (own: AbortSignal): Promise<CloudVolume[]> => volumesOf(world).list(own);
+    const volumes = await withinLimit(world.clock, "a question about the volume", BRIEF_MS, signal, list).catch(
+      () => [],
+    );
+    signal.throwIfAborted();
+    assertNoForeignVolumes(volumes, state);
+    return null;
+  },
+  respond: () => [remember(NO_FOREIGN_VOLUME)],
+  describe: () => null,
+  predict: () => ({ found: null }),
 });
 
 function make({ world, signal }: Reader, order: VolumeOrder, deadlineMs: number): Promise<CloudVolume> {

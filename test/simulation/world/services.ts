@@ -173,7 +173,9 @@ export class Services {
       !process.sawServing.has(machine?.version);
     // Visitors who are relayed are served by the release that is to get the address.
     const isRelaying = machine?.inside.volume?.visitors === "relayed";
-    promises.must(!machine || !isFailing || isRelaying, `11: the failing ${id} was held`);
+    // Checks get past a shut gate, and a backup of the store does not know that it is shut.
+    const isMisled = this.simulation.wasRestored && this.simulation.cloud.isShut(machine);
+    promises.must(!machine || !isFailing || isRelaying || isMisled, `11: the failing ${id} was held`);
   }
 
   onShutDown({ id, release }: CloudMachine): void {

@@ -26,7 +26,13 @@ import { takeSpare } from "../../spare/decide/take.js";
 import { attach, ramp } from "../../traffic/decide/ramp.js";
 import { isTrafficUnknown, outlastUnseenMove, reconcile, setUpAddress, switchTo } from "../../traffic/decide/switch.js";
 import { beginHandover, endRehearsal, tendVolume } from "../../volume/decide/hand-over.js";
-import { createVolumeFor, dropRestore, setUpVolume, swapVolume } from "../../volume/decide/upkeep.js";
+import {
+  createVolumeFor,
+  dropRestore,
+  ruleOutForeignVolume,
+  setUpVolume,
+  swapVolume,
+} from "../../volume/decide/upkeep.js";
 import { record, withPurpose, type Decision, type Next } from "../step.js";
 import { runInHand, type View } from "../view.js";
 import { cleanUp } from "./clean-up.js";
@@ -131,6 +137,7 @@ function rollback(view: View, run: Run): Next {
   if (!green) return preflight(view, run) ?? takeSpare(view, run) ?? intendGreen(view);
   const isRebuilt = green.role !== "standby";
   return (
+    ruleOutForeignVolume(view, run) ??
     (isRebuilt
       ? (build(view, run, green) ??
         install(view, run, green) ??

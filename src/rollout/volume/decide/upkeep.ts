@@ -15,6 +15,8 @@ import {
   growFileSystemStep,
   growStep,
   HAS_NO_ZONE,
+  lookForForeignVolumeStep,
+  NO_FOREIGN_VOLUME,
   VOLUME_CHECKED,
 } from "../create.js";
 import { pruneSnapshotsStep, SNAPSHOTS_PRUNED } from "../snapshots.js";
@@ -52,6 +54,12 @@ export function setUpVolume(view: View): Next {
   const isMounted = hasService(live) && live.volume?.stage === "serving" && live.volume.paths.length > 0;
   const isDue = isMounted && volume.fileSystemGb < volume.sizeGb && !seen.has(FILE_SYSTEM_TRIED);
   return isDue ? growFileSystemStep(machineTask(view, "forward", live)) : null;
+}
+
+/** Comes before a rollback's switch, if the config has a volume that the journal does not. */
+export function ruleOutForeignVolume({ state, seen, config }: View, run: Run): Next {
+  const isDue = config.service?.volume && !state.volume && run.reach === "none" && !seen.has(NO_FOREIGN_VOLUME);
+  return isDue ? lookForForeignVolumeStep({}) : null;
 }
 
 /** Makes the volume in green's zone, if there was no live release to make it beside. */
