@@ -70,7 +70,9 @@ export class WayBack {
     const isNoisy = HANDOVER_NOISES.some((name) => noise[name] > 0);
     // A change whose answer was lost is waited for.
     const isSettled = !outages.isFelt("volumes") && !this.simulation.promises.state.volume?.sends.length;
-    return isSettled && !machine?.inside.refusesSsh && !outages.isFelt("ssh") && !outages.isFelt("store") && !isNoisy;
+    // SSH to a machine begins with a lookup of its IP.
+    const isCutOff = (["ssh", "locate", "store"] as const).some((service) => outages.isFelt(service));
+    return isSettled && !machine?.inside.refusesSsh && !isCutOff && !isNoisy;
   }
 
   isOnDuty(pid: number): boolean {
