@@ -179,6 +179,17 @@ describe("a run that needs a machine", () => {
     expect([machinesLog(sim), sim.services.working()]).toEqual([[`take ${version}`, "destroy v2"], [version]]);
   });
 
+  test("builds one if the spare dies too, after a rollback's standby has failed in its switch", async () => {
+    const sim = await prepared({ keepBlueMs: HOUR }, ["v1", "v2"]);
+    await sim.run("rollback", undefined, { fault: { kind: "kill", at: /^after record switch-begun/ } });
+    sim.machine("v1").ailment = "dead";
+    const process = sim.start("rollback");
+    process.triggers.push({ at: /^after record spare-taken/, fire: () => sim.spares.strike("dies") });
+
+    expect(await sim.finish(process)).toMatchObject({ outcome: "restored", live: { version: "v1" } });
+    expect(machinesLog(sim).filter((line) => !line.startsWith("destroy"))).toEqual(["take v1", "create v1"]);
+  });
+
   describe.each(RUNS)("has the same result as without one: %s", (command, argument, outcome, version) => {
     const onceTaken = (manner) => (sim) => sim.until(() => sim.spares.taken).then(() => sim.spares.strike(manner));
 

@@ -3,7 +3,7 @@ import { hasCode, OutsideFault, type CutoverError } from "../../../contracts/err
 import { fact, remember, rememberAs } from "../../loop/seen.js";
 import { record, warn, type Reaction } from "../../loop/step.js";
 import type { Known } from "../../loop/view.js";
-import { greenOf } from "../../model/queries.js";
+import { greenOf, isSwitchingTo } from "../../model/queries.js";
 import { isWastedSpare, spareIn } from "../../model/spare.js";
 import { MACHINE, type Release } from "../../model/state.js";
 
@@ -20,8 +20,8 @@ export function abandonSpare({ state }: Known, subject: Release | null | undefin
 }
 
 /**
- * A spare can cost a run time, but never its result. So if one may be to blame for a failure before the switch has begun,
- * the run drops its green and builds another. Null if the failure stands.
+ * A spare can cost a run time, but never its result. So if one may be to blame for a failure before the switch to it has
+ * begun, the run drops its green and builds another. Null if the failure stands.
  */
 export function retryWithoutSpare(
   known: Known,
@@ -30,7 +30,7 @@ export function retryWithoutSpare(
 ): Reaction[] | null {
   const { state } = known;
   const green = greenOf(state);
-  if (green?.role !== "green" || subject?.id !== green.id || state.switch) return null;
+  if (green?.role !== "green" || subject?.id !== green.id || isSwitchingTo(state, green.id)) return null;
   const drop = record({ type: "green-dropped", condemn: true });
   if (isFaultOfSpare(known, green, error))
     return [warn(`The spare has failed, so a new machine is built. ${error.message}`), drop];
