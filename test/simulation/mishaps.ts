@@ -79,13 +79,11 @@ const EFFECTS: Record<string, (sim: Simulation) => void> = {
     const [theirs, ours] = [sim.backup.known.state, sim.promises.state];
     // An address that one copy has released is gone for the other too, which no command can mend.
     const isSameAddress = [theirs, ours].every((one) => one?.address?.stack === sim.cloud.addressStack);
-    // The volume has served, and the address has yet to leave a release from before it. A copy that knows of no volume
-    // finds two sets of data then. It overwrites neither, and only a person can choose.
-    const isForked =
-      !theirs?.volume?.paths.length &&
-      sim.data.pathsOnVolume().length > 0 &&
-      sim.cloud.machines.get(sim.cloud.holder)?.inside.domains &&
-      !sim.cloud.machines.get(sim.cloud.holder).inside.volume;
+    // The volume has served at a path, and the address has yet to leave a release from before that. A copy that does not
+    // know of the path finds two sets of data then. It overwrites neither, and only a person can choose.
+    const { domains, volume } = sim.cloud.machines.get(sim.cloud.holder)?.inside ?? {};
+    const isUnknown = (path: string) => !theirs?.volume?.paths.includes(path) && !volume?.paths.includes(path);
+    const isForked = domains && sim.data.pathsOnVolume().some(isUnknown);
     if (canSeeHolder(sim) && isAtRest(sim) && isSameAddress && !isForked) sim.backup = sim.useStore(sim.backup);
   },
 };
