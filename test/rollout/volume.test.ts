@@ -449,6 +449,17 @@ describe("a machine that cannot let go", () => {
     expect(leftovers).toMatchObject([{ reason: expect.stringContaining("could not be asked") }]);
   });
 
+  test("going back to one that was shut down stays open while the cloud cannot say where it is", async () => {
+    const sim = Object.assign(await running(), { keepsOwnAddress: false });
+    const outage = { services: ["locate"], manner: "page", lastsMs: 200_000, at: /^after move/ };
+
+    const { error } = await sim.run("deploy", "picky", { outage });
+    sim.outages.end();
+
+    expect([error.code, (await sim.run("resume")).outcome]).toEqual(["way-back-blocked", "rolled-back"]);
+    expectServing(sim, "v1");
+  });
+
   test("one that was shut down is powered on again if the deploy fails", async () => {
     const sim = await running();
     STRIKES["the live machine loses SSH"](sim);

@@ -53,7 +53,7 @@ export const lookAtQueueStep = defineStep<{ release: Release }, boolean>({
     await Promise.allSettled([atOnce, canWait]);
     // A busy machine can take much longer to log us in than to answer a request.
     return atOnce.catch(async (error: unknown) => {
-      if (await canWait) return ask(BRIEFLY);
+      if (await canWait) return ask({ ...BRIEFLY, retryMs: 0 });
       throw error;
     });
   },

@@ -1,5 +1,5 @@
 // The steps that start a release's app on the volume, check it while its visitors still wait, and let them through.
-import { isStoreFault, toCutoverError } from "../../contracts/errors.js";
+import { CutoverError, isStoreFault, toCutoverError } from "../../contracts/errors.js";
 import { after } from "../../system/deadline.js";
 import { formatDuration } from "../../system/durations.js";
 import { unlessMachineDied, whyChecksFail } from "../health/explain.js";
@@ -7,7 +7,7 @@ import { whileInspecting } from "../health/inspection.js";
 import { probeTraffic } from "../health/probe-address.js";
 import { probeMachines } from "../health/probe-machines.js";
 import { anyAnswerAt, suiteFor } from "../health/proof.js";
-import { rejection, unprobed, type Verdict } from "../health/round.js";
+import { rejection, unprobed, wasNotAsked, type Verdict } from "../health/round.js";
 import { fact, remember } from "../loop/seen.js";
 import { defineStep, type StepContext } from "../loop/step.js";
 import { BRIEFLY, overSsh } from "../machines/ssh.js";
@@ -160,6 +160,13 @@ export const awaitBootStep = defineStep<StartArgs, null>({
         passedAt = verdict.kind === "passed" ? (passedAt ?? clock.now()) : undefined;
         if (passedAt !== undefined && clock.now() - passedAt >= (release.ssh ? SSH_AFTER_APP_MS : 0))
           return [null, await endPause(context, args)];
+        // No check could be made, which says nothing about the release. So the way back stays open.
+        if (wasNotAsked(verdict) && leftMs() <= 0)
+          throw new CutoverError(
+            "ssh-unreachable",
+            `${label(release)} could not be checked after its boot: ${verdict.reason.replace(/\.$/, "")}.`,
+            { transient: true },
+          );
         if (passedAt === undefined && leftMs() <= 0)
           throw rejection(
             "checks-failed",
