@@ -295,6 +295,7 @@ function clearTheWay({ cloud, disks, promises }: Simulation, { error }): boolean
   );
   if (error?.code === "volume-held" && isStrangers) disks.cutPower(holder);
   else if (source?.isLost) cloud.delete(source.id);
+  else if (source?.whenOn) disks.powerOn(source);
   else return false;
   return true;
 }
@@ -359,7 +360,10 @@ async function converge(sim: Simulation): Promise<void> {
   }
   if (sim.hasVolumes && clearTheWay(sim, result)) result = await deployWhole(sim, "final");
   const isRaw =
-    sim.wasRestored && /has no file system/.test(result.error?.message) && sim.data.pathsOnVolume().length === 0;
+    sim.promises.state?.volume &&
+    (sim.wasRestored || sim.promises.state.volume.isUntried) &&
+    /has no file system/.test(result.error?.message) &&
+    sim.data.pathsOnVolume().length === 0;
   if (isRaw || /has no data that you need/.test(result.error?.message)) {
     sim.cloud.volumes.clear();
     await sim.run("adopt");

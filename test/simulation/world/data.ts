@@ -235,7 +235,7 @@ export class Data {
   }
 
   /** Relayed visitors do not pass the gate of the machine that serves them. */
-  onRelay({ id, inside }: CloudMachine): void {
+  onRelay({ id, inside }: Pick<CloudMachine, "id" | "inside">): void {
     this.must((inside.volume?.visitors ?? "admitted") === "admitted", `visitors were relayed past the gate of ${id}`);
   }
 

@@ -197,7 +197,8 @@ export function volumeCalls(
       }),
 
     async relayVisitors(from, to, signal) {
-      await call("open relay", to, signal, (machine) => process.state === "running" && data.onRelay(machine));
+      // A connection that comes up after its call has failed is closed again.
+      data.onRelay(await call("open relay", to, signal, ({ id, inside }) => ({ id, inside: structuredClone(inside) })));
       await logged(
         "relay from",
         from,
