@@ -269,6 +269,15 @@ describe("the handover", () => {
     },
   );
 
+  test("`status` says that a killed handover has left the app stopped, even if the cloud does not answer", async () => {
+    const sim = await running();
+    await sim.run("deploy", "v2", { fault: { kind: "kill", at: /^after send detach/ } });
+    await sim.pass(60_000);
+    sim.outages.begin({ services: ["holder", "locate", "find"], manner: "fails" });
+
+    expect(await sim.run("status")).toMatchObject({ outcome: "attention", error: { code: "not-serving" } });
+  });
+
   test("a deploy gets past an abort whose way back has lost its SSH for good", async () => {
     const sim = await running();
     const process = sim.start("deploy", "v2");
@@ -458,6 +467,14 @@ describe("a machine that cannot let go", () => {
 
     expect([error.code, (await sim.run("resume")).outcome]).toEqual(["way-back-blocked", "rolled-back"]);
     expectServing(sim, "v1");
+  });
+
+  test("a plan gets past one that was shut down by a command that was killed", async () => {
+    const sim = await running();
+    STRIKES["the live machine loses SSH"](sim);
+    await sim.run("deploy", "picky", { fault: { kind: "kill", at: /^before send power-on/ } });
+
+    expect((await sim.run("plan", "v3")).plan.steps.join("\n")).toMatch(/to boot\n[^]*Create/);
   });
 
   test("one that was shut down is powered on again if the deploy fails", async () => {

@@ -7,6 +7,7 @@ import { greenOf, isGoingBack, label, ownsAnything, pauseOf, withRole } from "..
 import { addressTrouble, machinesOutsideBalancer, type Routing } from "../model/routing.js";
 import { idleService } from "../model/service.js";
 import type { Release, State } from "../model/state.js";
+import { stoppedApp } from "../model/volume.js";
 import { warnOfSpare } from "../spare/warnings.js";
 import { requireRouting } from "../traffic/routing.js";
 import type { World } from "../world.js";
@@ -84,7 +85,7 @@ export async function diagnose(invocation: Invocation, isRunning: boolean): Prom
       return error;
     const message = `This is the journal's word alone, because the cloud could not be asked: ${error.message}`;
     emit({ type: "warning", message });
-    return null;
+    return invocation.state && !isRunning ? stoppedApp(invocation.state) : null;
   });
   if (invocation.state) warnOfRisks(invocation.world, invocation.state);
   if (invocation.state && !trouble) await warnOfSpare(invocation.reader(invocation.state, { isBrief: true }));

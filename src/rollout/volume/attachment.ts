@@ -100,8 +100,15 @@ export function heldBy(machine: string): Error {
   );
 }
 
-/** With `mustBeOff`, a machine that is on is an error, because cutover may not shut it down. */
-export const readPowerStep = defineStep<Task & { machine: string; mustBeOff: boolean }, Power>({
+interface PowerArgs extends Task {
+  machine: string;
+  /** A machine that is on is an error, because cutover may not shut it down. */
+  mustBeOff: boolean;
+  /** What the decision is waiting for, and so what a plan assumes. */
+  wanted: Power;
+}
+
+export const readPowerStep = defineStep<PowerArgs, Power>({
   name: "read-power",
   async perform(context, { machine, mustBeOff, deadlineMs }) {
     const { world, signal } = context;
@@ -115,7 +122,7 @@ export const readPowerStep = defineStep<Task & { machine: string; mustBeOff: boo
   respond: (power, { machine }) => [rememberAs(POWER, power, machine)],
   ifFailed: ifCloudFails,
   describe: () => null,
-  predict: () => ({ found: "off" }),
+  predict: ({ wanted }) => ({ found: wanted }),
 });
 
 /** Whether the change shows within `ms`. If it does, and its send is the only one open, that send is ended. */

@@ -61,7 +61,7 @@ function stopWriter(view: View, task: Task, machine: string): Next {
   if (!power)
     return (
       outlast(view, task, machine, ["power-on"]) ??
-      readPowerStep({ ...task, machine, mustBeOff: !release || errand === "restore" })
+      readPowerStep({ ...task, machine, mustBeOff: !release || errand === "restore", wanted: "off" })
     );
   if (power !== "on") return null;
   return change(view, task, seen.has(BUTTON_PRESSED, machine) ? "power-off" : "shut-down", machine);
@@ -98,7 +98,7 @@ export function attachTo(view: View, task: Task, machine: string, whileUnmounted
 
 export function powerOn(view: View, task: Task, machine: string): Next {
   const power = view.seen.get(POWER, machine);
-  if (!power) return readPowerStep({ ...task, machine, mustBeOff: false });
+  if (!power) return readPowerStep({ ...task, machine, mustBeOff: false, wanted: "on" });
   return power === "off" ? change(view, task, "power-on", machine) : null;
 }
 
