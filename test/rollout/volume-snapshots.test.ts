@@ -150,6 +150,19 @@ describe("a restore", () => {
     expectServing(sim, "v2");
   });
 
+  test("leaves a way back open that only the cloud blocks", async () => {
+    const sim = await running(["v1", "v2"]);
+    sim.failing.add("attach v2");
+    await sim.run("deploy", "picky");
+
+    const { error } = await restore(sim, "snap2");
+    sim.failing.clear();
+
+    expect([error.code, error.hint]).toEqual(["way-back-blocked", expect.not.stringContaining("damaged")]);
+    expect((await sim.run("resume")).outcome).toBe("rolled-back");
+    expectServing(sim, "v2");
+  });
+
   test("stops nothing if the live machine does not answer", async () => {
     const sim = await running(["v1", "v2"]);
     STRIKES["the live machine loses SSH"](sim);

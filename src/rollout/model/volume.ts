@@ -1,5 +1,5 @@
 // Questions about the volume, and about the releases that use it.
-import { attention, hasCode, type CutoverError } from "../../contracts/errors.js";
+import { attention, hasCode, OutsideFault, type CutoverError } from "../../contracts/errors.js";
 import type { VolumeChange } from "../../contracts/volume.js";
 import { isUnder } from "../../system/plain-path.js";
 import type { Entry } from "./entries.js";
@@ -110,5 +110,7 @@ export function stoppedApp(state: State): CutoverError | null {
 
 /** Whether the volume is damaged or gone, as far as this error or its causes show. */
 export function isVolumeAtFault(error: unknown): boolean {
-  return hasCode(error, "volume-failed", "volume-gone") || (error instanceof Error && isVolumeAtFault(error.cause));
+  // A change that the cloud does not carry out has the same code as a machine's finding, and says nothing of the disk.
+  const isDamaged = error instanceof OutsideFault && hasCode(error, "volume-failed");
+  return isDamaged || hasCode(error, "volume-gone") || (error instanceof Error && isVolumeAtFault(error.cause));
 }
