@@ -1,12 +1,18 @@
 // Finds out whether a release whose app is stopped could take the volume and serve. It has no app to run the checks on.
 import { hasCode, messageOf } from "../../contracts/errors.js";
 import { findDeath } from "../machines/locate.js";
-import { BRIEFLY, isFoundOnMachine, overSsh } from "../machines/ssh.js";
+import { BRIEFLY, isFoundOnMachine, overSsh, type Allowance } from "../machines/ssh.js";
 import { certain } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import { whyUnfit } from "../model/volume.js";
 import { aside, type Reader } from "../world.js";
 import { unprobed, type Verdict } from "./round.js";
+
+export function askWhyNotReady(reader: Reader, release: Release, allowance: Allowance): Promise<string | null> {
+  return overSsh(reader, release, certain(release.machines[0], "machine"), allowance, (host, signal) =>
+    reader.world.remote.whyNotReady(host, signal),
+  );
+}
 
 export async function probeWaiting(given: Reader, release: Release, retryMs = BRIEFLY.retryMs): Promise<Verdict> {
   const reader = aside(given);
@@ -19,13 +25,7 @@ export async function probeWaiting(given: Reader, release: Release, retryMs = BR
   }
   try {
     const allowance = { limitMs: BRIEFLY.limitMs + (retryMs ?? 0), retryMs };
-    const obstacle = await overSsh(
-      reader,
-      release,
-      certain(release.machines[0], "machine"),
-      allowance,
-      (host, signal) => reader.world.remote.whyNotReady(host, signal),
-    );
+    const obstacle = await askWhyNotReady(reader, release, allowance);
     return unprobed(obstacle === null ? "passed" : "fatal", obstacle ?? "");
   } catch (error) {
     reader.signal.throwIfAborted();

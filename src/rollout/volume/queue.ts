@@ -1,9 +1,10 @@
 // The steps that look after the visitors who wait at a release which will not serve them, before the address leaves it.
 import { probeAddress } from "../health/probe-address.js";
+import { askWhyNotReady } from "../health/probe-waiting.js";
 import { plainCheck } from "../health/proof.js";
 import { fact, forget, remember, rememberAs } from "../loop/seen.js";
 import { defineStep, warn } from "../loop/step.js";
-import { BRIEFLY, changeOverSsh, hostOf, overSsh, type Allowance } from "../machines/ssh.js";
+import { BRIEFLY, changeOverSsh, hostOf, type Allowance } from "../machines/ssh.js";
 import { certain, label } from "../model/queries.js";
 import type { Release } from "../model/state.js";
 import type { Reader } from "../world.js";
@@ -39,16 +40,8 @@ export const lookAtQueueStep = defineStep<{ release: Release }, boolean>({
   name: "look-at-queue",
   async perform(context, { release }) {
     const reader = unhurried(context);
-    const ask = async (allowance: Allowance): Promise<boolean> => {
-      const obstacle = await overSsh(
-        reader,
-        release,
-        certain(release.machines[0], "machine"),
-        allowance,
-        (host, signal) => context.world.remote.whyNotReady(host, signal),
-      );
-      return obstacle === null;
-    };
+    const ask = async (allowance: Allowance): Promise<boolean> =>
+      (await askWhyNotReady(reader, release, allowance)) === null;
     const [atOnce, canWait] = [ask(ANSWER), isQueueing(reader, release)];
     await Promise.allSettled([atOnce, canWait]);
     // A busy machine can take much longer to log us in than to answer a request.

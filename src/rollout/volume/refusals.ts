@@ -1,4 +1,5 @@
-// Refuses a command that would lose the volume's data, or leave it behind. Going back never asks this.
+// Refuses a command that would lose the volume's data, or leave it behind. Going back is refused only for a
+// volume that the journal does not know.
 import { attention, invalid, type CutoverError } from "../../contracts/errors.js";
 import type { CloudSnapshot, CloudVolume } from "../../contracts/volume.js";
 import { label } from "../model/queries.js";
